@@ -1,0 +1,174 @@
+//! Typed access to TOML values that keeps their place in the file, for errors.
+
+use std::ops::{Range, RangeInclusive};
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::error::Fault;
+use crate::inert::quoted;
+
+pub(super) fn document(text: &str) -> Result<Spanned<DeTable<'_>>, Fault> {
+    DeTable::parse(text).map_err(|error| {
+        let span = error.span().unwrap_or(0..0);
+        let (before, after) = text.split_at(text.floor_char_boundary(span.start));
+        let line = before.rsplit('\n').take(1).chain(after.split('\n').take(1)).collect::<String>();
+        Fault::new(error.message(), syntax_help(&line, error.message())).at(span)
+    })
+}
+
+/// Names the usual causes of a line that is not TOML.
+fn syntax_help(line: &str, message: &str) -> &'static str {
+    let line = line.split('#').next().unwrap_or("").trim_ascii();
+    if line.contains(['“', '”', '‘', '’', '„', '«', '»']) {
+        "this line has typographic quotes: replace them with plain \""
+    } else if line.contains(|c: char| !c.is_ascii() && c.is_whitespace()) {
+        "this line has a non-breaking or full-width space: replace it with a plain one"
+    } else if line.contains(|c| matches!(c, '\u{ff01}'..='\u{ff5e}' | '、' | '「' | '」')) {
+        "this line has full-width punctuation: retype it with the input method off"
+    } else if line.contains(['\u{200b}', '\u{feff}']) {
+        "this line has an invisible character: retype it"
+    } else if line.starts_with("```") {
+        "this line is a Markdown fence that was pasted along: remove it"
+    } else if line.starts_with("//") || line.starts_with(';') {
+        "a comment starts with #"
+    } else if message.contains("duplicate") {
+        "a key can stand only once: merge the two"
+    } else {
+        "a policy is TOML, with quotes round text and commas in lists: read_only = [\"a.com\", \"b.com\"]"
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Value<'a> {
+    key: &'a str,
+    inner: &'a Spanned<DeValue<'a>>,
+}
+
+pub(super) struct Table<'a> {
+    /// The key that holds the table. The root has none.
+    key: Option<&'a str>,
+    span: Range<usize>,
+    inner: &'a DeTable<'a>,
+}
+
+impl<'a> Value<'a> {
+    pub(super) fn start(self) -> usize {
+        self.inner.span().start
+    }
+
+    pub(super) fn blame(self, fault: Fault) -> Fault {
+        fault.at(self.inner.span())
+    }
+
+    pub(super) fn fault(self, message: impl Into<String>, help: impl Into<String>) -> Fault {
+        self.blame(Fault::new(message, help))
+    }
+
+    pub(super) fn is_table(self) -> bool {
+        self.inner.get_ref().is_table()
+    }
+
+    pub(super) fn string(self) -> Result<&'a str, Fault> {
+        self.inner.get_ref().as_str().ok_or_else(|| self.wrong_type("text", "put it in quotes"))
+    }
+
+    pub(super) fn integer(self, range: RangeInclusive<u64>) -> Result<u64, Fault> {
+        let Some(integer) = self.inner.get_ref().as_integer() else {
+            return Err(self.wrong_type("a whole number", "write digits, with no quotes or unit"));
+        };
+        let number = u64::from_str_radix(integer.as_str(), integer.radix()).ok();
+        number.filter(|number| range.contains(number)).ok_or_else(|| {
+            let help = format!("use a number from {} to {}", range.start(), range.end());
+            self.fault(format!("`{}` is out of range", self.key), help)
+        })
+    }
+
+    /// One of a few words. Case, outer spaces and `_` for `-` make no difference.
+    pub(super) fn choice<T: Copy>(
+        self,
+        choices: &[(&'static str, T)],
+    ) -> Result<(&'static str, T), Fault> {
+        let typed = self.string()?;
+        let word = typed.trim().to_ascii_lowercase().replace('_', "-");
+        choices.iter().copied().find(|(name, _)| *name == word).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+            self.fault(
+                format!("`{}` cannot be {}", self.key, quoted(typed)),
+                suggest(&word, &names),
+            )
+        })
+    }
+
+    pub(super) fn table(self, keys: &[&str]) -> Result<Table<'a>, Fault> {
+        let Some(inner) = self.inner.get_ref().as_table() else {
+            let help = format!("give it keys with values: {}", keys.join(", "));
+            return Err(self.wrong_type("a table", &help));
+        };
+        let table = Table { key: Some(self.key), span: self.inner.span(), inner };
+        table.allow_only(keys)?;
+        Ok(table)
+    }
+
+    fn wrong_type(self, wanted: &str, help: &str) -> Fault {
+        let found = self.inner.get_ref().type_str();
+        self.fault(format!("`{}` needs {wanted} here, not this {found}", self.key), help)
+    }
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn root(document: &'a Spanned<DeTable<'a>>) -> Self {
+        Self { key: None, span: 0..0, inner: document.get_ref() }
+    }
+
+    pub(super) fn get(&self, key: &'a str) -> Option<Value<'a>> {
+        self.inner.get(key).map(|inner| Value { key, inner })
+    }
+
+    pub(super) fn require(&self, key: &'a str) -> Result<Value<'a>, Fault> {
+        self.get(key).ok_or_else(|| {
+            let message = format!("this `{}` entry has no `{key}`", self.key.unwrap_or_default());
+            Fault::new(message, format!("add {key} = …")).at(self.span.clone())
+        })
+    }
+
+    /// The items of a list. A list that is absent is empty.
+    pub(super) fn list(&self, key: &'a str) -> Result<Vec<Value<'a>>, Fault> {
+        let Some(value) = self.get(key) else { return Ok(Vec::new()) };
+        let Some(items) = value.inner.get_ref().as_array() else {
+            let help = if value.is_table() {
+                format!("start each with [[{key}]], in double brackets")
+            } else {
+                format!("put it in brackets: {key} = [\"…\"]")
+            };
+            return Err(value.wrong_type("a list", &help));
+        };
+        Ok(items.iter().map(|inner| Value { key, inner }).collect())
+    }
+
+    pub(super) fn tables(&self, key: &'a str, keys: &[&str]) -> Result<Vec<Table<'a>>, Fault> {
+        self.list(key)?.into_iter().map(|item| item.table(keys)).collect()
+    }
+
+    pub(super) fn allow_only(&self, keys: &[&str]) -> Result<(), Fault> {
+        let unknown = self.inner.keys().filter(|key| !keys.contains(&key.get_ref().as_ref()));
+        let Some(key) = unknown.min_by_key(|key| key.span().start) else { return Ok(()) };
+        let name = key.get_ref().as_ref();
+        let help = match self.key {
+            Some(table) if super::KEYS.contains(&name) => {
+                format!("here it belongs to `{table}`: move it above the file's first [section]")
+            }
+            _ => suggest(name, keys),
+        };
+        Err(Fault::new(format!("unknown key {}", quoted(name)), help).at(key.span()))
+    }
+}
+
+fn suggest(typed: &str, names: &[&str]) -> String {
+    let typed: String = typed.to_lowercase().chars().take(64).collect();
+    let scored = names.iter().map(|name| (strsim::jaro_winkler(&typed, name), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, name)) if score > 0.8 => format!("did you mean `{name}`?"),
+        _ => format!("use one of: {}", names.join(", ")),
+    }
+}

@@ -1,0 +1,119 @@
+//! Judges the addresses that a name resolved to, and issues the permit to dial them.
+
+use std::net::{IpAddr, SocketAddr};
+
+use crate::address::{closed_range, unwrapped};
+use crate::host::Authority;
+use crate::judge::Cleared;
+use crate::policy::Policy;
+use crate::ranges::Access;
+use crate::target::Scheme;
+use crate::verdict::{Denial, Reason};
+
+/// What the caller knows of the machine that will dial.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Machine {
+    /// Its own addresses. They are closed even if they are public.
+    pub addresses: Vec<IpAddr>,
+    /// The ports that the proxy listens on. Nothing opens them.
+    pub proxy_ports: Vec<u16>,
+}
+
+/// Proof that a name and every one of its addresses were judged.
+#[derive(Debug)]
+#[must_use]
+pub struct Permit {
+    scheme: Scheme,
+    site: Authority,
+    addresses: Vec<SocketAddr>,
+}
+
+impl Policy {
+    /// Judges every address. One that is closed refuses them all.
+    pub fn permit(
+        &self,
+        cleared: &Cleared,
+        addresses: &[IpAddr],
+        machine: &Machine,
+    ) -> Result<Permit, Denial> {
+        let site = &cleared.site;
+        self.check_addresses(site, addresses, machine)?;
+        let addresses = addresses
+            .iter()
+            .map(|found| SocketAddr::new(found.to_canonical(), site.port))
+            .collect();
+        Ok(Permit { scheme: cleared.scheme, site: site.clone(), addresses })
+    }
+
+    pub(crate) fn check_addresses(
+        &self,
+        site: &Authority,
+        addresses: &[IpAddr],
+        machine: &Machine,
+    ) -> Result<(), Denial> {
+        addresses.iter().try_for_each(|found| self.check_address(site, unwrapped(*found), machine))
+    }
+
+    /// Refuses a literal or a `localhost` name that is closed, so that nobody is asked in vain.
+    pub(crate) fn check_evident_address(&self, site: &Authority) -> Result<(), Denial> {
+        let shut_localhost =
+            site.host.is_localhost() && self.opened.covering(site).next().is_none();
+        let evident = site.host.address().or(shut_localhost.then_some([127, 0, 0, 1].into()));
+        self.check_addresses(site, evident.as_slice(), &Machine::default())
+    }
+
+    fn check_address(
+        &self,
+        site: &Authority,
+        address: IpAddr,
+        machine: &Machine,
+    ) -> Result<(), Denial> {
+        let range = closed_range(address);
+        let own = machine.addresses.iter().any(|own| unwrapped(*own) == address);
+        let refuse = |place: String, next: String| {
+            let cause = format!("{} leads to {place}.", site.as_entry());
+            Err(Denial::new(Reason::PrivateAddress, cause, next))
+        };
+        let never = || "No policy can open it: use another site.".to_owned();
+        if let Some(range) = range.filter(|range| range.access == Access::Sealed) {
+            return refuse(format!("a closed address, in {range}"), never());
+        }
+        if (own || address.is_loopback()) && machine.proxy_ports.contains(&site.port) {
+            return refuse("the proxy's own port".into(), never());
+        }
+        let place = match range {
+            None if !own => return Ok(()),
+            _ if self.opened.covering(site).any(|(_, net)| net.contains(&address)) => return Ok(()),
+            Some(range) => format!("a closed address, in {range}"),
+            None => "this machine's own address".into(),
+        };
+        refuse(place, how_to_open(site))
+    }
+}
+
+impl Permit {
+    /// Whether to speak TLS.
+    pub fn scheme(&self) -> Scheme {
+        self.scheme
+    }
+
+    /// The host and port that the addresses belong to.
+    pub fn site(&self) -> &Authority {
+        &self.site
+    }
+
+    /// The only addresses that may be dialled.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+}
+
+fn how_to_open(site: &Authority) -> String {
+    let owner = "If it should be reachable, the policy's owner can";
+    if site.host.address().is_some() || site.host.name() == Some("localhost") {
+        format!("{owner} add \"{site}\" to read_only, or open it under [[private]].")
+    } else {
+        format!("{owner} list its addresses under [[private]] with site = \"{site}\".")
+    }
+}

@@ -1,0 +1,91 @@
+//! A site as a policy writes it: `example.com`, `*.example.com:8443` or a pasted URL.
+
+use std::fmt;
+
+use crate::file::Fault;
+use crate::host::{Host, split_port};
+use crate::inert::quoted;
+use crate::target::Scheme;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Site {
+    pub(crate) host: Host,
+    /// `*.host`: the names below the host, and not the host.
+    pub(crate) wildcard: bool,
+    pub(crate) port: Option<u16>,
+}
+
+impl Site {
+    pub(crate) fn parse(typed: &str) -> Result<Self, Fault> {
+        let text = typed.trim_matches(|c: char| c.is_whitespace() || INVISIBLE.contains(&c));
+        let fault = |why: &str, help: &str| {
+            Fault::new(format!("{} is not a site: {why}", quoted(text)), help)
+        };
+        let text = match text.split_once("://") {
+            Some((scheme, rest)) if Scheme::parse(scheme).is_ok() => rest,
+            Some(_) => return Err(fault("only http and https can pass", FORMS)),
+            None => text,
+        };
+        let text = text.strip_suffix('/').unwrap_or(text);
+        if let Some((before, after)) = text.split_once(['/', '?', '#']) {
+            return Err(
+                if Host::read(before).is_ok_and(|host| host.address().is_some())
+                    && after.parse::<u8>().is_ok()
+                {
+                    fault("it is an address range", "ranges go in the `addresses` of [[private]]")
+                } else {
+                    let help = format!("an entry covers a whole site: write {}", quoted(before));
+                    fault("it has a path", &help)
+                },
+            );
+        }
+        if text.contains([',', ';', ' ', '、', '，']) {
+            return Err(fault("it looks like several", "give each its own quotes: [\"a\", \"b\"]"));
+        }
+        let (host, port) = split_port(text).map_err(|why| fault(why, FORMS))?;
+        let (host, wildcard) = host.strip_prefix("*.").map_or((host, false), |rest| (rest, true));
+        if host == "*" {
+            return Err(fault("it would cover every site", "set `default` instead"));
+        }
+        if host.contains('*') {
+            return Err(fault("`*` can only be the whole first label", FORMS));
+        }
+        if host.starts_with('.') {
+            let help = format!("for the names below it, write {}", quoted(&format!("*{host}")));
+            return Err(fault("it starts with a dot", &help));
+        }
+        let host = Host::read(host).map_err(|why| fault(why, FORMS))?;
+        if wildcard && host.address().is_some() {
+            return Err(fault("an address has no names below it", FORMS));
+        }
+        Ok(Self { host, wildcard, port })
+    }
+
+    /// Refuses a wildcard that would cover sites that anyone can register, such as `*.co.uk`.
+    pub(crate) fn require_one_owner(&self) -> Result<(), Fault> {
+        let Some(name) = self.host.name().filter(|_| self.wildcard) else { return Ok(()) };
+        // The list has wildcards of its own, so look at a name one label down.
+        let below = format!("any-name.{name}");
+        let open_to_all = psl::suffix(below.as_bytes())
+            .is_some_and(|suffix| suffix.is_known() && suffix.as_bytes().len() >= name.len());
+        if !open_to_all {
+            return Ok(());
+        }
+        Err(Fault::new(
+            format!("\"{self}\" covers a public suffix, where anyone can register a site"),
+            format!("name your own site, as in \"my-site.{name}\""),
+        ))
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.wildcard { "*." } else { "" }, self.host)?;
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+    }
+}
+
+/// What comes along unseen when text is copied from a page.
+const INVISIBLE: [char; 4] = ['\u{200b}', '\u{200e}', '\u{200f}', '\u{feff}'];
+
+const FORMS: &str = "write it like \"example.com\", \"*.example.com\" or \"localhost:3000\"";

@@ -1,0 +1,133 @@
+//! A client of the control socket.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+
+use crate::message::{Detail, Event, Hold, Scope};
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The socket failed, or the proxy has gone.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The proxy said no, as it does to an answer for a settled hold.
+    #[error("{0}")]
+    Refused(String),
+    /// The other end does not speak the protocol.
+    #[error("the control socket sent a message that cannot be read: {0}")]
+    Protocol(#[from] serde_json::Error),
+}
+
+/// A connection to a proxy or a supervisor.
+#[derive(Debug)]
+pub struct Client {
+    lines: Lines<BufReader<UnixStream>>,
+    /// Notifications that came while a call waited for its reply.
+    events: VecDeque<Event>,
+    calls: u64,
+}
+
+impl Client {
+    /// Connects to the socket at `path`.
+    pub async fn connect(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Ok(UnixStream::connect(path).await?.into())
+    }
+
+    /// The next notification, or `None` once the proxy has gone. It is safe to cancel.
+    pub async fn next_event(&mut self) -> Result<Option<Event>, Error> {
+        while self.events.is_empty() && self.read().await?.is_some() {}
+        Ok(self.events.pop_front())
+    }
+
+    /// Answers a hold. With no `scope`, the kind's default applies and a denial is not remembered.
+    pub async fn answer(
+        &mut self,
+        id: &str,
+        allow: bool,
+        scope: Option<Scope>,
+    ) -> Result<(), Error> {
+        let params = json!({ "id": id, "allow": allow, "scope": scope });
+        self.call::<Value>("answer", params).await.map(drop)
+    }
+
+    /// The headers and the whole body of a pending hold.
+    pub async fn detail(&mut self, id: &str) -> Result<Detail, Error> {
+        self.call("detail", json!({ "id": id })).await
+    }
+
+    /// The pending holds, oldest first.
+    pub async fn holds(&mut self) -> Result<Vec<Hold>, Error> {
+        #[derive(Deserialize)]
+        struct Listed {
+            holds: Vec<Hold>,
+        }
+        Ok(self.call::<Listed>("holds", json!({})).await?.holds)
+    }
+
+    async fn call<T: DeserializeOwned>(&mut self, method: &str, params: Value) -> Result<T, Error> {
+        self.calls += 1;
+        let id = json!(self.calls);
+        let request = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
+        self.lines.get_mut().write_all(format!("{request}\n").as_bytes()).await?;
+        loop {
+            let mut reply =
+                self.read().await?.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
+            if let Some(message) = reply.pointer("/error/message").and_then(Value::as_str) {
+                return Err(Error::Refused(message.to_owned()));
+            }
+            if reply.get("id") == Some(&id) {
+                let result = reply.get_mut("result").map(Value::take).unwrap_or_default();
+                return Ok(serde_json::from_value(result)?);
+            }
+        }
+    }
+
+    /// Reads one message, and queues it if it is a notification that this version knows.
+    async fn read(&mut self) -> Result<Option<Value>, Error> {
+        let Some(line) = self.lines.next_line().await? else { return Ok(None) };
+        let message: Value = serde_json::from_str(&line)?;
+        self.events.extend(Event::deserialize(&message));
+        Ok(Some(message))
+    }
+}
+
+impl From<UnixStream> for Client {
+    fn from(stream: UnixStream) -> Self {
+        Self { lines: BufReader::new(stream).lines(), events: VecDeque::new(), calls: 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Outcome;
+
+    #[tokio::test]
+    async fn what_a_newer_proxy_adds_is_ignored_and_events_outlast_a_call() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        let script = concat!(
+            r#"{"jsonrpc":"2.0","method":"novelty","params":{}}"#,
+            "\n",
+            r#"{"jsonrpc":"2.0","method":"settled","params":{"id":"a","outcome":"odd","more":1}}"#,
+            "\n",
+            r#"{"jsonrpc":"2.0","id":1,"result":{"holds":[],"more":1}}"#,
+            "\n",
+        );
+        theirs.write_all(script.as_bytes()).await.unwrap();
+        theirs.shutdown().await.unwrap();
+        let mut client = Client::from(ours);
+        assert_eq!(client.holds().await.unwrap(), []);
+        let settled = Event::Settled { id: "a".into(), outcome: Outcome::Unknown };
+        assert_eq!(client.next_event().await.unwrap(), Some(settled));
+        assert_eq!(client.next_event().await.unwrap(), None);
+    }
+}

@@ -1,0 +1,140 @@
+//! The params and results of the protocol. Fields and values may be added, and none is removed.
+
+use serde::{Deserialize, Serialize};
+
+/// The version of the protocol, which `hello` gives.
+pub const VERSION: u32 = 1;
+
+/// A notification from the proxy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "method", content = "params", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Event {
+    /// The first message on each connection.
+    Hello {
+        /// The version of the protocol.
+        version: u32,
+    },
+    /// A request waits for an answer.
+    Hold(Box<Hold>),
+    /// A hold has ended.
+    Settled {
+        /// The hold's id.
+        id: String,
+        /// How it ended.
+        outcome: Outcome,
+    },
+}
+
+/// A request that waits for a person. Its texts are masked, and safe to print.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Hold {
+    /// Opaque, and never used again.
+    pub id: String,
+    /// The run that the request came from.
+    pub run: String,
+    /// What is being asked.
+    pub kind: Kind,
+    /// The method on the request line.
+    pub method: String,
+    /// The destination.
+    pub url: String,
+    /// The start of the body, for a person to read.
+    pub preview: String,
+    /// Whether the body holds more than the preview shows.
+    pub preview_truncated: bool,
+    /// The size of the body in bytes.
+    pub size: u64,
+    /// The SHA-256 of the body, in hex.
+    pub sha256: String,
+    /// The request's `Content-Type`.
+    pub content_type: Option<String>,
+    /// When it is refused for want of an answer, in RFC 3339.
+    pub expires_at: String,
+    /// The latest earlier hold of the same method, URL and body.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat_of: Option<String>,
+    /// For a first visit, the domain and port that the answer covers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
+    /// Other methods that the request claims, by a header or a `_method` parameter.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<String>,
+}
+
+/// What a hold asks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// May this write be sent?
+    #[default]
+    Write,
+    /// May this site be read?
+    FirstVisit,
+    /// A kind from a newer proxy.
+    #[serde(other)]
+    Other,
+}
+
+/// How far an answer reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Scope {
+    /// This write alone.
+    Once,
+    /// Until the run ends: writes with this method and URL, or visits to this site.
+    Run,
+    /// Visits to this site, in every run that uses the state folder.
+    Always,
+}
+
+/// How a hold ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The first visit was agreed to.
+    Allowed,
+    /// The write was sent, and the origin replied.
+    Sent,
+    /// The write was approved, but no byte of it left.
+    NotSent,
+    /// The person said no.
+    Denied,
+    /// Nobody answered in time.
+    Expired,
+    /// The client left before the answer.
+    Withdrawn,
+    /// The write may or may not have taken effect. An outcome from a newer proxy reads as this.
+    #[serde(other)]
+    Unknown,
+}
+
+/// A held request in full. Nothing is masked, and nothing is made safe to print.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Detail {
+    /// The destination.
+    pub url: String,
+    /// The names and values of the headers.
+    pub headers: Vec<(String, String)>,
+    /// The whole body.
+    pub body: String,
+    /// How `body` is written.
+    pub encoding: Encoding,
+}
+
+/// How a body is written in JSON.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Encoding {
+    /// As the text that it is.
+    #[default]
+    #[serde(rename = "utf-8")]
+    Utf8,
+    /// In Base64, because it is not text.
+    #[serde(rename = "base64")]
+    Base64,
+}
