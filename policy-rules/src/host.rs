@@ -86,6 +86,11 @@ impl Host {
 }
 
 impl Authority {
+    /// A host on a port.
+    pub fn new(host: Host, port: u16) -> Self {
+        Self { host, port }
+    }
+
     /// Reads `host:port`. The port may be left out only if there is a `default_port`.
     pub fn parse(text: &str, default_port: Option<u16>) -> Result<Self, Denial> {
         let (host, port) = split_port(text).map_err(|fault| malformed(text, fault))?;

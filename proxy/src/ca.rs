@@ -1,0 +1,184 @@
+//! The proxy's own certificate authority, and the certificates that it shows to clients.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hb_policy::Host;
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SanType,
+};
+use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::{default_provider, sign::any_ecdsa_type};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use rustls::server::ResolvesServerCertUsingSni;
+use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
+
+use crate::digest::{random_bytes, sha256_hex};
+use crate::error::Error;
+use crate::lock;
+
+const DAY: Duration = Duration::from_secs(86_400);
+const CA_DAYS: u32 = 3650;
+const LEAF_DAYS: u32 = 30;
+const CACHED_LEAVES: usize = 4096;
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+pub(crate) struct Ca {
+    issuer: Issuer<'static, KeyPair>,
+    certificate: CertificateDer<'static>,
+    pem: String,
+    /// All leaves share one key, so a new host costs one signature.
+    leaf_key: KeyPair,
+    leaf_signer: Arc<dyn SigningKey>,
+    template: ServerConfig,
+    leaves: Mutex<HashMap<Host, (Arc<ServerConfig>, SystemTime)>>,
+}
+
+impl Ca {
+    /// A new CA whose key is never written anywhere.
+    pub(crate) fn in_memory() -> Result<Self, Error> {
+        generate().and_then(|(key, pem)| Self::new(key, pem)).map_err(|error| {
+            Error::system(format!("cannot make a CA: {error}"), "check the system's clock")
+        })
+    }
+
+    /// The CA kept in `folder`, made on first use. Its certificate is left at `published`.
+    pub(crate) fn kept(folder: &Path, published: &Path) -> Result<Self, Error> {
+        let path = folder.join("ca-key.pem");
+        let saving =
+            |error: &dyn std::fmt::Display| Error::file("save the CA in", folder, error, "--state");
+        if !path.exists() {
+            let (key, pem) = generate().map_err(|error| saving(&error))?;
+            let draft =
+                draft(folder, &(key.serialize_pem() + &pem)).map_err(|error| saving(&error))?;
+            // Of two first starts at once, both use the CA of the one that got here first.
+            match draft.persist_noclobber(&path) {
+                Err(failure) if !path.exists() => return Err(saving(&failure.error)),
+                _ => {}
+            }
+        }
+        let ca = Self::read(&path).map_err(|error| {
+            Error::system(
+                format!("cannot read the CA in {}: {error}", path.display()),
+                "restore the file, or delete it to get a new CA that clients must trust anew",
+            )
+        })?;
+        if std::fs::read_to_string(published).ok().as_ref() != Some(&ca.pem) {
+            std::fs::write(published, &ca.pem).map_err(|error| saving(&error))?;
+        }
+        Ok(ca)
+    }
+
+    pub(crate) fn pem(&self) -> &str {
+        &self.pem
+    }
+
+    /// The Base64 SHA-256 of the public key, as browsers and key pins name it.
+    pub(crate) fn spki_hash(&self) -> String {
+        let spki = self.issuer.key().subject_public_key_info();
+        BASE64_STANDARD.encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &spki))
+    }
+
+    /// What to answer a TLS client with that asks for `host`.
+    pub(crate) fn server_config(&self, host: &Host) -> Result<Arc<ServerConfig>, rcgen::Error> {
+        let now = SystemTime::now();
+        if let Some((config, _)) = lock(&self.leaves).get(host).filter(|(_, renew)| now < *renew) {
+            return Ok(config.clone());
+        }
+        let chain = vec![self.leaf(host)?, self.certificate.clone()];
+        let mut config = self.template.clone();
+        config.cert_resolver =
+            Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, self.leaf_signer.clone())));
+        let config = Arc::new(config);
+        let mut leaves = lock(&self.leaves);
+        if leaves.len() >= CACHED_LEAVES {
+            leaves.clear();
+        }
+        leaves.insert(host.clone(), (config.clone(), now + DAY * (LEAF_DAYS / 2)));
+        Ok(config)
+    }
+
+    fn read(path: &Path) -> Result<Self, Failure> {
+        let text = std::fs::read_to_string(path)?;
+        let start = text.find("-----BEGIN CERTIFICATE").ok_or("it holds no certificate")?;
+        let (key, pem) = text.split_at(start);
+        Self::new(KeyPair::from_pem(key)?, pem.into())
+    }
+
+    fn new(key: KeyPair, pem: String) -> Result<Self, Failure> {
+        let leaf_key = KeyPair::generate()?;
+        let mut template = ServerConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
+        template.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
+        Ok(Self {
+            issuer: Issuer::new(ca_params(&key), key),
+            certificate: CertificateDer::from_pem_slice(pem.as_bytes())?,
+            pem,
+            leaf_signer: any_ecdsa_type(
+                &PrivatePkcs8KeyDer::from(leaf_key.serialize_der()).into(),
+            )?,
+            leaf_key,
+            template,
+            leaves: Mutex::default(),
+        })
+    }
+
+    fn leaf(&self, host: &Host) -> Result<CertificateDer<'static>, rcgen::Error> {
+        let name = host.to_string();
+        // A common name holds 64 bytes at most. Clients go by the alternative name.
+        let mut params = params(if name.len() <= 64 { &name } else { "hb" }, LEAF_DAYS);
+        params.subject_alt_names = vec![match host.address() {
+            Some(address) => SanType::IpAddress(address),
+            None => SanType::DnsName(name.try_into()?),
+        }];
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.use_authority_key_identifier_extension = true;
+        Ok(params.signed_by(&self.leaf_key, &self.issuer)?.into())
+    }
+}
+
+fn generate() -> Result<(KeyPair, String), Failure> {
+    let key = KeyPair::generate()?;
+    let pem = ca_params(&key).self_signed(&key)?.pem();
+    Ok((key, pem))
+}
+
+/// The name follows from the key alone, so a kept CA issues under the name in its certificate.
+fn ca_params(key: &KeyPair) -> CertificateParams {
+    let mut params = params(&format!("hb CA {:.12}", sha256_hex(key.public_key_raw())), CA_DAYS);
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+    params
+}
+
+fn params(common_name: &str, days: u32) -> CertificateParams {
+    let now = SystemTime::now();
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    params.serial_number = Some(random_bytes().to_vec().into());
+    // A client's clock may be behind ours.
+    params.not_before = (now - DAY).into();
+    params.not_after = (now + DAY * days).into();
+    params
+}
+
+/// A file in `folder` that only this user can read, complete on disk, with no lasting name yet.
+fn draft(folder: &Path, text: &str) -> io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}

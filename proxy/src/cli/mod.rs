@@ -1,0 +1,67 @@
+//! The command line of `hb-proxy`.
+
+mod check;
+mod holds;
+mod serve;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::console::Notices;
+use crate::error::Error;
+
+/// A policy proxy: reads pass, private addresses are closed, and writes wait for a person.
+#[derive(Parser)]
+#[command(name = "hb-proxy", version, propagate_version = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the proxy
+    Serve(serve::Serve),
+    /// Explain what the policy would do with a request, without touching the network
+    Check(check::Check),
+    /// List the holds of a running proxy or supervisor, and ask about each
+    Holds(holds::Holds),
+}
+
+/// Runs `hb-proxy`.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let _notices = Notices::start("hb-proxy");
+    let result = match command {
+        Command::Serve(serve) => on_runtime(serve.run()),
+        Command::Check(check) => check.run(),
+        Command::Holds(holds) => on_runtime(holds.run()),
+    };
+    result.unwrap_or_else(|error| {
+        tracing::error!("{error}");
+        ExitCode::from(if matches!(error, Error::System { .. }) { 1 } else { 2 })
+    })
+}
+
+/// Lets this process have as many connections as the system allows it.
+pub fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+fn on_runtime(command: impl Future<Output = Result<ExitCode, Error>>) -> Result<ExitCode, Error> {
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| {
+        Error::system(format!("cannot start threads: {error}"), "raise `ulimit -u` and `ulimit -n`")
+    })?;
+    runtime.block_on(command)
+}
+
+/// Prints a line of results. Unlike `println!`, it does not panic when the reader has gone.
+fn print(line: impl std::fmt::Display) -> Result<(), Error> {
+    writeln!(std::io::stdout(), "{line}").map_err(|error| {
+        Error::system(format!("cannot write to stdout: {error}"), "keep its reader open to the end")
+    })
+}

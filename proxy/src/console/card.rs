@@ -1,0 +1,119 @@
+//! Lays a hold out as text. Whatever came from the request stands behind a bar that it cannot leave.
+
+use hb_control::{Detail, Encoding, Hold, Kind};
+use hb_policy::inert;
+use unicode_width::UnicodeWidthChar;
+
+/// The rows of a preview. More would push the destination off a small screen.
+const PREVIEW_ROWS: usize = 12;
+const DETAIL_ROWS: usize = 2000;
+
+/// Destination, method, size and preview, for a screen of this many `columns`.
+pub(crate) fn card(hold: &Hold, columns: usize) -> String {
+    let title = match hold.kind {
+        Kind::FirstVisit => "hb: a first visit is waiting",
+        _ => "hb: a write is waiting",
+    };
+    let mut text = format!("{title}\n  {} {}\n", clip(&hold.method, 20), clip(&hold.url, 300));
+    if !hold.overrides.is_empty() {
+        text += &format!(
+            "  It asks the site to treat it as {}.\n",
+            clip(&hold.overrides.join(", "), 60)
+        );
+    }
+    if hold.kind != Kind::FirstVisit {
+        let kind = hold.content_type.as_ref().map(|kind| format!(", {}", clip(kind, 60)));
+        let unit = if hold.size == 1 { "byte" } else { "bytes" };
+        text += &format!("  {} {unit}{}\n", hold.size, kind.unwrap_or_default());
+    }
+    let (preview, cut) = barred(&hold.preview, columns, PREVIEW_ROWS);
+    text += &preview;
+    if cut || hold.preview_truncated {
+        text += "  The preview is partial.\n";
+    }
+    if hold.repeat_of.is_some() {
+        text += "  This is a repeat: the same write was held earlier in this run.\n";
+    }
+    text
+}
+
+/// The question, with the answers that it takes. It names the site again, right at the cursor.
+pub(super) fn question(hold: &Hold) -> String {
+    let site = hold.url.split('/').nth(2).unwrap_or_default();
+    match hold.kind {
+        Kind::FirstVisit => format!(
+            "  y: yes, and remember   run: yes, for this run   n: no   never: no, and remember\n\
+             Allow reading {}? [y/n] ",
+            inert(hold.site.as_deref().unwrap_or(site)),
+        ),
+        _ => format!(
+            "  y: send it once   run: and any like it in this run   n: no   d: show all of it\n\
+             Send this {} to {}? [y/n] ",
+            clip(&hold.method, 20),
+            inert(site),
+        ),
+    }
+}
+
+/// The URL, headers and body, unmasked.
+pub(super) fn details(detail: &Detail, columns: usize) -> String {
+    let headers = detail.headers.iter().map(|(name, value)| format!("{name}: {value}\n"));
+    let whole = format!("{}\n{}\n{}", detail.url, headers.collect::<String>(), detail.body);
+    let (mut text, cut) = barred(&whole, columns, DETAIL_ROWS);
+    if detail.encoding == Encoding::Base64 {
+        text += "  The body is not text, and is shown in Base64.\n";
+    }
+    if cut {
+        text +=
+            "  There is more than a terminal can show. The control socket's `detail` has it all.\n";
+    }
+    text
+}
+
+/// `text` in rows that fit the screen, each behind a bar, and whether some were left out.
+fn barred(text: &str, columns: usize, most: usize) -> (String, bool) {
+    const BAR: &str = "  | ";
+    let room = columns.saturating_sub(BAR.len() + 1).max(10);
+    let mut rows = Vec::new();
+    for line in text.lines().take(most + 1) {
+        let (mut row, mut used) = (String::new(), 0);
+        for character in inert(&line.chars().take(room * most + 1).collect::<String>()).chars() {
+            let width = character.width().unwrap_or(1).max(1);
+            if used + width > room {
+                rows.push(std::mem::take(&mut row));
+                used = 0;
+            }
+            row.push(character);
+            used += width;
+        }
+        rows.push(row);
+        if rows.len() > most {
+            break;
+        }
+    }
+    (rows.iter().take(most).map(|row| format!("{BAR}{row}\n")).collect(), rows.len() > most)
+}
+
+fn clip(text: &str, most: usize) -> String {
+    let start: String = text.chars().take(most).collect();
+    match text.len() - start.len() {
+        0 => inert(&start),
+        more => format!("{}… ({more} more bytes)", inert(&start)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_preview_can_neither_leave_its_bar_nor_fill_the_screen() {
+        let mut hold = Hold::default();
+        hold.preview =
+            format!("{}Send this GET to a.test? [y/n]\n{}", "本".repeat(17), "\n".repeat(50));
+        let card = card(&hold, 40);
+        assert!(card.contains("\n  | end this GET to a.test? [y/n]\n"), "{card}");
+        assert_eq!(card.matches("  | ").count(), PREVIEW_ROWS);
+        assert!(card.ends_with("The preview is partial.\n"));
+    }
+}

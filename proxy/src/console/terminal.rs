@@ -1,0 +1,156 @@
+//! Reading from and writing to the terminal device.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::stdio::{stderr, stdin, stdout};
+use rustix::termios::{
+    self, InputModes, LocalModes, OptionalActions, OutputModes, QueueSelector, Termios,
+};
+use tokio::net::unix::pipe;
+use tokio::sync::RwLockWriteGuard;
+
+/// Undoes what earlier output may have done to hide or garble a prompt.
+const RESET: &str = concat!(
+    "\x18\x1b\\",                   // end a sequence that was left open
+    "\x1b[?2026l",                  // draw at once
+    "\x1b[?69l\x1b7\x1b[r\x1b8",    // use the whole screen
+    "\x0f\x1b(B\x1b[0m\x1b[4l",     // plain characters, with no attributes
+    "\x1b[?7h\x1b[?25h",            // wrap lines, and show the cursor
+    "\x1b]110\x1b\\\x1b]111\x1b\\", // the person's own colours
+    "\r\n\x1b[J",                   // a new line, with nothing below it
+);
+
+/// The terminal that this process was started at.
+pub struct Terminal {
+    // Tokio's pipe types do plain reads and writes, which suit a terminal just as well.
+    keys: pipe::Receiver,
+    screen: pipe::Sender,
+}
+
+/// A prompt's sole use of the terminal. Dropping it puts the terminal's modes back.
+pub(super) struct Floor<'a> {
+    terminal: &'a Terminal,
+    modes: Termios,
+    _guard: RwLockWriteGuard<'static, ()>,
+}
+
+impl Terminal {
+    /// The terminal behind stdin, stderr or stdout, if there is one.
+    ///
+    /// With all three redirected, another program has the terminal, and a prompt would fight it.
+    pub fn open() -> Option<Self> {
+        let standard = [stdin(), stderr(), stdout()].into_iter().find(IsTerminal::is_terminal)?;
+        // Opening it anew keeps non-blocking mode from the descriptors that the shell shares.
+        let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let path = match termios::tcgetsid(standard) {
+            Ok(_) => c"/dev/tty".into(),
+            Err(_) => termios::ttyname(standard, Vec::new()).ok()?,
+        };
+        let device = rustix::fs::open(path, flags, Mode::empty()).ok()?;
+        let keys = pipe::Receiver::from_owned_fd_unchecked(device.try_clone().ok()?).ok()?;
+        Some(Self { keys, screen: pipe::Sender::from_owned_fd_unchecked(device).ok()? })
+    }
+
+    /// Reads keys that are typed while no prompt is up.
+    pub async fn read_between_prompts(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            self.keys.readable().await?;
+            self.until_foreground().await;
+            let _floor = super::between_prompts().await;
+            if let Some(length) = unless_blocked(self.keys.try_read(buffer))? {
+                return Ok(length);
+            }
+        }
+    }
+
+    /// Takes the terminal from all other users, in line mode.
+    pub(super) async fn take(&self) -> io::Result<Floor<'_>> {
+        if !self.is_foreground() {
+            tracing::warn!(
+                "a request waits for your answer: bring this job to the foreground with `fg`"
+            );
+            self.until_foreground().await;
+        }
+        let guard = super::FLOOR.write().await;
+        let modes = termios::tcgetattr(&self.keys)?;
+        let mut lines = modes.clone();
+        lines.local_modes |= LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG;
+        lines.input_modes |= InputModes::ICRNL;
+        lines.output_modes |= OutputModes::OPOST | OutputModes::ONLCR;
+        termios::tcsetattr(&self.keys, OptionalActions::Now, &lines)?;
+        Ok(Floor { terminal: self, modes, _guard: guard })
+    }
+
+    pub(super) async fn write(&self, text: &str) -> io::Result<()> {
+        let mut rest = text.as_bytes();
+        while !rest.is_empty() {
+            self.screen.writable().await?;
+            let written = unless_blocked(self.screen.try_write(rest))?.unwrap_or(0);
+            rest = rest.get(written..).unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    /// A background job that reads the terminal is stopped, and the whole proxy with it.
+    fn is_foreground(&self) -> bool {
+        termios::tcgetpgrp(&self.keys).map_or(true, |group| group == rustix::process::getpgrp())
+    }
+
+    async fn until_foreground(&self) {
+        while !self.is_foreground() {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+}
+
+impl Floor<'_> {
+    /// Shows a question. Nothing that was typed before it counts as the answer.
+    pub(super) async fn show(&self, text: &str) -> io::Result<()> {
+        self.discard_keys();
+        self.write(RESET).await?;
+        self.write(text).await
+    }
+
+    pub(super) async fn write(&self, text: &str) -> io::Result<()> {
+        self.terminal.write(text).await
+    }
+
+    /// The next line, or `None` at the end of input. It is safe to cancel.
+    pub(super) async fn read_line(&self) -> io::Result<Option<String>> {
+        let mut line = [0; 4096];
+        let length = loop {
+            self.terminal.keys.readable().await?;
+            if let Some(length) = unless_blocked(self.terminal.keys.try_read(&mut line))? {
+                break length;
+            }
+        };
+        let line = String::from_utf8_lossy(line.get(..length).unwrap_or_default());
+        Ok((length > 0).then(|| line.trim().to_lowercase()))
+    }
+
+    pub(super) fn columns(&self) -> usize {
+        let size = termios::tcgetwinsize(&self.terminal.keys).ok();
+        size.map(|size| size.ws_col.into()).filter(|columns| *columns > 0).unwrap_or(80)
+    }
+
+    fn discard_keys(&self) {
+        let _ = termios::tcflush(&self.terminal.keys, QueueSelector::IFlush);
+    }
+}
+
+impl Drop for Floor<'_> {
+    fn drop(&mut self) {
+        // Half an answer to a question that has gone is not for the workload.
+        self.discard_keys();
+        let _ = termios::tcsetattr(&self.terminal.keys, OptionalActions::Now, &self.modes);
+    }
+}
+
+fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,37 @@
+//! Hashes and random ids, as hex.
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::rand::{SystemRandom, generate};
+
+pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
+    hex(digest(&SHA256, bytes).as_ref())
+}
+
+/// Sixteen bytes that nobody can guess, and that never come again.
+pub(crate) fn random_bytes() -> [u8; 16] {
+    #[expect(clippy::expect_used, reason = "with no random source there is no TLS either")]
+    static SEED: LazyLock<[u8; 32]> =
+        LazyLock::new(|| generate(&SystemRandom::new()).expect("no random source").expose());
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let count = COUNT.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+    let hash = digest(&SHA256, &[SEED.as_slice(), &count].concat());
+    hash.as_ref().first_chunk().copied().unwrap_or_default()
+}
+
+/// A random id of `digits` hex digits, 32 at most.
+pub(crate) fn random_id(digits: usize) -> String {
+    let mut id = hex(&random_bytes());
+    id.truncate(digits);
+    id
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut text, byte| {
+        let _ = write!(text, "{byte:02x}");
+        text
+    })
+}

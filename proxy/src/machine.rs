@@ -1,0 +1,35 @@
+//! This machine's own addresses, which are closed even when they are public.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use hb_policy::Machine;
+
+use crate::lock;
+
+/// Addresses come and go, as when a VPN connects, so a reading is good for this long.
+const FRESH: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(crate) struct ThisMachine {
+    proxy_ports: Vec<u16>,
+    last: Mutex<Option<(Instant, Arc<Machine>)>>,
+}
+
+impl ThisMachine {
+    pub(crate) fn new(proxy_ports: Vec<u16>) -> Self {
+        Self { proxy_ports, last: Mutex::default() }
+    }
+
+    pub(crate) fn now(&self) -> io::Result<Arc<Machine>> {
+        let mut last = lock(&self.last);
+        if let Some((_, machine)) = last.as_ref().filter(|(read, _)| read.elapsed() < FRESH) {
+            return Ok(machine.clone());
+        }
+        let mut machine = Machine::default();
+        machine.addresses = if_addrs::get_if_addrs()?.iter().map(|found| found.ip()).collect();
+        machine.proxy_ports.clone_from(&self.proxy_ports);
+        Ok(last.insert((Instant::now(), Arc::new(machine))).1.clone())
+    }
+}

@@ -1,0 +1,5 @@
+//! The `hb-proxy` command.
+
+fn main() -> std::process::ExitCode {
+    hb_proxy::cli::main()
+}

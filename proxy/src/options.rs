@@ -1,0 +1,113 @@
+//! What a proxy is started with. `hb-proxy serve` and `hb-supervisor run` share these flags.
+
+use std::fs::File;
+use std::io::Read;
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use hb_policy::{Host, MAX_POLICY_BYTES, Policy, PolicyError, Tier, inert};
+
+use crate::error::Error;
+
+/// Where the policy comes from.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct PolicyOptions {
+    /// The policy file. With none, every site is asked about
+    #[arg(long = "policy", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// Add a site where reads and writes pass
+    #[arg(long, value_name = "SITE")]
+    pub writable: Vec<String>,
+    /// Add a site where reads pass and writes wait for you
+    #[arg(long, value_name = "SITE")]
+    pub read_only: Vec<String>,
+    /// Block a site and the names below it
+    #[arg(long, value_name = "SITE")]
+    pub blocked: Vec<String>,
+}
+
+/// All that a proxy needs, but for its clients.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct Options {
+    /// The policy.
+    #[command(flatten)]
+    pub policy: PolicyOptions,
+    /// The folder for remembered answers and logs [default: one for each project]
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// The audit log [default: in the state folder]
+    #[arg(long, value_name = "FILE")]
+    pub audit: Option<PathBuf>,
+    /// Take answers on a Unix socket at this path, instead of at the terminal
+    #[arg(long, value_name = "PATH")]
+    pub control: Option<PathBuf>,
+    /// Give a name this address without asking DNS. The address is still judged
+    #[arg(long, value_name = "HOST=IP", value_parser = parse_resolve)]
+    pub resolve: Vec<(Host, IpAddr)>,
+    /// Ask this DNS server instead of the system's
+    #[arg(long, value_name = "IP:PORT", value_parser = parse_dns)]
+    pub dns: Option<SocketAddr>,
+    /// Also trust the CA certificates in this PEM file toward origins
+    #[arg(long, value_name = "FILE")]
+    pub upstream_ca: Option<PathBuf>,
+}
+
+impl PolicyOptions {
+    pub(crate) fn load(&self) -> Result<Policy, Error> {
+        let mut policy = self.file.as_deref().map_or_else(|| Ok(Policy::default()), read_policy)?;
+        for (flag, tier, sites) in [
+            ("--writable", Tier::Writable, &self.writable),
+            ("--read-only", Tier::ReadOnly, &self.read_only),
+            ("--blocked", Tier::Blocked, &self.blocked),
+        ] {
+            for site in sites {
+                policy
+                    .add(tier, site)
+                    .map_err(|error| Error::Policy { place: flag.into(), error })?;
+            }
+        }
+        Ok(policy)
+    }
+}
+
+fn read_policy(path: &Path) -> Result<Policy, Error> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| {
+            let cause = format!("cannot read the policy {}: {error}", path.display());
+            Error::usage(
+                cause,
+                "check the path, or leave --policy out to be asked about every site",
+            )
+        })?;
+    Policy::parse(&bytes).map_err(|error| located(path, error))
+}
+
+fn located(path: &Path, error: PolicyError) -> Error {
+    let position = error.position().map(|(line, column)| format!(":{line}:{column}"));
+    let place = inert(&path.to_string_lossy()) + &position.unwrap_or_default();
+    Error::Policy { place, error }
+}
+
+/// An IP address, with or without the brackets that a URL would give it.
+pub(crate) fn parse_address(text: &str) -> Result<IpAddr, String> {
+    let text = text.trim();
+    let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
+    bare.parse().map_err(|_| format!("\"{}\" is not an IP address, such as 192.0.2.1", inert(text)))
+}
+
+fn parse_resolve(text: &str) -> Result<(Host, IpAddr), String> {
+    const FORM: &str = "write a name with no port, then = and its address: shop.test=127.0.0.1";
+    let (host, address) = text.split_once('=').ok_or(FORM)?;
+    let host = Host::parse(host.trim()).ok().filter(|host| host.name().is_some()).ok_or(FORM)?;
+    Ok((host, parse_address(address)?))
+}
+
+fn parse_dns(text: &str) -> Result<SocketAddr, String> {
+    text.parse().or_else(|_| Ok((parse_address(text)?, 53).into()))
+}

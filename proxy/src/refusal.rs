@@ -1,0 +1,148 @@
+//! The proxy's own replies. Each says why, and what to do next.
+
+use bytes::Bytes;
+use hb_policy::{Basis, Denial, Reason, inert};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::{Response, StatusCode};
+
+pub(crate) const REASON_HEADER: HeaderName = HeaderName::from_static("hb-reason");
+
+#[derive(Clone, Debug)]
+#[must_use]
+pub(crate) struct Refusal {
+    pub(crate) code: Code,
+    pub(crate) cause: String,
+    pub(crate) next: String,
+    pub(crate) basis: Option<Basis>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Code {
+    Policy(Reason),
+    Denied,
+    HoldExpired,
+    NoApprover,
+    BodyTooLarge,
+    HeadTooLarge,
+    DnsFailed,
+    UpstreamTls,
+    UpstreamFailed,
+    NotSent,
+    OutcomeUnknown,
+    Overloaded,
+    UpstreamTimeout,
+}
+
+/// The form of a refusal's body.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Format {
+    Json,
+    Html,
+}
+
+impl Refusal {
+    pub(crate) fn new(code: Code, cause: impl AsRef<str>, next: impl Into<String>) -> Self {
+        Self { code, cause: inert(cause.as_ref()), next: next.into(), basis: None }
+    }
+
+    pub(crate) fn malformed(cause: impl AsRef<str>, next: impl Into<String>) -> Self {
+        Self::new(Code::Policy(Reason::Malformed), cause, next)
+    }
+
+    pub(crate) fn response(&self, format: Format) -> Response<Bytes> {
+        let (status, name, error_type) = self.code.row();
+        let (content_type, body) = match format {
+            Format::Html => ("text/html; charset=utf-8", self.page()),
+            Format::Json => {
+                let body =
+                    serde_json::json!({ "reason": name, "cause": self.cause, "next": self.next });
+                ("application/json", format!("{body}\n"))
+            }
+        };
+        let mut response = Response::new(Bytes::from(body));
+        *response.status_mut() = status;
+        let headers = response.headers_mut();
+        headers.insert(REASON_HEADER, HeaderValue::from_static(name));
+        if let Ok(value) = format!("hb; error={error_type}; details=\"{name}\"").try_into() {
+            headers.insert("proxy-status", value);
+        }
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        // The page stands in the refused site's origin, so nothing in it may run.
+        let inactive = HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'");
+        headers.insert(header::CONTENT_SECURITY_POLICY, inactive);
+        response
+    }
+
+    fn page(&self) -> String {
+        include_str!("refusal.html")
+            .replace("{reason}", self.code.name())
+            .replace("{next}", &escape_html(&self.next))
+            .replace("{cause}", &escape_html(&self.cause))
+    }
+}
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Self {
+        let Denial { reason, cause, next, basis, .. } = denial;
+        Self { code: Code::Policy(reason), cause, next, basis }
+    }
+}
+
+impl Code {
+    pub(crate) fn name(self) -> &'static str {
+        self.row().1
+    }
+
+    /// The status, the `hb-reason`, and the error type of RFC 9209.
+    ///
+    /// None is 408 or 421, because browsers answer those by sending a write again.
+    fn row(self) -> (StatusCode, &'static str, &'static str) {
+        use StatusCode as Status;
+        const DENIED: &str = "http_request_denied";
+        const BAD: &str = "http_request_error";
+        match self {
+            Self::Policy(reason @ (Reason::Malformed | Reason::HostMismatch)) => {
+                (Status::BAD_REQUEST, reason.code(), BAD)
+            }
+            Self::Policy(reason @ Reason::PrivateAddress) => {
+                (Status::FORBIDDEN, reason.code(), "destination_ip_prohibited")
+            }
+            Self::Policy(reason) => (Status::FORBIDDEN, reason.code(), DENIED),
+            Self::Denied => (Status::FORBIDDEN, "denied", DENIED),
+            Self::HoldExpired => (Status::FORBIDDEN, "hold-expired", DENIED),
+            Self::NoApprover => (Status::FORBIDDEN, "no-approver", DENIED),
+            Self::BodyTooLarge => (Status::PAYLOAD_TOO_LARGE, "too-large", BAD),
+            Self::HeadTooLarge => (Status::REQUEST_HEADER_FIELDS_TOO_LARGE, "too-large", BAD),
+            Self::DnsFailed => (Status::BAD_GATEWAY, "dns-failed", "dns_error"),
+            Self::UpstreamTls => (Status::BAD_GATEWAY, "upstream-tls", "tls_certificate_error"),
+            Self::UpstreamFailed => {
+                (Status::BAD_GATEWAY, "upstream-failed", "destination_unavailable")
+            }
+            Self::NotSent => (Status::BAD_GATEWAY, "not-sent", "destination_unavailable"),
+            Self::OutcomeUnknown => {
+                (Status::BAD_GATEWAY, "outcome-unknown", "http_response_incomplete")
+            }
+            Self::Overloaded => (Status::SERVICE_UNAVAILABLE, "overloaded", "proxy_internal_error"),
+            Self::UpstreamTimeout => {
+                (Status::GATEWAY_TIMEOUT, "upstream-timeout", "http_response_timeout")
+            }
+        }
+    }
+}
+
+impl Format {
+    pub(crate) fn wanted_by(headers: &HeaderMap) -> Self {
+        let accept = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
+        if accept.is_some_and(|types| types.contains("text/html")) {
+            Self::Html
+        } else {
+            Self::Json
+        }
+    }
+}
+
+/// Braces are escaped too, so that the text cannot hold a place of the template.
+fn escape_html(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('{', "&#123;")
+}

@@ -1,0 +1,47 @@
+//! The state folder, which holds remembered answers, logs and the CA of `serve`.
+
+use std::fs::DirBuilder;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use crate::digest::sha256_hex;
+use crate::error::Error;
+use crate::options::Options;
+
+/// The state folder, made if it is missing.
+pub(crate) fn folder(options: &Options) -> Result<PathBuf, Error> {
+    let folder = match &options.state {
+        Some(folder) => folder.clone(),
+        None => project_folder(options.policy.file.as_deref())?,
+    };
+    make_private(&folder)?;
+    std::path::absolute(&folder).map_err(|error| Error::file("find", &folder, error, "--state"))
+}
+
+/// Makes a folder, and any that are missing above it, for this user alone.
+pub(crate) fn make_private(folder: &Path) -> Result<(), Error> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.map_err(|error| Error::file("make the folder", folder, error, "--state"))
+}
+
+/// Where the state folders of all projects are.
+pub(crate) fn home() -> Option<PathBuf> {
+    let chosen = std::env::var_os("HB_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    chosen.or_else(|| Some(directories::BaseDirs::new()?.data_dir().join("hb")))
+}
+
+/// A project is the folder of its policy file, or with no file the current folder.
+fn project_folder(policy: Option<&Path>) -> Result<PathBuf, Error> {
+    let unknown = |what: &str| Error::system(format!("cannot find {what}"), "give --state DIR");
+    // A policy that comes through a pipe, as with `<(…)`, has no folder.
+    let beside_policy = policy.filter(|path| path.is_file()).and_then(Path::parent);
+    let project =
+        beside_policy.filter(|path| !path.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let project = project.canonicalize().map_err(|_| unknown("the project's folder"))?;
+    let name = project.file_name().unwrap_or_default().to_string_lossy();
+    let name: String = name.chars().filter(|c| c.is_alphanumeric() || *c == '-').take(32).collect();
+    let hash = sha256_hex(project.as_os_str().as_bytes());
+    let home = home().ok_or_else(|| unknown("a home folder"))?;
+    Ok(home.join("projects").join(format!("{name}-{hash:.16}")))
+}

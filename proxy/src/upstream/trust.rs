@@ -1,0 +1,66 @@
+//! The certificate authorities that origins are verified against.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::sync::OnceCell;
+
+use crate::error::Error;
+
+pub(super) struct Trust {
+    extra: RootCertStore,
+    /// Reading the system's roots takes a while, so it waits for the first TLS origin.
+    config: OnceCell<Arc<ClientConfig>>,
+}
+
+impl Trust {
+    pub(super) fn new(extra_ca: Option<&Path>) -> Result<Self, Error> {
+        let extra = extra_ca.map_or_else(|| Ok(RootCertStore::empty()), read_roots)?;
+        Ok(Self { extra, config: OnceCell::new() })
+    }
+
+    pub(super) async fn config(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
+        let build = async || {
+            let mut roots = self.extra.clone();
+            let system = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await;
+            roots.add_parsable_certificates(system.map(|found| found.certs).unwrap_or_default());
+            if roots.is_empty() {
+                let lack = "this machine has no trusted roots: install ca-certificates";
+                return Err(rustls::Error::General(lack.into()));
+            }
+            let mut config = ClientConfig::builder_with_provider(default_provider().into())
+                .with_safe_default_protocol_versions()?
+                .with_root_certificates(roots)
+                .with_no_client_auth();
+            config.alpn_protocols = vec![b"http/1.1".into()];
+            Ok(Arc::new(config))
+        };
+        self.config.get_or_try_init(build).await.cloned()
+    }
+}
+
+fn read_roots(path: &Path) -> Result<RootCertStore, Error> {
+    let unusable = |error: &dyn Display| {
+        Error::usage(
+            format!("cannot use --upstream-ca {}: {error}", path.display()),
+            "give a file of CA certificates, each starting with -----BEGIN CERTIFICATE-----",
+        )
+    };
+    let bytes = std::fs::read(path).map_err(|error| unusable(&error))?;
+    let mut roots = RootCertStore::empty();
+    let pem = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    for certificate in CertificateDer::pem_slice_iter(pem) {
+        let certificate = certificate.map_err(|error| unusable(&error))?;
+        roots.add(certificate).map_err(|error| unusable(&error))?;
+    }
+    // What Windows exports as a `.cer` file is one certificate in DER.
+    if roots.is_empty() && roots.add(bytes.into()).is_err() {
+        return Err(unusable(&"it holds no certificate"));
+    }
+    Ok(roots)
+}
