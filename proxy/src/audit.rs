@@ -102,7 +102,9 @@ impl Audit {
     pub(crate) fn open(path: &Path, run: &str) -> Result<Arc<Self>, Error> {
         let failed = |error| Error::file("open the audit log", path, error, "--audit");
         let journal = Journal::open(path).map_err(failed)?;
-        journal.file().try_lock().map_err(|error| match error {
+        // A terminal or a pipe may well take the lines of several runs.
+        let locked = if path.is_file() { journal.file().try_lock() } else { Ok(()) };
+        locked.map_err(|error| match error {
             TryLockError::Error(error) => failed(error),
             TryLockError::WouldBlock => Error::system(
                 format!("another process is writing the audit log {}", path.display()),

@@ -12,6 +12,7 @@ use hyper::http::request::Parts;
 
 use crate::audit::{Receipt, Record};
 use crate::body::{Body, whole};
+use crate::client::Turn;
 use crate::gateway::Gateway;
 use crate::hold::Approval;
 use crate::parse::{self, Via};
@@ -32,11 +33,12 @@ struct Admitted {
 pub(crate) async fn exchange(
     gateway: &Arc<Gateway>,
     via: &Via,
+    turn: &Turn,
     request: hyper::Request<Incoming>,
 ) -> Response<Body> {
     let format = Format::wanted_by(request.headers());
     let mut record = gateway.audit.begin();
-    let sent = match admit(gateway, via, request, &mut record).await {
+    let sent = match turn.while_client_stays(admit(gateway, via, request, &mut record)).await {
         Err(refusal) => return refuse(gateway, record, &refusal, format).map(whole),
         // Once a person has said yes, a client that leaves must not cut the write in half.
         Ok(admitted) if admitted.approval.is_some() => {

@@ -39,14 +39,14 @@ pub(super) struct Connect {
 pub(super) async fn serve(gateway: &Arc<Gateway>, io: Io, via: Via) -> Option<Connect> {
     let turn = Arc::new(Turn::default());
     let connected = OnceLock::new();
-    let (via, connected_to) = (&via, &connected);
+    let (via, connected_to, turn) = (&via, &connected, &turn);
     let service = service_fn(|request: Request<Incoming>| {
         let answering = turn.begin();
         Box::pin(async move {
             let response = if request.method() == Method::CONNECT && matches!(via, Via::Proxy) {
                 connect(gateway, &request, connected_to)
             } else {
-                exchange(gateway, via, request).await
+                exchange(gateway, via, turn, request).await
             };
             Ok::<_, Infallible>(response.map(|body| Guarded::new(body, answering)))
         })

@@ -13,6 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader}
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
+pub(crate) use self::turn::Turn;
 use crate::gateway::Gateway;
 use crate::parse::{Tunnel, Via};
 use crate::refusal::Refusal;

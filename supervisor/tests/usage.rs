@@ -1,0 +1,27 @@
+//! Wrong usage of `hb-supervisor`. No sandbox is needed for these.
+#![cfg(test)]
+
+use std::process::Command;
+
+#[test]
+fn wrong_usage_of_run_is_125_so_that_it_is_not_taken_for_the_workloads_status() {
+    for (arguments, status, words) in [
+        ("run", 125, "<COMMAND>"),
+        ("run --no-such-flag -- true", 125, "--no-such-flag"),
+        ("run --env NAME -- true", 125, "NAME=value"),
+        ("run --timeout 5m -- true", 125, "no unit"),
+        ("run --work .:rw -- true", 125, "read-only"),
+        ("run --backend docker -- true", 125, "--image"),
+        ("run --backend bubblewrap --image x -- true", 125, "cannot use an image"),
+        ("guest", 125, "only as a sandbox's first process"),
+        ("walk", 2, "walk"),
+    ] {
+        let done = Command::new(env!("CARGO_BIN_EXE_hb-supervisor"))
+            .args(arguments.split(' '))
+            .output()
+            .unwrap();
+        let stderr = String::from_utf8_lossy(&done.stderr);
+        assert_eq!(done.status.code(), Some(status), "{arguments}: {stderr}");
+        assert!(stderr.contains(words) && done.stdout.is_empty(), "{arguments}: {stderr}");
+    }
+}
