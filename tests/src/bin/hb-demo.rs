@@ -1,0 +1,74 @@
+//! Shows a read passing, a write held and a private address refused, on a local shop.
+
+use std::io::{IsTerminal, stdin};
+use std::process::{ExitCode, Stdio};
+
+use hb_tests::{Project, Running, binary};
+
+fn main() -> ExitCode {
+    match show(&Project::new(Project::READ_ONLY)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(surprise) => {
+            eprintln!("\nThe demo did not go as it should: {surprise}.");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn show(project: &Project) -> Result<(), &'static str> {
+    let shop = &project.shop;
+    println!("A demo shop runs on this machine, at {}", shop.https("/"));
+    println!(
+        "Each command below runs in a fresh sandbox, under a policy that makes the shop read-only."
+    );
+
+    println!("\n1. A read passes.");
+    curl(project, &[], &[&shop.https("/items")]).finish();
+    check(shop.log() == ["GET /items"], "the read did not reach the shop")?;
+
+    println!("\n2. A write is held for a person.");
+    let order = ["-d", "item=42", &shop.https("/order")];
+    if stdin().is_terminal() {
+        curl(project, &[], &order).finish();
+    } else {
+        let mut run = curl(project, &["--control", "control.sock"], &order);
+        let mut control = project.control();
+        let hold = control.next("hold");
+        let text = |field: &str| hold[field].as_str().unwrap_or_default();
+        println!(
+            "Held: {} {}, {} bytes: {}",
+            text("method"),
+            text("url"),
+            hold["size"],
+            text("preview")
+        );
+        check(shop.log().len() == 1, "the write reached the shop before an answer")?;
+        println!(
+            "There is no terminal to ask at, so the demo answers yes through the control socket."
+        );
+        check(control.answer(&hold, true).is_ok(), "the answer was not taken")?;
+        run.finish();
+        check(shop.log().len() == 2, "the approved write did not reach the shop once")?;
+    }
+    println!("Orders that the shop has received: {}", shop.log().len() - 1);
+
+    println!("\n3. A name that leads to a private address is refused.");
+    let before = shop.connections();
+    curl(project, &[], &[&shop.https("/admin").replace("shop", "intranet")]).finish();
+    println!("Connections made to it: {}", shop.connections() - before);
+    check(shop.connections() == before, "the private address was reached")
+}
+
+fn curl(project: &Project, flags: &[&str], arguments: &[&str]) -> Running {
+    println!("$ hb-supervisor run --policy hb-policy.toml … -- curl -sS {}", arguments.join(" "));
+    let mut command = project.command(binary("hb-supervisor"));
+    command.arg("run").args(Project::FLAGS).args(flags).args(["--", "curl", "-sS"]).args(arguments);
+    if !stdin().is_terminal() {
+        command.stdin(Stdio::null());
+    }
+    Running::start_as_is(&mut command)
+}
+
+fn check(as_expected: bool, otherwise: &'static str) -> Result<(), &'static str> {
+    as_expected.then_some(()).ok_or(otherwise)
+}

@@ -1,0 +1,35 @@
+//! What the black-box tests and the demo share. Every server here listens on loopback only.
+
+mod control;
+mod dns;
+mod process;
+mod project;
+mod pty;
+mod shop;
+mod wire;
+
+use std::time::{Duration, Instant};
+
+pub use control::Control;
+pub use dns::{Dns, Records};
+pub use process::{Finished, Output, Running, binary};
+pub use project::Project;
+pub use pty::Pty;
+pub use shop::{Certificate, Received, Shop};
+pub use wire::{Reply, Wire};
+
+/// How long any one event may take. It only turns a hang into a failure.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits until `found` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = found() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

@@ -1,0 +1,89 @@
+//! The question about a site that the policy does not list.
+
+use hb_tests::Project;
+use serde_json::json;
+
+use crate::{CONTROL, Proxy, UNLISTED, attended};
+
+#[test]
+fn yes_makes_the_site_read_only_for_later_runs_too() {
+    let (project, proxy, mut control) = attended(UNLISTED);
+    let mut write = proxy.post(&project.shop.https("/order"), "item=42");
+    let visit = control.settle_next(json!({ "allow": true }), "allowed");
+    assert_eq!(visit["kind"], "first-visit");
+    assert_eq!(visit["site"], format!("shop.test:{}", project.shop.tls_port));
+    assert_eq!(control.settle_next(json!({ "allow": false }), "denied")["kind"], "write");
+    write.reply().assert_refused(403, "denied");
+    drop(proxy);
+
+    let later = Proxy::start(&project, &[]);
+    assert_eq!(later.get(&project.shop.https("/items")).status, 200);
+    later.get(&project.shop.http("/items")).assert_refused(403, "no-approver");
+    later.post(&project.shop.https("/order"), "item=42").reply().assert_refused(403, "no-approver");
+    assert_eq!(project.shop.log(), ["GET /items"]);
+}
+
+#[test]
+fn yes_for_the_run_is_gone_with_it() {
+    let (project, proxy, mut control) = attended(UNLISTED);
+    let url = project.shop.https("/items");
+    let mut first = proxy.send("GET", &url, "", "");
+    control.settle_next(json!({ "allow": true, "scope": "run" }), "allowed");
+    assert_eq!((first.reply().status, proxy.get(&url).status), (200, 200));
+    drop(proxy);
+    Proxy::start(&project, &[]).get(&url).assert_refused(403, "no-approver");
+}
+
+#[test]
+fn no_is_remembered_only_with_a_scope() {
+    let (project, proxy, mut control) = attended(UNLISTED);
+    let url = project.shop.https("/items");
+    for answer in [json!({ "allow": false }), json!({ "allow": false, "scope": "always" })] {
+        let mut wire = proxy.send("GET", &url, "", "");
+        control.settle_next(answer, "denied");
+        wire.reply().assert_refused(403, "denied");
+    }
+    drop(proxy);
+    Proxy::start(&project, &CONTROL).get(&url).assert_refused(403, "denied");
+    assert_eq!(project.shop.connections(), 0);
+}
+
+#[test]
+fn requests_to_one_domain_share_one_question() {
+    let (project, proxy, mut control) = attended(UNLISTED);
+    let mut wires: Vec<_> =
+        (0..20).map(|_| proxy.send("GET", &project.shop.http("/items"), "", "")).collect();
+    control.settle_next(json!({ "allow": true }), "allowed");
+    assert!(wires.iter_mut().all(|wire| wire.reply().status == 200));
+    assert_eq!(control.call("holds", json!({})).unwrap(), json!({ "holds": [] }));
+}
+
+#[test]
+fn answer_opens_no_address_and_lifts_no_block() {
+    let project = Project::new("blocked = ['admin.shop.test']");
+    let proxy = Proxy::start(&project, &CONTROL);
+    let mut wire = proxy.send("GET", &project.shop.http("/"), "", "");
+    project.control().settle_next(json!({ "allow": true }), "allowed");
+    wire.reply().assert_refused(403, "private-address");
+    proxy
+        .get(&project.shop.http("/").replace("shop", "admin.shop"))
+        .assert_refused(403, "blocked-site");
+    assert_eq!(project.shop.connections(), 0);
+}
+
+#[test]
+fn stored_answers_of_version_1_are_read_and_damaged_lines_grant_nothing() {
+    let project = Project::new(UNLISTED);
+    let (tls, plain) = (project.shop.tls_port, project.shop.plain_port);
+    std::fs::create_dir(project.path("state")).unwrap();
+    let line = |port| {
+        format!(
+            r#"{{"version":1,"time":"2026-12-25T00:00:00Z","site":"shop.test:{port}","allow":true}}"#
+        )
+    };
+    project.write("state/answers.jsonl", &format!("{}\r\n{:.70}", line(tls), line(plain)));
+    let proxy = Proxy::start(&project, &[]);
+    assert_eq!(proxy.get(&project.shop.https("/")).status, 200);
+    proxy.get(&project.shop.http("/")).assert_refused(403, "no-approver");
+    proxy.process.stderr.wait_for("answers.jsonl:2");
+}

@@ -1,0 +1,121 @@
+//! The ways to start a sandbox.
+
+use std::path::Path;
+use std::process::Command;
+
+use hb_tests::{Finished, Project, Running, binary};
+
+/// Built by `scripts/test`.
+pub const IMAGE: &str = "hb-test:1";
+
+pub const CONTROL: [&str; 2] = ["--control", "control.sock"];
+
+/// The ordinary user that root's test run becomes.
+const USER: u32 = 64123;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    /// bubblewrap, started by an ordinary user.
+    Bubblewrap,
+    /// bubblewrap, started by root, which sets the sandbox up in another way.
+    BubblewrapAsRoot,
+    Docker,
+}
+
+impl Backend {
+    /// Only root can try both ways of starting bubblewrap.
+    pub fn all() -> Vec<Self> {
+        let as_root = is_root().then_some(Self::BubblewrapAsRoot);
+        [Some(Self::Bubblewrap), as_root, Some(Self::Docker)].into_iter().flatten().collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bubblewrap => "bubblewrap",
+            Self::BubblewrapAsRoot => "bubblewrap_as_root",
+            Self::Docker => "docker",
+        }
+    }
+
+    pub fn is_docker(self) -> bool {
+        self == Self::Docker
+    }
+
+    pub fn is_plain_bubblewrap(self) -> bool {
+        self == Self::Bubblewrap
+    }
+
+    /// Why this machine cannot run this back end's tests.
+    pub fn lack(self) -> Option<&'static str> {
+        let answers =
+            || Command::new("docker").arg("info").output().is_ok_and(|done| done.status.success());
+        (self.is_docker() && !answers()).then_some("no Docker engine answers")
+    }
+
+    /// `hb-supervisor run`, started through `wrapper` if there is one, with no flags yet.
+    pub fn supervisor(self, project: &Project, wrapper: &[&str]) -> Command {
+        let mut words: Vec<String> = wrapper.iter().map(ToString::to_string).collect();
+        let mut program = binary("hb-supervisor");
+        if self == Self::Bubblewrap && is_root() {
+            // The build folder may be closed to other users.
+            let copy = project.path("hb-supervisor");
+            if !copy.exists() && std::fs::hard_link(&program, &copy).is_err() {
+                assert!(Command::new("cp").arg(&program).arg(&copy).status().unwrap().success());
+            }
+            std::os::unix::fs::chown(project.folder(), Some(USER), Some(USER)).unwrap();
+            let drop_root = format!("setpriv --reuid {USER} --regid {USER} --clear-groups");
+            words.splice(..0, drop_root.split(' ').map(String::from));
+            program = copy;
+        }
+        words.extend([program.to_str().unwrap().into(), "run".into()]);
+        let mut command = project.command(&words[0]);
+        command.args(&words[1..]);
+        command
+    }
+
+    /// A run of `workload` in `project`, under its policy.
+    pub fn command(self, project: &Project, flags: &[&str], workload: &[&str]) -> Command {
+        self.wrapped(project, &[], flags, workload)
+    }
+
+    pub fn wrapped(
+        self,
+        project: &Project,
+        wrapper: &[&str],
+        flags: &[&str],
+        workload: &[&str],
+    ) -> Command {
+        let mut command = self.supervisor(project, wrapper);
+        if self.is_docker() {
+            command.args(["--image", IMAGE]);
+        }
+        command.args(Project::FLAGS).args(flags).arg("--").args(workload);
+        command
+    }
+
+    pub fn start(self, project: &Project, flags: &[&str], script: &str) -> Running {
+        Running::start(&mut self.command(project, flags, &["sh", "-c", script]))
+    }
+
+    #[track_caller]
+    pub fn run(self, project: &Project, flags: &[&str], script: &str) -> Finished {
+        self.start(project, flags, script).finish()
+    }
+}
+
+pub fn lacks_chromium(backend: Backend) -> Option<&'static str> {
+    let installed = backend.is_docker() || Path::new("/usr/bin/chromium-headless-shell").exists();
+    (!installed).then_some("chromium-headless-shell is not installed")
+}
+
+/// The folder of the project's one run.
+pub fn run_folder(project: &Project) -> std::path::PathBuf {
+    let runs: Vec<_> =
+        project.path("state/runs").read_dir().unwrap().map(|run| run.unwrap().path()).collect();
+    assert_eq!(runs.len(), 1);
+    runs[0].clone()
+}
+
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}

@@ -1,0 +1,66 @@
+//! Black-box tests of `hb-supervisor run`. Each runs once for each back end.
+
+mod backend;
+mod bad_input;
+mod browser;
+mod isolation;
+mod lifecycle;
+mod main_job;
+mod stdio;
+
+use libtest_mimic::{Arguments, Trial};
+
+use crate::backend::{Backend, lacks_chromium};
+
+pub struct Case {
+    name: &'static str,
+    run: fn(Backend),
+    applies_to: fn(Backend) -> bool,
+}
+
+/// Lists test functions. `where` narrows the back ends.
+#[macro_export]
+macro_rules! cases {
+    ($($test:ident $(where $applies:expr)?),* $(,)?) => {
+        pub const CASES: &[$crate::Case] = &[$($crate::Case {
+            name: concat!(module_path!(), "::", stringify!($test)),
+            run: $test,
+            applies_to: |_backend| true $(&& $applies(_backend))?,
+        }),*];
+    };
+}
+
+fn main() -> std::process::ExitCode {
+    let arguments = Arguments::from_args();
+    let in_ci = std::env::var("CI").is_ok_and(|value| value == "true");
+    let all = [
+        main_job::CASES,
+        browser::CASES,
+        isolation::CASES,
+        stdio::CASES,
+        lifecycle::CASES,
+        bad_input::CASES,
+    ];
+    let mut trials = Vec::new();
+    for backend in Backend::all() {
+        let unusable = backend.lack();
+        for case in all.into_iter().flatten().filter(|case| (case.applies_to)(backend)) {
+            let name = case.name.replacen("sandbox", backend.name(), 1);
+            let lack = unusable
+                .or_else(|| name.contains("::browser::").then(|| lacks_chromium(backend))?);
+            let trial = Trial::test(name, move || {
+                lack.map_or(Ok(()), |lack| Err(format!("cannot run, because {lack}")))?;
+                (case.run)(backend);
+                Ok(())
+            });
+            let skipped = lack.filter(|_| !in_ci);
+            if let Some(lack) =
+                skipped.filter(|_| !arguments.list && !arguments.is_filtered_out(&trial))
+            {
+                eprintln!("SKIPPED {}: {lack}", trial.name());
+            }
+            trials.push(trial.with_ignored_flag(skipped.is_some()));
+        }
+    }
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
