@@ -26,7 +26,9 @@ pub fn binary(name: &str) -> PathBuf {
 
 /// All that a stream has given so far, and whether it has ended.
 #[derive(Clone, Default)]
-pub struct Output(Arc<(Mutex<(Vec<u8>, bool)>, Condvar)>);
+pub struct Output(Arc<(Mutex<SoFar>, Condvar)>);
+
+type SoFar = (Vec<u8>, bool);
 
 impl Output {
     pub fn collect(mut stream: impl Read + Send + 'static) -> Self {
@@ -68,7 +70,7 @@ impl Output {
     }
 
     fn wait_until(&self, enough: impl Fn(&[u8]) -> bool) -> Vec<u8> {
-        let waiting = |(bytes, ended): &mut (Vec<u8>, bool)| !*ended && !enough(bytes);
+        let waiting = |(bytes, ended): &mut SoFar| !*ended && !enough(bytes);
         let (state, _) =
             self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, waiting).unwrap();
         state.0.clone()

@@ -61,7 +61,7 @@ pub(super) fn in_system_folders(roots: &[PathBuf], private_paths: &[PathBuf]) ->
         sockets.filter_map(|path| path.canonicalize().ok()).filter(visible).filter(is_socket);
     outermost(
         Path::new("/"),
-        sockets.chain(private_paths.iter().cloned().filter(visible)).collect(),
+        sockets.chain(private_paths.iter().filter(|path| visible(path)).cloned()).collect(),
     )
 }
 
