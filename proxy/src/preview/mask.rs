@@ -1,59 +1,80 @@
-//! Finds secrets in text, by the name in front of them or by their own shape.
+//! Masks secrets in text, by the name in front of them or by their own shape.
 
-/// A name that holds one of these is secret.
-const FRAGMENTS: &[&str] = &[
-    "accesskey",
-    "apikey",
-    "authorization",
-    "cardnumber",
-    "cookie",
-    "credential",
-    "csrf",
-    "passcode",
-    "passphrase",
-    "passwd",
-    "password",
-    "privatekey",
-    "secret",
-    "sessid",
-    "sessionid",
-    "signature",
-    "token",
-    "xsrf",
-];
+use percent_encoding::percent_decode_str;
 
-/// These are secret only as a whole word, so that `passenger` and `author` stay readable.
-const WORDS: &[&str] = &[
-    "auth", "cvc", "cvv", "jwt", "otp", "pass", "pin", "pw", "pwd", "session", "sid", "sig", "totp",
-];
+use super::secrets::{is_secret, is_secret_parameter, is_token};
 
-/// How well-known kinds of token begin.
-const TOKEN_PREFIXES: &[&str] = &[
-    "AIza",
-    "AKIA",
-    "ASIA",
-    "eyJ",
-    "gho_",
-    "ghp_",
-    "ghs_",
-    "github_pat_",
-    "glpat-",
-    "sk-",
-    "sk_live_",
-    "xoxb-",
-    "xoxp-",
-];
-
-pub(super) fn is_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let joined: String = name.chars().filter(char::is_ascii_alphanumeric).collect();
-    (FRAGMENTS.iter().any(|fragment| joined.contains(fragment)) && joined != "maxtokens")
-        || name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| WORDS.contains(&word))
+#[derive(Default)]
+pub(super) struct Masker {
+    /// Set when the end of a secret had to be guessed, and the mask may cover other fields.
+    pub(super) hid_structure: bool,
 }
 
-/// In a URL, `key` and `code` are mostly API keys and OAuth codes.
-pub(super) fn is_secret_parameter(name: &str) -> bool {
-    matches!(name, "key" | "code") || is_secret(name)
+impl Masker {
+    /// A field of a form, decoded.
+    pub(super) fn field(&mut self, pair: &str) -> String {
+        match pair.split_once('=') {
+            Some((name, value)) if is_name(&decode(name)) && is_secret(&decode(name)) => {
+                format!("{}={}", decode(name), marker(value))
+            }
+            _ => self.text(&decode(pair)),
+        }
+    }
+
+    /// A piece of a URL. It stays as it was written, unless a secret is in it.
+    pub(super) fn parameter(&mut self, pair: &str) -> String {
+        match pair.split_once('=') {
+            Some((name, value)) if is_secret_parameter(&decode(name)) => {
+                format!("{name}={}", marker(value))
+            }
+            _ => Some(self.words(&decode(pair)))
+                .filter(|masked| *masked != decode(pair))
+                .unwrap_or(pair.into()),
+        }
+    }
+
+    /// A multipart body.
+    pub(super) fn parts(&mut self, body: &str, boundary: &str) -> String {
+        let delimiter = format!("--{boundary}");
+        let part = |part: &str| {
+            let Some((head, value)) = part.split_once("\r\n\r\n") else { return self.words(part) };
+            let name = head.split_once(" name=\"").and_then(|(_, rest)| rest.split('"').next());
+            let value = value.trim_end();
+            format!(
+                "{head}\n\n{}\n",
+                if name.is_some_and(is_secret) { marker(value) } else { self.text(value) }
+            )
+        };
+        body.split(&delimiter).map(part).collect::<Vec<_>>().join(&delimiter)
+    }
+
+    /// JSON, or any other text.
+    pub(super) fn text(&mut self, text: &str) -> String {
+        if text.trim_start().starts_with(['{', '[']) { self.json(text) } else { self.words(text) }
+    }
+
+    /// Masks known tokens, and the value in `name=value`, `name: value` and `<name>value`.
+    pub(super) fn words(&mut self, mut rest: &str) -> String {
+        let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
+        let mut shown = String::with_capacity(rest.len());
+        while !rest.is_empty() {
+            shown.push_str(take(&mut rest, |c| !in_word(c)));
+            let word = take(&mut rest, in_word);
+            if is_token(word) {
+                shown.push_str(&marker(word));
+                continue;
+            }
+            let closing_tag = shown.ends_with("</");
+            shown.push_str(word);
+            if let Some((lead, value, after)) = value_after(word, rest).filter(|_| !closing_tag) {
+                let doubtful = value.contains([',', ';', '=', '&', '"', '{', '}', '\n']);
+                self.hid_structure |= doubtful;
+                shown.extend([lead, &if doubtful { sized_marker(value) } else { marker(value) }]);
+                rest = after;
+            }
+        }
+        shown
+    }
 }
 
 /// What stands in for `value`. A long one gives its size, since any data could hide behind the name.
@@ -61,56 +82,21 @@ pub(super) fn marker(value: &str) -> String {
     match value.len() {
         0 => String::new(),
         1..=64 => "[masked]".into(),
-        bytes => format!("[masked, {bytes} bytes]"),
+        _ => sized_marker(value),
     }
 }
 
-/// Masks well-known tokens.
-pub(super) fn tokens(text: &str) -> String {
-    scan(text, false)
+fn sized_marker(value: &str) -> String {
+    format!("[masked, {} bytes]", value.len())
 }
 
-/// Masks well-known tokens, and the value in `name=value`, `"name": "value"` and `<name>value`.
-pub(super) fn text(text: &str) -> String {
-    scan(text, true)
+/// Whether this could be a form field's name, and is not other text that has an `=` further on.
+fn is_name(text: &str) -> bool {
+    !text.contains(['"', '{', '<', '\n'])
 }
 
-/// Masks the secret fields of a multipart body.
-pub(super) fn parts(body: &str, boundary: &str) -> String {
-    let delimiter = format!("--{boundary}");
-    let part = |part: &str| {
-        let name = part.split_once(" name=\"").and_then(|(_, rest)| rest.split('"').next());
-        match part.split_once("\r\n\r\n") {
-            Some((head, value)) if name.is_some_and(is_secret) => {
-                format!("{head}\n\n{}\n", marker(value.trim_end()))
-            }
-            _ => text(part),
-        }
-    };
-    body.split(&delimiter).map(part).collect::<Vec<_>>().join(&delimiter)
-}
-
-fn scan(mut rest: &str, by_name: bool) -> String {
-    let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
-    let mut shown = String::with_capacity(rest.len());
-    while !rest.is_empty() {
-        shown.push_str(take(&mut rest, |c| !in_word(c)));
-        let word = take(&mut rest, in_word);
-        if word.len() >= 20 && TOKEN_PREFIXES.iter().any(|prefix| word.starts_with(prefix)) {
-            shown.push_str(&marker(word));
-            continue;
-        }
-        let closing_tag = shown.ends_with("</");
-        shown.push_str(word);
-        if by_name
-            && !closing_tag
-            && let Some((lead, value, after)) = value_after(word, rest)
-        {
-            shown.extend([lead, &marker(value)]);
-            rest = after;
-        }
-    }
-    shown
+fn decode(text: &str) -> String {
+    percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned()
 }
 
 /// If `name` is secret and `text` gives it a value: what leads up to it, the value, and the rest.
@@ -132,6 +118,7 @@ fn value_after<'a>(name: &str, text: &'a str) -> Option<(&'a str, &'a str, &'a s
         // The fields of an object are judged by their own names.
         None if rest.starts_with('{') => return None,
         None if rest.starts_with('[') => rest.find(']').map(|end| end + 1),
+        None if rest.starts_with("<![CDATA[") => rest.find("]]>").map(|end| end + 3),
         None if separator == '>' => rest.find('<'),
         None if separator == '=' => rest.find(['&', '\n', '"']),
         None if quoted_name => rest.find([',', '}', '\n']),
@@ -142,7 +129,7 @@ fn value_after<'a>(name: &str, text: &'a str) -> Option<(&'a str, &'a str, &'a s
 }
 
 /// Where `quote` first stands with no backslash to escape it.
-fn unescaped(text: &str, quote: &str) -> Option<usize> {
+pub(super) fn unescaped(text: &str, quote: &str) -> Option<usize> {
     let escaped = |at: usize| {
         text.get(..at)
             .is_some_and(|before| before.bytes().rev().take_while(|b| *b == b'\\').count() % 2 == 1)
@@ -151,7 +138,7 @@ fn unescaped(text: &str, quote: &str) -> Option<usize> {
 }
 
 /// Splits off the characters at the start of `text` that fit.
-fn take<'a>(text: &mut &'a str, fits: impl Fn(char) -> bool) -> &'a str {
+pub(super) fn take<'a>(text: &mut &'a str, fits: impl Fn(char) -> bool) -> &'a str {
     let (taken, rest) = text.split_at(text.find(|c| !fits(c)).unwrap_or(text.len()));
     *text = rest;
     taken

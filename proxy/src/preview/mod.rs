@@ -1,61 +1,69 @@
 //! Shows a request to a person: readable, with secrets masked, and with nothing that can act.
 
+mod json;
 mod mask;
+mod secrets;
 
 use hb_policy::{Target, inert};
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap};
-use percent_encoding::percent_decode_str;
+
+use self::mask::Masker;
 
 /// How much of a body is looked at.
 const WINDOW: usize = 64 << 10;
 const MAX_CHARACTERS: usize = 2000;
 const MAX_LINES: usize = 20;
 
-/// The URL, with the values of secret parameters and known tokens masked.
+/// The URL, with secrets masked in its path and query. The destination is never masked.
 pub(crate) fn masked_url(target: &Target) -> String {
-    let url = target.to_string();
-    let Some((path, query)) = url.split_once('?') else { return inert(&mask::tokens(&url)) };
-    let masked = |pair: &str| match pair.split_once('=') {
-        Some((name, value)) if mask::is_secret_parameter(&decode(name)) => {
-            format!("{name}={}", mask::marker(value))
-        }
-        _ => mask::text(pair),
+    let whole = target.to_string();
+    let rest = target.path_and_query();
+    let origin = whole.strip_suffix(rest).unwrap_or_default();
+    let (path, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+    let mut masker = Masker::default();
+    let mut pieces = |text: &str, separators: &[char]| -> String {
+        let masked = text.split_inclusive(separators).map(|piece| {
+            let (pair, separator) = piece.split_at(piece.trim_end_matches(separators).len());
+            masker.parameter(pair) + separator
+        });
+        masked.collect()
     };
-    let pairs: Vec<_> = query.split('&').map(masked).collect();
-    inert(&format!("{}?{}", mask::tokens(path), pairs.join("&")))
+    let (mark, query) = query.split_at(query.len().min(1));
+    inert(&format!("{origin}{}{mark}{}", pieces(path, &['/', ';']), pieces(query, &['&'])))
 }
 
-/// The start of a body as lines of text, and whether there is more.
+/// The start of a body as lines of text, and whether the body has more than that shows.
 pub(crate) fn preview(headers: &HeaderMap, body: &[u8]) -> (String, bool) {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
     let window = body.get(..WINDOW).unwrap_or(body);
     let content_type = header(CONTENT_TYPE);
     let media_type = content_type.split(';').next().unwrap_or("").trim().to_ascii_lowercase();
+    let is_form = media_type == "application/x-www-form-urlencoded";
     let encoded = !matches!(header(CONTENT_ENCODING), "" | "identity");
+    let mut masker = Masker::default();
     let text = match (boundary(content_type), as_text(window)) {
         _ if encoded && !body.is_empty() => {
             return (inert(&format!("[compressed with {:.40}]", header(CONTENT_ENCODING))), true);
         }
         (Some(boundary), _) if media_type.starts_with("multipart/") => {
-            mask::parts(&String::from_utf8_lossy(window), boundary)
+            masker.parts(&String::from_utf8_lossy(window), boundary)
         }
         (_, None) => return ("[binary data]".into(), true),
-        // curl gives this type to whatever it posts, JSON included.
-        (_, Some(text))
-            if media_type == "application/x-www-form-urlencoded" && !is_structured(&text) =>
-        {
-            form(&text)
+        // curl gives this type to whatever it posts. JSON that has no `&` is no form in disguise.
+        (_, Some(text)) if is_form && (text.contains('&') || !is_structured(&text)) => {
+            let fields: Vec<_> = text.split('&').map(|pair| inert(&masker.field(pair))).collect();
+            fields.join("\n")
         }
-        (_, Some(text)) => mask::text(&text),
+        (_, Some(text)) => masker.text(&text),
     };
     let lines: Vec<_> =
         text.lines().take(MAX_LINES).map(|line| inert(&line.replace('\t', "  "))).collect();
     let whole = lines.join("\n");
     let shown: String = whole.chars().take(MAX_CHARACTERS).collect();
-    let more = window.len() < body.len()
+    let cut = window.len() < body.len()
         || shown.len() < whole.len()
         || text.lines().nth(MAX_LINES).is_some();
-    (shown, more)
+    (shown, cut || masker.hid_structure)
 }
 
 /// The text, if it is mostly that. A stray byte or a character cut in half is no reason to hide it.
@@ -72,21 +80,6 @@ fn is_structured(text: &str) -> bool {
 fn boundary(content_type: &str) -> Option<&str> {
     let (_, rest) = content_type.split_once("boundary=")?;
     Some(rest.split(';').next()?.trim().trim_matches('"')).filter(|found| !found.is_empty())
-}
-
-/// One field on each line. A line break inside a field is spelt out, so it cannot pose as another.
-fn form(text: &str) -> String {
-    let field = |pair: &str| match pair.split_once('=') {
-        Some((name, value)) if mask::is_secret(&decode(name)) => {
-            format!("{}={}", decode(name), mask::marker(value))
-        }
-        _ => mask::text(&decode(pair)),
-    };
-    text.split('&').map(|pair| inert(&field(pair))).collect::<Vec<_>>().join("\n")
-}
-
-fn decode(text: &str) -> String {
-    percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned()
 }
 
 #[cfg(test)]
@@ -111,7 +104,7 @@ mod tests {
     fn json_keeps_its_text_but_for_secrets_whatever_its_type_says() {
         let body =
             r#"{"n":1,"n":2,"apiKey": "a\"b c","auth":{"pin":1234},"tokens":["x"],"max_tokens":9}"#;
-        let expected = r#"{"n":1,"n":2,"apiKey": "[masked]","auth":{"pin":[masked]},"tokens":[masked],"max_tokens":9}"#;
+        let expected = r#"{"n":1,"n":2,"apiKey": "[masked]","auth":{"pin":[masked]},"tokens":["[masked]"],"max_tokens":9}"#;
         assert_eq!(shown("application/json", body).0, expected);
         assert_eq!(shown(FORM, body).0, expected);
     }
@@ -128,7 +121,7 @@ mod tests {
             r#"{"password":"hunter2"#,
         ] {
             let text = shown("text/plain", body).0;
-            assert!(text.contains("[masked]") && !text.contains("hunter2"), "{text}");
+            assert!(text.contains("[masked") && !text.contains("hunter2"), "{text}");
         }
         let parts = "--b\r\nContent-Disposition: form-data; name=\"password\"\r\n\r\nhunter2\r\n\
                      --b\r\nContent-Disposition: form-data; name=\"item\"\r\n\r\n42\r\n--b--\r\n";
@@ -136,6 +129,46 @@ mod tests {
         assert!(
             text.contains("42") && text.contains("[masked]") && !text.contains("hunter2"),
             "{text}"
+        );
+    }
+
+    #[test]
+    fn secrets_are_found_under_a_secret_key_and_in_any_style_of_name() {
+        for body in [
+            r#"{"secret":{"value":"hunter2"}}"#,
+            r#"{"password":["a]hunter2"],"pinCode":"hunter2","authKey":"hunter2"}"#,
+            r#"[{"name":"password","value":"hunter2"}]"#,
+            "<password><![CDATA[hunter2]]></password>",
+        ] {
+            assert!(!shown("text/plain", body).0.contains("hunter2"), "{body}");
+        }
+        for rest in [
+            "cb;jsessionid=hunter2",
+            "?next=%2Fa%3Faccess_token%3Dhunter2",
+            "?h=Bearer%20ghp_hunter2hunter2hunter2",
+            "?userPass=hunter2&newPwd=hunter2&Key=hunter2",
+        ] {
+            let url = masked_url(&Target::parse(&format!("https://a.test/{rest}")).unwrap());
+            assert!(url.contains("[masked]") && !url.contains("hunter2"), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_mask_hides_neither_the_destination_nor_another_field() {
+        let url = "https://sk-payments-production.test/order";
+        assert_eq!(masked_url(&Target::parse(url).unwrap()), url);
+        for (content_type, body) in [
+            ("application/json", r#"{"note":"pin:'","to":"mallory","x":"'"}"#),
+            ("application/json", r#"{"title":"auth: [WIP","to":"mallory"}"#),
+            ("application/json", r#"{"note":"see <token> here","to":"mallory"}"#),
+            ("application/json", r#"{"auth":{"token":"x"},"to":"mallory"}"#),
+            (FORM, r#"{"password":"&to=mallory&"}"#),
+        ] {
+            assert!(shown(content_type, body).0.contains("mallory"), "{body}");
+        }
+        assert_eq!(
+            shown("text/plain", "pin: 1, to=mallory"),
+            ("pin: [masked, 13 bytes]".into(), true)
         );
     }
 

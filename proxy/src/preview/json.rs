@@ -1,0 +1,54 @@
+//! Masks JSON one token at a time, so that no mask reaches past its own value.
+//!
+//! The text is not parsed into a tree, which would lose repeated keys and fail on a body cut short.
+
+use super::mask::{Masker, marker, take, unescaped};
+use super::secrets::is_secret;
+
+impl Masker {
+    pub(super) fn json(&mut self, mut rest: &str) -> String {
+        let structural = |c: char| matches!(c, '{' | '}' | '[' | ']' | ',' | ':');
+        let mut shown = String::with_capacity(rest.len());
+        // For each open bracket, whether it stands under a secret key.
+        let mut open: Vec<bool> = Vec::new();
+        // Whether the key, or the `name` beside it, makes the next value secret.
+        let (mut secret, mut named_secret, mut key) = (false, false, "");
+        while let Some(first) = rest.chars().next() {
+            if structural(first) || first.is_whitespace() {
+                let inherited = open.last() == Some(&true);
+                match first {
+                    '{' | '[' => open.push(secret || inherited),
+                    '}' | ']' => (_, secret, named_secret) = (open.pop(), false, false),
+                    ',' => secret = false,
+                    _ => {}
+                }
+                shown.push(first);
+                rest = rest.get(first.len_utf8()..).unwrap_or_default();
+                continue;
+            }
+            let (opening, text, closing) = match rest.strip_prefix('"') {
+                Some(inside) => {
+                    let (text, after) =
+                        inside.split_at(unescaped(inside, "\"").unwrap_or(inside.len()));
+                    let closing;
+                    (closing, rest) = after.split_at(after.len().min(1));
+                    ("\"", text, closing)
+                }
+                None => {
+                    ("", take(&mut rest, |c| !structural(c) && !c.is_whitespace() && c != '"'), "")
+                }
+            };
+            let value = if rest.trim_start().starts_with(':') {
+                (key, secret) = (text, is_secret(text) || named_secret && text == "value");
+                self.words(text)
+            } else if secret || open.last() == Some(&true) {
+                marker(text)
+            } else {
+                named_secret |= key == "name" && is_secret(text);
+                self.words(text)
+            };
+            shown.extend([opening, &value, closing]);
+        }
+        shown
+    }
+}
