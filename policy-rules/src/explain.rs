@@ -1,16 +1,35 @@
 //! Takes a request through every step at once, and says what would happen and why.
 
 use std::net::IpAddr;
+use std::time::SystemTime;
 
-use crate::judge::{Cleared, Ruling};
+use crate::entry::{Basis, Entry};
+use crate::judge::{Cleared, Question, Ruling};
 use crate::permit::Machine;
-use crate::policy::Policy;
+use crate::policy::{Policy, instant};
 use crate::request::Request;
+use crate::rule::Action;
 use crate::target::{Target, is_about_blank};
-use crate::verdict::{Basis, Denial, Reason, Verdict};
+use crate::verdict::{Denial, Reason, Verdict};
+
+/// A request that is only supposed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Probe {
+    /// The method.
+    pub method: String,
+    /// The URL, which is read as a browser reads it.
+    pub url: String,
+    /// The names and values of the headers.
+    pub headers: Vec<(String, String)>,
+    /// The body, if it is known.
+    pub body: Option<Vec<u8>>,
+    /// What the name would resolve to.
+    pub addresses: Vec<IpAddr>,
+}
 
 /// A decision with its grounds. The texts are inert.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 #[must_use]
 pub struct Explanation {
@@ -24,89 +43,122 @@ pub struct Explanation {
     pub basis: Option<Basis>,
     /// The grounds, in a sentence.
     pub cause: String,
-    /// What to do for a more lenient verdict, unless the request is allowed.
+    /// What a refused client would be told to do.
     pub next: Option<String>,
 }
 
+impl Probe {
+    /// A request with no headers and no body.
+    pub fn new(method: &str, url: &str) -> Self {
+        Self { method: method.into(), url: url.into(), ..Self::default() }
+    }
+
+    pub(crate) fn request(&self, target: Target) -> Result<Request, Denial> {
+        let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let mut request = Request::new(&self.method, target, headers, false)?;
+        self.body.iter().for_each(|body| request.show_body(body));
+        Ok(request)
+    }
+
+    /// The given addresses, and the one that the URL spells.
+    pub(crate) fn all_addresses(&self, request: &Request) -> Vec<IpAddr> {
+        self.addresses.iter().copied().chain(request.target().host().address()).collect()
+    }
+}
+
 impl Policy {
-    /// Explains the verdict on a request, supposing that its name resolves to `addresses`.
-    pub fn explain<'a>(
-        &self,
-        method: &str,
-        url: &str,
-        headers: impl IntoIterator<Item = (&'a str, &'a [u8])>,
-        addresses: &[IpAddr],
-        machine: &Machine,
-    ) -> Explanation {
-        if is_about_blank(url) {
-            return Explanation::new(
-                Verdict::Allow,
-                "The empty page reaches no site.".into(),
-                None,
-            );
+    /// Explains the verdict on a request.
+    pub fn explain(&self, probe: &Probe, machine: &Machine, now: SystemTime) -> Explanation {
+        if is_about_blank(&probe.url) {
+            return Explanation::new(Verdict::Allow, "The empty page reaches no site.".into());
         }
-        let target = match Target::parse(url) {
+        let target = match Target::parse(&probe.url) {
             Ok(target) => target,
             Err(denial) => return denial.into(),
         };
         let host = Some(target.host().to_string());
-        let explained = match Request::new(method, target, headers, false) {
-            Ok(request) => self.explain_request(&request, addresses, machine),
+        let explained = match probe.request(target) {
+            Ok(request) => {
+                self.explain_request(&request, &probe.all_addresses(&request), machine, now)
+            }
             Err(denial) => denial.into(),
         };
         Explanation { host, ..explained }
     }
 
-    fn explain_request(
+    pub(crate) fn explain_request(
         &self,
         request: &Request,
         addresses: &[IpAddr],
         machine: &Machine,
+        now: SystemTime,
     ) -> Explanation {
         let site = request.target().authority();
-        let addresses: Vec<_> = addresses.iter().copied().chain(site.host.address()).collect();
-        match (self.judge(request), self.check_addresses(site, &addresses, machine)) {
+        match (
+            self.judge(request, now),
+            self.check_addresses(site, addresses, machine, instant(now)),
+        ) {
             (Ruling::Deny(denial), Err(closed)) if denial.reason < closed.reason => denial.into(),
             (_, Err(denial)) | (Ruling::Deny(denial), Ok(())) => denial.into(),
             (Ruling::Proceed(cleared), Ok(())) => proceeding(request, &cleared),
-            (Ruling::Ask(question), Ok(())) => Explanation::new(
-                Verdict::Ask,
-                format!(
-                    "The policy does not list {}, so the first visit to {} waits for a person.",
-                    site.as_entry(),
-                    question.subject()
-                ),
-                Some(format!("To read it unasked, add \"{}\" to read_only.", site.as_entry())),
-            ),
+            (Ruling::Ask(question), Ok(())) => asking(question),
         }
     }
 }
 
 impl Explanation {
-    fn new(verdict: Verdict, cause: String, next: Option<String>) -> Self {
-        Self { verdict, reason: None, host: None, basis: None, cause, next }
+    fn new(verdict: Verdict, cause: String) -> Self {
+        Self { verdict, reason: None, host: None, basis: None, cause, next: None }
+    }
+
+    /// The verdict, with its reason if there is one: `hold`, or `deny (blocked-site)`.
+    pub fn outcome(&self) -> String {
+        let reason = self.reason.map(|reason| format!(" ({})", reason.code()));
+        format!("{}{}", self.verdict.code(), reason.unwrap_or_default())
     }
 }
 
 impl From<Denial> for Explanation {
     fn from(denial: Denial) -> Self {
-        let plain = Self::new(Verdict::Deny, denial.cause, Some(denial.next));
-        Self { reason: Some(denial.reason), basis: denial.basis, ..plain }
+        let plain = Self::new(Verdict::Deny, denial.cause);
+        Self { reason: Some(denial.reason), basis: denial.basis, next: Some(denial.next), ..plain }
     }
+}
+
+fn asking(question: Question) -> Explanation {
+    let policy = if question.may_recall() { "The policy" } else { "The --within policy" };
+    let subject = question.subject();
+    let cleared = question.agreed();
+    let site = cleared.site.as_entry();
+    let then = if cleared.must_hold() { " After a yes, the request itself is held." } else { "" };
+    Explanation::new(
+        Verdict::Ask,
+        format!(
+            "{policy} does not list {site}, so the first visit to {subject} waits for a person.{then}"
+        ),
+    )
 }
 
 fn proceeding(request: &Request, cleared: &Cleared) -> Explanation {
     let site = cleared.site.as_entry();
-    let plain = if cleared.must_hold() {
-        Explanation::new(
-            Verdict::Hold,
-            format!("This is a write, and {site} is read-only, so it waits for a person."),
-            Some(format!("To send writes unasked, move \"{site}\" to writable.")),
-        )
-    } else if request.is_write() {
-        Explanation::new(Verdict::Allow, format!("This is a write, and {site} is writable."), None)
-    } else {
-        Explanation::new(Verdict::Allow, format!("This is a read, and {site} may be read."), None)
+    let rule = cleared.basis().and_then(Basis::entry).and_then(|entry| Entry::rule(entry));
+    let cause = match (rule.map(|rule| rule.action), cleared.must_hold()) {
+        (Some(Action::AllowQueries), false) => "It holds nothing but GraphQL queries.".into(),
+        (Some(Action::AllowQueries), true) if cleared.wants_body() => {
+            "It passes only if its body is nothing but GraphQL queries, and no body was given."
+                .into()
+        }
+        (Some(Action::AllowQueries), true) => {
+            "It is not plainly and only GraphQL queries, so it waits for a person.".into()
+        }
+        (Some(_), true) => "A rule makes it wait for a person.".into(),
+        (Some(_), false) => "A rule lets it pass.".into(),
+        (None, true) => {
+            format!("This is a write, and {site} is read-only, so it waits for a person.")
+        }
+        (None, false) if request.is_write() => format!("This is a write, and {site} is writable."),
+        (None, false) => format!("This is a read, and {site} may be read."),
     };
-    Explanation { basis: cleared.basis().cloned(), ..plain }
+    let verdict = if cleared.must_hold() { Verdict::Hold } else { Verdict::Allow };
+    Explanation { basis: cleared.basis().cloned(), ..Explanation::new(verdict, cause) }
 }

@@ -50,6 +50,11 @@ impl Host {
         self.name().is_some_and(|name| name == "localhost" || name.ends_with(".localhost"))
     }
 
+    /// The name, then each domain above it. An address has none.
+    pub(crate) fn domains(&self) -> impl Iterator<Item = &str> {
+        std::iter::successors(self.name(), |name| Some(name.split_once('.')?.1))
+    }
+
     /// The domain that one owner holds, by the Public Suffix List; else the host itself.
     pub(crate) fn registrable(&self) -> String {
         self.name().and_then(psl::domain_str).map_or_else(|| self.to_string(), str::to_owned)

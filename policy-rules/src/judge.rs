@@ -1,12 +1,21 @@
-//! Judges a request by its name and method, before any name is looked up.
+//! Judges a request by its name, method and path, before any name is looked up.
 
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+
+use crate::entry::{Basis, Effect, Entry};
+use crate::fixed::built_in_block;
 use crate::host::{Authority, with_port};
-use crate::policy::{Policy, Tier};
+use crate::layer::{Layer, greatest};
+use crate::policy::{Policy, Tier, instant};
 use crate::request::Request;
+use crate::rule::Action;
 use crate::target::Scheme;
-use crate::verdict::{Basis, Denial, Reason};
+use crate::verdict::{Denial, Reason, Verdict};
 
-/// What the policy says to a request's name and method.
+/// What the policy says to a request's name, method and path.
 #[derive(Debug)]
 #[must_use]
 pub enum Ruling {
@@ -24,7 +33,10 @@ pub enum Ruling {
 pub struct Cleared {
     pub(crate) scheme: Scheme,
     pub(crate) site: Authority,
+    pub(crate) now: Timestamp,
     hold: bool,
+    held_within: bool,
+    wants_body: bool,
     basis: Option<Basis>,
 }
 
@@ -32,46 +44,152 @@ pub struct Cleared {
 #[derive(Debug)]
 #[must_use]
 pub struct Question {
+    asked_within: bool,
     if_agreed: Cleared,
 }
 
+/// What one layer says, short of a denial.
+struct Opinion {
+    unlisted: bool,
+    hold: bool,
+    wants_body: bool,
+    basis: Option<Basis>,
+}
+
 impl Policy {
-    /// Judges all that can be judged without DNS.
-    pub fn judge(&self, request: &Request) -> Ruling {
-        let site = request.target().authority();
-        let entry = self.entry_for(site);
-        if let Some((Tier::Blocked, basis)) = entry {
-            return Ruling::Deny(blocked(site, basis));
-        }
-        if let Err(denial) = self.check_evident_address(site) {
-            return Ruling::Deny(denial);
-        }
-        let tier = entry.or(self.default.as_ref());
-        if let Some((Tier::Blocked, basis)) = tier {
-            return Ruling::Deny(unlisted(site, basis));
-        }
-        if request.methods().any(reflects_request) {
-            return Ruling::Deny(Denial::new(
-                Reason::Rule,
-                "TRACE is always refused, because it echoes a request's credentials.",
-                "Use GET or OPTIONS.",
-            ));
-        }
-        let cleared = Cleared {
-            scheme: request.target().scheme(),
-            site: site.clone(),
-            hold: request.is_write() && !matches!(tier, Some((Tier::Writable, _))),
-            basis: tier.map(|(_, basis)| basis.clone()),
-        };
-        match tier {
-            Some(_) => Ruling::Proceed(cleared),
-            None => Ruling::Ask(Question { if_agreed: cleared }),
-        }
+    /// Judges all that can be judged without DNS. `now` decides what has expired.
+    pub fn judge(&self, request: &Request, now: SystemTime) -> Ruling {
+        self.rule_on(request, instant(now)).unwrap_or_else(Ruling::Deny)
     }
 
-    /// The most specific entry; of equals the stricter, and then by text, so order never matters.
-    fn entry_for(&self, site: &Authority) -> Option<&(Tier, Basis)> {
-        self.tiers.covering(site).max().map(|(_, entry)| entry)
+    fn rule_on(&self, request: &Request, now: Timestamp) -> Result<Ruling, Denial> {
+        let site = request.target().authority();
+        if let Some((list, basis)) = built_in_block(&site.host) {
+            return Err(fixed(
+                format!("{} is {}, and hb always blocks those.", site.host, list.kind),
+                basis,
+            ));
+        }
+        let mut own = self.own.judge(request, now);
+        let (mut asked_within, mut held_within) = (false, false);
+        for layer in &self.within {
+            let theirs = layer.judge(request, now);
+            asked_within |= theirs.as_ref().is_ok_and(|opinion| opinion.unlisted);
+            held_within |= theirs.as_ref().is_ok_and(|opinion| opinion.hold);
+            own = stricter(own, theirs);
+        }
+        let Opinion { unlisted, hold, wants_body, basis } = own?;
+        let (scheme, site) = (request.target().scheme(), site.clone());
+        let cleared = Cleared { scheme, site, now, hold, held_within, wants_body, basis };
+        Ok(if unlisted {
+            Ruling::Ask(Question { asked_within, if_agreed: cleared })
+        } else {
+            Ruling::Proceed(cleared)
+        })
+    }
+}
+
+impl Layer {
+    /// The checks stand in the order of their reasons.
+    fn judge(&self, request: &Request, now: Timestamp) -> Result<Opinion, Denial> {
+        let site = request.target().authority();
+        let entries: Vec<_> = self.covering(site, now).collect();
+        let those = |wanted: fn(&Entry) -> bool| {
+            greatest(
+                entries.iter().filter(|entry| wanted(entry)).map(|entry| (entry.rank(), *entry)),
+            )
+        };
+        if let Some((_, entry)) = those(|entry| entry.effect == Effect::Fixed) {
+            return Err(fixed(
+                format!("{} is shut by the entry {entry}.", site.as_entry()),
+                self.basis(entry),
+            ));
+        }
+        let listed = those(|entry| entry.tier().is_some())
+            .and_then(|(_, entry)| Some((entry.tier()?, self.basis(entry))));
+        if let Some((Tier::Blocked, basis)) = listed {
+            let cause = format!("{} is blocked by the entry {basis}.", site.as_entry());
+            let next = format!(
+                "Do without this site, or ask {} to list it under read_only.",
+                self.owner()
+            );
+            return Err(Denial::new(Reason::BlockedSite, cause, next).by(basis));
+        }
+        self.check_evident_address(site, now)?;
+        let (tier, basis) = listed.or_else(|| self.default_tier()).unzip();
+        if let (Some(Tier::Blocked), Some(basis)) = (tier, &basis) {
+            let cause = format!(
+                "The policy does not list {}, and it blocks unlisted sites.",
+                site.as_entry()
+            );
+            let next = format!("Ask {} to add \"{}\" to read_only.", self.owner(), site.as_entry());
+            return Err(Denial::new(Reason::UnlistedSite, cause, next).by(basis.clone()));
+        }
+        if request.methods().any(reflects_request) {
+            let cause = "TRACE is always refused, because it echoes a request's credentials.";
+            return Err(Denial::new(Reason::Rule, cause, "Use GET or OPTIONS."));
+        }
+        let (verdict, by_rule) = apply_rules(&entries, request, tier == Some(Tier::Writable));
+        if let (Verdict::Deny, Some(entry)) = (verdict, by_rule) {
+            let basis = self.basis(entry);
+            let next =
+                format!("Do without this request, or ask {} to change that rule.", self.owner());
+            return Err(Denial::new(
+                Reason::Rule,
+                format!("The request is forbidden by {basis}."),
+                next,
+            )
+            .by(basis));
+        }
+        let reads_graphql = |entry: &&Arc<Entry>| {
+            entry.rule().is_some_and(|rule| rule.action == Action::AllowQueries)
+        };
+        Ok(Opinion {
+            unlisted: tier.is_none(),
+            hold: verdict == Verdict::Hold,
+            wants_body: verdict == Verdict::Hold
+                && request.may_be_only_queries()
+                && entries.iter().any(reads_graphql),
+            basis: by_rule.map(|entry| self.basis(entry)).or(basis),
+        })
+    }
+}
+
+/// The strictest verdict under any method that the request may be taken for, and the rule behind it.
+fn apply_rules<'a>(
+    entries: &[&'a Arc<Entry>],
+    request: &Request,
+    writable: bool,
+) -> (Verdict, Option<&'a Arc<Entry>>) {
+    let paths = request.paths();
+    let under = |method: &str| {
+        let said = entries
+            .iter()
+            .filter_map(|entry| Some((entry.rule()?.verdict(request, method, &paths)?, *entry)));
+        match greatest(said) {
+            Some((verdict, entry)) => (verdict, Some(entry)),
+            None if request.writes_as(method) && !writable => (Verdict::Hold, None),
+            None => (Verdict::Allow, None),
+        }
+    };
+    let strictest =
+        request.methods().map(under).max_by_key(|(verdict, rule)| (*verdict, rule.is_some()));
+    strictest.unwrap_or((Verdict::Hold, None))
+}
+
+fn stricter(
+    first: Result<Opinion, Denial>,
+    second: Result<Opinion, Denial>,
+) -> Result<Opinion, Denial> {
+    match (first, second) {
+        (Err(first), Err(second)) => Err(if second.reason < first.reason { second } else { first }),
+        (Err(denial), Ok(_)) | (Ok(_), Err(denial)) => Err(denial),
+        (Ok(first), Ok(second)) => Ok(Opinion {
+            unlisted: first.unlisted || second.unlisted,
+            hold: first.hold || second.hold,
+            wants_body: first.wants_body || second.wants_body,
+            basis: if second.hold && !first.hold { second.basis } else { first.basis },
+        }),
     }
 }
 
@@ -84,6 +202,16 @@ impl Cleared {
     /// Whether the request must wait for a person's answer before it is sent.
     pub fn must_hold(&self) -> bool {
         self.hold
+    }
+
+    /// Whether [showing the body](Request::show_body) and judging again might spare the hold.
+    pub fn wants_body(&self) -> bool {
+        self.wants_body
+    }
+
+    /// Whether an earlier yes may stand in for the hold. It may not, if a narrowing policy holds.
+    pub fn may_recall(&self) -> bool {
+        !self.held_within
     }
 
     /// The entry that decided, if one did.
@@ -99,6 +227,11 @@ impl Question {
         with_port(site.host.registrable(), site.port)
     }
 
+    /// Whether an earlier yes may stand in for the question. It may not, if a narrowing policy asks.
+    pub fn may_recall(&self) -> bool {
+        !self.asked_within
+    }
+
     /// Goes on as for a read-only site. Call it only once the person has agreed to the subject.
     pub fn agreed(self) -> Cleared {
         self.if_agreed
@@ -106,25 +239,12 @@ impl Question {
 }
 
 /// TRACK is Microsoft's name for TRACE.
-fn reflects_request(method: &str) -> bool {
+pub(crate) fn reflects_request(method: &str) -> bool {
     method.eq_ignore_ascii_case("TRACE") || method.eq_ignore_ascii_case("TRACK")
 }
 
-fn blocked(site: &Authority, basis: &Basis) -> Denial {
-    Denial::new(
-        Reason::BlockedSite,
-        format!("{} is blocked by the policy entry {basis}.", site.as_entry()),
-        "Do without this site, or ask the policy's owner to remove that entry.",
-    )
-    .by(basis)
-}
-
-fn unlisted(site: &Authority, basis: &Basis) -> Denial {
-    let entry = site.as_entry();
-    Denial::new(
-        Reason::UnlistedSite,
-        format!("The policy does not list {entry}, and it blocks unlisted sites."),
-        format!("Ask the policy's owner to add \"{entry}\" to read_only."),
-    )
-    .by(basis)
+fn fixed(cause: String, basis: Basis) -> Denial {
+    let next =
+        "No flag, entry or answer lifts a fixed block. Ask the person to do this part themselves.";
+    Denial::new(Reason::FixedBlock, cause, next).by(basis)
 }

@@ -1,43 +1,62 @@
-//! Parses a policy and a request into types, and decides. There is no I/O here, and no clock.
+//! Parses a policy and a request into types, and decides. There is no I/O here, and no clock:
+//! the caller says what time it is.
 //!
 //! Each step yields a value that only that step can make, so whoever holds a [`Permit`] knows that
 //! the name and every address were judged.
 //!
 //! ```
+//! use std::time::SystemTime;
+//!
 //! use hb_policy::{Machine, Policy, Request, Ruling, Target};
 //!
 //! let policy = Policy::parse(br#"read_only = ["example.org"]"#)?;
 //! let target = Target::parse("https://example.org/order")?;
 //! let request = Request::new("POST", target, [], true)?;
 //!
-//! let Ruling::Proceed(cleared) = policy.judge(&request) else { panic!() };
+//! let Ruling::Proceed(cleared) = policy.judge(&request, SystemTime::now()) else { panic!() };
 //! assert!(cleared.must_hold());
 //! assert!(policy.permit(&cleared, &["10.0.0.1".parse()?], &Machine::default()).is_err());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod address;
+mod advice;
+mod entry;
 mod explain;
 mod file;
+mod fixed;
+mod graphql;
 mod host;
-mod index;
 mod inert;
 mod judge;
+mod layer;
+mod lint;
+mod path;
 mod permit;
 mod policy;
 mod ranges;
 mod request;
+mod rule;
 mod site;
 mod target;
 mod verdict;
 
-pub use explain::Explanation;
+pub use advice::{Advice, Edit};
+pub use entry::Basis;
+pub use explain::{Explanation, Probe};
 pub use file::{MAX_POLICY_BYTES, PolicyError};
 pub use host::{Authority, Host};
 pub use inert::inert;
 pub use judge::{Cleared, Question, Ruling};
+pub use lint::Finding;
 pub use permit::{Machine, Permit};
 pub use policy::{Limits, Policy, Tier};
 pub use request::Request;
 pub use target::{Scheme, Target};
-pub use verdict::{Basis, Denial, Reason, Verdict};
+pub use verdict::{Denial, Reason, Verdict};
+
+/// A commented policy to start from.
+pub const STARTER: &str = include_str!("../starter.toml");
+
+/// The JSON Schema of a policy file, for editors.
+pub const SCHEMA: &str = include_str!("../hb-policy.schema.json");

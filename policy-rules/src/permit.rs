@@ -2,9 +2,13 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use jiff::Timestamp;
+
 use crate::address::{closed_range, unwrapped};
+use crate::entry::{Effect, LOOPBACK};
 use crate::host::Authority;
 use crate::judge::Cleared;
+use crate::layer::Layer;
 use crate::policy::Policy;
 use crate::ranges::Access;
 use crate::target::Scheme;
@@ -38,7 +42,7 @@ impl Policy {
         machine: &Machine,
     ) -> Result<Permit, Denial> {
         let site = &cleared.site;
-        self.check_addresses(site, addresses, machine)?;
+        self.check_addresses(site, addresses, machine, cleared.now)?;
         let addresses = addresses
             .iter()
             .map(|found| SocketAddr::new(found.to_canonical(), site.port))
@@ -51,23 +55,40 @@ impl Policy {
         site: &Authority,
         addresses: &[IpAddr],
         machine: &Machine,
+        now: Timestamp,
     ) -> Result<(), Denial> {
-        addresses.iter().try_for_each(|found| self.check_address(site, unwrapped(*found), machine))
+        let check = |layer: &Layer| {
+            addresses
+                .iter()
+                .try_for_each(|found| layer.check_address(site, unwrapped(*found), machine, now))
+        };
+        self.layers().try_for_each(check)
     }
+}
 
+impl Layer {
     /// Refuses a literal or a `localhost` name that is closed, so that nobody is asked in vain.
-    pub(crate) fn check_evident_address(&self, site: &Authority) -> Result<(), Denial> {
-        let shut_localhost =
-            site.host.is_localhost() && self.opened.covering(site).next().is_none();
-        let evident = site.host.address().or(shut_localhost.then_some([127, 0, 0, 1].into()));
-        self.check_addresses(site, evident.as_slice(), &Machine::default())
+    pub(crate) fn check_evident_address(
+        &self,
+        site: &Authority,
+        now: Timestamp,
+    ) -> Result<(), Denial> {
+        let [loopback, _] = LOOPBACK;
+        // `--resolve` may lead a `localhost` name to any address that `[[private]]` opens for it.
+        let shut_localhost = site.host.is_localhost()
+            && !self.covering(site, now).any(|entry| matches!(entry.effect, Effect::Open(_)));
+        let evident = site.host.address().or(shut_localhost.then_some(loopback));
+        evident.map_or(Ok(()), |address| {
+            self.check_address(site, unwrapped(address), &Machine::default(), now)
+        })
     }
 
-    fn check_address(
+    pub(crate) fn check_address(
         &self,
         site: &Authority,
         address: IpAddr,
         machine: &Machine,
+        now: Timestamp,
     ) -> Result<(), Denial> {
         let range = closed_range(address);
         let own = machine.addresses.iter().any(|own| unwrapped(*own) == address);
@@ -84,11 +105,11 @@ impl Policy {
         }
         let place = match range {
             None if !own => return Ok(()),
-            _ if self.opened.covering(site).any(|(_, net)| net.contains(&address)) => return Ok(()),
+            _ if self.covering(site, now).any(|entry| entry.opens(address)) => return Ok(()),
             Some(range) => format!("a closed address, in {range}"),
             None => "this machine's own address".into(),
         };
-        refuse(place, how_to_open(site))
+        refuse(place, how_to_open(site, self.owner()))
     }
 }
 
@@ -109,8 +130,8 @@ impl Permit {
     }
 }
 
-fn how_to_open(site: &Authority) -> String {
-    let owner = "If it should be reachable, the policy's owner can";
+fn how_to_open(site: &Authority, owner: &str) -> String {
+    let owner = format!("If it should be reachable, {owner} can");
     if site.host.address().is_some() || site.host.name() == Some("localhost") {
         format!("{owner} add \"{site}\" to read_only, or open it under [[private]].")
     } else {

@@ -1,27 +1,26 @@
-//! A policy, loaded and indexed.
+//! A policy, loaded.
 
-use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use ipnet::IpNet;
+use jiff::Timestamp;
 
-use crate::address::{sealing_range, unwrapped};
-use crate::file::{self, Fault, PolicyError};
-use crate::index::{Reach, SiteIndex};
+use crate::entry::{Effect, Entry, LOOPBACK};
+use crate::file::{self, PolicyError};
+use crate::layer::Layer;
+use crate::lint::Test;
 use crate::site::Site;
-use crate::verdict::Basis;
 
 /// Which sites may be read or written. The default policy asks about every site.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
-    /// The tier of unlisted sites. With none, the person is asked.
-    pub(crate) default: Option<(Tier, Basis)>,
-    pub(crate) tiers: SiteIndex<(Tier, Basis)>,
-    /// The closed addresses that a site may be at.
-    pub(crate) opened: SiteIndex<IpNet>,
-    pub(crate) limits: Limits,
-    loopback_ports: BTreeSet<u16>,
+    pub(crate) own: Layer,
+    /// Each judges a request by itself, and the strictest verdict stands.
+    pub(crate) within: Vec<Layer>,
+    pub(crate) hold_time: Option<Duration>,
+    pub(crate) hold_body_bytes: Option<u64>,
+    pub(crate) tests: Vec<Test>,
+    /// The sites that are marked `inspect = false`.
+    pub(crate) uninspected: Vec<Site>,
 }
 
 /// How far a site is trusted, from the most lenient to the strictest.
@@ -53,48 +52,54 @@ impl Policy {
 
     /// Adds an entry, as if the file had listed `site` under `tier`.
     pub fn add(&mut self, tier: Tier, site: &str) -> Result<(), PolicyError> {
-        Ok(self.insert(tier, &Site::parse(site)?, None)?)
+        self.own.insert(Entry::new(Site::parse(site)?, Effect::Tier(tier))?);
+        Ok(())
+    }
+
+    /// Puts this policy within `other`. From now on, the stricter of their verdicts stands.
+    pub fn narrow(&mut self, other: Self) {
+        let limits = self.limits();
+        self.hold_time = Some(limits.hold_time.min(other.hold_time.unwrap_or(Duration::MAX)));
+        self.hold_body_bytes =
+            Some(limits.hold_body_bytes.min(other.hold_body_bytes.unwrap_or(u64::MAX)));
+        for mut layer in std::iter::once(other.own).chain(other.within) {
+            layer.within = true;
+            self.within.push(layer);
+        }
     }
 
     /// The limits on holds.
     pub fn limits(&self) -> Limits {
-        self.limits
+        Limits {
+            hold_time: self.hold_time.unwrap_or(Duration::from_secs(900)),
+            hold_body_bytes: self.hold_body_bytes.unwrap_or(64 << 20),
+        }
     }
 
     /// The ports that the policy opens for `localhost`, 127.0.0.1 or ::1, in rising order.
-    pub fn loopback_ports(&self) -> Vec<u16> {
-        self.loopback_ports.iter().copied().collect()
+    pub fn loopback_ports(&self, now: SystemTime) -> Vec<u16> {
+        let opens_loopback = |entry: &Entry| {
+            let host = &entry.site.host;
+            let local = host.is_localhost()
+                || host.address().is_some_and(|address| LOOPBACK.contains(&address));
+            local
+                && entry.is_live(instant(now))
+                && LOOPBACK.iter().any(|address| entry.opens(*address))
+        };
+        let opening = self.own.entries().iter().filter(|entry| opens_loopback(entry));
+        let mut ports: Vec<_> = opening.filter_map(|entry| entry.site.port).collect();
+        ports.sort_unstable();
+        ports.dedup();
+        ports
     }
 
-    pub(crate) fn insert(
-        &mut self,
-        tier: Tier,
-        site: &Site,
-        line: Option<usize>,
-    ) -> Result<(), Fault> {
-        if tier == Tier::Writable {
-            site.require_one_owner()?;
-        }
-        if tier != Tier::Blocked {
-            for address in opened_by_listing(site) {
-                // A sealed address stays shut, and the refusal at the request names its range.
-                if sealing_range(address.into()).is_none() {
-                    self.open(site, address.into());
-                }
-            }
-        }
-        let reach = if tier == Tier::Blocked { Reach::Wide } else { Reach::Narrow };
-        let basis = Basis::new(format!("{} = \"{site}\"", tier.key()), line);
-        self.tiers.insert(site, reach, (tier, basis));
-        Ok(())
+    /// The sites that the policy marks `inspect = false`.
+    pub fn uninspected_sites(&self) -> Vec<String> {
+        self.uninspected.iter().map(Site::to_string).collect()
     }
 
-    pub(crate) fn open(&mut self, site: &Site, addresses: IpNet) {
-        let loopback = site.host.address().is_some_and(|address| LOOPBACK.contains(&address));
-        if loopback || site.host.is_localhost() {
-            self.loopback_ports.extend(site.port);
-        }
-        self.opened.insert(site, Reach::Narrow, addresses);
+    pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {
+        std::iter::once(&self.own).chain(&self.within)
     }
 }
 
@@ -109,22 +114,6 @@ impl Tier {
     }
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self { hold_time: Duration::from_secs(900), hold_body_bytes: 64 << 20 }
-    }
-}
-
-pub(crate) const LOOPBACK: [IpAddr; 2] =
-    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
-
-/// `localhost:PORT` and `ADDRESS:PORT` can only mean those addresses, so listing them opens them.
-fn opened_by_listing(site: &Site) -> Vec<IpAddr> {
-    if site.port.is_none() || site.wildcard {
-        Vec::new()
-    } else if site.host.name() == Some("localhost") {
-        LOOPBACK.to_vec()
-    } else {
-        site.host.address().map(unwrapped).into_iter().collect()
-    }
+pub(crate) fn instant(now: SystemTime) -> Timestamp {
+    Timestamp::try_from(now).unwrap_or(Timestamp::MAX)
 }

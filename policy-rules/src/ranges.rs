@@ -1,7 +1,7 @@
 //! The special-purpose address ranges. The longest prefix that holds an address decides.
 //!
 //! Rows with an RFC follow IANA's IPv4 and IPv6 special-purpose registries and its address space
-//! registries. The others come from the named cloud's documentation of its metadata service.
+//! registries. The others are the metadata services of the named clouds.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -34,6 +34,7 @@ pub(crate) static IPV4: &[Range] = &[
     v4([0, 0, 0, 0], 8, Sealed, "unspecified", "RFC 791"),
     v4([10, 0, 0, 0], 8, Closed, "private-use", "RFC 1918"),
     v4([100, 64, 0, 0], 10, Closed, "carrier-grade NAT", "RFC 6598"),
+    v4([100, 96, 0, 96], 32, Sealed, METADATA, "Volcengine"),
     v4([100, 100, 100, 200], 32, Sealed, METADATA, "Alibaba Cloud"),
     v4([127, 0, 0, 0], 8, Closed, "loopback", "RFC 1122"),
     v4([168, 63, 129, 16], 32, Sealed, METADATA, "Azure WireServer"),
@@ -90,8 +91,12 @@ pub(crate) static IPV6: &[Range] = &[
     v6([0x3fff, 0, 0, 0, 0, 0, 0, 0], 20, Closed, "documentation", "RFC 9637"),
     v6([0x5f00, 0, 0, 0, 0, 0, 0, 0], 16, Closed, "segment routing", "RFC 9602"),
     v6([0xfc00, 0, 0, 0, 0, 0, 0, 0], 7, Closed, "unique-local", "RFC 4193"),
+    v6([0xfd00, 0x42, 0, 0, 0, 0, 0, 0x42], 128, Sealed, METADATA, "Scaleway"),
+    v6([0xfd00, 0xc1, 0, 0, 0, 0, 0xa9fe, 0xa9fe], 128, Sealed, METADATA, "Oracle Cloud"),
+    v6([0xfd00, 0x100, 0, 0, 0, 0, 0x100, 0x200], 128, Sealed, METADATA, "Alibaba Cloud"),
     v6([0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23], 128, Sealed, METADATA, "Amazon EKS Pod Identity"),
     v6([0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254], 128, Sealed, METADATA, "Amazon EC2"),
+    v6([0xfd00, 0xa9fe, 0xa9fe, 0, 0, 0, 0, 1], 128, Sealed, METADATA, "Akamai Linode"),
     v6([0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254], 128, Sealed, METADATA, "Google Compute Engine"),
     v6([0xfe80, 0, 0, 0, 0, 0, 0, 0], 10, Sealed, "link-local", "RFC 4291"),
     v6([0xfec0, 0, 0, 0, 0, 0, 0, 0], 10, Closed, "deprecated site-local", "RFC 3879"),

@@ -2,14 +2,19 @@
 
 use url::form_urlencoded;
 
+use crate::graphql;
 use crate::host::Authority;
 use crate::inert::quoted;
+use crate::path::Paths;
 use crate::target::Target;
 use crate::verdict::{Denial, Reason};
 
 /// Headers by which web frameworks let a request claim another method.
 const OVERRIDE_HEADERS: [&str; 3] =
     ["x-http-method-override", "x-http-method", "x-method-override"];
+
+/// Headers by which some servers let a request claim another path.
+const PATH_HEADERS: [&str; 2] = ["x-original-url", "x-rewrite-url"];
 
 /// A well-formed request whose `Host` header agrees with its target.
 #[derive(Clone, Debug)]
@@ -18,6 +23,12 @@ pub struct Request {
     overrides: Vec<String>,
     has_body: bool,
     target: Target,
+    claimed_paths: Vec<String>,
+    /// Its `Content-Type` and `Content-Encoding` values, joined. Only a lone type can be GraphQL's.
+    content: String,
+    mutation_in_url: bool,
+    /// Whether the body is nothing but GraphQL queries, once it has been shown.
+    body_is_queries: Option<bool>,
 }
 
 impl Request {
@@ -37,7 +48,16 @@ impl Request {
                 "Use one such as GET or POST.",
             ));
         }
-        let mut request = Self { method: method.into(), overrides: Vec::new(), has_body, target };
+        let mut request = Self {
+            method: method.into(),
+            overrides: Vec::new(),
+            has_body,
+            target,
+            claimed_paths: Vec::new(),
+            content: String::new(),
+            mutation_in_url: false,
+            body_is_queries: None,
+        };
         let mut hosts = Vec::new();
         for (name, value) in headers {
             if name.eq_ignore_ascii_case("host") {
@@ -46,15 +66,30 @@ impl Request {
                 request.has_body |= value.trim_ascii().iter().any(|digit| *digit != b'0');
             } else if name.eq_ignore_ascii_case("transfer-encoding") {
                 request.has_body = true;
+            } else if is_header(name, "content-type") || is_header(name, "content-encoding") {
+                let is_first_type = request.content.is_empty()
+                    && name.eq_ignore_ascii_case("content-type")
+                    && !value.is_empty();
+                request.content += if is_first_type { "" } else { "," };
+                request.content += &String::from_utf8_lossy(value);
+            } else if PATH_HEADERS.iter().any(|known| is_header(name, known)) {
+                request.claimed_paths.push(String::from_utf8_lossy(value.trim_ascii()).into());
             } else if OVERRIDE_HEADERS.iter().any(|known| is_header(name, known)) {
                 request.overrides.extend(methods_in(&String::from_utf8_lossy(value)));
             }
         }
-        request.overrides.extend(overrides_in_query(request.target.query()));
+        request.read_query();
         request.overrides.sort_unstable();
         request.overrides.dedup();
         check_host(&hosts, &request.target)?;
         Ok(request)
+    }
+
+    /// Shows the whole body, for a rule that [wants](crate::Cleared::wants_body) it.
+    pub fn show_body(&mut self, body: &[u8]) {
+        self.has_body |= !body.is_empty();
+        self.body_is_queries =
+            Some(graphql::body_is_queries(&self.content, body, &parameters(self.target.query())));
     }
 
     /// The method on the request line.
@@ -69,7 +104,7 @@ impl Request {
 
     /// Whether it may change something on the site.
     pub fn is_write(&self) -> bool {
-        self.has_body || !self.methods().all(is_read)
+        self.methods().any(|method| self.writes_as(method))
     }
 
     /// The methods that it claims by a header or a `_method` parameter, in upper case.
@@ -79,16 +114,62 @@ impl Request {
 
     /// Every method that the origin might take it for.
     pub(crate) fn methods(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(&self.method).chain(&self.overrides).map(String::as_str)
+        let claimed = std::iter::once(&self.method).chain(&self.overrides).map(String::as_str);
+        // GraphQL sends its mutations by POST, so one in a URL is judged as that too.
+        claimed.chain(self.mutation_in_url.then_some("POST"))
+    }
+
+    pub(crate) fn writes_as(&self, method: &str) -> bool {
+        self.has_body || !is_read(method)
+    }
+
+    pub(crate) fn paths(&self) -> Paths<'_> {
+        Paths::new(self.target.path(), &self.claimed_paths)
+    }
+
+    /// Whether it is surely nothing but GraphQL queries.
+    pub(crate) fn is_only_queries(&self) -> bool {
+        if self.is_write() {
+            self.is_plain_post() && self.body_is_queries == Some(true)
+        } else {
+            graphql::parameters_are_queries(&parameters(self.target.query()))
+        }
+    }
+
+    /// Whether its body, which has not been shown, could prove it to be only queries.
+    pub(crate) fn may_be_only_queries(&self) -> bool {
+        self.is_plain_post() && self.body_is_queries.is_none()
+    }
+
+    fn is_plain_post(&self) -> bool {
+        self.method == "POST" && self.overrides.is_empty() && !self.mutation_in_url
+    }
+
+    fn read_query(&mut self) {
+        let query = self.target.query();
+        // Some servers also split at `;`.
+        let split_again = query.split(';').filter(|_| query.contains(';'));
+        for (name, value) in
+            split_again.chain([query]).flat_map(|part| form_urlencoded::parse(part.as_bytes()))
+        {
+            // PHP reads `.method` as `_method`, and `name[]` as a list.
+            let name = name.trim().split(['[', '\0']).next().unwrap_or_default();
+            if name.strip_prefix(['_', '.']).is_some_and(|rest| rest.eq_ignore_ascii_case("method"))
+            {
+                self.overrides.extend(methods_in(&value));
+            } else if name.eq_ignore_ascii_case("query") {
+                self.mutation_in_url |= graphql::might_mutate(&value);
+            }
+        }
     }
 }
 
 /// Methods are case-sensitive, so `get` is an unknown method, and unknown methods write.
-fn is_read(method: &str) -> bool {
+pub(crate) fn is_read(method: &str) -> bool {
     matches!(method, "GET" | "HEAD" | "OPTIONS")
 }
 
-fn is_token(text: &str) -> bool {
+pub(crate) fn is_token(text: &str) -> bool {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
     !text.is_empty() && text.bytes().all(legal)
 }
@@ -104,18 +185,10 @@ fn methods_in(value: &str) -> Vec<String> {
     value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_uppercase).collect()
 }
 
-fn overrides_in_query(query: &str) -> Vec<String> {
-    // Some servers also split at `;`. PHP reads `.method` as `_method`, and `_method[]` as a list.
-    let is_override = |key: &str| {
-        let key = key.trim().split(['[', '\0']).next().unwrap_or("");
-        key.strip_prefix(['_', '.']).is_some_and(|rest| rest.eq_ignore_ascii_case("method"))
-    };
-    query
-        .split(';')
-        .flat_map(|part| form_urlencoded::parse(part.as_bytes()))
-        .filter(|(key, _)| is_override(key))
-        .flat_map(|(_, value)| methods_in(&value))
-        .collect()
+/// The parameters of a query. A `;`, which some servers split at, adds one that no server knows.
+fn parameters(query: &str) -> Vec<(String, String)> {
+    let unclear = query.contains(';').then(Default::default);
+    form_urlencoded::parse(query.as_bytes()).into_owned().chain(unclear).collect()
 }
 
 fn check_host(hosts: &[&[u8]], target: &Target) -> Result<(), Denial> {

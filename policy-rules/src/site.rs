@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::file::Fault;
-use crate::host::{Host, split_port};
+use crate::host::{Authority, Host, is_web_port, split_port};
 use crate::inert::quoted;
 use crate::target::Scheme;
 
@@ -34,13 +34,19 @@ impl Site {
                 {
                     fault("it is an address range", "ranges go in the `addresses` of [[private]]")
                 } else {
-                    let help = format!("an entry covers a whole site: write {}", quoted(before));
+                    let help = format!(
+                        "an entry covers a whole site: write {}, and use [[rule]] for a path",
+                        quoted(before)
+                    );
                     fault("it has a path", &help)
                 },
             );
         }
         if text.contains([',', ';', ' ', '、', '，']) {
-            return Err(fault("it looks like several", "give each its own quotes: [\"a\", \"b\"]"));
+            return Err(fault(
+                "it looks like several",
+                "give each its own quotes, as in [\"a\", \"b\"], or its own flag",
+            ));
         }
         let (host, port) = split_port(text).map_err(|why| fault(why, FORMS))?;
         let (host, wildcard) = host.strip_prefix("*.").map_or((host, false), |rest| (rest, true));
@@ -75,6 +81,17 @@ impl Site {
             format!("\"{self}\" covers a public suffix, where anyone can register a site"),
             format!("name your own site, as in \"my-site.{name}\""),
         ))
+    }
+}
+
+impl From<&Authority> for Site {
+    /// The granting entry that covers `site`, with no port if that is 80 or 443.
+    fn from(site: &Authority) -> Self {
+        Self {
+            host: site.host.clone(),
+            wildcard: false,
+            port: Some(site.port).filter(|port| !is_web_port(*port)),
+        }
     }
 }
 

@@ -1,7 +1,6 @@
-//! The words of a decision: its verdict, the reason for a denial, and the entry behind it.
+//! The words of a decision: its verdict, and the reason for a denial.
 
-use std::fmt;
-use std::sync::Arc;
+use crate::entry::Basis;
 
 /// What happens to a request, from the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -9,7 +8,7 @@ use std::sync::Arc;
 pub enum Verdict {
     /// It passes.
     Allow,
-    /// It is a write, and waits for a person.
+    /// It waits for a person, as a write does.
     Hold,
     /// It is a first visit, and waits for a person.
     Ask,
@@ -18,6 +17,8 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    pub(crate) const ALL: [Self; 4] = [Self::Allow, Self::Hold, Self::Ask, Self::Deny];
+
     /// The verdict's fixed name.
     pub fn code(self) -> &'static str {
         match self {
@@ -39,6 +40,8 @@ pub enum Reason {
     HostMismatch,
     /// The URL is not `http`, `https` or `about:blank`.
     Scheme,
+    /// A fixed block covers the site.
+    FixedBlock,
     /// A `blocked` entry covers the site.
     BlockedSite,
     /// The site is at a closed address.
@@ -50,12 +53,24 @@ pub enum Reason {
 }
 
 impl Reason {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Malformed,
+        Self::HostMismatch,
+        Self::Scheme,
+        Self::FixedBlock,
+        Self::BlockedSite,
+        Self::PrivateAddress,
+        Self::UnlistedSite,
+        Self::Rule,
+    ];
+
     /// The reason's fixed name, as the `hb-reason` header gives it.
     pub fn code(self) -> &'static str {
         match self {
             Self::Malformed => "malformed",
             Self::HostMismatch => "host-mismatch",
             Self::Scheme => "scheme",
+            Self::FixedBlock => "fixed-block",
             Self::BlockedSite => "blocked-site",
             Self::PrivateAddress => "private-address",
             Self::UnlistedSite => "unlisted-site",
@@ -65,7 +80,7 @@ impl Reason {
 }
 
 /// A refusal. Its texts are inert, and name no address that the client did not give itself.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{cause} {next}")]
 #[non_exhaustive]
 #[must_use]
@@ -85,31 +100,7 @@ impl Denial {
         Self { reason, cause: cause.into(), next: next.into(), basis: None }
     }
 
-    pub(crate) fn by(self, basis: &Basis) -> Self {
-        Self { basis: Some(basis.clone()), ..self }
-    }
-}
-
-/// The part of a policy that made a decision. It displays as `blocked = "example.com"`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Basis {
-    text: Arc<str>,
-    line: Option<usize>,
-}
-
-impl Basis {
-    pub(crate) fn new(text: String, line: Option<usize>) -> Self {
-        Self { text: text.into(), line }
-    }
-
-    /// Its line in the policy file. An entry that was added from outside the file has none.
-    pub fn line(&self) -> Option<usize> {
-        self.line
-    }
-}
-
-impl fmt::Display for Basis {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
+    pub(crate) fn by(self, basis: Basis) -> Self {
+        Self { basis: Some(basis), ..self }
     }
 }

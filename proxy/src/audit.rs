@@ -182,6 +182,18 @@ impl Record {
     }
 }
 
+impl Receipt {
+    /// The method and the masked URL.
+    pub(crate) fn request(&self) -> String {
+        let Record { method, url, .. } = &self.record;
+        format!(
+            "{:.20} {:.200}",
+            method.as_deref().unwrap_or_default(),
+            url.as_deref().unwrap_or_default()
+        )
+    }
+}
+
 impl Drop for Record {
     fn drop(&mut self) {
         if !self.written {

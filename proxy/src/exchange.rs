@@ -1,6 +1,7 @@
 //! The way of one request: parse, judge the name, resolve, judge the addresses, hold, record, send.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use hb_control::Outcome;
@@ -14,7 +15,7 @@ use crate::audit::{Receipt, Record};
 use crate::body::{Body, whole};
 use crate::client::Turn;
 use crate::gateway::Gateway;
-use crate::hold::Approval;
+use crate::hold::{Approval, Intake, Terms};
 use crate::parse::{self, Via};
 use crate::preview::masked_url;
 use crate::refusal::{Code, Format, Refusal};
@@ -75,17 +76,26 @@ async fn admit(
     record.method = Some(head.method.to_string());
     let target = parse::target(via, &head)?;
     record.url = Some(masked_url(&target));
-    let request = parse::request(target, &mut head, !body.is_end_stream())?;
+    let mut request = parse::request(target, &mut head, !body.is_end_stream())?;
+    let mut body = Intake::Unread(body);
 
     let mut cleared = judge(gateway, &request, &head, record).await?;
     record.addresses = gateway.resolver.resolve(&cleared).await?;
     let mut permit = gateway.permit(&cleared, &record.addresses)?;
+    let limits = gateway.policy().limits();
+    if cleared.wants_body() {
+        let (bytes, room) = Box::pin(gateway.holds.take_in(body, limits)).await?;
+        request.show_body(&bytes);
+        body = Intake::Whole(bytes, room);
+        cleared = judge(gateway, &request, &head, record).await?;
+        permit = gateway.permit(&cleared, &record.addresses)?;
+    }
     if !cleared.must_hold() {
-        return Ok(Admitted { request, permit, head, body: Either::Left(body), approval: None });
+        return Ok(Admitted { request, permit, head, body: body.into_body(), approval: None });
     }
 
-    let limits = gateway.policy().limits();
-    let held = gateway.holds.hold_write(&request, &head.headers, body, limits, record);
+    let terms = Terms { limits, may_recall: cleared.may_recall() };
+    let held = gateway.holds.hold_write(&request, &head.headers, body, terms, record);
     let (approval, body) = Box::pin(held).await?;
     // The policy may have been tightened while the person thought.
     cleared = judge(gateway, &request, &head, record).await?;
@@ -103,15 +113,16 @@ async fn judge(
     let mut agreed = record.first_visit.is_some();
     let cleared = loop {
         let policy = gateway.policy();
-        match policy.judge(request) {
+        match policy.judge(request, SystemTime::now()) {
             Ruling::Deny(denial) => return Err(denial.into()),
             Ruling::Proceed(cleared) => break cleared,
             Ruling::Ask(question) if agreed => break question.agreed(),
             Ruling::Ask(question) => {
                 record.verdict = Verdict::Ask;
-                let (site, limits) = (question.subject(), policy.limits());
+                let site = question.subject();
+                let terms = Terms { limits: policy.limits(), may_recall: question.may_recall() };
                 let holds = &gateway.holds;
-                Box::pin(holds.hold_visit(site, request, &head.headers, limits, record)).await?;
+                Box::pin(holds.hold_visit(site, request, &head.headers, terms, record)).await?;
                 agreed = true;
             }
         }
@@ -127,7 +138,9 @@ async fn send(
     record: Record,
 ) -> Result<Response<Incoming>, Refusal> {
     let Admitted { request, permit, head, body, approval } = admitted;
-    let result = match record.forwarding(request.is_write()).await {
+    // A rule holds a read when it changes something, so it too is sent only once.
+    let is_write = request.is_write() || approval.is_some();
+    let result = match record.forwarding(is_write).await {
         Ok(receipt) => {
             let mut progress = Progress { receipt, approval };
             let result = deliver(&gateway, &request, &permit, head, body, &mut progress).await;
@@ -148,8 +161,9 @@ async fn deliver(
     progress: &mut Progress,
 ) -> Result<Response<Incoming>, Refusal> {
     let head = upstream::outgoing(request.target(), head, &body)?;
-    let refusal = |failure: Failure| failure.refusal(request);
-    if !request.is_write() {
+    let is_write = progress.receipt.outcome.is_some();
+    let refusal = |failure: Failure| failure.refusal(request, is_write);
+    if !is_write {
         return gateway.upstream.read(permit, &head).await.map_err(refusal);
     }
     // On a kept connection, a write that fails cannot be told from one that arrived.
@@ -173,6 +187,20 @@ impl Progress {
         if let Some(approval) = &mut self.approval {
             approval.outcome = outcome;
         }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        // With no reason noted, the write was cut off, and no refusal will tell of it.
+        let fate = match self.receipt.outcome.filter(|_| self.receipt.reason.is_none()) {
+            Some(Outcome::Unknown) => {
+                "outcome-unknown: it may have taken effect. Check on the site before you send it again"
+            }
+            Some(Outcome::NotSent) => "not-sent: it can be sent again",
+            _ => return,
+        };
+        tracing::error!("{} was cut off before its reply; {fate}.", self.receipt.request());
     }
 }
 

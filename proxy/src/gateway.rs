@@ -51,13 +51,13 @@ impl Gateway {
     /// Reads the policy again. If that fails, the one in force stays.
     pub(crate) fn reload(&self) -> Result<(), Error> {
         // A pipe that has been read gives an empty policy the second time.
-        if let Some(file) = self.policy_source.file.as_ref().filter(|f| f.exists() && !f.is_file())
+        if let Some(file) = self.policy_source.files().find(|file| file.exists() && !file.is_file())
         {
             let cause =
                 format!("{} is no regular file, so it cannot be read again", file.display());
             return Err(Error::usage(cause, "restart with the new policy"));
         }
-        let policy = Arc::new(self.policy_source.load()?);
+        let policy = Arc::new(self.policy_source.load_to_enforce()?);
         *lock(&self.policy) = policy;
         Ok(())
     }
@@ -86,7 +86,9 @@ impl Gateway {
         if told.len() >= REMEMBERED {
             told.clear();
         }
-        if told.insert(refusal.cause.clone()) || fate_of_write {
+        if fate_of_write {
+            tracing::error!("{}: {} {}", refusal.code.name(), refusal.cause, refusal.next);
+        } else if told.insert(refusal.cause.clone()) {
             // The client is not told what a name resolves to, but the person needs it to open it.
             let found = match refusal.code {
                 Code::Policy(Reason::PrivateAddress) if !addresses.is_empty() => {

@@ -17,6 +17,9 @@ pub struct PolicyOptions {
     /// The policy file. With none, every site is asked about
     #[arg(long = "policy", value_name = "FILE")]
     pub file: Option<PathBuf>,
+    /// A second policy that can only narrow the first: the stricter verdict wins
+    #[arg(long, value_name = "FILE")]
+    pub within: Option<PathBuf>,
     /// Add a site where reads and writes pass
     #[arg(long, value_name = "SITE")]
     pub writable: Vec<String>,
@@ -70,20 +73,34 @@ impl PolicyOptions {
                     .map_err(|error| Error::Policy { place: flag.into(), error })?;
             }
         }
+        if let Some(within) = &self.within {
+            policy.narrow(read_policy(within)?);
+        }
         Ok(policy)
+    }
+
+    pub(crate) fn load_to_enforce(&self) -> Result<Policy, Error> {
+        let policy = self.load()?;
+        for site in policy.uninspected_sites() {
+            tracing::warn!(
+                "{site} has inspect = false, but this proxy inspects every site: its clients must trust hb's CA"
+            );
+        }
+        Ok(policy)
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.file.as_deref().into_iter().chain(self.within.as_deref())
     }
 }
 
-fn read_policy(path: &Path) -> Result<Policy, Error> {
+pub(crate) fn read_policy(path: &Path) -> Result<Policy, Error> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| {
             let cause = format!("cannot read the policy {}: {error}", path.display());
-            Error::usage(
-                cause,
-                "check the path, or leave --policy out to be asked about every site",
-            )
+            Error::usage(cause, "check the path. `hb-proxy init` writes a policy to start from")
         })?;
     Policy::parse(&bytes).map_err(|error| located(path, error))
 }

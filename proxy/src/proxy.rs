@@ -49,7 +49,7 @@ impl Proxy {
     }
 
     pub(crate) fn start_as(role: Role, options: &Options) -> Result<Self, Error> {
-        let policy = options.policy.load()?;
+        let policy = options.policy.load_to_enforce()?;
         let upstream = Upstream::new(options.upstream_ca.as_deref())?;
         let state = state::folder(options)?;
         let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_id(8));
@@ -83,7 +83,12 @@ impl Proxy {
             told: Mutex::default(),
         });
         let control = Control::start(&gateway, options.control.as_deref(), terminal)?;
-        let optional = [options.policy.file.clone(), options.control.clone(), state::home()];
+        let optional = [
+            options.policy.file.clone(),
+            options.policy.within.clone(),
+            options.control.clone(),
+            state::home(),
+        ];
         let private_paths = optional.into_iter().flatten().chain([state.clone(), audit]).collect();
         Ok(Self { gateway, control, run, state, private_paths })
     }
@@ -120,7 +125,12 @@ impl Proxy {
 
     /// The ports of this machine's loopback that the policy opens.
     pub fn loopback_ports(&self) -> Vec<u16> {
-        self.gateway.policy().loopback_ports()
+        self.gateway.policy().loopback_ports(std::time::SystemTime::now())
+    }
+
+    /// The state folder.
+    pub fn state_folder(&self) -> &Path {
+        &self.state
     }
 
     /// The files and folders that a workload must not reach: policy, state, log and control socket.

@@ -1,4 +1,4 @@
-//! `hb-proxy check`, as a user runs it.
+//! The commands that work on a policy, as a user runs them.
 #![cfg(test)]
 
 use std::io::Write;
@@ -56,6 +56,49 @@ fn decision_names_its_entry_and_line() {
         json!(fields),
         json!(["deny", "blocked-site", "www.example.com", "blocked = \"example.com\"", 3])
     );
+}
+
+#[test]
+fn smallest_edit_is_named() {
+    let stdout = check(POLICY, &["POST", "https://a.example.org/search"], b"").1;
+    assert!(
+        stdout.contains("makes it `allow`:\n    p.toml: add at the end:\n      [[rule]]\n"),
+        "{stdout}"
+    );
+    assert!(
+        check(POLICY, &["GET", "https://paypal.com/"], b"")
+            .1
+            .contains("No edit to the policy changes this.")
+    );
+}
+
+#[test]
+fn init_writes_a_policy_that_lints_clean_and_never_overwrites() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |arguments: &[&str]| {
+        let done = Command::new(env!("CARGO_BIN_EXE_hb-proxy"))
+            .current_dir(&folder)
+            .args(arguments)
+            .output()
+            .unwrap();
+        (done.status.code().unwrap(), String::from_utf8(done.stdout).unwrap())
+    };
+    assert_eq!((run(&["lint"]).0, run(&["init"]).0), (2, 0));
+    assert_eq!(run(&["lint"]), (0, "Findings: 0. Tests passed: 1 of 1.\n".into()));
+    let mine = "blocked = ['a.test']\nwritable = ['a.test']\n[[test]]\nurl = 'https://a.test/'\nverdict = 'allow'";
+    std::fs::write(folder.path().join("hb-policy.toml"), mine).unwrap();
+    assert_eq!(run(&["init"]).0, 2);
+    let (status, stdout) = run(&["lint"]);
+    assert!(
+        status == 1
+            && stdout.contains("hb-policy.toml:2: shadowed")
+            && stdout.contains(":3: test-failed"),
+        "{stdout}"
+    );
+    let json: Value =
+        serde_json::from_str(&run(&["lint", "--json", "--policy", "hb-policy.toml"]).1).unwrap();
+    assert_eq!((&json["findings"][0]["kind"], &json["tests"]), (&json!("shadowed"), &json!(1)));
+    assert_eq!(serde_json::from_str::<Value>(&run(&["schema"]).1).unwrap()["title"], "hb policy");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod control;
 mod dns;
+mod git;
 mod process;
 mod project;
 mod pty;

@@ -52,6 +52,7 @@ struct Seen {
     connections: AtomicUsize,
     requests: Mutex<Vec<Received>>,
     gate: Semaphore,
+    git: tempfile::TempDir,
 }
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
@@ -59,8 +60,12 @@ type Body = UnsyncBoxBody<Bytes, io::Error>;
 impl Shop {
     pub fn start(certificate: Certificate) -> Self {
         let (ca_pem, tls) = tls(certificate);
-        let seen =
-            Seen { connections: 0.into(), requests: Mutex::default(), gate: Semaphore::new(0) };
+        let seen = Seen {
+            connections: 0.into(),
+            requests: Mutex::default(),
+            gate: Semaphore::new(0),
+            git: tempfile::tempdir().unwrap(),
+        };
         let seen = Arc::new(seen);
         let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
         let (tls_port, plain_port) =
@@ -98,6 +103,11 @@ impl Shop {
             format!("{} {} {}", got.method, got.target, String::from_utf8_lossy(&got.body))
         };
         self.requests().iter().map(|got| line(got).trim_end().to_owned()).collect()
+    }
+
+    /// The folder whose git repositories are served below `/git`.
+    pub fn git_folder(&self) -> &std::path::Path {
+        self.seen.git.path()
     }
 
     /// Lets one reply from `/slow` or `/cut` go on.
@@ -146,6 +156,11 @@ async fn answer(request: Request<Incoming>, seen: Arc<Seen>) -> io::Result<Respo
         let data = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
         seen.requests.lock().unwrap()[index].body.extend(data);
     }
+    if let Some(path) = head.uri.path().strip_prefix("/git") {
+        let received = seen.requests.lock().unwrap()[index].clone();
+        let reply = crate::git::answer(seen.git.path(), path, &received);
+        return Ok(reply.map(|body| Full::from(body).map_err(io::Error::other).boxed_unsync()));
+    }
     let query = head.uri.query().unwrap_or_default();
     let text = |text: &str| Full::from(text.to_owned()).map_err(io::Error::other).boxed_unsync();
     let reply = Response::builder();
@@ -153,6 +168,7 @@ async fn answer(request: Request<Incoming>, seen: Arc<Seen>) -> io::Result<Respo
         "/" => reply.header("content-type", "text/html").body(text(include_str!("shop.html"))),
         "/items" => reply.body(text("42: a teapot, in stock\n")),
         "/order" => reply.body(text("order placed\n")),
+        "/stall" => std::future::pending().await,
         "/die" => return Err(io::Error::other("no reply, on purpose")),
         "/redirect" => reply.status(302).header("location", query).body(text("")),
         "/spoof" => reply

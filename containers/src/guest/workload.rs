@@ -109,6 +109,14 @@ fn command(start: &Start, proxy_port: u16) -> io::Result<Command> {
     if std::env::current_dir()? == Path::new(RUN_FOLDER) {
         command.current_dir(&home);
     }
+    if start.has_workspace {
+        // The folder's owner may not be the sandbox's user, and git would then refuse to read it.
+        command.envs([
+            ("GIT_CONFIG_COUNT", "1"),
+            ("GIT_CONFIG_KEY_0", "safe.directory"),
+            ("GIT_CONFIG_VALUE_0", WORKSPACE),
+        ]);
+    }
     command
         .args(&start.arguments)
         .process_group(0)

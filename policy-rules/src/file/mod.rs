@@ -1,23 +1,20 @@
 //! Reads a policy file. Anything that is not understood is an error, never skipped.
 
 mod decode;
+mod entries;
 mod error;
 mod value;
 
-use std::net::IpAddr;
 use std::time::Duration;
-
-use ipnet::IpNet;
 
 pub(crate) use self::error::Fault;
 pub use self::error::PolicyError;
 use self::error::Source;
 use self::value::{Table, Value};
-use crate::address::{sealing_range, unwrapped_net};
-use crate::inert::quoted;
+use crate::explain::Probe;
+use crate::lint::Test;
 use crate::policy::{Policy, Tier};
-use crate::site::Site;
-use crate::verdict::Basis;
+use crate::verdict::{Reason, Verdict};
 
 /// The largest policy file that is read.
 pub const MAX_POLICY_BYTES: usize = 32 << 20;
@@ -25,8 +22,21 @@ pub const MAX_POLICY_BYTES: usize = 32 << 20;
 /// The version of the format.
 const VERSION: u64 = 1;
 
-const KEYS: &[&str] =
-    &["version", "default", "writable", "read_only", "blocked", "private", "limits"];
+const KEYS: &[&str] = &[
+    "version",
+    "default",
+    "writable",
+    "read_only",
+    "blocked",
+    "fixed",
+    "rule",
+    "private",
+    "limits",
+    "test",
+];
+
+/// Keys that the format keeps for other parts of hb. To pass over one would be to break its promise.
+const RESERVED_KEYS: [&str; 4] = ["secret", "parent", "tools", "apps"];
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Policy, PolicyError> {
     if bytes.len() > MAX_POLICY_BYTES {
@@ -48,74 +58,58 @@ fn read(source: &Source<'_>) -> Result<Policy, Fault> {
         let message = format!("this hb reads only version {VERSION} of the policy format");
         return Err(version.fault(message, "upgrade hb"));
     }
+    if let Some((key, value)) = RESERVED_KEYS.iter().find_map(|key| Some((key, root.get(key)?))) {
+        return Err(value.fault(format!("this version of hb cannot apply `{key}`"), "remove it"));
+    }
     root.allow_only(KEYS)?;
 
     let mut policy = Policy::default();
     if let Some(value) = root.get("default") {
         let choices =
             [("ask", None), ("read-only", Some(Tier::ReadOnly)), ("blocked", Some(Tier::Blocked))];
-        let (word, tier) = value.choice(&choices)?;
-        let basis = Basis::new(format!("default = \"{word}\""), Some(source.line(value.start())));
-        policy.default = tier.map(|tier| (tier, basis));
+        policy.own.default = value.choice(&choices)?.map(|tier| (tier, source.line(value.start())));
     }
-    for tier in [Tier::Writable, Tier::ReadOnly, Tier::Blocked] {
-        for entry in root.list(tier.key())? {
-            let site =
-                if entry.is_table() { entry.table(&["site"])?.require("site")? } else { entry };
-            let line = source.line(entry.start());
-            policy
-                .insert(tier, &read_site(site)?, Some(line))
-                .map_err(|fault| site.blame(fault))?;
-        }
-    }
-    for private in root.tables("private", &["site", "addresses"])? {
-        read_private(&private, &mut policy)?;
+    entries::read(&root, source, &mut policy)?;
+    for test in root
+        .tables("test", &["method", "url", "headers", "body", "addresses", "verdict", "reason"])?
+    {
+        policy.tests.push(read_test(&test, source)?);
     }
     if let Some(limits) = root.get("limits") {
         let limits = limits.table(&["hold_seconds", "hold_body_bytes"])?;
         if let Some(seconds) = limits.get("hold_seconds") {
-            policy.limits.hold_time = Duration::from_secs(seconds.integer(1..=7 * 86_400)?);
+            policy.hold_time = Some(Duration::from_secs(seconds.integer(1..=7 * 86_400)?));
         }
         if let Some(bytes) = limits.get("hold_body_bytes") {
-            policy.limits.hold_body_bytes = bytes.integer(0..=1 << 30)?;
+            policy.hold_body_bytes = Some(bytes.integer(0..=1 << 30)?);
         }
     }
     Ok(policy)
 }
 
-fn read_site(value: Value<'_>) -> Result<Site, Fault> {
-    Site::parse(value.string()?).map_err(|fault| value.blame(fault))
-}
-
-fn read_private(table: &Table<'_>, policy: &mut Policy) -> Result<(), Fault> {
-    let value = table.require("site")?;
-    let site = read_site(value)?;
-    site.require_one_owner().map_err(|fault| value.blame(fault))?;
-    table.require("addresses")?;
-    for addresses in table.list("addresses")? {
-        policy.open(&site, read_range(addresses)?);
+fn read_test(table: &Table<'_>, source: &Source<'_>) -> Result<Test, Fault> {
+    let text = |key| table.get(key).map(Value::string).transpose();
+    let mut probe =
+        Probe::new(text("method")?.unwrap_or("GET").trim(), table.require("url")?.string()?);
+    probe.body = text("body")?.map(Vec::from);
+    for (name, value) in table.get("headers").map(Value::pairs).transpose()?.unwrap_or_default() {
+        probe.headers.push((name.into(), value.string()?.into()));
     }
-    Ok(())
-}
-
-fn read_range(value: Value<'_>) -> Result<IpNet, Fault> {
-    let text = value.string()?.trim();
-    let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
-    // `ipnet` reads `010.0.0.0/8` as decimal and browsers as octal, so the standard parser decides.
-    let address = bare.split('/').next().and_then(|address| address.parse::<IpAddr>().ok());
-    let net =
-        if bare.contains('/') { address.and(bare.parse().ok()) } else { address.map(IpNet::from) };
-    let Some(net) = net else {
-        let message = format!("{} is not an address or a range", quoted(text));
-        return Err(value.fault(message, "write it like \"10.20.0.5\" or \"10.20.0.0/16\""));
-    };
-    if net != net.trunc() {
-        let help = format!("write \"{}\" for the range, or \"{}\" alone", net.trunc(), net.addr());
-        return Err(value.fault(format!("\"{net}\" could mean one address or a range"), help));
+    for address in table.list("addresses")? {
+        let parsed = address.string()?.trim().parse();
+        probe.addresses.push(parsed.map_err(|_| {
+            address.fault("this is not an IP address", "write it like \"10.0.0.1\"")
+        })?);
     }
-    let net = unwrapped_net(net);
-    match sealing_range(net) {
-        Some(range) => Err(value.fault(format!("nothing can open {range}"), "remove this address")),
-        None => Ok(net),
-    }
+    let reason = table
+        .get("reason")
+        .map(|reason| reason.choice(&Reason::ALL.map(|reason| (reason.code(), reason))));
+    Ok(Test {
+        probe,
+        verdict: table
+            .require("verdict")?
+            .choice(&Verdict::ALL.map(|verdict| (verdict.code(), verdict)))?,
+        reason: reason.transpose()?,
+        line: source.line(table.start()),
+    })
 }

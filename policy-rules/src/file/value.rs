@@ -73,6 +73,33 @@ impl<'a> Value<'a> {
         self.inner.get_ref().as_str().ok_or_else(|| self.wrong_type("text", "put it in quotes"))
     }
 
+    pub(super) fn boolean(self) -> Result<bool, Fault> {
+        self.inner
+            .get_ref()
+            .as_bool()
+            .ok_or_else(|| self.wrong_type("true or false", "write it with no quotes"))
+    }
+
+    /// A date or a time, with quotes or without.
+    pub(super) fn date_text(self) -> Result<String, Fault> {
+        match self.inner.get_ref() {
+            DeValue::Datetime(time) => Ok(time.to_string()),
+            DeValue::String(text) => Ok(text.to_string()),
+            _ => Err(self.wrong_type("a date", "write it like 2027-01-31")),
+        }
+    }
+
+    /// The keys and values of a table that may have any keys.
+    pub(super) fn pairs(self) -> Result<Vec<(&'a str, Self)>, Fault> {
+        let table = self.inner.get_ref().as_table();
+        let table = table
+            .ok_or_else(|| self.wrong_type("a table", "write it like { Name = \"value\" }"))?;
+        Ok(table
+            .iter()
+            .map(|(name, inner)| (name.get_ref().as_ref(), Self { inner, ..self }))
+            .collect())
+    }
+
     pub(super) fn integer(self, range: RangeInclusive<u64>) -> Result<u64, Fault> {
         let Some(integer) = self.inner.get_ref().as_integer() else {
             return Err(self.wrong_type("a whole number", "write digits, with no quotes or unit"));
@@ -85,19 +112,21 @@ impl<'a> Value<'a> {
     }
 
     /// One of a few words. Case, outer spaces and `_` for `-` make no difference.
-    pub(super) fn choice<T: Copy>(
-        self,
-        choices: &[(&'static str, T)],
-    ) -> Result<(&'static str, T), Fault> {
+    pub(super) fn choice<T: Copy>(self, choices: &[(&'static str, T)]) -> Result<T, Fault> {
         let typed = self.string()?;
         let word = typed.trim().to_ascii_lowercase().replace('_', "-");
-        choices.iter().copied().find(|(name, _)| *name == word).ok_or_else(|| {
-            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-            self.fault(
-                format!("`{}` cannot be {}", self.key, quoted(typed)),
-                suggest(&word, &names),
-            )
-        })
+        choices
+            .iter()
+            .copied()
+            .find(|(name, _)| *name == word)
+            .map(|(_, choice)| choice)
+            .ok_or_else(|| {
+                let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+                self.fault(
+                    format!("`{}` cannot be {}", self.key, quoted(typed)),
+                    suggest(&word, &names),
+                )
+            })
     }
 
     pub(super) fn table(self, keys: &[&str]) -> Result<Table<'a>, Fault> {
@@ -119,6 +148,10 @@ impl<'a> Value<'a> {
 impl<'a> Table<'a> {
     pub(super) fn root(document: &'a Spanned<DeTable<'a>>) -> Self {
         Self { key: None, span: 0..0, inner: document.get_ref() }
+    }
+
+    pub(super) fn start(&self) -> usize {
+        self.span.start
     }
 
     pub(super) fn get(&self, key: &'a str) -> Option<Value<'a>> {
@@ -144,6 +177,16 @@ impl<'a> Table<'a> {
             return Err(value.wrong_type("a list", &help));
         };
         Ok(items.iter().map(|inner| Value { key, inner }).collect())
+    }
+
+    /// The items of a list that must have some.
+    pub(super) fn filled_list(&self, key: &'a str, help: &str) -> Result<Vec<Value<'a>>, Fault> {
+        let (value, items) = (self.require(key)?, self.list(key)?);
+        if items.is_empty() {
+            Err(value.fault(format!("`{key}` is empty"), help))
+        } else {
+            Ok(items)
+        }
     }
 
     pub(super) fn tables(&self, key: &'a str, keys: &[&str]) -> Result<Vec<Table<'a>>, Fault> {

@@ -15,7 +15,8 @@ const CLOSED: &str = "10.0.0.0 10.255.255.255 100.64.0.0 100.127.255.255 127.0.0
     2001:0:808:808::f7f7:f7f7 2001:1::4 2001:2::1 2001:10::1 2001:1ff::1 2001:db8::1
     2002:808:808::1 3fff::1 3fff:fff::1 4000::1 5f00::1 fc00::1 fdff::1 fec0::1";
 const SEALED: &str = "0.0.0.0 0.1.2.3 169.254.0.1 169.254.169.254 224.0.0.1 239.255.255.255
-    255.255.255.255 100.100.100.200 168.63.129.16 192.0.0.192
+    255.255.255.255 100.100.100.200 168.63.129.16 192.0.0.192 100.96.0.96
+    fd00:42::42 fd00:c1::a9fe:a9fe fd00:100::100:200 fd00:a9fe:a9fe::1
     :: fe80::1 febf::1 ff02::1 ff0e::1 fd00:ec2::254 fd00:ec2::23 fd20:ce::254
     ::ffff:169.254.169.254 ::ffff:0.0.0.0 64:ff9b::a9fe:a9fe ::169.254.169.254
     2002:a9fe:a9fe::1 2001:0:808:808::5601:5601 64:ff9b:1::a9fe:a9fe";
@@ -103,7 +104,7 @@ fn listing_localhost_or_an_address_with_a_port_opens_just_that() {
     );
     let elsewhere = Case { addresses: &["127.0.0.2"], ..case("GET http://localhost:3000/") };
     assert_eq!(elsewhere.outcome(&policy(text)), "private-address");
-    assert_eq!(policy(text).loopback_ports(), [3000]);
+    assert_eq!(policy(text).loopback_ports(crate::now()), [3000]);
 }
 
 #[test]

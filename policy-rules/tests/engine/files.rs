@@ -45,6 +45,7 @@ fn spaces_and_pasted_urls_stand_for_the_host() {
 #[test]
 fn mistakes_are_refused_with_their_place_and_a_suggestion() {
     let private = |addresses| format!("[[private]]\nsite = 'a.test'\naddresses = [{addresses}]");
+    let rule = |line| format!("[[rule]]\nsite = 'a.test'\naction = 'deny'\n{line}");
     for (text, position, words) in [
         ("\nwriteable = []", (2, 1), "did you mean `writable`?"),
         ("read-only = []", (1, 1), "did you mean `read_only`?"),
@@ -72,6 +73,31 @@ fn mistakes_are_refused_with_their_place_and_a_suggestion() {
         ("[limits]\nhold_seconds = '15m'", (2, 16), "whole number"),
         ("[private]\nsite = 'a.test'", (1, 1), "[[private]]"),
         ("[[private]]\nsite = 'a.test'", (1, 1), "no `addresses`"),
+        ("[parent]\nurl = 'x'", (1, 1), "cannot apply `parent`"),
+        ("blocked = [{ site = 'a.test', expires = '01/02/2031' }]", (1, 41), "year, month and day"),
+        ("blocked = [{ site = 'a.test', expires = 2031-01-01T09:00:00 }]", (1, 41), "no time zone"),
+        ("read_only = [{ site = 'a.test', inspect = false }]", (1, 43), "only for a writable site"),
+        ("writable = [{ site = '*.a.test', inspect = false }]", (1, 44), "not a wildcard"),
+        (
+            "writable = [{ site = 'x.a.test', inspect = false }]\n[[rule]]\nsite = 'a.test'\naction = 'deny'",
+            (1, 44),
+            "rule on line 2",
+        ),
+        ("[[rules]]", (1, 3), "did you mean `rule`?"),
+        ("[[rule]]\nsite = 'a.test'", (1, 1), "no `action`"),
+        ("[[rule]]\nsite = '*.com'\naction = 'allow'", (2, 8), "public suffix"),
+        (&rule("method = ['POST']"), (4, 1), "did you mean `methods`?"),
+        (&rule("methods = []"), (4, 11), "leave the key out"),
+        (&rule("methods = ['DELTE']"), (4, 12), "did you mean `DELETE`?"),
+        (&rule("methods = ['POST, PUT']"), (4, 12), "its own quotes"),
+        (&rule("methods = ['*']"), (4, 12), "to mean all"),
+        (&rule("path = 'admin'"), (4, 8), "start with a slash"),
+        (&rule("path = '/admin*'"), (4, 8), "whole segment"),
+        (&rule("path = '/a?b=1'"), (4, 8), "query"),
+        (&rule("path = '/a/../b'"), (4, 8), "dot segments"),
+        (&rule("graphql = 'query'"), (3, 10), "only with \"allow\""),
+        ("[[test]]\nurl = 'https://a.test/'\nverdict = 'alow'", (3, 11), "did you mean `allow`?"),
+        (&private(""), (3, 13), "is empty"),
         (&private("'10.0.0.5/8'"), (3, 14), "\"10.0.0.0/8\""),
         (&private("'010.0.0.0/8'"), (3, 14), "not an address"),
         (&private("'169.254.169.254'"), (3, 14), "nothing can open"),

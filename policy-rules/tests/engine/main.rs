@@ -2,12 +2,26 @@
 #![cfg(test)]
 
 mod addresses;
+mod advice;
 mod files;
+mod fixed;
+mod graphql;
+mod lint;
 mod names;
+mod rules;
+mod schema;
 mod tiers;
+mod within;
 mod writes;
 
-use hb_policy::{Explanation, Machine, Policy};
+use std::time::{Duration, SystemTime};
+
+use hb_policy::{Explanation, Machine, Policy, Probe};
+
+/// 2030-01-01, at midnight in UTC.
+fn now() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(1_893_456_000)
+}
 
 fn policy(text: &str) -> Policy {
     Policy::parse(text.as_bytes()).unwrap_or_else(|error| panic!("{error}"))
@@ -19,15 +33,26 @@ struct Case<'a> {
     line: &'a str,
     headers: &'a [(&'a str, &'a str)],
     addresses: &'a [&'a str],
+    body: Option<&'a str>,
     machine: Machine,
 }
 
 impl Case<'_> {
-    fn explain(&self, policy: &Policy) -> Explanation {
+    fn probe(&self) -> Probe {
         let (method, url) = self.line.split_once(' ').unwrap();
-        let headers = self.headers.iter().map(|(name, value)| (*name, value.as_bytes()));
-        let addresses: Vec<_> = self.addresses.iter().map(|text| text.parse().unwrap()).collect();
-        policy.explain(method, url, headers, &addresses, &self.machine)
+        let mut probe = Probe::new(method, url);
+        probe.headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.to_string()))
+            .collect();
+        probe.addresses = self.addresses.iter().map(|text| text.parse().unwrap()).collect();
+        probe.body = self.body.map(Vec::from);
+        probe
+    }
+
+    fn explain(&self, policy: &Policy) -> Explanation {
+        policy.explain(&self.probe(), &self.machine, now())
     }
 
     /// The reason of a denial, or else the verdict.

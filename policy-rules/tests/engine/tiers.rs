@@ -112,7 +112,9 @@ fn a_first_visit_is_about_the_registrable_domain_and_port() {
         ("https://8.8.8.8/", "8.8.8.8", "GET", false),
     ] {
         let request = Request::new(method, Target::parse(url).unwrap(), [], false).unwrap();
-        let Ruling::Ask(question) = Policy::default().judge(&request) else { panic!("{url}") };
+        let Ruling::Ask(question) = Policy::default().judge(&request, crate::now()) else {
+            panic!("{url}")
+        };
         assert_eq!(question.subject(), subject);
         assert_eq!(question.agreed().must_hold(), held);
     }

@@ -58,6 +58,9 @@ pub struct Hold {
     /// For a first visit, the domain and port that the answer covers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<String>,
+    /// Whether a yes counts for this request alone, whatever its scope. It is so under `--within`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub once_only: bool,
     /// Other methods that the request claims, by a header or a `_method` parameter.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<String>,

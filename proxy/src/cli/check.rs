@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 use std::net::IpAddr;
+use std::path::Path;
 use std::process::ExitCode;
+use std::time::SystemTime;
 
-use hb_policy::{Explanation, Machine, Policy, Reason, Verdict, inert};
+use hb_policy::{Advice, Basis, Edit, Explanation, Machine, Policy, Probe, Reason, Verdict, inert};
 use serde::{Deserialize, Serialize};
 
-use super::print;
+use super::{place, print};
 use crate::error::Error;
 use crate::machine::ThisMachine;
 use crate::options::{PolicyOptions, parse_address};
@@ -23,7 +25,7 @@ pub(super) struct Check {
     #[arg(long)]
     json: bool,
     /// Read one request on each line of stdin, as JSON, and print one decision for each
-    #[arg(long, conflicts_with_all = ["method", "url", "headers", "addresses"])]
+    #[arg(long, conflicts_with_all = ["method", "url", "headers", "addresses", "body"])]
     batch: bool,
     /// A header of the request
     #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'", value_parser = parse_header)]
@@ -31,6 +33,9 @@ pub(super) struct Check {
     /// An address that the name would resolve to. No name is looked up
     #[arg(long = "address", value_name = "IP", value_parser = parse_address)]
     addresses: Vec<IpAddr>,
+    /// The body of the request
+    #[arg(long, value_name = "TEXT")]
+    body: Option<String>,
     /// The method, such as GET or POST
     #[arg(required_unless_present = "batch")]
     method: Option<String>,
@@ -46,6 +51,7 @@ struct Case {
     url: String,
     headers: Option<BTreeMap<String, String>>,
     addresses: Option<Vec<String>>,
+    body: Option<String>,
 }
 
 /// A line of `--batch` output.
@@ -65,6 +71,7 @@ struct Explained<'a> {
     line: Option<usize>,
     cause: &'a str,
     next: Option<&'a str>,
+    edit: Option<serde_json::Value>,
 }
 
 impl Check {
@@ -76,42 +83,66 @@ impl Check {
         let (Some(method), Some(url)) = (&self.method, &self.url) else {
             return batch(&policy, &machine).map(|()| ExitCode::SUCCESS);
         };
-        let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-        let explained = policy.explain(method, url, headers, &self.addresses, &machine);
-        let line = explained.basis.as_ref().and_then(|basis| basis.line());
+        let mut probe = Probe::new(method, url);
+        probe.headers.clone_from(&self.headers);
+        probe.addresses.clone_from(&self.addresses);
+        probe.body = self.body.clone().map(Vec::from);
+        let now = SystemTime::now();
+        let (explained, advice) =
+            (policy.explain(&probe, &machine, now), policy.advise(&probe, &machine, now));
         if self.json {
-            let (cause, next) = (explained.cause.as_str(), explained.next.as_deref());
+            let edit = |advice: &Advice| serde_json::json!({ "steps": self.steps(advice), "verdict": advice.verdict.code() });
             print(serde_json::json!(Explained {
                 decision: (&explained).into(),
-                line,
-                cause,
-                next
+                line: explained.basis.as_ref().and_then(Basis::line),
+                cause: &explained.cause,
+                next: explained.next.as_deref(),
+                edit: advice.as_ref().map(edit),
             }))?;
         } else {
-            print(self.in_words(&explained, line))?;
+            print(self.in_words(&explained, advice.as_ref()))?;
         }
         Ok(ExitCode::from(u8::from(explained.verdict != Verdict::Allow)))
     }
 
-    fn in_words(&self, explained: &Explanation, line: Option<usize>) -> String {
-        let reason = explained.reason.map(|reason| format!(" ({})", reason.code()));
-        let mut text = format!(
-            "{}{}\n  {}",
-            explained.verdict.code(),
-            reason.unwrap_or_default(),
-            explained.cause
-        );
+    fn in_words(&self, explained: &Explanation, advice: Option<&Advice>) -> String {
+        let mut lines = vec![explained.outcome(), explained.cause.clone()];
         if let Some(basis) = &explained.basis {
-            let place = match (&self.policy.file, line) {
-                (Some(file), Some(line)) => format!("{}:{line}", inert(&file.to_string_lossy())),
+            let source = match (self.file(basis.is_within()), basis.line()) {
+                (Some(file), line @ Some(_)) => place(file, line),
+                _ if basis.is_built_in() => "hb's built-in lists".into(),
                 _ => "the command line".into(),
             };
-            text += &format!("\n  Decided by {basis}, from {place}.");
+            lines.push(format!("Decided by {basis}, from {source}."));
         }
-        if let Some(next) = &explained.next {
-            text += &format!("\n  {next}");
+        match advice {
+            Some(advice) => {
+                lines.push(format!("The smallest edit that makes it `{}`:", advice.verdict.code()));
+                lines.extend(
+                    self.steps(advice)
+                        .iter()
+                        .map(|step| format!("  {}", step.replace('\n', "\n      "))),
+                );
+            }
+            None => lines.extend(
+                ["No edit to the policy changes this.".into()]
+                    .into_iter()
+                    .chain(explained.next.clone()),
+            ),
         }
-        text
+        lines.join("\n  ")
+    }
+
+    fn steps(&self, advice: &Advice) -> Vec<String> {
+        let step = |edit: &Edit| match self.file(edit.is_within()) {
+            Some(file) => format!("{}: {edit}", place(file, edit.line())),
+            None => edit.to_string(),
+        };
+        advice.edits.iter().map(step).collect()
+    }
+
+    fn file(&self, within: bool) -> Option<&Path> {
+        if within { &self.policy.within } else { &self.policy.file }.as_deref()
     }
 }
 
@@ -163,11 +194,16 @@ fn batch(policy: &Policy, machine: &Machine) -> Result<(), Error> {
 fn decide(policy: &Policy, machine: &Machine, line: &[u8]) -> Result<Decision, String> {
     let case: Case =
         serde_json::from_slice(line).map_err(|error| format!("it cannot be read: {error}"))?;
-    let addresses = case.addresses.iter().flatten().map(|text| parse_address(text));
-    let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
-    let headers =
-        case.headers.iter().flatten().map(|(name, value)| (name.as_str(), value.as_bytes()));
-    Ok((&policy.explain(&case.method, &case.url, headers, &addresses, machine)).into())
+    let mut probe = Probe::new(&case.method, &case.url);
+    probe.addresses = case
+        .addresses
+        .iter()
+        .flatten()
+        .map(|text| parse_address(text))
+        .collect::<Result<_, _>>()?;
+    probe.headers.extend(case.headers.into_iter().flatten());
+    probe.body = case.body.map(Vec::from);
+    Ok((&policy.explain(&probe, machine, SystemTime::now())).into())
 }
 
 impl From<&Explanation> for Decision {

@@ -2,9 +2,12 @@
 
 mod check;
 mod holds;
+mod init;
+mod lint;
 mod serve;
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -26,8 +29,37 @@ enum Command {
     Serve(serve::Serve),
     /// Explain what the policy would do with a request, without touching the network
     Check(check::Check),
+    /// Find mistakes in a policy, and run its [[test]] cases
+    Lint(lint::Lint),
+    /// Write a commented policy to start from
+    Init(init::Init),
+    /// Print the JSON Schema of a policy, for editors
+    Schema,
     /// List the holds of a running proxy or supervisor, and ask about each
     Holds(holds::Holds),
+}
+
+/// The policy file that a command works on.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+struct PolicyFile {
+    /// The policy file [default: hb-policy.toml]
+    file: Option<PathBuf>,
+    /// The same, as the other commands take it
+    #[arg(long, value_name = "FILE", conflicts_with = "file")]
+    policy: Option<PathBuf>,
+}
+
+impl PolicyFile {
+    fn path(&self) -> &Path {
+        self.file.as_deref().or(self.policy.as_deref()).unwrap_or(Path::new("hb-policy.toml"))
+    }
+}
+
+/// `FILE:LINE`, safe to print.
+fn place(file: &Path, line: Option<usize>) -> String {
+    hb_policy::inert(&file.to_string_lossy())
+        + &line.map(|line| format!(":{line}")).unwrap_or_default()
 }
 
 /// Runs `hb-proxy`.
@@ -37,6 +69,9 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Serve(serve) => on_runtime(serve.run()),
         Command::Check(check) => check.run(),
+        Command::Lint(lint) => lint.run(),
+        Command::Init(init) => init.run(),
+        Command::Schema => print(hb_policy::SCHEMA.trim_end()).map(|()| ExitCode::SUCCESS),
         Command::Holds(holds) => on_runtime(holds.run()),
     };
     result.unwrap_or_else(|error| {

@@ -6,7 +6,6 @@ use unicode_width::UnicodeWidthChar;
 
 /// The rows of a preview. More would push the destination off a small screen.
 const PREVIEW_ROWS: usize = 12;
-const DETAIL_ROWS: usize = 2000;
 
 /// Destination, method, size and preview, for a screen of this many `columns`.
 pub(crate) fn card(hold: &Hold, columns: usize) -> String {
@@ -40,15 +39,18 @@ pub(crate) fn card(hold: &Hold, columns: usize) -> String {
 /// The question, with the answers that it takes. It names the site again, right at the cursor.
 pub(super) fn question(hold: &Hold) -> String {
     let site = hold.url.split('/').nth(2).unwrap_or_default();
+    let choices = match hold.kind {
+        _ if hold.once_only => "y: yes, this once   n: no",
+        Kind::FirstVisit => "y: yes, always   run: for this run   n: no   never: no, always",
+        _ => "y: send it once   run: and any like it in this run   n: no",
+    };
     match hold.kind {
         Kind::FirstVisit => format!(
-            "  y: yes, and remember   run: yes, for this run   n: no   never: no, and remember\n\
-             Allow reading {}? [y/n] ",
+            "  {choices}   d: details\nAllow reading {}? [y/n] ",
             inert(hold.site.as_deref().unwrap_or(site)),
         ),
         _ => format!(
-            "  y: send it once   run: and any like it in this run   n: no   d: show all of it\n\
-             Send this {} to {}? [y/n] ",
+            "  {choices}   d: show all of it\nSend this {} to {}? [y/n] ",
             clip(&hold.method, 20),
             inert(site),
         ),
@@ -59,13 +61,9 @@ pub(super) fn question(hold: &Hold) -> String {
 pub(super) fn details(detail: &Detail, columns: usize) -> String {
     let headers = detail.headers.iter().map(|(name, value)| format!("{name}: {value}\n"));
     let whole = format!("{}\n{}\n{}", detail.url, headers.collect::<String>(), detail.body);
-    let (mut text, cut) = barred(&whole, columns, DETAIL_ROWS);
+    let (mut text, _) = barred(&whole, columns, usize::MAX);
     if detail.encoding == Encoding::Base64 {
         text += "  The body is not text, and is shown in Base64.\n";
-    }
-    if cut {
-        text +=
-            "  There is more than a terminal can show. The control socket's `detail` has it all.\n";
     }
     text
 }
@@ -75,9 +73,13 @@ fn barred(text: &str, columns: usize, most: usize) -> (String, bool) {
     const BAR: &str = "  | ";
     let room = columns.saturating_sub(BAR.len() + 1).max(10);
     let mut rows = Vec::new();
-    for line in text.lines().take(most + 1) {
+    for line in text.lines().take(most.saturating_add(1)) {
         let (mut row, mut used) = (String::new(), 0);
-        for character in inert(&line.chars().take(room * most + 1).collect::<String>()).chars() {
+        for character in inert(
+            &line.chars().take(room.saturating_mul(most).saturating_add(1)).collect::<String>(),
+        )
+        .chars()
+        {
             let width = character.width().unwrap_or(1).max(1);
             if used + width > room {
                 rows.push(std::mem::take(&mut row));

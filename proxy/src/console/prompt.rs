@@ -28,7 +28,17 @@ pub(crate) async fn attend(client: Client, terminal: &Terminal, until: Until) ->
     let mut desk = Desk { client, waiting: VecDeque::new(), sending: Vec::new(), open: true };
     while desk.open {
         if !desk.waiting.is_empty() {
-            let floor = terminal.take().await?;
+            // Events are read meanwhile, since the proxy drops a client that falls behind.
+            let mut taking = std::pin::pin!(terminal.take());
+            let floor = loop {
+                tokio::select! {
+                    floor = &mut taking => break floor?,
+                    event = desk.next_event() => drop(event?),
+                }
+                if !desk.open {
+                    return Ok(());
+                }
+            };
             while desk.open && !desk.waiting.is_empty() {
                 desk.ask_first(&floor, until).await?;
             }
@@ -75,7 +85,7 @@ impl Desk {
                     _ => break Err("the proxy has stopped, and nothing was sent."),
                 },
             };
-            let said = match read_reply(line.as_deref(), hold.kind) {
+            let said = match read_reply(line.as_deref(), &hold) {
                 Reply::Unclear => Ok(String::new()),
                 Reply::Details => {
                     self.client.detail(&hold.id).await.map(|all| details(&all, floor.columns()))
@@ -149,11 +159,13 @@ impl Desk {
 }
 
 /// Only a whole word counts, since a terminal's reply to an escape code may end in a `y`.
-fn read_reply(line: Option<&str>, kind: Kind) -> Reply {
+fn read_reply(line: Option<&str>, hold: &Hold) -> Reply {
     let answer = |allow, scope, echo| Reply::Answer { allow, scope, echo };
-    match (line, kind) {
+    match (line, hold.kind) {
         (None | Some("n" | "no"), _) => answer(false, None, "Denied. Nothing was sent."),
         (Some("d"), _) => Reply::Details,
+        (Some("y" | "yes"), _) if hold.once_only => answer(true, None, "Approved, once."),
+        _ if hold.once_only => Reply::Unclear,
         (Some("y" | "yes"), Kind::FirstVisit) => {
             answer(true, None, "Allowed. Writes will still wait for you.")
         }

@@ -43,10 +43,13 @@ impl Control {
             control.sessions.spawn(session::serve(gateway.clone(), server));
             let gateway = gateway.clone();
             control.sessions.spawn(async move {
-                if let Err(error) =
-                    console::attend(client.into(), &terminal, console::Until::Closed).await
-                {
-                    tracing::error!("stopping, because the prompt has failed: {error}");
+                let ended = console::attend(client.into(), &terminal, console::Until::Closed).await;
+                // With no prompt, every later hold would wait out its time unseen.
+                if gateway.holds.subscribe().is_some() {
+                    let cause = ended
+                        .err()
+                        .map_or("it fell too far behind".into(), |error| error.to_string());
+                    tracing::error!("stopping, because the prompt has failed: {cause}");
                     gateway.stop_request.cancel();
                 }
             });
@@ -84,7 +87,7 @@ async fn point_to_socket(gateway: &Gateway, path: &Path, clients: &AtomicUsize) 
     loop {
         match events.recv().await {
             Ok(Event::Hold(hold)) if clients.load(Ordering::Relaxed) == 0 => tracing::warn!(
-                "{:.20} {:.200} waits for an answer. Give it with: hb-proxy holds --control {}",
+                "{:.20} {:.200} waits for an answer. In another terminal, run: hb-proxy holds --control {}",
                 hold.method,
                 hold.url,
                 inert(&path.to_string_lossy()),

@@ -1,30 +1,26 @@
 //! Requests that wait for a person: writes, and first visits.
 
 mod answers;
+mod intake;
 mod registry;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use hb_control::{Hold, Kind, Outcome, Scope};
 use hb_policy::{Limits, Request, inert};
-use http_body_util::{BodyExt, Either};
-use hyper::body::{Body as _, Incoming};
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 
 pub(crate) use self::answers::Answers;
 use self::answers::{Answer, Subject};
+pub(crate) use self::intake::Intake;
 pub(crate) use self::registry::{AnswerError, Holds};
-use self::registry::{Held, Room, Ticket};
+use self::registry::{Held, Ticket};
 use crate::audit::{Asked, Record};
 use crate::body::{Body, whole};
 use crate::digest::sha256_hex;
 use crate::preview::{masked_url, preview};
 use crate::refusal::{Code, Refusal};
-
-/// How long a client may fall silent in the middle of a body that is being taken in.
-const BODY_PATIENCE: Duration = Duration::from_secs(120);
 
 /// A person's yes to one write. Dropping it settles the hold with `outcome`.
 #[must_use]
@@ -35,6 +31,14 @@ pub(crate) struct Approval {
     pub(crate) outcome: Outcome,
 }
 
+/// The terms on which a request waits.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub(crate) limits: Limits,
+    /// Whether an earlier yes counts, and this one may be remembered. An earlier no always counts.
+    pub(crate) may_recall: bool,
+}
+
 impl Holds {
     /// Waits until the person has agreed to `site`. All requests to it share one question.
     pub(crate) async fn hold_visit(
@@ -42,19 +46,19 @@ impl Holds {
         site: String,
         request: &Request,
         headers: &HeaderMap,
-        limits: Limits,
+        terms: Terms,
         record: &mut Record,
     ) -> Result<(), Refusal> {
         let subject = Subject::Visit(site.clone());
         let asked = record.first_visit.insert(Asked::default());
-        let answer = match self.answers.recall(&subject) {
+        let answer = match self.recall(&subject, terms) {
             Some(answer) => Some(answer),
             None => {
                 self.require_approver(&subject, request)?;
-                let mut hold = describe(Kind::FirstVisit, request, headers, &[]);
+                let mut hold = describe(Kind::FirstVisit, request, headers, &[], terms);
                 hold.site = Some(site);
                 let held = Held::new(request, headers, Bytes::new(), self.room());
-                let ticket = self.open(&subject, hold, held, limits.hold_time)?;
+                let ticket = self.open(&subject, hold, held, terms.limits.hold_time)?;
                 asked.hold = Some(ticket.id.clone());
                 ticket.wait().await
             }
@@ -67,22 +71,21 @@ impl Holds {
         self: &Arc<Self>,
         request: &Request,
         headers: &HeaderMap,
-        body: Incoming,
-        limits: Limits,
+        body: Intake,
+        terms: Terms,
         record: &mut Record,
     ) -> Result<(Approval, Body), Refusal> {
         let subject = Subject::write(request);
         let asked = record.write.insert(Asked::default());
-        let (answer, ticket, body) = match self.answers.recall(&subject) {
-            Some(answer) => (Some(answer), None, Either::Left(body)),
+        let (answer, ticket, body) = match self.recall(&subject, terms) {
+            Some(answer) => (Some(answer), None, body.into_body()),
             None => {
                 self.require_approver(&subject, request)?;
-                let mut room = self.room();
-                let bytes = take_in(body, limits.hold_body_bytes, &mut room).await?;
-                let hold = describe(Kind::Write, request, headers, &bytes);
+                let (bytes, room) = self.take_in(body, terms.limits).await?;
+                let hold = describe(Kind::Write, request, headers, &bytes, terms);
                 (asked.size, asked.sha256) = (Some(hold.size), Some(hold.sha256.clone()));
                 let held = Held::new(request, headers, bytes.clone(), room);
-                let ticket = self.open(&subject, hold, held, limits.hold_time)?;
+                let ticket = self.open(&subject, hold, held, terms.limits.hold_time)?;
                 asked.hold = Some(ticket.id.clone());
                 (ticket.wait().await, Some(ticket), whole(bytes))
             }
@@ -91,11 +94,16 @@ impl Holds {
         Ok((Approval { holds: self.clone(), subject, ticket, outcome: Outcome::NotSent }, body))
     }
 
+    fn recall(&self, subject: &Subject, terms: Terms) -> Option<Answer> {
+        self.answers.recall(subject).filter(|answer| terms.may_recall || !answer.allow)
+    }
+
     fn require_approver(&self, subject: &Subject, request: &Request) -> Result<(), Refusal> {
         if self.attended {
             return Ok(());
         }
         let tier = if matches!(subject, Subject::Visit(_)) { "read_only" } else { "writable" };
+        let site = request.target().host_header();
         Err(Refusal::new(
             Code::NoApprover,
             format!(
@@ -103,7 +111,7 @@ impl Holds {
                 what(subject, request)
             ),
             format!(
-                "Run hb at a terminal or with --control PATH, or list the site under {tier} in the policy."
+                "Run hb at a terminal or with --control PATH, or change the policy, as by adding \"{site}\" to {tier}."
             ),
         ))
     }
@@ -121,44 +129,10 @@ impl Drop for Approval {
     }
 }
 
-async fn take_in(mut body: Incoming, limit: u64, room: &mut Room) -> Result<Bytes, Refusal> {
-    let too_large = || {
-        Refusal::new(
-            Code::BodyTooLarge,
-            format!(
-                "The body is over the {limit} bytes that can be held, and none of it was sent."
-            ),
-            "Send less, or ask the policy's owner to raise hold_body_bytes under [limits].",
-        )
-    };
-    let broken = |fault: &dyn std::fmt::Display| {
-        let cause = format!("The request's body broke off, and none of it was sent: {fault}.");
-        Refusal::malformed(
-            cause,
-            "Send the request again, with a correct length or correct chunks.",
-        )
-    };
-    if body.size_hint().lower() > limit {
-        return Err(too_large());
-    }
-    let mut bytes = Vec::new();
-    let patiently =
-        async |body: &mut Incoming| tokio::time::timeout(BODY_PATIENCE, body.frame()).await;
-    while let Some(frame) = patiently(&mut body).await.map_err(|error| broken(&error))? {
-        // Trailers are not shown to the person, so they are not sent.
-        let Ok(data) = frame.map_err(|error| broken(&error))?.into_data() else { continue };
-        if (bytes.len() + data.len()) as u64 > limit {
-            return Err(too_large());
-        }
-        room.grow(data.len() as u64, limit)?;
-        bytes.extend_from_slice(&data);
-    }
-    Ok(bytes.into_boxed_slice().into())
-}
-
-fn describe(kind: Kind, request: &Request, headers: &HeaderMap, body: &[u8]) -> Hold {
+fn describe(kind: Kind, request: &Request, headers: &HeaderMap, body: &[u8], terms: Terms) -> Hold {
     let mut hold = Hold::default();
     hold.kind = kind;
+    hold.once_only = !terms.may_recall;
     hold.method = request.method().to_owned();
     hold.overrides = request.overrides().iter().map(|method| inert(method)).collect();
     hold.url = masked_url(request.target());

@@ -15,14 +15,12 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 
 use super::answers::{Answer, Answers, Subject};
+use super::intake::Room;
 use crate::digest::random_id;
 use crate::lock;
 use crate::refusal::{Code, Refusal};
 
 const MAX_PENDING: usize = 2048;
-
-/// The bytes of all held bodies together, unless the policy allows one body more than this.
-const MAX_HELD_BYTES: u64 = 512 << 20;
 
 /// How many writes back a repeat is recognised.
 const REPEAT_MEMORY: usize = 1024;
@@ -32,7 +30,7 @@ pub(crate) struct Holds {
     pub(super) answers: Answers,
     /// Whether there is anywhere to ask.
     pub(super) attended: bool,
-    held_bytes: Arc<AtomicU64>,
+    pub(super) held_bytes: Arc<AtomicU64>,
     state: Mutex<State>,
 }
 
@@ -60,12 +58,6 @@ pub(crate) struct Held {
     headers: HeaderMap,
     body: Bytes,
     _room: Room,
-}
-
-/// A share of the memory for held bodies, given back on drop.
-pub(super) struct Room {
-    total: Arc<AtomicU64>,
-    own: u64,
 }
 
 /// A waiting request's claim on its hold. When the last is dropped, the hold is withdrawn.
@@ -134,19 +126,25 @@ impl Holds {
             }
             _ => return Err(AnswerError::Scope),
         };
-        self.answers.remember(&pending.subject, Answer { allow, scope });
-        pending.answer.send_replace(Some(Answer { allow, scope }));
-        state.remove(id, if allow { outcome } else { Some(Outcome::Denied) });
+        let scope = if allow && pending.hold.once_only { Some(Scope::Once) } else { scope };
+        let (subject, answer) = (pending.subject.clone(), Answer { allow, scope });
+        self.answers.remember(&subject, answer);
+        // An answer for the run is also the answer to the like writes that wait already.
+        let covered = |other: &Pending| {
+            let counts = !(allow && other.hold.once_only) && Instant::now() < other.deadline;
+            other.hold.id == id || scope == Some(Scope::Run) && other.subject == subject && counts
+        };
+        while let Some(pending) = state.pending.iter().find(|other| covered(other)) {
+            pending.answer.send_replace(Some(answer));
+            let id = pending.hold.id.clone();
+            state.remove(&id, if allow { outcome } else { Some(Outcome::Denied) });
+        }
         Ok(())
     }
 
     /// Ends the events, so that each subscriber finishes once it has passed on the last.
     pub(crate) fn close(&self) {
         lock(&self.state).events = None;
-    }
-
-    pub(super) fn room(&self) -> Room {
-        Room { total: self.held_bytes.clone(), own: 0 }
     }
 
     pub(super) fn open(
@@ -275,23 +273,7 @@ impl Held {
     }
 }
 
-impl Room {
-    pub(super) fn grow(&mut self, bytes: u64, one_body: u64) -> Result<(), Refusal> {
-        self.own += bytes;
-        if self.total.fetch_add(bytes, Ordering::Relaxed) + bytes > MAX_HELD_BYTES.max(one_body) {
-            return Err(overloaded("The bodies that already wait fill the memory for holds"));
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Room {
-    fn drop(&mut self) {
-        self.total.fetch_sub(self.own, Ordering::Relaxed);
-    }
-}
-
-fn overloaded(state: &str) -> Refusal {
+pub(super) fn overloaded(state: &str) -> Refusal {
     let next = "Wait until the person has answered some, then send it again.";
     Refusal::new(Code::Overloaded, format!("{state}, so this request was not sent."), next)
 }

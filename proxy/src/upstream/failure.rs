@@ -22,7 +22,7 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
-    pub(crate) fn refusal(self, request: &Request) -> Refusal {
+    pub(crate) fn refusal(self, request: &Request, is_write: bool) -> Refusal {
         const RETRY: &str = "Check that the site is up, then try again.";
         let site = request.target().authority();
         let fault = match &self {
@@ -40,7 +40,7 @@ impl Failure {
             Self::NotPlainHttp => format!("{site} replied with something other than plain HTTP."),
         };
         let method = request.method();
-        match (self, request.is_write()) {
+        match (self, is_write) {
             (Self::Unreachable(_), true) => {
                 Refusal::new(Code::NotSent, format!("{fault} The {method} was not sent."), RETRY)
             }

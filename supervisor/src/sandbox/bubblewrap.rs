@@ -164,7 +164,7 @@ impl Arguments {
         for path in &shown {
             self.bind(path, path);
         }
-        self.cover(Path::new("/"), &hidden::in_system_folders(&shown, &plan.private_paths));
+        self.cover(Path::new("/"), &hidden::in_system_folders(&shown, &plan.private_paths), plan);
 
         let (uid, gid) = plan.user;
         for (path, text) in [
@@ -182,7 +182,7 @@ impl Arguments {
         self.bind(&plan.guest, Path::new(GUEST));
         if let Some(work) = &plan.work {
             self.bind(&work.folder, Path::new(WORKSPACE));
-            self.cover(Path::new(WORKSPACE), &work.hidden);
+            self.cover(Path::new(WORKSPACE), &work.hidden, plan);
         }
         Ok(())
     }
@@ -195,13 +195,13 @@ impl Arguments {
         self.command.arg("--ro-bind").arg(source).arg(target);
     }
 
-    fn cover(&mut self, root: &Path, hidden: &[Hidden]) {
+    fn cover(&mut self, root: &Path, hidden: &[Hidden], plan: &Plan) {
         for Hidden { path, is_folder } in hidden {
             let path = root.join(path);
             if *is_folder {
                 self.command.arg("--tmpfs").arg(&path).arg("--remount-ro").arg(&path);
             } else {
-                self.command.args(["--ro-bind", "/dev/null"]).arg(&path);
+                self.command.arg("--ro-bind").arg(plan.blank()).arg(&path);
             }
         }
     }

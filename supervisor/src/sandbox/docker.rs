@@ -161,7 +161,7 @@ fn config(image: &str, plan: &Plan, guest: Portable) -> Result<ContainerCreateBo
             if hidden.is_folder {
                 tmpfs.insert(text(&target)?, "ro".into());
             } else {
-                mounts.push(bind(Path::new("/dev/null"), &target)?);
+                mounts.push(bind(plan.blank(), &target)?);
             }
         }
     }

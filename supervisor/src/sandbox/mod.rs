@@ -5,7 +5,7 @@ mod docker;
 mod hidden;
 mod loader;
 
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use hb_proxy::Proxy;
@@ -37,6 +37,7 @@ pub(crate) struct Plan {
     user: (u32, u32),
     work: Option<Work>,
     private_paths: Vec<PathBuf>,
+    blank: Option<PathBuf>,
 }
 
 struct Work {
@@ -74,8 +75,22 @@ impl Plan {
             (0, None) => (NOBODY, NOBODY),
             (uid, _) => (uid, getegid().as_raw()),
         };
-        Ok(Self { run: proxy.run().to_owned(), guest, user, work, private_paths })
+        let blank = work.as_ref().and_then(|_| blank_file(proxy.state_folder()));
+        Ok(Self { run: proxy.run().to_owned(), guest, user, work, private_paths, blank })
     }
+
+    /// What covers a hidden file. git and cp refuse a device, so it is an empty file if one can be had.
+    fn blank(&self) -> &Path {
+        self.blank.as_deref().unwrap_or(Path::new("/dev/null"))
+    }
+}
+
+/// It stays in the state folder, so that a killed run leaves nothing anywhere else.
+fn blank_file(state: &Path) -> Option<PathBuf> {
+    let path = state.join("blank");
+    let readable = std::fs::Permissions::from_mode(0o444);
+    let _ = std::fs::File::create_new(&path).and_then(|file| file.set_permissions(readable));
+    path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == 0).then_some(path)
 }
 
 impl Work {

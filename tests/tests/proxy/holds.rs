@@ -193,3 +193,13 @@ fn write_is_judged_again_if_the_policy_tightens_during_its_hold() {
     wire.reply().assert_refused(403, "blocked-site");
     assert_eq!(project.shop.connections(), 0);
 }
+
+#[test]
+fn yes_for_the_run_releases_the_like_writes_that_wait_already() {
+    let (project, proxy, mut control) = attended(Project::READ_ONLY);
+    let [mut first, mut like, other] = ["/order", "/order", "/items"]
+        .map(|path| (proxy.post(&project.shop.https(path), "item=42"), control.next("hold")));
+    control.call("answer", json!({ "id": first.1["id"], "allow": true, "scope": "run" })).unwrap();
+    assert_eq!((first.0.reply().status, like.0.reply().status), (200, 200));
+    assert_eq!(control.call("holds", Value::Null).unwrap(), json!({ "holds": [other.1] }));
+}

@@ -8,6 +8,7 @@ mod first_visits;
 mod forwarding;
 mod holds;
 mod malformed;
+mod rules;
 mod startup;
 mod terminal;
 

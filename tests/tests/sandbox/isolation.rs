@@ -114,7 +114,7 @@ fn work_folder_is_read_only_and_hides_hbs_own_files(backend: Backend) {
     open_to_all(&project.path("state"));
     let script = format!(
         "read -r line; pwd; cat notes.txt; (: >notes.txt) 2>/dev/null || echo read-only
-         cat hb-policy.toml 2>/dev/null; ls -A state; {GREETING} control.sock"
+         cat hb-policy.toml; test -f hb-policy.toml || echo no plain file; ls -A state; {GREETING} control.sock"
     );
     let mut run = backend.start(&project, &[WORK, CONTROL].concat(), &script);
     project.control();

@@ -13,6 +13,7 @@ crate::cases![
     closed_address_is_never_dialled,
     yes_releases_one_write_and_an_unknown_outcome_is_not_retried,
     write_of_a_workload_that_has_ended_is_withdrawn,
+    write_that_the_end_of_the_run_cuts_off_is_reported,
     doubt_sends_nothing,
     listed_localhost_port_reaches_the_host_under_the_policy,
     many_connections_and_a_large_download_pass_whole,
@@ -137,6 +138,20 @@ fn write_of_a_workload_that_has_ended_is_withdrawn(backend: Backend) {
     control.expect_settled(&hold, "withdrawn");
     assert!(control.answer(&hold, true).is_err());
     assert_eq!((run.finish().status, project.shop.connections()), (0, 0));
+}
+
+fn write_that_the_end_of_the_run_cuts_off_is_reported(backend: Backend) {
+    let project = Project::new(Project::READ_ONLY);
+    let script = format!("curl -s -d item=42 {} & cat", project.shop.https("/stall"));
+    let mut run = backend.start(&project, &CONTROL, &script);
+    let mut control = project.control();
+    let hold = control.next("hold");
+    control.answer(&hold, true).unwrap();
+    hb_tests::eventually("the write", || {
+        (project.shop.log() == ["POST /stall item=42"]).then_some(())
+    });
+    run.finish().assert_says(0, &["/stall was cut off", "may have taken effect"]);
+    control.expect_settled(&hold, "unknown");
 }
 
 fn doubt_sends_nothing(backend: Backend) {

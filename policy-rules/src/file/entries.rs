@@ -1,0 +1,202 @@
+//! Reads what a policy says about sites: listings, `[[rule]]` and `[[private]]`.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime};
+use jiff::tz::TimeZone;
+
+use super::error::{Fault, Source};
+use super::value::{Table, Value};
+use crate::address::{sealing_range, unwrapped_net};
+use crate::entry::{Effect, Entry};
+use crate::host::Authority;
+use crate::inert::quoted;
+use crate::judge::reflects_request;
+use crate::path::Pattern;
+use crate::policy::{Policy, Tier};
+use crate::request::is_token;
+use crate::rule::{Action, Rule};
+use crate::site::Site;
+
+pub(super) fn read(
+    root: &Table<'_>,
+    source: &Source<'_>,
+    policy: &mut Policy,
+) -> Result<(), Fault> {
+    let mut add = |site: Value<'_>, start: usize, expires: Option<Value<'_>>, effect| {
+        let entry = Site::parse(site.string()?).and_then(|site| Entry::new(site, effect));
+        let entry = entry.map_err(|fault| site.blame(fault))?;
+        let expires = expires.map(read_time).transpose()?;
+        policy.own.insert(Entry { expires, line: Some(source.line(start)), ..entry });
+        Ok::<_, Fault>(())
+    };
+    let mut uninspected = Vec::new();
+    let tiers = [Tier::Writable, Tier::ReadOnly, Tier::Blocked]
+        .map(|tier| (tier.key(), Effect::Tier(tier)));
+    for (key, effect) in tiers.into_iter().chain([("fixed", Effect::Fixed)]) {
+        for item in root.list(key)? {
+            if !item.is_table() {
+                add(item, item.start(), None, effect.clone())?;
+                continue;
+            }
+            let table = item.table(&["site", "expires", "inspect"])?;
+            let site = table.require("site")?;
+            add(site, item.start(), table.get("expires"), effect.clone())?;
+            if let Some(inspect) = table.get("inspect")
+                && !inspect.boolean()?
+            {
+                uninspected.push((
+                    Site::parse(site.string()?)?,
+                    inspect,
+                    effect == Effect::Tier(Tier::Writable),
+                ));
+            }
+        }
+    }
+    for table in
+        root.tables("rule", &["site", "methods", "path", "action", "graphql", "expires"])?
+    {
+        add(
+            table.require("site")?,
+            table.start(),
+            table.get("expires"),
+            Effect::Rule(Box::new(read_rule(&table)?)),
+        )?;
+    }
+    for table in root.tables("private", &["site", "addresses", "expires"])? {
+        for addresses in table.filled_list("addresses", "list the addresses that the site is at")? {
+            add(
+                table.require("site")?,
+                table.start(),
+                table.get("expires"),
+                Effect::Open(read_range(addresses)?),
+            )?;
+        }
+    }
+    for (site, inspect, writable) in uninspected {
+        check_uninspected(policy, &site, writable).map_err(|why| {
+            inspect.fault(
+                format!("`inspect = false` {why}"),
+                "remove `inspect`, or what conflicts with it",
+            )
+        })?;
+        policy.uninspected.push(site);
+    }
+    Ok(())
+}
+
+/// Requests that are not looked at cannot be held or matched, so nothing may depend on that.
+fn check_uninspected(policy: &Policy, site: &Site, writable: bool) -> Result<(), String> {
+    let ports = site.port.map_or_else(|| vec![80, 443], |port| vec![port]);
+    let sites = ports.into_iter().map(|port| Authority::new(site.host.clone(), port));
+    let rule = { sites }.find_map(|site| {
+        policy.own.covering(&site, Timestamp::MIN).find(|entry| entry.rule().is_some()).cloned()
+    });
+    match rule {
+        _ if !writable => Err("is only for a writable site".into()),
+        _ if site.wildcard => Err("is only for one host, not a wildcard".into()),
+        Some(rule) => Err(format!(
+            "would hide requests from the rule on line {}",
+            rule.line.unwrap_or_default()
+        )),
+        None => Ok(()),
+    }
+}
+
+fn read_rule(table: &Table<'_>) -> Result<Rule, Fault> {
+    let actions = [("allow", Action::Allow), ("hold", Action::Hold), ("deny", Action::Deny)];
+    let action = match (table.get("graphql"), table.get("action")) {
+        (None, _) => table.require("action")?.choice(&actions)?,
+        (Some(_), Some(action)) if action.choice(&actions)? != Action::Allow => {
+            return Err(action.fault(
+                "`graphql` lets queries pass, so it goes only with \"allow\"",
+                "remove one of the two",
+            ));
+        }
+        (Some(graphql), _) => graphql.choice(&[("query", Action::AllowQueries)])?,
+    };
+    let mut methods = Vec::new();
+    if table.get("methods").is_some() {
+        for method in table.filled_list("methods", "list some, or leave the key out for all")? {
+            methods.push(read_method(method, action)?);
+        }
+    }
+    methods.sort_unstable();
+    methods.dedup();
+    let path = table
+        .get("path")
+        .map(|path| Pattern::parse(path.string()?).map_err(|fault| path.blame(fault)));
+    Ok(Rule { methods, path: path.transpose()?, action })
+}
+
+fn read_method(value: Value<'_>, action: Action) -> Result<String, Fault> {
+    const USUAL: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
+    let method = value.string()?.trim().to_ascii_uppercase();
+    let fault = |help: &str| {
+        Err(value.fault(format!("{} is not a method that a rule can name", quoted(&method)), help))
+    };
+    // A misspelt method in a `deny` rule would forbid nothing, and say nothing.
+    let near =
+        USUAL.iter().find(|usual| method.len() < 10 && strsim::osa_distance(usual, &method) == 1);
+    match near {
+        _ if matches!(method.as_str(), "*" | "ALL" | "ANY") => {
+            fault("leave `methods` out to mean all")
+        }
+        _ if !is_token(&method) => fault("give each its own quotes: [\"POST\", \"PUT\"]"),
+        _ if reflects_request(&method) && action != Action::Deny => {
+            fault("it is always refused: remove it")
+        }
+        Some(usual) if !USUAL.contains(&method.as_str()) => {
+            fault(&format!("did you mean `{usual}`?"))
+        }
+        _ => Ok(method),
+    }
+}
+
+/// A date stands for its first moment in UTC. A time of day needs its offset.
+fn read_time(value: Value<'_>) -> Result<Timestamp, Fault> {
+    let text = value.date_text()?;
+    let text = text.trim();
+    let midnight = || {
+        text.parse::<Date>()
+            .ok()?
+            .to_zoned_datetime(TimeZone::UTC)
+            .ok()
+            .map(|time| time.timestamp())
+    };
+    match text.parse::<Timestamp>().ok().or_else(|| midnight().filter(|_| text.len() == 10)) {
+        Some(time) => Ok(time),
+        None if text.len() > 10 && text.parse::<DateTime>().is_ok() => Err(value.fault(
+            "this time has no time zone",
+            "end it with Z for UTC, or with an offset such as +09:00",
+        )),
+        None => {
+            let help = "write year, month and day as in 2027-01-31, or 2027-01-31T18:00:00+09:00";
+            Err(value.fault(format!("{} is not a date", quoted(text)), help))
+        }
+    }
+}
+
+fn read_range(value: Value<'_>) -> Result<IpNet, Fault> {
+    let text = value.string()?.trim();
+    let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
+    // `ipnet` reads `010.0.0.0/8` as decimal and browsers as octal, so the standard parser decides.
+    let address = bare.split('/').next().and_then(|address| address.parse::<IpAddr>().ok());
+    let net =
+        if bare.contains('/') { address.and(bare.parse().ok()) } else { address.map(IpNet::from) };
+    let Some(net) = net else {
+        let message = format!("{} is not an address or a range", quoted(text));
+        return Err(value.fault(message, "write it like \"10.20.0.5\" or \"10.20.0.0/16\""));
+    };
+    if net != net.trunc() {
+        let help = format!("write \"{}\" for the range, or \"{}\" alone", net.trunc(), net.addr());
+        return Err(value.fault(format!("\"{net}\" could mean one address or a range"), help));
+    }
+    let net = unwrapped_net(net);
+    match sealing_range(net) {
+        Some(range) => Err(value.fault(format!("nothing can open {range}"), "remove this address")),
+        None => Ok(net),
+    }
+}

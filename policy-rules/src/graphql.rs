@@ -1,0 +1,109 @@
+//! Tells GraphQL queries from all else. Whatever two servers might read differently is not a query.
+
+use apollo_parser::Parser;
+use apollo_parser::cst::Definition;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+/// The most text that is parsed.
+const MAX_BYTES: usize = 1 << 20;
+const MAX_DEPTH: usize = 100;
+
+/// A request in JSON. Any other key may name a persisted query, and serde refuses one given twice.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Envelope {
+    query: String,
+    operation_name: Option<String>,
+    #[serde(rename = "variables")]
+    _variables: Option<IgnoredAny>,
+    #[serde(rename = "extensions")]
+    _extensions: Option<Extensions>,
+}
+
+/// Apollo Client names itself here.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Extensions {
+    #[serde(rename = "clientLibrary")]
+    _client_library: Option<IgnoredAny>,
+}
+
+/// Whether the body of a POST, with these URL parameters, holds nothing but queries.
+pub(crate) fn body_is_queries(
+    content_type: &str,
+    body: &[u8],
+    parameters: &[(String, String)],
+) -> bool {
+    // Clients add these for the logs. Any other parameter might take the body's place.
+    let labels_only = parameters
+        .iter()
+        .all(|(name, _)| matches!(name.as_str(), "operationName" | "op" | "opname"));
+    let Some(text) = str::from_utf8(body).ok().filter(|_| labels_only && body.len() <= MAX_BYTES)
+    else {
+        return false;
+    };
+    let content_type = content_type.to_ascii_lowercase().replace([' ', '"'], "");
+    match content_type.strip_suffix(";charset=utf-8").unwrap_or(&content_type) {
+        "application/graphql" => is_queries(text, None),
+        // serde would also fill a struct from a list, and a list is a batch.
+        "application/json" if text.trim_start().starts_with('{') => serde_json::from_str(text)
+            .is_ok_and(|envelope: Envelope| {
+                is_queries(&envelope.query, envelope.operation_name.as_deref())
+            }),
+        _ => false,
+    }
+}
+
+/// Whether the parameters of a GET hold nothing but queries. Having none counts.
+pub(crate) fn parameters_are_queries(parameters: &[(String, String)]) -> bool {
+    let values = |wanted: &'static str| {
+        parameters.iter().filter(move |(name, _)| name == wanted).map(|pair| &*pair.1)
+    };
+    let known = ["query", "operationName", "variables"].map(|name| values(name).count());
+    let operation = values("operationName").next();
+    parameters.is_empty()
+        || known.iter().sum::<usize>() == parameters.len()
+            && known.iter().all(|count| *count <= 1)
+            && values("query").any(|query| is_queries(query, operation))
+}
+
+/// Whether a server might find a mutation in a URL's `query` parameter. A search for the word is none.
+pub(crate) fn might_mutate(text: &str) -> bool {
+    let after_keyword = text
+        .to_ascii_lowercase()
+        .split_once("mutation")
+        .is_some_and(|(_, rest)| rest.contains('{'));
+    after_keyword && !is_queries(text, None)
+}
+
+fn is_queries(text: &str, operation_name: Option<&str>) -> bool {
+    // Parsers disagree on whether these end a comment.
+    let odd = |c: char| {
+        c.is_control() && !matches!(c, '\t' | '\n' | '\r') || matches!(c, '\u{2028}' | '\u{2029}')
+    };
+    if text.len() > MAX_BYTES || text.contains(odd) || text.replace("\r\n", "").contains('\r') {
+        return false;
+    }
+    let tree = Parser::new(text).recursion_limit(MAX_DEPTH).parse();
+    if tree.errors().next().is_some() {
+        return false;
+    }
+    // A name that the document lacks might select a query that the server has stored.
+    let wanted = operation_name.filter(|name| !name.is_empty());
+    let mut found = false;
+    for definition in tree.document().definitions() {
+        match definition {
+            Definition::FragmentDefinition(_) => {}
+            Definition::OperationDefinition(operation)
+                if operation.operation_type().is_none_or(|kind| kind.query_token().is_some()) =>
+            {
+                found |= wanted.is_none_or(|wanted| {
+                    operation.name().is_some_and(|name| name.text() == wanted)
+                });
+            }
+            _ => return false,
+        }
+    }
+    found
+}

@@ -1,0 +1,248 @@
+//! Finds entries that have expired, never decide or grant too much, and runs a policy's own tests.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+
+use crate::entry::{Effect, Entry};
+use crate::explain::Probe;
+use crate::fixed::built_in_block;
+use crate::host::{Authority, Host};
+use crate::inert::quoted;
+use crate::layer::{Layer, greatest};
+use crate::permit::Machine;
+use crate::policy::{Policy, Tier, instant};
+use crate::request::is_read;
+use crate::rule::{Action, Rule};
+use crate::verdict::{Reason, Verdict};
+
+/// How many others an entry is compared with. It keeps a huge policy for one site quick to lint.
+const MAX_RIVALS: usize = 500;
+
+/// Something in a policy that is likely a mistake. The texts are inert.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// `expired`, `shadowed`, `over-wide` or `test-failed`.
+    pub kind: &'static str,
+    /// The line of the entry or test.
+    pub line: Option<usize>,
+    /// What is wrong.
+    pub message: String,
+    /// What to do.
+    pub help: String,
+}
+
+/// A `[[test]]`.
+#[derive(Clone, Debug)]
+pub(crate) struct Test {
+    pub(crate) probe: Probe,
+    pub(crate) verdict: Verdict,
+    pub(crate) reason: Option<Reason>,
+    pub(crate) line: usize,
+}
+
+impl Policy {
+    /// All findings, in the order of their lines.
+    pub fn lint(&self, now: SystemTime) -> Vec<Finding> {
+        let entries =
+            self.own.entries().iter().filter_map(|entry| inspect(&self.own, entry, instant(now)));
+        let mut findings: Vec<_> =
+            entries.chain(self.tests.iter().filter_map(|test| self.run(test, now))).collect();
+        findings.sort_by_key(|finding| finding.line);
+        findings
+    }
+
+    /// How many `[[test]]` cases [`lint`](Self::lint) runs.
+    pub fn test_count(&self) -> usize {
+        self.tests.len()
+    }
+
+    /// A test must give one result on every machine, so it knows no machine's addresses.
+    fn run(&self, test: &Test, now: SystemTime) -> Option<Finding> {
+        let got = self.explain(&test.probe, &Machine::default(), now);
+        if got.verdict == test.verdict
+            && test.reason.is_none_or(|reason| got.reason == Some(reason))
+        {
+            return None;
+        }
+        let request = quoted(&format!("{} {}", test.probe.method, test.probe.url));
+        let expected = test.reason.map_or(test.verdict.code(), Reason::code);
+        let line = got
+            .basis
+            .as_ref()
+            .and_then(|basis| basis.line())
+            .map(|line| format!(" See line {line}."));
+        Some(Finding {
+            kind: "test-failed",
+            line: Some(test.line),
+            message: format!("{request} should be {expected}, but is {}", got.outcome()),
+            help: got.cause + &line.unwrap_or_default(),
+        })
+    }
+}
+
+fn inspect(layer: &Layer, entry: &Arc<Entry>, now: Timestamp) -> Option<Finding> {
+    let (kind, what, help) = if let Some(end) = entry.expires.filter(|_| !entry.is_live(now)) {
+        ("expired", format!("expired at {end}"), "remove it, or set a later `expires`")
+    } else if let Some(why) = shadow(layer, entry) {
+        ("shadowed", format!("has no effect: {why}"), "remove it, or change what stands in its way")
+    } else {
+        let (what, help) = excess(entry)?;
+        ("over-wide", what.into(), help)
+    };
+    Some(Finding { kind, line: entry.line, message: format!("{entry} {what}"), help: help.into() })
+}
+
+/// Why the entry changes no verdict at any site that it covers.
+fn shadow(layer: &Layer, entry: &Arc<Entry>) -> Option<String> {
+    let mut reasons = samples(entry)?.into_iter().map(|site| shadow_at(layer, entry, &site));
+    let first = reasons.next()??;
+    reasons.all(|reason| reason.is_some()).then_some(first)
+}
+
+/// Sites that stand for all that the entry covers. No entry names the made-up label or port 0.
+fn samples(entry: &Entry) -> Option<Vec<Authority>> {
+    let own = entry.covers_name(false).then(|| entry.site.host.clone());
+    let below = match entry.site.host.name().filter(|_| entry.covers_name(true)) {
+        Some(name) => Some(Host::read(&format!("_.{name}")).ok()?),
+        None => None,
+    };
+    let ports = entry.site.port.map_or_else(|| vec![443, 80, 0], |port| vec![port]);
+    let ports: Vec<_> = ports.into_iter().filter(|port| entry.covers_port(*port)).collect();
+    let sites = own
+        .into_iter()
+        .chain(below)
+        .flat_map(|host| ports.iter().map(move |port| Authority::new(host.clone(), *port)));
+    Some(sites.collect())
+}
+
+fn shadow_at(layer: &Layer, entry: &Arc<Entry>, site: &Authority) -> Option<String> {
+    if let Some((_, basis)) =
+        built_in_block(&site.host).filter(|_| !entry.restricts() && !entry.site.wildcard)
+    {
+        return Some(format!("the built-in block {basis} cannot be lifted"));
+    }
+    let nearby: Vec<_> = layer.about(&site.host).take(MAX_RIVALS).collect();
+    let complete = nearby.len() < MAX_RIVALS;
+    let position = |wanted: &Arc<Entry>| nearby.iter().position(|other| Arc::ptr_eq(other, wanted));
+    // Of two that say the same, only the later is reported. One that expires sooner hides nothing.
+    let rivals = nearby.iter().copied().filter(|other| {
+        let outlasts =
+            other.expires.is_none_or(|theirs| entry.expires.is_some_and(|ours| ours <= theirs));
+        let twin = other.site == entry.site
+            && other.effect == entry.effect
+            && other.expires == entry.expires;
+        let earlier = || position(entry).is_none_or(|ours| position(other) < Some(ours));
+        other.covers_port(site.port) && outlasts && (!twin || earlier())
+    });
+    let by = |rival: &Arc<Entry>, verb: &str| {
+        let place = rival.line.map(|line| format!(" on line {line}")).unwrap_or_default();
+        format!("{rival}{place} {verb}")
+    };
+    if let Some(fixed) = rivals.clone().find(|other| other.effect == Effect::Fixed) {
+        return Some(by(fixed, "cannot be lifted"));
+    }
+    let listing = greatest(
+        rivals.clone().filter(|other| other.tier().is_some()).map(|other| (other.rank(), other)),
+    );
+    let mut tiers = nearby.iter().filter_map(|other| other.tier());
+    // An entry for names below may matter to one that is listed by itself, so only single hosts count.
+    let never_readable = complete
+        && !entry.covers_name(true)
+        && entry.tier().is_none()
+        && entry.effect != Effect::Fixed;
+    match (&entry.effect, listing) {
+        (Effect::Tier(_), Some((rank, rival))) if rank >= entry.rank() => Some(by(
+            rival,
+            if rival.effect == entry.effect { "says the same" } else { "wins over it" },
+        )),
+        (Effect::Tier(tier), Some((_, rival))) => {
+            let opens = entry.site.port.is_some() && !entry.restricts();
+            (complete && !opens && tiers.all(|other| other == *tier))
+                .then(|| by(rival, "covers it already"))
+        }
+        (_, Some((_, rival))) if never_readable && is_always_blocked(&nearby, rival, site) => {
+            Some(by(rival, "blocks the site"))
+        }
+        (_, None)
+            if never_readable
+                && tiers.next().is_none()
+                && matches!(layer.default, Some((Tier::Blocked, _))) =>
+        {
+            Some("no entry lists the site, and the default blocks it".into())
+        }
+        (Effect::Rule(rule), _) => {
+            let overrules = |other: &&Arc<Entry>| {
+                other.rule().is_some_and(|theirs| {
+                    theirs.action >= rule.action
+                        && theirs.action != Action::AllowQueries
+                        && theirs.includes(rule)
+                })
+            };
+            { rivals }
+                .find(overrules)
+                .map(|rival| by(rival, "is as strict or stricter, and covers it"))
+        }
+        (Effect::Open(net), _) => {
+            let holds = |other: &&Arc<Entry>| matches!(other.effect, Effect::Open(theirs) if theirs.contains(net));
+            { rivals }.find(holds).map(|rival| by(rival, "covers it already"))
+        }
+        _ => None,
+    }
+}
+
+/// Whether `block` is a block that no entry outranks at `site`, not even for a while.
+fn is_always_blocked(nearby: &[&Arc<Entry>], block: &Entry, site: &Authority) -> bool {
+    let outranks = |other: &&Arc<Entry>| {
+        other.tier().is_some() && other.covers_port(site.port) && other.rank() > block.rank()
+    };
+    block.tier() == Some(Tier::Blocked) && !nearby.iter().any(outranks)
+}
+
+/// How the entry grants more than is likely meant, and what to do.
+fn excess(entry: &Entry) -> Option<(&'static str, &'static str)> {
+    const NAME_HOSTS: &str = "name the hosts that are needed";
+    let site = &entry.site;
+    let whole_domain =
+        site.wildcard && site.host.name().is_some_and(|name| name == site.host.registrable());
+    match &entry.effect {
+        _ if entry.restricts() => None,
+        _ if site.require_one_owner().is_err() => {
+            Some(("covers sites that anyone can register", NAME_HOSTS))
+        }
+        Effect::Tier(Tier::Writable) if whole_domain => {
+            Some(("lets writes pass on every host of a domain", NAME_HOSTS))
+        }
+        Effect::Rule(rule) if passes_writes_everywhere(rule) => Some((
+            "lets writes pass on every path",
+            "give it a `path`, or make the site writable if that is meant",
+        )),
+        Effect::Open(net) if is_large(*net) => {
+            Some(("opens a whole network", "list just the site's addresses or subnet"))
+        }
+        _ => None,
+    }
+}
+
+fn passes_writes_everywhere(rule: &Rule) -> bool {
+    rule.action == Action::Allow
+        && rule.path.as_ref().is_none_or(|pattern| pattern.is_everything())
+        && (rule.methods.is_empty() || !rule.methods.iter().all(|method| is_read(method)))
+}
+
+/// Loopback is one machine, and VPNs hand out addresses from all of 198.18.0.0/15.
+fn is_large(net: IpNet) -> bool {
+    match net {
+        IpNet::V4(net) => {
+            net.prefix_len() < 16
+                && !matches!(
+                    (net.addr().octets(), net.prefix_len()),
+                    ([127, ..], _) | ([198, 18, ..], 15)
+                )
+        }
+        IpNet::V6(net) => net.prefix_len() < 48,
+    }
+}

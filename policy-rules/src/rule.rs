@@ -1,0 +1,75 @@
+//! A `[[rule]]`, which refines a site by method and path.
+
+use crate::path::{Paths, Pattern};
+use crate::request::Request;
+use crate::verdict::Verdict;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Rule {
+    /// In upper case and sorted. An empty list stands for all.
+    pub(crate) methods: Vec<String>,
+    pub(crate) path: Option<Pattern>,
+    pub(crate) action: Action,
+}
+
+/// From the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Action {
+    Allow,
+    /// `graphql = "query"`: allow what is nothing but queries, and hold the rest.
+    AllowQueries,
+    Hold,
+    Deny,
+}
+
+impl Rule {
+    /// What this rule says if the origin takes `request` for a `method`, or `None` if it is silent.
+    pub(crate) fn verdict(
+        &self,
+        request: &Request,
+        method: &str,
+        paths: &Paths<'_>,
+    ) -> Option<Verdict> {
+        let all_methods = self.methods.is_empty();
+        // A grant must fit however the origin reads the request, and a restriction if it might.
+        let fits = || {
+            (all_methods || self.methods.iter().any(|named| named == method))
+                && self.path.as_ref().is_none_or(|pattern| pattern.surely_matches(paths))
+        };
+        let might_fit = || {
+            (all_methods || self.methods.iter().any(|named| named.eq_ignore_ascii_case(method)))
+                && self.path.as_ref().is_none_or(|pattern| pattern.might_match(paths))
+        };
+        match self.action {
+            Action::Allow => fits().then_some(Verdict::Allow),
+            Action::AllowQueries if request.is_only_queries() => fits().then_some(Verdict::Allow),
+            Action::AllowQueries | Action::Hold => might_fit().then_some(Verdict::Hold),
+            Action::Deny => might_fit().then_some(Verdict::Deny),
+        }
+    }
+
+    /// Whether this rule applies to every request that `other` applies to.
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        let methods = self.methods.is_empty()
+            || !other.methods.is_empty()
+                && other.methods.iter().all(|method| self.methods.contains(method));
+        let paths = match (&self.path, &other.path) {
+            (Some(ours), Some(theirs)) => ours.includes(theirs),
+            (ours, _) => ours.as_ref().is_none_or(Pattern::is_everything),
+        };
+        methods && paths
+    }
+
+    /// Its keys and values in TOML, but for the site.
+    pub(crate) fn keys(&self) -> Vec<String> {
+        let methods = (!self.methods.is_empty()).then(|| format!("methods = {:?}", self.methods));
+        let path = self.path.as_ref().map(|pattern| format!("path = \"{pattern}\""));
+        let action = match self.action {
+            Action::Allow => "action = \"allow\"",
+            Action::AllowQueries => "graphql = \"query\"",
+            Action::Hold => "action = \"hold\"",
+            Action::Deny => "action = \"deny\"",
+        };
+        methods.into_iter().chain(path).chain([action.to_owned()]).collect()
+    }
+}

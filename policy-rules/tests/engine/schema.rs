@@ -1,0 +1,62 @@
+//! The JSON Schema agrees with the parser.
+
+use hb_policy::{Policy, SCHEMA, STARTER};
+use serde_json::{Value, json};
+
+/// Whether the schema accepts the file. Editors give it TOML's dates as text.
+fn is_valid(text: &str) -> bool {
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    compiler.add_resource("urn:policy", serde_json::from_str(SCHEMA).unwrap()).unwrap();
+    let schema = compiler.compile("urn:policy", &mut schemas).unwrap();
+    schemas.validate(&json!(toml::from_str::<toml::Table>(text).unwrap()), schema).is_ok()
+}
+
+#[test]
+fn both_accept_and_refuse_the_same_files() {
+    for (text, valid) in [
+        (STARTER, true),
+        (
+            "fixed = [{ site = 'a.test', expires = '2031-01-01' }]\nrule = [{ site = 'a.test', graphql = 'query' }]",
+            true,
+        ),
+        ("limits = { hold_seconds = 604800, hold_body_bytes = 1073741824 }", true),
+        ("limits.hold_seconds = 604801", false),
+        ("version = 2", false),
+        ("default = 'writable'", false),
+        ("writeable = []", false),
+        ("blocked = [{ expires = '2031-01-01' }]", false),
+        ("rule = [{ site = 'a.test' }]", false),
+        ("rule = [{ site = 'a.test', action = 'deny', methods = [] }]", false),
+        ("rule = [{ site = 'a.test', action = 'deny', path = 'a' }]", false),
+        ("private = [{ site = 'a.test' }]", false),
+        ("test = [{ url = 'https://a.test/' }]", false),
+    ] {
+        assert_eq!(
+            (is_valid(text), Policy::parse(text.as_bytes()).is_ok()),
+            (valid, valid),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn both_know_the_same_keys_in_every_table() {
+    let schema: Value = serde_json::from_str(SCHEMA).unwrap();
+    for (place, pointer) in [
+        ("", ""),
+        ("[[rule]]", "/properties/rule/items"),
+        ("[[private]]", "/properties/private/items"),
+        ("[[test]]", "/properties/test/items"),
+        ("[limits]", "/properties/limits"),
+        ("[[writable]]", "/definitions/entry/oneOf/1"),
+    ] {
+        // The parser lists its keys when it meets one that is like none of them.
+        let error = Policy::parse(format!("{place}\nzzz = 1").as_bytes()).unwrap_err().to_string();
+        let mut parsers: Vec<_> = error.split_once("use one of: ").unwrap().1.split(", ").collect();
+        parsers.sort_unstable();
+        let mut schemas: Vec<_> =
+            schema.pointer(pointer).unwrap()["properties"].as_object().unwrap().keys().collect();
+        schemas.sort_unstable();
+        assert_eq!(parsers, schemas);
+    }
+}
