@@ -194,7 +194,7 @@ fn batch(policy: &Policy, machine: &Machine) -> Result<(), Error> {
 fn decide(policy: &Policy, machine: &Machine, line: &[u8]) -> Result<Decision, String> {
     let case: Case =
         serde_json::from_slice(line).map_err(|error| format!("it cannot be read: {error}"))?;
-    let mut probe = Probe::new(&case.method, &case.url);
+    let mut probe = Probe::new(case.method.trim(), &case.url);
     probe.addresses = case
         .addresses
         .iter()
