@@ -55,7 +55,7 @@ struct Case<'a> {
 }
 
 impl Policy {
-    /// The smallest edit that changes the verdict on `probe`, or `None` if no edit can.
+    /// The smallest edit that changes the verdict on `probe`, or `None` if no small edit can.
     pub fn advise(&self, probe: &Probe, machine: &Machine, now: SystemTime) -> Option<Advice> {
         let request = probe.request(Target::parse(&probe.url).ok()?).ok()?;
         let case = Case { addresses: probe.all_addresses(&request), request, machine, now };
@@ -113,10 +113,11 @@ impl Case<'_> {
             return self.opening_edit(layer);
         }
         let held = before.verdict == Verdict::Hold;
-        let rule = self.rule(Action::Allow).filter(|_| held).map(|rule| (false, rule));
+        let rules = [Action::AllowQueries, Action::Allow].into_iter().filter(|_| held);
+        let rules = rules.filter_map(|action| Some((false, self.rule(action)?)));
         let tier = Effect::Tier(if held { Tier::Writable } else { Tier::ReadOnly });
         // Naming the port outranks an entry for the same host.
-        let additions = rule.into_iter().chain([(false, tier.clone()), (true, tier)]);
+        let additions = rules.chain([(false, tier.clone()), (true, tier)]);
         let additions =
             additions.filter_map(|(name_port, effect)| self.addition(layer, name_port, effect));
         let helpful = self.renewals(layer).chain(additions).find(|edit| {
@@ -125,7 +126,16 @@ impl Case<'_> {
                 || after.verdict == Verdict::Deny && after.reason > before.reason
         });
         // Nothing outranks the deciding entry, so it has to go, even if another then takes its place.
-        let deciding = before.basis.as_ref().and_then(Basis::entry).cloned();
+        // But to take away a GraphQL rule would open every mutation, which is no small edit.
+        let is_graphql = |entry: &Arc<Entry>| {
+            entry.rule().is_some_and(|rule| rule.action == Action::AllowQueries)
+        };
+        let deciding = before
+            .basis
+            .as_ref()
+            .and_then(Basis::entry)
+            .cloned()
+            .filter(|entry| !is_graphql(entry));
         helpful.or(deciding.map(|entry| Edit {
             change: Change::Remove,
             entry,

@@ -142,14 +142,14 @@ fn asking(question: Question) -> Explanation {
 fn proceeding(request: &Request, cleared: &Cleared) -> Explanation {
     let site = cleared.site.as_entry();
     let rule = cleared.basis().and_then(Basis::entry).and_then(|entry| Entry::rule(entry));
-    let cause = match (rule.map(|rule| rule.action), cleared.must_hold()) {
+    let mut cause: String = match (rule.map(|rule| rule.action), cleared.must_hold()) {
         (Some(Action::AllowQueries), false) => "It holds nothing but GraphQL queries.".into(),
         (Some(Action::AllowQueries), true) if cleared.wants_body() => {
             "It passes only if its body is nothing but GraphQL queries, and no body was given."
                 .into()
         }
         (Some(Action::AllowQueries), true) => {
-            "It is not plainly and only GraphQL queries, so it waits for a person.".into()
+            "It waits for a person. Only plain GraphQL queries pass, and a POST needs the Content-Type application/json or application/graphql.".into()
         }
         (Some(_), true) => "A rule makes it wait for a person.".into(),
         (Some(_), false) => "A rule lets it pass.".into(),
@@ -159,6 +159,12 @@ fn proceeding(request: &Request, cleared: &Cleared) -> Explanation {
         (None, false) if request.is_write() => format!("This is a write, and {site} is writable."),
         (None, false) => format!("This is a read, and {site} may be read."),
     };
+    if cleared.must_hold() && request.method().contains(char::is_lowercase) {
+        cause += " Methods are case-sensitive, and this one is not in upper case.";
+    }
+    if cleared.must_hold() && !request.paths().is_plain() {
+        cause += " Servers disagree on how to read its path, so no rule for a path can allow it.";
+    }
     let verdict = if cleared.must_hold() { Verdict::Hold } else { Verdict::Allow };
     Explanation { basis: cleared.basis().cloned(), ..Explanation::new(verdict, cause) }
 }

@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 
 /// The most text that is parsed.
 const MAX_BYTES: usize = 1 << 20;
+const MAX_TOKENS: usize = 50_000;
 const MAX_DEPTH: usize = 100;
 
 /// A request in JSON. Any other key may name a persisted query, and serde refuses one given twice.
@@ -85,7 +86,7 @@ fn is_queries(text: &str, operation_name: Option<&str>) -> bool {
     if text.len() > MAX_BYTES || text.contains(odd) || text.replace("\r\n", "").contains('\r') {
         return false;
     }
-    let tree = Parser::new(text).recursion_limit(MAX_DEPTH).parse();
+    let tree = Parser::new(text).recursion_limit(MAX_DEPTH).token_limit(MAX_TOKENS).parse();
     if tree.errors().next().is_some() {
         return false;
     }

@@ -132,9 +132,7 @@ fn shadow_at(layer: &Layer, entry: &Arc<Entry>, site: &Authority) -> Option<Stri
     let rivals = nearby.iter().copied().filter(|other| {
         let outlasts =
             other.expires.is_none_or(|theirs| entry.expires.is_some_and(|ours| ours <= theirs));
-        let twin = other.site == entry.site
-            && other.effect == entry.effect
-            && other.expires == entry.expires;
+        let twin = says_the_same(entry, other);
         let earlier = || position(entry).is_none_or(|ours| position(other) < Some(ours));
         other.covers_port(site.port) && outlasts && (!twin || earlier())
     });
@@ -194,6 +192,16 @@ fn shadow_at(layer: &Layer, entry: &Arc<Entry>, site: &Authority) -> Option<Stri
     }
 }
 
+/// Whether each of two entries for one host would make the other needless.
+fn says_the_same(a: &Entry, b: &Entry) -> bool {
+    let reach = |entry: &Entry| (entry.rank(), entry.site.wildcard, entry.site.port, entry.expires);
+    let same_rule = a
+        .rule()
+        .zip(b.rule())
+        .is_some_and(|(a, b)| a.action == b.action && a.includes(b) && b.includes(a));
+    reach(a) == reach(b) && (a.effect == b.effect || same_rule)
+}
+
 /// Whether `block` is a block that no entry outranks at `site`, not even for a while.
 fn is_always_blocked(nearby: &[&Arc<Entry>], block: &Entry, site: &Authority) -> bool {
     let outranks = |other: &&Arc<Entry>| {
@@ -229,7 +237,7 @@ fn excess(entry: &Entry) -> Option<(&'static str, &'static str)> {
 
 fn passes_writes_everywhere(rule: &Rule) -> bool {
     rule.action == Action::Allow
-        && rule.path.as_ref().is_none_or(|pattern| pattern.is_everything())
+        && rule.path.as_ref().is_none_or(|pattern| pattern.is_any_depth_of_anything())
         && (rule.methods.is_empty() || !rule.methods.iter().all(|method| is_read(method)))
 }
 

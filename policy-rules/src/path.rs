@@ -2,7 +2,7 @@
 //!
 //! A *plain* path is one that every server splits into the same segments. Only a plain path can gain
 //! an `allow`. Any other is broken at everything that some server takes for a separator, and meets a
-//! restriction if the pattern's fixed segments stand in it in order. So no server's reading is missed.
+//! restriction if the pattern's fixed segments stand in it in order.
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -82,6 +82,9 @@ impl Pattern {
                 "`*` can only be a whole segment",
                 "use * for one segment, and ** for any number",
             )),
+            _ if typed.starts_with([':', '{']) => {
+                Err(fault("it has a named placeholder", "use * for one segment"))
+            }
             _ => Ok(Part::Fixed(segment)),
         };
         let exact: Vec<_> = rest.split('/').zip(segments).map(part).collect::<Result<_, _>>()?;
@@ -96,7 +99,7 @@ impl Pattern {
 
     /// The pattern that fits just this path, if it is plain.
     pub(crate) fn exactly(path: &str) -> Option<Self> {
-        Self::parse(&path.replace('*', "%2A")).ok()
+        Self::parse(&path.replace('*', "%2A").replace("/:", "/%3A").replace('{', "%7B")).ok()
     }
 
     pub(crate) fn surely_matches(&self, paths: &Paths<'_>) -> bool {
@@ -125,6 +128,11 @@ impl Pattern {
         })
     }
 
+    pub(crate) fn is_any_depth_of_anything(&self) -> bool {
+        self.exact.contains(&Part::Any)
+            && !self.exact.iter().any(|part| matches!(part, Part::Fixed(_)))
+    }
+
     pub(crate) fn is_everything(&self) -> bool {
         self.exact.iter().all(|part| *part == Part::Any)
     }
@@ -132,9 +140,11 @@ impl Pattern {
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%').add(b'*');
+        const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%').add(b'*').add(b'{');
         self.exact.iter().try_for_each(|part| match part {
-            Part::Fixed(segment) => write!(f, "/{}", utf8_percent_encode(segment, ESCAPED)),
+            Part::Fixed(segment) => f.write_str(
+                &format!("/{}", utf8_percent_encode(segment, ESCAPED)).replace("/:", "/%3A"),
+            ),
             Part::One => f.write_str("/*"),
             Part::Any => f.write_str("/**"),
         })
@@ -144,6 +154,10 @@ impl fmt::Display for Pattern {
 impl<'a> Paths<'a> {
     pub(crate) fn new(own: &'a str, claimed: &'a [String]) -> Self {
         Self { own, claimed, readings: OnceCell::new() }
+    }
+
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(self.readings(), [Reading::Plain { .. }])
     }
 
     fn readings(&self) -> &[Reading] {
@@ -165,6 +179,13 @@ impl Reading {
         let mut bytes = path.as_bytes().to_vec();
         for _ in 0..=MAX_DECODINGS {
             let decoded: Vec<u8> = percent_decode(&bytes).collect();
+            // Old servers read `%u0061` and overlong UTF-8 as letters.
+            if decoded
+                .windows(2)
+                .any(|pair| matches!(pair, [b'%', b'u' | b'U'] | [0xc0 | 0xc1, 0x80..=0xbf]))
+            {
+                break;
+            }
             if decoded == bytes {
                 return Self::Pieces(
                     String::from_utf8_lossy(&bytes).split(separates).map(fold).collect(),
@@ -184,7 +205,11 @@ fn separates(character: char) -> bool {
 /// Some servers ignore case, spaces round a segment, and dots at its end.
 fn fold(segment: &str) -> String {
     let bare = segment.trim_start().trim_end_matches(|c: char| c == '.' || c.is_whitespace());
-    bare.chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase).collect()
+    bare.chars()
+        .map(|c| if c == 'İ' { 'i' } else { c })
+        .flat_map(char::to_lowercase)
+        .flat_map(char::to_uppercase)
+        .collect()
 }
 
 /// The decoded segments of a plain path. A trailing slash gives an empty last one.

@@ -13,6 +13,9 @@ use crate::verdict::{Denial, Reason};
 const OVERRIDE_HEADERS: [&str; 3] =
     ["x-http-method-override", "x-http-method", "x-method-override"];
 
+/// A request is judged once under each method that it claims.
+const MAX_OVERRIDES: usize = 4;
+
 /// Headers by which some servers let a request claim another path.
 const PATH_HEADERS: [&str; 2] = ["x-original-url", "x-rewrite-url"];
 
@@ -81,6 +84,10 @@ impl Request {
         request.read_query();
         request.overrides.sort_unstable();
         request.overrides.dedup();
+        if request.overrides.len() > MAX_OVERRIDES {
+            let cause = format!("The request claims over {MAX_OVERRIDES} other methods.");
+            return Err(Denial::new(Reason::Malformed, cause, "Claim one at most."));
+        }
         check_host(&hosts, &request.target)?;
         Ok(request)
     }

@@ -36,8 +36,14 @@ impl Rule {
             (all_methods || self.methods.iter().any(|named| named == method))
                 && self.path.as_ref().is_none_or(|pattern| pattern.surely_matches(paths))
         };
+        let stands_for = |named: &str| {
+            // Servers answer HEAD with their handler for GET, and GraphQL takes by GET what it takes by POST.
+            named.eq_ignore_ascii_case(method)
+                || named == "GET" && method.eq_ignore_ascii_case("HEAD")
+                || named == "POST" && self.action == Action::AllowQueries && !request.is_write()
+        };
         let might_fit = || {
-            (all_methods || self.methods.iter().any(|named| named.eq_ignore_ascii_case(method)))
+            (all_methods || self.methods.iter().any(|named| stands_for(named)))
                 && self.path.as_ref().is_none_or(|pattern| pattern.might_match(paths))
         };
         match self.action {
@@ -51,7 +57,8 @@ impl Rule {
     /// Whether this rule applies to every request that `other` applies to.
     pub(crate) fn includes(&self, other: &Self) -> bool {
         let methods = self.methods.is_empty()
-            || !other.methods.is_empty()
+            || other.action != Action::AllowQueries
+                && !other.methods.is_empty()
                 && other.methods.iter().all(|method| self.methods.contains(method));
         let paths = match (&self.path, &other.path) {
             (Some(ours), Some(theirs)) => ours.includes(theirs),

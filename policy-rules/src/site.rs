@@ -74,12 +74,15 @@ impl Site {
         let below = format!("any-name.{name}");
         let open_to_all = psl::suffix(below.as_bytes())
             .is_some_and(|suffix| suffix.is_known() && suffix.as_bytes().len() >= name.len());
-        if !open_to_all {
+        let above_one = CLOUD_SUFFIXES
+            .iter()
+            .any(|suffix| suffix.strip_suffix(name).is_some_and(|rest| rest.ends_with('.')));
+        if !open_to_all && !above_one {
             return Ok(());
         }
         Err(Fault::new(
             format!("\"{self}\" covers a public suffix, where anyone can register a site"),
-            format!("name your own site, as in \"my-site.{name}\""),
+            "name your own host in full",
         ))
     }
 }
@@ -101,6 +104,10 @@ impl fmt::Display for Site {
         self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }
+
+/// Public suffixes that lie below a large cloud's own domain. The list cannot be searched downward.
+const CLOUD_SUFFIXES: [&str; 3] =
+    ["s3.amazonaws.com", "blob.core.windows.net", "cloudapp.azure.com"];
 
 /// What comes along unseen when text is copied from a page.
 const INVISIBLE: [char; 4] = ['\u{200b}', '\u{200e}', '\u{200f}', '\u{feff}'];

@@ -68,7 +68,7 @@ fn smallest_edit_is_named() {
     assert!(
         check(POLICY, &["GET", "https://paypal.com/"], b"")
             .1
-            .contains("No edit to the policy changes this.")
+            .contains("No small edit to the policy changes this.")
     );
 }
 

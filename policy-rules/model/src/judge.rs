@@ -112,7 +112,7 @@ fn under(method: &str, request: &Request, entries: &[&Entry], tier: &str) -> &'s
             request.plain_path && glob(&segments(pattern), &segments(&request.path))
         };
         let surely = named(method) && rule.path.as_ref().is_none_or(plainly);
-        let possibly = named(&method.to_uppercase())
+        let possibly = (named(&method.to_uppercase()) || method == "HEAD" && named("GET"))
             && rule.path.as_ref().is_none_or(|pattern| some_reading_fits(pattern, &request.path));
         match rule.kind {
             "deny" => possibly.then_some("rule"),

@@ -144,6 +144,9 @@ fn read_method(value: Value<'_>, action: Action) -> Result<String, Fault> {
         _ if matches!(method.as_str(), "*" | "ALL" | "ANY") => {
             fault("leave `methods` out to mean all")
         }
+        _ if matches!(method.as_str(), "READ" | "WRITE") => {
+            fault("name HTTP methods, such as GET or POST")
+        }
         _ if !is_token(&method) => fault("give each its own quotes: [\"POST\", \"PUT\"]"),
         _ if reflects_request(&method) && action != Action::Deny => {
             fault("it is always refused: remove it")

@@ -82,3 +82,21 @@ fn no_edit_is_offered_for_what_no_policy_can_change() {
         assert_eq!(advice("", case(line)), None, "{line}");
     }
 }
+
+#[test]
+fn graphql_query_gets_a_graphql_rule_and_no_advice_takes_one_away() {
+    let post = |headers| Case {
+        headers,
+        body: Some(r#"{"query":"{ me }"}"#),
+        ..case("POST https://a.test/gql")
+    };
+    let typed = advice("read_only = ['a.test']", post(&[("Content-Type", "application/json")]));
+    assert!(typed.unwrap().ends_with(r#"graphql = "query""#));
+    assert_eq!(
+        advice(
+            "read_only = ['a.test']\nrule = [{ site = 'a.test', graphql = 'query' }]",
+            post(&[])
+        ),
+        None
+    );
+}

@@ -20,7 +20,7 @@ fn each_category_is_blocked_in_each_region_whatever_the_policy_says() {
 #[test]
 fn api_hosts_and_look_alikes_are_not() {
     let hosts = "api.openai.com api.anthropic.com generativelanguage.googleapis.com api.deepseek.com api.mistral.ai
-        api.perplexity.ai api.poe.com api.x.ai js.stripe.com www.google.com notpaypal.com paypal.com.other.test";
+        api.perplexity.ai api.poe.com api.meta.ai api.kimi.ai openapi.felo.ai chat-api.you.com api.x.ai js.stripe.com www.google.com notpaypal.com paypal.com.other.test";
     for host in hosts.split_whitespace() {
         assert_outcomes("", &[(&format!("GET https://{host}/"), "ask")]);
     }

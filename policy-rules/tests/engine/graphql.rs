@@ -133,3 +133,15 @@ fn mutation_by_get_is_a_write_anywhere_and_a_search_for_the_word_is_not() {
         ],
     );
 }
+
+#[test]
+fn rule_for_post_also_holds_a_persisted_query_by_get() {
+    let text = format!("read_only = ['a.test']\n{RULE}\nmethods = ['POST']");
+    assert_outcomes(
+        &text,
+        &[
+            ("GET https://a.test/graphql?extensions={}", "hold"),
+            ("GET https://a.test/graphql?query={me}", "allow"),
+        ],
+    );
+}

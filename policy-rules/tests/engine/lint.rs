@@ -40,6 +40,16 @@ fn each_kind_of_mistake_is_found_once_on_its_line() {
             "1 shadowed",
             "covers it already",
         ),
+        (
+            "rule = [{ site = 'a.test', action = 'deny' },\n{ site = 'a.test', path = '/**', action = 'deny' }]",
+            "2 shadowed",
+            "line 1",
+        ),
+        (
+            "rule = [{ site = 'a.test', path = '/*/**', action = 'allow' }]",
+            "1 over-wide",
+            "every path",
+        ),
         ("writable = ['*.example.com']", "1 over-wide", "every host"),
         ("read_only = ['*.github.io']", "1 over-wide", "anyone can register"),
         (

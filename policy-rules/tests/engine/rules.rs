@@ -155,6 +155,9 @@ fn ambiguous_path_escapes_no_deny_or_hold() {
             "/admin/users%3f",
             "/admin/users%20",
             "/%25252525252561dmin/users",
+            "/%u0061dmin/users",
+            "/%C1%A1dmin/users",
+            "/adm%C4%B0n/users",
         ] {
             assert_eq!(on_the_wire(&text, path, &[]), action, "{path}");
         }
@@ -209,4 +212,14 @@ fn what_has_expired_is_as_if_it_were_not_there() {
         "private-address"
     );
     assert!(policy(text).loopback_ports(now()).is_empty());
+}
+
+#[test]
+fn restriction_on_get_covers_head() {
+    let text =
+        "read_only = ['a.test']\nrule = [{ site = 'a.test', methods = ['GET'], action = 'deny' }]";
+    assert_outcomes(
+        text,
+        &[("HEAD https://a.test/", "rule"), ("OPTIONS https://a.test/", "allow")],
+    );
 }

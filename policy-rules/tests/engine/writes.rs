@@ -68,3 +68,8 @@ fn trace_is_refused_even_where_writes_pass() {
         ],
     );
 }
+
+#[test]
+fn request_that_claims_a_crowd_of_methods_is_malformed() {
+    assert_outcomes(SITES, &[("GET https://w.test/?_method=A,B,C,D,E", "malformed")]);
+}

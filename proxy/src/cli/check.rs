@@ -125,7 +125,7 @@ impl Check {
                 );
             }
             None => lines.extend(
-                ["No edit to the policy changes this.".into()]
+                ["No small edit to the policy changes this.".into()]
                     .into_iter()
                     .chain(explained.next.clone()),
             ),

@@ -126,10 +126,14 @@ pub fn shadowed_and_expired_entries_can_be_removed(case: &Case) {
     let text = case.policy.toml(0);
     let verdict =
         |text: &str| load(text).explain(&case.probe(), &Machine::default(), now()).verdict;
-    for finding in load(&text).lint(now()).iter().filter(|finding| finding.kind != "over-wide") {
-        let kept = text.lines().zip(1..).filter(|(_, line)| Some(*line) != finding.line);
+    let findings = load(&text).lint(now());
+    let lines: Vec<_> =
+        findings.iter().filter(|found| found.kind != "over-wide").map(|found| found.line).collect();
+    // Each alone, and then all together.
+    for gone in lines.chunks(1).chain([lines.as_slice()]) {
+        let kept = text.lines().zip(1..).filter(|(_, line)| !gone.contains(&Some(*line)));
         let without: String = kept.flat_map(|(line, _)| [line, "\n"]).collect();
-        assert_eq!(verdict(&without), verdict(&text), "{finding:?}\n{text}\n{:?}", case.request);
+        assert_eq!(verdict(&without), verdict(&text), "{gone:?}\n{text}\n{:?}", case.request);
     }
 }
 
