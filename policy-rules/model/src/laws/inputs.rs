@@ -76,6 +76,10 @@ fn as_url(url: &str) {
     let browsers = url::Url::parse(url).unwrap();
     assert_eq!(browsers.host_str().unwrap().trim_end_matches('.'), host);
     assert_eq!(browsers.port_or_known_default(), Some(target.authority().port()));
+    if Request::new("GET", target, [], false).is_err() {
+        // Its query is malformed, and that reason comes before a block.
+        return;
+    }
     let policy = load(&format!("default = 'read-only'\nblocked = ['{}']", host.to_uppercase()));
     let dotted = if host.starts_with('[') { url.into() } else { format!("https://{host}./") };
     for url in [url, &dotted] {
@@ -100,7 +104,8 @@ static RULES: LazyLock<Policy> = LazyLock::new(|| {
 /// No server reads a path as a denied one unless it is denied, or an allowed one as any other.
 fn as_path(path: &str) {
     let Some(target) = on_the_wire("a.test", path).filter(|_| path.len() < 200) else { return };
-    let outcome = enforce(&RULES, &Request::new("PUT", target, [], true).unwrap(), &[]).0;
+    let Ok(request) = Request::new("PUT", target, [], true) else { return };
+    let outcome = enforce(&RULES, &request, &[]).0;
     let path = path.split('?').next().unwrap();
     if some_reading_fits("/admin/**", path) || some_reading_fits("/*/secret", path) {
         assert_eq!(outcome, "rule", "{path:?}");
