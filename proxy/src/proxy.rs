@@ -83,13 +83,9 @@ impl Proxy {
             told: Mutex::default(),
         });
         let control = Control::start(&gateway, options.control.as_deref(), terminal)?;
-        let optional = [
-            options.policy.file.clone(),
-            options.policy.within.clone(),
-            options.control.clone(),
-            state::home(),
-        ];
-        let private_paths = optional.into_iter().flatten().chain([state.clone(), audit]).collect();
+        let mut private_paths: Vec<_> = options.policy.files().map(Path::to_owned).collect();
+        private_paths.extend(options.control.clone().into_iter().chain(state::home()));
+        private_paths.extend([state.clone(), audit]);
         Ok(Self { gateway, control, run, state, private_paths })
     }
 

@@ -13,9 +13,9 @@ pub(super) struct Masker {
 impl Masker {
     /// A field of a form, decoded.
     pub(super) fn field(&mut self, pair: &str) -> String {
-        match pair.split_once('=') {
-            Some((name, value)) if is_name(&decode(name)) && is_secret(&decode(name)) => {
-                format!("{}={}", decode(name), marker(value))
+        match pair.split_once('=').map(|(name, value)| (decode(name), value)) {
+            Some((name, value)) if is_name(&name) && is_secret(&name) => {
+                format!("{name}={}", marker(value))
             }
             _ => self.text(&decode(pair)),
         }
@@ -23,14 +23,14 @@ impl Masker {
 
     /// A piece of a URL. It stays as it was written, unless a secret is in it.
     pub(super) fn parameter(&mut self, pair: &str) -> String {
-        match pair.split_once('=') {
-            Some((name, value)) if is_secret_parameter(&decode(name)) => {
-                format!("{name}={}", marker(value))
-            }
-            _ => Some(self.words(&decode(pair)))
-                .filter(|masked| *masked != decode(pair))
-                .unwrap_or(pair.into()),
+        if let Some((name, value)) = pair.split_once('=')
+            && is_secret_parameter(&decode(name))
+        {
+            return format!("{name}={}", marker(value));
         }
+        let decoded = decode(pair);
+        let masked = self.words(&decoded);
+        if masked == decoded { pair.into() } else { masked }
     }
 
     /// A multipart body.
