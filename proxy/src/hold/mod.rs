@@ -15,7 +15,7 @@ pub(crate) use self::answers::Answers;
 use self::answers::{Answer, Subject};
 pub(crate) use self::intake::Intake;
 pub(crate) use self::registry::{AnswerError, Holds};
-use self::registry::{Held, Ticket};
+use self::registry::{Held, Opened, Ticket};
 use crate::audit::{Asked, Record};
 use crate::body::{Body, whole};
 use crate::digest::sha256_hex;
@@ -51,16 +51,14 @@ impl Holds {
     ) -> Result<(), Refusal> {
         let subject = Subject::Visit(site.clone());
         let asked = record.first_visit.insert(Asked::default());
-        let answer = match self.recall(&subject, terms) {
+        let answer = match self.recall(&subject, terms.may_recall) {
             Some(answer) => Some(answer),
             None => {
                 self.require_approver(&subject, request)?;
                 let mut hold = describe(Kind::FirstVisit, request, headers, &[], terms);
                 hold.site = Some(site);
                 let held = Held::new(request, headers, Bytes::new(), self.room());
-                let ticket = self.open(&subject, hold, held, terms.limits.hold_time)?;
-                asked.hold = Some(ticket.id.clone());
-                ticket.wait().await
+                wait(self.open(&subject, hold, held, terms.limits.hold_time)?, asked).await.0
             }
         };
         conclude(answer, &subject, request, asked)
@@ -77,7 +75,7 @@ impl Holds {
     ) -> Result<(Approval, Body), Refusal> {
         let subject = Subject::write(request);
         let asked = record.write.insert(Asked::default());
-        let (answer, ticket, body) = match self.recall(&subject, terms) {
+        let (answer, ticket, body) = match self.recall(&subject, terms.may_recall) {
             Some(answer) => (Some(answer), None, body.into_body()),
             None => {
                 self.require_approver(&subject, request)?;
@@ -85,17 +83,13 @@ impl Holds {
                 let hold = describe(Kind::Write, request, headers, &bytes, terms);
                 (asked.size, asked.sha256) = (Some(hold.size), Some(hold.sha256.clone()));
                 let held = Held::new(request, headers, bytes.clone(), room);
-                let ticket = self.open(&subject, hold, held, terms.limits.hold_time)?;
-                asked.hold = Some(ticket.id.clone());
-                (ticket.wait().await, Some(ticket), whole(bytes))
+                let opened = self.open(&subject, hold, held, terms.limits.hold_time)?;
+                let (answer, ticket) = wait(opened, asked).await;
+                (answer, ticket, whole(bytes))
             }
         };
         conclude(answer, &subject, request, asked)?;
         Ok((Approval { holds: self.clone(), subject, ticket, outcome: Outcome::NotSent }, body))
-    }
-
-    fn recall(&self, subject: &Subject, terms: Terms) -> Option<Answer> {
-        self.answers.recall(subject).filter(|answer| terms.may_recall || !answer.allow)
     }
 
     fn require_approver(&self, subject: &Subject, request: &Request) -> Result<(), Refusal> {
@@ -125,6 +119,17 @@ impl Drop for Approval {
         }
         if let Some(ticket) = &self.ticket {
             ticket.settle(self.outcome);
+        }
+    }
+}
+
+/// The answer, unless the time ran out, and the ticket if the person was asked.
+async fn wait(opened: Opened, asked: &mut Asked) -> (Option<Answer>, Option<Arc<Ticket>>) {
+    match opened {
+        Opened::Answered(answer) => (Some(answer), None),
+        Opened::Waiting(ticket) => {
+            asked.hold = Some(ticket.id.clone());
+            (ticket.wait().await, Some(ticket))
         }
     }
 }

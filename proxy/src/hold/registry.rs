@@ -60,6 +60,12 @@ pub(crate) struct Held {
     _room: Room,
 }
 
+pub(super) enum Opened {
+    Waiting(Arc<Ticket>),
+    /// An earlier answer covers the request, so nobody is asked.
+    Answered(Answer),
+}
+
 /// A waiting request's claim on its hold. When the last is dropped, the hold is withdrawn.
 pub(super) struct Ticket {
     pub(super) id: String,
@@ -147,16 +153,25 @@ impl Holds {
         lock(&self.state).events = None;
     }
 
+    /// The earlier answer that counts. A no always does.
+    pub(super) fn recall(&self, subject: &Subject, yes_counts: bool) -> Option<Answer> {
+        self.answers.recall(subject).filter(|answer| yes_counts || !answer.allow)
+    }
+
     pub(super) fn open(
         self: &Arc<Self>,
         subject: &Subject,
         mut hold: Hold,
         held: Held,
         patience: Duration,
-    ) -> Result<Arc<Ticket>, Refusal> {
+    ) -> Result<Opened, Refusal> {
         let mut state = lock(&self.state);
+        // An answer may have come since the caller looked. Under this lock, none can slip between.
+        if let Some(answer) = self.recall(subject, !hold.once_only) {
+            return Ok(Opened::Answered(answer));
+        }
         if let Some(shared) = state.visits.get(subject).and_then(Weak::upgrade) {
-            return Ok(shared);
+            return Ok(Opened::Waiting(shared));
         }
         if state.pending.len() >= MAX_PENDING {
             return Err(overloaded(&format!("{MAX_PENDING} holds already wait")));
@@ -178,7 +193,7 @@ impl Holds {
         state.emit(Event::Hold(Box::new(hold.clone())));
         let (subject, held) = (subject.clone(), Arc::new(held));
         state.pending.push(Pending { hold, subject, held, deadline, answer: sender });
-        Ok(ticket)
+        Ok(Opened::Waiting(ticket))
     }
 }
 

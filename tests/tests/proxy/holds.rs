@@ -203,3 +203,16 @@ fn yes_for_the_run_releases_the_like_writes_that_wait_already() {
     assert_eq!((first.0.reply().status, like.0.reply().status), (200, 200));
     assert_eq!(control.call("holds", Value::Null).unwrap(), json!({ "holds": [other.1] }));
 }
+
+#[test]
+fn yes_for_the_run_covers_a_write_whose_body_was_still_arriving() {
+    let (project, proxy, mut control) = attended(Project::READ_ONLY);
+    let url = project.shop.http("/order");
+    let mut slow = proxy.send("POST", &url, "Content-Length: 6\r\nExpect: 100-continue\r\n", "");
+    // By now the proxy has looked for an earlier answer, and found none.
+    assert_eq!(slow.reply().status, 100);
+    let _first = proxy.post(&url, "item=1");
+    control.settle_next(json!({ "allow": true, "scope": "run" }), "sent");
+    assert_eq!(slow.send("item=2").reply().status, 200);
+    assert_eq!(project.shop.log(), ["POST /order item=1", "POST /order item=2"]);
+}
