@@ -112,7 +112,8 @@ impl Case<'_> {
         if before.reason == Some(Reason::PrivateAddress) {
             return self.opening_edit(layer);
         }
-        let held = before.verdict == Verdict::Hold;
+        let as_report = before.reason == Some(Reason::Rule) && self.request.is_report;
+        let held = before.verdict == Verdict::Hold || as_report;
         let rules = [Action::AllowQueries, Action::Allow].into_iter().filter(|_| held);
         let rules = rules.filter_map(|action| Some((false, self.rule(action)?)));
         let tier = Effect::Tier(if held { Tier::Writable } else { Tier::ReadOnly });

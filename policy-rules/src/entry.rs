@@ -20,6 +20,8 @@ pub(crate) struct Entry {
     pub(crate) effect: Effect,
     pub(crate) expires: Option<Timestamp>,
     pub(crate) line: Option<usize>,
+    /// False for a writable site whose TLS is passed on unopened.
+    pub(crate) inspect: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +50,7 @@ pub(crate) enum Ground {
 impl Entry {
     /// Refuses to grant writes or addresses to names that anyone can register.
     pub(crate) fn new(site: Site, effect: Effect) -> Result<Self, Fault> {
-        let entry = Self { site, effect, expires: None, line: None };
+        let entry = Self { site, effect, expires: None, line: None, inspect: true };
         if !entry.restricts() && entry.tier() != Some(Tier::ReadOnly) {
             entry.site.require_one_owner()?;
         }

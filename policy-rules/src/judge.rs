@@ -12,7 +12,7 @@ use crate::layer::{Layer, greatest};
 use crate::policy::{Policy, Tier, instant};
 use crate::request::Request;
 use crate::rule::Action;
-use crate::target::Scheme;
+use crate::target::{Scheme, Target};
 use crate::verdict::{Denial, Reason, Verdict};
 
 /// What the policy says to a request's name, method and path.
@@ -60,6 +60,20 @@ impl Policy {
     /// Judges all that can be judged without DNS. `now` decides what has expired.
     pub fn judge(&self, request: &Request, now: SystemTime) -> Ruling {
         self.rule_on(request, instant(now)).unwrap_or_else(Ruling::Deny)
+    }
+
+    /// Clears a raw tunnel to `site`, if it is writable and every policy marks it `inspect = false`.
+    pub fn judge_tunnel(&self, site: &Authority, now: SystemTime) -> Option<Cleared> {
+        let marked = |layer: &Layer| layer.covering(site, instant(now)).any(|entry| !entry.inspect);
+        if !self.layers().all(marked) {
+            return None;
+        }
+        // No rule covers such a site, so one write stands for all that the tunnel may carry.
+        let target = Target::new(Scheme::Https, site.clone(), "/").ok()?;
+        match self.judge(&Request::new("POST", target, [], true).ok()?, now) {
+            Ruling::Proceed(cleared) if !cleared.hold => Some(cleared),
+            _ => None,
+        }
     }
 
     fn rule_on(&self, request: &Request, now: Timestamp) -> Result<Ruling, Denial> {
@@ -140,6 +154,14 @@ impl Layer {
                 next,
             )
             .by(basis));
+        }
+        if request.is_report && (verdict == Verdict::Hold || tier.is_none()) {
+            let cause = format!(
+                "A browser's ping or report to {} is refused without a question.",
+                site.as_entry()
+            );
+            let next = "Nothing needs doing: pages work without it. An `allow` rule lets it pass.";
+            return Err(Denial::new(Reason::Rule, cause, next));
         }
         let reads_graphql = |entry: &&Arc<Entry>| {
             entry.rule().is_some_and(|rule| rule.action == Action::AllowQueries)
@@ -230,6 +252,11 @@ impl Question {
     /// Whether an earlier yes may stand in for the question. It may not, if a narrowing policy asks.
     pub fn may_recall(&self) -> bool {
         !self.asked_within
+    }
+
+    /// Whether the request would still be held once the person has agreed to the site.
+    pub fn must_hold(&self) -> bool {
+        self.if_agreed.hold
     }
 
     /// Goes on as for a read-only site. Call it only once the person has agreed to the subject.

@@ -30,13 +30,16 @@ mod host;
 mod inert;
 mod judge;
 mod layer;
+mod limits;
 mod lint;
+mod parent;
 mod path;
 mod permit;
 mod policy;
 mod ranges;
 mod request;
 mod rule;
+mod secret;
 mod site;
 mod target;
 mod verdict;
@@ -48,12 +51,19 @@ pub use file::{MAX_POLICY_BYTES, PolicyError};
 pub use host::{Authority, Host};
 pub use inert::inert;
 pub use judge::{Cleared, Question, Ruling};
+pub use limits::Limits;
 pub use lint::Finding;
+pub use parent::Parent;
 pub use permit::{Machine, Permit};
-pub use policy::{Limits, Policy, Tier};
+pub use policy::{Policy, Tier};
 pub use request::Request;
+pub use secret::{Secret, SecretSource};
 pub use target::{Scheme, Target};
 pub use verdict::{Denial, Reason, Verdict};
+
+// These two serve hb-proxy. They are no part of the library's interface.
+#[doc(hidden)]
+pub use {file::saved_text, request::is_judged_header};
 
 /// A commented policy to start from.
 pub const STARTER: &str = include_str!("../starter.toml");

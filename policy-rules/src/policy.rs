@@ -1,13 +1,16 @@
 //! A policy, loaded.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use jiff::Timestamp;
 
 use crate::entry::{Effect, Entry, LOOPBACK};
 use crate::file::{self, PolicyError};
 use crate::layer::Layer;
+use crate::limits::{Limits, Stated};
 use crate::lint::Test;
+use crate::parent::Parent;
+use crate::secret::Secret;
 use crate::site::Site;
 
 /// Which sites may be read or written. The default policy asks about every site.
@@ -16,11 +19,10 @@ pub struct Policy {
     pub(crate) own: Layer,
     /// Each judges a request by itself, and the strictest verdict stands.
     pub(crate) within: Vec<Layer>,
-    pub(crate) hold_time: Option<Duration>,
-    pub(crate) hold_body_bytes: Option<u64>,
+    pub(crate) limits: Stated,
     pub(crate) tests: Vec<Test>,
-    /// The sites that are marked `inspect = false`.
-    pub(crate) uninspected: Vec<Site>,
+    pub(crate) secrets: Vec<Secret>,
+    pub(crate) parent: Option<Parent>,
 }
 
 /// How far a site is trusted, from the most lenient to the strictest.
@@ -32,16 +34,6 @@ pub enum Tier {
     ReadOnly,
     /// Nothing passes.
     Blocked,
-}
-
-/// The `[limits]` of a policy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Limits {
-    /// How long a hold waits for its answer.
-    pub hold_time: Duration,
-    /// The largest body that can be held.
-    pub hold_body_bytes: u64,
 }
 
 impl Policy {
@@ -57,23 +49,36 @@ impl Policy {
     }
 
     /// Puts this policy within `other`. From now on, the stricter of their verdicts stands.
+    ///
+    /// The secrets and the parent of `other` are not taken over.
     pub fn narrow(&mut self, other: Self) {
-        let limits = self.limits();
-        self.hold_time = Some(limits.hold_time.min(other.hold_time.unwrap_or(Duration::MAX)));
-        self.hold_body_bytes =
-            Some(limits.hold_body_bytes.min(other.hold_body_bytes.unwrap_or(u64::MAX)));
+        self.limits.narrow(&other.limits);
         for mut layer in std::iter::once(other.own).chain(other.within) {
             layer.within = true;
             self.within.push(layer);
         }
     }
 
-    /// The limits on holds.
+    /// The limits, with the default for each that the policy does not set.
     pub fn limits(&self) -> Limits {
-        Limits {
-            hold_time: self.hold_time.unwrap_or(Duration::from_secs(900)),
-            hold_body_bytes: self.hold_body_bytes.unwrap_or(64 << 20),
-        }
+        self.limits.in_force()
+    }
+
+    /// The headers to add.
+    pub fn secrets(&self) -> &[Secret] {
+        &self.secrets
+    }
+
+    /// The proxy to go through, if there is one.
+    pub fn parent(&self) -> Option<&Parent> {
+        self.parent.as_ref()
+    }
+
+    /// The next moment at which something expires, and verdicts may change.
+    pub fn next_expiry(&self, now: SystemTime) -> Option<SystemTime> {
+        let ends = self.layers().flat_map(Layer::entries).filter_map(|entry| entry.expires);
+        let wait = ends.filter(|end| *end > instant(now)).min()?.duration_since(instant(now));
+        now.checked_add(wait.unsigned_abs())
     }
 
     /// The ports that the policy opens for `localhost`, 127.0.0.1 or ::1, in rising order.
@@ -91,11 +96,6 @@ impl Policy {
         ports.sort_unstable();
         ports.dedup();
         ports
-    }
-
-    /// The sites that the policy marks `inspect = false`.
-    pub fn uninspected_sites(&self) -> Vec<String> {
-        self.uninspected.iter().map(Site::to_string).collect()
     }
 
     pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {

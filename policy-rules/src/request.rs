@@ -19,6 +19,12 @@ const MAX_OVERRIDES: usize = 4;
 /// Headers by which some servers let a request claim another path.
 const PATH_HEADERS: [&str; 2] = ["x-original-url", "x-rewrite-url"];
 
+/// The types of the pings and reports that a browser sends by itself.
+const REPORT_TYPES: [&str; 3] = ["text/ping", "application/csp-report", "application/reports+json"];
+
+/// The method under which a WebSocket message is judged.
+pub(crate) const WEBSOCKET: &str = "WEBSOCKET";
+
 /// A well-formed request whose `Host` header agrees with its target.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -30,6 +36,8 @@ pub struct Request {
     /// Its `Content-Type` and `Content-Encoding` values, joined. Only a lone type can be GraphQL's.
     content: String,
     mutation_in_url: bool,
+    /// Whether it says that it is a ping or a report. A client can lie, so this only ever refuses.
+    pub(crate) is_report: bool,
     /// Whether the body is nothing but GraphQL queries, once it has been shown.
     body_is_queries: Option<bool>,
 }
@@ -59,6 +67,7 @@ impl Request {
             claimed_paths: Vec::new(),
             content: String::new(),
             mutation_in_url: false,
+            is_report: false,
             body_is_queries: None,
         };
         let mut hosts = Vec::new();
@@ -75,12 +84,16 @@ impl Request {
                     && !value.is_empty();
                 request.content += if is_first_type { "" } else { "," };
                 request.content += &String::from_utf8_lossy(value);
+            } else if name.eq_ignore_ascii_case("sec-fetch-dest") {
+                request.is_report |= value.trim_ascii().eq_ignore_ascii_case(b"report");
             } else if PATH_HEADERS.iter().any(|known| is_header(name, known)) {
                 request.claimed_paths.push(String::from_utf8_lossy(value.trim_ascii()).into());
             } else if OVERRIDE_HEADERS.iter().any(|known| is_header(name, known)) {
                 request.overrides.extend(methods_in(&String::from_utf8_lossy(value)));
             }
         }
+        let media_type = request.content.split([';', ',']).next().unwrap_or_default().trim();
+        request.is_report |= REPORT_TYPES.iter().any(|kind| media_type.eq_ignore_ascii_case(kind));
         request.read_query();
         request.overrides.sort_unstable();
         request.overrides.dedup();
@@ -97,6 +110,11 @@ impl Request {
         self.has_body |= !body.is_empty();
         self.body_is_queries =
             Some(graphql::body_is_queries(&self.content, body, &parameters(self.target.query())));
+    }
+
+    /// A data message from the client, on the WebSocket that this request opens.
+    pub fn websocket_message(&self) -> Self {
+        Self { method: WEBSOCKET.into(), overrides: Vec::new(), has_body: true, ..self.clone() }
     }
 
     /// The method on the request line.
@@ -169,6 +187,13 @@ impl Request {
             }
         }
     }
+}
+
+/// Whether a header of this name has a say in how a request is judged or framed.
+pub fn is_judged_header(name: &str) -> bool {
+    let framing =
+        ["host", "content-length", "transfer-encoding", "content-type", "content-encoding"];
+    framing.iter().chain(&PATH_HEADERS).chain(&OVERRIDE_HEADERS).any(|known| is_header(name, known))
 }
 
 /// Methods are case-sensitive, so `get` is an unknown method, and unknown methods write.

@@ -1,7 +1,7 @@
 //! A `[[rule]]`, which refines a site by method and path.
 
 use crate::path::{Paths, Pattern};
-use crate::request::Request;
+use crate::request::{Request, WEBSOCKET};
 use crate::verdict::Verdict;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +41,8 @@ impl Rule {
             named.eq_ignore_ascii_case(method)
                 || named == "GET" && method.eq_ignore_ascii_case("HEAD")
                 || named == "POST" && self.action == Action::AllowQueries && !request.is_write()
+                // A site that takes a write by POST may well take it in a message too.
+                || named == "POST" && method == WEBSOCKET
         };
         let might_fit = || {
             (all_methods || self.methods.iter().any(|named| stands_for(named)))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -27,7 +27,6 @@ use crate::lock;
 const DAY: Duration = Duration::from_secs(86_400);
 const CA_DAYS: u32 = 3650;
 const LEAF_DAYS: u32 = 30;
-const CACHED_LEAVES: usize = 4096;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -39,7 +38,13 @@ pub(crate) struct Ca {
     leaf_key: KeyPair,
     leaf_signer: Arc<dyn SigningKey>,
     template: ServerConfig,
-    leaves: Mutex<HashMap<Host, (Arc<ServerConfig>, SystemTime)>>,
+    leaves: Mutex<HashMap<Host, Leaf>>,
+}
+
+struct Leaf {
+    config: Arc<ServerConfig>,
+    renew: SystemTime,
+    used: Instant,
 }
 
 impl Ca {
@@ -87,11 +92,16 @@ impl Ca {
         BASE64_STANDARD.encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &spki))
     }
 
-    /// What to answer a TLS client with that asks for `host`.
-    pub(crate) fn server_config(&self, host: &Host) -> Result<Arc<ServerConfig>, rcgen::Error> {
+    /// What to answer a TLS client with that asks for `host`. Up to `most` answers are kept.
+    pub(crate) fn server_config(
+        &self,
+        host: &Host,
+        most: usize,
+    ) -> Result<Arc<ServerConfig>, rcgen::Error> {
         let now = SystemTime::now();
-        if let Some((config, _)) = lock(&self.leaves).get(host).filter(|(_, renew)| now < *renew) {
-            return Ok(config.clone());
+        if let Some(leaf) = lock(&self.leaves).get_mut(host).filter(|leaf| now < leaf.renew) {
+            leaf.used = Instant::now();
+            return Ok(leaf.config.clone());
         }
         let chain = vec![self.leaf(host)?, self.certificate.clone()];
         let mut config = self.template.clone();
@@ -99,11 +109,19 @@ impl Ca {
             Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, self.leaf_signer.clone())));
         let config = Arc::new(config);
         let mut leaves = lock(&self.leaves);
-        if leaves.len() >= CACHED_LEAVES {
-            leaves.clear();
+        if leaves.len() >= most {
+            // The less recent half goes at once, so that a flood of names seldom pays for a sort.
+            let mut times: Vec<_> = leaves.values().map(|leaf| leaf.used).collect();
+            times.sort_unstable_by(|a, b| b.cmp(a));
+            leaves.retain(|_, leaf| Some(&leaf.used) > times.get(most / 2));
         }
-        leaves.insert(host.clone(), (config.clone(), now + DAY * (LEAF_DAYS / 2)));
+        let renew = now + DAY * (LEAF_DAYS / 2);
+        leaves.insert(host.clone(), Leaf { config: config.clone(), renew, used: Instant::now() });
         Ok(config)
+    }
+
+    pub(crate) fn cached(&self) -> usize {
+        lock(&self.leaves).len()
     }
 
     fn read(path: &Path) -> Result<Self, Failure> {
@@ -119,7 +137,7 @@ impl Ca {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
-        template.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
+        template.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
         Ok(Self {
             issuer: Issuer::new(ca_params(&key), key),
             certificate: CertificateDer::from_pem_slice(pem.as_bytes())?,

@@ -3,35 +3,46 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
 
-use hb_policy::{Cleared, Permit, Policy, Reason};
+use hb_policy::{Cleared, Permit, Reason};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::audit::Audit;
+use crate::access::Logins;
+use crate::audit::{Audit, Record};
 use crate::ca::Ca;
 use crate::error::Error;
 use crate::hold::Holds;
 use crate::lock;
 use crate::machine::ThisMachine;
+use crate::metrics::Metrics;
 use crate::options::PolicyOptions;
 use crate::refusal::{Code, Refusal};
 use crate::resolve::Resolver;
+use crate::settings::Settings;
 use crate::upstream::Upstream;
 
 pub(crate) struct Gateway {
-    pub(crate) policy_source: PolicyOptions,
-    pub(crate) policy: Mutex<Arc<Policy>>,
+    /// Locked for the length of a reload, so that an older reading cannot land after a newer.
+    pub(crate) policy_source: Mutex<PolicyOptions>,
+    /// Its watchers are woken whenever a verdict may have changed.
+    pub(crate) settings: watch::Sender<Arc<Settings>>,
+    pub(crate) logins: Option<Logins>,
     pub(crate) ca: Ca,
-    pub(crate) resolver: Resolver,
+    pub(crate) resolver: Arc<Resolver>,
     pub(crate) machine: ThisMachine,
     pub(crate) holds: Arc<Holds>,
     pub(crate) upstream: Upstream,
     pub(crate) audit: Arc<Audit>,
+    pub(crate) metrics: Arc<Metrics>,
     pub(crate) clients: Tasks,
     /// Approved writes, which go on when their client leaves.
     pub(crate) writes: Tasks,
     pub(crate) stop_request: CancellationToken,
+    /// Cancelled when no new request is taken, and those under way are to finish.
+    pub(crate) stopping: CancellationToken,
     /// The refusals that the person has been told of.
     pub(crate) told: Mutex<HashSet<String>>,
 }
@@ -44,27 +55,60 @@ pub(crate) struct Tasks {
 }
 
 impl Gateway {
-    pub(crate) fn policy(&self) -> Arc<Policy> {
-        lock(&self.policy).clone()
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
     }
 
-    /// Reads the policy again. If that fails, the one in force stays.
-    pub(crate) fn reload(&self) -> Result<(), Error> {
-        // A pipe that has been read gives an empty policy the second time.
-        if let Some(file) = self.policy_source.files().find(|file| file.exists() && !file.is_file())
-        {
-            let cause =
-                format!("{} is no regular file, so it cannot be read again", file.display());
-            return Err(Error::usage(cause, "restart with the new policy"));
+    /// Reads the policy and its secrets again. If that fails, those in force stay.
+    pub(crate) async fn reload(self: &Arc<Self>) -> Result<(), Error> {
+        let gateway = self.clone();
+        let reloading = tokio::task::spawn_blocking(move || {
+            let source = lock(&gateway.policy_source);
+            // A pipe that has been read gives an empty policy the second time.
+            if let Some(file) = source.files().find(|file| file.exists() && !file.is_file()) {
+                let cause =
+                    format!("{} is no regular file, so it cannot be read again", file.display());
+                return Err(Error::usage(cause, "restart with the new policy"));
+            }
+            gateway.settings.send_replace(Arc::new(Settings::load(&source)?));
+            Ok(())
+        });
+        let result = reloading.await.unwrap_or_else(|error| Err(Error::system(error, "try again")));
+        self.metrics.count_reload(result.is_ok());
+        result
+    }
+
+    /// Has all that is open judged again.
+    pub(crate) fn rejudge(&self) {
+        self.settings.send_modify(|_| {});
+    }
+
+    /// Does that each time that an entry expires. It never ends.
+    pub(crate) async fn watch_expiry(&self) {
+        // A sleep does not count the time that a machine is suspended, so the clock is read often.
+        const GLANCE: Duration = Duration::from_secs(10);
+        let mut changes = self.settings.subscribe();
+        loop {
+            let settings = changes.borrow_and_update().clone();
+            let expired = async {
+                let Some(end) = settings.policy.next_expiry(SystemTime::now()) else {
+                    return std::future::pending().await;
+                };
+                while let Ok(left) = end.duration_since(SystemTime::now()) {
+                    tokio::time::sleep(left.min(GLANCE)).await;
+                }
+            };
+            tokio::select! {
+                () = expired => self.rejudge(),
+                _ = changes.changed() => {}
+            }
         }
-        let policy = Arc::new(self.policy_source.load_to_enforce()?);
-        *lock(&self.policy) = policy;
-        Ok(())
     }
 
-    /// Judges `addresses` against the policy and this machine as they are now.
+    /// Judges `addresses` against `settings` and this machine as it is now.
     pub(crate) fn permit(
         &self,
+        settings: &Settings,
         cleared: &Cleared,
         addresses: &[IpAddr],
     ) -> Result<Permit, Refusal> {
@@ -72,7 +116,19 @@ impl Gateway {
             let cause = format!("The proxy cannot list this machine's own addresses: {error}.");
             Refusal::new(Code::Overloaded, cause, "Try again in a moment.")
         })?;
-        Ok(self.policy().permit(cleared, addresses, &machine)?)
+        Ok(settings.policy.permit(cleared, addresses, &machine)?)
+    }
+
+    /// Records a refusal, and tells the person.
+    pub(crate) fn refuse(&self, mut record: Record, refusal: &Refusal) {
+        record.refused(refusal);
+        self.tell(refusal, &record.addresses);
+    }
+
+    /// Counts and tells of a client that was not let in. A stranger does not get to fill the log.
+    pub(crate) fn note_turned_away(&self, refusal: &Refusal) {
+        self.metrics.count_turned_away(refusal.code.name());
+        self.tell(refusal, &[]);
     }
 
     /// Tells the person of a refusal, once for each cause.
@@ -106,16 +162,21 @@ impl Tasks {
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> tokio::task::JoinHandle<Option<T>> {
-        self.tracker.spawn(self.cancel.clone().run_until_cancelled_owned(task))
+        self.tracker.spawn(self.cancel.child_token().run_until_cancelled_owned(task))
+    }
+
+    /// Waits until the tasks have ended by themselves.
+    pub(crate) async fn finished(&self) {
+        self.tracker.close();
+        self.tracker.wait().await;
     }
 
     /// Gives the tasks `grace` to end by themselves, then ends them, and waits until all are gone.
-    pub(crate) async fn end(&self, grace: std::time::Duration) {
-        self.tracker.close();
+    pub(crate) async fn end(&self, grace: Duration) {
         if !grace.is_zero() {
-            let _ = tokio::time::timeout(grace, self.tracker.wait()).await;
+            let _ = tokio::time::timeout(grace, self.finished()).await;
         }
         self.cancel.cancel();
-        self.tracker.wait().await;
+        self.finished().await;
     }
 }

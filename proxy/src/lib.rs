@@ -1,8 +1,9 @@
-//! Enforces an hb policy on live HTTP and TLS: reads pass, private addresses are closed, and writes
+//! Enforces an hb policy on live HTTP, TLS and WebSocket: reads pass, private addresses are closed, and writes
 //! wait for a person.
 //!
 //! Start a [`Proxy`] from [`Options`], and hand it each client connection.
 
+mod access;
 mod audit;
 mod body;
 mod ca;
@@ -11,24 +12,35 @@ mod control;
 mod digest;
 mod error;
 mod exchange;
+mod forward;
 mod gateway;
 mod hold;
-mod journal;
+mod listener;
 mod machine;
+mod metrics;
+mod monitor;
 mod options;
 mod parse;
 mod preview;
 mod proxy;
+mod pulse;
 mod refusal;
 mod resolve;
+mod settings;
+mod standing;
 mod state;
 mod upstream;
+mod websocket;
 
 // These two serve this workspace's binaries. They are no part of the library's interface.
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
 pub mod console;
+
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 
 pub use error::Error;
 pub use options::{Options, PolicyOptions};

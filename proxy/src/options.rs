@@ -45,6 +45,12 @@ pub struct Options {
     /// The audit log [default: in the state folder]
     #[arg(long, value_name = "FILE")]
     pub audit: Option<PathBuf>,
+    /// Begin a new file of the audit log at this size [default: 67108864]
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u64).range(1024..))]
+    pub audit_bytes: Option<u64>,
+    /// Delete all but this many of the log's earlier files [default: keep all]
+    #[arg(long, value_name = "FILES")]
+    pub audit_keep: Option<usize>,
     /// Take answers on a Unix socket at this path, instead of at the terminal
     #[arg(long, value_name = "PATH")]
     pub control: Option<PathBuf>,
@@ -74,17 +80,15 @@ impl PolicyOptions {
             }
         }
         if let Some(within) = &self.within {
-            policy.narrow(read_policy(within)?);
-        }
-        Ok(policy)
-    }
-
-    pub(crate) fn load_to_enforce(&self) -> Result<Policy, Error> {
-        let policy = self.load()?;
-        for site in policy.uninspected_sites() {
-            tracing::warn!(
-                "{site} has inspect = false, but this proxy inspects every site: its clients must trust hb's CA"
-            );
+            let narrower = read_policy(within)?;
+            if !narrower.secrets().is_empty() || narrower.parent().is_some() {
+                let cause = format!(
+                    "{} has [[secret]] or [parent], but --within can only narrow",
+                    within.display()
+                );
+                return Err(Error::usage(cause, "move them to the file of --policy"));
+            }
+            policy.narrow(narrower);
         }
         Ok(policy)
     }

@@ -1,7 +1,7 @@
 //! Reads a request's head once, into one target that all its names agree on.
 
 use hb_policy::{Authority, Host, Reason, Request, Scheme, Target};
-use hyper::header::{self, HeaderMap, HeaderName};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Version};
 
@@ -70,25 +70,58 @@ pub(crate) fn request(
             "Compress a body with Content-Encoding instead.",
         ));
     }
-    let websocket =
-        tokens(&head.headers, &header::UPGRADE).any(|to| to.eq_ignore_ascii_case("websocket"));
     let trailers = tokens(&head.headers, &header::TE).any(|te| te.eq_ignore_ascii_case("trailers"));
     strip_hop_by_hop(&mut head.headers);
     // The proxy has answered this itself, or will when it reads the body.
     head.headers.remove(header::EXPECT);
     if trailers {
-        head.headers.insert(header::TE, header::HeaderValue::from_static("trailers"));
+        head.headers.insert(header::TE, HeaderValue::from_static("trailers"));
     }
     let fields = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-    let request = Request::new(head.method.as_str(), target, fields, has_body)?;
-    if websocket {
-        return Err(Refusal::new(
-            Code::Policy(Reason::Scheme),
-            "This proxy does not carry WebSocket connections.",
-            "Use the site's plain HTTP interface, or its fall-back to polling.",
-        ));
+    Ok(Request::new(head.method.as_str(), target, fields, has_body)?)
+}
+
+/// Whether this is the handshake of a WebSocket. Any other upgrade is dropped with its header.
+pub(crate) fn opens_websocket(head: &Parts) -> bool {
+    head.method == Method::GET
+        && head.version == Version::HTTP_11
+        && upgrades_to_websocket(&head.headers)
+        && head.headers.contains_key(header::SEC_WEBSOCKET_KEY)
+        && head.headers.get_all(header::SEC_WEBSOCKET_VERSION).iter().all(|version| version == "13")
+}
+
+pub(crate) fn upgrades_to_websocket(headers: &HeaderMap) -> bool {
+    tokens(headers, &header::UPGRADE).any(|to| to.eq_ignore_ascii_case("websocket"))
+}
+
+/// Makes the fields of an HTTP/2 request fit for either version, or refuses them.
+pub(crate) fn http2_fields(head: &mut Parts, most_bytes: usize) -> Result<(), Refusal> {
+    let headers = &mut head.headers;
+    let sizes =
+        headers.iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len());
+    if head.uri.path_and_query().map_or(0, |path| path.as_str().len()) + sizes.sum::<usize>()
+        > most_bytes
+    {
+        return Err(Refusal::head_too_large(most_bytes, ""));
     }
-    Ok(request)
+    // HTTP/1.1 drops such white space, so the two sides could read different values.
+    if let Some((name, _)) =
+        headers.iter().find(|(_, value)| value.as_bytes().trim_ascii() != value.as_bytes())
+    {
+        let cause = format!(
+            "The value of {:.60} starts or ends with white space, which HTTP/2 forbids.",
+            name.as_str()
+        );
+        return Err(Refusal::malformed(cause, "Trim it."));
+    }
+    let crumbs: Vec<_> =
+        headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if crumbs.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&crumbs.join(b"; ".as_slice()))
+    {
+        headers.insert(header::COOKIE, joined);
+    }
+    Ok(())
 }
 
 /// Whether hyper undoes all of the transfer coding. It lets `gzip, chunked` through half decoded.

@@ -5,19 +5,31 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::watch;
 
-use crate::audit::Audit;
+use crate::access::Logins;
+use crate::audit::{Audit, Rotation, files};
 use crate::ca::Ca;
+use crate::client::{self, Stream};
 use crate::control::Control;
 use crate::digest::random_id;
 use crate::error::Error;
-use crate::gateway::Gateway;
-use crate::hold::{Answers, Holds};
+use crate::gateway::{Gateway, Tasks};
+use crate::hold::Holds;
 use crate::machine::ThisMachine;
+use crate::metrics::{Gauge, Metrics};
 use crate::options::Options;
+use crate::refusal::Refusal;
 use crate::resolve::Resolver;
+use crate::settings::Settings;
 use crate::upstream::Upstream;
-use crate::{client, console, state};
+use crate::{console, state};
+
+/// The size at which the audit log begins a new file, unless another is given.
+const AUDIT_BYTES: u64 = 64 << 20;
+
+/// The clients that are being told why they are not served. More are just dropped.
+const MAX_TURNING_AWAY: usize = 256;
 
 /// How long an approved write may take to finish once the proxy is told to stop.
 const WRITE_GRACE: Duration = Duration::from_secs(2);
@@ -26,18 +38,21 @@ const WRITE_GRACE: Duration = Duration::from_secs(2);
 pub struct Proxy {
     pub(crate) gateway: Arc<Gateway>,
     control: Control,
+    /// What runs beside the clients, and holds up no stop.
+    chores: Tasks,
+    turning_away: Gauge,
     run: String,
     state: PathBuf,
     private_paths: Vec<PathBuf>,
 }
 
 /// Whom a proxy serves.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) enum Role {
     /// One run, which gets a CA and a log of its own.
     Run,
-    /// Whoever connects to this port. The CA and the log last from start to start.
-    Service { port: u16 },
+    /// Whoever connects to a port. The CA and the log last from start to start.
+    Service { ports: Vec<u16>, logins: Option<Logins> },
 }
 
 impl Proxy {
@@ -49,11 +64,14 @@ impl Proxy {
     }
 
     pub(crate) fn start_as(role: Role, options: &Options) -> Result<Self, Error> {
-        let policy = options.policy.load_to_enforce()?;
-        let upstream = Upstream::new(options.upstream_ca.as_deref())?;
+        let settings = Arc::new(Settings::load(&options.policy)?);
+        let resolver = Arc::new(Resolver::new(&options.resolve, options.dns));
+        let metrics = Arc::<Metrics>::default();
+        let upstream =
+            Upstream::new(options.upstream_ca.as_deref(), resolver.clone(), metrics.clone())?;
         let state = state::folder(options)?;
         let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_id(8));
-        let audit = match (&options.audit, role) {
+        let audit = match (&options.audit, &role) {
             (Some(path), _) => path.clone(),
             (None, Role::Service { .. }) => state.join("audit.jsonl"),
             (None, Role::Run) => {
@@ -62,36 +80,54 @@ impl Proxy {
                 folder.join("audit.jsonl")
             }
         };
-        let (ca, proxy_ports) = match role {
-            Role::Run => (Ca::in_memory()?, Vec::new()),
-            Role::Service { port } => (Ca::kept(&state, &ca_path(&state))?, vec![port]),
+        let (ca, proxy_ports, logins) = match role {
+            Role::Run => (Ca::in_memory()?, Vec::new(), None),
+            Role::Service { ports, logins } => (Ca::kept(&state, &ca_path(&state))?, ports, logins),
         };
         let terminal = options.control.is_none().then(console::Terminal::open).flatten();
         let attended = options.control.is_some() || terminal.is_some();
+        let rotation = Rotation {
+            bytes: options.audit_bytes.unwrap_or(AUDIT_BYTES),
+            keep: options.audit_keep,
+        };
         let gateway = Arc::new(Gateway {
-            policy_source: options.policy.clone(),
-            policy: Mutex::new(Arc::new(policy)),
+            policy_source: Mutex::new(options.policy.clone()),
+            settings: watch::Sender::new(settings.clone()),
+            logins,
             ca,
-            resolver: Resolver::new(&options.resolve, options.dns),
+            resolver,
             machine: ThisMachine::new(proxy_ports),
-            holds: Holds::new(run.clone(), Answers::new(&state), attended),
+            holds: Holds::new(run.clone(), &state, attended, &settings.limits),
             upstream,
-            audit: Audit::open(&audit, &run)?,
+            audit: Audit::open(&audit, rotation, &run, metrics.clone())?,
+            metrics,
             clients: Default::default(),
             writes: Default::default(),
             stop_request: Default::default(),
+            stopping: Default::default(),
             told: Mutex::default(),
         });
         let control = Control::start(&gateway, options.control.as_deref(), terminal)?;
+        let (chores, watching) = (Tasks::default(), gateway.clone());
+        chores.spawn(async move { watching.watch_expiry().await });
         let mut private_paths: Vec<_> = options.policy.files().map(Path::to_owned).collect();
         private_paths.extend(options.control.clone().into_iter().chain(state::home()));
-        private_paths.extend([state.clone(), audit]);
-        Ok(Self { gateway, control, run, state, private_paths })
+        private_paths.extend(settings.secret_files.iter().cloned().chain(files::all(&audit)));
+        private_paths.push(state.clone());
+        Ok(Self {
+            gateway,
+            control,
+            chores,
+            turning_away: Gauge::default(),
+            run,
+            state,
+            private_paths,
+        })
     }
 
     /// Serves, in a task of its own, a client that knows it speaks to a proxy.
     pub fn serve(&self, client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        self.gateway.clients.spawn(client::serve_proxied(self.gateway.clone(), Box::new(client)));
+        self.admit(client, client::serve_proxied);
     }
 
     /// Serves a client that takes this connection for one to `port` of the origin.
@@ -100,8 +136,7 @@ impl Proxy {
         client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         port: u16,
     ) {
-        let gateway = self.gateway.clone();
-        self.gateway.clients.spawn(client::serve_tunnel(gateway, Box::new(client), None, port));
+        self.admit(client, |gateway, client| client::serve_direct(gateway, client, port));
     }
 
     /// The id that this proxy's holds and audit lines carry.
@@ -121,7 +156,7 @@ impl Proxy {
 
     /// The ports of this machine's loopback that the policy opens.
     pub fn loopback_ports(&self) -> Vec<u16> {
-        self.gateway.policy().loopback_ports(std::time::SystemTime::now())
+        self.gateway.settings().policy.loopback_ports(std::time::SystemTime::now())
     }
 
     /// The state folder.
@@ -129,7 +164,7 @@ impl Proxy {
         &self.state
     }
 
-    /// The files and folders that a workload must not reach: policy, state, log and control socket.
+    /// The files and folders that a workload must not reach: policy, secrets, state, log and control socket.
     pub fn private_paths(&self) -> &[PathBuf] {
         &self.private_paths
     }
@@ -144,7 +179,46 @@ impl Proxy {
         self.gateway.clients.end(Duration::ZERO).await;
         self.gateway.writes.end(WRITE_GRACE).await;
         self.gateway.holds.close();
+        self.chores.end(Duration::ZERO).await;
         self.control.end().await;
+    }
+
+    /// Takes no more requests, refuses those that are held, and gives the rest `stop_seconds` to end.
+    pub(crate) async fn drain(&self) {
+        let Gateway { stopping, clients, writes, .. } = &*self.gateway;
+        stopping.cancel();
+        let finished = async { tokio::join!(clients.finished(), writes.finished()) };
+        let _ = tokio::time::timeout(self.gateway.settings().limits.stop_time, finished).await;
+    }
+
+    /// Tells a client why it is not served.
+    pub(crate) fn turn_away(&self, client: impl Stream + 'static, refusal: Refusal) {
+        self.gateway.note_turned_away(&refusal);
+        if let Some(counted) = self.turning_away.admit(MAX_TURNING_AWAY) {
+            self.chores.spawn(async move {
+                client::turn_away(client, refusal).await;
+                drop(counted);
+            });
+        }
+    }
+
+    fn admit<S: Stream + 'static, F: Future<Output = ()> + Send + 'static>(
+        &self,
+        client: S,
+        serve: impl FnOnce(Arc<Gateway>, S) -> F,
+    ) {
+        let most = self.gateway.settings().limits.connections;
+        let Some(counted) = self.gateway.metrics.connections.admit(most) else {
+            return self.turn_away(
+                client,
+                Refusal::crowded(&format!("The proxy has the {most} that `connections` allows")),
+            );
+        };
+        let serving = serve(self.gateway.clone(), client);
+        self.gateway.clients.spawn(async move {
+            serving.await;
+            drop(counted);
+        });
     }
 
     /// Where a service's CA certificate is.

@@ -19,6 +19,8 @@ pub(crate) struct Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Code {
     Policy(Reason),
+    ClientAddress,
+    ClientLogin,
     Denied,
     HoldExpired,
     NoApprover,
@@ -49,6 +51,26 @@ impl Refusal {
         Self::new(Code::Policy(Reason::Malformed), cause, next)
     }
 
+    /// `or_else` names further limits, after a comma.
+    pub(crate) fn head_too_large(most_bytes: usize, or_else: &str) -> Self {
+        let cause = format!("The request has a head of over {most_bytes} bytes{or_else}.");
+        Self::new(
+            Code::HeadTooLarge,
+            cause,
+            "Send fewer or shorter headers, or raise header_bytes under [limits].",
+        )
+    }
+
+    pub(crate) fn crowded(state: &str) -> Self {
+        let next = "Close some, or ask the policy's owner to raise that under [limits].";
+        Self::new(Code::Overloaded, format!("{state} open already."), next)
+    }
+
+    pub(crate) fn stopping() -> Self {
+        let cause = "The proxy is stopping, so this request was not sent.";
+        Self::new(Code::Overloaded, cause, "Send it again when the proxy is back.")
+    }
+
     pub(crate) fn response(&self, format: Format) -> Response<Bytes> {
         let (status, name, error_type) = self.code.row();
         let (content_type, body) = match format {
@@ -65,6 +87,10 @@ impl Refusal {
         headers.insert(REASON_HEADER, HeaderValue::from_static(name));
         if let Ok(value) = format!("hb; error={error_type}; details=\"{name}\"").try_into() {
             headers.insert("proxy-status", value);
+        }
+        if self.code == Code::ClientLogin {
+            headers
+                .insert(header::PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"hb\""));
         }
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -109,6 +135,8 @@ impl Code {
                 (Status::FORBIDDEN, reason.code(), "destination_ip_prohibited")
             }
             Self::Policy(reason) => (Status::FORBIDDEN, reason.code(), DENIED),
+            Self::ClientAddress => (Status::FORBIDDEN, "client-address", DENIED),
+            Self::ClientLogin => (Status::PROXY_AUTHENTICATION_REQUIRED, "client-login", DENIED),
             Self::Denied => (Status::FORBIDDEN, "denied", DENIED),
             Self::HoldExpired => (Status::FORBIDDEN, "hold-expired", DENIED),
             Self::NoApprover => (Status::FORBIDDEN, "no-approver", DENIED),

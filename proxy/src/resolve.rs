@@ -1,10 +1,10 @@
-//! Finds the addresses of a name that the policy has cleared. No other name is ever looked up.
+//! Finds the addresses of a name that the policy has cleared, or of the parent. No other name is ever looked up.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use hb_policy::{Cleared, Host};
+use hb_policy::{Cleared, Host, Parent};
 use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::lookup::Lookup;
 use hickory_resolver::net::NetError;
@@ -41,7 +41,15 @@ impl Resolver {
 
     /// At least one address, none of them judged yet.
     pub(crate) async fn resolve(&self, cleared: &Cleared) -> Result<Vec<IpAddr>, Refusal> {
-        let host = cleared.site().host();
+        self.addresses_of(cleared.site().host()).await
+    }
+
+    /// Where the parent proxy is. The person named it, so its addresses are not judged.
+    pub(crate) async fn resolve_parent(&self, parent: &Parent) -> Result<Vec<IpAddr>, Refusal> {
+        self.addresses_of(parent.site.host()).await
+    }
+
+    async fn addresses_of(&self, host: &Host) -> Result<Vec<IpAddr>, Refusal> {
         if let Some(address) = host.address() {
             return Ok(vec![address]);
         }

@@ -11,10 +11,8 @@ use crate::options::Options;
 
 /// The state folder, made if it is missing.
 pub(crate) fn folder(options: &Options) -> Result<PathBuf, Error> {
-    let folder = match &options.state {
-        Some(folder) => folder.clone(),
-        None => project_folder(options.policy.file.as_deref())?,
-    };
+    let folder =
+        options.state.clone().map_or_else(|| project_folder(options.policy.file.as_deref()), Ok)?;
     make_private(&folder)?;
     std::path::absolute(&folder).map_err(|error| Error::file("find", &folder, error, "--state"))
 }
@@ -32,7 +30,7 @@ pub(crate) fn home() -> Option<PathBuf> {
 }
 
 /// A project is the folder of its policy file, or with no file the current folder.
-fn project_folder(policy: Option<&Path>) -> Result<PathBuf, Error> {
+pub(crate) fn project_folder(policy: Option<&Path>) -> Result<PathBuf, Error> {
     let unknown = |what: &str| Error::system(format!("cannot find {what}"), "give --state DIR");
     // A policy that comes through a pipe, as with `<(…)`, has no folder.
     let beside_policy = policy.filter(|path| path.is_file()).and_then(Path::parent);

@@ -2,25 +2,32 @@
 
 mod control;
 mod dns;
-mod git;
+mod http2;
 mod process;
 mod project;
 mod pty;
+mod scripted;
 mod shop;
 mod wire;
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use control::Control;
 pub use dns::{Dns, Records};
+pub use http2::{Http2, Stream};
 pub use process::{Finished, Output, Running, binary};
 pub use project::Project;
 pub use pty::Pty;
+pub use scripted::{Scripted, reset};
 pub use shop::{Certificate, Received, Shop};
 pub use wire::{Reply, Wire};
 
 /// How long any one event may take. It only turns a hang into a failure.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
 /// Waits until `found` gives something.
 #[track_caller]

@@ -47,7 +47,8 @@ impl Project {
     }
 
     /// Writes the policy. `SHOP` and `INTRANET` stand for those sites on both of the shop's ports,
-    /// `OPEN_SHOP` for the tables that open the shop's address, and `PORT` for its plain port.
+    /// `OPEN_SHOP` for the tables that open the shop's address, `PORT` for its plain port and `TLS`
+    /// for the other.
     pub fn set_policy(&self, policy: &str) {
         let ports = [self.shop.tls_port, self.shop.plain_port];
         let sites = |host: &str| ports.map(|port| format!("\"{host}:{port}\""));
@@ -57,6 +58,7 @@ impl Project {
             .replace("OPEN_SHOP", &open.concat())
             .replace("SHOP", &sites("shop.test").join(", "))
             .replace("INTRANET", &sites("intranet.test").join(", "))
+            .replace("TLS", &self.shop.tls_port.to_string())
             .replace("PORT", &self.shop.plain_port.to_string());
         self.write("hb-policy.toml", &text);
     }
@@ -88,6 +90,13 @@ impl Project {
     /// A client of the socket that `--control control.sock` makes.
     pub fn control(&self) -> Control {
         Control::connect(&self.path("control.sock"))
+    }
+
+    /// The last line of `serve`'s log, once that is an `event`.
+    pub fn last_audit_line(&self, event: &str) -> Value {
+        crate::eventually(event, || {
+            self.audit("state/audit.jsonl").pop().filter(|line| line["event"] == event)
+        })
     }
 
     /// The lines of an audit log.

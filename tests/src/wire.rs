@@ -1,8 +1,9 @@
 //! A client that sends exactly the bytes that it is given.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
+use std::sync::Arc;
 
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::CertificateDer;
@@ -17,6 +18,8 @@ impl<T: Read + Write + Send> Stream for T {}
 
 pub struct Wire(BufReader<Box<dyn Stream>>);
 
+struct Trickle(Wire);
+
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
@@ -25,14 +28,35 @@ pub struct Reply {
 }
 
 impl Wire {
+    pub fn connect(proxy: SocketAddr) -> Self {
+        Self::try_connect(proxy).unwrap()
+    }
+
     #[expect(
         clippy::disallowed_methods,
         reason = "a test's client, for a proxy that the test started"
     )]
-    pub fn connect(proxy: SocketAddr) -> Self {
+    pub fn try_connect(proxy: SocketAddr) -> Option<Self> {
         assert!(proxy.ip().is_loopback());
-        let tcp = TcpStream::connect(proxy).unwrap();
+        TcpStream::connect(proxy).ok().map(Self::over)
+    }
+
+    /// Connects from another loopback address.
+    pub fn connect_from(source: [u8; 4], proxy: SocketAddr) -> Self {
+        use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, connect, socket_with};
+        assert!(proxy.ip().is_loopback());
+        let socket =
+            socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)
+                .unwrap();
+        bind(&socket, &SocketAddr::from((source, 0)))
+            .and_then(|()| connect(&socket, &proxy))
+            .unwrap();
+        Self::over(socket.into())
+    }
+
+    fn over(tcp: TcpStream) -> Self {
         tcp.set_read_timeout(Some(PATIENCE)).unwrap();
+        let _ = tcp.set_nodelay(true);
         Self(BufReader::new(Box::new(tcp)))
     }
 
@@ -45,16 +69,33 @@ impl Wire {
 
     /// Goes on in TLS, naming `sni` and trusting only `ca`.
     pub fn tls(self, sni: &str, ca: &Path) -> Self {
-        let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_file(ca).unwrap()).unwrap();
-        let config = ClientConfig::builder_with_provider(default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        let session =
-            ClientConnection::new(config.into(), sni.to_owned().try_into().unwrap()).unwrap();
-        Self(BufReader::new(Box::new(StreamOwned::new(session, self.0.into_inner()))))
+        self.tls_offering(sni, ca, &[])
+    }
+
+    pub fn tls_offering(self, sni: &str, ca: &Path, protocols: &[&str]) -> Self {
+        Self::secured(self.0.into_inner(), sni, tls_config(ca, protocols))
+    }
+
+    /// The same, in the smallest records, written a few bytes at a time.
+    pub fn tls_in_fragments(self, sni: &str, ca: &Path) -> Self {
+        let mut config = Arc::unwrap_or_clone(tls_config(ca, &[]));
+        config.max_fragment_size = Some(32);
+        Self::secured(Box::new(Trickle(self)), sni, config.into())
+    }
+
+    fn secured(stream: Box<dyn Stream>, sni: &str, config: Arc<ClientConfig>) -> Self {
+        let session = ClientConnection::new(config, sni.to_owned().try_into().unwrap()).unwrap();
+        Self(BufReader::new(Box::new(StreamOwned::new(session, stream))))
+    }
+
+    /// Asserts that the proxy ends the connection, in whatever way.
+    #[track_caller]
+    pub fn assert_broken(&mut self) {
+        let ended = self.read_to_end(&mut Vec::new());
+        assert!(
+            !ended.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock),
+            "it is still open"
+        );
     }
 
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
@@ -95,6 +136,51 @@ impl Wire {
         self.0.read_to_string(&mut text).unwrap();
         text
     }
+}
+
+impl Read for Wire {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl Write for Wire {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.get_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.get_mut().flush()
+    }
+}
+
+impl Read for Trickle {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl Write for Trickle {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        std::thread::sleep(std::time::Duration::from_micros(200));
+        self.0.write(&bytes[..bytes.len().min(3)])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+pub(crate) fn tls_config(ca: &Path, protocols: &[&str]) -> Arc<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(ca).unwrap()).unwrap();
+    let mut config = ClientConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
+    config.into()
 }
 
 impl Reply {

@@ -25,11 +25,11 @@ pub(super) fn read(
     source: &Source<'_>,
     policy: &mut Policy,
 ) -> Result<(), Fault> {
-    let mut add = |site: Value<'_>, start: usize, expires: Option<Value<'_>>, effect| {
+    let mut add = |site: Value<'_>, start: usize, expires: Option<Value<'_>>, effect, inspect| {
         let entry = Site::parse(site.string()?).and_then(|site| Entry::new(site, effect));
         let entry = entry.map_err(|fault| site.blame(fault))?;
         let expires = expires.map(read_time).transpose()?;
-        policy.own.insert(Entry { expires, line: Some(source.line(start)), ..entry });
+        policy.own.insert(Entry { expires, inspect, line: Some(source.line(start)), ..entry });
         Ok::<_, Fault>(())
     };
     let mut uninspected = Vec::new();
@@ -38,15 +38,14 @@ pub(super) fn read(
     for (key, effect) in tiers.into_iter().chain([("fixed", Effect::Fixed)]) {
         for item in root.list(key)? {
             if !item.is_table() {
-                add(item, item.start(), None, effect.clone())?;
+                add(item, item.start(), None, effect.clone(), true)?;
                 continue;
             }
             let table = item.table(&["site", "expires", "inspect"])?;
             let site = table.require("site")?;
-            add(site, item.start(), table.get("expires"), effect.clone())?;
-            if let Some(inspect) = table.get("inspect")
-                && !inspect.boolean()?
-            {
+            let inspects = table.get("inspect").map_or(Ok(true), Value::boolean)?;
+            add(site, item.start(), table.get("expires"), effect.clone(), inspects)?;
+            if let Some(inspect) = table.get("inspect").filter(|_| !inspects) {
                 uninspected.push((
                     Site::parse(site.string()?)?,
                     inspect,
@@ -63,6 +62,7 @@ pub(super) fn read(
             table.start(),
             table.get("expires"),
             Effect::Rule(Box::new(read_rule(&table)?)),
+            true,
         )?;
     }
     for table in root.tables("private", &["site", "addresses", "expires"])? {
@@ -72,6 +72,7 @@ pub(super) fn read(
                 table.start(),
                 table.get("expires"),
                 Effect::Open(read_range(addresses)?),
+                true,
             )?;
         }
     }
@@ -82,7 +83,6 @@ pub(super) fn read(
                 "remove `inspect`, or what conflicts with it",
             )
         })?;
-        policy.uninspected.push(site);
     }
     Ok(())
 }

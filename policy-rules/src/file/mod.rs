@@ -1,17 +1,17 @@
 //! Reads a policy file. Anything that is not understood is an error, never skipped.
 
+mod credentials;
 mod decode;
 mod entries;
 mod error;
 mod value;
-
-use std::time::Duration;
 
 pub(crate) use self::error::Fault;
 pub use self::error::PolicyError;
 use self::error::Source;
 use self::value::{Table, Value};
 use crate::explain::Probe;
+use crate::limits;
 use crate::lint::Test;
 use crate::policy::{Policy, Tier};
 use crate::verdict::{Reason, Verdict};
@@ -31,12 +31,14 @@ const KEYS: &[&str] = &[
     "fixed",
     "rule",
     "private",
+    "secret",
+    "parent",
     "limits",
     "test",
 ];
 
 /// Keys that the format keeps for other parts of hb. To pass over one would be to break its promise.
-const RESERVED_KEYS: [&str; 4] = ["secret", "parent", "tools", "apps"];
+const RESERVED_KEYS: [&str; 2] = ["tools", "apps"];
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Policy, PolicyError> {
     if bytes.len() > MAX_POLICY_BYTES {
@@ -46,6 +48,11 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Policy, PolicyError> {
     let text = decode::text(bytes)?;
     let source = Source::new(&text);
     read(&source).map_err(|fault| source.locate(fault))
+}
+
+/// The text of a file, whichever way an editor saved it. `None` if it is not text.
+pub fn saved_text(bytes: &[u8]) -> Option<String> {
+    decode::text(bytes).ok()
 }
 
 fn read(source: &Source<'_>) -> Result<Policy, Fault> {
@@ -70,18 +77,18 @@ fn read(source: &Source<'_>) -> Result<Policy, Fault> {
         policy.own.default = value.choice(&choices)?.map(|tier| (tier, source.line(value.start())));
     }
     entries::read(&root, source, &mut policy)?;
+    credentials::read(&root, &mut policy)?;
     for test in root
         .tables("test", &["method", "url", "headers", "body", "addresses", "verdict", "reason"])?
     {
         policy.tests.push(read_test(&test, source)?);
     }
-    if let Some(limits) = root.get("limits") {
-        let limits = limits.table(&["hold_seconds", "hold_body_bytes"])?;
-        if let Some(seconds) = limits.get("hold_seconds") {
-            policy.hold_time = Some(Duration::from_secs(seconds.integer(1..=7 * 86_400)?));
-        }
-        if let Some(bytes) = limits.get("hold_body_bytes") {
-            policy.hold_body_bytes = Some(bytes.integer(0..=1 << 30)?);
+    if let Some(table) = root.get("limits") {
+        let table = table.table(&limits::KEYS.map(|key| key.name))?;
+        for key in limits::KEYS {
+            if let Some(value) = table.get(key.name) {
+                policy.limits.0.insert(key.name, value.integer(key.range)?);
+            }
         }
     }
     Ok(policy)

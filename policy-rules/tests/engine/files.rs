@@ -78,7 +78,7 @@ fn mistakes_are_refused_with_their_place_and_a_suggestion() {
         ("[limits]\nhold_seconds = '15m'", (2, 16), "whole number"),
         ("[private]\nsite = 'a.test'", (1, 1), "[[private]]"),
         ("[[private]]\nsite = 'a.test'", (1, 1), "no `addresses`"),
-        ("[parent]\nurl = 'x'", (1, 1), "cannot apply `parent`"),
+        ("[tools]\nurl = 'x'", (1, 1), "cannot apply `tools`"),
         ("blocked = [{ site = 'a.test', expires = '01/02/2031' }]", (1, 41), "year, month and day"),
         ("blocked = [{ site = 'a.test', expires = 2031-01-01T09:00:00 }]", (1, 41), "no time zone"),
         ("read_only = [{ site = 'a.test', inspect = false }]", (1, 43), "only for a writable site"),

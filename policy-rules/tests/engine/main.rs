@@ -5,6 +5,7 @@ mod addresses;
 mod advice;
 mod files;
 mod fixed;
+mod gateway;
 mod graphql;
 mod lint;
 mod names;

@@ -47,6 +47,8 @@ fn both_know_the_same_keys_in_every_table() {
         ("[[rule]]", "/properties/rule/items"),
         ("[[private]]", "/properties/private/items"),
         ("[[test]]", "/properties/test/items"),
+        ("[[secret]]", "/properties/secret/items"),
+        ("[parent]", "/properties/parent"),
         ("[limits]", "/properties/limits"),
         ("[[writable]]", "/definitions/entry/oneOf/1"),
     ] {
@@ -58,5 +60,26 @@ fn both_know_the_same_keys_in_every_table() {
             schema.pointer(pointer).unwrap()["properties"].as_object().unwrap().keys().collect();
         schemas.sort_unstable();
         assert_eq!(parsers, schemas);
+    }
+}
+
+#[test]
+fn both_give_each_limit_the_same_default_and_range() {
+    let schema: Value = serde_json::from_str(SCHEMA).unwrap();
+    let defaults = Policy::default().limits();
+    for (key, limit) in schema["properties"]["limits"]["properties"].as_object().unwrap() {
+        let [default, least, most] =
+            ["default", "minimum", "maximum"].map(|field| limit[field].as_i64().unwrap());
+        let with = |value: i64| {
+            Policy::parse(format!("limits.{key} = {value}").as_bytes())
+                .ok()
+                .map(|policy| policy.limits())
+        };
+        assert_eq!(with(default), Some(defaults), "{key}");
+        assert!(
+            with(least).is_some_and(|limits| limits != defaults) && with(most).is_some(),
+            "{key}"
+        );
+        assert_eq!((with(least - 1), with(most + 1)), (None, None), "{key}");
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 
-use crate::message::{Detail, Event, Hold, Scope};
+use crate::message::{Detail, Event, Hold, Remembered, Scope};
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +71,20 @@ impl Client {
             holds: Vec<Hold>,
         }
         Ok(self.call::<Listed>("holds", json!({})).await?.holds)
+    }
+
+    /// The answers that are remembered, oldest first.
+    pub async fn answers(&mut self) -> Result<Vec<Remembered>, Error> {
+        #[derive(Deserialize)]
+        struct Listed {
+            answers: Vec<Remembered>,
+        }
+        Ok(self.call::<Listed>("answers", json!({})).await?.answers)
+    }
+
+    /// Takes back a remembered answer.
+    pub async fn revoke(&mut self, id: &str) -> Result<(), Error> {
+        self.call::<Value>("revoke", json!({ "id": id })).await.map(drop)
     }
 
     async fn call<T: DeserializeOwned>(&mut self, method: &str, params: Value) -> Result<T, Error> {

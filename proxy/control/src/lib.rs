@@ -17,4 +17,4 @@ mod client;
 mod message;
 
 pub use client::{Client, Error};
-pub use message::{Detail, Encoding, Event, Hold, Kind, Outcome, Scope, VERSION};
+pub use message::{Detail, Encoding, Event, Hold, Kind, Outcome, Remembered, Scope, VERSION};

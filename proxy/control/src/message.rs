@@ -64,6 +64,15 @@ pub struct Hold {
     /// Other methods that the request claims, by a header or a `_method` parameter.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<String>,
+    /// Shared by the holds to show as one question. Each is still answered by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// For a first visit, the site of the page that it says it comes from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page: Option<String>,
+    /// The headers that the proxy will add from its secrets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
 }
 
 /// What a hold asks.
@@ -76,6 +85,9 @@ pub enum Kind {
     Write,
     /// May this site be read?
     FirstVisit,
+    /// May this WebSocket message be sent?
+    #[serde(rename = "websocket")]
+    WebSocket,
     /// A kind from a newer proxy.
     #[serde(other)]
     Other,
@@ -86,12 +98,14 @@ pub enum Kind {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Scope {
-    /// This write alone.
+    /// This write or message alone.
     Once,
     /// Until the run ends: writes with this method and URL, or visits to this site.
     Run,
     /// Visits to this site, in every run that uses the state folder.
     Always,
+    /// This message, and all later ones on its WebSocket.
+    Socket,
 }
 
 /// How a hold ended.
@@ -105,11 +119,11 @@ pub enum Outcome {
     Sent,
     /// The write was approved, but no byte of it left.
     NotSent,
-    /// The person said no.
+    /// The person said no, or a new policy did.
     Denied,
     /// Nobody answered in time.
     Expired,
-    /// The client left before the answer.
+    /// The client left before the answer, or the proxy stopped.
     Withdrawn,
     /// The write may or may not have taken effect. An outcome from a newer proxy reads as this.
     #[serde(other)]
@@ -128,6 +142,27 @@ pub struct Detail {
     pub body: String,
     /// How `body` is written.
     pub encoding: Encoding,
+    /// For a compressed body, the text inside it, up to 16 MiB.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decoded: Option<String>,
+}
+
+/// An answer that stands in for later questions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Remembered {
+    /// What to revoke it by. For a first visit, that is the site.
+    pub id: String,
+    /// The kind of hold that it answers.
+    pub kind: Kind,
+    /// What it covers: a site, or a method and a masked URL.
+    pub subject: String,
+    /// Whether it is a yes.
+    pub allow: bool,
+    /// How far it reaches.
+    pub scope: Option<Scope>,
+    /// When it was given, in RFC 3339.
+    pub time: String,
 }
 
 /// How a body is written in JSON.

@@ -25,12 +25,7 @@ pub(super) struct Holds {
 
 impl Holds {
     pub(super) async fn run(self) -> Result<ExitCode, Error> {
-        let lost = |error: hb_control::Error| {
-            Error::system(
-                format!("cannot use the control socket {}: {error}", self.control.display()),
-                "check that hb runs with this --control path, as this user, and not in another container",
-            )
-        };
+        let lost = |error| super::lost(&self.control, &error);
         let mut client = Client::connect(&self.control).await.map_err(lost)?;
         let holds = client.holds().await.map_err(lost)?;
         let terminal = std::io::stdin().is_terminal().then(Terminal::open).flatten();

@@ -1,10 +1,13 @@
 //! The command line of `hb-proxy`.
 
+mod answers;
+mod audit;
 mod check;
 mod holds;
 mod init;
 mod lint;
 mod serve;
+mod show;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -26,7 +29,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the proxy
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Explain what the policy would do with a request, without touching the network
     Check(check::Check),
     /// Find mistakes in a policy, and run its [[test]] cases
@@ -37,6 +40,11 @@ enum Command {
     Schema,
     /// List the holds of a running proxy or supervisor, and ask about each
     Holds(holds::Holds),
+    /// List the answers that are remembered, or take some back
+    Answers(answers::Answers),
+    /// Verify or read an audit log, or draft a policy from one
+    #[command(subcommand)]
+    Audit(audit::Audit),
 }
 
 /// The policy file that a command works on.
@@ -56,6 +64,38 @@ impl PolicyFile {
     }
 }
 
+/// The state folder that a command looks into.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+struct StateFolder {
+    /// The state folder [default: that of this project]
+    #[arg(long, value_name = "DIR", global = true)]
+    state: Option<PathBuf>,
+    /// The policy that hb ran with, whose folder is the project [default: the current folder is]
+    #[arg(long, value_name = "FILE", global = true)]
+    policy: Option<PathBuf>,
+}
+
+impl StateFolder {
+    fn path(&self) -> Result<PathBuf, Error> {
+        if let Some(missing) = self.state.iter().chain(&self.policy).find(|path| !path.exists()) {
+            return Err(Error::usage(
+                format!("{} does not exist", missing.display()),
+                "check the path",
+            ));
+        }
+        self.state.clone().map_or_else(|| crate::state::project_folder(self.policy.as_deref()), Ok)
+    }
+}
+
+/// A failure of the control socket at `path`.
+fn lost(path: &Path, error: &hb_control::Error) -> Error {
+    Error::system(
+        format!("cannot use the control socket {}: {error}", path.display()),
+        "check that hb runs with this --control path, as this user, and not in another container",
+    )
+}
+
 /// `FILE:LINE`, safe to print.
 fn place(file: &Path, line: Option<usize>) -> String {
     hb_policy::inert(&file.to_string_lossy())
@@ -73,6 +113,8 @@ pub fn main() -> ExitCode {
         Command::Init(init) => init.run(),
         Command::Schema => print(hb_policy::SCHEMA.trim_end()).map(|()| ExitCode::SUCCESS),
         Command::Holds(holds) => on_runtime(holds.run()),
+        Command::Answers(answers) => on_runtime(answers.run()),
+        Command::Audit(audit) => audit.run(),
     };
     result.unwrap_or_else(|error| {
         tracing::error!("{error}");

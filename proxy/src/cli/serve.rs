@@ -1,21 +1,36 @@
 //! `hb-proxy serve`.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpSocket};
+use ipnet::IpNet;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::access::{Addresses, Logins, parse_range};
 use crate::error::Error;
+use crate::listener::{Accepted, accept, listen};
+use crate::monitor;
 use crate::options::Options;
 use crate::proxy::{Proxy, Role};
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
-    /// The loopback address to listen on. Port 0 picks a free one
+    /// Where to listen. Port 0 picks a free one. Beyond loopback, give --clients or --client-auth
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:3128", value_parser = parse_listen)]
     listen: SocketAddr,
+    /// Serve only clients in this range of addresses. Repeat it for more
+    #[arg(long, value_name = "RANGE", value_parser = parse_range, value_delimiter = ',')]
+    clients: Vec<IpNet>,
+    /// Serve only clients that log in with a user:password line of this file
+    #[arg(long, value_name = "FILE")]
+    client_auth: Option<PathBuf>,
+    /// Serve /metrics and /healthz here
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
+    metrics: Option<SocketAddr>,
+    /// Let this range read them too, besides loopback. It must not overlap --clients
+    #[arg(long, value_name = "RANGE", value_parser = parse_range, value_delimiter = ',', requires = "metrics")]
+    metrics_clients: Vec<IpNet>,
     /// Accepted for uniformity: the line on stdout is always JSON
     #[arg(long, hide = true)]
     json: bool,
@@ -25,65 +40,106 @@ pub(super) struct Serve {
 
 impl Serve {
     pub(super) async fn run(self) -> Result<ExitCode, Error> {
+        self.check_exposure()?;
+        let logins = self.client_auth.as_deref().map(Logins::read).transpose()?;
         super::raise_file_limit();
-        let (listener, address) = listen(self.listen).map_err(|error| {
-            let cause = format!("cannot listen on {}: {error}", self.listen);
-            Error::system(cause, "choose another port with --listen, or port 0 for any free one")
-        })?;
+        let (listener, address) = listen(self.listen, "--listen")?;
+        let (monitor, metrics) =
+            self.metrics.map(|at| listen(at, "--metrics")).transpose()?.unzip();
         let watch = |kind| {
             signal(kind).map_err(|error| {
                 Error::system(format!("cannot watch signals: {error}"), "try again")
             })
         };
         let mut hangup = watch(SignalKind::hangup())?;
-        let mut interrupt = watch(SignalKind::interrupt())?;
-        let mut terminate = watch(SignalKind::terminate())?;
-        let proxy = Proxy::start_as(Role::Service { port: address.port() }, &self.options)?;
-        super::print(
-            serde_json::json!({ "listen": address, "ca": proxy.ca_path().to_string_lossy() }),
-        )?;
-        loop {
+        let (mut interrupt, mut terminate) =
+            (watch(SignalKind::interrupt())?, watch(SignalKind::terminate())?);
+        let mut told_to_stop = async || {
             tokio::select! {
-                accepted = listener.accept() => match accepted {
-                    Ok((client, _)) => {
-                        let _ = client.set_nodelay(true);
-                        proxy.serve(client);
-                    }
-                    // Most likely there are no file descriptors left, and soon there will be.
-                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-                },
-                _ = hangup.recv() => match proxy.gateway.reload() {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+        };
+        let ports = metrics.iter().chain([&address]).map(SocketAddr::port).collect();
+        let proxy = Proxy::start_as(Role::Service { ports, logins }, &self.options)?;
+        let gateway = proxy.gateway.clone();
+        let mut ready =
+            serde_json::json!({ "listen": address, "ca": proxy.ca_path().to_string_lossy() });
+        if let (Some(monitor), Some(fields)) = (monitor, ready.as_object_mut()) {
+            fields.insert("metrics".into(), serde_json::json!(metrics));
+            tokio::spawn(monitor::serve(gateway.clone(), monitor, self.metrics_clients));
+        }
+        super::print(ready)?;
+        let reloads = async {
+            while hangup.recv().await.is_some() {
+                match gateway.reload().await {
                     Ok(()) => tracing::info!("the policy was reloaded"),
                     Err(error) => tracing::error!("the old policy stays in force: {error}"),
-                },
-                _ = interrupt.recv() => break,
-                _ = terminate.recv() => break,
-                () = proxy.stop_requested() => break,
+                }
             }
+        };
+        let clients = async {
+            let mut addresses = Addresses::new(self.clients);
+            loop {
+                let (client, peer) = accept(&listener).await;
+                match addresses.admit(peer.ip(), gateway.settings().limits.client_connections) {
+                    Ok(counted) => proxy.serve(Accepted::new(client, counted)),
+                    Err(refusal) => proxy.turn_away(client, refusal),
+                }
+            }
+        };
+        tokio::select! {
+            () = reloads => {}
+            () = clients => {}
+            () = told_to_stop() => {}
+            () = proxy.stop_requested() => {}
         }
         drop(listener);
+        tokio::select! {
+            () = proxy.drain() => {}
+            () = told_to_stop() => {}
+        }
         proxy.shutdown().await;
+        let head = gateway.audit.head();
+        tracing::info!(
+            "stopped. The audit log has {} lines, and its head is {}",
+            head.seq,
+            head.hash
+        );
         Ok(ExitCode::SUCCESS)
     }
-}
 
-fn listen(address: SocketAddr) -> std::io::Result<(TcpListener, SocketAddr)> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    let address = socket.local_addr()?;
-    Ok((socket.listen(4096)?, address))
+    fn check_exposure(&self) -> Result<(), Error> {
+        let is_local = |address: SocketAddr| address.ip().to_canonical().is_loopback();
+        if !is_local(self.listen) && self.clients.is_empty() && self.client_auth.is_none() {
+            return Err(Error::usage(
+                format!("{} is beyond loopback, where anyone could use this proxy", self.listen),
+                "say who may, with --clients RANGE or --client-auth FILE",
+            ));
+        }
+        if self.metrics.is_some_and(|metrics| !is_local(metrics)) && self.metrics_clients.is_empty()
+        {
+            return Err(Error::usage(
+                "--metrics is beyond loopback, where a workload could read it",
+                "say who may, with --metrics-clients RANGE",
+            ));
+        }
+        let overlaps = |range: &&IpNet| {
+            self.clients.iter().any(|other| range.contains(other) || other.contains(*range))
+        };
+        match self.metrics_clients.iter().find(overlaps) {
+            Some(range) => Err(Error::usage(
+                format!(
+                    "--metrics-clients {range} overlaps --clients, so a workload could read the metrics"
+                ),
+                "give the two different ranges",
+            )),
+            None => Ok(()),
+        }
+    }
 }
 
 fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
-    let address: SocketAddr = text
-        .replace("localhost:", "127.0.0.1:")
-        .parse()
-        .map_err(|_| "write an address and a port, such as 127.0.0.1:3128")?;
-    if !address.ip().is_loopback() {
-        return Err(
-            "the proxy does not authenticate clients, so it listens on loopback only: use 127.0.0.1",
-        );
-    }
-    Ok(address)
+    let address = text.trim().replace("localhost:", "127.0.0.1:").parse();
+    address.map_err(|_| "write an address and a port, such as 127.0.0.1:3128")
 }

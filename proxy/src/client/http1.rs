@@ -2,126 +2,193 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::pin::{Pin, pin};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
 
 use bytes::Bytes;
-use hb_policy::Authority;
-use hyper::body::Incoming;
+use futures_util::FutureExt;
+use hb_policy::{Authority, Limits};
+use hyper::body::{Body as _, Incoming};
+use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http1::Builder;
 use hyper::service::service_fn;
-use hyper::{Method, Request, Response};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::AsyncWriteExt;
+use hyper::{Method, Request, Response, Version};
+use hyper_util::rt::TokioIo;
+use tokio::time::sleep;
 
-use super::turn::{Turn, Watched};
-use super::{Io, PATIENCE};
-use crate::body::{Body, Guarded, whole};
-use crate::exchange::{exchange, refuse};
-use crate::gateway::Gateway;
+use super::turn::Watched;
+use super::{Client, Io, LINGER, Stream, close, with_unread};
+use crate::body::{Body, empty, guarded, incoming, whole};
+use crate::exchange::exchange;
+use crate::forward::Forwarded;
+use crate::lock;
 use crate::parse::Via;
-use crate::refusal::{Code, Format, Refusal};
+use crate::refusal::{Format, Refusal};
+use crate::websocket::Socket;
 
-const MAX_HEAD_BYTES: usize = 128 << 10;
 const MAX_HEADERS: usize = 256;
 
-/// How long a closing connection goes on reading, so that a client that still sends gets the reply.
-const LINGER: Duration = Duration::from_secs(5);
-
-/// A connection whose CONNECT was accepted.
-pub(super) struct Connect {
-    pub(super) site: Authority,
-    pub(super) io: Io,
-    pub(super) early: Bytes,
+/// What a connection turns into.
+pub(super) enum Sequel {
+    Tunnel(Authority),
+    Socket(Box<Socket>),
 }
 
-/// Answers requests until the connection ends or turns into a tunnel.
-pub(super) async fn serve(gateway: &Arc<Gateway>, io: Io, via: Via) -> Option<Connect> {
-    let turn = Arc::new(Turn::default());
-    let connected = OnceLock::new();
-    let (via, connected_to, turn) = (&via, &connected, &turn);
+enum End {
+    Done,
+    Failed(hyper::Error),
+    SlowHead,
+    Idle,
+}
+
+/// Answers requests until the connection ends or turns into something else.
+pub(super) async fn serve(client: &Client, io: Io) -> Option<(Sequel, Io)> {
+    let (limits, turn) = (&client.limits, &client.turn);
+    let (sequel, is_old) = (Mutex::new(None), AtomicBool::new(false));
     let service = service_fn(|request: Request<Incoming>| {
-        let answering = turn.begin();
+        is_old.store(request.version() == Version::HTTP_10, Relaxed);
+        let (answering, sequel) = (turn.begin(), &sequel);
         Box::pin(async move {
-            let response = if request.method() == Method::CONNECT && matches!(via, Via::Proxy) {
-                connect(gateway, &request, connected_to)
-            } else {
-                exchange(gateway, via, turn, request).await
-            };
-            Ok::<_, Infallible>(response.map(|body| Guarded::new(body, answering)))
+            let mut response = answer(client, request, sequel).await;
+            if turn.has_skipped() {
+                response
+                    .headers_mut()
+                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(answering.with(response))
         })
     });
     let mut connection = Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
-        .max_header_size(MAX_HEAD_BYTES)
+        .max_header_size(limits.header_bytes)
         .max_headers(MAX_HEADERS)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(Watched::new(io, turn.clone())), service);
-    let ended = poll_fn(|cx| connection.poll_without_shutdown(cx)).await;
+    let mut stopping = pin!(client.gateway.stopping.child_token().cancelled_owned().fuse());
+    let mut idle = pin!(client.pulse.silent_for(limits.idle_time));
+    let mut slow_head = pin!(sleep(limits.header_time));
+    let ended = poll_fn(|cx| {
+        if stopping.poll_unpin(cx).is_ready() {
+            Pin::new(&mut connection).graceful_shutdown();
+        }
+        if let Poll::Ready(result) = connection.poll_without_shutdown(cx) {
+            return Poll::Ready(result.map_or_else(End::Failed, |()| End::Done));
+        }
+        if let Some(deadline) = turn.head_began().map(|began| began + limits.header_time) {
+            if slow_head.deadline() != deadline {
+                slow_head.as_mut().reset(deadline);
+            }
+            if slow_head.poll_unpin(cx).is_ready() {
+                return Poll::Ready(End::SlowHead);
+            }
+        }
+        idle.poll_unpin(cx).map(|()| End::Idle)
+    })
+    .await;
     let parts = connection.into_parts();
-    let (mut io, owes_reply) = parts.io.into_inner().into_parts();
-    let last_words = match (ended, connected.get()) {
-        (Ok(()), Some(site)) => {
-            return Some(Connect { site: site.clone(), io, early: parts.read_buf });
+    let (io, ahead, owes_reply) = parts.io.into_inner().into_parts();
+    let sequel = lock(&sequel).take();
+    let refusal = match (ended, sequel) {
+        (End::Done, Some(sequel)) => {
+            // A client may send its first bytes without waiting for the reply.
+            return Some((sequel, with_unread([parts.read_buf, ahead].concat().into(), io)));
         }
-        (Ok(()), None) => Vec::new(),
-        (Err(error), _) if error.is_parse() => {
-            let response =
-                refuse(gateway, gateway.audit.begin(), &unreadable(&error), Format::Json);
-            if owes_reply || error.is_parse_version_h2() { encode(&response) } else { Vec::new() }
+        (End::Failed(error), _) if error.is_parse() => {
+            Some((unreadable(&error, limits), owes_reply || error.is_parse_version_h2()))
         }
-        // With no orderly close, a reply that was cut short does not look whole.
-        (Err(_), _) => return None,
+        (End::SlowHead, _) if !parts.read_buf.trim_ascii().is_empty() => Some((slow(limits), true)),
+        // An HTTP/1.0 reply may have no end but the connection's, so only a reset shows a cut.
+        (End::Failed(_) | End::Idle, _) if is_old.load(Relaxed) => return None,
+        _ => None,
     };
-    let closing = async {
-        io.write_all(&last_words).await?;
-        io.shutdown().await?;
-        tokio::io::copy(&mut io, &mut tokio::io::sink()).await
-    };
-    let _ = tokio::time::timeout(LINGER, closing).await;
+    let mut last_words = Vec::new();
+    if let Some((refusal, can_reply)) = refusal {
+        client.gateway.refuse(client.gateway.audit.begin(), &refusal);
+        last_words.extend(
+            can_reply.then(|| encode(&refusal.response(Format::Json))).into_iter().flatten(),
+        );
+    }
+    // An idle client may never hang up, and a stop must not wait for that.
+    let linger = if client.gateway.stopping.is_cancelled() { LINGER / 50 } else { LINGER };
+    close(io, &last_words, linger).await;
     None
+}
+
+/// Refuses a connection before anything is read from it.
+pub(crate) async fn turn_away(io: impl Stream, refusal: Refusal) {
+    close(io, &encode(&refusal.response(Format::Json)), LINGER / 5).await;
+}
+
+async fn answer(
+    client: &Client,
+    request: Request<Incoming>,
+    sequel: &Mutex<Option<Sequel>>,
+) -> Response<Body> {
+    let gateway = &client.gateway;
+    if matches!(client.via, Via::Proxy) {
+        if let Some(Err(refusal)) =
+            gateway.logins.as_ref().map(|logins| logins.check(gateway, request.headers()))
+        {
+            return refusal.response(Format::wanted_by(request.headers())).map(whole);
+        }
+        if request.method() == Method::CONNECT {
+            return connect(client, &request, sequel);
+        }
+    }
+    let request = request.map(|body| match body.is_end_stream() {
+        true => empty(),
+        false => guarded(incoming(body), client.turn.receive()),
+    });
+    let Forwarded { response, socket } = exchange(client, request).await;
+    *lock(sequel) = socket.map(|socket| Sequel::Socket(Box::new(socket)));
+    response
 }
 
 /// Accepts any well-formed CONNECT. Refusals come at the request inside, where a browser shows them.
 fn connect(
-    gateway: &Gateway,
+    client: &Client,
     request: &Request<Incoming>,
-    site: &OnceLock<Authority>,
+    sequel: &Mutex<Option<Sequel>>,
 ) -> Response<Body> {
     match Authority::parse(&request.uri().to_string(), None) {
-        Ok(named) => {
-            site.get_or_init(|| named);
-            Response::new(whole(Bytes::new()))
+        Ok(site) => {
+            *lock(sequel) = Some(Sequel::Tunnel(site));
+            Response::new(empty())
         }
         Err(denial) => {
-            let mut record = gateway.audit.begin();
+            let (mut record, refusal) = (client.gateway.audit.begin(), Refusal::from(denial));
             record.method = Some(Method::CONNECT.to_string());
-            refuse(gateway, record, &denial.into(), Format::Json).map(whole)
+            client.gateway.refuse(record, &refusal);
+            refusal.response(Format::Json).map(whole)
         }
     }
 }
 
-fn unreadable(error: &hyper::Error) -> Refusal {
+fn unreadable(error: &hyper::Error, limits: &Limits) -> Refusal {
     if error.is_parse_too_large() {
-        let kib = MAX_HEAD_BYTES >> 10;
-        let cause = format!(
-            "The request has over {MAX_HEADERS} headers, {kib} KiB of them, or a URL over 64 KiB."
+        return Refusal::head_too_large(
+            limits.header_bytes,
+            &format!(", over {MAX_HEADERS} headers, or a URL over 64 KiB"),
         );
-        return Refusal::new(Code::HeadTooLarge, cause, "Send fewer or shorter ones.");
     }
     Refusal::malformed(
         format!("What the client sent is not a valid HTTP/1.1 request: {error}."),
-        "Only HTTP and HTTPS pass this proxy. Check the request line and the headers.",
+        "Only HTTP and HTTPS pass this proxy, and HTTP/2 only in TLS. Check the request line and the headers.",
+    )
+}
+
+fn slow(limits: &Limits) -> Refusal {
+    Refusal::malformed(
+        format!("The request's head was not complete after {:?}.", limits.header_time),
+        "End the headers with an empty line, or raise header_seconds under [limits].",
     )
 }
 
 /// The last reply on a connection, as bytes.
 fn encode(response: &Response<Bytes>) -> Vec<u8> {
     let mut bytes = format!("HTTP/1.1 {}\r\n", response.status()).into_bytes();
-    for (name, value) in response.headers() {
-        bytes.extend([name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\r\n"].concat());
-    }
+    bytes.extend(super::turn::field_lines(response.headers()));
     let length = response.body().len();
     bytes.extend(format!("content-length: {length}\r\nconnection: close\r\n\r\n").bytes());
     bytes.extend(response.body());

@@ -1,92 +1,133 @@
 //! The client's side of the proxy: its connection, CONNECT, and the TLS inside.
 
 mod http1;
+mod http2;
+mod raw;
+mod tls;
 mod turn;
 
 use std::io::Cursor;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hb_policy::{Host, Scheme};
-use rustls::AlertDescription as Alert;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
+use bytes::Bytes;
+use hb_policy::{Host, Limits, Scheme};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tokio_rustls::LazyConfigAcceptor;
 
-pub(crate) use self::turn::Turn;
+use self::http1::Sequel;
+pub(crate) use self::http1::turn_away;
+use self::turn::Turn;
 use crate::gateway::Gateway;
+use crate::hold::BEACONS_PER_CONNECTION;
 use crate::parse::{Tunnel, Via};
-use crate::refusal::Refusal;
+use crate::pulse::{Paced, Pulse};
 
-/// How long a client may take over a TLS handshake or a request's head, or stay idle between two.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// How long a closing connection goes on reading, so that a client that still sends gets the reply.
+const LINGER: Duration = Duration::from_secs(5);
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub(crate) type Io = Box<dyn Stream>;
 
+/// What the requests of one connection share.
+pub(crate) struct Client {
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) via: Via,
+    /// The limits as they were when it opened.
+    limits: Limits,
+    pub(crate) pulse: Arc<Pulse>,
+    pub(crate) beacons: Semaphore,
+    /// HTTP/2 has no use for it.
+    pub(crate) turn: Arc<Turn>,
+}
+
 /// Serves a client that knows it speaks to a proxy.
-pub(crate) async fn serve_proxied(gateway: Arc<Gateway>, io: Io) {
-    let Some(connect) = Box::pin(http1::serve(&gateway, io, Via::Proxy)).await else { return };
-    // A client may send its first bytes without waiting for the reply to its CONNECT.
-    let io: Io = if connect.early.is_empty() {
-        connect.io
-    } else {
-        let (reader, writer) = tokio::io::split(connect.io);
-        Box::new(tokio::io::join(Cursor::new(connect.early).chain(reader), writer))
-    };
-    serve_tunnel(gateway, io, Some(connect.site.host().clone()), connect.site.port()).await;
+pub(crate) async fn serve_proxied(gateway: Arc<Gateway>, io: impl Stream + 'static) {
+    let (client, io) = Client::new(gateway, io);
+    let Some((site, io)) = client.speak_http1(io).await else { return };
+    client.serve_tunnel(io, Some(site.host().clone()), site.port()).await;
 }
 
-/// Serves what a client takes for a connection to the origin. It is TLS or HTTP, never raw bytes.
-pub(crate) async fn serve_tunnel(gateway: Arc<Gateway>, io: Io, host: Option<Host>, port: u16) {
-    const TLS_HANDSHAKE: u8 = 0x16;
-    let mut io = BufReader::with_capacity(1, io);
-    let Ok(Ok(&[first])) = timeout(PATIENCE, io.fill_buf()).await else { return };
-    let mut tunnel = Tunnel { scheme: Scheme::Http, host, port, sni: None };
-    let mut io: Io = Box::new(io);
-    if first == TLS_HANDSHAKE {
-        io = match timeout(PATIENCE, Box::pin(accept_tls(&gateway, io, &mut tunnel))).await {
-            Ok(Ok(io)) => io,
-            Ok(Err(error)) => return report_handshake(&gateway, &tunnel, &error),
-            Err(_) => return,
-        };
+/// Serves a client that takes its connection for one to `port` of the origin.
+pub(crate) async fn serve_direct(gateway: Arc<Gateway>, io: impl Stream + 'static, port: u16) {
+    let (client, io) = Client::new(gateway, io);
+    client.serve_tunnel(io, None, port).await;
+}
+
+/// Serves HTTP/2 with no TLS round it, which a fuzzer could not get through.
+#[cfg(feature = "fuzzing")]
+pub(crate) async fn serve_bare_http2(gateway: Arc<Gateway>, io: impl Stream + 'static) {
+    let (client, io) = Client::new(gateway, io);
+    http2::serve(Arc::new(client), io).await;
+}
+
+impl Client {
+    fn new(gateway: Arc<Gateway>, io: impl Stream + 'static) -> (Self, Io) {
+        let (limits, pulse) = (gateway.settings().limits, Pulse::new());
+        let io = Box::new(Paced { io, pulse: pulse.clone() });
+        let beacons = Semaphore::new(BEACONS_PER_CONNECTION);
+        (Self { gateway, via: Via::Proxy, limits, pulse, beacons, turn: Arc::default() }, io)
     }
-    Box::pin(http1::serve(&gateway, io, Via::Tunnel(tunnel))).await;
-}
 
-async fn accept_tls(gateway: &Gateway, io: Io, tunnel: &mut Tunnel) -> std::io::Result<Io> {
-    use std::io::Error;
-    let start = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), io).await?;
-    tunnel.scheme = Scheme::Https;
-    tunnel.sni =
-        start.client_hello().server_name().map(Host::parse).transpose().map_err(Error::other)?;
-    // A client that names another site here gets that certificate, so that it can read the refusal.
-    let host = match tunnel.sni.clone().or_else(|| tunnel.host.clone()) {
-        Some(host) => host,
-        None => Host::parse("127.0.0.1").map_err(Error::other)?,
-    };
-    let config = gateway.ca.server_config(&host).map_err(Error::other)?;
-    Ok(Box::new(start.into_stream(config).await?))
-}
-
-/// Tells the person of a failed handshake, since no reply can reach that client.
-fn report_handshake(gateway: &Gateway, tunnel: &Tunnel, error: &std::io::Error) {
-    let Some(error) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>())
-    else {
-        return;
-    };
-    let site = tunnel.host.as_ref().map_or_else(|| "localhost".into(), Host::to_string);
-    let next = match error {
-        rustls::Error::AlertReceived(
-            Alert::UnknownCA | Alert::CertificateUnknown | Alert::BadCertificate,
-        ) => {
-            "Make it trust hb's CA. In a sandbox, $SSL_CERT_FILE is the certificate, and Chromium \
-             takes --ignore-certificate-errors-spki-list=$HB_CA_SPKI."
+    /// Gives the target and the connection, if it ends in a CONNECT.
+    async fn speak_http1(&self, io: Io) -> Option<(hb_policy::Authority, Io)> {
+        match Box::pin(http1::serve(self, io)).await? {
+            (Sequel::Tunnel(site), io) => return Some((site, io)),
+            (Sequel::Socket(socket), io) => Box::pin(socket.relay(io, &self.pulse)).await,
         }
-        _ => "It must trust hb's CA, and speak HTTP/1.1 over TLS 1.2 or 1.3.",
+        None
+    }
+
+    /// What follows a CONNECT is TLS or HTTP, never any other bytes.
+    async fn serve_tunnel(mut self, mut io: Io, host: Option<Host>, port: u16) {
+        const TLS_HANDSHAKE: u8 = 0x16;
+        let first = self
+            .gateway
+            .stopping
+            .run_until_cancelled(timeout(self.limits.header_time, io.read_u8()))
+            .await;
+        let Some(Ok(Ok(first))) = first else { return close(io, &[], Duration::ZERO).await };
+        let mut tunnel = Tunnel { scheme: Scheme::Http, host, port, sni: None };
+        let mut io = with_unread(vec![first].into(), io);
+        let mut is_http2 = false;
+        if first == TLS_HANDSHAKE {
+            let Some(unopened) = Box::pin(raw::pass_if_uninspected(&self, &tunnel, io)).await
+            else {
+                return;
+            };
+            let Some(opened) = Box::pin(tls::accept(&self, &mut tunnel, unopened)).await else {
+                return;
+            };
+            (io, is_http2) = opened;
+        }
+        (self.via, self.turn) = (Via::Tunnel(tunnel), Arc::default());
+        if is_http2 {
+            Box::pin(http2::serve(Arc::new(self), io)).await;
+        } else {
+            self.speak_http1(io).await;
+        }
+    }
+}
+
+/// Says `last_words`, and closes in a way that does not destroy them.
+async fn close(mut io: impl Stream, last_words: &[u8], linger: Duration) {
+    let closing = async {
+        io.write_all(last_words).await?;
+        io.shutdown().await
     };
-    let cause = format!("A client's TLS handshake for {site} failed: {error}.");
-    gateway.tell(&Refusal::malformed(cause, next), &[]);
+    if let Ok(Ok(())) = timeout(LINGER, closing).await {
+        let _ = timeout(linger, tokio::io::copy(&mut io, &mut tokio::io::sink())).await;
+    }
+}
+
+/// `io`, which gives `unread` before its own bytes.
+fn with_unread(unread: Bytes, io: Io) -> Io {
+    if unread.is_empty() {
+        return io;
+    }
+    let (reader, writer) = tokio::io::split(io);
+    Box::new(tokio::io::join(Cursor::new(unread).chain(reader), writer))
 }

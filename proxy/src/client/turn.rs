@@ -1,37 +1,58 @@
-//! Mends two things that hyper's HTTP/1 server has no hook for, by standing between it and the wire.
+//! Mends what hyper's HTTP/1 server has no hook for, by standing between it and the wire.
 //!
-//! hyper answers a request that it cannot parse with a bare 400. Any bytes that it writes while no
-//! request is being answered are that reply, and are dropped so that a refusal can take its place.
-//!
-//! hyper also stops reading once it has bytes that it does not need yet, and then misses that the
-//! client has left. While a request waits, the wire is read ahead, so that its hold is withdrawn.
+//! - hyper answers a request that it cannot parse with a bare 400. Any bytes that it writes while no
+//!   request is being answered are that reply, and are dropped so that a refusal can take its place.
+//! - It stops reading once it has bytes that it does not need yet, and then misses that the client
+//!   has left. While a request waits, the wire is read ahead, so that its hold is withdrawn.
+//! - It drops what it has buffered when a body fails, status line included. So a cut waits its turn.
+//! - It drops trailers that were not both asked for and announced. They are put in at the last chunk.
+//! - Its time-out for a head includes the idle time before it. Here it starts at the first byte.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, ready};
 
-use bytes::BytesMut;
+use bytes::{Buf, Bytes, BytesMut};
+use hyper::body::Body as _;
+use hyper::{HeaderMap, Response, header};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::Instant;
 use tokio_util::io::poll_read_buf;
 
 use super::Io;
+use crate::body::{Body, Length, next_of, wrap};
+use crate::lock;
 
 const READ_AHEAD_BYTES: usize = 256 << 10;
+const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
 
-/// Whether it is the proxy's turn to speak. Only the connection's own task touches it.
+/// Whose turn it is on a connection.
+#[derive(Debug)]
+pub(crate) struct Turn(Mutex<State>);
+
 #[derive(Debug, Default)]
-pub(crate) struct Turn {
-    answering: AtomicUsize,
+struct State {
+    answering: usize,
+    /// The request bodies that have not been read to their end.
+    receiving: usize,
     /// Set from a request's start until its reply has left hyper's buffer.
-    speaking: AtomicBool,
-    waiting: AtomicBool,
+    speaking: bool,
+    waiting: bool,
+    /// Set once requests behind a waiting one were too many to keep. The connection then ends.
+    skipped: bool,
+    head_began: Option<Instant>,
+    /// Set by a body that goes on only once hyper's buffer is empty.
+    awaits_flush: bool,
+    /// What to write in place of [`LAST_CHUNK`].
+    ending: Option<Bytes>,
 }
 
 /// Keeps the turn. It lives for as long as hyper holds the reply's body.
-#[derive(Debug)]
 pub(super) struct Answering(Arc<Turn>);
+
+/// Lives for as long as a request's body is being read.
+pub(super) struct Receiving(Arc<Turn>);
 
 pub(super) struct Watched {
     io: Io,
@@ -40,26 +61,103 @@ pub(super) struct Watched {
     ahead: BytesMut,
 }
 
+impl Default for Turn {
+    fn default() -> Self {
+        Self(Mutex::new(State { head_began: Some(Instant::now()), ..State::default() }))
+    }
+}
+
 impl Turn {
     /// Awaits `wait`, and ends the connection if the client leaves meanwhile.
     pub(crate) async fn while_client_stays<T>(&self, wait: impl Future<Output = T>) -> T {
-        self.waiting.store(true, Relaxed);
+        self.state().waiting = true;
         let result = wait.await;
-        self.waiting.store(false, Relaxed);
+        self.state().waiting = false;
         result
     }
 
     pub(super) fn begin(self: &Arc<Self>) -> Answering {
-        self.answering.fetch_add(1, Relaxed);
-        self.speaking.store(true, Relaxed);
+        let mut state = self.state();
+        state.answering += 1;
+        (state.speaking, state.head_began) = (true, None);
         Answering(self.clone())
+    }
+
+    pub(super) fn receive(self: &Arc<Self>) -> Receiving {
+        self.state().receiving += 1;
+        Receiving(self.clone())
+    }
+
+    /// When the head that is being read began. The first begins with the connection.
+    pub(super) fn head_began(&self) -> Option<Instant> {
+        self.state().head_began
+    }
+
+    pub(super) fn has_skipped(&self) -> bool {
+        self.state().skipped
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.0)
+    }
+}
+
+impl Answering {
+    /// The reply as hyper is to get it.
+    pub(super) fn with(self, mut response: Response<Body>) -> Response<Body> {
+        let mut length = Length::Same;
+        if response.headers().contains_key(header::TRAILER) && !response.body().is_end_stream() {
+            response.headers_mut().remove(header::CONTENT_LENGTH);
+            length = Length::Unknown;
+        }
+        let mut last = None;
+        response.map(|body| {
+            wrap(body, length, move |body, cx| {
+                let answering = &self;
+                if last.is_none() {
+                    last = match ready!(next_of(body, cx))
+                        .map(|next| next.map(|frame| frame.into_trailers()))
+                    {
+                        None => return Poll::Ready(None),
+                        Some(Ok(Err(data))) => return Poll::Ready(Some(Ok(data))),
+                        Some(Ok(Ok(trailers))) => Some(Ok(trailers)),
+                        Some(Err(cut)) => Some(Err(cut)),
+                    };
+                    answering.0.state().awaits_flush = true;
+                }
+                let mut state = answering.0.state();
+                match last.take_if(|_| !state.awaits_flush) {
+                    None => Poll::Pending,
+                    Some(Err(cut)) => Poll::Ready(Some(Err(cut))),
+                    Some(Ok(trailers)) => {
+                        state.ending = Some(
+                            [b"0\r\n", field_lines(&trailers).as_slice(), b"\r\n"].concat().into(),
+                        );
+                        Poll::Ready(None)
+                    }
+                }
+            })
+        })
     }
 }
 
 impl Drop for Answering {
     fn drop(&mut self) {
-        self.0.answering.fetch_sub(1, Relaxed);
+        self.0.state().answering -= 1;
     }
+}
+
+impl Drop for Receiving {
+    fn drop(&mut self) {
+        self.0.state().receiving -= 1;
+    }
+}
+
+pub(super) fn field_lines(fields: &HeaderMap) -> Vec<u8> {
+    let lines = fields
+        .iter()
+        .flat_map(|(name, value)| [name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\r\n"]);
+    lines.flatten().copied().collect()
 }
 
 impl Watched {
@@ -67,13 +165,22 @@ impl Watched {
         Self { io, turn, dropped_reply: false, ahead: BytesMut::new() }
     }
 
-    /// The connection, and whether the client is still owed a reply.
-    pub(super) fn into_parts(self) -> (Io, bool) {
-        (self.io, self.dropped_reply)
+    /// The connection, what was read ahead, and whether the client is still owed a reply.
+    pub(super) fn into_parts(self) -> (Io, Bytes, bool) {
+        (self.io, self.ahead.freeze(), self.dropped_reply)
     }
 
     fn read_ahead(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
-        while self.turn.waiting.load(Relaxed) && self.ahead.len() < READ_AHEAD_BYTES {
+        let mut state = self.turn.state();
+        while state.waiting {
+            // What follows a whole request is other requests, and a client must be ready to repeat those.
+            state.skipped |= self.ahead.len() >= READ_AHEAD_BYTES && state.receiving == 0;
+            if state.skipped {
+                self.ahead.clear();
+                self.ahead.reserve(READ_AHEAD_BYTES / 4);
+            } else if self.ahead.len() >= READ_AHEAD_BYTES {
+                break;
+            }
             match poll_read_buf(Pin::new(&mut self.io), cx, &mut self.ahead)? {
                 Poll::Ready(0) => return Err(io::ErrorKind::ConnectionAborted.into()),
                 // hyper may be waiting for these very bytes.
@@ -87,15 +194,22 @@ impl Watched {
 
 impl AsyncRead for Watched {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.ahead.is_empty() {
-            return Pin::new(&mut self.io).poll_read(cx, buf);
+        let Self { io, turn, ahead, .. } = self.get_mut();
+        let mut state = turn.state();
+        if state.skipped {
+            return Poll::Pending;
+        } else if ahead.is_empty() {
+            ready!(Pin::new(io).poll_read(cx, buf))?;
+        } else {
+            buf.put_slice(&ahead.split_to(ahead.len().min(buf.remaining())));
         }
-        let length = self.ahead.len().min(buf.remaining());
-        buf.put_slice(&self.ahead.split_to(length));
+        if !state.speaking && state.receiving == 0 {
+            state.head_began.get_or_insert_with(Instant::now);
+        }
         Poll::Ready(Ok(()))
     }
 }
@@ -110,15 +224,30 @@ impl AsyncWrite for Watched {
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if self.turn.speaking.load(Relaxed) {
-            return Pin::new(&mut self.io).poll_write_vectored(cx, bufs);
+        let Self { io, turn, dropped_reply, .. } = self.get_mut();
+        let mut state = turn.state();
+        if !state.speaking {
+            *dropped_reply = true;
+            return Poll::Ready(Ok(bufs.iter().map(|buf| buf.len()).sum()));
         }
-        self.dropped_reply = true;
-        Poll::Ready(Ok(bufs.iter().map(|buf| buf.len()).sum()))
+        let at_last_chunk =
+            || bufs.iter().flat_map(|buf| buf.iter()).take(LAST_CHUNK.len()).eq(LAST_CHUNK);
+        if let Some(ending) = state.ending.as_mut().filter(|_| at_last_chunk()) {
+            while !ending.is_empty() {
+                match ready!(Pin::new(&mut *io).poll_write(cx, ending))? {
+                    0 => return Poll::Ready(Ok(0)),
+                    written => ending.advance(written),
+                }
+            }
+            state.ending = None;
+            return Poll::Ready(Ok(LAST_CHUNK.len()));
+        }
+        state.ending = None;
+        Pin::new(io).poll_write_vectored(cx, bufs)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -129,8 +258,10 @@ impl AsyncWrite for Watched {
         // hyper flushes each time that it is polled, but only once its own buffer is empty.
         self.read_ahead(cx)?;
         ready!(Pin::new(&mut self.io).poll_flush(cx))?;
-        if self.turn.answering.load(Relaxed) == 0 {
-            self.turn.speaking.store(false, Relaxed);
+        let mut state = self.turn.state();
+        state.speaking &= state.answering > 0;
+        if std::mem::take(&mut state.awaits_flush) {
+            cx.waker().wake_by_ref();
         }
         Poll::Ready(Ok(()))
     }

@@ -11,6 +11,7 @@ const PREVIEW_ROWS: usize = 12;
 pub(crate) fn card(hold: &Hold, columns: usize) -> String {
     let title = match hold.kind {
         Kind::FirstVisit => "hb: a first visit is waiting",
+        Kind::WebSocket => "hb: a WebSocket message is waiting",
         _ => "hb: a write is waiting",
     };
     let mut text = format!("{title}\n  {} {}\n", clip(&hold.method, 20), clip(&hold.url, 300));
@@ -25,6 +26,9 @@ pub(crate) fn card(hold: &Hold, columns: usize) -> String {
         let unit = if hold.size == 1 { "byte" } else { "bytes" };
         text += &format!("  {} {unit}{}\n", hold.size, kind.unwrap_or_default());
     }
+    if !hold.secrets.is_empty() {
+        text += &format!("  hb will add your secret: {}.\n", clip(&hold.secrets.join(", "), 60));
+    }
     let (preview, cut) = barred(&hold.preview, columns, PREVIEW_ROWS);
     text += &preview;
     if cut || hold.preview_truncated {
@@ -36,33 +40,38 @@ pub(crate) fn card(hold: &Hold, columns: usize) -> String {
     text
 }
 
-/// The question, with the answers that it takes. It names the site again, right at the cursor.
-pub(super) fn question(hold: &Hold) -> String {
-    let site = hold.url.split('/').nth(2).unwrap_or_default();
-    let choices = match hold.kind {
-        _ if hold.once_only => "y: yes, this once   n: no",
-        Kind::FirstVisit => "y: yes, always   run: for this run   n: no   never: no, always",
-        _ => "y: send it once   run: and any like it in this run   n: no",
-    };
-    match hold.kind {
-        Kind::FirstVisit => format!(
-            "  {choices}   d: details\nAllow reading {}? [y/n] ",
-            inert(hold.site.as_deref().unwrap_or(site)),
-        ),
-        _ => format!(
-            "  {choices}   d: show all of it\nSend this {} to {}? [y/n] ",
-            clip(&hold.method, 20),
-            inert(site),
-        ),
+/// The sites of a group of first visits, each in full.
+pub(super) fn sites_card<'a>(
+    first: &Hold,
+    holds: impl Iterator<Item = &'a Hold>,
+    columns: usize,
+) -> String {
+    let page =
+        first.page.as_ref().map(|page| format!(" of {}", clip(page, 100))).unwrap_or_default();
+    let mut rows: Vec<String> = Vec::new();
+    for site in holds.map(|hold| hold.site.as_deref().unwrap_or(&hold.url)) {
+        match rows.last_mut() {
+            Some(row) if row.len() + site.len() + 8 < columns => row.extend(["  ", site]),
+            _ => rows.push(site.into()),
+        }
     }
+    let (sites, _) = barred(&rows.join("\n"), columns, usize::MAX);
+    format!("hb: first visits are waiting\n  They say that a page{page} loads them.\n{sites}")
 }
 
 /// The URL, headers and body, unmasked.
 pub(super) fn details(detail: &Detail, columns: usize) -> String {
     let headers = detail.headers.iter().map(|(name, value)| format!("{name}: {value}\n"));
-    let whole = format!("{}\n{}\n{}", detail.url, headers.collect::<String>(), detail.body);
+    let whole = format!(
+        "{}\n{}\n{}",
+        detail.url,
+        headers.collect::<String>(),
+        detail.decoded.as_ref().unwrap_or(&detail.body)
+    );
     let (mut text, _) = barred(&whole, columns, usize::MAX);
-    if detail.encoding == Encoding::Base64 {
+    if detail.decoded.is_some() {
+        text += "  The body is compressed, and what is inside is shown, up to 16 MiB.\n";
+    } else if detail.encoding == Encoding::Base64 {
         text += "  The body is not text, and is shown in Base64.\n";
     }
     text
@@ -96,7 +105,7 @@ fn barred(text: &str, columns: usize, most: usize) -> (String, bool) {
     (rows.iter().take(most).map(|row| format!("{BAR}{row}\n")).collect(), rows.len() > most)
 }
 
-fn clip(text: &str, most: usize) -> String {
+pub(super) fn clip(text: &str, most: usize) -> String {
     let start: String = text.chars().take(most).collect();
     match text.len() - start.len() {
         0 => inert(&start),

@@ -3,6 +3,7 @@
 mod card;
 mod notices;
 mod prompt;
+mod question;
 mod terminal;
 
 use tokio::sync::{RwLock, RwLockReadGuard};

@@ -1,4 +1,4 @@
-//! Asks the person about each hold, one at a time.
+//! Asks the person about holds, one question at a time.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -6,7 +6,8 @@ use std::time::Duration;
 use hb_control::{Client, Error, Event, Hold, Kind, Outcome, Scope};
 use tokio::time::{Instant, timeout_at};
 
-use super::card::{card, details, question};
+use super::card::details;
+use super::question::{Question, Reach, Reply};
 use super::terminal::{Floor, Terminal};
 
 /// The pause before a question. Replies that earlier output drew from the terminal arrive in it.
@@ -14,6 +15,9 @@ const SETTLE: Duration = Duration::from_millis(150);
 
 /// The pause after a question has gone unanswered, so that a yes meant for it misses the next.
 const SETTLE_AFTER_SWAP: Duration = Duration::from_millis(1500);
+
+/// A group is asked about once none has joined it for one pause, or after this many pauses.
+const GATHER: (Duration, usize) = (Duration::from_millis(300), 6);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Until {
@@ -65,51 +69,49 @@ struct Desk {
     open: bool,
 }
 
-enum Reply {
-    Answer { allow: bool, scope: Option<Scope>, echo: &'static str },
-    Details,
-    Unclear,
-}
-
 impl Desk {
     async fn ask_first(&mut self, floor: &Floor<'_>, until: Until) -> Result<(), Error> {
         self.listen_for(SETTLE).await?;
-        let Some(hold) = self.waiting.front().cloned() else { return Ok(()) };
-        floor.show(&(card(&hold, floor.columns()) + &question(&hold))).await?;
+        let Some(question) = self.gather().await? else { return Ok(()) };
+        floor.show(&(question.card(floor.columns()) + &question.prompt())).await?;
         let echo = loop {
             let line = tokio::select! {
                 line = floor.read_line() => line?,
                 settled = self.next_event() => match settled? {
-                    Some((id, outcome)) if id == hold.id => break Err(describe(Some(outcome))),
+                    Some(outcome) if !self.still_stands(&question) => break Err(describe(Some(outcome))),
                     _ if self.open => continue,
                     _ => break Err("the proxy has stopped, and nothing was sent."),
                 },
             };
-            let said = match read_reply(line.as_deref(), &hold) {
-                Reply::Unclear => Ok(String::new()),
-                Reply::Details => {
-                    self.client.detail(&hold.id).await.map(|all| details(&all, floor.columns()))
+            let said = match question.read(line.as_deref()) {
+                None => Ok(String::new()),
+                Some(Reply::Details) => self
+                    .client
+                    .detail(&question.first.id)
+                    .await
+                    .map(|all| details(&all, floor.columns())),
+                Some(Reply::Singly) => {
+                    let group =
+                        self.waiting.iter_mut().filter(|hold| hold.group == question.first.group);
+                    group.for_each(|hold| hold.group = None);
+                    return Ok(());
                 }
-                Reply::Answer { allow, scope, echo } => {
-                    match self.client.answer(&hold.id, allow, scope).await {
-                        Ok(()) if allow && hold.kind == Kind::Write && until == Until::Done => {
-                            self.sending.push((hold.clone(), None));
-                            break Ok(echo);
-                        }
+                Some(Reply::Answer { allow, scope, reach, echo }) => {
+                    match self.answer(&question, (allow, scope), reach, until).await {
                         Ok(()) => break Ok(echo),
                         Err(error) => Err(error),
                     }
                 }
             };
             match said {
-                Ok(text) => floor.write(&(text + &question(&hold))).await?,
+                Ok(text) => floor.write(&(text + &question.prompt())).await?,
                 Err(Error::Refused(_)) => {
                     break Err("it was settled before your answer, which did not count.");
                 }
                 Err(error) => return Err(error),
             }
         };
-        self.waiting.retain(|other| other.id != hold.id);
+        self.waiting.retain(|other| other.id != question.first.id);
         match echo {
             Ok(echo) => Ok(floor.write(&format!("{echo}\n")).await?),
             Err(why) => {
@@ -117,6 +119,59 @@ impl Desk {
                 self.listen_for(SETTLE_AFTER_SWAP).await
             }
         }
+    }
+
+    /// The next question, once its group has stopped growing.
+    async fn gather(&mut self) -> Result<Option<Question>, Error> {
+        let ((pause, pauses), mut known) = (GATHER, None);
+        for _ in 0..pauses {
+            let grouped =
+                Question::about(self.waiting.iter()).filter(|asked| asked.first.group.is_some());
+            let size = grouped.map(|asked| asked.others.len());
+            if size.is_none() || size == std::mem::replace(&mut known, size) {
+                break;
+            }
+            self.listen_for(pause).await?;
+        }
+        Ok(Question::about(self.waiting.iter()))
+    }
+
+    fn still_stands(&self, question: &Question) -> bool {
+        let waits = |asked: &Hold| self.waiting.iter().any(|hold| hold.id == asked.id);
+        waits(&question.first) || question.is_about_sites() && question.holds().any(waits)
+    }
+
+    /// Answers each hold in `reach`. It is refused only if none of them took the answer.
+    async fn answer(
+        &mut self,
+        question: &Question,
+        (allow, scope): (bool, Option<Scope>),
+        reach: Reach,
+        until: Until,
+    ) -> Result<(), Error> {
+        let holds: Vec<_> = match reach {
+            Reach::First => vec![question.first.clone()],
+            Reach::Shown => question.holds().cloned().collect(),
+            Reach::Group => self
+                .waiting
+                .iter()
+                .filter(|hold| hold.group == question.first.group)
+                .cloned()
+                .collect(),
+        };
+        let mut result = Err(Error::Refused(String::new()));
+        for hold in holds {
+            self.waiting.retain(|other| other.id != hold.id);
+            match self.client.answer(&hold.id, allow, scope).await {
+                Ok(()) => result = Ok(()),
+                Err(Error::Refused(_)) => continue,
+                Err(error) => return result.or(Err(error)),
+            }
+            if allow && hold.kind != Kind::FirstVisit && until == Until::Done {
+                self.sending.push((hold, None));
+            }
+        }
+        result
     }
 
     async fn nothing_waits(&mut self) -> Result<bool, Error> {
@@ -137,8 +192,8 @@ impl Desk {
         Ok(())
     }
 
-    /// Takes in one event, and gives it back if it settled a hold. It is safe to cancel.
-    async fn next_event(&mut self) -> Result<Option<(String, Outcome)>, Error> {
+    /// Takes in one event, and gives its outcome if it settled a hold. It is safe to cancel.
+    async fn next_event(&mut self) -> Result<Option<Outcome>, Error> {
         match self.client.next_event().await? {
             Some(Event::Hold(hold)) if hold.kind != Kind::Other => self.waiting.push_back(*hold),
             Some(Event::Settled { id, outcome }) => {
@@ -146,7 +201,7 @@ impl Desk {
                 if let Some(approved) = self.sending.iter_mut().find(|(hold, _)| hold.id == id) {
                     approved.1 = Some(outcome);
                 }
-                return Ok(Some((id, outcome)));
+                return Ok(Some(outcome));
             }
             Some(_) => {}
             None => {
@@ -158,31 +213,6 @@ impl Desk {
     }
 }
 
-/// Only a whole word counts, since a terminal's reply to an escape code may end in a `y`.
-fn read_reply(line: Option<&str>, hold: &Hold) -> Reply {
-    let answer = |allow, scope, echo| Reply::Answer { allow, scope, echo };
-    match (line, hold.kind) {
-        (None | Some("n" | "no"), _) => answer(false, None, "Denied. Nothing was sent."),
-        (Some("d"), _) => Reply::Details,
-        (Some("y" | "yes"), _) if hold.once_only => answer(true, None, "Approved, once."),
-        _ if hold.once_only => Reply::Unclear,
-        (Some("y" | "yes"), Kind::FirstVisit) => {
-            answer(true, None, "Allowed. Writes will still wait for you.")
-        }
-        (Some("run"), Kind::FirstVisit) => answer(true, Some(Scope::Run), "Allowed for this run."),
-        (Some("never"), Kind::FirstVisit) => {
-            answer(false, Some(Scope::Always), "Denied, and remembered.")
-        }
-        (Some("y" | "yes"), _) => answer(true, None, "Approved, once."),
-        (Some("run"), _) => answer(
-            true,
-            Some(Scope::Run),
-            "Approved: this method and URL, with any body, for this run.",
-        ),
-        _ => Reply::Unclear,
-    }
-}
-
 fn describe(outcome: Option<Outcome>) -> &'static str {
     match outcome {
         Some(Outcome::Allowed) => "it was allowed.",
@@ -190,7 +220,7 @@ fn describe(outcome: Option<Outcome>) -> &'static str {
         Some(Outcome::NotSent) => "it was approved, but could not be sent.",
         Some(Outcome::Denied) => "it was denied.",
         Some(Outcome::Expired) => "its time ran out, and nothing was sent.",
-        Some(Outcome::Withdrawn) => "the client left, and nothing was sent.",
+        Some(Outcome::Withdrawn) => "the client left or hb stopped, and nothing was sent.",
         _ => "its outcome is unknown. Check on the site before it is sent again.",
     }
 }

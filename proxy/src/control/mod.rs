@@ -1,6 +1,7 @@
 //! Where holds are answered: on the control socket if there is one, else at the terminal.
 
-mod session;
+mod calls;
+pub(crate) mod session;
 mod socket;
 
 use std::io::IsTerminal;
@@ -18,6 +19,7 @@ use self::socket::Socket;
 use crate::console::{self, Terminal};
 use crate::error::Error;
 use crate::gateway::{Gateway, Tasks};
+use crate::hold::Approver;
 
 pub(crate) struct Control {
     listening: Tasks,
@@ -40,7 +42,8 @@ impl Control {
             let (server, client) = UnixStream::pair().map_err(|error| {
                 Error::system(format!("cannot set up the prompt: {error}"), "raise `ulimit -n`")
             })?;
-            control.sessions.spawn(session::serve(gateway.clone(), server));
+            let caller = caller("terminal", &server);
+            control.sessions.spawn(session::serve(gateway.clone(), server, caller));
             let gateway = gateway.clone();
             control.sessions.spawn(async move {
                 let ended = console::attend(client.into(), &terminal, console::Until::Closed).await;
@@ -72,12 +75,23 @@ async fn listen(gateway: Arc<Gateway>, socket: Socket, sessions: Arc<Tasks>) {
                 (socket.accept().await, gateway.clone(), clients.clone());
             clients.fetch_add(1, Ordering::Relaxed);
             sessions.spawn(async move {
-                session::serve(gateway, stream).await;
+                let caller = caller("control", &stream);
+                session::serve(gateway, stream, caller).await;
                 clients.fetch_sub(1, Ordering::Relaxed);
             });
         }
     };
     tokio::join!(accept, point_to_socket(&gateway, socket.path(), &clients));
+}
+
+fn caller(via: &str, stream: &UnixStream) -> Approver {
+    let peer = stream.peer_cred().ok();
+    Approver {
+        via: via.into(),
+        uid: peer.map(|peer| peer.uid()),
+        pid: peer.and_then(|peer| peer.pid()),
+        name: None,
+    }
 }
 
 /// Tells a person who watches stderr why nothing moves, when no client is there to ask them.

@@ -1,134 +1,147 @@
-//! Answers that reach beyond one hold: for the run, in memory, or for good, in the state folder.
+//! Answers that reach beyond one hold: for a socket or the run, in memory, or for good.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::sync::Mutex;
-use std::time::SystemTime;
 
-use hb_control::Scope;
-use hb_policy::Request;
+use hb_control::{Kind, Remembered, Scope};
+use hb_policy::{Request, inert};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::digest::sha256_hex;
-use crate::journal::Journal;
+use super::kept::Kept;
+use crate::digest::{random_id, sha256_hex};
 use crate::lock;
+use crate::preview::masked_url;
 
-/// The version of the lines in `answers.jsonl`.
-const VERSION: u32 = 1;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Answer {
     pub(crate) allow: bool,
     pub(crate) scope: Option<Scope>,
+    pub(crate) by: Option<Approver>,
+    pub(crate) at: Timestamp,
+}
+
+/// Who answered. The kernel vouches for the ids, and the name is what the client said.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Approver {
+    /// `terminal` or `control`.
+    pub(crate) via: String,
+    pub(crate) uid: Option<u32>,
+    pub(crate) pid: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<String>,
 }
 
 /// What an answer is about.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Subject {
-    /// A registrable domain, with its port unless that is 80 or 443.
-    Visit(String),
-    /// A digest of the methods and the URL.
-    Write(String),
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Subject {
+    pub(super) kind: Kind,
+    /// A site for a first visit, and otherwise a digest or a random id.
+    pub(super) id: String,
+    /// The same for a person.
+    pub(super) label: String,
 }
 
 #[derive(Debug)]
 pub(crate) struct Answers {
-    path: PathBuf,
-    for_run: Mutex<HashMap<Subject, bool>>,
-    kept: Mutex<Kept>,
-}
-
-/// The file's content, and the size and time at which it was read. Other runs add to it.
-#[derive(Debug, Default)]
-struct Kept {
-    stamp: Option<(u64, SystemTime)>,
-    sites: HashMap<String, bool>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Line {
-    version: u32,
-    time: jiff::Timestamp,
-    site: String,
-    allow: bool,
+    for_run: Mutex<HashMap<String, (Subject, Answer)>>,
+    kept: Kept,
 }
 
 impl Subject {
+    /// A registrable domain, with its port unless that is 80 or 443.
+    pub(crate) fn visit(site: String) -> Self {
+        Self { kind: Kind::FirstVisit, id: site.clone(), label: site }
+    }
+
+    /// The writes with these methods and this URL.
     pub(super) fn write(request: &Request) -> Self {
         let text = format!("{} {:?} {}", request.method(), request.overrides(), request.target());
-        Self::Write(sha256_hex(text.as_bytes()))
+        Self::of_writes(&text, format!("{} {}", request.method(), masked_url(request.target())))
+    }
+
+    /// The writes with this method and path, whatever their query. It only ever takes a no.
+    pub(super) fn endpoint(request: &Request) -> Self {
+        let any_query = |url: String| {
+            format!("{} {}?*", request.method(), url.split('?').next().unwrap_or_default())
+        };
+        Self::of_writes(
+            &any_query(request.target().to_string()),
+            any_query(masked_url(request.target())),
+        )
+    }
+
+    /// The messages of one WebSocket.
+    pub(crate) fn socket(request: &Request) -> Self {
+        let id = format!("socket/{}", random_id(32));
+        Self { kind: Kind::WebSocket, id, label: masked_url(request.target()) }
+    }
+
+    fn of_writes(text: &str, label: String) -> Self {
+        Self { kind: Kind::Write, id: format!("write/{:.32}", sha256_hex(text.as_bytes())), label }
     }
 }
 
 impl Answers {
     pub(crate) fn new(state: &Path) -> Self {
-        Self {
-            path: state.join("answers.jsonl"),
-            for_run: Mutex::default(),
-            kept: Mutex::default(),
-        }
+        Self { for_run: Mutex::default(), kept: Kept::new(state) }
     }
 
-    pub(super) fn recall(&self, subject: &Subject) -> Option<Answer> {
-        if let Some(&allow) = lock(&self.for_run).get(subject) {
-            return Some(Answer { allow, scope: Some(Scope::Run) });
-        }
-        let Subject::Visit(site) = subject else { return None };
-        let stamp = self.path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
-        let mut kept = lock(&self.kept);
-        if kept.stamp != stamp {
-            *kept = Kept { stamp, sites: self.read() };
-        }
-        kept.sites.get(site).map(|&allow| Answer { allow, scope: Some(Scope::Always) })
+    /// The earlier answer that counts. A no always does, and wins over a yes.
+    pub(crate) fn recall(&self, subject: &Subject, yes_counts: bool) -> Option<Answer> {
+        let for_run = lock(&self.for_run).get(&subject.id).map(|(_, answer)| answer.clone());
+        let is_visit = subject.kind == Kind::FirstVisit;
+        let kept = is_visit.then(|| self.kept.with(|sites| sites.get(&subject.id).cloned()));
+        let strictest = for_run.into_iter().chain(kept.flatten()).min_by_key(|answer| answer.allow);
+        strictest.filter(|answer| yes_counts || !answer.allow)
     }
 
-    pub(super) fn remember(&self, subject: &Subject, Answer { allow, scope }: Answer) {
-        match (subject, scope) {
-            (Subject::Visit(site), Some(Scope::Always)) => {
-                let line = Line {
-                    version: VERSION,
-                    time: jiff::Timestamp::now(),
-                    site: site.clone(),
-                    allow,
-                };
-                let Err(error) = Journal::open(&self.path).and_then(|file| file.append(&line))
-                else {
-                    return;
-                };
-                let path = self.path.display();
+    pub(super) fn remember(&self, subject: &Subject, answer: &Answer) {
+        let mut answer = answer.clone();
+        match answer.scope {
+            Some(Scope::Always) => {
+                let Err(error) = self.kept.set(&subject.id, &answer) else { return };
+                let (site, path) = (&subject.id, self.kept.path().display());
                 tracing::warn!(
                     "the answer for {site} holds for this run only: cannot write {path}: {error}"
                 );
+                answer.scope = Some(Scope::Run);
             }
-            (_, Some(Scope::Run)) => {}
+            Some(Scope::Run | Scope::Socket) => {}
             _ => return,
         }
-        lock(&self.for_run).insert(subject.clone(), allow);
+        lock(&self.for_run).insert(subject.id.clone(), (subject.clone(), answer));
     }
 
-    /// Takes back a yes that was given for the run.
-    pub(super) fn forget(&self, subject: &Subject) {
-        let mut for_run = lock(&self.for_run);
-        if for_run.get(subject) == Some(&true) {
-            for_run.remove(subject);
-        }
+    /// Drops what is in memory about `subject`.
+    pub(crate) fn forget(&self, subject: &Subject) {
+        lock(&self.for_run).remove(&subject.id);
     }
 
-    /// The last answer for each site. A line that cannot be read grants nothing.
-    fn read(&self) -> HashMap<String, bool> {
-        let bytes = std::fs::read(&self.path).unwrap_or_default();
-        let text = String::from_utf8_lossy(&bytes);
-        let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
-        let read_line = |(text, number): (&str, u64)| match serde_json::from_str(text) {
-            Ok(Line { version: VERSION, site, allow, .. }) => Some((site, allow)),
-            _ => {
-                let path = self.path.display();
-                tracing::warn!(
-                    "{path}:{number} is not an answer that this hb can read: remove the line"
-                );
-                None
-            }
+    /// Oldest first.
+    pub(crate) fn list(&self) -> Vec<Remembered> {
+        let visit =
+            |(site, answer): (&String, &Answer)| (Subject::visit(site.clone()), answer.clone());
+        let mut all: Vec<_> = self.kept.with(|sites| sites.iter().map(visit).collect());
+        all.extend(lock(&self.for_run).values().cloned());
+        all.sort_by_key(|(subject, answer)| (answer.at, subject.id.clone()));
+        let listed = |(subject, answer): (Subject, Answer)| {
+            let mut listed = Remembered::default();
+            (listed.id, listed.kind, listed.subject) =
+                (subject.id, subject.kind, inert(&subject.label));
+            (listed.allow, listed.scope, listed.time) =
+                (answer.allow, answer.scope, format!("{:.0}", answer.at));
+            listed
         };
-        lines.filter(|(text, _)| !text.trim().is_empty()).filter_map(read_line).collect()
+        all.into_iter().map(listed).collect()
+    }
+
+    /// Takes back the answers with this id, and says whether there were any.
+    pub(crate) fn revoke(&self, id: &str) -> io::Result<bool> {
+        let for_run = lock(&self.for_run).remove(id).is_some();
+        let is_kept = self.kept.with(|sites| sites.contains_key(id));
+        Ok(is_kept && self.kept.remove(id)? || for_run)
     }
 }

@@ -1,26 +1,34 @@
-//! Requests that wait for a person: writes, and first visits.
+//! What waits for a person: writes, WebSocket messages and first visits.
 
 mod answers;
-mod intake;
+mod held;
+mod kept;
 mod registry;
+mod spool;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use bytes::Bytes;
-use hb_control::{Hold, Kind, Outcome, Scope};
-use hb_policy::{Limits, Request, inert};
-use hyper::header::{CONTENT_TYPE, HeaderMap};
+use hb_control::{Kind, Outcome, Scope};
+use hb_policy::Request;
+use hyper::header::HeaderMap;
+use tokio::sync::Semaphore;
 
-pub(crate) use self::answers::Answers;
-use self::answers::{Answer, Subject};
-pub(crate) use self::intake::Intake;
-pub(crate) use self::registry::{AnswerError, Holds};
-use self::registry::{Held, Opened, Ticket};
+use self::answers::Answer;
+pub(crate) use self::answers::{Answers, Approver, Subject};
+use self::held::Held;
+pub(crate) use self::registry::{AnswerError, Holds, overloaded};
+use self::registry::{Case, Kin, Opened, Ticket};
+pub(crate) use self::spool::Spool;
 use crate::audit::{Asked, Record};
-use crate::body::{Body, whole};
-use crate::digest::sha256_hex;
-use crate::preview::{masked_url, preview};
+use crate::body::{Body, empty};
 use crate::refusal::{Code, Refusal};
+use crate::settings::Settings;
+use crate::standing::Standing;
+
+/// The beacons that may wait on one connection. Chromium opens 256 streams at most, and more
+/// beacons would leave none for the page itself.
+pub(crate) const BEACONS_PER_CONNECTION: usize = 200;
 
 /// A person's yes to one write. Dropping it settles the hold with `outcome`.
 #[must_use]
@@ -31,158 +39,236 @@ pub(crate) struct Approval {
     pub(crate) outcome: Outcome,
 }
 
-/// The terms on which a request waits.
-#[derive(Clone, Copy)]
-pub(crate) struct Terms {
-    pub(crate) limits: Limits,
+/// A request's body, before or after it was taken in.
+pub(crate) enum Payload {
+    Unread(Body),
+    Whole(Spool),
+}
+
+/// A request that needs an answer.
+pub(crate) struct Plea<'a> {
+    pub(crate) standing: &'a Standing,
+    pub(crate) headers: &'a HeaderMap,
+    pub(crate) settings: &'a Settings,
     /// Whether an earlier yes counts, and this one may be remembered. An earlier no always counts.
     pub(crate) may_recall: bool,
 }
 
-impl Holds {
+impl Payload {
+    pub(crate) fn into_body(self) -> Body {
+        match self {
+            Self::Unread(body) => body,
+            Self::Whole(spool) => spool.into_body(),
+        }
+    }
+}
+
+impl Plea<'_> {
     /// Waits until the person has agreed to `site`. All requests to it share one question.
-    pub(crate) async fn hold_visit(
-        self: &Arc<Self>,
+    ///
+    /// A `body` is taken in first, since left unread it would block its connection.
+    pub(crate) async fn visit(
+        &self,
         site: String,
-        request: &Request,
-        headers: &HeaderMap,
-        terms: Terms,
+        body: Option<&mut Payload>,
         record: &mut Record,
     ) -> Result<(), Refusal> {
-        let subject = Subject::Visit(site.clone());
+        let subject = Subject::visit(site);
         let asked = record.first_visit.insert(Asked::default());
-        let answer = match self.recall(&subject, terms.may_recall) {
-            Some(answer) => Some(answer),
-            None => {
-                self.require_approver(&subject, request)?;
-                let mut hold = describe(Kind::FirstVisit, request, headers, &[], terms);
-                hold.site = Some(site);
-                let held = Held::new(request, headers, Bytes::new(), self.room());
-                wait(self.open(&subject, hold, held, terms.limits.hold_time)?, asked).await.0
-            }
-        };
-        conclude(answer, &subject, request, asked)
+        if let Some(answer) = self.holds().recall([&subject], self.may_recall) {
+            return self.conclude(Some(answer), &subject, asked);
+        }
+        self.require_approver(&subject)?;
+        if let Some(body) = body {
+            self.take_in(body).await?;
+        }
+        let kin = held::loading_page(self.headers).map_or(Kin::None, Kin::Page);
+        self.ask(&subject, None, kin, asked).await.map(drop)
     }
 
-    /// Takes in a write whole and waits for the person. The body returned is the one that was shown.
-    pub(crate) async fn hold_write(
-        self: &Arc<Self>,
-        request: &Request,
-        headers: &HeaderMap,
-        body: Intake,
-        terms: Terms,
+    /// Takes a write in whole, and waits for the person. After a yes, `body` is what was shown.
+    pub(crate) async fn write(
+        &self,
+        body: &mut Payload,
+        beacons: &Semaphore,
         record: &mut Record,
-    ) -> Result<(Approval, Body), Refusal> {
-        let subject = Subject::write(request);
+    ) -> Result<Approval, Refusal> {
+        let (subject, endpoint) =
+            (Subject::write(self.request()), Subject::endpoint(self.request()));
         let asked = record.write.insert(Asked::default());
-        let (answer, ticket, body) = match self.recall(&subject, terms.may_recall) {
-            Some(answer) => (Some(answer), None, body.into_body()),
+        let is_beacon = held::is_beacon(self.headers);
+        let _place = match self.holds().recall([&subject, &endpoint], self.may_recall) {
+            Some(answer) => self.conclude(Some(answer), &subject, asked).map(|()| None)?,
             None => {
-                self.require_approver(&subject, request)?;
-                let (bytes, room) = self.take_in(body, terms.limits).await?;
-                let hold = describe(Kind::Write, request, headers, &bytes, terms);
-                (asked.size, asked.sha256) = (Some(hold.size), Some(hold.sha256.clone()));
-                let held = Held::new(request, headers, bytes.clone(), room);
-                let opened = self.open(&subject, hold, held, terms.limits.hold_time)?;
-                let (answer, ticket) = wait(opened, asked).await;
-                (answer, ticket, whole(bytes))
+                self.require_approver(&subject)?;
+                self.holds().require_room(&self.settings.limits)?;
+                let crowded = |_| {
+                    overloaded(&format!(
+                        "{BEACONS_PER_CONNECTION} beacons already wait on this connection"
+                    ))
+                };
+                is_beacon.then(|| beacons.try_acquire()).transpose().map_err(crowded)?
             }
         };
-        conclude(answer, &subject, request, asked)?;
-        Ok((Approval { holds: self.clone(), subject, ticket, outcome: Outcome::NotSent }, body))
+        let body = self.take_in(body).await?;
+        self.approve(subject, body, Kin::Writes { endpoint, is_beacon }, asked).await
     }
 
-    fn require_approver(&self, subject: &Subject, request: &Request) -> Result<(), Refusal> {
-        if self.attended {
+    /// Waits for the person's answer to one message of `socket`. An earlier answer takes no wait.
+    pub(crate) async fn message(
+        &self,
+        socket: &Subject,
+        body: Spool,
+        record: &mut Record,
+    ) -> Result<Approval, Refusal> {
+        let asked = record.write.insert(Asked::default());
+        self.require_approver(socket)?;
+        self.approve(socket.clone(), body, Kin::None, asked).await
+    }
+
+    pub(crate) async fn take_in(&self, payload: &mut Payload) -> Result<Spool, Refusal> {
+        let spool = match std::mem::replace(payload, Payload::Unread(empty())) {
+            Payload::Whole(spool) => spool,
+            Payload::Unread(body) => tokio::select! {
+                spool = self.holds().store.take_in(body, &self.settings.limits) => spool?,
+                refusal = self.standing.wait_ended() => return Err(refusal),
+            },
+        };
+        *payload = Payload::Whole(spool.clone());
+        Ok(spool)
+    }
+
+    async fn approve(
+        &self,
+        subject: Subject,
+        body: Spool,
+        kin: Kin,
+        asked: &mut Asked,
+    ) -> Result<Approval, Refusal> {
+        *asked = Asked {
+            size: Some(body.size()),
+            sha256: Some(body.sha256().into()),
+            digest: Some(held::digest(self.request(), self.headers, &body)),
+            ..Asked::default()
+        };
+        let ticket = match self.holds().recall([&subject], self.may_recall) {
+            Some(answer) => self.conclude(Some(answer), &subject, asked).map(|()| None)?,
+            None => self.ask(&subject, Some(body), kin, asked).await?,
+        };
+        Ok(Approval { holds: self.holds().clone(), subject, ticket, outcome: Outcome::NotSent })
+    }
+
+    /// Opens a hold, and refuses unless its answer is a yes. There is a ticket if someone was asked.
+    async fn ask(
+        &self,
+        subject: &Subject,
+        body: Option<Spool>,
+        kin: Kin,
+        asked: &mut Asked,
+    ) -> Result<Option<Arc<Ticket>>, Refusal> {
+        let held = Held::new(self.request(), self.headers, body);
+        let mut hold = held.describe(subject.kind, self.request()).await;
+        hold.once_only = !self.may_recall;
+        hold.secrets = self.settings.secret_names(self.request().target());
+        hold.site = (subject.kind == Kind::FirstVisit).then(|| subject.id.clone());
+        if let Kin::Page(page) = &kin {
+            hold.page = Some(page.clone()).filter(|page| !page.is_empty());
+        }
+        let case = Case { hold, subject: subject.clone(), held, kin };
+        let (answer, ticket) = match self.holds().open(case, &self.settings.limits)? {
+            Opened::Answered(answer) => (Some(answer), None),
+            Opened::Waiting(ticket) => {
+                asked.hold = Some(ticket.id.clone());
+                let answer = tokio::select! {
+                    biased;
+                    answer = ticket.wait() => answer,
+                    refusal = self.standing.wait_ended() => {
+                        ticket.overruled.store(matches!(refusal.code, Code::Policy(_)), Ordering::Relaxed);
+                        return Err(refusal);
+                    }
+                };
+                (answer, Some(ticket))
+            }
+        };
+        self.conclude(answer, subject, asked).map(|()| ticket)
+    }
+
+    fn require_approver(&self, subject: &Subject) -> Result<(), Refusal> {
+        if self.holds().attended {
             return Ok(());
         }
-        let tier = if matches!(subject, Subject::Visit(_)) { "read_only" } else { "writable" };
-        let site = request.target().host_header();
+        let tier = if subject.kind == Kind::FirstVisit { "read_only" } else { "writable" };
+        let site = self.request().target().host_header();
         Err(Refusal::new(
             Code::NoApprover,
             format!(
                 "The {} needs a person's answer, and nobody is there to ask.",
-                what(subject, request)
+                self.what(subject)
             ),
             format!(
                 "Run hb at a terminal or with --control PATH, or change the policy, as by adding \"{site}\" to {tier}."
             ),
         ))
     }
+
+    /// Notes the answer, or the lack of one, and refuses unless it is a yes.
+    fn conclude(
+        &self,
+        answer: Option<Answer>,
+        subject: &Subject,
+        asked: &mut Asked,
+    ) -> Result<(), Refusal> {
+        let Some(Answer { allow, scope, by, at }) = answer else {
+            return Err(Refusal::new(
+                Code::HoldExpired,
+                format!(
+                    "Nobody answered in time about the {}. Nothing was sent.",
+                    self.what(subject)
+                ),
+                "Tell the person that an answer is needed, then send it again.",
+            ));
+        };
+        (asked.allow, asked.scope, asked.by, asked.at) = (Some(allow), scope, by, Some(at));
+        if allow {
+            return Ok(());
+        }
+        let next = match scope {
+            Some(Scope::Always) => {
+                "Do without the site. The person can undo this with `hb-proxy answers revoke`."
+            }
+            _ => "Do not try again or look for another way. Ask the person what they want instead.",
+        };
+        let cause = format!("The person denied the {}. Nothing was sent.", self.what(subject));
+        Err(Refusal::new(Code::Denied, cause, next))
+    }
+
+    fn what(&self, subject: &Subject) -> String {
+        let site = self.request().target().host_header();
+        match subject.kind {
+            Kind::FirstVisit => format!("first visit to {}", subject.id),
+            Kind::WebSocket => format!("WebSocket message to {site}"),
+            _ => format!("{} to {site}", self.request().method()),
+        }
+    }
+
+    fn holds(&self) -> &Arc<Holds> {
+        &self.standing.gateway.holds
+    }
+
+    fn request(&self) -> &Request {
+        &self.standing.request
+    }
 }
 
 impl Drop for Approval {
     fn drop(&mut self) {
-        if self.outcome == Outcome::Unknown {
-            // A client that now tries again must meet the person again.
-            self.holds.answers.forget(&self.subject);
+        let answers = &self.holds.answers;
+        // A client that now tries again must meet the person again.
+        if self.outcome == Outcome::Unknown && answers.recall(&self.subject, false).is_none() {
+            answers.forget(&self.subject);
         }
         if let Some(ticket) = &self.ticket {
             ticket.settle(self.outcome);
         }
-    }
-}
-
-/// The answer, unless the time ran out, and the ticket if the person was asked.
-async fn wait(opened: Opened, asked: &mut Asked) -> (Option<Answer>, Option<Arc<Ticket>>) {
-    match opened {
-        Opened::Answered(answer) => (Some(answer), None),
-        Opened::Waiting(ticket) => {
-            asked.hold = Some(ticket.id.clone());
-            (ticket.wait().await, Some(ticket))
-        }
-    }
-}
-
-fn describe(kind: Kind, request: &Request, headers: &HeaderMap, body: &[u8], terms: Terms) -> Hold {
-    let mut hold = Hold::default();
-    hold.kind = kind;
-    hold.once_only = !terms.may_recall;
-    hold.method = request.method().to_owned();
-    hold.overrides = request.overrides().iter().map(|method| inert(method)).collect();
-    hold.url = masked_url(request.target());
-    (hold.preview, hold.preview_truncated) = preview(headers, body);
-    hold.size = body.len() as u64;
-    hold.sha256 = sha256_hex(body);
-    let content_type = headers.get(CONTENT_TYPE);
-    hold.content_type = content_type.map(|value| inert(&String::from_utf8_lossy(value.as_bytes())));
-    hold
-}
-
-/// Notes the answer, or the lack of one, and refuses unless it is a yes.
-fn conclude(
-    answer: Option<Answer>,
-    subject: &Subject,
-    request: &Request,
-    asked: &mut Asked,
-) -> Result<(), Refusal> {
-    let Some(Answer { allow, scope }) = answer else {
-        return Err(Refusal::new(
-            Code::HoldExpired,
-            format!(
-                "Nobody answered in time about the {}. Nothing was sent.",
-                what(subject, request)
-            ),
-            "Tell the person that an answer is needed, then send it again.",
-        ));
-    };
-    (asked.allow, asked.scope) = (Some(allow), scope);
-    if allow {
-        return Ok(());
-    }
-    let next = match scope {
-        Some(Scope::Always) => {
-            "Do without the site. The person can undo this by listing it in the policy."
-        }
-        _ => "Do not try again or look for another way. Ask the person what they want instead.",
-    };
-    let cause = format!("The person denied the {}. Nothing was sent.", what(subject, request));
-    Err(Refusal::new(Code::Denied, cause, next))
-}
-
-fn what(subject: &Subject, request: &Request) -> String {
-    match subject {
-        Subject::Visit(site) => format!("first visit to {site}"),
-        Subject::Write(_) => format!("{} to {}", request.method(), request.target().host_header()),
     }
 }

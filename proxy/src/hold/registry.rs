@@ -1,36 +1,35 @@
 //! The pending holds, and the rule that only the first answer in time counts.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use bytes::Bytes;
-use hb_control::{Detail, Encoding, Event, Hold, Outcome, Scope};
-use hb_policy::Request;
-use hyper::HeaderMap;
+use hb_control::{Event, Hold, Kind, Outcome, Scope};
+use hb_policy::Limits;
+use jiff::Timestamp;
 use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 
-use super::answers::{Answer, Answers, Subject};
-use super::intake::Room;
+use super::answers::{Answer, Answers, Approver, Subject};
+use super::held::Held;
+use super::spool::Store;
 use crate::digest::random_id;
 use crate::lock;
 use crate::refusal::{Code, Refusal};
 
-const MAX_PENDING: usize = 2048;
-
 /// How many writes back a repeat is recognised.
 const REPEAT_MEMORY: usize = 1024;
 
+/// Writes that are no beacons are asked about singly, until this many wait for one endpoint.
+const SINGLE_QUESTIONS: usize = 3;
+
 pub(crate) struct Holds {
     run: String,
-    pub(super) answers: Answers,
+    pub(crate) answers: Answers,
+    pub(crate) store: Store,
     /// Whether there is anywhere to ask.
     pub(super) attended: bool,
-    pub(super) held_bytes: Arc<AtomicU64>,
     state: Mutex<State>,
 }
 
@@ -38,26 +37,36 @@ struct State {
     /// Oldest first.
     pending: Vec<Pending>,
     /// The tickets of pending first visits, which later requests to the same site join.
-    visits: HashMap<Subject, Weak<Ticket>>,
+    visits: HashMap<String, Weak<Ticket>>,
     /// The subject, body hash and id of the latest writes.
-    recent: VecDeque<(Subject, String, String)>,
+    recent: VecDeque<(String, String, String)>,
     events: Option<broadcast::Sender<Event>>,
 }
 
-struct Pending {
-    hold: Hold,
-    subject: Subject,
-    held: Arc<Held>,
-    deadline: Instant,
-    answer: watch::Sender<Option<Answer>>,
+/// All that it takes to open a hold.
+pub(super) struct Case {
+    pub(super) hold: Hold,
+    pub(super) subject: Subject,
+    pub(super) held: Held,
+    pub(super) kin: Kin,
 }
 
-/// The request itself, for a person who wants to see all of it.
-pub(crate) struct Held {
-    url: String,
-    headers: HeaderMap,
-    body: Bytes,
-    _room: Room,
+/// The holds that this one may be shown with.
+pub(super) enum Kin {
+    None,
+    /// The other first visits of this page.
+    Page(String),
+    /// The other writes to this endpoint.
+    Writes {
+        endpoint: Subject,
+        is_beacon: bool,
+    },
+}
+
+struct Pending {
+    case: Case,
+    deadline: Instant,
+    answer: watch::Sender<Option<Answer>>,
 }
 
 pub(super) enum Opened {
@@ -74,31 +83,30 @@ pub(super) struct Ticket {
     answer: watch::Receiver<Option<Answer>>,
     /// Set for a write until `settled` is sent, since after a yes that waits for the origin.
     owes_outcome: AtomicBool,
+    /// Set when a new policy has refused the request.
+    pub(super) overruled: AtomicBool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum AnswerError {
     #[error("no hold with this id is pending: it was answered, expired or withdrawn")]
     Settled,
-    #[error("a write takes the scope once or run, and a first visit always or run")]
+    #[error(
+        "a write takes the scope once or run, a message once or socket, and a first visit always or run"
+    )]
     Scope,
 }
 
 impl Holds {
-    pub(crate) fn new(run: String, answers: Answers, attended: bool) -> Arc<Self> {
+    pub(crate) fn new(run: String, folder: &Path, attended: bool, limits: &Limits) -> Arc<Self> {
         let state = State {
             pending: Vec::new(),
             visits: HashMap::new(),
             recent: VecDeque::new(),
-            events: attended.then(|| broadcast::Sender::new(2 * MAX_PENDING)),
+            events: attended.then(|| broadcast::Sender::new(2 * limits.pending_holds.max(2048))),
         };
-        Arc::new(Self {
-            run,
-            answers,
-            attended,
-            held_bytes: Arc::default(),
-            state: Mutex::new(state),
-        })
+        let (answers, store) = (Answers::new(folder), Store::new(folder));
+        Arc::new(Self { run, answers, store, attended, state: Mutex::new(state) })
     }
 
     /// The pending holds, and every event after them. `None` once the proxy is stopping.
@@ -111,7 +119,11 @@ impl Holds {
         lock(&self.state).list()
     }
 
-    pub(crate) fn held(&self, id: &str) -> Result<Arc<Held>, AnswerError> {
+    pub(crate) fn count(&self) -> usize {
+        lock(&self.state).pending.len()
+    }
+
+    pub(crate) fn held(&self, id: &str) -> Result<Held, AnswerError> {
         Ok(lock(&self.state).find(id)?.held.clone())
     }
 
@@ -120,29 +132,36 @@ impl Holds {
         id: &str,
         allow: bool,
         scope: Option<Scope>,
+        by: Approver,
     ) -> Result<(), AnswerError> {
         let mut state = lock(&self.state);
-        let pending = state.find(id)?;
-        let (scope, outcome) = match (&pending.subject, scope) {
-            (Subject::Write(_), None | Some(Scope::Once | Scope::Run)) => {
-                (scope.or(allow.then_some(Scope::Once)), None)
-            }
-            (Subject::Visit(_), None | Some(Scope::Always | Scope::Run)) => {
-                (scope.or(allow.then_some(Scope::Always)), Some(Outcome::Allowed))
-            }
-            _ => return Err(AnswerError::Scope),
+        let case = state.find(id)?;
+        let (usual, other, outcome) = match case.subject.kind {
+            Kind::FirstVisit => (Scope::Always, Scope::Run, Some(Outcome::Allowed)),
+            Kind::WebSocket => (Scope::Once, Scope::Socket, None),
+            _ => (Scope::Once, Scope::Run, None),
         };
-        let scope = if allow && pending.hold.once_only { Some(Scope::Once) } else { scope };
-        let (subject, answer) = (pending.subject.clone(), Answer { allow, scope });
-        self.answers.remember(&subject, answer);
+        let scope = match scope {
+            Some(scope) if scope != usual && scope != other => return Err(AnswerError::Scope),
+            _ if allow && case.hold.once_only => Some(Scope::Once),
+            _ => scope.or(allow.then_some(usual)),
+        };
+        // Beacons differ in their query, so a no to one would otherwise stop none of the next.
+        let subject = match &case.kin {
+            Kin::Writes { endpoint, .. } if !allow && case.hold.group.is_some() => endpoint.clone(),
+            _ => case.subject.clone(),
+        };
+        let answer = Answer { allow, scope, by: Some(by), at: Timestamp::now() };
+        self.answers.remember(&subject, &answer);
         // An answer for the run is also the answer to the like writes that wait already.
-        let covered = |other: &Pending| {
-            let counts = !(allow && other.hold.once_only) && Instant::now() < other.deadline;
-            other.hold.id == id || scope == Some(Scope::Run) && other.subject == subject && counts
+        let covered = |Pending { case, deadline, .. }: &Pending| {
+            let counts = !(allow && case.hold.once_only) && Instant::now() < *deadline;
+            let like = || case.subjects().any(|other| other.id == subject.id);
+            case.hold.id == id || scope == Some(Scope::Run) && counts && like()
         };
         while let Some(pending) = state.pending.iter().find(|other| covered(other)) {
-            pending.answer.send_replace(Some(answer));
-            let id = pending.hold.id.clone();
+            pending.answer.send_replace(Some(answer.clone()));
+            let id = pending.case.hold.id.clone();
             state.remove(&id, if allow { outcome } else { Some(Outcome::Denied) });
         }
         Ok(())
@@ -153,69 +172,115 @@ impl Holds {
         lock(&self.state).events = None;
     }
 
-    /// The earlier answer that counts. A no always does.
-    pub(super) fn recall(&self, subject: &Subject, yes_counts: bool) -> Option<Answer> {
-        self.answers.recall(subject).filter(|answer| yes_counts || !answer.allow)
+    /// The strictest earlier answer about any of `subjects`.
+    pub(super) fn recall<'a>(
+        &self,
+        subjects: impl IntoIterator<Item = &'a Subject>,
+        yes_counts: bool,
+    ) -> Option<Answer> {
+        let answers =
+            subjects.into_iter().filter_map(|subject| self.answers.recall(subject, yes_counts));
+        answers.min_by_key(|answer| answer.allow)
+    }
+
+    /// Refuses if no further hold could be opened now.
+    pub(super) fn require_room(&self, limits: &Limits) -> Result<(), Refusal> {
+        lock(&self.state).require_room(limits)
     }
 
     pub(super) fn open(
         self: &Arc<Self>,
-        subject: &Subject,
-        mut hold: Hold,
-        held: Held,
-        patience: Duration,
+        mut case: Case,
+        limits: &Limits,
     ) -> Result<Opened, Refusal> {
         let mut state = lock(&self.state);
         // An answer may have come since the caller looked. Under this lock, none can slip between.
-        if let Some(answer) = self.recall(subject, !hold.once_only) {
+        if let Some(answer) = self.recall(case.subjects(), !case.hold.once_only) {
             return Ok(Opened::Answered(answer));
         }
-        if let Some(shared) = state.visits.get(subject).and_then(Weak::upgrade) {
+        if let Some(shared) = state.visits.get(&case.subject.id).and_then(Weak::upgrade) {
             return Ok(Opened::Waiting(shared));
         }
-        if state.pending.len() >= MAX_PENDING {
-            return Err(overloaded(&format!("{MAX_PENDING} holds already wait")));
-        }
-        hold.id = random_id(32);
-        hold.run.clone_from(&self.run);
-        hold.expires_at = format!("{:.3}", jiff::Timestamp::now() + patience);
-        let deadline = Instant::now() + patience;
+        state.require_room(limits)?;
+        case.hold.id = random_id(32);
+        case.hold.run.clone_from(&self.run);
+        case.hold.expires_at = format!("{:.3}", Timestamp::now() + limits.hold_time);
+        case.hold.group = state.group_for(&case.kin);
+        let deadline = Instant::now() + limits.hold_time;
         let (sender, answer) = watch::channel(None);
-        let is_write = matches!(subject, Subject::Write(_));
-        let (id, holds) = (hold.id.clone(), self.clone());
-        let ticket =
-            Arc::new(Ticket { id, holds, deadline, answer, owes_outcome: is_write.into() });
-        if is_write {
-            hold.repeat_of = state.note_write(subject, &hold);
+        let is_visit = case.subject.kind == Kind::FirstVisit;
+        let (id, holds) = (case.hold.id.clone(), self.clone());
+        let (owes_outcome, overruled) = ((!is_visit).into(), false.into());
+        let ticket = Arc::new(Ticket { id, holds, deadline, answer, owes_outcome, overruled });
+        if is_visit {
+            state.visits.insert(case.subject.id.clone(), Arc::downgrade(&ticket));
         } else {
-            state.visits.insert(subject.clone(), Arc::downgrade(&ticket));
+            case.hold.repeat_of = state.note_write(&case);
         }
-        state.emit(Event::Hold(Box::new(hold.clone())));
-        let (subject, held) = (subject.clone(), Arc::new(held));
-        state.pending.push(Pending { hold, subject, held, deadline, answer: sender });
+        state.emit(Event::Hold(Box::new(case.hold.clone())));
+        state.pending.push(Pending { case, deadline, answer: sender });
         Ok(Opened::Waiting(ticket))
+    }
+}
+
+impl Case {
+    fn subjects(&self) -> impl Iterator<Item = &Subject> {
+        let endpoint =
+            if let Kin::Writes { endpoint, .. } = &self.kin { Some(endpoint) } else { None };
+        std::iter::once(&self.subject).chain(endpoint)
     }
 }
 
 impl State {
     fn list(&self) -> Vec<Hold> {
-        self.pending.iter().map(|pending| pending.hold.clone()).collect()
+        self.pending.iter().map(|pending| pending.case.hold.clone()).collect()
     }
 
-    fn find(&self, id: &str) -> Result<&Pending, AnswerError> {
-        let found = self.pending.iter().find(|pending| pending.hold.id == id);
-        found.filter(|pending| Instant::now() < pending.deadline).ok_or(AnswerError::Settled)
+    fn find(&self, id: &str) -> Result<&Case, AnswerError> {
+        let found = self.pending.iter().find(|pending| pending.case.hold.id == id);
+        let in_time = found.filter(|pending| Instant::now() < pending.deadline);
+        in_time.map(|pending| &pending.case).ok_or(AnswerError::Settled)
+    }
+
+    fn require_room(&self, limits: &Limits) -> Result<(), Refusal> {
+        match limits.pending_holds {
+            most if self.pending.len() < most => Ok(()),
+            most => Err(overloaded(&format!("The {most} holds of pending_holds already wait"))),
+        }
+    }
+
+    /// A group lasts for as long as one of its holds waits.
+    fn group_for(&self, kin: &Kin) -> Option<String> {
+        let related = self.pending.iter().map(|pending| &pending.case).filter(|other| {
+            match (kin, &other.kin) {
+                (Kin::Page(ours), Kin::Page(theirs)) => ours == theirs,
+                (Kin::Writes { endpoint: ours, .. }, Kin::Writes { endpoint: theirs, .. }) => {
+                    ours.id == theirs.id
+                }
+                _ => false,
+            }
+        });
+        let grouped = match kin {
+            Kin::None => false,
+            Kin::Page(_) => true,
+            Kin::Writes { is_beacon, .. } => {
+                *is_beacon || related.clone().nth(SINGLE_QUESTIONS - 1).is_some()
+            }
+        };
+        grouped.then(|| {
+            { related }.find_map(|other| other.hold.group.clone()).unwrap_or_else(|| random_id(16))
+        })
     }
 
     /// Takes a hold off the list if it is still there, and announces `outcome`.
     fn remove(&mut self, id: &str, outcome: Option<Outcome>) {
-        let Some(at) = self.pending.iter().position(|pending| pending.hold.id == id) else {
+        let Some(at) = self.pending.iter().position(|pending| pending.case.hold.id == id) else {
             return;
         };
-        let pending = self.pending.remove(at);
+        let subject = self.pending.remove(at).case.subject;
         // A newer hold of the same site may have taken the place while this one was being dropped.
-        if !self.pending.iter().any(|other| other.subject == pending.subject) {
-            self.visits.remove(&pending.subject);
+        if !self.pending.iter().any(|other| other.case.subject.id == subject.id) {
+            self.visits.remove(&subject.id);
         }
         if let Some(outcome) = outcome {
             self.emit(Event::Settled { id: id.into(), outcome });
@@ -223,14 +288,14 @@ impl State {
     }
 
     /// Remembers a write, and gives the id of the latest one just like it.
-    fn note_write(&mut self, subject: &Subject, hold: &Hold) -> Option<String> {
+    fn note_write(&mut self, Case { subject, hold, .. }: &Case) -> Option<String> {
         let same = self
             .recent
             .iter()
-            .find(|(earlier, body, _)| earlier == subject && *body == hold.sha256);
+            .find(|(earlier, body, _)| *earlier == subject.id && *body == hold.sha256);
         let repeat_of = same.map(|(.., id)| id.clone());
         self.recent.truncate(REPEAT_MEMORY - 1);
-        self.recent.push_front((subject.clone(), hold.sha256.clone(), hold.id.clone()));
+        self.recent.push_front((subject.id.clone(), hold.sha256.clone(), hold.id.clone()));
         repeat_of
     }
 
@@ -247,13 +312,13 @@ impl Ticket {
         if tokio::time::timeout_at(self.deadline, answer.changed()).await.is_err() {
             lock(&self.holds.state).remove(&self.id, Some(Outcome::Expired));
         }
-        *answer.borrow()
+        answer.borrow().clone()
     }
 
     /// Announces what became of an approved write. Only the first call counts.
     pub(super) fn settle(&self, outcome: Outcome) {
-        let approved = self.answer.borrow().is_some_and(|answer| answer.allow);
-        if approved && self.owes_outcome.swap(false, Ordering::Relaxed) {
+        let approved = self.answer.borrow().as_ref().is_some_and(|answer| answer.allow);
+        if approved && self.owes_outcome.swap(false, Relaxed) {
             lock(&self.holds.state).emit(Event::Settled { id: self.id.clone(), outcome });
         }
     }
@@ -261,34 +326,15 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        lock(&self.holds.state).remove(&self.id, Some(Outcome::Withdrawn));
+        let outcome =
+            if self.overruled.load(Relaxed) { Outcome::Denied } else { Outcome::Withdrawn };
+        lock(&self.holds.state).remove(&self.id, Some(outcome));
         // The client may have left in the instant after a yes.
         self.settle(Outcome::NotSent);
     }
 }
 
-impl Held {
-    pub(super) fn new(request: &Request, headers: &HeaderMap, body: Bytes, room: Room) -> Self {
-        Self { url: request.target().to_string(), headers: headers.clone(), body, _room: room }
-    }
-
-    pub(crate) fn detail(&self) -> Detail {
-        let mut detail = Detail::default();
-        detail.url.clone_from(&self.url);
-        for (name, value) in &self.headers {
-            detail
-                .headers
-                .push((name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-        }
-        (detail.body, detail.encoding) = match str::from_utf8(&self.body) {
-            Ok(text) => (text.to_owned(), Encoding::Utf8),
-            Err(_) => (BASE64_STANDARD.encode(&self.body), Encoding::Base64),
-        };
-        detail
-    }
-}
-
-pub(super) fn overloaded(state: &str) -> Refusal {
+pub(crate) fn overloaded(state: &str) -> Refusal {
     let next = "Wait until the person has answered some, then send it again.";
     Refusal::new(Code::Overloaded, format!("{state}, so this request was not sent."), next)
 }

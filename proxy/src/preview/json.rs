@@ -52,3 +52,9 @@ impl Masker {
         shown
     }
 }
+
+/// Whether `text` is an object or a list in JSON, or the start of one.
+pub(super) fn is_json(text: &str) -> bool {
+    let parsed = serde_json::from_str::<serde::de::IgnoredAny>(text);
+    text.trim_start().starts_with(['{', '[']) && parsed.err().is_none_or(|error| error.is_eof())
+}

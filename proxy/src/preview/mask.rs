@@ -33,21 +33,6 @@ impl Masker {
         if masked == decoded { pair.into() } else { masked }
     }
 
-    /// A multipart body.
-    pub(super) fn parts(&mut self, body: &str, boundary: &str) -> String {
-        let delimiter = format!("--{boundary}");
-        let part = |part: &str| {
-            let Some((head, value)) = part.split_once("\r\n\r\n") else { return self.words(part) };
-            let name = head.split_once(" name=\"").and_then(|(_, rest)| rest.split('"').next());
-            let value = value.trim_end();
-            format!(
-                "{head}\n\n{}\n",
-                if name.is_some_and(is_secret) { marker(value) } else { self.text(value) }
-            )
-        };
-        body.split(&delimiter).map(part).collect::<Vec<_>>().join(&delimiter)
-    }
-
     /// JSON, or any other text.
     pub(super) fn text(&mut self, text: &str) -> String {
         if text.trim_start().starts_with(['{', '[']) { self.json(text) } else { self.words(text) }

@@ -1,11 +1,16 @@
 //! Shows a request to a person: readable, with secrets masked, and with nothing that can act.
 
+mod compressed;
 mod json;
+mod layout;
 mod mask;
+mod multipart;
 mod secrets;
 
+use std::io::{self, BufRead, Read};
+
 use hb_policy::{Target, inert};
-use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap};
+use hyper::header::{CONTENT_TYPE, HeaderMap};
 
 use self::mask::Masker;
 
@@ -13,6 +18,12 @@ use self::mask::Masker;
 const WINDOW: usize = 64 << 10;
 const MAX_CHARACTERS: usize = 2000;
 const MAX_LINES: usize = 20;
+
+/// Text for a person, and whether the body holds more than it shows.
+struct Shown {
+    text: String,
+    partial: bool,
+}
 
 /// The URL, with secrets masked in its path and query. The destination is never masked.
 pub(crate) fn masked_url(target: &Target) -> String {
@@ -33,37 +44,69 @@ pub(crate) fn masked_url(target: &Target) -> String {
 }
 
 /// The start of a body as lines of text, and whether the body has more than that shows.
-pub(crate) fn preview(headers: &HeaderMap, body: &[u8]) -> (String, bool) {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
-    let window = body.get(..WINDOW).unwrap_or(body);
-    let content_type = header(CONTENT_TYPE);
+pub(crate) fn preview(headers: &HeaderMap, mut body: impl BufRead) -> (String, bool) {
+    let content_type =
+        headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
+    let coding = compressed::coding(headers);
+    let named = |what: &str| Shown { text: what.into(), partial: true };
+    let shown = if coding.is_empty() || is_spent(&mut body) {
+        describe(content_type, body).unwrap_or_else(|_| named("[the body cannot be read]"))
+    } else {
+        let inside = compressed::open(&coding, &mut body).map(|mut content| {
+            describe(content_type, &mut content).map(|shown| (shown, content.limit() == 0))
+        });
+        match inside {
+            Some(Ok((Shown { text, partial }, cut))) => Shown {
+                text: format!("[compressed with {coding}]\n{text}"),
+                partial: partial || cut || !is_spent(&mut body),
+            },
+            _ => named(&format!("[compressed with {coding:.40}, and hb cannot open it]")),
+        }
+    };
+    let lines = shown.text.lines().take(MAX_LINES).map(|line| inert(&line.replace('\t', "  ")));
+    let whole = lines.collect::<Vec<_>>().join("\n");
+    let start: String = whole.chars().take(MAX_CHARACTERS).collect();
+    let cut = start.len() < whole.len() || shown.text.lines().nth(MAX_LINES).is_some();
+    (start, cut || shown.partial)
+}
+
+/// The text inside a compressed body, unmasked, if that is what it is.
+pub(crate) fn decoded(headers: &HeaderMap, mut body: impl BufRead) -> Option<String> {
+    let mut bytes = Vec::new();
+    let content = compressed::open(&compressed::coding(headers), &mut body)?;
+    content.take(compressed::MAX_BYTES).read_to_end(&mut bytes).ok()?;
+    as_text(&bytes)
+}
+
+fn describe(content_type: &str, body: impl Read) -> io::Result<Shown> {
     let media_type = content_type.split(';').next().unwrap_or("").trim().to_ascii_lowercase();
     let is_form = media_type == "application/x-www-form-urlencoded";
-    let encoded = !matches!(header(CONTENT_ENCODING), "" | "identity");
     let mut masker = Masker::default();
-    let text = match (boundary(content_type), as_text(window)) {
-        _ if encoded && !body.is_empty() => {
-            return (inert(&format!("[compressed with {:.40}]", header(CONTENT_ENCODING))), true);
+    let shown = match multipart::boundary(content_type) {
+        Some(boundary) if media_type.starts_with("multipart/") => {
+            multipart::summary(body, boundary, &mut masker)?
         }
-        (Some(boundary), _) if media_type.starts_with("multipart/") => {
-            masker.parts(&String::from_utf8_lossy(window), boundary)
+        _ => {
+            let mut window = Vec::new();
+            let partial = body.take(WINDOW as u64 + 1).read_to_end(&mut window)? > WINDOW;
+            let text = match as_text(&window) {
+                None => return Ok(Shown { text: "[binary data]".into(), partial: true }),
+                // curl gives this type to whatever it posts. JSON that has no `&` is no form in disguise.
+                Some(text) if is_form && (text.contains('&') || !is_structured(&text)) => {
+                    let fields = text.split('&').map(|pair| inert(&masker.field(pair)));
+                    fields.collect::<Vec<_>>().join("\n")
+                }
+                Some(text) if json::is_json(&text) => layout::readable(&masker.text(&text)),
+                Some(text) => masker.text(&text),
+            };
+            Shown { text, partial }
         }
-        (_, None) => return ("[binary data]".into(), true),
-        // curl gives this type to whatever it posts. JSON that has no `&` is no form in disguise.
-        (_, Some(text)) if is_form && (text.contains('&') || !is_structured(&text)) => {
-            let fields: Vec<_> = text.split('&').map(|pair| inert(&masker.field(pair))).collect();
-            fields.join("\n")
-        }
-        (_, Some(text)) => masker.text(&text),
     };
-    let lines: Vec<_> =
-        text.lines().take(MAX_LINES).map(|line| inert(&line.replace('\t', "  "))).collect();
-    let whole = lines.join("\n");
-    let shown: String = whole.chars().take(MAX_CHARACTERS).collect();
-    let cut = window.len() < body.len()
-        || shown.len() < whole.len()
-        || text.lines().nth(MAX_LINES).is_some();
-    (shown, cut || masker.hid_structure)
+    Ok(Shown { partial: shown.partial || masker.hid_structure, ..shown })
+}
+
+fn is_spent(body: &mut impl BufRead) -> bool {
+    body.fill_buf().is_ok_and(<[u8]>::is_empty)
 }
 
 /// The text, if it is mostly that. A stray byte or a character cut in half is no reason to hide it.
@@ -77,129 +120,5 @@ fn is_structured(text: &str) -> bool {
     text.trim_start().starts_with(['{', '[', '<'])
 }
 
-fn boundary(content_type: &str) -> Option<&str> {
-    let (_, rest) = content_type.split_once("boundary=")?;
-    Some(rest.split(';').next()?.trim().trim_matches('"')).filter(|found| !found.is_empty())
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const FORM: &str = "application/x-www-form-urlencoded";
-
-    fn shown(content_type: &'static str, body: impl AsRef<[u8]>) -> (String, bool) {
-        let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]);
-        preview(&headers, body.as_ref())
-    }
-
-    #[test]
-    fn a_form_reads_one_decoded_field_to_a_line() {
-        let body = "item=42&note=two+%E6%9C%AC%0Aitem%3D7&user%5Bpassword%5D=a+b";
-        let expected = "item=42\nnote=two 本\\nitem=7\nuser[password]=[masked]";
-        assert_eq!(shown(FORM, body), (expected.into(), false));
-    }
-
-    #[test]
-    fn json_keeps_its_text_but_for_secrets_whatever_its_type_says() {
-        let body =
-            r#"{"n":1,"n":2,"apiKey": "a\"b c","auth":{"pin":1234},"tokens":["x"],"max_tokens":9}"#;
-        let expected = r#"{"n":1,"n":2,"apiKey": "[masked]","auth":{"pin":[masked]},"tokens":["[masked]"],"max_tokens":9}"#;
-        assert_eq!(shown("application/json", body).0, expected);
-        assert_eq!(shown(FORM, body).0, expected);
-    }
-
-    #[test]
-    fn secrets_are_masked_in_other_text_too() {
-        for body in [
-            "password: hunter2 and more",
-            "<Password>hunter2</Password>",
-            "Authorization: Bearer hunter2",
-            "Cookie: a=1; b=hunter2",
-            "see ghp_hunter2hunter2hunter2hunter2 here",
-            r#"{"inner":"{\"password\":\"hunter2\"}"}"#,
-            r#"{"password":"hunter2"#,
-        ] {
-            let text = shown("text/plain", body).0;
-            assert!(text.contains("[masked") && !text.contains("hunter2"), "{text}");
-        }
-        let parts = "--b\r\nContent-Disposition: form-data; name=\"password\"\r\n\r\nhunter2\r\n\
-                     --b\r\nContent-Disposition: form-data; name=\"item\"\r\n\r\n42\r\n--b--\r\n";
-        let text = shown("multipart/form-data; boundary=b", parts).0;
-        assert!(
-            text.contains("42") && text.contains("[masked]") && !text.contains("hunter2"),
-            "{text}"
-        );
-    }
-
-    #[test]
-    fn secrets_are_found_under_a_secret_key_and_in_any_style_of_name() {
-        for body in [
-            r#"{"secret":{"value":"hunter2"}}"#,
-            r#"{"password":["a]hunter2"],"pinCode":"hunter2","authKey":"hunter2"}"#,
-            r#"[{"name":"password","value":"hunter2"}]"#,
-            "<password><![CDATA[hunter2]]></password>",
-        ] {
-            assert!(!shown("text/plain", body).0.contains("hunter2"), "{body}");
-        }
-        for rest in [
-            "cb;jsessionid=hunter2",
-            "?next=%2Fa%3Faccess_token%3Dhunter2",
-            "?h=Bearer%20ghp_hunter2hunter2hunter2",
-            "?userPass=hunter2&newPwd=hunter2&Key=hunter2",
-        ] {
-            let url = masked_url(&Target::parse(&format!("https://a.test/{rest}")).unwrap());
-            assert!(url.contains("[masked]") && !url.contains("hunter2"), "{url}");
-        }
-    }
-
-    #[test]
-    fn a_mask_hides_neither_the_destination_nor_another_field() {
-        let url = "https://sk-payments-production.test/order";
-        assert_eq!(masked_url(&Target::parse(url).unwrap()), url);
-        for (content_type, body) in [
-            ("application/json", r#"{"note":"pin:'","to":"mallory","x":"'"}"#),
-            ("application/json", r#"{"title":"auth: [WIP","to":"mallory"}"#),
-            ("application/json", r#"{"note":"see <token> here","to":"mallory"}"#),
-            ("application/json", r#"{"auth":{"token":"x"},"to":"mallory"}"#),
-            (FORM, r#"{"password":"&to=mallory&"}"#),
-        ] {
-            assert!(shown(content_type, body).0.contains("mallory"), "{body}");
-        }
-        assert_eq!(
-            shown("text/plain", "pin: 1, to=mallory"),
-            ("pin: [masked, 13 bytes]".into(), true)
-        );
-    }
-
-    #[test]
-    fn a_mask_admits_when_it_hides_a_lot() {
-        let body = format!("password={}", "x".repeat(5000));
-        assert_eq!(shown(FORM, body).0, "password=[masked, 5000 bytes]");
-    }
-
-    #[test]
-    fn escapes_direction_marks_and_cut_characters_are_inert() {
-        let body = [b"\x1b[2J\r\xe2\x80\xae<b>".as_slice(), &"本".as_bytes()[..2]].concat();
-        assert_eq!(shown("text/plain", body).0, "\\u{1b}[2J\\r\\u{202e}<b>\u{fffd}");
-    }
-
-    #[test]
-    fn a_partial_preview_says_so() {
-        assert!(shown("text/plain", "x".repeat(MAX_CHARACTERS + 1)).1);
-        assert!(shown("text/plain", "x\n".repeat(MAX_LINES + 1)).1);
-        assert!(shown(FORM, format!("pin={}&item=1", "1".repeat(WINDOW))).1);
-        assert!(!shown("text/plain", "x\n".repeat(MAX_LINES)).1);
-        assert_eq!(shown("image/png", [0; 64]), ("[binary data]".into(), true));
-    }
-
-    #[test]
-    fn a_url_loses_its_secrets_and_nothing_else() {
-        let target =
-            Target::parse("https://a.test/p%20q?item=4+2&access%5Ftoken=s&code=s&passenger=2")
-                .unwrap();
-        let expected =
-            "https://a.test/p%20q?item=4+2&access%5Ftoken=[masked]&code=[masked]&passenger=2";
-        assert_eq!(masked_url(&target), expected);
-    }
-}
+mod tests;

@@ -1,35 +1,40 @@
-//! The one place that opens a connection to an origin. It takes a permit, never a name.
+//! The one place that opens a connection. For an origin it takes a permit, never a name.
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use hb_policy::{Authority, Permit, Scheme};
-use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper_util::rt::TokioIo;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use hb_policy::{Authority, Limits, Parent, Permit, Scheme};
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
-use super::Outgoing;
+use super::connection::Connection;
 use super::failure::Failure;
-use super::trust::Trust;
+use super::parent;
+use super::trust::{Protocols, Trust};
 use crate::client::Io;
+use crate::metrics::Metrics;
+use crate::resolve::Resolver;
+use crate::settings::Settings;
 
-/// For each address, and again for the TLS handshake.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// How long one address is tried alone before the next joins it, as RFC 8305 advises.
+const HEAD_START: Duration = Duration::from_millis(250);
 
-/// The first addresses are tried in turn. More would only keep the client waiting.
-const ADDRESSES_TRIED: usize = 6;
+const ADDRESSES_TRIED: usize = 16;
 
-pub(super) struct Dialer {
+pub(crate) struct Dialer {
     trust: Trust,
-}
-
-pub(crate) struct Connection {
-    pub(super) route: Route,
-    pub(super) sender: SendRequest<Outgoing>,
+    resolver: Arc<Resolver>,
+    metrics: Arc<Metrics>,
+    /// Stands in for the network.
+    #[cfg(feature = "fuzzing")]
+    pub(crate) in_memory: std::sync::OnceLock<crate::fuzzing::Network>,
 }
 
 /// What a connection was opened for. It may serve only requests that were permitted the same.
@@ -38,47 +43,121 @@ pub(super) struct Route {
     scheme: Scheme,
     site: Authority,
     address: SocketAddr,
+    parent: Option<Authority>,
 }
 
 impl Route {
-    pub(super) fn all_of(permit: &Permit) -> impl Iterator<Item = Self> {
-        let route =
-            |&address| Self { scheme: permit.scheme(), site: permit.site().clone(), address };
-        permit.addresses().iter().map(route)
+    pub(super) fn all_of<'a>(
+        permit: &'a Permit,
+        settings: &'a Settings,
+    ) -> impl Iterator<Item = Self> + 'a {
+        permit.addresses().iter().map(|&address| {
+            let parent = settings
+                .policy
+                .parent()
+                .filter(|parent| parent.carries(permit.site(), address.ip()));
+            let parent = parent.map(|parent| parent.site.clone());
+            Self { scheme: permit.scheme(), site: permit.site().clone(), address, parent }
+        })
     }
 }
 
 impl Dialer {
-    pub(super) fn new(trust: Trust) -> Self {
-        Self { trust }
+    pub(super) fn new(trust: Trust, resolver: Arc<Resolver>, metrics: Arc<Metrics>) -> Self {
+        Self {
+            trust,
+            resolver,
+            metrics,
+            #[cfg(feature = "fuzzing")]
+            in_memory: std::sync::OnceLock::new(),
+        }
     }
 
-    pub(super) async fn dial(&self, permit: &Permit) -> Result<Connection, Failure> {
-        let (route, tcp) = connect(permit).await.map_err(Failure::Unreachable)?;
-        let io: Io = match route.scheme {
-            Scheme::Http => Box::new(tcp),
-            Scheme::Https => self.secure(tcp, &route.site).await?,
+    pub(super) async fn dial(
+        &self,
+        permit: &Permit,
+        settings: &Settings,
+        protocols: Protocols,
+    ) -> Result<Connection, Failure> {
+        let (route, io) = self.reach(permit, settings).await?;
+        let (io, is_http2) = match route.scheme {
+            Scheme::Http => (io, false),
+            Scheme::Https => self.secure(io, &route.site, protocols, &settings.limits).await?,
         };
-        let (sender, driver) = Builder::new()
-            .title_case_headers(true)
-            .max_headers(256)
-            .handshake(TokioIo::new(io))
-            .await
-            .map_err(|error| Failure::Unreachable(io::Error::other(error)))?;
-        tokio::spawn(driver);
-        Ok(Connection { route, sender })
+        let started =
+            timeout(settings.limits.handshake_time, Connection::start(route, io, is_http2)).await;
+        let started = started.map_err(|elapsed| Failure::Unreachable(elapsed.into()))?;
+        started.map_err(|error| Failure::Unreachable(io::Error::other(error)))
     }
 
-    async fn secure(&self, tcp: TcpStream, site: &Authority) -> Result<Io, Failure> {
+    /// Bytes to and from one of the judged addresses.
+    pub(super) async fn reach(
+        &self,
+        permit: &Permit,
+        settings: &Settings,
+    ) -> Result<(Route, Io), Failure> {
+        let routes = families_in_turn(Route::all_of(permit, settings), |route| route.address);
+        let attempts = routes.into_iter().map(|route| async move {
+            let io = match settings.policy.parent().filter(|_| route.parent.is_some()) {
+                Some(parent) => self.through(parent, route.address, settings).await?,
+                None => self.connect(route.address).await?,
+            };
+            Ok((route, io))
+        });
+        let reached =
+            timeout(settings.limits.connect_time, first_to_work(attempts.collect())).await;
+        let reached = reached.map_err(|elapsed| Failure::Unreachable(elapsed.into()))??;
+        self.metrics.dials.fetch_add(1, Ordering::Relaxed);
+        Ok(reached)
+    }
+
+    async fn through(
+        &self,
+        parent: &Parent,
+        address: SocketAddr,
+        settings: &Settings,
+    ) -> Result<Io, Failure> {
+        let found = self.resolver.resolve_parent(parent).await;
+        let found = found.map_err(|refusal| Failure::Parent(refusal.cause, refusal.next))?;
+        let found = found.into_iter().map(|found| SocketAddr::new(found, parent.site.port()));
+        let attempts = families_in_turn(found, |address| *address)
+            .into_iter()
+            .map(|address| self.connect(address));
+        let at_parent = |failure: Failure| failure.at_parent(&parent.site);
+        let mut io = first_to_work(attempts.collect()).await.map_err(at_parent)?;
+        if parent.scheme == Scheme::Https {
+            io = self
+                .secure(io, &parent.site, Protocols::Http1, &settings.limits)
+                .await
+                .map_err(at_parent)?
+                .0;
+        }
+        parent::tunnel(io, &parent.site, address, settings.parent_login.as_ref()).await
+    }
+
+    /// The connection in TLS, and whether HTTP/2 was agreed on.
+    async fn secure(
+        &self,
+        io: Io,
+        site: &Authority,
+        protocols: Protocols,
+        limits: &Limits,
+    ) -> Result<(Io, bool), Failure> {
         let name = match site.host().address() {
             Some(address) => ServerName::from(address),
             None => ServerName::try_from(site.host().to_string())
                 .map_err(|error| Failure::Tls(io::Error::other(error)))?,
         };
-        let config =
-            self.trust.config().await.map_err(|error| Failure::Tls(io::Error::other(error)))?;
-        match timeout(CONNECT_PATIENCE, TlsConnector::from(config).connect(name, tcp)).await {
-            Ok(Ok(tls)) => Ok(Box::new(tls)),
+        let config = self
+            .trust
+            .config(protocols)
+            .await
+            .map_err(|error| Failure::Tls(io::Error::other(error)))?;
+        match timeout(limits.handshake_time, TlsConnector::from(config).connect(name, io)).await {
+            Ok(Ok(tls)) => {
+                let is_http2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
+                Ok((Box::new(tls), is_http2))
+            }
             // rustls reports its own findings as invalid data. The rest is the network's doing.
             Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
                 Err(Failure::Tls(error))
@@ -87,17 +166,53 @@ impl Dialer {
             Err(elapsed) => Err(Failure::Unreachable(elapsed.into())),
         }
     }
+
+    #[expect(clippy::disallowed_methods, reason = "this is the dialer")]
+    async fn connect(&self, address: SocketAddr) -> Result<Io, Failure> {
+        #[cfg(feature = "fuzzing")]
+        if let Some(network) = self.in_memory.get() {
+            return Ok(Box::new(network(address)));
+        }
+        let tcp = TcpStream::connect(address).await.map_err(Failure::Unreachable)?;
+        tcp.set_nodelay(true).map_err(Failure::Unreachable)?;
+        Ok(Box::new(tcp))
+    }
 }
 
-#[expect(clippy::disallowed_methods, reason = "this is the dialer")]
-async fn connect(permit: &Permit) -> io::Result<(Route, TcpStream)> {
-    let mut first_error = None;
-    for route in Route::all_of(permit).take(ADDRESSES_TRIED) {
-        match timeout(CONNECT_PATIENCE, TcpStream::connect(route.address)).await {
-            Ok(Ok(tcp)) => return tcp.set_nodelay(true).map(|()| (route, tcp)),
-            Ok(Err(error)) => first_error.get_or_insert(error),
-            Err(elapsed) => first_error.get_or_insert(elapsed.into()),
-        };
+/// Alternates IPv4 and IPv6, so that a family that does not work costs one head start.
+fn families_in_turn<T>(
+    items: impl Iterator<Item = T>,
+    address: impl Fn(&T) -> SocketAddr,
+) -> Vec<T> {
+    let (mut v4, mut v6) = (0, 0);
+    let mut ranked: Vec<_> = items
+        .map(|item| {
+            let seen = if address(&item).is_ipv4() { &mut v4 } else { &mut v6 };
+            *seen += 1;
+            (*seen, item)
+        })
+        .collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, item)| item).take(ADDRESSES_TRIED).collect()
+}
+
+/// Starts each attempt when the one before has failed or had its head start.
+async fn first_to_work<T>(
+    attempts: Vec<impl Future<Output = Result<T, Failure>>>,
+) -> Result<T, Failure> {
+    let (mut waiting, mut running) = (attempts.into_iter(), FuturesUnordered::new());
+    let mut first_failure = None;
+    loop {
+        running.extend(waiting.next());
+        tokio::select! {
+            ended = running.next() => match ended {
+                Some(Ok(connection)) => return Ok(connection),
+                Some(Err(failure)) => first_failure = first_failure.or(Some(failure)),
+                None => break,
+            },
+            () = sleep(HEAD_START), if waiting.len() > 0 => {}
+        }
     }
-    Err(first_error.unwrap_or_else(|| io::ErrorKind::AddrNotAvailable.into()))
+    Err(first_failure
+        .unwrap_or_else(|| Failure::Unreachable(io::ErrorKind::AddrNotAvailable.into())))
 }

@@ -1,116 +1,168 @@
 //! The origin's side of the proxy: sends exactly what was judged, and brings the reply back.
 
+mod connection;
 mod dial;
 mod failure;
+mod outgoing;
+mod parent;
 mod pool;
 mod trust;
 
 use std::path::Path;
-use std::time::Duration;
+use std::sync::Arc;
 
-use bytes::Bytes;
-use hb_policy::{Permit, Target};
-use hyper::body::{Body as _, Incoming};
-use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::http::request::Parts;
-use hyper::{Request, Response, StatusCode, Version};
+use hb_policy::{Permit, Scheme};
+use hyper::header;
+use hyper::{Response, StatusCode, Version};
 use tokio::sync::oneshot;
 
-use self::dial::{Connection, Dialer};
+use self::connection::Connection;
+use self::dial::{Dialer, Route};
 pub(crate) use self::failure::Failure;
-use self::pool::Pool;
-use crate::body::{Body, Guarded, whole};
+pub(crate) use self::outgoing::Outgoing;
+use self::pool::{Found, Pool};
+use self::trust::{Protocols, Trust};
+use crate::body::{Body, empty, guarded, incoming, twice};
+use crate::client::Io;
 use crate::error::Error;
-use crate::parse::{is_plainly_framed, strip_hop_by_hop};
-use crate::refusal::{REASON_HEADER, Refusal};
+use crate::metrics::Metrics;
+use crate::parse::{is_plainly_framed, strip_hop_by_hop, upgrades_to_websocket};
+use crate::pulse::Pulse;
+use crate::refusal::REASON_HEADER;
+use crate::resolve::Resolver;
+use crate::settings::Settings;
 
-/// How long an origin may take to begin its reply, once it has the whole request.
-const REPLY_PATIENCE: Duration = Duration::from_secs(300);
+/// The largest body that is copied, so that it can be tried on a kept connection first.
+const COPIED_BYTES: u64 = 64 << 10;
 
 pub(crate) struct Upstream {
-    dialer: Dialer,
+    pub(crate) dialer: Dialer,
     pool: Pool,
 }
 
-/// A request's body on its way out. hyper drops it when all is sent, which starts the clock.
-type Outgoing = Guarded<oneshot::Sender<()>>;
+/// One request to an origin.
+pub(crate) struct Call<'a> {
+    pub(crate) permit: &'a Permit,
+    pub(crate) settings: &'a Settings,
+    pub(crate) outgoing: &'a Outgoing,
+    /// Beats as the body goes out.
+    pub(crate) pulse: &'a Pulse,
+}
 
 impl Upstream {
-    pub(crate) fn new(extra_ca: Option<&Path>) -> Result<Self, Error> {
-        Ok(Self { dialer: Dialer::new(trust::Trust::new(extra_ca)?), pool: Pool::new() })
+    pub(crate) fn new(
+        extra_ca: Option<&Path>,
+        resolver: Arc<Resolver>,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            dialer: Dialer::new(Trust::new(extra_ca)?, resolver, metrics),
+            pool: Pool::new(),
+        })
+    }
+
+    /// Bytes to and from the origin, for a site that is not inspected.
+    pub(crate) async fn raw(&self, permit: &Permit, settings: &Settings) -> Result<Io, Failure> {
+        Ok(self.dialer.reach(permit, settings).await?.1)
     }
 
     /// A new connection, on which nothing has been sent.
-    pub(crate) async fn connect(&self, permit: &Permit) -> Result<Connection, Failure> {
-        Box::pin(self.dialer.dial(permit)).await
+    pub(crate) async fn connect(&self, call: &Call<'_>) -> Result<Connection, Failure> {
+        let protocols = if call.outgoing.is_websocket { Protocols::Http1 } else { Protocols::Both };
+        let connection = Box::pin(self.dialer.dial(call.permit, call.settings, protocols)).await?;
+        if let Some(shared) = connection.shared() {
+            self.pool.keep(shared);
+        }
+        Ok(connection)
     }
 
     /// Sends a read, on a kept connection if there is one.
-    pub(crate) async fn read(
-        &self,
-        permit: &Permit,
-        head: &Parts,
-    ) -> Result<Response<Incoming>, Failure> {
-        if let Some(kept) = self.pool.take(permit) {
-            match self.write(kept, head.clone(), whole(Bytes::new())).await {
+    pub(crate) async fn read(&self, call: &Call<'_>) -> Result<Response<Body>, Failure> {
+        let found = match call.outgoing.is_websocket {
+            true => Found::Dial(None),
+            false => self.pool.find(&call.routes(), call.permit.scheme() == Scheme::Https).await,
+        };
+        let dialing = match found {
+            Found::Dial(dialing) => dialing,
+            Found::Kept(kept) => match self.send(kept, call, empty()).await {
                 // The origin may have closed it just now, and a read can safely be sent again.
-                Err(Failure::Broken(_)) => {}
+                Err(Failure::Unsent(_) | Failure::Declined(_) | Failure::Broken(_)) => None,
                 result => return result,
-            }
+            },
+        };
+        let connection = self.connect(call).await?;
+        drop(dialing);
+        self.send(connection, call, empty()).await
+    }
+
+    /// Tries a small write on a kept HTTP/2 connection, where an origin says if it did not take it.
+    ///
+    /// Gives the connection and a copy of `body` to send on it.
+    pub(crate) async fn share(
+        &self,
+        call: &Call<'_>,
+        body: &mut Body,
+    ) -> Result<Option<(Connection, Body)>, Failure> {
+        let is_small = call.outgoing.length.is_some_and(|length| length <= COPIED_BYTES);
+        if !is_small || call.outgoing.is_websocket || self.pool.share(&call.routes()).is_none() {
+            return Ok(None);
         }
-        self.write(self.connect(permit).await?, head.clone(), whole(Bytes::new())).await
+        let copy;
+        (*body, copy) = twice(std::mem::take(body)).await.map_err(Failure::Incomplete)?;
+        Ok(self.pool.share(&call.routes()).map(|connection| (connection, copy)))
     }
 
     /// Sends a request on `connection`, once.
-    pub(crate) async fn write(
+    pub(crate) async fn send(
         &self,
         mut connection: Connection,
-        head: Parts,
+        call: &Call<'_>,
         body: Body,
-    ) -> Result<Response<Incoming>, Failure> {
-        let (sending, sent) = oneshot::channel();
-        let request = Request::from_parts(head, Guarded::new(body, sending));
+    ) -> Result<Response<Body>, Failure> {
+        let limits = &call.settings.limits;
+        // hyper drops the body when all of it is sent, which starts the clock for the reply.
+        let (sending, sent) = oneshot::channel::<()>();
         let patience = async {
-            let _ = sent.await;
-            tokio::time::sleep(REPLY_PATIENCE).await;
+            call.pulse.beat();
+            tokio::select! {
+                _ = sent => tokio::time::sleep(limits.reply_time).await,
+                () = call.pulse.silent_for(limits.idle_time) => {}
+            }
         };
-        let mut response = tokio::select! {
-            reply = connection.sender.send_request(request) => reply.map_err(Failure::Broken)?,
-            () = patience => return Err(Failure::Silent),
+        let replied = tokio::select! {
+            reply = connection.send(call.outgoing, guarded(body, sending)) => reply,
+            () = patience => Err(Failure::Silent),
         };
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS
-            || !is_plainly_framed(response.headers())
-        {
+        let mut response = replied.inspect_err(|_| self.pool.discard(&connection))?;
+        call.pulse.beat();
+        let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        let headers = response.headers_mut();
+        let as_asked = || {
+            call.outgoing.is_websocket
+                && upgrades_to_websocket(headers)
+                && !headers.contains_key(header::SEC_WEBSOCKET_EXTENSIONS)
+        };
+        if switches && !as_asked() || !is_plainly_framed(headers) {
             return Err(Failure::NotPlainHttp);
         }
-        self.pool.keep(connection);
-        *response.version_mut() = Version::HTTP_11;
-        let headers = response.headers_mut();
         strip_hop_by_hop(headers);
         headers.remove(REASON_HEADER);
         // It would send the client to QUIC, or to a host that was not judged.
         headers.remove(header::ALT_SVC);
-        Ok(response)
+        *response.version_mut() = Version::HTTP_11;
+        Ok(match connection.seat() {
+            Some(seat) => response.map(|body| guarded(incoming(body), seat)),
+            None if call.outgoing.is_websocket => response.map(incoming),
+            None => {
+                self.pool.keep(connection);
+                response.map(incoming)
+            }
+        })
     }
 }
 
-/// The head to send: the judged target, and framing made anew from the body itself.
-pub(crate) fn outgoing(target: &Target, mut head: Parts, body: &Body) -> Result<Parts, Refusal> {
-    let unsendable =
-        || Refusal::malformed("The URL cannot be sent on.", "Percent-encode its path.");
-    head.uri = target.path_and_query().parse().map_err(|_| unsendable())?;
-    head.version = Version::HTTP_11;
-    head.extensions.clear();
-    let declared = head.headers.remove(header::CONTENT_LENGTH).is_some();
-    head.headers.remove(header::HOST);
-    let mut headers = HeaderMap::with_capacity(head.headers.len() + 2);
-    headers.insert(header::HOST, target.host_header().try_into().map_err(|_| unsendable())?);
-    headers.extend(head.headers);
-    match body.size_hint().exact() {
-        Some(0) if !declared && head.method.is_safe() => None,
-        Some(length) => headers.insert(header::CONTENT_LENGTH, length.into()),
-        None => headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked")),
-    };
-    head.headers = headers;
-    Ok(head)
+impl Call<'_> {
+    fn routes(&self) -> Vec<Route> {
+        Route::all_of(self.permit, self.settings).collect()
+    }
 }

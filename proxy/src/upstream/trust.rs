@@ -15,7 +15,14 @@ use crate::error::Error;
 pub(super) struct Trust {
     extra: RootCertStore,
     /// Reading the system's roots takes a while, so it waits for the first TLS origin.
-    config: OnceCell<Arc<ClientConfig>>,
+    config: OnceCell<[Arc<ClientConfig>; 2]>,
+}
+
+/// The versions of HTTP to offer.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Protocols {
+    Http1,
+    Both,
 }
 
 impl Trust {
@@ -24,7 +31,10 @@ impl Trust {
         Ok(Self { extra, config: OnceCell::new() })
     }
 
-    pub(super) async fn config(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
+    pub(super) async fn config(
+        &self,
+        protocols: Protocols,
+    ) -> Result<Arc<ClientConfig>, rustls::Error> {
         let build = async || {
             let mut roots = self.extra.clone();
             let system = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await;
@@ -38,9 +48,12 @@ impl Trust {
                 .with_root_certificates(roots)
                 .with_no_client_auth();
             config.alpn_protocols = vec![b"http/1.1".into()];
-            Ok(Arc::new(config))
+            let mut both = config.clone();
+            both.alpn_protocols.insert(0, b"h2".into());
+            Ok([config, both].map(Arc::new))
         };
-        self.config.get_or_try_init(build).await.cloned()
+        let [http1, both] = self.config.get_or_try_init(build).await?;
+        Ok(Arc::clone(if matches!(protocols, Protocols::Both) { both } else { http1 }))
     }
 }
 

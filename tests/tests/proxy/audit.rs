@@ -36,16 +36,19 @@ fn each_request_has_one_line_and_each_write_that_left_has_an_outcome() {
             [4, "request", "hold", "forwarded", null],
             [4, "outcome", null, null, null],
             [5, "request", "hold", "refused", "denied"],
-            [6, "request", "hold", "withdrawn", null],
+            [6, "request", "hold", "refused", "overloaded"],
         ])
     );
     assert_eq!(
         lines[3],
         json!({
-            "version": 1, "time": lines[3]["time"], "run": hold["run"], "request": 4, "event": "request",
+            "version": 2, "seq": 4, "hash": lines[3]["hash"], "writes": true, "time": lines[3]["time"], "run": hold["run"], "request": 4, "event": "request",
             "method": "POST", "url": shop.https("/order"), "verdict": "hold", "action": "forwarded", "reason": null,
             "rule": format!("read_only = \"shop.test:{}\"", shop.tls_port), "addresses": ["127.0.0.1"],
-            "write": { "hold": hold["id"], "size": 16, "sha256": hold["sha256"], "allow": true, "scope": "once" },
+            "write": {
+                "hold": hold["id"], "size": 16, "sha256": hold["sha256"], "allow": true, "scope": "once",
+                "digest": lines[3]["write"]["digest"], "by": lines[3]["write"]["by"], "at": lines[3]["write"]["at"],
+            },
         })
     );
     assert_eq!((&lines[4]["outcome"], &lines[4]["status"]), (&json!("sent"), &json!(200)));

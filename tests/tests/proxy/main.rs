@@ -1,22 +1,37 @@
 //! Black-box tests of `hb-proxy serve`. What must not be reached counts its connections.
 
+mod access;
 mod addresses;
+mod answers;
 mod audit;
+mod chain;
+mod clients;
 mod control;
+mod crowds;
 mod doubt;
+mod faults;
 mod first_visits;
 mod forwarding;
+mod framing;
 mod holds;
+mod http2;
+mod limits;
 mod malformed;
+mod pairings;
+mod parent;
+mod reload;
 mod rules;
+mod secrets;
 mod startup;
 mod terminal;
+mod uninspected;
+mod websocket;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 
-use hb_tests::{Project, Reply, Running, Wire, binary};
+use hb_tests::{Finished, Http2, Project, Reply, Running, Shop, Wire, binary};
 use serde_json::Value;
 
 const CONTROL: [&str; 2] = ["--control", "control.sock"];
@@ -27,14 +42,50 @@ struct Proxy {
     process: Running,
     address: SocketAddr,
     ca: PathBuf,
+    metrics: Option<SocketAddr>,
+}
+
+impl From<Running> for Proxy {
+    fn from(process: Running) -> Self {
+        let ready: Value = serde_json::from_str(&process.stdout.wait_for("\n")).unwrap();
+        let address = |key: &str| ready[key].as_str().map(|address| address.parse().unwrap());
+        Self {
+            process,
+            address: address("listen").unwrap(),
+            metrics: address("metrics"),
+            ca: ready["ca"].as_str().unwrap().into(),
+        }
+    }
 }
 
 impl Proxy {
     fn start(project: &Project, flags: &[&str]) -> Self {
-        let process = Running::start(&mut serve(project, flags));
-        let ready: Value = serde_json::from_str(&process.stdout.wait_for("\n")).unwrap();
-        let address = ready["listen"].as_str().unwrap().parse().unwrap();
-        Self { process, address, ca: ready["ca"].as_str().unwrap().into() }
+        Running::start(&mut serve(project, flags)).into()
+    }
+
+    fn http2(&self, shop: &Shop) -> Http2 {
+        Http2::connect(self.address, &format!("shop.test:{}", shop.tls_port), &self.ca)
+    }
+
+    fn monitor(&self, path: &str) -> Reply {
+        Wire::connect(self.metrics.unwrap())
+            .send(format!("GET {path} HTTP/1.1\r\nHost: hb\r\n\r\n"))
+            .reply()
+    }
+
+    #[track_caller]
+    fn metric(&self, sample: &str) -> u64 {
+        let page = self.monitor("/metrics").body;
+        let value = page.lines().find_map(|line| line.strip_prefix(sample)?.trim().parse().ok());
+        value.unwrap_or_else(|| panic!("no {sample} in:\n{page}"))
+    }
+
+    /// The most bytes that it has had in memory.
+    fn peak_memory(&self) -> usize {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.pid())).unwrap();
+        let kib = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+        kib.parse::<usize>().unwrap() << 10
     }
 
     fn wire(&self) -> Wire {
@@ -69,8 +120,16 @@ impl Proxy {
 
 fn serve(project: &Project, flags: &[&str]) -> Command {
     let mut command = project.command(binary("hb-proxy"));
-    command.args(["serve", "--listen", "127.0.0.1:0"]).args(Project::FLAGS).args(flags);
+    command.arg("serve").args(Project::FLAGS).args(flags);
+    if !flags.iter().any(|flag| flag.starts_with("--listen")) {
+        command.args(["--listen", "127.0.0.1:0"]);
+    }
     command
+}
+
+/// Runs `hb-proxy` with these words to its end.
+fn run(project: &Project, words: &str) -> Finished {
+    Running::start(project.command(binary("hb-proxy")).args(words.split_whitespace())).finish()
 }
 
 /// A project under `policy`, its proxy, and a client of its control socket.

@@ -14,7 +14,6 @@ fn bad_option_is_refused_with_its_cause_and_the_next_step() {
         ("--writable *.com", 2, ["--writable: ", "public suffix"]),
         ("--upstream-ca bad.toml", 2, ["holds no certificate", "help:"]),
         ("--resolve shop.test:443:127.0.0.1", 2, ["--resolve", "shop.test=127.0.0.1"]),
-        ("--listen 0.0.0.0:0", 2, ["loopback only", "127.0.0.1"]),
         ("--listen 127.0.0.1:0 --audit no/such/log", 1, ["audit log no/such/log", "--audit"]),
         ("--listen 127.0.0.1:0 --control bad.toml", 1, ["is not a socket", "help:"]),
     ] {

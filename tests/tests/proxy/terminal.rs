@@ -1,13 +1,20 @@
 //! The prompt, at a real terminal.
 
-use hb_tests::{Project, Pty, Wire, binary};
+use std::net::SocketAddr;
 
+use hb_tests::{Dns, Project, Pty, Wire, binary};
+
+use crate::crowds::BEACON;
 use crate::{UNLISTED, attended, serve};
 
-fn at_terminal(project: &Project) -> (Pty, impl Fn(&str, &str) -> Wire) {
-    let pty = Pty::start(&serve(project, &[]));
+fn start(project: &Project, flags: &[&str]) -> (Pty, SocketAddr) {
+    let pty = Pty::start(&serve(project, flags));
     let ready: serde_json::Value = serde_json::from_str(&pty.screen.wait_for("\n")).unwrap();
-    let address = ready["listen"].as_str().unwrap().parse().unwrap();
+    (pty, ready["listen"].as_str().unwrap().parse().unwrap())
+}
+
+fn at_terminal(project: &Project) -> (Pty, impl Fn(&str, &str) -> Wire) {
+    let (pty, address) = start(project, &[]);
     let post = move |path: &str, body: &str| {
         let mut wire = Wire::connect(address);
         wire.request("POST", &project.shop.http(path), "", body);
@@ -83,4 +90,88 @@ fn holds_command_asks_about_each_and_ends() {
     let (status, screen) = pty.finish();
     assert!(status == 0 && screen.contains("it was sent"), "{status}: {screen}");
     assert_eq!(project.shop.log(), ["POST /order item=2"]);
+}
+
+/// Sends `count` requests at once, each on a connection that was opened beforehand.
+fn burst(address: SocketAddr, count: usize, send: impl Fn(&mut Wire, usize)) -> Vec<Wire> {
+    let mut wires: Vec<_> = (0..count).map(|_| Wire::connect(address)).collect();
+    wires.iter_mut().enumerate().for_each(|(n, wire)| send(wire, n));
+    wires
+}
+
+#[test]
+fn thirty_hosts_of_one_page_are_one_question_that_names_each() {
+    let (project, dns) = (Project::new(""), Dns::start(|_, _| None));
+    let (mut pty, address) = start(&project, &["--dns", &dns.address.to_string()]);
+    let load = |prefix: &str, count| {
+        burst(address, count, |wire, n| {
+            wire.request(
+                "GET",
+                &format!("http://www.{prefix}{n}.test/"),
+                "Referer: https://news.test/\r\n",
+                "",
+            );
+        })
+    };
+    let mut wires = load("cdn", 30);
+    let screen = pty.screen.wait_for("Allow reading these 30 sites? [y/n] ");
+    assert!(
+        screen.contains("a page of news.test")
+            && (0..30).all(|n| screen.contains(&format!(" cdn{n}.test")))
+    );
+    // These join the group after the question was put, so its yes is not for them.
+    let mut late = load("ads", 2);
+    pty.answer(1, "run");
+    wires.iter_mut().for_each(|wire| wire.reply().assert_refused(502, "dns-failed"));
+    assert!(pty.answer(2, "each").contains("these 2 sites"));
+    pty.answer(3, "n");
+    assert_eq!(pty.answer(4, "n").matches("Allow reading ads").count(), 2);
+    late.iter_mut().for_each(|wire| wire.reply().assert_refused(403, "denied"));
+    assert_eq!(dns.asked().len(), 30);
+}
+
+#[test]
+fn beacons_are_one_question_whose_yes_sends_only_what_it_showed() {
+    let project = Project::new(Project::READ_ONLY);
+    let (mut pty, address) = start(&project, &[]);
+    let beacons = |count| {
+        burst(address, count, |wire, n| {
+            wire.request(
+                "POST",
+                &project.shop.http(&format!("/order?{n}")),
+                BEACON,
+                &format!("event-{n}."),
+            );
+        })
+    };
+    let mut wires = beacons(100);
+    let screen = pty.answer(1, "y");
+    assert!(screen.contains("99 more wait"), "{screen}");
+    assert!(pty.answer(2, "never").contains("98 more wait"));
+    wires.extend(beacons(3));
+    assert_eq!(wires.iter_mut().map(Wire::reply).filter(|reply| reply.status == 403).count(), 102);
+    let arrived = project.shop.requests();
+    assert!(
+        arrived.len() == 1
+            && screen.contains(&format!("| {}", String::from_utf8_lossy(&arrived[0].body)))
+    );
+}
+
+#[test]
+fn websocket_message_is_allowed_once_or_for_its_socket() {
+    let project = Project::new(Project::READ_ONLY);
+    let (mut pty, address) = start(&project, &[]);
+    let site = format!("shop.test:{}", project.shop.plain_port);
+    let (mut socket, _) =
+        tungstenite::client(format!("ws://{site}/socket"), Wire::connect(address).tunnel(&site))
+            .unwrap();
+    ["one", "two", "three"].into_iter().for_each(|text| socket.send(text.into()).unwrap());
+    assert!(pty.answer(1, "y").contains("hb: a WebSocket message is waiting"));
+    assert!(pty.answer(2, "socket").contains("| two"));
+    assert_eq!(
+        [(); 4].map(|()| socket.read().unwrap().to_string()),
+        ["hello", "one", "two", "three"]
+    );
+    assert_eq!(project.last_audit_line("outcome")["method"], "WEBSOCKET");
+    assert_eq!(project.audit("state/audit.jsonl")[1]["write"]["by"]["via"], "terminal");
 }

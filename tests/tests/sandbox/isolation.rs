@@ -19,6 +19,7 @@ crate::cases![
     workload_has_no_privilege_and_nothing_of_the_caller,
     workload_cannot_open_the_terminal,
     work_folder_is_read_only_and_hides_hbs_own_files,
+    secret_reaches_its_site_and_not_the_workload,
     control_socket_of_another_run_refuses_a_sandbox,
     each_run_has_a_new_ca_whose_key_is_in_no_file,
 ];
@@ -125,6 +126,24 @@ fn work_folder_is_read_only_and_hides_hbs_own_files(backend: Backend) {
         (done.stdout.as_str(), done.stderr.as_str()),
         ("/workspace\nmine\nread-only\nnothing\n", "")
     );
+}
+
+fn secret_reaches_its_site_and_not_the_workload(backend: Backend) {
+    let project = Project::new(&format!(
+        "secret = [{{ site = 'shop.test:TLS', header = 'x-a', file = 'token' }}, \
+         {{ site = 'shop.test:TLS', header = 'x-b', env = 'HB_TEST_TOKEN' }}]\n{}",
+        Project::READ_ONLY
+    ));
+    project.write("token", "hunter1");
+    let script = format!(
+        "curl -sSv {} 2>&1; cat token /proc/*/environ /proc/*/cmdline; env",
+        project.shop.https("/items")
+    );
+    let mut command = backend.command(&project, &WORK, &["sh", "-c", &script]);
+    let done = Running::start(command.env("HB_TEST_TOKEN", "hunter2")).finish();
+    assert!(done.stdout.contains("teapot") && !done.stdout.contains("hunter"), "{done:?}");
+    let headers = &project.shop.requests()[0].headers;
+    assert_eq!([&headers["x-a"], &headers["x-b"]], ["hunter1", "hunter2"]);
 }
 
 fn control_socket_of_another_run_refuses_a_sandbox(backend: Backend) {

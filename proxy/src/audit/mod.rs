@@ -1,6 +1,13 @@
 //! The audit log. A request's line is written before anything is dialled for it.
 
-use std::fs::TryLockError;
+mod chain;
+pub(crate) mod files;
+mod log;
+pub(crate) mod read;
+pub(crate) mod suggest;
+pub(crate) mod verify;
+
+use std::fs::File;
 use std::io;
 use std::net::IpAddr;
 use std::path::Path;
@@ -8,22 +15,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use hb_control::{Outcome, Scope};
-use hb_policy::{Basis, Verdict};
+use hb_policy::{Basis, Cleared, Verdict};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use self::chain::Link;
+use self::log::Log;
+pub(crate) use self::log::Rotation;
 use crate::error::Error;
-use crate::journal::Journal;
+use crate::hold::Approver;
+use crate::metrics::Metrics;
 use crate::refusal::{Code, Refusal};
-
-/// The version of the format.
-const VERSION: u32 = 1;
 
 #[derive(Debug)]
 pub(crate) struct Audit {
-    journal: Journal,
+    log: Log,
     run: String,
     requests: AtomicU64,
+    metrics: Arc<Metrics>,
 }
 
 /// What is known of a request so far. If it is dropped unwritten, the client left.
@@ -35,9 +44,13 @@ pub(crate) struct Record {
     pub(crate) method: Option<String>,
     /// Masked.
     pub(crate) url: Option<String>,
+    /// Whether an outcome is owed for it once it is forwarded.
+    pub(crate) writes: bool,
     pub(crate) verdict: Verdict,
     pub(crate) basis: Option<Basis>,
     pub(crate) addresses: Vec<IpAddr>,
+    /// The names of the headers that the proxy adds.
+    pub(crate) secrets: Vec<String>,
     pub(crate) first_visit: Option<Asked>,
     pub(crate) write: Option<Asked>,
 }
@@ -49,10 +62,18 @@ pub(crate) struct Asked {
     pub(crate) hold: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) size: Option<u64>,
+    /// Of the body.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) sha256: Option<String>,
+    /// Of the whole request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) digest: Option<String>,
     pub(crate) allow: Option<bool>,
     pub(crate) scope: Option<Scope>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) by: Option<Approver>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) at: Option<Timestamp>,
 }
 
 /// Proof that a request's line is in the log. Dropping it adds the outcome, if there is one.
@@ -67,10 +88,11 @@ pub(crate) struct Receipt {
 
 #[derive(Serialize)]
 struct Line<'a> {
-    version: u32,
     time: Timestamp,
     run: &'a str,
     request: u64,
+    method: Option<&'a str>,
+    url: Option<&'a str>,
     #[serde(flatten)]
     event: Event<'a>,
 }
@@ -79,13 +101,14 @@ struct Line<'a> {
 #[serde(tag = "event", rename_all = "kebab-case")]
 enum Event<'a> {
     Request {
-        method: Option<&'a str>,
-        url: Option<&'a str>,
+        writes: bool,
         verdict: &'static str,
         action: &'static str,
         reason: Option<&'static str>,
         rule: Option<String>,
         addresses: &'a [IpAddr],
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        secrets: &'a [String],
         #[serde(skip_serializing_if = "Option::is_none")]
         first_visit: Option<&'a Asked>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -99,19 +122,20 @@ enum Event<'a> {
 }
 
 impl Audit {
-    pub(crate) fn open(path: &Path, run: &str) -> Result<Arc<Self>, Error> {
-        let failed = |error| Error::file("open the audit log", path, error, "--audit");
-        let journal = Journal::open(path).map_err(failed)?;
-        // A terminal or a pipe may well take the lines of several runs.
-        let locked = if path.is_file() { journal.file().try_lock() } else { Ok(()) };
-        locked.map_err(|error| match error {
-            TryLockError::Error(error) => failed(error),
-            TryLockError::WouldBlock => Error::system(
+    pub(crate) fn open(
+        path: &Path,
+        rotation: Rotation,
+        run: &str,
+        metrics: Arc<Metrics>,
+    ) -> Result<Arc<Self>, Error> {
+        let log = Log::open(path, rotation).map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => Error::system(
                 format!("another process is writing the audit log {}", path.display()),
                 "stop it, or give this one its own --audit file or --state folder",
             ),
+            _ => Error::file("open the audit log", path, error, "--audit"),
         })?;
-        Ok(Arc::new(Self { journal, run: run.into(), requests: AtomicU64::new(0) }))
+        Ok(Arc::new(Self { log, run: run.into(), requests: AtomicU64::new(0), metrics }))
     }
 
     pub(crate) fn begin(self: &Arc<Self>) -> Record {
@@ -121,16 +145,33 @@ impl Audit {
             written: false,
             method: None,
             url: None,
+            writes: false,
             verdict: Verdict::Deny,
             basis: None,
             addresses: Vec::new(),
+            secrets: Vec::new(),
             first_visit: None,
             write: None,
         }
     }
+
+    /// The last line. Whoever keeps its hash elsewhere can later tell that no line up to it is gone.
+    pub(crate) fn head(&self) -> Link {
+        self.log.head()
+    }
+
+    /// Whether the latest line could not be written.
+    pub(crate) fn is_failing(&self) -> bool {
+        self.log.is_failing()
+    }
 }
 
 impl Record {
+    pub(crate) fn judged(&mut self, cleared: &Cleared) {
+        self.verdict = if cleared.must_hold() { Verdict::Hold } else { Verdict::Allow };
+        self.basis = cleared.basis().cloned();
+    }
+
     /// Writes the line of a request that stops here.
     pub(crate) fn refused(&mut self, refusal: &Refusal) {
         if let Code::Policy(_) = refusal.code {
@@ -143,40 +184,49 @@ impl Record {
     }
 
     /// Writes the line of a request that is about to go out. An answered write's reaches the disk.
-    pub(crate) async fn forwarding(mut self, is_write: bool) -> Result<Receipt, Refusal> {
-        self.write_line("forwarded", None).map_err(unwritable)?;
-        let outcome = is_write.then_some(Outcome::NotSent);
-        let receipt = Receipt { record: self, outcome, status: None, reason: None };
-        if receipt.record.write.is_some() {
-            let audit = receipt.record.audit.clone();
-            let synced = tokio::task::spawn_blocking(move || audit.journal.sync()).await;
-            synced.unwrap_or_else(|error| Err(error.into())).map_err(unwritable)?;
+    pub(crate) async fn forwarding(mut self) -> Result<Receipt, Refusal> {
+        let answered = self.write.is_some();
+        self.written = true;
+        if answered || self.writes {
+            self.audit.log.stay_in_place().map_err(unwritable)?;
+        }
+        let file = self.write_line("forwarded", None).map_err(unwritable)?;
+        let outcome = self.writes.then_some(Outcome::NotSent);
+        let mut receipt = Receipt { record: self, outcome, status: None, reason: None };
+        if answered {
+            let synced = tokio::task::spawn_blocking(move || log::sync(&file)).await;
+            if let Err(error) = synced.unwrap_or_else(|error| Err(error.into())) {
+                receipt.reason = Some(Code::Overloaded);
+                return Err(unwritable(error));
+            }
         }
         Ok(receipt)
     }
 
-    fn write_line(&mut self, action: &'static str, reason: Option<Code>) -> io::Result<()> {
+    fn write_line(&mut self, action: &'static str, reason: Option<Code>) -> io::Result<Arc<File>> {
         self.written = true;
+        let (verdict, reason) = (self.verdict.code(), reason.map(Code::name));
+        self.audit.metrics.count_request(verdict, action, reason);
         self.append(Event::Request {
-            method: self.method.as_deref(),
-            url: self.url.as_deref(),
-            verdict: self.verdict.code(),
+            writes: self.writes,
+            verdict,
             action,
-            reason: reason.map(Code::name),
+            reason,
             rule: self.basis.as_ref().map(Basis::to_string),
             addresses: &self.addresses,
+            secrets: &self.secrets,
             first_visit: self.first_visit.as_ref(),
             write: self.write.as_ref(),
         })
     }
 
-    fn append(&self, event: Event<'_>) -> io::Result<()> {
-        let (time, run) = (Timestamp::now(), self.audit.run.as_str());
-        self.audit.journal.append(&Line {
-            version: VERSION,
-            time,
-            run,
+    fn append(&self, event: Event<'_>) -> io::Result<Arc<File>> {
+        self.audit.log.append(&Line {
+            time: Timestamp::now(),
+            run: &self.audit.run,
             request: self.number,
+            method: self.method.as_deref(),
+            url: self.url.as_deref(),
             event,
         })
     }
@@ -206,13 +256,14 @@ impl Drop for Receipt {
     fn drop(&mut self) {
         if self.outcome.is_some() || self.reason.is_some() {
             let reason = self.reason.map(Code::name);
+            self.record.audit.metrics.count_outcome(self.outcome, reason);
             let event = Event::Outcome { outcome: self.outcome, status: self.status, reason };
             complain(self.record.append(event));
         }
     }
 }
 
-fn complain(written: io::Result<()>) {
+fn complain(written: io::Result<Arc<File>>) {
     if let Err(error) = written {
         tracing::error!("a line is missing from the audit log, which cannot be written: {error}");
     }

@@ -1,28 +1,27 @@
 //! A small web shop, over HTTPS and plain HTTP, that counts all that reaches it.
 
-use std::io;
+mod git;
+mod pages;
+
 use std::net::{SocketAddr, TcpListener as StdListener};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
-use bytes::Bytes;
-use futures_util::{StreamExt, stream};
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::{Frame, Incoming};
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper::{HeaderMap, Request, Response};
-use hyper_util::rt::TokioIo;
+use hyper::{HeaderMap, Request, Version};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
-use tokio::runtime::Runtime;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio_rustls::TlsAcceptor;
+use tungstenite::Message;
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+use crate::RUNTIME;
 
 pub struct Shop {
     pub tls_port: u16,
@@ -40,29 +39,45 @@ pub enum Certificate {
     SelfSigned,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Received {
     pub method: String,
     pub target: String,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
+    pub version: Version,
+    pub trailers: HeaderMap,
+    /// Whether its body came to a proper end.
+    pub complete: bool,
 }
 
 struct Seen {
     connections: AtomicUsize,
     requests: Mutex<Vec<Received>>,
+    messages: Mutex<Vec<Message>>,
     gate: Semaphore,
     git: tempfile::TempDir,
 }
 
-type Body = UnsyncBoxBody<Bytes, io::Error>;
-
 impl Shop {
+    /// The streams that it takes on one HTTP/2 connection.
+    pub const STREAMS: u32 = 60;
+
+    /// A shop that speaks HTTP/1.1 only.
     pub fn start(certificate: Certificate) -> Self {
-        let (ca_pem, tls) = tls(certificate);
+        Self::offering(certificate, &[])
+    }
+
+    pub fn with_http2() -> Self {
+        Self::offering(Certificate::Good, &["h2", "http/1.1"])
+    }
+
+    fn offering(certificate: Certificate, protocols: &[&str]) -> Self {
+        let (ca_pem, tls) = tls(certificate, protocols);
         let seen = Seen {
             connections: 0.into(),
             requests: Mutex::default(),
+            messages: Mutex::default(),
             gate: Semaphore::new(0),
             git: tempfile::tempdir().unwrap(),
         };
@@ -105,6 +120,11 @@ impl Shop {
         self.requests().iter().map(|got| line(got).trim_end().to_owned()).collect()
     }
 
+    /// The WebSocket messages so far.
+    pub fn messages(&self) -> Vec<Message> {
+        self.seen.messages.lock().unwrap().clone()
+    }
+
     /// The folder whose git repositories are served below `/git`.
     pub fn git_folder(&self) -> &std::path::Path {
         self.seen.git.path()
@@ -124,11 +144,16 @@ fn listen(address: SocketAddr, tls: Option<TlsAcceptor>, seen: &Arc<Seen>) -> u1
         let listener = TcpListener::from_std(listener).unwrap();
         while let Ok((tcp, _)) = listener.accept().await {
             seen.connections.fetch_add(1, Ordering::SeqCst);
+            let _ = tcp.set_nodelay(true);
             let (tls, seen) = (tls.clone(), seen.clone());
             tokio::spawn(async move {
                 match tls {
-                    Some(tls) => serve(tls.accept(tcp).await.ok()?, seen).await,
-                    None => serve(tcp, seen).await,
+                    Some(tls) => {
+                        let tls = tls.accept(tcp).await.ok()?;
+                        let is_http2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
+                        serve(tls, is_http2, seen).await
+                    }
+                    None => serve(tcp, false, seen).await,
                 }
             });
         }
@@ -136,64 +161,33 @@ fn listen(address: SocketAddr, tls: Option<TlsAcceptor>, seen: &Arc<Seen>) -> u1
     port
 }
 
-async fn serve(io: impl AsyncRead + AsyncWrite + Unpin, seen: Arc<Seen>) -> Option<()> {
-    let service = service_fn(move |request| answer(request, seen.clone()));
-    hyper::server::conn::http1::Builder::new()
-        .serve_connection(TokioIo::new(io), service)
-        .await
-        .ok()
-}
-
-async fn answer(request: Request<Incoming>, seen: Arc<Seen>) -> io::Result<Response<Body>> {
-    let (head, mut body) = request.into_parts();
-    let (method, target) = (head.method.to_string(), head.uri.to_string());
-    let index = {
-        let mut requests = seen.requests.lock().unwrap();
-        requests.push(Received { method, target, headers: head.headers, body: Vec::new() });
-        requests.len() - 1
-    };
-    while let Some(frame) = body.frame().await {
-        let data = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
-        seen.requests.lock().unwrap()[index].body.extend(data);
-    }
-    if let Some(path) = head.uri.path().strip_prefix("/git") {
-        let received = seen.requests.lock().unwrap()[index].clone();
-        let reply = crate::git::answer(seen.git.path(), path, &received);
-        return Ok(reply.map(|body| Full::from(body).map_err(io::Error::other).boxed_unsync()));
-    }
-    let query = head.uri.query().unwrap_or_default();
-    let text = |text: &str| Full::from(text.to_owned()).map_err(io::Error::other).boxed_unsync();
-    let reply = Response::builder();
-    let reply = match head.uri.path() {
-        "/" => reply.header("content-type", "text/html").body(text(include_str!("shop.html"))),
-        "/items" => reply.body(text("42: a teapot, in stock\n")),
-        "/order" => reply.body(text("order placed\n")),
-        "/stall" => std::future::pending().await,
-        "/die" => return Err(io::Error::other("no reply, on purpose")),
-        "/redirect" => reply.status(302).header("location", query).body(text("")),
-        "/spoof" => reply
-            .header("hb-reason", "denied")
-            .header("set-cookie", "a=1")
-            .header("set-cookie", "b=2")
-            .body(text("")),
-        "/bytes" => reply.body(text(&"x".repeat(query.parse().unwrap()))),
-        "/slow" => reply.body(in_two_parts(seen, Ok("second\n".into()))),
-        "/cut" => reply.body(in_two_parts(seen, Err(io::Error::other("cut, on purpose")))),
-        _ => reply.status(404).body(text("no such page\n")),
-    };
-    Ok(reply.unwrap())
-}
-
-fn in_two_parts(seen: Arc<Seen>, second: io::Result<Bytes>) -> Body {
-    let later = stream::once(async move {
-        seen.gate.acquire().await.unwrap().forget();
-        second
+async fn serve(
+    io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    is_http2: bool,
+    seen: Arc<Seen>,
+) -> Option<()> {
+    let (io, go_away) = (TokioIo::new(io), Arc::new(Notify::new()));
+    let told = go_away.clone();
+    let service = service_fn(move |request: Request<Incoming>| {
+        if request.uri().query() == Some("goaway") {
+            told.notify_one();
+        }
+        pages::answer(request, seen.clone())
     });
-    let parts = stream::iter([Ok("first\n".into())]).chain(later);
-    StreamBody::new(parts.map(|part| part.map(Frame::data))).boxed_unsync()
+    if !is_http2 {
+        return http1::Builder::new().serve_connection(io, service).with_upgrades().await.ok();
+    }
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    let mut connection =
+        std::pin::pin!(builder.max_concurrent_streams(Shop::STREAMS).serve_connection(io, service));
+    tokio::select! {
+        ended = &mut connection => return ended.ok(),
+        () = go_away.notified() => connection.as_mut().graceful_shutdown(),
+    }
+    connection.await.ok()
 }
 
-fn tls(kind: Certificate) -> (String, TlsAcceptor) {
+fn tls(kind: Certificate, protocols: &[&str]) -> (String, TlsAcceptor) {
     let mut ca = CertificateParams::default();
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.distinguished_name.push(DnType::CommonName, "Demo shop CA");
@@ -213,10 +207,12 @@ fn tls(kind: Certificate) -> (String, TlsAcceptor) {
         Certificate::SelfSigned => leaf.self_signed(&key),
         _ => leaf.signed_by(&key, &ca),
     };
-    let config = ServerConfig::builder_with_provider(default_provider().into())
+    let mut config = ServerConfig::builder_with_provider(default_provider().into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
-        .with_single_cert(vec![leaf.unwrap().into()], key.into());
-    (ca.pem(), Arc::new(config.unwrap()).into())
+        .with_single_cert(vec![leaf.unwrap().into()], key.into())
+        .unwrap();
+    config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
+    (ca.pem(), Arc::new(config).into())
 }

@@ -1,0 +1,153 @@
+//! Reads `[[secret]]` and `[parent]`, the parts of a policy that point to credentials.
+
+use super::error::Fault;
+use super::value::{Table, Value};
+use crate::host::Authority;
+use crate::inert::quoted;
+use crate::parent::Parent;
+use crate::policy::Policy;
+use crate::request::{is_judged_header, is_token};
+use crate::secret::{Secret, SecretSource};
+use crate::site::Site;
+use crate::target::Scheme;
+
+/// Headers that speak of the connection, which the proxy sets or removes by itself.
+const CONNECTION_HEADERS: [&str; 8] = [
+    "connection",
+    "expect",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "upgrade",
+];
+
+pub(super) fn read(root: &Table<'_>, policy: &mut Policy) -> Result<(), Fault> {
+    for table in root.tables("secret", &["site", "header", "prefix", "env", "file"])? {
+        let secret = read_secret(&table)?;
+        let site = Authority::new(secret.site.host.clone(), secret.port());
+        if policy.own.about(&site.host).any(|entry| !entry.inspect && entry.covers_port(site.port))
+        {
+            return Err(table.require("site")?.fault(
+                "no header can be added for a site with `inspect = false`",
+                "remove `inspect`, or this secret",
+            ));
+        }
+        let same = |other: &Secret| {
+            (&other.site.host, other.port(), &other.header)
+                == (&site.host, site.port, &secret.header)
+        };
+        if policy.secrets.iter().any(same) {
+            let message = "an earlier secret sets this header for this site";
+            return Err(table.require("header")?.fault(message, "remove one of the two"));
+        }
+        policy.secrets.push(secret);
+    }
+    if let Some(parent) = root.get("parent") {
+        let keys = ["url", "user", "password_env", "password_file", "direct"];
+        policy.parent = Some(read_parent(&parent.table(&keys)?)?);
+    }
+    Ok(())
+}
+
+fn read_secret(table: &Table<'_>) -> Result<Secret, Fault> {
+    let named = table.require("site")?;
+    let site = Site::parse(named.string()?).map_err(|fault| named.blame(fault))?;
+    if site.wildcard {
+        return Err(named.fault("a secret is for one host, not a wildcard", "name it in full"));
+    }
+    if site.port == Some(80) || named.string()?.trim().to_ascii_lowercase().starts_with("http:") {
+        return Err(named.fault("a secret is sent over HTTPS only", "name the site's HTTPS port"));
+    }
+    let name = table.require("header")?;
+    let header = name.string()?.trim().trim_end_matches(':').to_ascii_lowercase();
+    if !is_token(&header) {
+        let help = "write the name alone, as in header = \"Authorization\", prefix = \"Bearer \"";
+        return Err(name.fault("this is not a header's name", help));
+    }
+    if is_judged_header(&header) || CONNECTION_HEADERS.contains(&header.as_str()) {
+        return Err(name.fault(
+            format!("{} says how a request is read, so no secret may set it", quoted(&header)),
+            "use the header that the site takes its token in, such as Authorization",
+        ));
+    }
+    let mut prefix = String::new();
+    if let Some(value) = table.get("prefix") {
+        prefix = value.string()?.trim_start().to_owned();
+        if !prefix.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
+            return Err(value.fault("a prefix takes printable ASCII only", "retype it"));
+        }
+        // The name of a scheme never runs into its token, and the space is easy to forget.
+        if header == "authorization" && prefix.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+            prefix += if prefix.is_empty() { "" } else { " " };
+        }
+    }
+    let Some(source) = read_source(table, "env", "file")? else {
+        let help = "add env = \"VARIABLE\" or file = \"PATH\"";
+        return Err(named.fault("this secret does not say where its value is", help));
+    };
+    Ok(Secret { site, header, prefix, source })
+}
+
+fn read_parent(table: &Table<'_>) -> Result<Parent, Fault> {
+    const FORM: &str = "write it like \"http://proxy.example.com:3128\"";
+    let url = table.require("url")?;
+    let text = url.string()?.trim();
+    if text.contains('@') {
+        // With no place, the error does not print the password.
+        let help = "take it out, and give `user` with `password_env` or `password_file`";
+        return Err(Fault::new("the `url` of [parent] has a password in it", help));
+    }
+    let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
+    let scheme = Scheme::parse(scheme)
+        .map_err(|_| url.fault("a parent must be an HTTP or HTTPS proxy", FORM))?;
+    let site = Authority::parse(rest.trim_end_matches('/'), Some(scheme.default_port()))
+        .map_err(|_| url.fault("this is not the host and port of a proxy", FORM))?;
+    let login = match (table.get("user"), read_source(table, "password_env", "password_file")?) {
+        (None, None) => None,
+        (Some(user), None) => {
+            return Err(
+                user.fault("this user has no password", "add password_env or password_file")
+            );
+        }
+        (_, Some(password)) => Some((read_user(table.require("user")?)?, password)),
+    };
+    let mut direct = Vec::new();
+    for site in table.list("direct")? {
+        direct.push(Site::parse(site.string()?).map_err(|fault| site.blame(fault))?);
+    }
+    Ok(Parent { scheme, site, login, direct })
+}
+
+fn read_user(value: Value<'_>) -> Result<String, Fault> {
+    let user = value.string()?.trim();
+    if user.contains(|character: char| character == ':' || character.is_control()) {
+        let help = "write the name alone. A backslash needs single quotes: 'CORP\\name'";
+        return Err(value.fault("a user's name cannot have a colon or a control character", help));
+    }
+    Ok(user.into())
+}
+
+fn read_source<'a>(
+    table: &Table<'a>,
+    env: &'a str,
+    file: &'a str,
+) -> Result<Option<SecretSource>, Fault> {
+    match (table.get(env), table.get(file)) {
+        (Some(_), Some(second)) => {
+            Err(second.fault(format!("both `{env}` and `{file}` are given"), "keep one"))
+        }
+        (Some(variable), None) => {
+            let name = variable.string()?.trim().trim_matches(['$', '{', '}']);
+            let legal = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+            if name.is_empty() || !name.bytes().all(legal) {
+                let help = "give the name of an environment variable, not its value";
+                return Err(Fault::new(format!("an `{env}` is not a variable's name"), help));
+            }
+            Ok(Some(SecretSource::Env(name.into())))
+        }
+        (None, Some(path)) => Ok(Some(SecretSource::File(path.string()?.trim().into()))),
+        (None, None) => Ok(None),
+    }
+}

@@ -1,0 +1,140 @@
+//! Who may use a proxy that listens on a port: which addresses, and which logins.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::Path;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hb_policy::inert;
+use hyper::header::{HeaderMap, PROXY_AUTHORIZATION};
+use ipnet::IpNet;
+
+use crate::digest::sha256_hex;
+use crate::error::Error;
+use crate::gateway::Gateway;
+use crate::metrics::{Counted, Gauge};
+use crate::refusal::{Code, Refusal};
+use crate::settings::read_credentials;
+
+/// Nothing slows a guesser down, so a password must be too long to guess.
+const MIN_PASSWORD_BYTES: usize = 16;
+
+const HASH_PREFIXES: [&str; 7] = ["$apr1$", "$2y$", "$2a$", "$2b$", "$5$", "$6$", "{SHA}"];
+
+/// The digests of `user:password` pairs. Comparing those takes a time that gives nothing away.
+#[derive(Debug)]
+pub(crate) struct Logins(Vec<String>);
+
+/// The addresses that may connect, and how many connections each has.
+pub(crate) struct Addresses {
+    /// With none, any address may.
+    ranges: Vec<IpNet>,
+    open: HashMap<IpAddr, Gauge>,
+}
+
+impl Logins {
+    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
+        let fault = |place: String, what: &str| {
+            let next =
+                "write one user:password on each line. `openssl rand -hex 16` makes a password";
+            Error::usage(format!("{}{place} {what}", path.display()), next)
+        };
+        let mut digests = Vec::new();
+        for (line, number) in read_credentials(path)?.lines().map(str::trim).zip(1..) {
+            match line.split_once(':') {
+                _ if line.is_empty() || line.starts_with('#') => {}
+                None => return Err(fault(format!(":{number}"), "has no colon")),
+                Some((_, password))
+                    if HASH_PREFIXES.iter().any(|hash| password.starts_with(hash)) =>
+                {
+                    return Err(fault(
+                        format!(":{number}"),
+                        "has a hash as htpasswd makes them, not a password",
+                    ));
+                }
+                Some((_, password)) if password.len() < MIN_PASSWORD_BYTES => {
+                    return Err(fault(
+                        format!(":{number}"),
+                        "has a password of under 16 characters",
+                    ));
+                }
+                Some(_) => digests.push(sha256_hex(line.as_bytes())),
+            }
+        }
+        if digests.is_empty() {
+            Err(fault(String::new(), "has no login"))
+        } else {
+            Ok(Self(digests))
+        }
+    }
+
+    pub(crate) fn check(&self, gateway: &Gateway, headers: &HeaderMap) -> Result<(), Refusal> {
+        const NEXT: &str = "Give a login in the proxy's URL, as in http://USER:PASSWORD@ADDRESS.";
+        // Many clients try without one first, so that is no news.
+        let Some(given) = headers.get(PROXY_AUTHORIZATION) else {
+            return Err(Refusal::new(
+                Code::ClientLogin,
+                "This proxy serves only clients that log in.",
+                NEXT,
+            ));
+        };
+        let pair = || {
+            let (scheme, token) = given.to_str().ok()?.split_once(' ')?;
+            BASE64_STANDARD
+                .decode(token.trim())
+                .ok()
+                .filter(|_| scheme.eq_ignore_ascii_case("basic"))
+        };
+        if pair().is_some_and(|pair| self.0.contains(&sha256_hex(&pair))) {
+            return Ok(());
+        }
+        let refusal = Refusal::new(
+            Code::ClientLogin,
+            "A client gave a login that this proxy does not know.",
+            NEXT,
+        );
+        gateway.note_turned_away(&refusal);
+        Err(refusal)
+    }
+}
+
+impl Addresses {
+    pub(crate) fn new(ranges: Vec<IpNet>) -> Self {
+        Self { ranges, open: HashMap::new() }
+    }
+
+    /// Counts a connection from `address`, which may have `most` of them.
+    pub(crate) fn admit(&mut self, address: IpAddr, most: usize) -> Result<Counted, Refusal> {
+        let address = address.to_canonical();
+        if !self.ranges.is_empty() && !self.ranges.iter().any(|range| range.contains(&address)) {
+            let cause = format!("This proxy does not serve {address}.");
+            return Err(Refusal::new(
+                Code::ClientAddress,
+                cause,
+                "Ask its owner to add the address with --clients.",
+            ));
+        }
+        if self.open.len() == self.open.capacity() {
+            self.open.retain(|_, gauge| gauge.open() > 0);
+            self.open.reserve(self.open.len());
+        }
+        let counted = self.open.entry(address).or_default().admit(most);
+        counted.ok_or_else(|| {
+            Refusal::crowded(&format!("{address} has the {most} connections of client_connections"))
+        })
+    }
+}
+
+/// An address, or a range of them.
+pub(crate) fn parse_range(text: &str) -> Result<IpNet, String> {
+    let text = text.trim();
+    let range = text.parse().or_else(|_| crate::options::parse_address(text).map(IpNet::from));
+    let range = range.map_err(|_| {
+        format!("\"{}\" is not an address or a range, such as 10.1.0.0/16", inert(text))
+    })?;
+    if range != range.trunc() {
+        return Err(format!("write {} for the range, or {} alone", range.trunc(), range.addr()));
+    }
+    Ok(range)
+}

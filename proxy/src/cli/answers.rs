@@ -1,0 +1,140 @@
+//! `hb-proxy answers`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use hb_control::{Client, Kind, Remembered, Scope};
+use hb_policy::{Policy, Request, Ruling, Target, inert};
+use serde_json::json;
+
+use super::{StateFolder, lost, print};
+use crate::error::Error;
+use crate::hold;
+
+#[derive(clap::Args)]
+pub(super) struct Answers {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    folder: StateFolder,
+    /// Ask a running proxy or supervisor, which also has the answers for its run
+    #[arg(long, value_name = "PATH", global = true, conflicts_with_all = ["state", "policy"])]
+    control: Option<PathBuf>,
+    /// Print the answers as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List them. This is the default
+    List,
+    /// Take answers back, so that you are asked again
+    Revoke {
+        /// A site, or an id from the list
+        #[arg(value_name = "ID", required_unless_present = "all", conflicts_with = "all")]
+        ids: Vec<String>,
+        /// Take back every answer
+        #[arg(long)]
+        all: bool,
+    },
+}
+
+enum Source<'a> {
+    Folder(hold::Answers, PathBuf),
+    Socket(Client, &'a Path),
+}
+
+impl Answers {
+    pub(super) async fn run(self) -> Result<ExitCode, Error> {
+        let mut source = match &self.control {
+            Some(path) => Source::Socket(
+                Client::connect(path).await.map_err(|error| lost(path, &error))?,
+                path,
+            ),
+            None => {
+                let folder = self.folder.path()?;
+                Source::Folder(hold::Answers::new(&folder), folder)
+            }
+        };
+        let mut answers = source.list().await?;
+        let mut key = "answers";
+        if let Some(Action::Revoke { ids, all }) = &self.action {
+            let ids =
+                ids.iter().map(|typed| find(&answers, typed)).collect::<Result<Vec<_>, _>>()?;
+            answers.retain(|answer| *all || ids.contains(&answer.id));
+            let mut ids: Vec<_> = answers.iter().map(|answer| &answer.id).collect();
+            ids.sort();
+            ids.dedup();
+            for id in ids {
+                source.revoke(id).await?;
+            }
+            key = "revoked";
+        }
+        match answers.as_slice() {
+            _ if self.json => print(json!({ key: answers }))?,
+            [] => print("No answer is remembered.")?,
+            all if key == "revoked" => {
+                all.iter().try_for_each(|answer| print(format!("Revoked: {}", row(answer))))?
+            }
+            all => all.iter().try_for_each(|answer| print(row(answer)))?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Source<'_> {
+    async fn list(&mut self) -> Result<Vec<Remembered>, Error> {
+        match self {
+            Self::Folder(answers, _) => Ok(answers.list()),
+            Self::Socket(client, path) => {
+                client.answers().await.map_err(|error| lost(path, &error))
+            }
+        }
+    }
+
+    async fn revoke(&mut self, id: &str) -> Result<(), Error> {
+        match self {
+            Self::Folder(answers, folder) => answers
+                .revoke(id)
+                .map(drop)
+                .map_err(|error| Error::file("change the answers in", folder, error, "--state")),
+            Self::Socket(client, path) => {
+                client.revoke(id).await.map_err(|error| lost(path, &error))
+            }
+        }
+    }
+}
+
+/// The id that `typed` means: itself, or the site whose answer covers that host or URL.
+fn find(answers: &[Remembered], typed: &str) -> Result<String, Error> {
+    let typed = typed.trim();
+    let covering = || {
+        let url = if typed.contains("://") { typed.into() } else { format!("https://{typed}") };
+        let request = Request::new("GET", Target::parse(&url).ok()?, [], false).ok()?;
+        match Policy::default().judge(&request, std::time::SystemTime::now()) {
+            Ruling::Ask(question) => Some(question.subject()),
+            _ => None,
+        }
+    };
+    let is_known = |id: &String| answers.iter().any(|answer| answer.id == *id);
+    Some(typed.to_owned()).filter(is_known).or_else(|| covering().filter(is_known)).ok_or_else(|| {
+        let next = "`hb-proxy answers` lists them. Give the --state or --policy that hb ran with, or its --control";
+        Error::system(format!("no answer is remembered for {typed}"), next)
+    })
+}
+
+fn row(answer: &Remembered) -> String {
+    let word = if answer.allow { "yes" } else { "no" };
+    let scope = match answer.scope {
+        Some(Scope::Always) => "always",
+        Some(Scope::Socket) => "socket",
+        _ => "run",
+    };
+    let id = if answer.kind == Kind::FirstVisit {
+        String::new()
+    } else {
+        format!("  (id {})", answer.id)
+    };
+    inert(&format!("{}  {word:<3}  {scope:<6}  {:.300}{id}", answer.time, answer.subject))
+}

@@ -1,0 +1,104 @@
+//! Serves HTTP/2 on one client connection. Each stream is a task, so a held one stalls no other.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http2::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::time::sleep;
+
+use super::{Client, Io, LINGER};
+use crate::body::{Body, Length, incoming, next_of, wrap};
+use crate::exchange::exchange;
+use crate::gateway::Gateway;
+
+/// What a client may send ahead on a stream. Held bodies are taken in at once, and use none of it.
+const STREAM_WINDOW: u32 = 256 << 10;
+const CONNECTION_WINDOW: u32 = 64 * STREAM_WINDOW;
+
+/// A reset drops the frames that wait to be written, so it gives them this long.
+const BEFORE_RESET: Duration = Duration::from_millis(50);
+
+/// Runs streams among the proxy's own tasks, so that they end when it does.
+#[derive(Clone)]
+struct Streams(Arc<Gateway>);
+
+pub(super) async fn serve(client: Arc<Client>, io: Io) {
+    let (limits, asked) = (client.limits, AtomicBool::new(false));
+    let service = service_fn(|request: Request<Incoming>| {
+        asked.store(true, Relaxed);
+        let client = client.clone();
+        Box::pin(async move {
+            Ok::<_, Infallible>(
+                exchange(&client, request.map(incoming)).await.response.map(cut_last),
+            )
+        })
+    });
+    let count = |value: usize| u32::try_from(value).unwrap_or(u32::MAX);
+    let connection = Builder::new(Streams(client.gateway.clone()))
+        .max_concurrent_streams(count(limits.streams))
+        // A page that is closed cancels all its requests at once.
+        .max_pending_accept_reset_streams(limits.streams)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        // Up to here a head is still read, so that the refusal can say why.
+        .max_header_list_size(count(2 * limits.header_bytes))
+        .auto_date_header(false)
+        .serve_connection(TokioIo::new(io), service);
+    let mut connection = pin!(connection);
+    let unused = async {
+        sleep(limits.header_time).await;
+        if asked.load(Relaxed) {
+            std::future::pending::<()>().await;
+        }
+    };
+    tokio::select! {
+        _ = &mut connection => return,
+        () = client.gateway.stopping.child_token().cancelled_owned() => {}
+        () = client.pulse.silent_for(limits.idle_time) => {}
+        () = unused => {}
+    }
+    connection.as_mut().graceful_shutdown();
+    client.pulse.beat();
+    // Streams go on to their end, and so does a request that has crossed the GOAWAY.
+    let abandoned = async {
+        sleep(LINGER).await;
+        if asked.load(Relaxed) {
+            client.pulse.silent_for(limits.idle_time).await;
+        }
+    };
+    tokio::select! {
+        _ = connection => {}
+        () = abandoned => {}
+    }
+}
+
+/// A client that gets no status for a write may send it again, so what came before a cut goes first.
+fn cut_last(body: Body) -> Body {
+    let mut cut = None;
+    wrap(body, Length::Same, move |body, cx| {
+        if cut.is_none() {
+            match ready!(next_of(body, cx)) {
+                Some(Err(cause)) => {
+                    cut = Some(sleep(BEFORE_RESET).map(|()| Some(Err(cause))).boxed())
+                }
+                next => return Poll::Ready(next),
+            }
+        }
+        cut.as_mut().map_or(Poll::Ready(None), |cut| cut.poll_unpin(cx))
+    })
+}
+
+impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Streams {
+    fn execute(&self, stream: F) {
+        self.0.clients.spawn(stream);
+    }
+}

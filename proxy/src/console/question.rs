@@ -1,0 +1,170 @@
+//! One question to the person, about a hold or a group of them, and the words that answer it.
+
+use hb_control::{Hold, Kind, Scope};
+use hb_policy::inert;
+
+use super::card::{card, clip, sites_card};
+
+/// The characters of site names in one question. More would not all be on the screen.
+const SITES_ROOM: usize = 900;
+
+pub(super) struct Question {
+    pub(super) first: Hold,
+    /// The rest of its group that waits.
+    pub(super) others: Vec<Hold>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Reply {
+    Answer {
+        allow: bool,
+        scope: Option<Scope>,
+        reach: Reach,
+        echo: &'static str,
+    },
+    Details,
+    /// Ask about each hold of the group by itself.
+    Singly,
+}
+
+/// The holds that an answer goes to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    First,
+    /// Those that the question named or counted.
+    Shown,
+    /// Those that have joined the group since, too. Only a no goes so far.
+    Group,
+}
+
+impl Question {
+    /// The question about the first of `waiting`.
+    pub(super) fn about<'a>(mut waiting: impl Iterator<Item = &'a Hold>) -> Option<Self> {
+        let first = waiting.next()?.clone();
+        let length = |hold: &Hold| hold.site.as_ref().map_or(0, |site| site.len() + ", ".len());
+        let mut used = length(&first);
+        let group = waiting.filter(|hold| first.group.is_some() && hold.group == first.group);
+        let fitting = group.filter(|hold| hold.once_only == first.once_only).take_while(|hold| {
+            used += length(hold);
+            used <= SITES_ROOM
+        });
+        let others = fitting.cloned().collect();
+        Some(Self { first, others })
+    }
+
+    pub(super) fn holds(&self) -> impl Iterator<Item = &Hold> {
+        std::iter::once(&self.first).chain(&self.others)
+    }
+
+    /// Whether it is about several sites, and so still stands when the first is gone.
+    pub(super) fn is_about_sites(&self) -> bool {
+        self.first.kind == Kind::FirstVisit && !self.others.is_empty()
+    }
+
+    pub(super) fn card(&self, columns: usize) -> String {
+        match self.others.len() {
+            0 => card(&self.first, columns),
+            _ if self.is_about_sites() => sites_card(&self.first, self.holds(), columns),
+            more => format!(
+                "{}  {more} more wait for this path, and their bodies are not shown.\n",
+                card(&self.first, columns)
+            ),
+        }
+    }
+
+    /// The choices and the question itself, which names the site again, right at the cursor.
+    pub(super) fn prompt(&self) -> String {
+        let Self { first, others } = self;
+        let site =
+            inert(first.site.as_deref().unwrap_or(first.url.split('/').nth(2).unwrap_or_default()));
+        let asked = match first.kind {
+            _ if self.is_about_sites() => {
+                format!("Allow reading these {} sites?", others.len() + 1)
+            }
+            Kind::FirstVisit => format!("Allow reading {site}?"),
+            Kind::WebSocket => format!("Send this message to {site}?"),
+            _ => format!("Send this {} to {site}?", clip(&first.method, 20)),
+        };
+        let choices: Vec<_> =
+            self.choices().iter().map(|(word, meaning, _)| format!("{word}: {meaning}")).collect();
+        let (one, two) = choices.split_at(if choices.len() > 4 { 3 } else { choices.len() });
+        let rows = [one, two].into_iter().filter(|row| !row.is_empty());
+        rows.map(|row| format!("  {}\n", row.join("   "))).collect::<String>() + &asked + " [y/n] "
+    }
+
+    /// Only a whole word counts, since a terminal's reply to an escape code may end in a `y`.
+    pub(super) fn read(&self, line: Option<&str>) -> Option<Reply> {
+        let typed = match line {
+            None | Some("no") => "n",
+            Some("yes") => "y",
+            Some(word) => word,
+        };
+        self.choices().into_iter().find(|(word, ..)| *word == typed).map(|(.., reply)| reply)
+    }
+
+    /// Each word, what it means, and what it does.
+    fn choices(&self) -> Vec<(&'static str, &'static str, Reply)> {
+        use Reach::{First, Group, Shown};
+        use Scope::{Always, Run, Socket};
+        const ONCE: &str = "Approved, once.";
+        const DENIED: &str = "Denied. Nothing was sent.";
+        const FOR_RUN: &str = "Approved: this method and URL, with any body, for this run.";
+        let yes = |scope, reach, echo| Reply::Answer { allow: true, scope, reach, echo };
+        let no = |scope, reach, echo| Reply::Answer { allow: false, scope, reach, echo };
+        let mut choices = match self.first.kind {
+            Kind::FirstVisit if self.first.once_only => {
+                vec![
+                    ("y", "yes, this once", yes(None, Shown, ONCE)),
+                    ("n", "no", no(None, Shown, DENIED)),
+                ]
+            }
+            Kind::FirstVisit => vec![
+                ("y", "yes, always", yes(None, Shown, "Allowed. Writes will still wait for you.")),
+                ("run", "for this run", yes(Some(Run), Shown, "Allowed for this run.")),
+                ("n", "no", no(None, Shown, DENIED)),
+                ("never", "no, always", no(Some(Always), Shown, "Denied, and remembered.")),
+            ],
+            Kind::WebSocket => vec![
+                ("y", "send it", yes(None, First, ONCE)),
+                (
+                    "socket",
+                    "and all later ones on this socket",
+                    yes(Some(Socket), First, "Approved: all messages on this socket."),
+                ),
+                ("n", "no, and close it", no(None, First, "Denied. The socket is closed.")),
+                (
+                    "never",
+                    "send none, and keep it open",
+                    no(Some(Socket), First, "Denied: all messages on this socket."),
+                ),
+            ],
+            _ if self.first.group.is_none() => vec![
+                ("y", "send it once", yes(None, First, ONCE)),
+                ("run", "and any like it in this run", yes(Some(Run), First, FOR_RUN)),
+                ("n", "no", no(None, First, DENIED)),
+            ],
+            _ => vec![
+                ("y", "send this one", yes(None, First, ONCE)),
+                ("all", "send all that wait", yes(None, Shown, "Approved: each of them, once.")),
+                ("run", "any like it in this run", yes(Some(Run), First, FOR_RUN)),
+                ("n", "no to all", no(None, Group, DENIED)),
+                (
+                    "never",
+                    "and to later ones in this run",
+                    no(Some(Run), First, "Denied: this method and path, for this run."),
+                ),
+            ],
+        };
+        let lasts =
+            |reply: &Reply| matches!(reply, Reply::Answer { allow: true, scope: Some(_), .. });
+        choices.retain(|(.., reply)| !(self.first.once_only && lasts(reply)));
+        if self.is_about_sites() {
+            choices.push(("each", "one at a time", Reply::Singly));
+        } else {
+            let meaning =
+                if self.first.kind == Kind::FirstVisit { "details" } else { "show all of it" };
+            choices.push(("d", meaning, Reply::Details));
+        }
+        choices
+    }
+}

@@ -1,0 +1,46 @@
+//! Opens a compressed body for a person to read. What is sent is always the body as it came.
+
+use std::io::{self, BufRead, Read};
+
+use brotli_decompressor::{BrotliDecoderParameter, Decompressor};
+use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use hyper::header::{CONTENT_ENCODING, HeaderMap};
+use ruzstd::decoding::StreamingDecoder;
+
+/// The most that is taken out of one body, and the most memory that it may ask for.
+pub(super) const MAX_BYTES: u64 = 16 << 20;
+
+/// The request's content codings, in lower case. It is empty for a plain body.
+pub(super) fn coding(headers: &HeaderMap) -> String {
+    let values = headers.get_all(CONTENT_ENCODING).iter();
+    let values =
+        values.map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_lowercase());
+    values.filter(|name| !name.is_empty() && name != "identity").collect::<Vec<_>>().join(", ")
+}
+
+/// The content of `body`, up to one byte past [`MAX_BYTES`]. `None` if it cannot be opened.
+pub(super) fn open<'a>(
+    coding: &str,
+    body: &'a mut impl BufRead,
+) -> Option<io::Take<Box<dyn Read + 'a>>> {
+    let content: Box<dyn Read> = match coding {
+        "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(body)),
+        // Clients disagree on whether `deflate` has zlib's wrapper.
+        "deflate" if is_zlib(body).ok()? => Box::new(ZlibDecoder::new(body)),
+        "deflate" => Box::new(DeflateDecoder::new(body)),
+        "br" => {
+            // A buffer of one byte leaves whatever follows the stream in `body`, to be noticed.
+            let mut brotli = Decompressor::new(body, 1);
+            brotli.set_parameter(BrotliDecoderParameter::BROTLI_DECODER_PARAM_LARGE_WINDOW, 0);
+            Box::new(brotli)
+        }
+        "zstd" => Box::new(StreamingDecoder::new_with_max_window_size(body, MAX_BYTES).ok()?),
+        _ => return None,
+    };
+    Some(content.take(MAX_BYTES + 1))
+}
+
+fn is_zlib(body: &mut impl BufRead) -> io::Result<bool> {
+    Ok(matches!(*body.fill_buf()?, [method, flags, ..]
+        if method & 0x0f == 8 && u16::from_be_bytes([method, flags]).is_multiple_of(31)))
+}

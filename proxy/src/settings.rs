@@ -1,0 +1,124 @@
+//! The policy together with the secrets that it points to. A reload replaces all of it, or none.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hb_policy::{Limits, Policy, Secret, SecretSource, Target};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::error::Error;
+use crate::options::PolicyOptions;
+
+const MAX_SECRET_BYTES: u64 = 64 << 10;
+
+pub(crate) struct Settings {
+    pub(crate) policy: Policy,
+    pub(crate) limits: Limits,
+    secrets: Vec<(Secret, HeaderName, HeaderValue)>,
+    /// The `Proxy-Authorization` for the parent.
+    pub(crate) parent_login: Option<HeaderValue>,
+    /// The files that secrets were read from.
+    pub(crate) secret_files: Vec<PathBuf>,
+}
+
+impl Settings {
+    pub(crate) fn load(options: &PolicyOptions) -> Result<Self, Error> {
+        let policy = options.load()?;
+        let beside = options.file.as_deref().filter(|file| file.is_file()).and_then(Path::parent);
+        let mut secret_files = Vec::new();
+        let mut value_of = |source: &SecretSource| match source {
+            SecretSource::Env(name) => from_env(name),
+            SecretSource::File(path) => from_file(secret_files.push_mut(locate(path, beside))),
+        };
+        let mut secrets = Vec::new();
+        for secret in policy.secrets() {
+            let value = value_of(&secret.source)?;
+            let name = HeaderName::try_from(&secret.header)
+                .map_err(|error| Error::usage(error, "check the `header` of each [[secret]]"))?;
+            secrets.push((secret.clone(), name, sensitive(format!("{}{value}", secret.prefix))?));
+        }
+        let mut parent_login = None;
+        if let Some((user, password)) = policy.parent().and_then(|parent| parent.login.as_ref()) {
+            let pair = BASE64_STANDARD.encode(format!("{user}:{}", value_of(password)?));
+            parent_login = Some(sensitive(format!("Basic {pair}"))?);
+        }
+        Ok(Self { limits: policy.limits(), policy, secrets, parent_login, secret_files })
+    }
+
+    /// The names of the headers that a request for `target` gets.
+    pub(crate) fn secret_names(&self, target: &Target) -> Vec<String> {
+        let applying = self.secrets.iter().filter(|(secret, ..)| secret.applies_to(target));
+        applying.map(|(secret, ..)| secret.header.clone()).collect()
+    }
+
+    /// Sets those headers, in place of any that the client sent under their names.
+    pub(crate) fn add_secrets(&self, target: &Target, headers: &mut HeaderMap) {
+        for (_, name, value) in self.secrets.iter().filter(|(secret, ..)| secret.applies_to(target))
+        {
+            headers.insert(name, value.clone());
+        }
+    }
+}
+
+/// The text of a small file of credentials, however it was saved. No error shows any of it.
+pub(crate) fn read_credentials(path: &Path) -> Result<String, Error> {
+    let unusable = |why: &dyn std::fmt::Display, next: &str| {
+        Error::usage(format!("cannot use the secret in {}: {why}", path.display()), next)
+    };
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_SECRET_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| {
+            unusable(&error, "check the path. One in a policy starts at the policy's folder")
+        })?;
+    if bytes.len() as u64 > MAX_SECRET_BYTES {
+        return Err(unusable(&"it is over 64 KiB", "check that it is the right file"));
+    }
+    hb_policy::saved_text(&bytes).ok_or_else(|| unusable(&"it is not text", "save it as UTF-8"))
+}
+
+fn from_env(name: &str) -> Result<String, Error> {
+    let value = std::env::var(name).map_err(|error| {
+        let why =
+            if error == std::env::VarError::NotPresent { "is not set" } else { "is not UTF-8" };
+        Error::usage(
+            format!("the policy takes a secret from ${name}, which {why}"),
+            "export it before you start hb",
+        )
+    })?;
+    one_line(&value, &format!("${name}"))
+}
+
+fn from_file(path: &Path) -> Result<String, Error> {
+    one_line(&read_credentials(path)?, &path.to_string_lossy())
+}
+
+fn one_line(text: &str, place: &str) -> Result<String, Error> {
+    let fault = match text.trim() {
+        "" => "is empty",
+        value if value.contains(char::is_control) => "has several lines, or a control character",
+        value => return Ok(value.into()),
+    };
+    Err(Error::usage(
+        format!("the secret in {place} {fault}"),
+        "put the value there alone, on one line",
+    ))
+}
+
+fn locate(path: &str, folder: Option<&Path>) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => folder.unwrap_or(Path::new("")).join(path),
+    }
+}
+
+/// A sensitive value is never indexed by HTTP/2, where a client's guesses could be compared with it.
+fn sensitive(text: String) -> Result<HeaderValue, Error> {
+    let mut value = HeaderValue::try_from(text)
+        .map_err(|_| Error::usage("a secret cannot stand in a header", "check its value"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}

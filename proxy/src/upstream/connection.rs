@@ -1,0 +1,143 @@
+//! An open connection to an origin, in either version of HTTP.
+
+use std::error::Error as _;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, Weak};
+
+use hyper::body::Incoming;
+use hyper::client::conn::{TrySendError, http1, http2};
+use hyper::{Request, Response, Version};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+
+use super::dial::Route;
+use super::failure::Failure;
+use super::outgoing::Outgoing;
+use crate::body::Body;
+use crate::client::Io;
+use crate::lock;
+
+/// The streams on one HTTP/2 connection. More get another connection, so that none has to queue.
+const STREAMS: u32 = 100;
+
+/// What an origin may send ahead on a stream. The connection has room for all streams' windows,
+/// so that a client that does not read holds up no other.
+const STREAM_WINDOW: u32 = 2 << 20;
+
+const MAX_REPLY_HEAD_BYTES: u32 = 400 << 10;
+
+type Driver = Mutex<http2::Connection<TokioIo<Io>, Body, TokioExecutor>>;
+
+pub(crate) struct Connection {
+    pub(super) route: Route,
+    sender: Sender,
+}
+
+enum Sender {
+    Http1(http1::SendRequest<Body>),
+    Http2 {
+        sender: http2::SendRequest<Body>,
+        /// Only the driver knows how many streams the origin takes.
+        driver: Weak<Driver>,
+        seat: Seat,
+    },
+}
+
+/// Counts the users of an HTTP/2 connection: the pool, and each open stream.
+pub(super) type Seat = Arc<()>;
+
+impl Connection {
+    pub(super) async fn start(route: Route, io: Io, is_http2: bool) -> hyper::Result<Self> {
+        let io = TokioIo::new(io);
+        if !is_http2 {
+            let (sender, driver) = http1::Builder::new()
+                .title_case_headers(true)
+                .max_headers(256)
+                .handshake(io)
+                .await?;
+            tokio::spawn(driver.with_upgrades());
+            return Ok(Self { route, sender: Sender::Http1(sender) });
+        }
+        let (sender, driver) = http2::Builder::new(TokioExecutor::new())
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(STREAM_WINDOW * STREAMS)
+            .max_header_list_size(MAX_REPLY_HEAD_BYTES)
+            .handshake(io)
+            .await?;
+        let driver: Arc<Driver> = Arc::new(Mutex::new(driver));
+        let sender =
+            Sender::Http2 { sender, driver: Arc::downgrade(&driver), seat: Seat::default() };
+        tokio::spawn(poll_fn(move |cx| Pin::new(&mut *lock(&driver)).poll(cx)));
+        Ok(Self { route, sender })
+    }
+
+    /// Another handle on an HTTP/2 connection, for one more stream.
+    pub(super) fn shared(&self) -> Option<Self> {
+        let Sender::Http2 { sender, driver, seat } = &self.sender else { return None };
+        let sender =
+            Sender::Http2 { sender: sender.clone(), driver: driver.clone(), seat: seat.clone() };
+        Some(Self { route: self.route.clone(), sender })
+    }
+
+    /// What a reply's body keeps for as long as it takes up a stream.
+    pub(super) fn seat(&self) -> Option<Seat> {
+        if let Sender::Http2 { seat, .. } = &self.sender { Some(seat.clone()) } else { None }
+    }
+
+    pub(super) fn is_http2(&self) -> bool {
+        matches!(self.sender, Sender::Http2 { .. })
+    }
+
+    /// Whether a request could start on it now.
+    pub(super) fn has_room(&self) -> bool {
+        match &self.sender {
+            Sender::Http1(sender) => sender.is_ready(),
+            Sender::Http2 { sender, driver, seat } => {
+                let most =
+                    driver.upgrade().map_or(0, |driver| lock(&driver).current_max_send_streams());
+                !sender.is_closed() && Arc::strong_count(seat) <= most.min(STREAMS as usize)
+            }
+        }
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        match &self.sender {
+            Sender::Http1(sender) => sender.is_closed(),
+            Sender::Http2 { sender, .. } => sender.is_closed(),
+        }
+    }
+
+    pub(super) async fn send(
+        &mut self,
+        outgoing: &Outgoing,
+        body: Body,
+    ) -> Result<Response<Incoming>, Failure> {
+        let sent = match &mut self.sender {
+            Sender::Http1(sender) => {
+                sender.try_send_request(outgoing.request(Version::HTTP_11, body)).await
+            }
+            Sender::Http2 { sender, .. } => {
+                sender.try_send_request(outgoing.request(Version::HTTP_2, body)).await
+            }
+        };
+        sent.map_err(classify)
+    }
+}
+
+fn classify(mut failed: TrySendError<Request<Body>>) -> Failure {
+    let came_back = failed.take_message().is_some();
+    let error = failed.into_error();
+    // With these two, an HTTP/2 origin promises that it has not acted on the request.
+    let declines = |error: &h2::Error| match error.reason().filter(|_| error.is_remote()) {
+        Some(h2::Reason::NO_ERROR) => error.is_go_away(),
+        Some(h2::Reason::REFUSED_STREAM) => error.is_reset(),
+        _ => false,
+    };
+    if came_back {
+        Failure::Unsent(error)
+    } else if error.source().and_then(|source| source.downcast_ref()).is_some_and(declines) {
+        Failure::Declined(error)
+    } else {
+        Failure::Broken(error)
+    }
+}

@@ -1,0 +1,75 @@
+//! The head that an origin gets: the judged target, and framing made anew from the body itself.
+
+use hb_policy::{Scheme, Target};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, Request, Uri, Version};
+
+use crate::body::Body;
+use crate::refusal::Refusal;
+
+/// A request's head, ready for either version of HTTP.
+pub(crate) struct Outgoing {
+    method: Method,
+    url: Uri,
+    host: HeaderValue,
+    headers: HeaderMap,
+    /// The body's length, if it is known.
+    pub(super) length: Option<u64>,
+    pub(super) is_websocket: bool,
+}
+
+impl Outgoing {
+    pub(crate) fn new(
+        target: &Target,
+        head: Parts,
+        length: Option<u64>,
+        is_websocket: bool,
+    ) -> Result<Self, Refusal> {
+        let unsendable =
+            || Refusal::malformed("The URL cannot be sent on.", "Percent-encode its path.");
+        let (host, mut headers) = (target.host_header(), head.headers);
+        let scheme = if target.scheme() == Scheme::Https { "https" } else { "http" };
+        let url = Uri::builder()
+            .scheme(scheme)
+            .authority(host.as_str())
+            .path_and_query(target.path_and_query());
+        let declared = headers.contains_key(header::CONTENT_LENGTH);
+        // HTTP/1.1 has room for trailers only after chunks.
+        let length = length.filter(|length| *length == 0 || !headers.contains_key(header::TRAILER));
+        match length.filter(|length| *length > 0 || declared || !head.method.is_safe()) {
+            Some(length) => headers.insert(header::CONTENT_LENGTH, length.into()),
+            None => headers.remove(header::CONTENT_LENGTH),
+        };
+        if is_websocket {
+            headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+            headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+            // An extension would change what frames mean, and a message could no longer be shown.
+            headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+        }
+        let (url, host) =
+            (url.build().map_err(|_| unsendable())?, host.try_into().map_err(|_| unsendable())?);
+        Ok(Self { method: head.method, url, host, headers, length, is_websocket })
+    }
+
+    pub(super) fn request(&self, version: Version, body: Body) -> Request<Body> {
+        let mut headers = HeaderMap::with_capacity(self.headers.len() + 2);
+        let mut url = self.url.clone();
+        if version != Version::HTTP_2 {
+            url = url.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+            headers.insert(header::HOST, self.host.clone());
+            if self.length.is_none() {
+                headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+            }
+        }
+        for (name, value) in self.headers.iter().filter(|(name, _)| *name != header::HOST) {
+            headers.append(name, value.clone());
+        }
+        let mut request = Request::new(body);
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = url;
+        *request.version_mut() = version;
+        *request.headers_mut() = headers;
+        request
+    }
+}

@@ -1,0 +1,175 @@
+//! Ten thousand writes under random answers, disconnects, origin resets and `kill -9`.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use hb_tests::{Project, Scripted, Wire, eventually, reset};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::{CONTROL, Proxy, run};
+
+const WRITES: usize = 10_000;
+const KILLS: usize = 20;
+const CLIENTS: usize = 16;
+
+fn number(url: &str) -> usize {
+    url.split_once("/w/").unwrap().1.split(' ').next().unwrap().parse().unwrap()
+}
+
+/// Every fiftieth is large enough to wait in a file.
+fn body(n: usize) -> String {
+    format!("write {n};").repeat(if n.is_multiple_of(50) { 10_000 } else { 1 })
+}
+
+/// Resets some connections before it has the body, and some after.
+fn origin(seed: u64, altered: Arc<AtomicUsize>) -> Scripted {
+    Scripted::start(move |head, mut tcp| {
+        // A proxy that is killed may have connected and sent nothing.
+        let Some(n) = head.ends_with("\r\n\r\n").then(|| number(head)) else { return };
+        let (fate, mut got) = (fastrand::Rng::with_seed(seed ^ n as u64).u8(..20), Vec::new());
+        if fate == 0 {
+            return reset(tcp);
+        }
+        let _ = Read::by_ref(&mut tcp).take(body(n).len() as u64).read_to_end(&mut got);
+        altered.fetch_add(usize::from(!body(n).as_bytes().starts_with(&got)), SeqCst);
+        match fate {
+            1 => reset(tcp),
+            _ => drop(
+                tcp.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"),
+            ),
+        }
+    })
+}
+
+/// Answers at random, often twice, and now and then hangs up. Gives up when the proxy is gone.
+fn approve(
+    project: &Project,
+    random: &mut fastrand::Rng,
+    approved: &Mutex<HashSet<usize>>,
+) -> Option<()> {
+    let mut answered = HashSet::new();
+    loop {
+        let mut socket = UnixStream::connect(project.path("control.sock")).ok()?;
+        for line in BufReader::new(socket.try_clone().unwrap()).lines() {
+            let message: Value = serde_json::from_str(&line.ok()?).ok()?;
+            let hold = &message["params"];
+            if message["method"] != "hold" {
+                continue;
+            } else if random.u8(..100) == 0 {
+                break;
+            }
+            // A hold that is met again was answered on a connection that was then dropped.
+            let allow = answered.insert(hold["id"].to_string()) && random.u8(..10) < 6;
+            if allow {
+                approved.lock().unwrap().insert(number(hold["url"].as_str().unwrap()));
+            }
+            // The second answer is always a yes, and must never count.
+            for allow in [allow, true].into_iter().take(random.usize(1..=2)) {
+                let answer =
+                    json!({ "method": "answer", "params": { "id": hold["id"], "allow": allow } });
+                socket.write_all(format!("{answer}\n").as_bytes()).ok()?;
+            }
+        }
+    }
+}
+
+/// Sends one write, and gives the reply's head if the client stays for it.
+fn write(proxy: &Proxy, url: &str, n: usize, random: &mut fastrand::Rng) -> Option<String> {
+    let (mut wire, body) = (Wire::try_connect(proxy.address)?, body(n));
+    let host = url.split('/').nth(2).unwrap();
+    let request = format!(
+        "POST {url}{n} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let fate = random.u8(..20);
+    wire.write_all(&request.as_bytes()[..request.len() - usize::from(fate == 0)]).ok()?;
+    if fate <= 2 {
+        std::thread::sleep(std::time::Duration::from_micros(random.u64(..20_000)));
+        return None;
+    }
+    let mut reply = String::new();
+    wire.read_to_string(&mut reply).ok().map(|_| reply)
+}
+
+#[test]
+fn origin_gets_no_write_unapproved_none_twice_and_none_that_the_log_lacks() {
+    let seed =
+        std::env::var("HB_SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
+    println!("HB_SEED={seed}");
+    let altered = Arc::<AtomicUsize>::default();
+    let origin = origin(seed, altered.clone());
+    let project = Project::new(&origin.policy("read_only"));
+    let (next, approved, replies) =
+        (AtomicUsize::new(0), Mutex::default(), Mutex::new(HashMap::new()));
+    let (url, mut random) = (origin.url("/w/"), fastrand::Rng::with_seed(seed));
+    for life in 1..=KILLS {
+        let mut proxy = Proxy::start(&project, &[CONTROL[0], CONTROL[1], "--audit-bytes=500000"]);
+        let last = life * WRITES / KILLS;
+        std::thread::scope(|scope| {
+            let (mut answers, project, approved) = (random.fork(), &project, &approved);
+            scope.spawn(move || approve(project, &mut answers, approved));
+            for _ in 0..CLIENTS {
+                let (mut random, proxy, url, next, replies) =
+                    (random.fork(), &proxy, &url, &next, &replies);
+                scope.spawn(move || {
+                    while let Ok(n) =
+                        next.fetch_update(SeqCst, SeqCst, |n| (n < last).then_some(n + 1))
+                    {
+                        let reply = write(proxy, url, n, &mut random);
+                        replies.lock().unwrap().extend(reply.map(|reply| (n, reply)));
+                    }
+                });
+            }
+            // The last writes of this life are in every stage when it ends.
+            while next.load(SeqCst) < last {
+                let so_far = next.load(SeqCst);
+                eventually("progress", || {
+                    (next.load(SeqCst) > so_far || so_far == last).then_some(())
+                });
+            }
+            proxy.process.signal(Signal::KILL);
+        });
+        proxy.process.finish();
+    }
+
+    let heads = origin.heads().into_iter().filter(|head| head.contains(" HTTP/1.1"));
+    let arrivals: Vec<_> = heads.map(|head| number(&head)).collect();
+    let arrived: HashSet<_> = arrivals.iter().copied().collect();
+    let approved: HashSet<_> = approved.into_inner().unwrap();
+    assert_eq!(arrivals.len(), arrived.len(), "a write arrived twice");
+    assert_eq!(arrived.difference(&approved).next(), None, "a write arrived unapproved");
+    assert_eq!(altered.load(SeqCst), 0);
+    run(&project, "audit verify state/audit.jsonl").assert_says(0, &[]);
+    let entries = crate::chain::shown(&project, "state/audit.jsonl --writes").into_iter();
+    let receipts = entries
+        .filter(|entry| entry["action"] == "forwarded" && entry["write"]["digest"].is_string());
+    let outcomes: HashMap<_, _> = receipts
+        .map(|entry| {
+            (number(entry["url"].as_str().unwrap()), entry["outcome"].as_str().unwrap().to_owned())
+        })
+        .collect();
+    let replies = replies.into_inner().unwrap();
+    for n in 0..WRITES {
+        let (logged, reply) =
+            (outcomes.get(&n).map(String::as_str), replies.get(&n).map_or("", String::as_str));
+        match arrived.contains(&n) {
+            true => assert!(
+                matches!(logged, Some("sent" | "unknown"))
+                    && !reply.contains("not-sent")
+                    && !reply.contains("denied"),
+                "{n}: {logged:?} {reply}"
+            ),
+            false => assert!(
+                logged != Some("sent") && !reply.starts_with("HTTP/1.1 200"),
+                "{n}: {logged:?} {reply}"
+            ),
+        }
+    }
+    let unknown = outcomes.values().filter(|outcome| *outcome == "unknown").count();
+    println!("{} approved, {} arrived, {unknown} unknown", approved.len(), arrived.len());
+    assert!(arrived.len() > WRITES / 3 && unknown > WRITES / 50 && approved.len() < WRITES * 2 / 3);
+}
