@@ -31,6 +31,9 @@ pub(super) struct Serve {
     /// Let this range read them too, besides loopback. It must not overlap --clients
     #[arg(long, value_name = "RANGE", value_parser = parse_range, value_delimiter = ',', requires = "metrics")]
     metrics_clients: Vec<IpNet>,
+    /// Also leave the CA's certificate here, for clients that must not see the state folder
+    #[arg(long, value_name = "FILE")]
+    publish_ca: Option<PathBuf>,
     /// Accepted for uniformity: the line on stdout is always JSON
     #[arg(long, hide = true)]
     json: bool,
@@ -62,6 +65,11 @@ impl Serve {
         };
         let ports = metrics.iter().chain([&address]).map(SocketAddr::port).collect();
         let proxy = Proxy::start_as(Role::Service { ports, logins }, &self.options)?;
+        if let Some(path) = &self.publish_ca {
+            let written = std::fs::write(path, proxy.ca_pem());
+            written
+                .map_err(|error| Error::file("publish the CA at", path, error, "--publish-ca"))?;
+        }
         let gateway = proxy.gateway.clone();
         let mut ready =
             serde_json::json!({ "listen": address, "ca": proxy.ca_path().to_string_lossy() });

@@ -5,12 +5,11 @@ mod http2;
 mod raw;
 mod tls;
 mod turn;
+mod unread;
 
-use std::io::Cursor;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use hb_policy::{Host, Limits, Scheme};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Semaphore;
@@ -19,6 +18,7 @@ use tokio::time::timeout;
 use self::http1::Sequel;
 pub(crate) use self::http1::turn_away;
 use self::turn::Turn;
+use self::unread::with_unread;
 use crate::gateway::Gateway;
 use crate::hold::BEACONS_PER_CONNECTION;
 use crate::parse::{Tunnel, Via};
@@ -84,16 +84,16 @@ impl Client {
     /// What follows a CONNECT is TLS or HTTP, never any other bytes.
     async fn serve_tunnel(mut self, mut io: Io, host: Option<Host>, port: u16) {
         const TLS_HANDSHAKE: u8 = 0x16;
-        let first = self
-            .gateway
-            .stopping
-            .run_until_cancelled(timeout(self.limits.header_time, io.read_u8()))
-            .await;
-        let Some(Ok(Ok(first))) = first else { return close(io, &[], Duration::ZERO).await };
+        let mut first = Vec::with_capacity(2048);
+        let reading = timeout(self.limits.header_time, io.read_buf(&mut first));
+        let Some(Ok(Ok(1..))) = self.gateway.stopping.run_until_cancelled(reading).await else {
+            return close(io, &[], Duration::ZERO).await;
+        };
+        let is_tls = first.starts_with(&[TLS_HANDSHAKE]);
         let mut tunnel = Tunnel { scheme: Scheme::Http, host, port, sni: None };
-        let mut io = with_unread(vec![first].into(), io);
+        let mut io = with_unread(first.into(), io);
         let mut is_http2 = false;
-        if first == TLS_HANDSHAKE {
+        if is_tls {
             let Some(unopened) = Box::pin(raw::pass_if_uninspected(&self, &tunnel, io)).await
             else {
                 return;
@@ -121,13 +121,4 @@ async fn close(mut io: impl Stream, last_words: &[u8], linger: Duration) {
     if let Ok(Ok(())) = timeout(LINGER, closing).await {
         let _ = timeout(linger, tokio::io::copy(&mut io, &mut tokio::io::sink())).await;
     }
-}
-
-/// `io`, which gives `unread` before its own bytes.
-fn with_unread(unread: Bytes, io: Io) -> Io {
-    if unread.is_empty() {
-        return io;
-    }
-    let (reader, writer) = tokio::io::split(io);
-    Box::new(tokio::io::join(Cursor::new(unread).chain(reader), writer))
 }

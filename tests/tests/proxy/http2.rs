@@ -13,7 +13,7 @@ fn held_streams_do_not_stall_their_neighbours() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let client = proxy.http2(&project.shop);
     // Together they are larger than the connection's window.
-    let body = "x".repeat(300 << 10);
+    let body = "\0".repeat(300 << 10);
     let mut held: Vec<_> = (0..80)
         .map(|n| (client.send("POST", &format!("/order?{n}"), &[], &body), control.next("hold")))
         .collect();

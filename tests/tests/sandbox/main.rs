@@ -3,6 +3,7 @@
 mod backend;
 mod bad_input;
 mod browser;
+mod compose;
 mod isolation;
 mod lifecycle;
 mod main_job;
@@ -40,6 +41,7 @@ fn main() -> std::process::ExitCode {
         stdio::CASES,
         lifecycle::CASES,
         bad_input::CASES,
+        compose::CASES,
     ];
     let mut trials = Vec::new();
     for backend in Backend::all() {
