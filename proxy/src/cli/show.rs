@@ -33,7 +33,7 @@ pub(super) struct Show {
     #[arg(long, value_parser = ["allow", "hold", "ask", "deny"])]
     verdict: Option<String>,
     /// Only what ended so
-    #[arg(long, value_parser = ["passed", "failed", "refused", "withdrawn", "sent", "not-sent", "unknown"])]
+    #[arg(long, value_parser = ["forwarded", "failed", "refused", "withdrawn", "sent", "not-sent", "unknown"])]
     outcome: Option<String>,
     /// Only writes
     #[arg(long)]
@@ -124,7 +124,6 @@ fn successor(log: &Path, file: &BufReader<File>) -> Option<BufReader<File>> {
 /// How a request ended, in the words of `--outcome`.
 fn ending(entry: &Entry) -> &str {
     match (entry.text("outcome"), entry.text("action")) {
-        ("", "forwarded") => "passed",
         ("", "") => "failed",
         ("", action) => action,
         (outcome, _) => outcome,

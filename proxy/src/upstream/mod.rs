@@ -78,18 +78,20 @@ impl Upstream {
 
     /// Sends a read, on a kept connection if there is one.
     pub(crate) async fn read(&self, call: &Call<'_>) -> Result<Response<Body>, Failure> {
-        let found = match call.outgoing.is_websocket {
-            true => Found::Dial(None),
-            false => self.pool.find(&call.routes(), call.permit.scheme() == Scheme::Https).await,
-        };
-        let dialing = match found {
-            Found::Dial(dialing) => dialing,
-            Found::Kept(kept) => match self.send(kept, call, empty()).await {
-                // The origin may have closed it just now, and a read can safely be sent again.
-                Err(Failure::Unsent(_) | Failure::Declined(_) | Failure::Broken(_)) => None,
-                result => return result,
-            },
-        };
+        let (routes, mut dialing) = (call.routes(), None);
+        // When an origin retires a shared connection, its reads look again, and so share the next.
+        for _ in 0..if call.outgoing.is_websocket { 0 } else { 2 } {
+            match self.pool.find(&routes, call.permit.scheme() == Scheme::Https).await {
+                Found::Kept(kept) => match self.send(kept, call, empty()).await {
+                    Err(Failure::Unsent(_) | Failure::Declined(_)) => continue,
+                    // The origin may have closed it just now, and a read can safely be sent again.
+                    Err(Failure::Broken(_)) => {}
+                    result => return result,
+                },
+                Found::Dial(turn) => dialing = turn,
+            }
+            break;
+        }
         let connection = self.connect(call).await?;
         drop(dialing);
         self.send(connection, call, empty()).await

@@ -169,13 +169,13 @@ fn show_filters_and_follows_through_rotation() {
     let following = Running::start(
         project.command(binary("hb-proxy")).args(["audit", "show", "--follow", LOG]),
     );
-    following.stdout.wait_for_nth("passed", 2);
+    following.stdout.wait_for_nth("forwarded", 2);
     proxy.get("http://chatgpt.com/%1b");
     let _wire = proxy.post(&project.shop.http("/order"), "item=42");
     let hold = project.control().settle_next(json!({ "allow": true, "by": "ann" }), "sent");
     reads(&project, &proxy, 30);
     let text = following.stdout.wait_for("/items?29");
-    assert_eq!(text.matches("passed").count(), 32);
+    assert_eq!(text.matches("forwarded").count(), 32);
     assert!(
         text.contains("/order  (200, approved by ann)\n")
             && text.contains("refused   GET http://chatgpt.com/%1b  (fixed-block)\n"),
