@@ -42,7 +42,7 @@ impl Logins {
         };
         let mut digests = Vec::new();
         for (line, number) in read_credentials(path)?.lines().map(str::trim).zip(1..) {
-            match line.split_once(':') {
+            match line.split_once(':').map(|(user, password)| (user.trim(), password.trim())) {
                 _ if line.is_empty() || line.starts_with('#') => {}
                 None => return Err(fault(format!(":{number}"), "has no colon")),
                 Some((_, password))
@@ -59,7 +59,9 @@ impl Logins {
                         "has a password of under 16 characters",
                     ));
                 }
-                Some(_) => digests.push(sha256_hex(line.as_bytes())),
+                Some((user, password)) => {
+                    digests.push(sha256_hex(format!("{user}:{password}").as_bytes()))
+                }
             }
         }
         if digests.is_empty() {

@@ -36,6 +36,11 @@ impl Settings {
         let mut secrets = Vec::new();
         for secret in policy.secrets() {
             let value = value_of(&secret.source)?;
+            // A token is often copied together with its scheme.
+            let value = value
+                .strip_prefix(&secret.prefix)
+                .filter(|_| secret.prefix.ends_with(' '))
+                .unwrap_or(&value);
             let name = HeaderName::try_from(&secret.header)
                 .map_err(|error| Error::usage(error, "check the `header` of each [[secret]]"))?;
             secrets.push((secret.clone(), name, sensitive(format!("{}{value}", secret.prefix))?));
@@ -81,19 +86,39 @@ pub(crate) fn read_credentials(path: &Path) -> Result<String, Error> {
 }
 
 fn from_env(name: &str) -> Result<String, Error> {
+    // A token that was pasted in place of a name is not printed.
+    let is_usual = name.len() < 12 || name.contains('_') && !name.contains(char::is_lowercase);
+    let shown = if is_usual { format!("${name}") } else { format!("the variable ${name:.4}…") };
     let value = std::env::var(name).map_err(|error| {
         let why =
             if error == std::env::VarError::NotPresent { "is not set" } else { "is not UTF-8" };
-        Error::usage(
-            format!("the policy takes a secret from ${name}, which {why}"),
-            "export it before you start hb",
-        )
+        let next =
+            "export it before you start hb. The policy takes a variable's name, never its value";
+        Error::usage(format!("the policy takes a secret from {shown}, which {why}"), next)
     })?;
-    one_line(&value, &format!("${name}"))
+    one_line(&value, &shown)
 }
 
 fn from_file(path: &Path) -> Result<String, Error> {
-    one_line(&read_credentials(path)?, &path.to_string_lossy())
+    let value = one_line(&read_credentials(path)?, &path.to_string_lossy())?;
+    let is_name = |name: &str| {
+        name.contains('_') && name.bytes().all(|byte| byte == b'_' || byte.is_ascii_uppercase())
+    };
+    let assignment = value.trim_start_matches("export ").split_once('=');
+    let is_quoted =
+        ['"', '\''].into_iter().any(|quote| value.starts_with(quote) && value.ends_with(quote));
+    if is_quoted
+        || assignment
+            .is_some_and(|(name, rest)| is_name(name) && !rest.trim_matches('=').is_empty())
+    {
+        let cause =
+            format!("the secret in {} has quotes round it, or NAME= before it", path.display());
+        return Err(Error::usage(
+            cause,
+            "put the value there alone. If that is the value, give it through `env`",
+        ));
+    }
+    Ok(value)
 }
 
 fn one_line(text: &str, place: &str) -> Result<String, Error> {

@@ -95,9 +95,8 @@ fn read_parent(table: &Table<'_>) -> Result<Parent, Fault> {
     let url = table.require("url")?;
     let text = url.string()?.trim();
     if text.contains('@') {
-        // With no place, the error does not print the password.
         let help = "take it out, and give `user` with `password_env` or `password_file`";
-        return Err(Fault::new("the `url` of [parent] has a password in it", help));
+        return Err(url.fault("this URL has a password in it", help));
     }
     let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
     let scheme = Scheme::parse(scheme)
@@ -143,7 +142,7 @@ fn read_source<'a>(
             let legal = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
             if name.is_empty() || !name.bytes().all(legal) {
                 let help = "give the name of an environment variable, not its value";
-                return Err(Fault::new(format!("an `{env}` is not a variable's name"), help));
+                return Err(variable.fault(format!("`{env}` is not a variable's name"), help));
             }
             Ok(Some(SecretSource::Env(name.into())))
         }

@@ -13,6 +13,7 @@ pub struct PolicyError {
     message: String,
     help: String,
     place: Option<Box<Place>>,
+    shows_text: bool,
 }
 
 impl PolicyError {
@@ -37,11 +38,17 @@ pub(crate) struct Fault {
     message: String,
     help: String,
     span: Option<Range<usize>>,
+    shows_text: bool,
 }
 
 impl Fault {
     pub(crate) fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { message: message.into(), help: help.into(), span: None }
+        Self { message: message.into(), help: help.into(), span: None, shows_text: true }
+    }
+
+    /// Keeps the line and column, but not the text there, in which a token may have been pasted.
+    pub(super) fn discreet(self) -> Self {
+        Self { shows_text: false, ..self }
     }
 
     pub(super) fn at(self, span: Range<usize>) -> Self {
@@ -51,7 +58,12 @@ impl Fault {
 
 impl From<Fault> for PolicyError {
     fn from(fault: Fault) -> Self {
-        Self { message: inert(&fault.message), help: fault.help, place: None }
+        Self {
+            message: inert(&fault.message),
+            help: fault.help,
+            place: None,
+            shows_text: fault.shows_text,
+        }
     }
 }
 
@@ -100,7 +112,7 @@ impl<'a> Source<'a> {
 impl fmt::Display for PolicyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.message)?;
-        if let Some(place) = &self.place {
+        if let Some(place) = self.place.as_ref().filter(|_| self.shows_text) {
             let Place { line, before, marked, after, .. } = &**place;
             let gutter = " ".repeat(line.to_string().len());
             let underline = " ".repeat(before.width()) + &"^".repeat(marked.width().max(1));

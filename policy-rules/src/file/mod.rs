@@ -77,7 +77,7 @@ fn read(source: &Source<'_>) -> Result<Policy, Fault> {
         policy.own.default = value.choice(&choices)?.map(|tier| (tier, source.line(value.start())));
     }
     entries::read(&root, source, &mut policy)?;
-    credentials::read(&root, &mut policy)?;
+    credentials::read(&root, &mut policy).map_err(Fault::discreet)?;
     for test in root
         .tables("test", &["method", "url", "headers", "body", "addresses", "verdict", "reason"])?
     {

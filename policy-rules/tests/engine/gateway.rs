@@ -114,6 +114,8 @@ fn bad_secret_or_parent_is_refused_and_no_token_is_echoed() {
         (secret(&format!("{good} }}, {{ {good}")), "earlier secret"),
         (secret(good) + "\nwritable = [{ site = 'a.test', inspect = false }]", "inspect = false"),
         ("parent.url = 'http://me:hunter2@p.test'".into(), "password_env"),
+        (secret(&format!("{good}, value = 'hunter2'")), "unknown key"),
+        ("parent = { url = 'p.test', password = 'hunter2' }".into(), "`password_env`"),
         ("parent.url = 'socks5://p.test'".into(), "HTTP or HTTPS proxy"),
         ("parent = { url = 'p.test:3128', user = 'me' }".into(), "no password"),
         ("parent = { url = 'p.test:3128', password_env = 'P' }".into(), "no `user`"),

@@ -10,6 +10,8 @@ use crate::digest::Hasher;
 /// The version of the format. Version 1 had no chain.
 pub(super) const VERSION: u32 = 2;
 
+pub(super) const VERSION_1_START: &[u8] = b"{\"version\":1,";
+
 const HASH_KEY: &str = ",\"hash\":\"";
 const HASH_DIGITS: usize = 64;
 
@@ -62,7 +64,14 @@ impl Link {
         (line, next)
     }
 
-    pub(super) fn start_of_next(&self) -> String {
+    /// Whether `line` is just the start of the next. A power cut can also leave zeros for the rest.
+    pub(super) fn is_torn_next(&self, line: &[u8]) -> bool {
+        let written = line.split(|byte| *byte == 0).next().unwrap_or_default();
+        written.iter().zip(self.start_of_next().as_bytes()).all(|(ours, theirs)| ours == theirs)
+            && serde_json::from_slice::<serde::de::IgnoredAny>(written).is_err()
+    }
+
+    fn start_of_next(&self) -> String {
         format!("{{\"version\":{VERSION},\"seq\":{},", self.seq.saturating_add(1))
     }
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -12,6 +13,9 @@ use serde::Serialize;
 use super::chain::{Joint, Link, Sealed, Skipped, bare};
 use super::files::{folder_of, numbered, rotated};
 use crate::lock;
+
+/// How often a line that is not a write's makes sure that the file is still in its place.
+const GLANCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rotation {
@@ -38,6 +42,7 @@ struct Current {
     last: Link,
     /// Set after a failed write, when the file may end inside a line.
     failed: bool,
+    last_seen_in_place: Instant,
 }
 
 impl Log {
@@ -56,9 +61,12 @@ impl Log {
     }
 
     /// Adds `entry`, and gives the file that it went to.
-    pub(super) fn append(&self, entry: &impl Serialize) -> io::Result<Arc<File>> {
+    pub(super) fn append(&self, entry: &impl Serialize, is_write: bool) -> io::Result<Arc<File>> {
         let object = serde_json::to_vec(entry)?;
         let mut current = lock(&self.current);
+        if is_write || current.failed || current.last_seen_in_place.elapsed() > GLANCE {
+            self.stay_in_place(&mut current).inspect_err(|_| current.failed = true)?;
+        }
         if current.failed {
             current.recover()?;
         }
@@ -76,18 +84,6 @@ impl Log {
         Ok(current.file.clone())
     }
 
-    /// Goes on in a new file if this one was deleted or moved, so that no line is written in vain.
-    pub(super) fn stay_in_place(&self) -> io::Result<()> {
-        let mut current = lock(&self.current);
-        let ours = current.file.metadata()?;
-        let is_ours = |found: fs::Metadata| (found.dev(), found.ino()) == (ours.dev(), ours.ino());
-        if self.rotates && !self.path.metadata().is_ok_and(is_ours) {
-            *current = Current::continuing(&self.path, current.last.clone())?;
-            sync_folder(&self.path);
-        }
-        Ok(())
-    }
-
     /// The last line written.
     pub(super) fn head(&self) -> Link {
         lock(&self.current).last.clone()
@@ -95,6 +91,24 @@ impl Log {
 
     pub(super) fn is_failing(&self) -> bool {
         lock(&self.current).failed
+    }
+
+    /// Goes on at the path if the file was deleted, moved or replaced, so that no line is written in vain.
+    ///
+    /// The chain goes on from the last line that was written, so whatever was lost shows as a break.
+    fn stay_in_place(&self, current: &mut Current) -> io::Result<()> {
+        let ours = current.file.metadata()?;
+        let is_ours = |found: fs::Metadata| (found.dev(), found.ino()) == (ours.dev(), ours.ino());
+        if self.rotates && !self.path.metadata().is_ok_and(is_ours) {
+            *current = Current::continuing(&self.path, current.last.clone())?;
+            sync_folder(&self.path);
+            tracing::warn!(
+                "the audit log {} was removed or replaced while it was written",
+                self.path.display()
+            );
+        }
+        current.last_seen_in_place = Instant::now();
+        Ok(())
     }
 
     /// The new file is ready and locked before the old one moves, so no step leaves the log broken.
@@ -128,19 +142,23 @@ impl Current {
             OpenOptions::new().read(plain).append(true).create(true).mode(0o600).open(path)?;
         // A terminal or a pipe may well take the lines of several runs.
         match if plain { file.try_lock() } else { Ok(()) } {
-            Ok(()) => {
-                Ok(Self { size: file.metadata()?.len(), file: file.into(), last, failed: false })
-            }
+            Ok(()) => Ok(Self {
+                size: file.metadata()?.len(),
+                file: file.into(),
+                last,
+                failed: false,
+                last_seen_in_place: Instant::now(),
+            }),
             Err(TryLockError::WouldBlock) => Err(io::ErrorKind::WouldBlock.into()),
             Err(TryLockError::Error(error)) => Err(error),
         }
     }
 
-    /// A new file at `path`, whose chain goes on from `last`.
+    /// The file at `path`, whose chain goes on from `last`.
     fn continuing(path: &Path, last: Link) -> io::Result<Self> {
         let mut next = Self::open(path, last)?;
-        if next.size > 0 {
-            return Err(io::Error::other("another file has taken its place"));
+        if tail(&next.file)?.2 {
+            (&*next.file).write_all(b"\n")?;
         }
         next.begin()?;
         Ok(next)
@@ -163,7 +181,12 @@ impl Current {
         if let Some(found) = found {
             self.last = found;
         }
-        skipped.joint().map_or(Ok(()), |joint| self.join(joint))
+        let Some(joint) = skipped.joint() else { return Ok(()) };
+        self.join(joint)?;
+        tracing::warn!(
+            "the audit log ended in something outside its chain: `hb-proxy audit verify` says what"
+        );
+        Ok(())
     }
 
     fn join(&mut self, joint: Joint) -> io::Result<()> {

@@ -186,10 +186,6 @@ impl Record {
     /// Writes the line of a request that is about to go out. An answered write's reaches the disk.
     pub(crate) async fn forwarding(mut self) -> Result<Receipt, Refusal> {
         let answered = self.write.is_some();
-        self.written = true;
-        if answered || self.writes {
-            self.audit.log.stay_in_place().map_err(unwritable)?;
-        }
         let file = self.write_line("forwarded", None).map_err(unwritable)?;
         let outcome = self.writes.then_some(Outcome::NotSent);
         let mut receipt = Receipt { record: self, outcome, status: None, reason: None };
@@ -221,14 +217,15 @@ impl Record {
     }
 
     fn append(&self, event: Event<'_>) -> io::Result<Arc<File>> {
-        self.audit.log.append(&Line {
+        let line = Line {
             time: Timestamp::now(),
             run: &self.audit.run,
             request: self.number,
             method: self.method.as_deref(),
             url: self.url.as_deref(),
             event,
-        })
+        };
+        self.audit.log.append(&line, self.writes)
     }
 }
 
@@ -273,6 +270,6 @@ fn unwritable(error: io::Error) -> Refusal {
     Refusal::new(
         Code::Overloaded,
         format!("The audit log cannot be written ({error}), so nothing was sent."),
-        "Ask the person to free disk space or choose another --audit file, then try again.",
+        "Ask the person to free disk space, mend its folder or choose another --audit file, then try again.",
     )
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufRead};
 
 use serde_json::{Map, Value};
 
-use super::chain::bare;
+use super::chain::{Sealed, VERSION_1_START, bare};
 use super::files::read_line;
 
 /// A request's line. That of a write has the `outcome`, `status` and `reason` of its second line.
@@ -18,6 +18,8 @@ pub(crate) struct Reader {
     line: Vec<u8>,
     /// The writes whose outcome has not come, by run and number.
     open: BTreeMap<(String, u64), Entry>,
+    /// Set at the first link, after which hb writes nothing but links.
+    chained: bool,
     /// The lines that are not a log's.
     pub(crate) unreadable: u64,
 }
@@ -57,7 +59,10 @@ impl Reader {
     pub(crate) fn end_line(&mut self) -> Option<Entry> {
         let line = std::mem::take(&mut self.line);
         let line = Some(bare(&line)).filter(|line| !line.is_empty())?;
-        let parsed = serde_json::from_slice(line).ok().map(Entry);
+        let is_link = Sealed::parse(line).is_some();
+        self.chained |= is_link;
+        let is_hbs = is_link || !self.chained && line.starts_with(VERSION_1_START);
+        let parsed = serde_json::from_slice(line).ok().filter(|_| is_hbs).map(Entry);
         let Some(entry) = parsed.filter(|entry| !entry.text("event").is_empty()) else {
             self.unreadable += 1;
             return None;

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use super::chain::{Joint, Link, Sealed, Skipped, VERSION, bare};
+use super::chain::{Joint, Link, Sealed, Skipped, VERSION, VERSION_1_START, bare};
 use super::files::read_line;
 
 /// Reads the files of one log, oldest first.
@@ -24,56 +24,55 @@ pub(crate) struct Break {
     pub(crate) cause: String,
 }
 
-/// Lines in a row that are no links.
+/// Lines in a row that are no links, but that hb may have written.
 struct Stray {
     first: Break,
     skipped: Skipped,
-    /// Whether they are just the start of the next link, with no line end.
-    torn: bool,
+    are_version_1: bool,
 }
 
 impl Verifier {
     pub(crate) fn file(&mut self, name: &str, mut file: impl BufRead) -> io::Result<Option<Break>> {
-        let mut stray: Option<Stray> = None;
-        let mut raw = Vec::new();
+        let (mut stray, mut raw) = (None::<Stray>, Vec::new());
         for number in 1.. {
             raw.clear();
             let ended = read_line(&mut file, &mut raw)?;
             let line = bare(&raw);
             if let Some(sealed) = Sealed::parse(line) {
-                if let Some(Stray { first, skipped, .. }) = stray.take() {
+                if let Some(Stray { first, skipped, are_version_1 }) = stray.take() {
                     if serde_json::from_slice(line).ok() != skipped.joint() {
                         return Ok(Some(first));
                     }
-                    self.notes.push(format!(
-                        "{name}:{} is outside the chain, as after a crash. Line {number} accounts for it.",
-                        first.line
-                    ));
+                    self.notes.push(match are_version_1 {
+                        true => format!("{name} is of version 1 up to line {number}, and was unprotected until then."),
+                        false => format!("{name}:{} was cut short, as by a crash.", first.line),
+                    });
                 }
                 if let Err(cause) = self.link(line, sealed) {
                     return Ok(Some(Break { line: number, cause }));
                 }
             } else if !line.is_empty() {
-                let torn = stray.is_none() && !ended && self.could_start_next(line);
-                let stray = stray.get_or_insert_with(|| Stray {
-                    first: Break { line: number, cause: why_no_link(line) },
-                    skipped: Skipped::default(),
-                    torn,
-                });
-                stray.torn = torn;
-                stray.skipped.add(line);
+                let first = Break { line: number, cause: why_no_link(line) };
+                let is_old = self.head.is_none() && line.starts_with(VERSION_1_START);
+                let is_torn = self.head.clone().unwrap_or_else(Link::origin).is_torn_next(line);
+                match &mut stray {
+                    // No restart makes good a line that hb did not write.
+                    _ if !is_old && !is_torn => return Ok(Some(first)),
+                    None if is_torn && !ended => {
+                        self.notes.push(format!("{name}:{number} is cut short, as by a crash."))
+                    }
+                    stray => {
+                        let new =
+                            Stray { first, skipped: Skipped::default(), are_version_1: is_old };
+                        stray.get_or_insert(new).skipped.add(line);
+                    }
+                }
             }
             if !ended {
                 break;
             }
         }
-        Ok(match stray {
-            Some(Stray { first, torn: true, .. }) => {
-                self.notes.push(format!("{name}:{} is cut short, as by a crash.", first.line));
-                None
-            }
-            stray => stray.map(|stray| stray.first),
-        })
+        Ok(stray.map(|stray| stray.first))
     }
 
     fn link(&mut self, line: &[u8], sealed: Sealed<'_>) -> Result<(), String> {
@@ -96,18 +95,10 @@ impl Verifier {
         if !sealed.follows(&previous) {
             return Err("its hash does not fit, so it or the line before it was edited".into());
         }
-        self.wanted.take_if(|wanted| *wanted == sealed.link.hash || *wanted == previous.hash);
+        self.wanted.take_if(|wanted| *wanted == sealed.link.hash);
         self.lines += 1;
         self.head = Some(sealed.link);
         Ok(())
-    }
-
-    /// A power cut can also leave zeros where a line was to be.
-    fn could_start_next(&self, line: &[u8]) -> bool {
-        let start = self.head.clone().unwrap_or_else(Link::origin).start_of_next();
-        let written = line.split(|byte| *byte == 0).next().unwrap_or_default();
-        written.iter().zip(start.as_bytes()).all(|(ours, theirs)| ours == theirs)
-            && serde_json::from_slice::<serde::de::IgnoredAny>(written).is_err()
     }
 }
 
@@ -139,7 +130,7 @@ mod tests {
         std::fs::write(&path, before).unwrap();
         let log = Log::open(&path, Rotation { bytes: u64::MAX, keep: None }).unwrap();
         for entry in 0..entries {
-            log.append(&serde_json::json!({ "entry": entry })).unwrap();
+            log.append(&serde_json::json!({ "entry": entry }), false).unwrap();
         }
         std::fs::read(path).unwrap()
     }
@@ -167,10 +158,22 @@ mod tests {
     }
 
     #[test]
+    fn restart_does_not_make_a_forged_line_good() {
+        let log = written(b"", 1);
+        for forged in [
+            "{\"version\":2,\"seq\":2,\"event\":\"outcome\"}\n",
+            "{\"version\":1,\"event\":\"outcome\"}\n",
+            "x",
+        ] {
+            assert_eq!(check(&written(&[&log, forged.as_bytes()].concat(), 1)).unwrap().line, 2);
+        }
+    }
+
+    #[test]
     fn torn_line_cannot_be_swapped_for_another_afterwards() {
         let resumed = String::from_utf8(written(b"{\"version\":2,\"se", 1)).unwrap();
         assert_eq!(
-            check(resumed.replacen("\"se\n", "\"forged\"}\n", 1).as_bytes()).unwrap().line,
+            check(resumed.replacen("\"se\n", "\"seq\":1,\"forged\n", 1).as_bytes()).unwrap().line,
             1
         );
     }

@@ -83,7 +83,7 @@ impl Logs {
         let mut logs: Vec<_> = runs.map(|run| run.path().join("audit.jsonl")).collect();
         logs.sort();
         logs.push(folder.join("audit.jsonl"));
-        logs.retain(|log| log.exists());
+        logs.retain(|log| files::all(log).iter().any(|file| file.exists()));
         if logs.is_empty() {
             let cause = format!("there is no audit log in {}", folder.display());
             return Err(Error::usage(
@@ -118,7 +118,11 @@ impl Verify {
                 break;
             }
         }
-        let Verifier { head, lines, notes, wanted } = verifier;
+        let Verifier { head, lines, mut notes, wanted } = verifier;
+        if !log.exists() {
+            notes
+                .push("Its current file is missing, so only the rotated ones were checked.".into());
+        }
         let cause = "it lacks the line of --head, so its end was cut off or it was written anew";
         let broken = broken.or(wanted.map(|_| (log.into(), None, cause.into())));
         let head = head.map(|head| head.hash).filter(|_| broken.is_none());

@@ -139,9 +139,9 @@ fn row(entry: &Entry) -> String {
         entry.0.get("write").filter(|asked| asked.get("allow") == Some(&true.into()))
     {
         let by = |key: &str| answer.get("by")?.get(key);
-        let who = by("name").and_then(Value::as_str).map(str::to_owned);
-        let who = who.or_else(|| Some(format!("uid {}", by("uid")?)));
-        notes.push(who.map_or_else(|| "approved".into(), |who| format!("approved by {who}")));
+        let uid = by("uid").map(|uid| format!(" by uid {uid}")).unwrap_or_default();
+        let name = by("name").map(|name| format!(" as {name}")).unwrap_or_default();
+        notes.push(format!("approved{uid}{name}"));
     }
     let notes = if notes.is_empty() { String::new() } else { format!("  ({})", notes.join(", ")) };
     let (time, ending) = (or_dash("time"), ending(entry));

@@ -1,5 +1,7 @@
 //! Lays a hold out as text. Whatever came from the request stands behind a bar that it cannot leave.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use hb_control::{Detail, Encoding, Hold, Kind};
 use hb_policy::inert;
 use unicode_width::UnicodeWidthChar;
@@ -61,20 +63,30 @@ pub(super) fn sites_card<'a>(
 
 /// The URL, headers and body, unmasked.
 pub(super) fn details(detail: &Detail, columns: usize) -> String {
+    let rows = |text: &str| barred(text, columns, usize::MAX).0;
     let headers = detail.headers.iter().map(|(name, value)| format!("{name}: {value}\n"));
-    let whole = format!(
-        "{}\n{}\n{}",
-        detail.url,
-        headers.collect::<String>(),
-        detail.decoded.as_ref().unwrap_or(&detail.body)
-    );
-    let (mut text, _) = barred(&whole, columns, usize::MAX);
-    if detail.decoded.is_some() {
-        text += "  The body is compressed, and what is inside is shown, up to 16 MiB.\n";
-    } else if detail.encoding == Encoding::Base64 {
-        text += "  The body is not text, and is shown in Base64.\n";
+    let head = rows(&format!("{}\n{}\n", detail.url, headers.collect::<String>()));
+    let mut body = match BASE64_STANDARD.decode(&detail.body) {
+        Ok(bytes) if detail.encoding == Encoding::Base64 => {
+            let lines =
+                bytes.split(|byte| *byte == b'\n').map(|line| format!("{}\n", line.escape_ascii()));
+            format!(
+                "  The body is not text, and is shown with escapes:\n{}",
+                rows(&lines.collect::<String>())
+            )
+        }
+        _ => rows(&detail.body),
+    };
+    if let Some(decoded) = &detail.decoded {
+        body += &format!(
+            "  A site that decompresses it reads this, shown up to 16 MiB:\n{}",
+            rows(decoded)
+        );
     }
-    text
+    match body.lines().nth(100) {
+        None => head + &body,
+        Some(_) => format!("{body}  That was the body of:\n{head}"),
+    }
 }
 
 /// `text` in rows that fit the screen, each behind a bar, and whether some were left out.
@@ -116,6 +128,17 @@ pub(super) fn clip(text: &str, most: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn details_show_the_bytes_that_are_sent_and_keep_the_head_in_sight() {
+        let mut detail = Detail::default();
+        (detail.url, detail.encoding) = ("https://a.test/".into(), Encoding::Base64);
+        detail.body = BASE64_STANDARD.encode(b"\x8b&do=delete");
+        detail.decoded = Some("do=search\n".repeat(200));
+        let text = details(&detail, 80);
+        assert!(text.contains("| \\x8b&do=delete\n") && text.contains("| do=search\n"), "{text}");
+        assert!(text.ends_with("| https://a.test/\n  | \n"), "{text}");
+    }
 
     #[test]
     fn a_long_preview_can_neither_leave_its_bar_nor_fill_the_screen() {

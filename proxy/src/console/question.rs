@@ -8,6 +8,9 @@ use super::card::{card, clip, sites_card};
 /// The characters of site names in one question. More would not all be on the screen.
 const SITES_ROOM: usize = 900;
 
+/// With the indent and a gap, a row of choices then fits 80 columns.
+const CHOICES_WIDTH: usize = 76;
+
 pub(super) struct Question {
     pub(super) first: Hold,
     /// The rest of its group that waits.
@@ -66,7 +69,7 @@ impl Question {
             0 => card(&self.first, columns),
             _ if self.is_about_sites() => sites_card(&self.first, self.holds(), columns),
             more => format!(
-                "{}  {more} more wait for this path, and their bodies are not shown.\n",
+                "{}  {more} more wait for this path, with queries and bodies that are not shown.\n",
                 card(&self.first, columns)
             ),
         }
@@ -87,9 +90,18 @@ impl Question {
         };
         let choices: Vec<_> =
             self.choices().iter().map(|(word, meaning, _)| format!("{word}: {meaning}")).collect();
-        let (one, two) = choices.split_at(if choices.len() > 4 { 3 } else { choices.len() });
-        let rows = [one, two].into_iter().filter(|row| !row.is_empty());
-        rows.map(|row| format!("  {}\n", row.join("   "))).collect::<String>() + &asked + " [y/n] "
+        let mut rows: Vec<Vec<&str>> = Vec::new();
+        for choice in &choices {
+            match rows.last_mut() {
+                Some(row) if row.join("   ").len() + choice.len() < CHOICES_WIDTH => {
+                    row.push(choice)
+                }
+                _ => rows.push(vec![choice]),
+            }
+        }
+        rows.iter().map(|row| format!("  {}\n", row.join("   "))).collect::<String>()
+            + &asked
+            + " [y/n] "
     }
 
     /// Only a whole word counts, since a terminal's reply to an escape code may end in a `y`.
@@ -158,9 +170,10 @@ impl Question {
         let lasts =
             |reply: &Reply| matches!(reply, Reply::Answer { allow: true, scope: Some(_), .. });
         choices.retain(|(.., reply)| !(self.first.once_only && lasts(reply)));
-        if self.is_about_sites() {
+        if self.first.group.is_some() && (self.first.kind == Kind::Write || self.is_about_sites()) {
             choices.push(("each", "one at a time", Reply::Singly));
-        } else {
+        }
+        if !self.is_about_sites() {
             let meaning =
                 if self.first.kind == Kind::FirstVisit { "details" } else { "show all of it" };
             choices.push(("d", meaning, Reply::Details));

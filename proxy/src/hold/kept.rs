@@ -72,7 +72,7 @@ impl Kept {
         let (time, allow, by) = (answer.at, answer.allow, answer.by.clone());
         let line =
             serde_json::to_string(&Line { version: VERSION, time, site: site.into(), allow, by })?;
-        self.replace(site, Some(&line)).map(drop)
+        self.replace(site, Some((&line, allow))).map(drop)
     }
 
     /// Says whether there was an answer for `site`.
@@ -81,7 +81,7 @@ impl Kept {
     }
 
     /// Writers take turns under a lock, and swap in a whole new file, so that readers need none.
-    fn replace(&self, site: &str, new: Option<&str>) -> io::Result<bool> {
+    fn replace(&self, site: &str, new: Option<(&str, bool)>) -> io::Result<bool> {
         let turn = OpenOptions::new()
             .append(true)
             .create(true)
@@ -92,9 +92,20 @@ impl Kept {
         let is_about =
             |line: &&str| serde_json::from_str::<Line>(line).is_ok_and(|line| line.site == site);
         let (old, others): (Vec<_>, Vec<_>) = text.lines().partition(is_about);
+        let is_no = |line: &&str| serde_json::from_str::<Line>(line).is_ok_and(|line| !line.allow);
+        if new.is_some_and(|(_, allow)| allow) && old.last().is_some_and(is_no) {
+            tracing::warn!(
+                "{site} stays denied, as another run was told meanwhile: `hb-proxy answers revoke` undoes that"
+            );
+            return Ok(true);
+        }
         let folder = self.path.parent().unwrap_or(Path::new("."));
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        let lines: String = others.into_iter().chain(new).flat_map(|line| [line, "\n"]).collect();
+        let lines: String = others
+            .into_iter()
+            .chain(new.map(|(line, _)| line))
+            .flat_map(|line| [line, "\n"])
+            .collect();
         draft.write_all(lines.as_bytes())?;
         draft.as_file().sync_all()?;
         draft.persist(&self.path)?;

@@ -205,7 +205,8 @@ impl Holds {
         case.hold.id = random_id(32);
         case.hold.run.clone_from(&self.run);
         case.hold.expires_at = format!("{:.3}", Timestamp::now() + limits.hold_time);
-        case.hold.group = state.group_for(&case.kin);
+        // Only a card of its own warns that a write claims another method.
+        case.hold.group = state.group_for(&case.kin).filter(|_| case.hold.overrides.is_empty());
         let deadline = Instant::now() + limits.hold_time;
         let (sender, answer) = watch::channel(None);
         let is_visit = case.subject.kind == Kind::FirstVisit;

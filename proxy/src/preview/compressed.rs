@@ -8,7 +8,7 @@ use hyper::header::{CONTENT_ENCODING, HeaderMap};
 use ruzstd::decoding::StreamingDecoder;
 
 /// The most that is taken out of one body, and the most memory that it may ask for.
-pub(super) const MAX_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 
 /// The request's content codings, in lower case. It is empty for a plain body.
 pub(super) fn coding(headers: &HeaderMap) -> String {
@@ -18,26 +18,25 @@ pub(super) fn coding(headers: &HeaderMap) -> String {
     values.filter(|name| !name.is_empty() && name != "identity").collect::<Vec<_>>().join(", ")
 }
 
-/// The content of `body`, up to one byte past [`MAX_BYTES`]. `None` if it cannot be opened.
-pub(super) fn open<'a>(
+/// The content of `body`, up to [`MAX_BYTES`]. `None` if it cannot be opened.
+pub(super) fn open<'a, R: BufRead>(
     coding: &str,
-    body: &'a mut impl BufRead,
-) -> Option<io::Take<Box<dyn Read + 'a>>> {
+    body: &'a mut R,
+) -> Option<impl Read + use<'a, R>> {
     let content: Box<dyn Read> = match coding {
         "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(body)),
         // Clients disagree on whether `deflate` has zlib's wrapper.
         "deflate" if is_zlib(body).ok()? => Box::new(ZlibDecoder::new(body)),
         "deflate" => Box::new(DeflateDecoder::new(body)),
         "br" => {
-            // A buffer of one byte leaves whatever follows the stream in `body`, to be noticed.
-            let mut brotli = Decompressor::new(body, 1);
+            let mut brotli = Decompressor::new(body, 4096);
             brotli.set_parameter(BrotliDecoderParameter::BROTLI_DECODER_PARAM_LARGE_WINDOW, 0);
             Box::new(brotli)
         }
         "zstd" => Box::new(StreamingDecoder::new_with_max_window_size(body, MAX_BYTES).ok()?),
         _ => return None,
     };
-    Some(content.take(MAX_BYTES + 1))
+    Some(content.take(MAX_BYTES))
 }
 
 fn is_zlib(body: &mut impl BufRead) -> io::Result<bool> {

@@ -41,10 +41,14 @@ impl Masker {
             let value = if rest.trim_start().starts_with(':') {
                 (key, secret) = (text, is_secret(text) || named_secret && text == "value");
                 self.words(text)
+            } else if opening.is_empty() && matches!(text, "true" | "false" | "null") {
+                text.into()
             } else if secret || open.last() == Some(&true) {
+                // What merely stands below a secret key may be anything.
+                self.hid_structure |= !secret;
                 marker(text)
             } else {
-                named_secret |= key == "name" && is_secret(text);
+                named_secret |= matches!(key, "name" | "key") && is_secret(text);
                 self.words(text)
             };
             shown.extend([opening, &value, closing]);

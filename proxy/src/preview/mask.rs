@@ -30,7 +30,14 @@ impl Masker {
         }
         let decoded = decode(pair);
         let masked = self.words(&decoded);
-        if masked == decoded { pair.into() } else { masked }
+        if masked == decoded {
+            return pair.into();
+        }
+        // What was decoded must not come to look like more of the URL.
+        let separators = ['%', '&', '#', '?', '/', ';'];
+        separators
+            .into_iter()
+            .fold(masked, |text, mark| text.replace(mark, &format!("%{:02X}", u32::from(mark))))
     }
 
     /// JSON, or any other text.
@@ -45,7 +52,12 @@ impl Masker {
         while !rest.is_empty() {
             shown.push_str(take(&mut rest, |c| !in_word(c)));
             let word = take(&mut rest, in_word);
-            if is_token(word) {
+            if let Some((lead, value, after)) = secret_by_form(word, rest) {
+                self.hid_structure |= value.contains('\n');
+                shown.extend([word, lead, &marker(value)]);
+                rest = after;
+                continue;
+            } else if is_token(word) {
                 shown.push_str(&marker(word));
                 continue;
             }
@@ -82,6 +94,28 @@ fn is_name(text: &str) -> bool {
 
 fn decode(text: &str) -> String {
     percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned()
+}
+
+/// A bearer token, a URL's password or a private key that starts with `word` and goes on in `text`:
+/// what leads up to it, the secret, and the rest.
+fn secret_by_form<'a>(word: &str, text: &'a str) -> Option<(&'a str, &'a str, &'a str)> {
+    let encoded = |c: char| c.is_ascii_alphanumeric() || "+/=._~-".contains(c);
+    let mut rest = text;
+    let value = if word.eq_ignore_ascii_case("bearer") {
+        rest = rest.strip_prefix(' ')?;
+        Some(take(&mut rest, encoded)).filter(|token| token.len() >= 12)?
+    } else if word == "-----BEGIN" {
+        take(&mut rest, |c| c == ' ' || c.is_ascii_uppercase()).strip_suffix("PRIVATE KEY")?;
+        rest = rest.strip_prefix("-----")?;
+        take(&mut rest, |c| c != '-' && (encoded(c) || matches!(c, '\\' | '\r' | '\n')))
+    } else {
+        rest = rest.strip_prefix("://")?;
+        take(&mut rest, |c| c != '/' && encoded(c));
+        rest = rest.strip_prefix(':')?;
+        let password = take(&mut rest, |c| !c.is_whitespace() && !"@/&\"'".contains(c));
+        rest.starts_with('@').then_some(password)?
+    };
+    Some((text.get(..text.len() - rest.len() - value.len())?, value, rest))
 }
 
 /// If `name` is secret and `text` gives it a value: what leads up to it, the value, and the rest.

@@ -49,17 +49,12 @@ pub(crate) fn preview(headers: &HeaderMap, mut body: impl BufRead) -> (String, b
         headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
     let coding = compressed::coding(headers);
     let named = |what: &str| Shown { text: what.into(), partial: true };
-    let shown = if coding.is_empty() || is_spent(&mut body) {
+    let shown = if coding.is_empty() || body.fill_buf().is_ok_and(<[u8]>::is_empty) {
         describe(content_type, body).unwrap_or_else(|_| named("[the body cannot be read]"))
     } else {
-        let inside = compressed::open(&coding, &mut body).map(|mut content| {
-            describe(content_type, &mut content).map(|shown| (shown, content.limit() == 0))
-        });
-        match inside {
-            Some(Ok((Shown { text, partial }, cut))) => Shown {
-                text: format!("[compressed with {coding}]\n{text}"),
-                partial: partial || cut || !is_spent(&mut body),
-            },
+        // A site that ignores the coding reads other bytes than these, so this is never all.
+        match compressed::open(&coding, &mut body).map(|content| describe(content_type, content)) {
+            Some(Ok(inside)) => named(&format!("[compressed with {coding}]\n{}", inside.text)),
             _ => named(&format!("[compressed with {coding:.40}, and hb cannot open it]")),
         }
     };
@@ -73,8 +68,7 @@ pub(crate) fn preview(headers: &HeaderMap, mut body: impl BufRead) -> (String, b
 /// The text inside a compressed body, unmasked, if that is what it is.
 pub(crate) fn decoded(headers: &HeaderMap, mut body: impl BufRead) -> Option<String> {
     let mut bytes = Vec::new();
-    let content = compressed::open(&compressed::coding(headers), &mut body)?;
-    content.take(compressed::MAX_BYTES).read_to_end(&mut bytes).ok()?;
+    compressed::open(&compressed::coding(headers), &mut body)?.read_to_end(&mut bytes).ok()?;
     as_text(&bytes)
 }
 
@@ -103,10 +97,6 @@ fn describe(content_type: &str, body: impl Read) -> io::Result<Shown> {
         }
     };
     Ok(Shown { partial: shown.partial || masker.hid_structure, ..shown })
-}
-
-fn is_spent(body: &mut impl BufRead) -> bool {
-    body.fill_buf().is_ok_and(<[u8]>::is_empty)
 }
 
 /// The text, if it is mostly that. A stray byte or a character cut in half is no reason to hide it.

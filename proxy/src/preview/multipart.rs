@@ -105,8 +105,18 @@ impl Piece {
         let name = of("name").unwrap_or("[no name]");
         // Any further header may change how the part is read.
         let plain = fields.len() == disposition.iter().chain(&kind).count();
+        // Servers differ on which of two names counts.
+        let keys: Vec<_> = parameters(disposition.unwrap_or_default())
+            .map(|(key, _)| key.to_ascii_lowercase())
+            .collect();
+        if !matches!(keys.join(" ").as_str(), "" | "name" | "name filename" | "filename name") {
+            return (
+                Some(format!("{:.300}: {size} bytes", disposition.unwrap_or_default())),
+                false,
+            );
+        }
         let kind = kind.map(|kind| format!(", {kind:.60}")).unwrap_or_default();
-        let (line, whole) = match (of("filename*").or(of("filename")), as_text(value)) {
+        let (line, whole) = match (of("filename"), as_text(value)) {
             (Some(file), _) => {
                 (format!("{name}: file \"{file:.200}\", {size} bytes{kind}"), size == 0)
             }
@@ -125,14 +135,18 @@ impl Piece {
     }
 }
 
-/// The value of `key` in a header such as `form-data; name="a;b"`.
 fn parameter<'a>(header: &'a str, key: &str) -> Option<&'a str> {
+    parameters(header).find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value)
+}
+
+/// The keys and values in a header such as `form-data; name="a;b"`.
+fn parameters(header: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut quoted = false;
-    let parameters = header.split(|character| {
+    let pairs = header.split(move |character| {
         quoted ^= character == '"';
         character == ';' && !quoted
     });
-    let mut pairs = parameters.filter_map(|pair| pair.split_once('='));
-    let (_, value) = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(key))?;
-    Some(value.trim().trim_matches('"'))
+    pairs
+        .filter_map(|pair| pair.split_once('='))
+        .map(|(key, value)| (key.trim(), value.trim().trim_matches('"')))
 }

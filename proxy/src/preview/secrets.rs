@@ -38,6 +38,8 @@ const TOKEN_PREFIXES: &[&str] = &[
     "ghs_",
     "github_pat_",
     "glpat-",
+    "hf_",
+    "npm_",
     "sk-",
     "sk_live_",
     "xoxb-",

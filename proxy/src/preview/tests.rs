@@ -33,6 +33,11 @@ fn secrets_are_masked_in_other_text_too() {
         "<Password>hunter2</Password>",
         "Authorization: Bearer hunter2",
         "Cookie: a=1; b=hunter2",
+        "use bearer hunter2hunter2 there",
+        "db at postgres://ann:hunter2@db.test/x",
+        "-----BEGIN EC PRIVATE KEY-----\nhunter2\n-----END EC PRIVATE KEY-----",
+        "hf_hunter2hunter2hunter2",
+        r#"{"key":"DB_PASSWORD","value":"hunter2"}"#,
         "see ghp_hunter2hunter2hunter2hunter2 here",
         r#"{"inner":"{\"password\":\"hunter2\"}"}"#,
         r#"{"password":"hunter2"#,
@@ -159,7 +164,7 @@ fn multipart_gives_fields_and_the_names_and_sizes_of_files_however_far_in() {
 }
 
 #[test]
-fn compressed_body_is_opened_and_says_when_more_follows() {
+fn compressed_body_is_opened_and_never_counts_as_shown_whole() {
     use flate2::Compression;
     use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
     fn all(mut reader: impl Read) -> Vec<u8> {
@@ -187,11 +192,30 @@ fn compressed_body_is_opened_and_says_when_more_follows() {
         ("zstd", [b"\x28\xb5\x2f\xfd\x20\x09\x49\0\0", plain].concat()),
     ] {
         let expected = format!("[compressed with {coding}]\na=1\npin=[masked]");
-        assert_eq!(opened(coding, &body), (expected, false));
-        assert!(opened(coding, &[&body, b"&b=2".as_slice()].concat()).1, "{coding}");
+        assert_eq!(opened(coding, &body), (expected, true));
         assert!(opened(coding, &body[..body.len() - 3]).1, "{coding}");
     }
     let bomb = all(GzEncoder::new(io::repeat(b'x').take(20 << 20), Compression::fast()));
     assert!(opened("gzip", &bomb).1);
     assert_eq!(opened("lz4", b"x"), ("[compressed with lz4, and hb cannot open it]".into(), true));
+}
+
+#[test]
+fn what_could_be_read_in_another_way_is_never_shown_as_plain_and_whole() {
+    let url = masked_url(&Target::parse("https://a.test/?x=%26admin%3D0%20token%3Aa").unwrap());
+    assert_eq!(url, "https://a.test/?x=%26admin=0 token:[masked]");
+    for names in [
+        "name=a; name=delete_all",
+        "name=a; name*=UTF-8''delete_all",
+        "name=a; filename=b; filename*=delete_all",
+    ] {
+        let body = format!("--b\r\nContent-Disposition: form-data; {names}\r\n\r\n\r\n--b--");
+        let (text, partial) = shown("multipart/form-data; boundary=b", body);
+        assert!(partial && text.contains("delete_all"), "{text}");
+    }
+    assert_eq!(shown("", r#"{"secret":false}"#), (r#"{"secret":false}"#.into(), false));
+    assert_eq!(
+        shown("", r#"{"session":{"do":"x"}}"#),
+        (r#"{"session":{"do":"[masked]"}}"#.into(), true)
+    );
 }

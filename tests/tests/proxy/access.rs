@@ -49,7 +49,10 @@ fn client_outside_the_range_is_turned_away() {
 fn each_request_and_connect_needs_a_login() {
     const LOGIN: &str = "ann:0123456789abcdef";
     let project = Project::new(Project::READ_ONLY);
-    project.write("logins", &format!("\u{feff}bob:fedcba9876543210\r\n{LOGIN}\r\n"));
+    project.write(
+        "logins",
+        &format!("\u{feff}bob:fedcba9876543210\r\n{}\r\n", LOGIN.replace(':', ": ")),
+    );
     let proxy = Proxy::start(&project, &["--client-auth=logins"]);
     let shop = &project.shop;
     let refused = proxy.get(&shop.http("/items"));

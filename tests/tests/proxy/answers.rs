@@ -97,4 +97,12 @@ fn runs_that_share_a_state_folder_lose_no_answer_and_a_no_wins() {
         .call("answer", json!({ "id": later["id"], "allow": false, "scope": "always" }))
         .unwrap();
     runs[0].0.get(&url).assert_refused(403, "denied");
+
+    let url = project.shop.https("/items");
+    let mut waiting: Vec<_> =
+        runs[2..].iter().map(|(proxy, _)| proxy.send("GET", &url, "", "")).collect();
+    let later = runs[3].1.next("hold");
+    runs[2].1.settle_next(json!({ "allow": false, "scope": "always" }), "denied");
+    runs[3].1.answer(&later, true).unwrap();
+    waiting.iter_mut().for_each(|wire| wire.reply().assert_refused(403, "denied"));
 }

@@ -126,6 +126,10 @@ fn after_a_crash_a_receipt_reads_as_unknown_and_a_torn_line_stops_nothing() {
     assert!(done.status == 0 && done.stdout.contains("intact, 3 lines"), "{done:?}");
     let unknown = shown(&project, &format!("{LOG} --outcome unknown"));
     assert_eq!((unknown.len(), &unknown[0]["write"]["hold"]), (1, &hold["id"]));
+    // A line outside the chain is not believed.
+    let forged = json!({ "version": 2, "event": "outcome", "run": hold["run"], "request": 1, "outcome": "not-sent" });
+    project.write("forged", &format!("{text}{forged}\n"));
+    assert_eq!(shown(&project, "forged")[0]["outcome"], "unknown");
     assert!(
         run(&project, "audit show --state state")
             .stdout
@@ -162,6 +166,23 @@ fn chain_goes_on_through_rotation_restarts_and_a_deleted_file() {
 }
 
 #[test]
+fn log_that_an_editor_has_saved_anew_is_written_on() {
+    let (project, proxy) = unattended(Project::READ_ONLY);
+    reads(&project, &proxy, 2);
+    fs::copy(project.path(LOG), project.path("saved"))
+        .and_then(|_| fs::rename(project.path("saved"), project.path(LOG)))
+        .unwrap();
+    proxy.post(&project.shop.http("/order"), "").reply();
+    assert!(run(&project, &format!("audit verify {LOG}")).stdout.contains("intact, 4 lines"));
+    fs::remove_file(project.path(LOG)).unwrap();
+    eventually("a read in a new file", || {
+        reads(&project, &proxy, 1);
+        project.path(LOG).exists().then_some(())
+    });
+    proxy.process.stderr.wait_for_nth("removed or replaced", 2);
+}
+
+#[test]
 fn show_filters_and_follows_through_rotation() {
     let project = Project::new(Project::READ_ONLY);
     let proxy = Proxy::start(&project, &["--audit-bytes=1024", CONTROL[0], CONTROL[1]]);
@@ -177,7 +198,7 @@ fn show_filters_and_follows_through_rotation() {
     let text = following.stdout.wait_for("/items?29");
     assert_eq!(text.matches("forwarded").count(), 32);
     assert!(
-        text.contains("/order  (200, approved by ann)\n")
+        text.contains(" as \"ann\")\n")
             && text.contains("refused   GET http://chatgpt.com/%1b  (fixed-block)\n"),
         "{text}"
     );
@@ -210,9 +231,7 @@ fn log_of_version_1_is_shown_and_written_on() {
     reads(&project, &Proxy::start(&project, &["--audit=old.jsonl"]), 1);
     let entries = shown(&project, "old.jsonl");
     assert_eq!((entries.len(), &entries[0]["status"]), (2, &json!(201)));
-    assert!(
-        run(&project, "audit verify old.jsonl").stdout.contains("old.jsonl:1 is outside the chain")
-    );
+    assert!(run(&project, "audit verify old.jsonl").stdout.contains("of version 1 up to line 3"));
 }
 
 #[test]

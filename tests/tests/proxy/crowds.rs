@@ -107,6 +107,13 @@ fn flood_that_does_not_look_like_beacons_is_grouped_from_its_fourth_write() {
         .collect();
     assert!(held[..3].iter().all(|(_, group)| group.is_null()));
     assert!(held[3..].iter().all(|(_, group)| group.is_string() && *group == held[3].1));
+    let _disguised = proxy.send(
+        "POST",
+        &project.shop.http("/log"),
+        &format!("{BEACON}X-HTTP-Method: DELETE\r\n"),
+        "",
+    );
+    assert_eq!(control.next("hold")["group"], Value::Null);
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn file_is_read_however_it_was_saved_and_again_on_reload() {
     let mut control = project.control();
     let utf16 = "\u{feff}hunter4\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (saved, works) in [
-        (b"hunter2\n".to_vec(), true),
+        (b"Bearer hunter2\n".to_vec(), true),
         ("\u{feff} hunter3 \r\n\r\n".into(), true),
         (utf16, true),
         (b"a\nb".to_vec(), false),
@@ -75,13 +75,20 @@ fn file_is_read_however_it_was_saved_and_again_on_reload() {
 fn secret_that_cannot_be_had_stops_the_start_and_is_not_echoed() {
     for (source, flags, said) in [
         ("env = 'HB_TEST_UNSET'", [].as_slice(), "$HB_TEST_UNSET, which is not set"),
+        ("env = 'ghp_hunter2hunter2'", &[], "never its value"),
+        ("file = 'dotenv'", &[], "NAME= before it"),
         ("file = 'missing'", &[], "cannot use the secret in missing"),
         ("file = 'empty'", &[], "is empty"),
         ("file = 'two'", &[], "has several lines"),
         ("file = 'one'", &["--within=hb-policy.toml"], "--within can only narrow"),
     ] {
         let project = Project::new(&policy(source));
-        for (name, text) in [("empty", "\n"), ("one", "hunter2"), ("two", "hunter2\r\nX-Evil: 1")] {
+        for (name, text) in [
+            ("empty", "\n"),
+            ("dotenv", "export API_KEY=hunter2"),
+            ("one", "hunter2"),
+            ("two", "hunter2\r\nX-Evil: 1"),
+        ] {
             project.write(name, text);
         }
         let done = Running::start(&mut serve(&project, flags)).finish();
