@@ -2,17 +2,13 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::HeaderMap;
 use hyper::body::{Frame, Incoming, SizeHint};
-
-use crate::pulse::Pulse;
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, Cut>;
 
@@ -78,28 +74,6 @@ pub(crate) fn guarded(body: Body, guard: impl Send + Unpin + 'static) -> Body {
     wrap(body, Length::Same, move |body, cx| {
         let _ = &guard;
         next_of(body, cx)
-    })
-}
-
-/// A body that streams through. It beats `pulse`, and is cut as soon as `alarm` gives a cause.
-pub(crate) fn watched(
-    body: Body,
-    pulse: Arc<Pulse>,
-    alarm: impl Future<Output = Cut> + Send + 'static,
-    clean_trailers: fn(&mut HeaderMap),
-) -> Body {
-    let mut alarm = Box::pin(futures_util::FutureExt::fuse(alarm));
-    wrap(body, Length::Same, move |body, cx| {
-        if let Poll::Ready(cut) = alarm.as_mut().poll(cx) {
-            return Poll::Ready(Some(Err(cut)));
-        }
-        let mut next = ready!(next_of(body, cx));
-        pulse.beat();
-        if let Some(trailers) = next.as_mut().and_then(|frame| frame.as_mut().ok()?.trailers_mut())
-        {
-            clean_trailers(trailers);
-        }
-        Poll::Ready(next)
     })
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hb_policy::Verdict;
 use hyper::body::Body as _;
+use hyper::header::{EXPECT, HeaderValue};
 use hyper::{Request, Version};
 
 use crate::audit::Record;
@@ -65,6 +66,7 @@ async fn admit(
         }
     }
     let has_body = !body.is_end_stream();
+    let expects_continue = head.version == Version::HTTP_11 && head.headers.contains_key(EXPECT);
     let is_websocket = !has_body && parse::opens_websocket(&head);
     let mut standing = Standing::new(gateway, parse::request(target, &mut head, has_body)?);
     record.writes = standing.request.is_write();
@@ -109,8 +111,20 @@ async fn admit(
             );
         } else {
             record.secrets = settings.secret_names(standing.request.target());
-            let standing = Arc::new(standing);
-            return Ok(Admitted { standing, settings, permit, head, body, approval, is_websocket });
+            if expects_continue && has_body && matches!(body, Payload::Unread(_)) {
+                head.headers.insert(EXPECT, HeaderValue::from_static("100-continue"));
+            }
+            let (standing, lanes) = (Arc::new(standing), client.lanes.clone());
+            return Ok(Admitted {
+                standing,
+                settings,
+                permit,
+                head,
+                body,
+                approval,
+                is_websocket,
+                lanes,
+            });
         }
     }
 }

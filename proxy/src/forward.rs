@@ -8,15 +8,17 @@ use hyper::body::Body as _;
 use hyper::header::{self, HeaderMap};
 use hyper::http::request::Parts;
 use hyper::{Response, StatusCode};
+use tokio::sync::Semaphore;
 
 use crate::audit::{Receipt, Record};
-use crate::body::{Body, Cut, watched};
+use crate::body::Body;
 use crate::hold::{Approval, Payload};
 use crate::pulse::Pulse;
 use crate::refusal::{REASON_HEADER, Refusal};
 use crate::settings::Settings;
 use crate::standing::Standing;
 use crate::upstream::{Call, Failure, Outgoing};
+use crate::vigil::Vigil;
 use crate::websocket::Socket;
 
 /// A request that may go out, with all that is needed to send it.
@@ -29,6 +31,8 @@ pub(crate) struct Admitted {
     pub(crate) body: Payload,
     pub(crate) approval: Option<Approval>,
     pub(crate) is_websocket: bool,
+    /// Those of its client's connection.
+    pub(crate) lanes: Arc<Semaphore>,
 }
 
 /// A reply, and the WebSocket that follows it if it accepts one.
@@ -56,7 +60,7 @@ pub(crate) async fn forward(mut admitted: Admitted, record: Record) -> Result<Fo
 }
 
 async fn deliver(admitted: Admitted, progress: &mut Progress) -> Result<Forwarded, Refusal> {
-    let Admitted { standing, settings, permit, mut head, body, is_websocket, .. } = admitted;
+    let Admitted { standing, settings, permit, mut head, body, is_websocket, lanes, .. } = admitted;
     let (request, upstream) = (&standing.request, &standing.gateway.upstream);
     let is_write = progress.receipt.outcome.is_some();
     let unasked = progress.approval.is_none();
@@ -71,21 +75,10 @@ async fn deliver(admitted: Admitted, progress: &mut Progress) -> Result<Forwarde
     let (body, pulse) = (body.into_body(), Pulse::new());
     let outgoing = Outgoing::new(request.target(), head, body.size_hint().exact(), is_websocket)?;
     let call = Call { permit: &permit, settings: &settings, outgoing: &outgoing, pulse: &pulse };
-    let watch = |body: Body, unasked, clean_trailers| {
-        let (standing, idle_time, quiet) =
-            (standing.clone(), settings.limits.idle_time, pulse.clone());
-        let alarm = async move {
-            let cause = tokio::select! {
-                refusal = standing.lost(unasked) => return cut_by_policy(&standing, &refusal),
-                () = quiet.silent_for(idle_time) => "nothing came for longer than idle_seconds",
-            };
-            Cut(cause.into())
-        };
-        if body.is_end_stream() {
-            body
-        } else {
-            watched(body, pulse.clone(), alarm, clean_trailers)
-        }
+    let watch = |body, unasked, clean_trailers| {
+        let (standing, pulse) = (standing.clone(), pulse.clone());
+        Vigil { standing, unasked, pulse, idle_time: settings.limits.idle_time, clean_trailers }
+            .over(body)
     };
 
     let mut response = if is_write {
@@ -96,7 +89,7 @@ async fn deliver(admitted: Admitted, progress: &mut Progress) -> Result<Forwarde
         tokio::select! {
             biased;
             refusal = standing.lost(false) => return Err(refusal),
-            response = upstream.read(&call) => response.map_err(refusal)?,
+            response = upstream.read(&call, &lanes) => response.map_err(refusal)?,
         }
     };
     let socket = match handshake.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
@@ -144,12 +137,6 @@ async fn write(
     // On any other kept connection, a write that fails cannot be told from one that arrived.
     let fresh = upstream.connect(call).await.map_err(refusal)?;
     attempt(fresh, body, false).await?.map_err(refusal)
-}
-
-/// No reply can say why a stream ends, so the person and the log are told.
-fn cut_by_policy(standing: &Standing, refusal: &Refusal) -> Cut {
-    standing.gateway.refuse(standing.record(), refusal);
-    Cut(refusal.cause.clone())
 }
 
 fn retain(headers: &mut HeaderMap, keep: fn(&str) -> bool) {

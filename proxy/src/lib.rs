@@ -30,6 +30,7 @@ mod settings;
 mod standing;
 mod state;
 mod upstream;
+mod vigil;
 mod websocket;
 
 // These two serve this workspace's binaries. They are no part of the library's interface.

@@ -72,7 +72,7 @@ pub(crate) fn request(
     }
     let trailers = tokens(&head.headers, &header::TE).any(|te| te.eq_ignore_ascii_case("trailers"));
     strip_hop_by_hop(&mut head.headers);
-    // The proxy has answered this itself, or will when it reads the body.
+    // hyper answers this when the body is first read. It is passed on only if that is still to come.
     head.headers.remove(header::EXPECT);
     if trailers {
         head.headers.insert(header::TE, HeaderValue::from_static("trailers"));

@@ -63,6 +63,7 @@ pub(super) async fn serve(client: &Client, io: Io) -> Option<(Sequel, Io)> {
     let mut connection = Builder::new()
         .max_header_size(limits.header_bytes)
         .max_headers(MAX_HEADERS)
+        .preserve_header_case(true)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(Watched::new(io, turn.clone())), service);
     let mut stopping = pin!(client.gateway.stopping.child_token().cancelled_owned().fuse());
@@ -174,7 +175,7 @@ fn unreadable(error: &hyper::Error, limits: &Limits) -> Refusal {
     }
     Refusal::malformed(
         format!("What the client sent is not a valid HTTP/1.1 request: {error}."),
-        "Only HTTP and HTTPS pass this proxy, and HTTP/2 only in TLS. Check the request line and the headers.",
+        "Only HTTP and HTTPS pass this proxy, and HTTP/2 only in TLS. Check the headers, and percent-encode quotes and angle brackets in the URL.",
     )
 }
 

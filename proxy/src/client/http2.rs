@@ -1,22 +1,24 @@
 //! Serves HTTP/2 on one client connection. Each stream is a task, so a held one stalls no other.
 
 use std::convert::Infallible;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Poll, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
+use http_body_util::BodyExt;
 use hyper::Request;
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming, SizeHint};
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{Client, Io, LINGER};
-use crate::body::{Body, Length, incoming, next_of, wrap};
+use crate::body::{Body, Cut, Length, Next, incoming, next_of, wrap};
 use crate::exchange::exchange;
 use crate::gateway::Gateway;
 
@@ -31,6 +33,13 @@ const BEFORE_RESET: Duration = Duration::from_millis(50);
 #[derive(Clone)]
 struct Streams(Arc<Gateway>);
 
+/// A request's body. If it is left unread, it is drained for a while instead of reset, since some
+/// clients throw a reply away when a reset follows it.
+struct Upload {
+    body: Body,
+    ended: bool,
+}
+
 pub(super) async fn serve(client: Arc<Client>, io: Io) {
     let (limits, asked) = (client.limits, AtomicBool::new(false));
     let service = service_fn(|request: Request<Incoming>| {
@@ -38,7 +47,7 @@ pub(super) async fn serve(client: Arc<Client>, io: Io) {
         let client = client.clone();
         Box::pin(async move {
             Ok::<_, Infallible>(
-                exchange(&client, request.map(incoming)).await.response.map(cut_last),
+                exchange(&client, request.map(Upload::body)).await.response.map(cut_last),
             )
         })
     });
@@ -95,6 +104,44 @@ fn cut_last(body: Body) -> Body {
         }
         cut.as_mut().map_or(Poll::Ready(None), |cut| cut.poll_unpin(cx))
     })
+}
+
+impl Upload {
+    fn body(body: Incoming) -> Body {
+        Self { body: incoming(body), ended: false }.boxed_unsync()
+    }
+}
+
+impl hyper::body::Body for Upload {
+    type Data = Bytes;
+    type Error = Cut;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Next> {
+        let next = ready!(next_of(&mut self.body, cx));
+        self.ended = !matches!(next, Some(Ok(_)));
+        Poll::Ready(next)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        let mut body = std::mem::take(&mut self.body);
+        if !self.ended
+            && !body.is_end_stream()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
+            runtime.spawn(async { timeout(LINGER, drain).await });
+        }
+    }
 }
 
 impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Streams {

@@ -23,6 +23,7 @@ use crate::gateway::Gateway;
 use crate::hold::BEACONS_PER_CONNECTION;
 use crate::parse::{Tunnel, Via};
 use crate::pulse::{Paced, Pulse};
+use crate::upstream::LANES;
 
 /// How long a closing connection goes on reading, so that a client that still sends gets the reply.
 const LINGER: Duration = Duration::from_secs(5);
@@ -40,6 +41,7 @@ pub(crate) struct Client {
     limits: Limits,
     pub(crate) pulse: Arc<Pulse>,
     pub(crate) beacons: Semaphore,
+    pub(crate) lanes: Arc<Semaphore>,
     /// HTTP/2 has no use for it.
     pub(crate) turn: Arc<Turn>,
 }
@@ -68,8 +70,9 @@ impl Client {
     fn new(gateway: Arc<Gateway>, io: impl Stream + 'static) -> (Self, Io) {
         let (limits, pulse) = (gateway.settings().limits, Pulse::new());
         let io = Box::new(Paced { io, pulse: pulse.clone() });
-        let beacons = Semaphore::new(BEACONS_PER_CONNECTION);
-        (Self { gateway, via: Via::Proxy, limits, pulse, beacons, turn: Arc::default() }, io)
+        let (beacons, lanes) =
+            (Semaphore::new(BEACONS_PER_CONNECTION), Semaphore::new(LANES).into());
+        (Self { gateway, via: Via::Proxy, limits, pulse, beacons, lanes, turn: Arc::default() }, io)
     }
 
     /// Gives the target and the connection, if it ends in a CONNECT.

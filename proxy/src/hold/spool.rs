@@ -12,6 +12,7 @@ use futures_util::{Stream, stream};
 use hb_policy::Limits;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
+use rustix::process::{Resource, getrlimit};
 use tokio::task::spawn_blocking;
 
 use super::registry::overloaded;
@@ -25,12 +26,16 @@ const PIECE: usize = 64 << 10;
 /// Once this much is in memory, small bodies go to files too.
 const MEMORY_BYTES: u64 = 64 << 20;
 
+/// What keeping any body in memory costs, besides its bytes.
+const OVERHEAD_BYTES: u64 = 256;
+
 /// The room for all held bodies of one proxy.
 #[derive(Debug)]
 pub(crate) struct Store {
     folder: PathBuf,
     total: Arc<AtomicU64>,
     in_memory: Arc<AtomicU64>,
+    files: Arc<AtomicU64>,
 }
 
 /// A body that is being taken in.
@@ -41,6 +46,7 @@ pub(crate) struct Intake<'a> {
     file: Option<Arc<File>>,
     hasher: Hasher,
     room: Share,
+    descriptor: Share,
 }
 
 /// A whole body, which can no longer change.
@@ -51,6 +57,7 @@ struct Content {
     place: Place,
     sha256: String,
     room: Share,
+    _descriptor: Share,
 }
 
 enum Place {
@@ -71,7 +78,12 @@ struct FileReader<'a> {
 
 impl Store {
     pub(crate) fn new(folder: &Path) -> Self {
-        Self { folder: folder.into(), total: Arc::default(), in_memory: Arc::default() }
+        Self {
+            folder: folder.into(),
+            total: Arc::default(),
+            in_memory: Arc::default(),
+            files: Arc::default(),
+        }
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -80,7 +92,15 @@ impl Store {
 
     pub(crate) fn intake<'a>(&'a self, limits: &'a Limits) -> Intake<'a> {
         let (hasher, room) = (Hasher::default(), Share::of(&self.total));
-        Intake { store: self, limits, unwritten: Vec::new(), file: None, hasher, room }
+        Intake {
+            store: self,
+            limits,
+            unwritten: Vec::new(),
+            file: None,
+            hasher,
+            room,
+            descriptor: Share::of(&self.files),
+        }
     }
 
     /// Takes in all of a request's body.
@@ -133,17 +153,27 @@ impl Intake<'_> {
 
     pub(crate) async fn finish(mut self) -> Result<Spool, Refusal> {
         let mut memory = Share::of(&self.store.in_memory);
-        let fits = self.room.own == 0 || memory.grow(self.room.own) <= MEMORY_BYTES;
+        let fits = memory.grow(self.room.own + OVERHEAD_BYTES) <= MEMORY_BYTES;
         let place = if self.file.is_none() && fits {
             Place::Memory { bytes: self.unwritten.into_boxed_slice().into(), _room: memory }
         } else {
             drop(memory);
             Place::File(self.write_out().await?)
         };
-        Ok(Spool(Arc::new(Content { place, sha256: self.hasher.hex(), room: self.room })))
+        Ok(Spool(Arc::new(Content {
+            place,
+            sha256: self.hasher.hex(),
+            room: self.room,
+            _descriptor: self.descriptor,
+        })))
     }
 
     async fn write_out(&mut self) -> Result<Arc<File>, Refusal> {
+        // The rest are for connections, so that other clients are still served.
+        let most = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |all| all / 4);
+        if self.file.is_none() && self.descriptor.grow(1) > most {
+            return Err(overloaded("Held bodies have a quarter of the proxy's file descriptors"));
+        }
         let (bytes, file) = (std::mem::take(&mut self.unwritten), self.file.clone());
         let folder = self.store.folder.clone();
         let written = spawn_blocking(move || {

@@ -4,6 +4,7 @@ use std::error::Error as _;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
@@ -22,7 +23,10 @@ const STREAMS: u32 = 100;
 
 /// What an origin may send ahead on a stream. The connection has room for all streams' windows,
 /// so that a client that does not read holds up no other.
-const STREAM_WINDOW: u32 = 2 << 20;
+const STREAM_WINDOW: u32 = 1 << 20;
+
+/// A connection can die without a word. One that has left requests unanswered for this long gets no more.
+const DOUBT_AFTER: Duration = Duration::from_secs(2);
 
 const MAX_REPLY_HEAD_BYTES: u32 = 400 << 10;
 
@@ -43,16 +47,22 @@ enum Sender {
     },
 }
 
-/// Counts the users of an HTTP/2 connection: the pool, and each open stream.
-pub(super) type Seat = Arc<()>;
+/// Counts the users of an HTTP/2 connection: the pool, and each open stream. Inside is the time of
+/// the first request since the origin last replied to any.
+pub(super) type Seat = Arc<Mutex<Option<Instant>>>;
 
 impl Connection {
     pub(super) async fn start(route: Route, io: Io, is_http2: bool) -> hyper::Result<Self> {
         let io = TokioIo::new(io);
         if !is_http2 {
             let (sender, driver) = http1::Builder::new()
+                .preserve_header_case(true)
                 .title_case_headers(true)
                 .max_headers(256)
+                // Browsers take these, and the client gets the head written anew.
+                .allow_obsolete_multiline_headers_in_responses(true)
+                .allow_spaces_after_header_name_in_responses(true)
+                .ignore_invalid_headers_in_responses(true)
                 .handshake(io)
                 .await?;
             tokio::spawn(driver.with_upgrades());
@@ -95,7 +105,9 @@ impl Connection {
             Sender::Http2 { sender, driver, seat } => {
                 let most =
                     driver.upgrade().map_or(0, |driver| lock(&driver).current_max_send_streams());
-                !sender.is_closed() && Arc::strong_count(seat) <= most.min(STREAMS as usize)
+                !sender.is_closed()
+                    && lock(seat).is_none_or(|asked| asked.elapsed() < DOUBT_AFTER)
+                    && Arc::strong_count(seat) <= most.min(STREAMS as usize)
             }
         }
     }
@@ -116,8 +128,10 @@ impl Connection {
             Sender::Http1(sender) => {
                 sender.try_send_request(outgoing.request(Version::HTTP_11, body)).await
             }
-            Sender::Http2 { sender, .. } => {
-                sender.try_send_request(outgoing.request(Version::HTTP_2, body)).await
+            Sender::Http2 { sender, seat, .. } => {
+                lock(seat).get_or_insert_with(Instant::now);
+                let sent = sender.try_send_request(outgoing.request(Version::HTTP_2, body)).await;
+                sent.inspect(|_| *lock(seat) = None)
             }
         };
         sent.map_err(classify)

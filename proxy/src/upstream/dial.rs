@@ -16,6 +16,7 @@ use tokio_rustls::TlsConnector;
 
 use super::connection::Connection;
 use super::failure::Failure;
+use super::listening::Listening;
 use super::parent;
 use super::trust::{Protocols, Trust};
 use crate::client::Io;
@@ -84,6 +85,8 @@ impl Dialer {
             Scheme::Http => (io, false),
             Scheme::Https => self.secure(io, &route.site, protocols, &settings.limits).await?,
         };
+        let is_plain_http1 = !is_http2 && matches!(protocols, Protocols::Both);
+        let io = if is_plain_http1 { Box::new(Listening::new(io)) } else { io };
         let started =
             timeout(settings.limits.handshake_time, Connection::start(route, io, is_http2)).await;
         let started = started.map_err(|elapsed| Failure::Unreachable(elapsed.into()))?;

@@ -3,18 +3,21 @@
 mod connection;
 mod dial;
 mod failure;
+mod listening;
 mod outgoing;
 mod parent;
 mod pool;
+mod reply;
 mod trust;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hb_policy::{Permit, Scheme};
-use hyper::header;
-use hyper::{Response, StatusCode, Version};
-use tokio::sync::oneshot;
+use hyper::Response;
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::timeout;
 
 use self::connection::Connection;
 use self::dial::{Dialer, Route};
@@ -26,14 +29,19 @@ use crate::body::{Body, empty, guarded, incoming, twice};
 use crate::client::Io;
 use crate::error::Error;
 use crate::metrics::Metrics;
-use crate::parse::{is_plainly_framed, strip_hop_by_hop, upgrades_to_websocket};
 use crate::pulse::Pulse;
-use crate::refusal::REASON_HEADER;
 use crate::resolve::Resolver;
 use crate::settings::Settings;
 
 /// The largest body that is copied, so that it can be tried on a kept connection first.
 const COPIED_BYTES: u64 = 64 << 10;
+
+/// The reads of one client connection that may wait for an HTTP/1.1 origin at once. Each takes a
+/// connection, and a page that asks for all its images together would swamp a small server.
+pub(crate) const LANES: usize = 16;
+
+/// After this long a read goes without a lane, since long polls may have them all.
+const WAIT_FOR_LANE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Upstream {
     pub(crate) dialer: Dialer,
@@ -70,19 +78,28 @@ impl Upstream {
     pub(crate) async fn connect(&self, call: &Call<'_>) -> Result<Connection, Failure> {
         let protocols = if call.outgoing.is_websocket { Protocols::Http1 } else { Protocols::Both };
         let connection = Box::pin(self.dialer.dial(call.permit, call.settings, protocols)).await?;
-        if let Some(shared) = connection.shared() {
+        if let Some(shared) = connection.shared().filter(|_| !call.is_private()) {
             self.pool.keep(shared);
         }
         Ok(connection)
     }
 
     /// Sends a read, on a kept connection if there is one.
-    pub(crate) async fn read(&self, call: &Call<'_>) -> Result<Response<Body>, Failure> {
+    pub(crate) async fn read(
+        &self,
+        call: &Call<'_>,
+        lanes: &Semaphore,
+    ) -> Result<Response<Body>, Failure> {
         let (routes, mut dialing) = (call.routes(), None);
+        let mut lane = timeout(WAIT_FOR_LANE, lanes.acquire()).await.ok();
+        let mut send = async |connection: Connection| {
+            lane.take_if(|_| connection.is_http2());
+            self.send(connection, call, empty()).await
+        };
         // When an origin retires a shared connection, its reads look again, and so share the next.
-        for _ in 0..if call.outgoing.is_websocket { 0 } else { 2 } {
+        for _ in 0..if call.is_private() { 0 } else { 2 } {
             match self.pool.find(&routes, call.permit.scheme() == Scheme::Https).await {
-                Found::Kept(kept) => match self.send(kept, call, empty()).await {
+                Found::Kept(kept) => match send(kept).await {
                     Err(Failure::Unsent(_) | Failure::Declined(_)) => continue,
                     // The origin may have closed it just now, and a read can safely be sent again.
                     Err(Failure::Broken(_)) => {}
@@ -94,7 +111,7 @@ impl Upstream {
         }
         let connection = self.connect(call).await?;
         drop(dialing);
-        self.send(connection, call, empty()).await
+        send(connection).await
     }
 
     /// Tries a small write on a kept HTTP/2 connection, where an origin says if it did not take it.
@@ -106,7 +123,7 @@ impl Upstream {
         body: &mut Body,
     ) -> Result<Option<(Connection, Body)>, Failure> {
         let is_small = call.outgoing.length.is_some_and(|length| length <= COPIED_BYTES);
-        if !is_small || call.outgoing.is_websocket || self.pool.share(&call.routes()).is_none() {
+        if !is_small || call.is_private() || self.pool.share(&call.routes()).is_none() {
             return Ok(None);
         }
         let copy;
@@ -137,24 +154,10 @@ impl Upstream {
         };
         let mut response = replied.inspect_err(|_| self.pool.discard(&connection))?;
         call.pulse.beat();
-        let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
-        let headers = response.headers_mut();
-        let as_asked = || {
-            call.outgoing.is_websocket
-                && upgrades_to_websocket(headers)
-                && !headers.contains_key(header::SEC_WEBSOCKET_EXTENSIONS)
-        };
-        if switches && !as_asked() || !is_plainly_framed(headers) {
-            return Err(Failure::NotPlainHttp);
-        }
-        strip_hop_by_hop(headers);
-        headers.remove(REASON_HEADER);
-        // It would send the client to QUIC, or to a host that was not judged.
-        headers.remove(header::ALT_SVC);
-        *response.version_mut() = Version::HTTP_11;
+        reply::prepare(&mut response, call.outgoing.is_websocket)?;
         Ok(match connection.seat() {
             Some(seat) => response.map(|body| guarded(incoming(body), seat)),
-            None if call.outgoing.is_websocket => response.map(incoming),
+            None if call.is_private() => response.map(incoming),
             None => {
                 self.pool.keep(connection);
                 response.map(incoming)
@@ -164,6 +167,11 @@ impl Upstream {
 }
 
 impl Call<'_> {
+    /// Whether its connection is for nobody else.
+    fn is_private(&self) -> bool {
+        self.outgoing.is_websocket || self.outgoing.claims_connection()
+    }
+
     fn routes(&self) -> Vec<Route> {
         Route::all_of(self.permit, self.settings).collect()
     }

@@ -1,12 +1,21 @@
 //! The head that an origin gets: the judged target, and framing made anew from the body itself.
 
+use std::task::ready;
+use std::time::Duration;
+
+use futures_util::FutureExt;
 use hb_policy::{Scheme, Target};
 use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::http::Extensions;
 use hyper::http::request::Parts;
-use hyper::{Method, Request, Uri, Version};
+use hyper::{Method, Request, StatusCode, Uri, Version};
+use tokio_util::sync::CancellationToken;
 
-use crate::body::Body;
+use crate::body::{Body, Length, next_of, wrap};
 use crate::refusal::Refusal;
+
+/// How long a body waits for an origin's `100 Continue`, which not every origin sends.
+const CONTINUE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A request's head, ready for either version of HTTP.
 pub(crate) struct Outgoing {
@@ -14,6 +23,8 @@ pub(crate) struct Outgoing {
     url: Uri,
     host: HeaderValue,
     headers: HeaderMap,
+    /// They hold how the client spelt each header's name, which some servers care about.
+    extensions: Extensions,
     /// The body's length, if it is known.
     pub(super) length: Option<u64>,
     pub(super) is_websocket: bool,
@@ -49,7 +60,15 @@ impl Outgoing {
         }
         let (url, host) =
             (url.build().map_err(|_| unsendable())?, host.try_into().map_err(|_| unsendable())?);
-        Ok(Self { method: head.method, url, host, headers, length, is_websocket })
+        Ok(Self {
+            method: head.method,
+            url,
+            host,
+            headers,
+            extensions: head.extensions,
+            length,
+            is_websocket,
+        })
     }
 
     pub(super) fn request(&self, version: Version, body: Body) -> Request<Body> {
@@ -70,6 +89,42 @@ impl Outgoing {
         *request.uri_mut() = url;
         *request.version_mut() = version;
         *request.headers_mut() = headers;
-        request
+        if version == Version::HTTP_2 {
+            request.headers_mut().remove(header::EXPECT);
+            return request;
+        }
+        request.extensions_mut().clone_from(&self.extensions);
+        if self.headers.contains_key(header::EXPECT) { once_continued(request) } else { request }
     }
+
+    /// Whether it logs in by a scheme that an origin takes for the whole connection.
+    pub(super) fn claims_connection(&self) -> bool {
+        self.headers.get_all(header::AUTHORIZATION).iter().any(|login| {
+            let scheme = login.as_bytes().split(u8::is_ascii_whitespace).next().unwrap_or_default();
+            ["ntlm", "negotiate", "kerberos"]
+                .iter()
+                .any(|known| scheme.eq_ignore_ascii_case(known.as_bytes()))
+        })
+    }
+}
+
+/// Leaves the body unread until the origin asks for it. Only then is the client asked in turn.
+fn once_continued(mut request: Request<Body>) -> Request<Body> {
+    let go_on = CancellationToken::new();
+    let mut waiting =
+        Some(tokio::time::timeout(CONTINUE_PATIENCE, go_on.clone().cancelled_owned()).boxed());
+    hyper::ext::on_informational(&mut request, move |reply| {
+        if reply.status() == StatusCode::CONTINUE {
+            go_on.cancel();
+        }
+    });
+    request.map(|body| {
+        wrap(body, Length::Same, move |body, cx| {
+            if let Some(wait) = &mut waiting {
+                let _ = ready!(wait.poll_unpin(cx));
+                waiting = None;
+            }
+            next_of(body, cx)
+        })
+    })
 }

@@ -13,6 +13,9 @@ use crate::lock;
 const KEEP_FOR: Duration = Duration::from_secs(30);
 const KEEP_PER_ROUTE: usize = 128;
 
+/// A dial that takes longer may be about to fail, and waiting for it would double the time-out.
+const WAIT_FOR_DIAL: Duration = Duration::from_secs(1);
+
 pub(super) struct Pool(Arc<Mutex<State>>);
 
 #[derive(Default)]
@@ -67,7 +70,7 @@ impl Pool {
                 }
             }
         };
-        let _ = dial.changed().await;
+        let _ = tokio::time::timeout(WAIT_FOR_DIAL, dial.changed()).await;
         lock(&self.0).take(routes, false).map_or(Found::Dial(None), Found::Kept)
     }
 

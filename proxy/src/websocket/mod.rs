@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::FusedFuture;
 use hb_policy::Reason;
 use hyper::Response;
 use hyper::header::{self, HeaderMap, HeaderValue};
@@ -16,6 +15,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{ReadHalf, WriteHalf};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use self::frames::{Fault, Reader, Writer};
 use self::outbox::Outbox;
@@ -40,10 +40,8 @@ type Input = Reader<ReadHalf<Io>>;
 type Output = Mutex<Writer<WriteHalf<Io>>>;
 
 enum End {
-    /// A side has gone with no closing frame, and the other is to see just that.
+    /// A side has gone. The other has had its closing frame, if it sent one.
     Gone,
-    /// The client's closing frame was passed on.
-    Closed,
     Idle,
     Stopping,
     Refused(Refusal),
@@ -77,8 +75,10 @@ impl Socket {
             Mutex::new(Writer::new(to_client, false)),
             Arc::new(Mutex::new(Writer::new(to_origin, true))),
         );
-        let outbox = Outbox::new(handshake.of_messages(), headers, to_origin.clone());
-        let mut down = pin!(pass_down(from_origin, &to_client).fuse());
+        let closing = CancellationToken::new();
+        let outbox =
+            Outbox::new(handshake.of_messages(), headers, to_origin.clone(), closing.clone());
+        let mut down = pin!(pass_down(from_origin, &to_client, &closing).fuse());
         let end = tokio::select! {
             biased;
             () = gateway.stopping.child_token().cancelled_owned() => End::Stopping,
@@ -94,30 +94,19 @@ impl Socket {
             () = pulse.silent_for(gateway.settings().limits.idle_time) => End::Idle,
         };
         drop(outbox);
-        let farewell = async {
-            if let Some((code, reason)) = end.closing_frame() {
-                let to_origin = async { to_origin.lock().await.close(GOING_AWAY, "").await };
-                let to_client = async {
-                    let mut to_client = to_client.lock().await;
-                    to_client.close(code, &reason).await.and(to_client.shutdown().await)
-                };
-                let _ = tokio::join!(to_origin, to_client);
-            } else if matches!(end, End::Closed) {
-                // The origin answers with a closing frame of its own, and then hangs up.
-                std::future::pending::<()>().await;
-            }
-        };
-        // The origin's side goes on meanwhile, since it may be in the middle of a frame.
-        let _ = timeout(CLOSING, async {
-            let mut farewell = pin!(farewell);
+        if let Some((code, reason)) = end.closing_frame() {
+            let to_origin = async { to_origin.lock().await.close(GOING_AWAY, "").await };
+            let to_client = async {
+                let mut to_client = to_client.lock().await;
+                to_client.close(code, &reason).await.and(to_client.shutdown().await)
+            };
+            // The origin's side goes on meanwhile, since it may be in the middle of a frame.
+            let going_on = (&mut down).then(|_| std::future::pending::<()>());
             tokio::select! {
-                () = &mut farewell => {}
-                _ = &mut down, if !down.is_terminated() => if !matches!(end, End::Closed) {
-                    farewell.await;
-                },
+                _ = timeout(CLOSING, async { tokio::join!(to_origin, to_client) }) => {}
+                () = going_on => {}
             }
-        })
-        .await;
+        }
         down.set(futures_util::future::Fuse::terminated());
         let hang_up = async {
             let _ = tokio::join!(async { to_origin.lock().await.shutdown().await }, async {
@@ -135,7 +124,7 @@ impl End {
     /// The code and the reason that the client is given.
     fn closing_frame(&self) -> Option<(u16, String)> {
         let refusal = match self {
-            Self::Gone | Self::Closed => return None,
+            Self::Gone => return None,
             Self::Idle => {
                 return Some((GOING_AWAY, "hb: nothing came for longer than idle_seconds".into()));
             }
@@ -154,10 +143,13 @@ impl End {
 }
 
 /// Passes the origin's frames to the client, unbuffered, until either fails.
-async fn pass_down(mut origin: Input, client: &Output) -> Fault {
+async fn pass_down(mut origin: Input, client: &Output, closing: &CancellationToken) -> Fault {
     loop {
         let frame = async {
             let head = origin.head().await?;
+            if head.is_close() {
+                closing.cancel();
+            }
             let mut client = client.lock().await;
             client.head(head).await.map_err(|_| Fault::Gone)?;
             while let Some(piece) = origin.piece().await? {

@@ -12,10 +12,10 @@ use hb_policy::Reason;
 use hyper::HeaderMap;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
-use tungstenite::protocol::frame::coding::OpCode;
+use tungstenite::protocol::frame::coding::{Control, OpCode};
 
 use super::frames::{Fault, Head};
-use super::{End, Input, Output, illegal};
+use super::{CLOSING, End, Input, Output, illegal};
 use crate::audit::Record;
 use crate::forward::Progress;
 use crate::hold::{Approval, Plea, Spool, Subject, overloaded};
@@ -34,8 +34,8 @@ pub(super) struct Outbox {
     subject: Subject,
     origin: Arc<Output>,
     backlog: watch::Sender<Backlog>,
-    /// Cancelled when the client has said its last.
-    leaving: CancellationToken,
+    /// Cancelled when either side has said its last.
+    closing: CancellationToken,
 }
 
 #[derive(Default)]
@@ -59,23 +59,21 @@ enum Stop {
 }
 
 impl Outbox {
-    pub(super) fn new(standing: Standing, headers: HeaderMap, origin: Arc<Output>) -> Self {
+    pub(super) fn new(
+        standing: Standing,
+        headers: HeaderMap,
+        origin: Arc<Output>,
+        closing: CancellationToken,
+    ) -> Self {
         let subject = Subject::socket(&standing.request);
-        Self {
-            standing,
-            headers,
-            subject,
-            origin,
-            backlog: watch::Sender::default(),
-            leaving: CancellationToken::new(),
-        }
+        Self { standing, headers, subject, origin, backlog: watch::Sender::default(), closing }
     }
 
     pub(super) async fn run(&self, client: &mut Input, pulse: &Pulse) -> End {
         let (queue, queued) = mpsc::unbounded_channel();
         let reading = async {
             let Err(stop) = self.read(client, queue).await;
-            self.leaving.cancel();
+            self.closing.cancel();
             Ok(stop)
         };
         // What needs no answer still goes out after the client's last word. The rest is withdrawn.
@@ -90,13 +88,17 @@ impl Outbox {
                 illegal(&self.standing, Code::Policy(Reason::Malformed), "client", what)
             }
             Ok((Stop::Close(payload), ())) => {
-                let close = OpCode::Control(tungstenite::protocol::frame::coding::Control::Close);
-                self.origin
+                let passed = self
+                    .origin
                     .lock()
                     .await
-                    .control(close, &payload)
-                    .await
-                    .map_or(End::Gone, |()| End::Closed)
+                    .control(OpCode::Control(Control::Close), &payload)
+                    .await;
+                if passed.is_ok() {
+                    // The origin sends what it has left and its own closing frame, and hangs up.
+                    pulse.silent_for(CLOSING).await;
+                }
+                End::Gone
             }
         }
     }
@@ -200,7 +202,7 @@ impl Outbox {
             let cleared = tokio::select! {
                 biased;
                 cleared = self.clear(&message, &mut record, pulse) => cleared,
-                () = self.leaving.cancelled() => return Ok(()),
+                () = self.closing.cancelled() => return Ok(()),
             };
             self.backlog.send_modify(|backlog| backlog.asking = false);
             match cleared {

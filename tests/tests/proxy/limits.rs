@@ -181,15 +181,28 @@ fn certificate_cache_is_bounded_and_every_name_is_still_served() {
     }
 }
 
+fn with_few_files(project: &Project) -> Proxy {
+    let (plain, mut command) = (serve(project, &CONTROL), project.command("prlimit"));
+    Running::start(command.arg("--nofile=40:40").arg(plain.get_program()).args(plain.get_args()))
+        .into()
+}
+
 #[test]
 fn out_of_file_descriptors_it_backs_off_and_goes_on() {
     let project = Project::new(Project::READ_ONLY);
-    let plain = serve(&project, &[]);
-    let mut command = project.command("prlimit");
-    command.arg("--nofile=40:40").arg(plain.get_program()).args(plain.get_args());
-    let proxy = Proxy::from(Running::start(&mut command));
+    let proxy = with_few_files(&project);
     let crowd: Vec<_> = (0..60).map(|_| proxy.wire()).collect();
     proxy.process.stderr.wait_for("Raise `ulimit -n`");
     drop(crowd);
     eventually("service", || (proxy.get(&project.shop.http("/items")).status == 200).then_some(()));
+}
+
+#[test]
+fn held_bodies_leave_file_descriptors_for_other_clients() {
+    let project = Project::new(Project::READ_ONLY);
+    let proxy = with_few_files(&project);
+    let mut socket = open(&project, &proxy);
+    (0..11).for_each(|_| socket.send(Message::binary(vec![0; 70_000])).unwrap());
+    assert_closed(&mut socket, 1013, "a quarter of the proxy's file descriptors");
+    assert_eq!(proxy.get(&project.shop.http("/items")).status, 200);
 }

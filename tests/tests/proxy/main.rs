@@ -17,6 +17,7 @@ mod holds;
 mod http2;
 mod limits;
 mod malformed;
+mod origins;
 mod pairings;
 mod parent;
 mod reload;
