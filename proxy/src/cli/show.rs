@@ -144,8 +144,12 @@ fn row(entry: &Entry) -> String {
         notes.push(format!("approved{uid}{name}"));
     }
     let notes = if notes.is_empty() { String::new() } else { format!("  ({})", notes.join(", ")) };
-    let (time, ending) = (or_dash("time"), ending(entry));
-    format!("{time:.19}Z  {ending:<9} {:.20} {:.300}{notes}", or_dash("method"), or_dash("url"))
+    let time = entry
+        .text("time")
+        .parse()
+        .map_or_else(|_| "-".into(), |time: Timestamp| format!("{time:.0}"));
+    let ending = ending(entry);
+    format!("{time}  {ending:<9} {:.20} {:.300}{notes}", or_dash("method"), or_dash("url"))
 }
 
 fn parse_host(text: &str) -> Result<Host, String> {

@@ -48,8 +48,11 @@ pub(super) fn sites_card<'a>(
     holds: impl Iterator<Item = &'a Hold>,
     columns: usize,
 ) -> String {
-    let page =
-        first.page.as_ref().map(|page| format!(" of {}", clip(page, 100))).unwrap_or_default();
+    let page = first
+        .page
+        .as_ref()
+        .map(|page| format!("  They say that a page of {} loads them.\n", clip(page, 100)))
+        .unwrap_or_default();
     let mut rows: Vec<String> = Vec::new();
     for site in holds.map(|hold| hold.site.as_deref().unwrap_or(&hold.url)) {
         match rows.last_mut() {
@@ -58,7 +61,7 @@ pub(super) fn sites_card<'a>(
         }
     }
     let (sites, _) = barred(&rows.join("\n"), columns, usize::MAX);
-    format!("hb: first visits are waiting\n  They say that a page{page} loads them.\n{sites}")
+    format!("hb: first visits are waiting\n{page}{sites}")
 }
 
 /// The URL, headers and body, unmasked.

@@ -82,7 +82,7 @@ impl Plea<'_> {
         if let Some(body) = body {
             self.take_in(body).await?;
         }
-        let kin = held::loading_page(self.headers).map_or(Kin::None, Kin::Page);
+        let kin = Kin::Page(held::loading_page(self.headers));
         self.ask(&subject, None, kin, asked).await.map(drop)
     }
 
@@ -172,7 +172,7 @@ impl Plea<'_> {
         hold.secrets = self.settings.secret_names(self.request().target());
         hold.site = (subject.kind == Kind::FirstVisit).then(|| subject.id.clone());
         if let Kin::Page(page) = &kin {
-            hold.page = Some(page.clone()).filter(|page| !page.is_empty());
+            hold.page = page.clone().filter(|page| !page.is_empty());
         }
         let case = Case { hold, subject: subject.clone(), held, kin };
         let (answer, ticket) = match self.holds().open(case, &self.settings.limits)? {

@@ -21,7 +21,7 @@ use crate::refusal::{Code, Refusal};
 /// How many writes back a repeat is recognised.
 const REPEAT_MEMORY: usize = 1024;
 
-/// Writes that are no beacons are asked about singly, until this many wait for one endpoint.
+/// What no page has sent is asked about singly, until this many like it wait.
 const SINGLE_QUESTIONS: usize = 3;
 
 pub(crate) struct Holds {
@@ -54,8 +54,8 @@ pub(super) struct Case {
 /// The holds that this one may be shown with.
 pub(super) enum Kin {
     None,
-    /// The other first visits of this page.
-    Page(String),
+    /// The other first visits of this page, or of no page.
+    Page(Option<String>),
     /// The other writes to this endpoint.
     Writes {
         endpoint: Subject,
@@ -261,12 +261,11 @@ impl State {
                 _ => false,
             }
         });
+        let is_flood = related.clone().nth(SINGLE_QUESTIONS - 1).is_some();
         let grouped = match kin {
             Kin::None => false,
-            Kin::Page(_) => true,
-            Kin::Writes { is_beacon, .. } => {
-                *is_beacon || related.clone().nth(SINGLE_QUESTIONS - 1).is_some()
-            }
+            Kin::Page(page) => page.is_some() || is_flood,
+            Kin::Writes { is_beacon, .. } => *is_beacon || is_flood,
         };
         grouped.then(|| {
             { related }.find_map(|other| other.hold.group.clone()).unwrap_or_else(|| random_id(16))

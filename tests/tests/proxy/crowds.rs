@@ -117,6 +117,21 @@ fn flood_that_does_not_look_like_beacons_is_grouped_from_its_fourth_write() {
 }
 
 #[test]
+fn first_visits_of_no_page_are_grouped_from_the_fourth() {
+    let (_project, proxy, mut control) = attended("");
+    let visit = |n| {
+        (
+            proxy.send("GET", &format!("http://s{n}.test/"), "", ""),
+            control.next("hold")["group"].clone(),
+        )
+    };
+    let (_wires, groups): (Vec<_>, Vec<_>) = (0..5).map(visit).unzip();
+    assert!(
+        groups[..3].iter().all(Value::is_null) && groups[3].is_string() && groups[3] == groups[4]
+    );
+}
+
+#[test]
 fn beacons_leave_streams_for_the_page() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let client = proxy.http2(&project.shop);
