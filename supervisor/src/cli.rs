@@ -24,6 +24,8 @@ struct Cli {
 enum Command {
     /// Run a program in a fresh sandbox
     Run(Box<Run>),
+    /// Remove the containers that killed runs have left, and never a live run's
+    Gc(crate::gc::Gc),
     /// The first process of a sandbox
     #[command(hide = true)]
     Guest {
@@ -67,7 +69,10 @@ pub(crate) enum Backend {
 pub fn main() -> ExitCode {
     match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Guest { uid, gid }) => hb_guest::guest::main(uid.zip(gid)),
-        Ok(Command::Run(options)) => run(&options).into(),
+        Ok(Command::Run(options)) => {
+            on_runtime(crate::run::run(&options)).unwrap_or_else(|status| status).into()
+        }
+        Ok(Command::Gc(gc)) => on_runtime(gc.run()).unwrap_or(1).into(),
         // Status 2 could be the workload's own.
         Err(error)
             if error.use_stderr()
@@ -80,13 +85,14 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(options: &Run) -> u8 {
+/// Gives the status, which for a failure that has been shown is the error.
+fn on_runtime(command: impl Future<Output = Result<u8, Failure>>) -> Result<u8, u8> {
     // A descriptor that the caller leaked, perhaps a socket, must not travel on into the sandbox.
     close_fds::set_fds_cloexec(3, &[]);
     let _notices = Notices::start("hb-supervisor");
     let result = match tokio::runtime::Runtime::new() {
         Ok(runtime) => {
-            let result = runtime.block_on(crate::run::run(options));
+            let result = runtime.block_on(command);
             // A read of stdin or a write to a stalled stdout may never return.
             runtime.shutdown_background();
             result
@@ -95,7 +101,7 @@ fn run(options: &Run) -> u8 {
             Err(Failure::new(format!("cannot start threads: {error}"), "raise `ulimit -u`"))
         }
     };
-    result.unwrap_or_else(|failure| {
+    result.map_err(|failure| {
         tracing::error!("{failure}");
         failure.status()
     })

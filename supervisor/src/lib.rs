@@ -3,7 +3,10 @@
 //! Other programs use it as a child process, through its stdio and its control socket.
 
 mod cli;
+mod engine;
 mod failure;
+mod gc;
+mod owner;
 mod relay;
 mod run;
 mod sandbox;

@@ -1,12 +1,21 @@
-//! The signals that ask a run to end.
+//! What asks a run to end: a signal, or the death of the process that started it.
 
 use std::future::poll_fn;
 use std::io;
 use std::task::Poll;
+use std::time::Duration;
 
+use rustix::process::{Pid, getppid};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub(crate) struct Signals(Vec<(SignalKind, Signal)>);
+/// The kernel can signal a parent's death, but does so too when only its starting thread ends.
+const GLANCE: Duration = Duration::from_millis(200);
+
+pub(crate) struct Signals {
+    watched: Vec<(SignalKind, Signal)>,
+    /// The process that the run must not outlive, if there is one.
+    parent: Option<Pid>,
+}
 
 impl Signals {
     pub(crate) fn watch() -> io::Result<Self> {
@@ -16,22 +25,30 @@ impl Signals {
             SignalKind::quit(),
             SignalKind::terminate(),
         ];
-        let ignored = ignored_mask();
-        // Under `nohup`, a hang-up stays ignored.
-        let watched =
-            kinds.into_iter().filter(|kind| *kind != SignalKind::hangup() || ignored & 1 == 0);
-        watched.map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<_>>().map(Self)
+        // Under `nohup`, a hang-up stays ignored, and the run is meant to outlive its shell.
+        let detached = ignored_mask() & 1 != 0;
+        let watched = kinds.into_iter().filter(|kind| *kind != SignalKind::hangup() || !detached);
+        let watched = watched.map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<_>>()?;
+        Ok(Self { watched, parent: getppid().filter(|_| !detached) })
     }
 
-    /// The number of the next one. It is safe to cancel.
+    /// The number of the next one. With the parent gone, that is always a hang-up. It is safe to cancel.
     pub(crate) async fn next(&mut self) -> i32 {
-        poll_fn(|cx| {
-            let mut signals = self.0.iter_mut();
+        let arrived = poll_fn(|cx| {
+            let mut signals = self.watched.iter_mut();
             let arrived =
                 signals.find_map(|(kind, signal)| signal.poll_recv(cx).is_ready().then_some(*kind));
-            arrived.map_or(Poll::Pending, |kind| Poll::Ready(kind.as_raw_value()))
-        })
-        .await
+            arrived.map_or(Poll::Pending, Poll::Ready)
+        });
+        let orphaned = async {
+            while getppid() == self.parent {
+                tokio::time::sleep(GLANCE).await;
+            }
+        };
+        tokio::select! {
+            kind = arrived => kind.as_raw_value(),
+            () = orphaned, if self.parent.is_some() => SignalKind::hangup().as_raw_value(),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bollard::Docker;
 use bollard::container::LogOutput;
 use bollard::errors::Error;
 use bollard::models::{
@@ -14,18 +15,20 @@ use bollard::models::{
 use bollard::query_parameters::{
     AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions, WaitContainerOptions,
 };
-use bollard::{API_DEFAULT_VERSION, Docker};
 use futures_util::StreamExt;
 use hb_guest::message::{RUN_FOLDER, WORKSPACE};
+use tempfile::NamedTempFile;
 use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 
 use super::loader::Portable;
 use super::{LAST_WORDS_BYTES, Pipe, Plan};
+use crate::engine::{CALL_SECONDS, Engine};
 use crate::failure::Failure;
+use crate::owner;
 
-const DEFAULT_ENGINE: &str = "unix:///var/run/docker.sock";
-const CALL_SECONDS: u64 = 60;
+/// The label of every container of hb's. Its value is the run.
+pub(crate) const RUN_LABEL: &str = "hb.run";
 
 pub(crate) struct Container {
     image: String,
@@ -40,13 +43,16 @@ impl Container {
     }
 
     pub(super) async fn start(&mut self, plan: &Plan) -> Result<Pipe, Failure> {
-        let (docker, guest) = tokio::join!(connect(), Portable::new(&plan.guest, plan.user.0));
+        let (engine, guest) =
+            tokio::join!(Engine::connect(), Portable::new(&plan.guest, plan.user.0));
         let guest = guest.map_err(|error| {
             let cause = format!("cannot take hb-supervisor into the container: {error}");
             Failure::new(cause, "make it readable and executable for all, with `chmod a+rx`")
         })?;
-        let config = config(&self.image, plan, guest)?;
-        let (docker, name) = self.created.insert((docker?, format!("hb-{}", plan.run)));
+        let engine = engine?;
+        let (seccomp, _file) = seccomp_option(&engine, plan)?;
+        let config = config(&self.image, plan, guest, seccomp, engine.is_podman)?;
+        let (docker, name) = self.created.insert((engine.api, format!("hb-{}", plan.run)));
         let failed = |error: Error| match error {
             Error::DockerResponseServerError { status_code: 404, message }
                 if message.contains("image") =>
@@ -92,20 +98,10 @@ impl Container {
     }
 
     pub(super) async fn remove(self) -> Vec<u8> {
-        if let Some((docker, name)) = &self.created {
-            let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-            match docker.remove_container(name, Some(options)).await {
-                Ok(()) | Err(Error::DockerResponseServerError { status_code: 404, .. }) => {}
-                // The engine is removing it already.
-                Err(Error::DockerResponseServerError { status_code: 409, .. }) => {
-                    let options = WaitContainerOptions { condition: "removed".into() };
-                    let mut removed = docker.wait_container(name, Some(options));
-                    let _ = timeout(Duration::from_secs(CALL_SECONDS), removed.next()).await;
-                }
-                Err(error) => {
-                    tracing::warn!("the container may be left: {error}. Run `docker rm -f {name}`")
-                }
-            }
+        if let Some((docker, name)) = &self.created
+            && let Err(error) = remove_container(docker, name).await
+        {
+            tracing::warn!("the container may be left: {error}. Run `hb-supervisor gc`");
         }
         self.last_words.lock().map(|kept| kept.clone()).unwrap_or_default()
     }
@@ -121,37 +117,60 @@ pub(super) fn help(said: &str) -> &'static str {
     }
 }
 
-async fn connect() -> Result<Docker, Failure> {
-    let chosen = std::env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty());
-    let host = chosen.as_deref().unwrap_or(DEFAULT_ENGINE);
-    if !host.starts_with("unix://") {
-        return Err(Failure::new(
-            format!("DOCKER_HOST is {host}, but only an engine on this machine can be used"),
-            "set it to a unix:// socket, or unset it",
-        ));
+/// Kills and removes a container, and waits until it has gone.
+pub(crate) async fn remove_container(docker: &Docker, name: &str) -> Result<(), Error> {
+    let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
+    let mut removed = docker.remove_container(name, Some(options.clone())).await;
+    // Podman fails if the container stops by itself just as it is to be killed.
+    if let Err(Error::DockerResponseServerError { status_code: 500, .. }) = removed {
+        removed = docker.remove_container(name, Some(options)).await;
     }
-    let connected = async {
-        Docker::connect_with_unix(host, CALL_SECONDS, API_DEFAULT_VERSION)?
-            .negotiate_version()
-            .await
-    };
-    connected.await.map_err(|error| {
-        let mut cause: &dyn std::error::Error = &error;
-        while let Some(deeper) = cause.source() {
-            cause = deeper;
+    match removed {
+        Err(Error::DockerResponseServerError { status_code: 404, .. }) => Ok(()),
+        // The engine is removing it already.
+        Err(Error::DockerResponseServerError { status_code: 409, .. }) => {
+            let options = WaitContainerOptions { condition: "removed".into() };
+            let mut removed = docker.wait_container(name, Some(options));
+            let _ = timeout(Duration::from_secs(CALL_SECONDS), removed.next()).await;
+            Ok(())
         }
-        Failure::new(
-            format!("no Docker engine answers at {host}: {cause}"),
-            "start Docker and check that `docker info` works for this user, or leave out --image to use bubblewrap",
-        )
-    })
+        result => result,
+    }
 }
 
-fn config(image: &str, plan: &Plan, guest: Portable) -> Result<ContainerCreateBody, Failure> {
+/// Docker takes the profile itself. Podman takes only a file, which lasts while the container is made.
+fn seccomp_option(
+    engine: &Engine,
+    plan: &Plan,
+) -> Result<(String, Option<NamedTempFile>), Failure> {
+    let profile = hb_guest::seccomp::for_docker().to_string();
+    if !engine.is_podman {
+        return Ok((format!("seccomp={profile}"), None));
+    }
+    let file = NamedTempFile::with_prefix_in("seccomp-", &plan.state);
+    let file =
+        file.and_then(|file| std::fs::write(&file, profile).map(|()| file)).map_err(|error| {
+            Failure::new(
+                format!("cannot write to the state folder: {error}"),
+                "free disk space, or give another --state",
+            )
+        })?;
+    Ok((format!("seccomp={}", text(file.path())?), Some(file)))
+}
+
+fn config(
+    image: &str,
+    plan: &Plan,
+    guest: Portable,
+    seccomp: String,
+    is_podman: bool,
+) -> Result<ContainerCreateBody, Failure> {
     let files = guest.files.iter().map(|(source, target)| bind(source, Path::new(target)));
     let mut mounts = files.collect::<Result<Vec<_>, _>>()?;
     let (uid, gid) = plan.user;
-    let scratch = format!("rw,exec,nosuid,nodev,mode=1777,uid={uid},gid={gid}");
+    // Podman takes no owner, and would fill a new tmpfs with the very files that it is to cover.
+    let fresh = if is_podman { "notmpcopyup".into() } else { format!("uid={uid},gid={gid}") };
+    let scratch = format!("rw,exec,nosuid,nodev,mode=1777,{fresh}");
     let mut tmpfs =
         HashMap::from(["/tmp", RUN_FOLDER].map(|path| (path.to_owned(), scratch.clone())));
     if let Some(work) = &plan.work {
@@ -159,13 +178,12 @@ fn config(image: &str, plan: &Plan, guest: Portable) -> Result<ContainerCreateBo
         for hidden in &work.hidden {
             let target = Path::new(WORKSPACE).join(&hidden.path);
             if hidden.is_folder {
-                tmpfs.insert(text(&target)?, "ro".into());
+                tmpfs.insert(text(&target)?, format!("ro,{fresh}"));
             } else {
                 mounts.push(bind(plan.blank(), &target)?);
             }
         }
     }
-    let seccomp = format!("seccomp={}", hb_guest::seccomp::for_docker());
     let host_config = HostConfig {
         network_mode: Some("none".into()),
         cap_drop: Some(vec!["ALL".into()]),
@@ -187,7 +205,10 @@ fn config(image: &str, plan: &Plan, guest: Portable) -> Result<ContainerCreateBo
         entrypoint: Some(guest.command),
         user: Some(format!("{uid}:{gid}")),
         hostname: Some("hb".into()),
-        labels: Some(HashMap::from([("hb.run".into(), plan.run.clone())])),
+        labels: Some(HashMap::from([
+            (RUN_LABEL.into(), plan.run.clone()),
+            (owner::LABEL.into(), owner::this_process()),
+        ])),
         healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
         attach_stdin: Some(true),
         attach_stdout: Some(true),

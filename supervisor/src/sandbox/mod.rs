@@ -14,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, Join};
 
 use self::bubblewrap::Bubblewrap;
 use self::docker::Container;
+pub(crate) use self::docker::{RUN_LABEL, remove_container};
 use self::hidden::Hidden;
 use crate::failure::Failure;
 
@@ -37,6 +38,7 @@ pub(crate) struct Plan {
     user: (u32, u32),
     work: Option<Work>,
     private_paths: Vec<PathBuf>,
+    state: PathBuf,
     blank: Option<PathBuf>,
 }
 
@@ -75,8 +77,9 @@ impl Plan {
             (0, None) => (NOBODY, NOBODY),
             (uid, _) => (uid, getegid().as_raw()),
         };
-        let blank = work.as_ref().and_then(|_| blank_file(proxy.state_folder()));
-        Ok(Self { run: proxy.run().to_owned(), guest, user, work, private_paths, blank })
+        let state = proxy.state_folder().to_owned();
+        let blank = work.as_ref().and_then(|_| blank_file(&state));
+        Ok(Self { run: proxy.run().to_owned(), guest, user, work, private_paths, state, blank })
     }
 
     /// What covers a hidden file. git and cp refuse a device, so it is an empty file if one can be had.

@@ -1,11 +1,13 @@
 //! However a run ends, its sandbox is gone.
 
+use std::collections::HashSet;
 use std::process::Command;
 
-use hb_tests::{Project, Running, eventually};
+use hb_tests::{Control, Project, Running, binary, eventually};
 use rustix::process::Signal;
+use serde_json::{Value, json};
 
-use crate::backend::{Backend, CONTROL, run_folder};
+use crate::backend::{Backend, CONTROL, IMAGE, run_folder};
 
 crate::cases![
     nothing_is_left_after_a_normal_end,
@@ -14,6 +16,10 @@ crate::cases![
     workload_that_ignores_a_signal_is_killed,
     time_limit_ends_the_run_with_124,
     stop_on_the_control_socket_ends_the_run,
+    run_ends_with_its_parent,
+    run_outlives_the_thread_that_started_it,
+    twenty_runs_share_no_hold_ca_or_file,
+    gc_removes_what_a_killed_run_left_and_never_a_live_run where Backend::is_docker,
 ];
 
 /// Starts a workload with a daemon that has left its session, and runs `last` in it.
@@ -103,6 +109,92 @@ fn time_limit_ends_the_run_with_124(backend: Backend) {
 fn stop_on_the_control_socket_ends_the_run(backend: Backend) {
     let project = Project::new("");
     let run = start(backend, &project, &[], "echo up; sleep 600");
-    project.control().call("stop", serde_json::Value::Null).unwrap();
+    project.control().call("stop", Value::Null).unwrap();
     assert_ends_clean(backend, &project, run, 143);
+}
+
+fn run_ends_with_its_parent(backend: Backend) {
+    let project = Project::new("");
+    let script = format!("trap '' HUP; echo up; sleep 600; : {}", project.folder().display());
+    let parent = ["sh", "-c", "\"$@\"; exit", "sh"];
+    let mut run =
+        Running::start(&mut backend.wrapped(&project, &parent, &CONTROL, &["sh", "-c", &script]));
+    run.stdout.wait_for("up\n");
+    let _still_open = run.take_stdin();
+    run.signal(Signal::KILL);
+    eventually("the run to go", || leftovers(backend, &project).is_empty().then_some(()));
+    assert!(!project.path("control.sock").exists());
+}
+
+fn run_outlives_the_thread_that_started_it(backend: Backend) {
+    let project = Project::new("");
+    let starting = || start(backend, &project, &[], "echo up; read -r line; sleep 1; echo done");
+    let mut run = std::thread::scope(|scope| scope.spawn(starting).join().unwrap());
+    run.write("go\n");
+    assert_eq!(assert_ends_clean(backend, &project, run, 0).stdout, "up\ndone\n");
+}
+
+fn twenty_runs_share_no_hold_ca_or_file(backend: Backend) {
+    let project = Project::new(Project::READ_ONLY);
+    let start = |n: usize| {
+        let script = format!(
+            "for place in /tmp /dev/shm ~; do touch $place/mark{n}; done; curl -s -o /dev/null -d item={n} {}
+             echo $HB_CA_SPKI; ls /tmp /dev/shm ~ | grep mark | uniq",
+            project.shop.https("/order")
+        );
+        backend.start(&project, &["--control", &format!("{n}.sock")], &script)
+    };
+    let mut runs: Vec<_> = (0..20).map(start).collect();
+    let mut controls: Vec<_> =
+        (0..20).map(|n| Control::connect(&project.path(&format!("{n}.sock")))).collect();
+    let holds: Vec<_> = controls.iter_mut().map(|control| control.next("hold")).collect();
+    let mut keys = HashSet::new();
+    for (n, (run, control)) in runs.iter_mut().zip(&mut controls).enumerate() {
+        assert_eq!(holds[n]["preview"], format!("item={n}"));
+        assert_eq!(control.call("holds", Value::Null).unwrap(), json!({ "holds": [holds[n]] }));
+        assert!(control.answer(&holds[(n + 1) % 20], true).is_err());
+        control.answer(&holds[n], n == 7).unwrap();
+        let said = run.finish().stdout;
+        let (key, marks) = said.split_once('\n').unwrap();
+        assert!(keys.insert(key.to_owned()) && marks == format!("mark{n}\n"), "{said}");
+    }
+    assert_eq!(project.shop.log(), ["POST /order item=7"]);
+}
+
+fn gc_removes_what_a_killed_run_left_and_never_a_live_run(backend: Backend) {
+    let docker = |words: &[&str]| {
+        Running::start(Command::new("docker").args(words)).finish().stdout.trim().to_owned()
+    };
+    let gc = |flags: &[&str]| -> Value {
+        let done = Running::start(
+            Command::new(binary("hb-supervisor")).args(["gc", "--json"]).args(flags),
+        )
+        .finish();
+        serde_json::from_str(&done.stdout).unwrap_or_else(|_| panic!("{done:?}"))
+    };
+    let project = Project::new("");
+    let mut run = start(backend, &project, &[], "echo up; read -r line; echo done");
+    let live = run_folder(&project).file_name().unwrap().display().to_string();
+    let owner = docker(&[
+        "inspect",
+        "--format",
+        "{{index .Config.Labels \"hb.owner\"}}",
+        &format!("hb-{live}"),
+    ]);
+    // As a run leaves it that is killed between making its container and starting it.
+    let name = format!("{live}-unstarted");
+    let labels = [format!("--label=hb.run={name}"), format!("--label=hb.owner={owner}")];
+    let unstarted = docker(&["create", "--network=none", &labels[0], &labels[1], IMAGE, "true"]);
+    let exists =
+        || !docker(&["ps", "--all", "--quiet", "--filter", &format!("id={unstarted}")]).is_empty();
+    let lists = |report: &Value, key: &str, run: &str| {
+        report[key].as_array().unwrap().contains(&json!(run))
+    };
+
+    let report = gc(&[]);
+    assert!(lists(&report, "live", &live) && lists(&report, "live", &name) && exists(), "{report}");
+    run.write("go\n");
+    assert_eq!(assert_ends_clean(backend, &project, run, 0).stdout, "up\ndone\n");
+    assert!(lists(&gc(&["--dry-run"]), "removed", &name) && exists());
+    assert!(lists(&gc(&[]), "removed", &name) && !exists());
 }

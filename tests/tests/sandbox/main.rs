@@ -4,6 +4,7 @@ mod backend;
 mod bad_input;
 mod browser;
 mod compose;
+mod engines;
 mod isolation;
 mod lifecycle;
 mod main_job;
@@ -42,6 +43,7 @@ fn main() -> std::process::ExitCode {
         lifecycle::CASES,
         bad_input::CASES,
         compose::CASES,
+        engines::CASES,
     ];
     let mut trials = Vec::new();
     for backend in Backend::all() {
