@@ -13,7 +13,7 @@ const GLANCE: Duration = Duration::from_millis(200);
 
 pub(crate) struct Signals {
     watched: Vec<(SignalKind, Signal)>,
-    /// The process that the run must not outlive, if there is one.
+    /// The process that the run must not outlive. The first process of a container has none.
     parent: Option<Pid>,
 }
 
@@ -25,11 +25,12 @@ impl Signals {
             SignalKind::quit(),
             SignalKind::terminate(),
         ];
-        // Under `nohup`, a hang-up stays ignored, and the run is meant to outlive its shell.
-        let detached = ignored_mask() & 1 != 0;
-        let watched = kinds.into_iter().filter(|kind| *kind != SignalKind::hangup() || !detached);
+        // Under `nohup`, a hang-up stays ignored.
+        let ignores_hangup = ignored_mask() & 1 != 0;
+        let watched =
+            kinds.into_iter().filter(|kind| *kind != SignalKind::hangup() || !ignores_hangup);
         let watched = watched.map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<_>>()?;
-        Ok(Self { watched, parent: getppid().filter(|_| !detached) })
+        Ok(Self { watched, parent: getppid() })
     }
 
     /// The number of the next one. With the parent gone, that is always a hang-up. It is safe to cancel.

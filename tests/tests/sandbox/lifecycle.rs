@@ -116,7 +116,7 @@ fn stop_on_the_control_socket_ends_the_run(backend: Backend) {
 fn run_ends_with_its_parent(backend: Backend) {
     let project = Project::new("");
     let script = format!("trap '' HUP; echo up; sleep 600; : {}", project.folder().display());
-    let parent = ["sh", "-c", "\"$@\"; exit", "sh"];
+    let parent = ["nohup", "sh", "-c", "\"$@\"; exit", "sh"];
     let mut run =
         Running::start(&mut backend.wrapped(&project, &parent, &CONTROL, &["sh", "-c", &script]));
     run.stdout.wait_for("up\n");
