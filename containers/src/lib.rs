@@ -1,13 +1,19 @@
-//! What `hb-supervisor` puts inside a sandbox: the guest, its link and the seccomp profile.
+//! What `hb-supervisor` puts inside a sandbox: the guest, its link, the browser and the seccomp profile.
 //!
 //! Both ends of the link are always one and the same binary. This crate serves `hb-supervisor` of
 //! the same version, and has no interface for other programs.
 
+#[doc(hidden)]
+pub mod browser;
+#[doc(hidden)]
+pub mod downloads;
 #[doc(hidden)]
 pub mod guest;
 #[doc(hidden)]
 pub mod link;
 #[doc(hidden)]
 pub mod message;
+#[doc(hidden)]
+pub mod reached;
 #[doc(hidden)]
 pub mod seccomp;

@@ -1,4 +1,4 @@
-//! What the supervisor and the guest say on the control stream: JSON, each with its length first.
+//! What the supervisor and the guest say to each other: JSON, each with its length first.
 
 use std::ffi::OsString;
 use std::io;
@@ -7,39 +7,110 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use crate::reached::Reached;
+
 /// The folder that the work folder is mounted on.
 pub const WORKSPACE: &str = "/workspace";
 
 /// A writable folder of the sandbox, where the guest puts the CA certificate and the home folder.
 pub const RUN_FOLDER: &str = "/run/hb";
 
-/// The supervisor's first message. Each later one is the number of a signal for the workload.
+/// What is left here can be fetched at the end. Nothing in it can be executed.
+pub const DOWNLOADS: &str = "/downloads";
+
+/// The other writable folders.
+pub const SCRATCH: [&str; 3] = ["/tmp", "/dev/shm", RUN_FOLDER];
+
+/// No message from the guest is longer.
+pub const MAX_REPORT_BYTES: u32 = 4096;
+
+/// Far more than the system lets a command line and an environment be, even as JSON.
+pub const MAX_ORDER_BYTES: u32 = 64 << 20;
+
+/// The supervisor's first message. Each later one is an [`Order`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Start {
-    pub program: OsString,
-    pub arguments: Vec<OsString>,
+    pub argv: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
-    pub has_workspace: bool,
-    pub ca_pem: String,
-    pub ca_spki: String,
+    pub work: Option<Access>,
+    /// The size of the terminal to give the workload, in place of pipes.
+    pub terminal: Option<Size>,
+    pub trust: Trust,
     /// Ports on the sandbox's loopback that lead to the proxy, as if they were the origin's.
     pub direct_ports: Vec<u16>,
+    pub own_limits: OwnLimits,
+    pub needs_downloads: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    ReadOnly,
+    Writable,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Size {
+    pub rows: u16,
+    pub columns: u16,
+}
+
+/// The run's CA, in the forms that programs look for.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trust {
+    pub pem: String,
+    pub spki: String,
+    pub nss_database: Vec<u8>,
+}
+
+/// The limits that no cgroup keeps, and that are left to the guest.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct OwnLimits {
+    pub memory: Option<u64>,
+    pub pids: Option<u64>,
+    /// Whether the kernel counts this user's processes in the sandbox apart from those outside.
+    pub has_own_count: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    Signal(i32),
+    Resize(Size),
+    /// Kill every process, and stay so that the downloads can be fetched.
+    Kill,
 }
 
 /// A message from the guest. The workload may have taken the guest over, so none is trusted.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
+    /// The workload, or what a further stream asked for, is there.
     Started,
-    /// The workload did not start.
-    Failed {
-        status: u8,
-        cause: String,
-        next: String,
-    },
-    /// The workload has ended. Its status is as a shell would give it.
-    Exited {
-        status: u8,
-    },
+    Failed(Unstarted),
+    Exited(Exit),
+}
+
+/// Why something did not start.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Unstarted {
+    pub status: u8,
+    pub cause: String,
+    pub next: String,
+}
+
+/// The workload has ended, and so has every other process.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Exit {
+    /// As a shell would give it.
+    pub status: u8,
+    pub reached: Reached,
+    pub has_downloads: bool,
+    /// Whether the guest could take ports 53, 80 and 443.
+    pub had_low_ports: bool,
+}
+
+impl Unstarted {
+    pub(crate) fn new(cause: String, next: &str) -> Self {
+        Self { status: 125, cause, next: next.into() }
+    }
 }
 
 pub async fn send(

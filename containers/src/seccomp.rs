@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
-    SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 use serde_json::json;
 use syscalls::Sysno;
@@ -88,8 +88,8 @@ pub fn for_docker() -> String {
         .to_string()
 }
 
-/// The profile as the BPF program that bubblewrap takes.
-pub fn for_bubblewrap() -> Result<Vec<u8>, BackendError> {
+/// Puts this thread, and all that it starts, under the profile.
+pub(crate) fn apply() -> Result<(), seccompiler::Error> {
     let mut rules: BTreeMap<_, _> =
         allowed().filter_map(number).map(|call| (call, Vec::new())).collect();
     for (name, arguments) in SOCKETS {
@@ -108,17 +108,7 @@ pub fn for_bubblewrap() -> Result<Vec<u8>, BackendError> {
         SeccompAction::Allow,
         architecture,
     )?;
-    let mut bytes = Vec::new();
-    for step in BpfProgram::try_from(filter)? {
-        bytes.extend(
-            step.code
-                .to_ne_bytes()
-                .into_iter()
-                .chain([step.jt, step.jf])
-                .chain(step.k.to_ne_bytes()),
-        );
-    }
-    Ok(bytes)
+    seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
 }
 
 fn allowed() -> impl Iterator<Item = &'static str> {

@@ -98,6 +98,12 @@ impl Policy {
         ports
     }
 
+    /// Whether any entry is marked `inspect = false`.
+    #[doc(hidden)]
+    pub fn has_uninspected_sites(&self) -> bool {
+        self.own.entries().iter().any(|entry| !entry.inspect)
+    }
+
     pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {
         std::iter::once(&self.own).chain(&self.within)
     }

@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 use crate::access::Logins;
 use crate::audit::{Audit, Record};
 use crate::ca::Ca;
+use crate::control::inward::Door;
 use crate::error::Error;
 use crate::hold::Holds;
 use crate::lock;
@@ -40,6 +41,8 @@ pub(crate) struct Gateway {
     pub(crate) clients: Tasks,
     /// Approved writes, which go on when their client leaves.
     pub(crate) writes: Tasks,
+    /// The way into the sandbox, if there is one.
+    pub(crate) door: Option<Door>,
     pub(crate) stop_request: CancellationToken,
     /// Cancelled when no new request is taken, and those under way are to finish.
     pub(crate) stopping: CancellationToken,

@@ -43,6 +43,8 @@ pub mod console;
 #[doc(hidden)]
 pub mod fuzzing;
 
+#[doc(hidden)]
+pub use control::inward::{Caller, Calls, Inside};
 pub use error::Error;
 pub use options::{Options, PolicyOptions};
 pub use proxy::Proxy;

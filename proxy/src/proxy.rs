@@ -12,6 +12,7 @@ use crate::audit::{Audit, Rotation, files};
 use crate::ca::Ca;
 use crate::client::{self, Stream};
 use crate::control::Control;
+use crate::control::inward::{Calls, Door};
 use crate::digest::random_id;
 use crate::error::Error;
 use crate::gateway::{Gateway, Tasks};
@@ -50,7 +51,7 @@ pub struct Proxy {
 #[derive(Debug)]
 pub(crate) enum Role {
     /// One run, which gets a CA and a log of its own.
-    Run,
+    Run { door: Option<Door> },
     /// Whoever connects to a port. The CA and the log last from start to start.
     Service { ports: Vec<u16>, logins: Option<Logins> },
 }
@@ -60,7 +61,14 @@ impl Proxy {
     ///
     /// It must be called inside a Tokio runtime.
     pub fn start(options: &Options) -> Result<Self, Error> {
-        Self::start_as(Role::Run, options)
+        Self::start_as(Role::Run { door: None }, options)
+    }
+
+    /// The same, with `connect` and `exec` on the control socket.
+    #[doc(hidden)]
+    pub fn start_for_sandbox(options: &Options) -> Result<(Self, Calls), Error> {
+        let (door, calls) = tokio::sync::mpsc::unbounded_channel();
+        Ok((Self::start_as(Role::Run { door: Some(door) }, options)?, calls))
     }
 
     pub(crate) fn start_as(role: Role, options: &Options) -> Result<Self, Error> {
@@ -74,15 +82,17 @@ impl Proxy {
         let audit = match (&options.audit, &role) {
             (Some(path), _) => path.clone(),
             (None, Role::Service { .. }) => state.join("audit.jsonl"),
-            (None, Role::Run) => {
+            (None, Role::Run { .. }) => {
                 let folder = state.join("runs").join(&run);
                 state::make_private(&folder)?;
                 folder.join("audit.jsonl")
             }
         };
-        let (ca, proxy_ports, logins) = match role {
-            Role::Run => (Ca::in_memory()?, Vec::new(), None),
-            Role::Service { ports, logins } => (Ca::kept(&state, &ca_path(&state))?, ports, logins),
+        let (ca, proxy_ports, logins, door) = match role {
+            Role::Run { door } => (Ca::in_memory()?, Vec::new(), None, door),
+            Role::Service { ports, logins } => {
+                (Ca::kept(&state, &ca_path(&state))?, ports, logins, None)
+            }
         };
         let terminal = options.control.is_none().then(console::Terminal::open).flatten();
         let attended = options.control.is_some() || terminal.is_some();
@@ -103,6 +113,7 @@ impl Proxy {
             metrics,
             clients: Default::default(),
             writes: Default::default(),
+            door,
             stop_request: Default::default(),
             stopping: Default::default(),
             told: Mutex::default(),
@@ -157,6 +168,12 @@ impl Proxy {
     /// The ports of this machine's loopback that the policy opens.
     pub fn loopback_ports(&self) -> Vec<u16> {
         self.gateway.settings().policy.loopback_ports(std::time::SystemTime::now())
+    }
+
+    /// Whether the policy marks any site `inspect = false`.
+    #[doc(hidden)]
+    pub fn has_uninspected_sites(&self) -> bool {
+        self.gateway.settings().policy.has_uninspected_sites()
     }
 
     /// The state folder.

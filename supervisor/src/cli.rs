@@ -4,13 +4,15 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
+use hb_guest::guest::SetUp;
+use hb_guest::message::Access;
 use hb_proxy::console::Notices;
 
 use crate::failure::{Failure, OWN_FAILURE};
+use crate::limits::Limits;
 
 /// Runs a program in a fresh sandbox whose only way out is a policy proxy.
 #[derive(Parser)]
@@ -24,15 +26,27 @@ struct Cli {
 enum Command {
     /// Run a program in a fresh sandbox
     Run(Box<Run>),
-    /// Remove the containers that killed runs have left, and never a live run's
+    /// Try real sandboxes on this machine, and say how to mend what fails
+    Doctor(crate::doctor::Doctor),
+    /// Make or fetch the image for `--image browser`
+    #[command(subcommand)]
+    Image(crate::image::Command),
+    /// Remove what killed runs have left, and never a live run
     Gc(crate::gc::Gc),
     /// The first process of a sandbox
     #[command(hide = true)]
     Guest {
         #[arg(requires = "gid")]
+        downloads_bytes: Option<u64>,
         uid: Option<u32>,
         gid: Option<u32>,
     },
+    /// Clears up after a supervisor that was killed
+    #[command(hide = true)]
+    Sweep,
+    /// The workload of `doctor`
+    #[command(hide = true)]
+    Probe,
 }
 
 #[derive(clap::Args)]
@@ -40,22 +54,27 @@ pub(crate) struct Run {
     /// What makes the sandbox [default: docker with --image, else bubblewrap]
     #[arg(long, value_enum)]
     pub(crate) backend: Option<Backend>,
-    /// Run in this Docker image, instead of using this host's programs
+    /// Run in this Docker image, instead of using this host's programs. `browser` is one with Chromium
     #[arg(long)]
     pub(crate) image: Option<String>,
-    /// Show this folder at /workspace, read-only, and start there
-    #[arg(long, value_name = "DIR", value_parser = OsStringValueParser::new().try_map(parse_work))]
-    pub(crate) work: Option<PathBuf>,
+    /// Show this folder at /workspace, and start there. It is read-only unless it ends in :rw
+    #[arg(long, value_name = "DIR[:rw]", value_parser = OsStringValueParser::new().map(parse_work))]
+    pub(crate) work: Option<(PathBuf, Access)>,
+    /// Save here what is left in /downloads
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: Option<PathBuf>,
     /// Set a variable. Nothing else of this environment enters the sandbox
     #[arg(long, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(parse_env))]
     pub(crate) env: Vec<(OsString, OsString)>,
-    /// End the run after this long, with status 124
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
-    pub(crate) timeout: Option<Duration>,
-    #[command(flatten)]
+    /// Give the program a terminal
+    #[arg(long, short)]
+    pub(crate) tty: bool,
+    #[command(flatten, next_help_heading = "Limits")]
+    pub(crate) limits: Limits,
+    #[command(flatten, next_help_heading = "Policy and proxy")]
     pub(crate) proxy: hb_proxy::Options,
-    /// The program to run
-    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    /// The program to run [default: a shell with --tty, or hb-browser with --image browser]
+    #[arg(value_name = "COMMAND", trailing_var_arg = true, help_heading = "Arguments")]
     pub(crate) command: Vec<OsString>,
 }
 
@@ -68,7 +87,17 @@ pub(crate) enum Backend {
 /// Runs the `hb-supervisor` command with this process's arguments.
 pub fn main() -> ExitCode {
     match Cli::try_parse().map(|cli| cli.command) {
-        Ok(Command::Guest { uid, gid }) => hb_guest::guest::main(uid.zip(gid)),
+        Ok(Command::Guest { downloads_bytes, uid, gid }) => {
+            let set_up = || Some(SetUp { downloads_bytes: downloads_bytes?, uid: uid?, gid: gid? });
+            hb_guest::guest::main(set_up())
+        }
+        Ok(Command::Sweep) => {
+            crate::sweeper::main();
+            ExitCode::SUCCESS
+        }
+        Ok(Command::Probe) => crate::doctor::probe::main(),
+        Ok(Command::Doctor(doctor)) => on_runtime(doctor.run()).unwrap_or(1).into(),
+        Ok(Command::Image(command)) => on_runtime(command.run()).unwrap_or(1).into(),
         Ok(Command::Run(options)) => {
             on_runtime(crate::run::run(&options)).unwrap_or_else(|status| status).into()
         }
@@ -83,6 +112,11 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     }
+}
+
+/// Writes a command's result, and does not mind a reader that has gone.
+pub(crate) fn print(text: &str) {
+    let _ = std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes());
 }
 
 /// Gives the status, which for a failure that has been shown is the error.
@@ -107,12 +141,13 @@ fn on_runtime(command: impl Future<Output = Result<u8, Failure>>) -> Result<u8, 
     })
 }
 
-fn parse_work(text: OsString) -> Result<PathBuf, &'static str> {
+fn parse_work(text: OsString) -> (PathBuf, Access) {
     let bytes = text.as_bytes();
-    if bytes.ends_with(b":rw") {
-        return Err("a work folder is always read-only: have the program write to /tmp or stdout");
-    }
-    Ok(OsStr::from_bytes(bytes.strip_suffix(b":ro").unwrap_or(bytes)).into())
+    let (path, access) = match bytes.strip_suffix(b":rw") {
+        Some(path) => (path, Access::Writable),
+        None => (bytes.strip_suffix(b":ro").unwrap_or(bytes), Access::ReadOnly),
+    };
+    (OsStr::from_bytes(path).into(), access)
 }
 
 fn parse_env(text: OsString) -> Result<(OsString, OsString), &'static str> {
@@ -121,9 +156,4 @@ fn parse_env(text: OsString) -> Result<(OsString, OsString), &'static str> {
         (Some(name), Some(value)) if !name.is_empty() => Ok((name.into(), value.into())),
         _ => Err("write NAME=value. To pass one of your own on, write NAME=\"$NAME\""),
     }
-}
-
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or("write a number of seconds above zero, with no unit")
 }

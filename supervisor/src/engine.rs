@@ -13,6 +13,7 @@ const WITHOUT_ENGINE: &str = "or leave out --image to use bubblewrap";
 
 pub(crate) struct Engine {
     pub(crate) api: Docker,
+    pub(crate) host: String,
     pub(crate) is_podman: bool,
 }
 
@@ -55,11 +56,15 @@ impl Engine {
         }))
     }
 
+    pub(crate) async fn api_at(host: &str) -> Result<Docker, bollard::errors::Error> {
+        Docker::connect_with_unix(host, CALL_SECONDS, API_DEFAULT_VERSION)?
+            .negotiate_version()
+            .await
+    }
+
     async fn at(host: &str) -> Result<Self, Failure> {
         let asked = async {
-            let api = Docker::connect_with_unix(host, CALL_SECONDS, API_DEFAULT_VERSION)?
-                .negotiate_version()
-                .await?;
+            let api = Self::api_at(host).await?;
             Ok((api.version().await?, api))
         };
         let (version, api) = asked.await.map_err(|error: bollard::errors::Error| {
@@ -92,7 +97,23 @@ impl Engine {
         }
         let is_podman =
             version.components.into_iter().flatten().any(|part| part.name.contains("Podman"));
-        Ok(Self { api, is_podman })
+        Ok(Self { api, host: host.into(), is_podman })
+    }
+}
+
+/// For a call that should have worked.
+pub(crate) fn failed(error: bollard::errors::Error) -> Failure {
+    Failure::new(format!("the engine failed: {}", words(&error)), "check that `docker ps` works")
+}
+
+/// The engine's own words, which bollard leaves out of an error that comes in a stream.
+pub(crate) fn words(error: &bollard::errors::Error) -> String {
+    use bollard::errors::Error::{DockerResponseServerError, DockerStreamError};
+    match error {
+        DockerStreamError { error: words } | DockerResponseServerError { message: words, .. } => {
+            words.clone()
+        }
+        other => other.to_string(),
     }
 }
 
@@ -148,7 +169,7 @@ fn architecture() -> &'static str {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 

@@ -1,17 +1,16 @@
-//! `hb-supervisor gc`: removes the containers that killed runs have left.
+//! `hb-supervisor gc`: removes the containers and cgroups that killed runs have left.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use bollard::models::{ContainerSummary, ContainerSummaryStateEnum};
 use bollard::query_parameters::ListContainersOptions;
 use hb_policy::inert;
 
-use crate::engine::{Engine, Lack};
+use crate::engine::{Engine, Lack, failed};
 use crate::failure::Failure;
 use crate::owner::{self, Life};
-use crate::sandbox::{RUN_LABEL, remove_container};
+use crate::sandbox::{RUN_LABEL, cgroup, remove_container};
 
 /// No run takes this long between making its container and starting it.
 const STARTING: Duration = Duration::from_secs(600);
@@ -29,17 +28,13 @@ pub(crate) struct Gc {
 impl Gc {
     pub(crate) async fn run(&self) -> Result<u8, Failure> {
         let (mut removed, mut live) = (Vec::new(), Vec::new());
+        let mut cgroups = cgroup::left_over();
+        cgroups.retain(|folder| self.dry_run || std::fs::remove_dir(folder).is_ok());
+        let cgroups: Vec<_> = cgroups.iter().map(|path| inert(&path.to_string_lossy())).collect();
         match Engine::connect().await {
-            // bubblewrap leaves nothing behind.
             Err(Lack::Absent(_)) => {}
             Err(Lack::Unusable(failure)) => return Err(failure),
             Ok(engine) => {
-                let failed = |error| {
-                    Failure::new(
-                        format!("the engine failed: {error}"),
-                        "check that `docker ps` works",
-                    )
-                };
                 let filters = Some(HashMap::from([("label".into(), vec![RUN_LABEL.into()])]));
                 let options = ListContainersOptions { all: true, filters, ..Default::default() };
                 for container in engine.api.list_containers(Some(options)).await.map_err(failed)? {
@@ -55,14 +50,19 @@ impl Gc {
             }
         }
         let verb = if self.dry_run { "Would remove" } else { "Removed" };
-        let report = match removed.as_slice() {
+        let containers = removed.iter().map(|run| format!("{verb} the container of run {run}\n"));
+        let lines =
+            containers.chain(cgroups.iter().map(|path| format!("{verb} the cgroup {path}\n")));
+        let report = match lines.collect::<String>() {
             _ if self.json => {
-                format!("{}\n", serde_json::json!({ "removed": removed, "live": live }))
+                let report =
+                    serde_json::json!({ "removed": removed, "live": live, "cgroups": cgroups });
+                format!("{report}\n")
             }
-            [] => "Nothing is left over.\n".into(),
-            runs => runs.iter().map(|run| format!("{verb} the container of run {run}\n")).collect(),
+            lines if lines.is_empty() => "Nothing is left over.\n".into(),
+            lines => lines,
         };
-        let _ = std::io::stdout().write_all(report.as_bytes());
+        crate::cli::print(&report);
         Ok(0)
     }
 }

@@ -3,14 +3,22 @@
 //! Other programs use it as a child process, through its stdio and its control socket.
 
 mod cli;
+mod doctor;
 mod engine;
 mod failure;
 mod gc;
+mod image;
+mod limits;
+mod out;
 mod owner;
 mod relay;
 mod run;
 mod sandbox;
 mod session;
 mod signals;
+mod streams;
+mod sweeper;
+mod terminal;
+mod trust;
 
 pub use cli::main;

@@ -1,9 +1,9 @@
-//! Names the process that a container belongs to, in a way that no later process shares.
+//! Names the process that a container or cgroup belongs to, in a way that no later process shares.
 
 use std::os::unix::fs::MetadataExt;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, getpid, test_kill_process};
+use rustix::process::{Pid, Signal, getpid, kill_process, test_kill_process};
 
 /// The label whose value is the owner: boot, PID namespace, process id and start time.
 pub(crate) const LABEL: &str = "hb.owner";
@@ -17,7 +17,18 @@ pub(crate) enum Life {
 }
 
 pub(crate) fn this_process() -> String {
-    let pid = getpid();
+    name(getpid())
+}
+
+/// Kills the process that `name` gave this for, and never a later one with its id.
+pub(crate) fn kill(named: &str) {
+    let pid = named.split(' ').nth(2).and_then(|pid| Pid::from_raw(pid.parse().ok()?));
+    if let Some(pid) = pid.filter(|_| life_of(named) == Life::Alive) {
+        let _ = kill_process(pid, Signal::KILL);
+    }
+}
+
+pub(crate) fn name(pid: Pid) -> String {
     format!("{} {} {pid} {}", boot(), namespace(), started(pid).flatten().unwrap_or_default())
 }
 

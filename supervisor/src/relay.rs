@@ -41,13 +41,18 @@ pub(crate) async fn input(mut workload: Stream) -> io::Result<()> {
 }
 
 /// Writes the workload's output to `fd`. If the reader has gone, the workload gets a broken pipe.
-pub(crate) async fn output(mut workload: Stream, fd: BorrowedFd<'static>) -> io::Result<()> {
+///
+/// The outer error is the link's, and the inner one that of `fd`.
+pub(crate) async fn output(
+    mut workload: Stream,
+    fd: BorrowedFd<'static>,
+) -> io::Result<io::Result<()>> {
     let is_terminal = fd.is_terminal();
     let mut buffer = vec![0; CHUNK];
     loop {
         let length = workload.read(&mut buffer).await?;
         if length == 0 {
-            return Ok(());
+            return Ok(Ok(()));
         }
         // A pipe may lead to the terminal too, so it also waits. But it may stall for good, so only
         // a write to the terminal itself keeps a prompt from coming up.
@@ -60,8 +65,9 @@ pub(crate) async fn output(mut workload: Stream, fd: BorrowedFd<'static>) -> io:
         })
         .await?;
         match written {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
-            written => written?,
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(Ok(())),
+            Err(error) => return Ok(Err(error)),
+            Ok(()) => {}
         }
     }
 }

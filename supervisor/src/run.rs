@@ -1,19 +1,26 @@
 //! One run from start to clean-up: a proxy, a sandbox, and the session between them.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 
-use hb_guest::message::Start;
-use hb_proxy::Proxy;
+use hb_guest::browser::LAUNCHER;
+use hb_guest::message::{Exit, Start};
+use hb_proxy::{Calls, Proxy};
 
 use crate::cli::{Backend, Run};
 use crate::failure::Failure;
-use crate::sandbox::{Plan, Sandbox};
-use crate::session::{self, End};
+use crate::out::Out;
+use crate::sandbox::{Plan, Removed, Sandbox, Started};
+use crate::session::{End, Session};
 use crate::signals::Signals;
+use crate::sweeper::Sweeper;
+use crate::{image, terminal, trust};
+
+const SHELL: [&str; 3] = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"];
 
 /// Gives the status to exit with.
 pub(crate) async fn run(options: &Run) -> Result<u8, Failure> {
-    let image = match (options.backend, options.image.as_deref()) {
+    match (options.backend, &options.image) {
         (Some(Backend::Docker), None) => {
             return Err(Failure::new("--backend docker needs an image", "name one with --image"));
         }
@@ -21,56 +28,108 @@ pub(crate) async fn run(options: &Run) -> Result<u8, Failure> {
             let cause = "bubblewrap runs this host's programs, and cannot use an image";
             return Err(Failure::new(cause, "leave out --image or --backend"));
         }
-        (_, image) => image,
+        _ => {}
+    }
+    let argv = match options.command.as_slice() {
+        [] if options.tty => SHELL.map(OsString::from).into(),
+        [] if options.image.as_deref() == Some(image::BROWSER) => vec![LAUNCHER.into()],
+        [] => {
+            return Err(Failure::new(
+                "there is no command to run",
+                "end with `-- COMMAND`, or give --tty for a shell",
+            ));
+        }
+        command => command.to_vec(),
     };
-    let mut signals = Signals::watch().map_err(|error| {
-        Failure::new(format!("cannot watch signals: {error}"), "raise `ulimit -n`")
-    })?;
-    let proxy = Arc::new(Proxy::start(&options.proxy)?);
-    let result = in_sandbox(options, image, &proxy, &mut signals).await;
+    let mut signals = Signals::watch()?;
+    let (proxy, calls) = Proxy::start_for_sandbox(&options.proxy)?;
+    let proxy = Arc::new(proxy);
+    let result = in_sandbox(options, argv, &proxy, calls, &mut signals).await;
     proxy.shutdown().await;
     result
 }
 
 async fn in_sandbox(
     options: &Run,
-    image: Option<&str>,
+    argv: Vec<OsString>,
     proxy: &Arc<Proxy>,
+    calls: Calls,
     signals: &mut Signals,
 ) -> Result<u8, Failure> {
-    let plan = Plan::new(proxy, options.work.as_deref())?;
-    let mut sandbox = Sandbox::new(image);
-    let started = tokio::select! {
-        started = sandbox.start(&plan) => started.map(Ok),
-        signal = signals.next() => Ok(Err(End::signalled(signal))),
+    let plan = Plan::new(options, proxy)?;
+    let open = |path| Out::open(path, plan.limits.scratch, proxy.private_paths());
+    let out = options.out.as_deref().map(open).transpose()?;
+    let (sweeper, mut sandbox) = (Sweeper::start()?, Sandbox::new(options.image.as_deref()));
+    let in_session = async {
+        let started = tokio::select! {
+            started = sandbox.start(&plan, &sweeper) => started?,
+            status = signals.end() => return Ok(End::Status(status)),
+        };
+        // Only now, so that the sandbox inherits the limit that programs expect.
+        hb_proxy::cli::raise_file_limit();
+        let start = start_message(options, argv, proxy, &started)?;
+        let _raw = if options.tty { terminal::Raw::enter()? } else { None };
+        let session = Session { plan: &plan, start, proxy, out: out.as_ref() };
+        Ok(session.run(started.pipe, calls, signals).await)
     };
-    let end = match started {
-        Ok(Ok(pipe)) => {
-            // Only now, so that the sandbox inherits the limit that programs expect.
-            hb_proxy::cli::raise_file_limit();
-            session::run(pipe, &start_message(options, proxy), proxy, signals, options.timeout)
-                .await
-        }
-        Ok(Err(end)) => end,
-        Err(failure) => End::Failed(failure),
-    };
-    let removed = tokio::join!(sandbox.remove(), proxy.shutdown()).0;
+    let end = in_session.await.unwrap_or_else(End::Failed);
+    let is_lost = matches!(end, End::LinkLost { .. });
+    let removed = tokio::join!(sandbox.remove(is_lost), proxy.shutdown()).0;
+    sweeper.dismiss().await;
     match end {
+        End::Exited(exit, lost) => account_for(exit, lost, &removed, options),
         End::Status(status) => Ok(status),
-        End::Failed(failure) => Err(failure),
+        End::Failed(failure) => {
+            options.limits.tell(&removed.reached, failure.status());
+            Err(failure)
+        }
+        End::LinkLost { .. } if removed.reached.memory => {
+            options.limits.tell(&removed.reached, 137);
+            Ok(137)
+        }
         End::LinkLost { started } => Err(removed.explain(started)),
     }
 }
 
-fn start_message(options: &Run, proxy: &Proxy) -> Start {
-    let mut words = options.command.iter().cloned();
-    Start {
-        program: words.next().unwrap_or_default(),
-        arguments: words.collect(),
-        env: options.env.clone(),
-        has_workspace: options.work.is_some(),
-        ca_pem: proxy.ca_pem().to_owned(),
-        ca_spki: proxy.ca_spki(),
+fn start_message(
+    options: &Run,
+    argv: Vec<OsString>,
+    proxy: &Proxy,
+    started: &Started,
+) -> Result<Start, Failure> {
+    let kind = options.tty.then(|| std::env::var_os("TERM").unwrap_or_else(|| "xterm".into()));
+    let mut env = started.env.clone();
+    env.extend(kind.map(|kind| ("TERM".into(), kind)).into_iter().chain(options.env.clone()));
+    Ok(Start {
+        argv,
+        env,
+        work: options.work.as_ref().map(|(_, access)| *access),
+        terminal: options.tty.then(terminal::size),
+        trust: trust::of(proxy)?,
         direct_ports: proxy.loopback_ports(),
+        own_limits: started.own_limits,
+        needs_downloads: options.out.is_some(),
+    })
+}
+
+/// Says what the status alone does not.
+fn account_for(
+    mut exit: Exit,
+    lost: Option<Failure>,
+    removed: &Removed,
+    options: &Run,
+) -> Result<u8, Failure> {
+    exit.reached.memory |= removed.reached.memory;
+    exit.reached.pids |= removed.reached.pids;
+    options.limits.tell(&exit.reached, exit.status);
+    if exit.has_downloads && options.out.is_none() {
+        tracing::warn!("what was left in /downloads is gone. To keep it, give --out DIR");
     }
+    if !exit.had_low_ports && exit.status != 0 {
+        tracing::warn!(
+            "on this machine, a program that ignores the proxy variables finds no network. \
+             `hb-supervisor doctor` says why"
+        );
+    }
+    lost.map_or(Ok(exit.status), Err)
 }

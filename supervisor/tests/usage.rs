@@ -6,11 +6,15 @@ use std::process::Command;
 #[test]
 fn wrong_usage_of_run_is_125_so_that_it_is_not_taken_for_the_workloads_status() {
     for (arguments, status, words) in [
-        ("run", 125, "<COMMAND>"),
+        ("run", 125, "-- COMMAND"),
         ("run --no-such-flag -- true", 125, "--no-such-flag"),
         ("run --env NAME -- true", 125, "NAME=value"),
         ("run --timeout 5m -- true", 125, "no unit"),
-        ("run --work .:rw -- true", 125, "read-only"),
+        ("run --memory 512 -- true", 125, "with its unit"),
+        ("run --cpus 0 -- true", 125, "at least 0.01"),
+        ("run --pids 1.5 -- true", 125, "whole number"),
+        ("run --scratch none -- true", 125, "with its unit"),
+        ("image build browser --with ./a.deb", 2, "names of Debian packages"),
         ("run --backend docker -- true", 125, "--image"),
         ("run --backend bubblewrap --image x -- true", 125, "cannot use an image"),
         ("guest", 125, "only as a sandbox's first process"),

@@ -1,27 +1,36 @@
 //! The first process of a sandbox. It starts the workload, and carries its stdio and connections.
 
+mod confine;
+mod dns;
+mod downloads;
+mod gauges;
 mod ports;
-mod stdio;
-mod workload;
+mod processes;
+mod surroundings;
 
 use std::io;
+use std::os::fd::AsFd;
 use std::process::ExitCode;
+use std::rc::Rc;
 
-use rustix::process::{DumpableBehavior, Gid, Signal, Uid, getpid};
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
-use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::task::{LocalSet, spawn_local};
 
-use self::workload::{Unstarted, Workload};
-use crate::link::{Inbound, Link, Mode, Purpose, Stream};
-use crate::message::{self, Report, Start};
+pub use self::confine::SetUp;
+use self::confine::{Confined, confine};
+use self::gauges::Gauges;
+use self::processes::{Processes, Workload, pipe_from, pipe_to};
+use self::surroundings::Surroundings;
+use crate::link::{Inbound, Link, Purpose, Side, Stream};
+use crate::message::{self, Exit, MAX_ORDER_BYTES, Report, Start, Unstarted};
 
-/// Far more than the system lets a command line and an environment be, even as JSON.
-const MAX_START_BYTES: u32 = 64 << 20;
-
-/// Runs the guest, as `user` and its group if it is given. Its stderr reaches the supervisor.
-pub fn main(user: Option<(u32, u32)>) -> ExitCode {
+/// Runs the guest, after `set_up` if the back end leaves that to it. Its stderr reaches the supervisor.
+pub fn main(set_up: Option<SetUp>) -> ExitCode {
+    // One thread, since each would count against the workload's limit.
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match confine(user).and_then(|()| runtime()?.block_on(serve())) {
+    match confine(set_up)
+        .and_then(|confined| LocalSet::new().block_on(&runtime()?, serve(confined)))
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("guest: {error}");
@@ -30,118 +39,84 @@ pub fn main(user: Option<(u32, u32)>) -> ExitCode {
     }
 }
 
-/// Gives up root, and checks that this really is a sandbox. No other thread exists yet.
-fn confine(user: Option<(u32, u32)>) -> io::Result<()> {
-    // The guest ends by killing all that it can see, so this check protects the host too.
-    if !getpid().is_init() {
-        return Err(io::Error::other(
-            "this runs only as a sandbox's first process: use `hb-supervisor run`",
-        ));
-    }
-    if let Some((uid, gid)) = user {
-        give_up_root(Uid::from_raw(uid), Gid::from_raw(gid)).map_err(|error| {
-            io::Error::other(format!("cannot give up root in this user namespace: {error}"))
-        })?;
-    }
-    // The workload has the same user. This keeps it from the guest's memory and descriptors.
-    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    match if_addrs::get_if_addrs()?.into_iter().find(|interface| !interface.is_loopback()) {
-        Some(found) => {
-            Err(io::Error::other(format!("the sandbox has a network interface, {}", found.name)))
-        }
-        None => Ok(()),
-    }
-}
-
-fn give_up_root(uid: Uid, gid: Gid) -> rustix::io::Result<()> {
-    for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
-        match thread::remove_capability_from_bounding_set(capability) {
-            // This kernel has no more of them.
-            Err(rustix::io::Errno::INVAL) => break,
-            result => result?,
-        }
-    }
-    thread::set_thread_groups(&[])?;
-    thread::set_thread_res_gid(gid, gid, gid)?;
-    thread::set_thread_res_uid(uid, uid, uid)?;
-    let none = CapabilitySet::empty();
-    thread::set_capabilities(
-        None,
-        CapabilitySets { effective: none, permitted: none, inheritable: none },
-    )?;
-    // Changing the user has cleared it.
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
-}
-
-async fn serve() -> io::Result<()> {
-    let (link, mut inbound) = Link::start(stdio::pipe()?, Mode::Server);
-    let streams = Streams::accept(&mut inbound).await?;
-    // The supervisor opens no other streams. When the link ends, so does the sandbox.
+async fn serve(confined: Confined) -> io::Result<()> {
+    let from = pipe_from(io::stdin().as_fd().try_clone_to_owned()?)?;
+    let to = pipe_to(io::stdout().as_fd().try_clone_to_owned()?)?;
+    let (link, inbound, running) = Link::new(from, to, Side::Guest);
+    // When the link ends, so does the sandbox.
     tokio::select! {
-        Err(error) = run(&link, streams) => Err(error),
-        _ = inbound.recv() => Ok(()),
+        biased;
+        _ = spawn_local(running) => Ok(()),
+        Err(error) = run(&link, inbound, confined) => Err(error),
     }
 }
 
-struct Streams {
-    control: Stream,
-    stdin: Stream,
-    stdout: Stream,
-    stderr: Stream,
-}
-
-impl Streams {
-    async fn accept(inbound: &mut Inbound) -> io::Result<Self> {
-        let mut arrived = Vec::new();
-        for _ in 0..4 {
-            let mut stream = inbound.recv().await.ok_or(io::ErrorKind::UnexpectedEof)?;
-            arrived.push((Purpose::of(&mut stream).await?, stream));
-        }
-        let mut take = |wanted| {
-            let at = arrived.iter().position(|(purpose, _)| *purpose == wanted);
-            at.map(|at| arrived.swap_remove(at).1).ok_or(io::ErrorKind::InvalidData)
-        };
-        Ok(Self {
-            control: take(Purpose::Control)?,
-            stdin: take(Purpose::Stdin)?,
-            stdout: take(Purpose::Stdout)?,
-            stderr: take(Purpose::Stderr)?,
-        })
-    }
-}
-
-async fn run(link: &Link, streams: Streams) -> io::Result<()> {
-    let (mut orders, mut reports) = tokio::io::split(streams.control);
-    let start: Start = message::receive(&mut orders, MAX_START_BYTES).await?;
-    let started =
-        ports::listen(link, &start.direct_ports).and_then(|port| Workload::start(&start, port));
-    let (mut workload, pipes) = match started {
-        Ok(started) => started,
-        Err(Unstarted { status, cause, next }) => {
-            return message::send(&mut reports, &Report::Failed { status, cause, next }).await;
-        }
+async fn run(link: &Link, mut inbound: Inbound, confined: Confined) -> io::Result<()> {
+    let mut next = async |wanted| {
+        let arrived = inbound.recv().await.filter(|(purpose, _)| *purpose == wanted);
+        arrived.map(|(_, stream)| stream).ok_or(io::ErrorKind::InvalidData)
+    };
+    let (mut orders, mut reports) = tokio::io::split(next(Purpose::Control).await?);
+    let stdio =
+        [next(Purpose::Stdin).await?, next(Purpose::Stdout).await?, next(Purpose::Stderr).await?];
+    let start: Start = message::receive(&mut orders, MAX_ORDER_BYTES).await?;
+    let mut gauges = Gauges::new(start.own_limits)?;
+    let (processes, workload, had_low_ports) = match begin(link, &start, confined, stdio) {
+        Ok(begun) => begun,
+        Err(unstarted) => return message::send(&mut reports, &Report::Failed(unstarted)).await,
     };
     message::send(&mut reports, &Report::Started).await?;
-    tokio::spawn(relay(streams.stdin, pipes.stdin));
-    tokio::spawn(relay(pipes.stdout, streams.stdout));
-    tokio::spawn(relay(pipes.stderr, streams.stderr));
-    let group = workload.group();
-    tokio::spawn(async move {
-        while let Ok(number) = message::receive(&mut orders, 16).await {
-            let _ = Signal::from_named_raw(number)
-                .map(|signal| rustix::process::kill_process_group(group, signal));
+    spawn_local(serve_further_streams(inbound, processes.clone()));
+    let obey = async {
+        while let Ok(order) = message::receive(&mut orders, MAX_ORDER_BYTES).await {
+            workload.obey(order);
         }
-    });
-    let status = workload.wait().await?;
-    message::send(&mut reports, &Report::Exited { status }).await
+    };
+    let mut wait = std::pin::pin!(workload.wait());
+    let status = tokio::select! {
+        status = &mut wait => status?,
+        _ = async { tokio::join!(obey, gauges.watch()) } => wait.await?,
+    };
+    let reached = gauges.last_reading();
+    processes.end_all().await?;
+    let exit = Exit { status, reached, has_downloads: downloads::exist(), had_low_ports };
+    message::send(&mut reports, &Report::Exited(exit)).await
 }
 
-/// Copies to the end. If `to` fails, dropping `from` passes that on, as a broken pipe would.
-async fn relay(
-    from: impl tokio::io::AsyncRead + Unpin,
-    mut to: impl tokio::io::AsyncWrite + Unpin,
-) {
-    if tokio::io::copy_buf(&mut BufReader::with_capacity(64 << 10, from), &mut to).await.is_ok() {
-        let _ = to.shutdown().await;
+/// Also says whether ports 53, 80 and 443 are taken.
+fn begin(
+    link: &Link,
+    start: &Start,
+    confined: Confined,
+    stdio: [Stream; 3],
+) -> Result<(Rc<Processes>, Workload, bool), Unstarted> {
+    if let Some(error) = confined.no_downloads.filter(|_| start.needs_downloads) {
+        let cause = format!("--out needs /downloads, which cannot be mounted: {error}");
+        return Err(Unstarted::new(cause, "run `hb-supervisor doctor`"));
     }
+    let proxy_port = ports::listen(link, &start.direct_ports)?;
+    let has_low_ports = ports::listen_as_every_site(link).and_then(|()| dns::listen()).is_ok();
+    let surroundings = Surroundings::make(start, proxy_port)?;
+    let (processes, workload) = Processes::start(surroundings, confined.oom_score, start, stdio)?;
+    Ok((Rc::new(processes), workload, has_low_ports))
+}
+
+async fn serve_further_streams(mut inbound: Inbound, processes: Rc<Processes>) {
+    while let Some((purpose, stream)) = inbound.recv().await {
+        let processes = processes.clone();
+        spawn_local(async move {
+            match purpose {
+                Purpose::Exec => processes.exec(stream).await,
+                Purpose::Connect(port) => ports::connect(stream, port).await,
+                Purpose::Downloads => downloads::send(stream).await,
+                _ => Ok(()),
+            }
+        });
+    }
+}
+
+/// Copies to the end, and passes the end on.
+async fn relay(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
+    tokio::io::copy_buf(&mut BufReader::with_capacity(64 << 10, from), &mut to).await?;
+    to.shutdown().await
 }

@@ -1,16 +1,18 @@
-//! Listens on the sandbox's loopback, and carries each connection over the link.
+//! Carries connections between the sandbox's loopback and the link.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, copy, copy_buf, sink};
+use tokio::io::{copy, sink};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
 
-use super::workload::Unstarted;
-use crate::link::{Link, MAX_CONNECTIONS, Purpose};
+use super::relay;
+use crate::link::{Link, Purpose, Stream};
+use crate::message::{self, Report, Unstarted};
+
+/// The address of every name. It is not 127.0.0.1, whose ports stay the workload's own.
+pub(super) const EVERY_SITE: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 80);
 
 const PROXY_PORT: u16 = 3128;
 
@@ -19,29 +21,18 @@ const LINGER: Duration = Duration::from_secs(5);
 
 /// Starts to listen, and gives the proxy's port.
 pub(super) fn listen(link: &Link, direct_ports: &[u16]) -> Result<u16, Unstarted> {
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    let serve = |address: SocketAddr, purpose| {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.bind(address)?;
-        let port = socket.local_addr()?.port();
-        tokio::spawn(accept(socket.listen(4096)?, purpose, link.clone(), slots.clone()));
-        io::Result::Ok(port)
-    };
     for &port in direct_ports {
         // A sandbox may have no IPv6, and `localhost` then works over IPv4.
-        let _ = serve((Ipv6Addr::LOCALHOST, port).into(), Purpose::Direct(port));
-        serve((Ipv4Addr::LOCALHOST, port).into(), Purpose::Direct(port)).map_err(|error| {
+        let _ = serve(link, (Ipv6Addr::LOCALHOST, port).into(), Purpose::Direct(port));
+        serve(link, (Ipv4Addr::LOCALHOST, port).into(), Purpose::Direct(port)).map_err(|error| {
             let cause = format!(
                 "the policy opens localhost:{port}, but the sandbox cannot listen there: {error}"
             );
-            Unstarted::new(
-                cause,
-                "use a port above 1023, or give the site a name with --resolve and [[private]]",
-            )
+            Unstarted::new(cause, "run `hb-supervisor doctor`, or use a port above 1023")
         })?;
     }
     let port = if direct_ports.contains(&PROXY_PORT) { 0 } else { PROXY_PORT };
-    serve((Ipv4Addr::LOCALHOST, port).into(), Purpose::Proxy).map_err(|error| {
+    serve(link, (Ipv4Addr::LOCALHOST, port).into(), Purpose::Proxy).map_err(|error| {
         Unstarted::new(
             format!("cannot listen on the sandbox's loopback: {error}"),
             "try the other back end",
@@ -49,43 +40,76 @@ pub(super) fn listen(link: &Link, direct_ports: &[u16]) -> Result<u16, Unstarted
     })
 }
 
-async fn accept(listener: TcpListener, purpose: Purpose, link: Link, slots: Arc<Semaphore>) {
+/// Takes the connections of programs that ignore the proxy.
+pub(super) fn listen_as_every_site(link: &Link) -> io::Result<()> {
+    let serve = |port| serve(link, (EVERY_SITE, port).into(), Purpose::Direct(port)).map(drop);
+    serve(80).and_then(|()| serve(443))
+}
+
+/// Joins `stream` to a port that the workload listens on.
+#[expect(clippy::disallowed_methods, reason = "this is the sandbox's own loopback")]
+pub(super) async fn connect(mut stream: Stream, port: u16) -> io::Result<()> {
+    let addresses: [SocketAddr; 2] =
+        [(Ipv6Addr::LOCALHOST, port).into(), (Ipv4Addr::LOCALHOST, port).into()];
+    match TcpStream::connect(addresses.as_slice()).await {
+        Ok(server) => {
+            message::send(&mut stream, &Report::Started).await?;
+            carry(server, stream, Duration::MAX).await
+        }
+        Err(error) => {
+            let cause = format!("cannot connect to port {port} of the sandbox: {error}");
+            let unstarted = Unstarted::new(cause, "wait until the program listens on localhost");
+            message::send(&mut stream, &Report::Failed(unstarted)).await
+        }
+    }
+}
+
+fn serve(link: &Link, address: SocketAddr, purpose: Purpose) -> io::Result<u16> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.bind(address)?;
+    let port = socket.local_addr()?.port();
+    tokio::spawn(accept(socket.listen(4096)?, purpose, link.clone()));
+    Ok(port)
+}
+
+async fn accept(listener: TcpListener, purpose: Purpose, link: Link) {
     loop {
         let Ok((client, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let Ok(slot) = slots.clone().acquire_owned().await else { return };
-        let link = link.clone();
-        tokio::spawn(async move {
-            let _ = carry(client, purpose, &link).await;
-            drop(slot);
-        });
+        let Ok(stream) = link.open(purpose).await else { return };
+        tokio::spawn(carry(client, stream, LINGER));
     }
 }
 
-/// Each direction reads its source to the end, even when its target has gone. A yamux stream that
-/// is dropped half closed tells its peer nothing, and the peer would wait for its window for ever.
-async fn carry(mut client: TcpStream, purpose: Purpose, link: &Link) -> io::Result<()> {
-    client.set_nodelay(true)?;
-    let (from_proxy, mut to_proxy) = tokio::io::split(link.open(purpose).await?);
-    let (mut from_client, mut to_client) = client.split();
-    let up = async {
-        let _ = copy(&mut from_client, &mut to_proxy).await;
-        let _ = to_proxy.shutdown().await;
-        let _ = copy(&mut from_client, &mut sink()).await;
+/// A cut on either side is a cut on the other. After the stream's end, `tcp` has `linger` for its own.
+async fn carry(mut tcp: TcpStream, stream: Stream, linger: Duration) -> io::Result<()> {
+    tcp.set_nodelay(true)?;
+    let carried = {
+        let (from_link, to_link) = tokio::io::split(stream);
+        let (mut from_tcp, to_tcp) = tcp.split();
+        let up = async {
+            match relay(&mut from_tcp, to_link).await {
+                // The far end reads no more, but what it has sent is still to be passed on.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                    copy(&mut from_tcp, &mut sink()).await.map(drop)
+                }
+                result => result,
+            }
+        };
+        let down = relay(from_link, to_tcp);
+        tokio::pin!(up, down);
+        tokio::select! {
+            ended = &mut up => match ended {
+                Ok(()) => down.await,
+                cut => cut,
+            },
+            ended = &mut down => match ended {
+                Ok(()) => tokio::time::timeout(linger, up).await.unwrap_or(Ok(())),
+                cut => cut,
+            },
+        }
     };
-    let down = async {
-        let mut from_proxy = BufReader::with_capacity(32 << 10, from_proxy);
-        let _accepted = from_proxy.read_u8().await;
-        let _ = copy_buf(&mut from_proxy, &mut to_client).await;
-        let _ = to_client.shutdown().await;
-        let _ = copy_buf(&mut from_proxy, &mut sink()).await;
-    };
-    tokio::pin!(up, down);
-    tokio::select! {
-        () = &mut up => down.await,
-        () = &mut down => drop(tokio::time::timeout(LINGER, up).await),
-    }
-    Ok(())
+    carried.or_else(|_| tcp.set_zero_linger())
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 
 use crate::message::{Detail, Event, Hold, Remembered, Scope};
@@ -85,6 +85,24 @@ impl Client {
     /// Takes back a remembered answer.
     pub async fn revoke(&mut self, id: &str) -> Result<(), Error> {
         self.call::<Value>("revoke", json!({ "id": id })).await.map(drop)
+    }
+
+    /// Turns this connection into one to `port` on the sandbox's loopback. It needs a supervisor.
+    pub async fn into_port(
+        mut self,
+        port: u16,
+    ) -> Result<impl AsyncRead + AsyncWrite + Send + Unpin + use<>, Error> {
+        self.call::<Value>("connect", json!({ "port": port })).await?;
+        Ok(self.lines.into_inner())
+    }
+
+    /// Turns this connection into the stdin and stdout of a new process in the sandbox. It needs a supervisor.
+    pub async fn into_process(
+        mut self,
+        argv: &[&str],
+    ) -> Result<impl AsyncRead + AsyncWrite + Send + Unpin + use<>, Error> {
+        self.call::<Value>("exec", json!({ "argv": argv })).await?;
+        Ok(self.lines.into_inner())
     }
 
     async fn call<T: DeserializeOwned>(&mut self, method: &str, params: Value) -> Result<T, Error> {

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
+use rustix::termios::{OutputModes, tcgetattr};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -68,7 +69,14 @@ fn print(program: &str, queue: &Receiver<Item>) {
                 // A pipe may stall for good, so only a write to the terminal keeps a prompt away.
                 let _floor =
                     Some(super::FLOOR.blocking_read()).filter(|_| io::stderr().is_terminal());
-                let _ = io::stderr().write_all(&[program.as_bytes(), b": ", &text].concat());
+                let mut text = format!("{program}: {}", String::from_utf8_lossy(&text));
+                // So it is while a workload has the terminal.
+                if tcgetattr(io::stderr())
+                    .is_ok_and(|modes| !modes.output_modes.contains(OutputModes::OPOST))
+                {
+                    text = text.replace('\n', "\r\n");
+                }
+                let _ = io::stderr().write_all(text.as_bytes());
             }
             Item::Flush(done) => drop(done.send(())),
         }

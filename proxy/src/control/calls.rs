@@ -8,6 +8,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::inward::{self, Inside};
+use crate::client::Io;
 use crate::gateway::Gateway;
 use crate::hold::{AnswerError, Approver};
 
@@ -18,14 +20,16 @@ const INVALID_PARAMS: i32 = -32602;
 const INTERNAL_ERROR: i32 = -32603;
 const NO_SUCH_ID: i32 = -32001;
 const BAD_POLICY: i32 = -32002;
+const NO_STREAM: i32 = -32003;
 
 struct Failed(i32, String);
 
-/// The reply to a line. A blank line or a notification gets none.
+/// The reply to a line. A blank line or a notification gets none. A call may also open a stream.
 pub(super) async fn respond(
     gateway: &Arc<Gateway>,
     caller: &Approver,
     line: &[u8],
+    opened: &mut Option<Io>,
 ) -> Option<Value> {
     if line.trim_ascii().is_empty() {
         return None;
@@ -44,7 +48,14 @@ pub(super) async fn respond(
             "a request is one object with a `method`",
         ));
     };
-    let result = call(gateway, caller, method, message.get("params").unwrap_or(&Value::Null)).await;
+    let params = message.get("params").unwrap_or(&Value::Null);
+    if matches!(method, "connect" | "exec") {
+        // With no reply, the caller could not tell where the raw bytes begin.
+        let id = id?;
+        let stream = open(gateway, method, params).await;
+        return Some(reply(id, stream.map(|stream| *opened = Some(stream)).map(|()| json!({}))));
+    }
+    let result = call(gateway, caller, method, params).await;
     Some(reply(id?, result))
 }
 
@@ -96,11 +107,36 @@ async fn call(
         }
         "stop" => gateway.stop_request.cancel(),
         _ => {
-            let known = "the methods are answer, answers, detail, holds, reload, revoke and stop";
+            let known = "the methods are answer, answers, detail, holds, reload, revoke and stop, and in a supervisor connect and exec";
             return Err(Failed(UNKNOWN_METHOD, known.into()));
         }
     }
     Ok(json!({}))
+}
+
+async fn open(gateway: &Gateway, method: &str, params: &Value) -> Result<Io, Failed> {
+    #[derive(Deserialize)]
+    struct Connect {
+        port: std::num::NonZeroU16,
+    }
+    #[derive(Deserialize)]
+    struct Exec {
+        argv: Vec<String>,
+    }
+    let door = gateway.door.as_ref().ok_or_else(|| {
+        Failed(UNKNOWN_METHOD, format!("`{method}` needs a sandbox: only hb-supervisor serves it"))
+    })?;
+    let inside = match method {
+        "connect" => Inside::Port(read::<Connect>(params)?.port.get()),
+        _ => match read::<Exec>(params)?.argv {
+            argv if argv.is_empty() || argv.iter().any(|word| word.contains('\0')) => {
+                let rule = "`argv` is a program and its arguments, with no NUL in any";
+                return Err(Failed(INVALID_PARAMS, rule.into()));
+            }
+            argv => Inside::Process(argv),
+        },
+    };
+    inward::open(door, inside).await.map_err(|why| Failed(NO_STREAM, why))
 }
 
 fn read<T: DeserializeOwned>(params: &Value) -> Result<T, Failed> {

@@ -1,6 +1,7 @@
 //! Where holds are answered: on the control socket if there is one, else at the terminal.
 
 mod calls;
+pub(crate) mod inward;
 pub(crate) mod session;
 mod socket;
 

@@ -9,6 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufRea
 use tokio::sync::broadcast::error::RecvError;
 
 use super::calls::{invalid, respond};
+use super::inward;
 use crate::client::Stream;
 use crate::gateway::Gateway;
 use crate::hold::Approver;
@@ -50,8 +51,13 @@ async fn converse(
                 if line.len() >= MAX_LINE {
                     return send(&mut writer, invalid(&Value::Null, "a message may be 64 KiB at most")).await;
                 }
-                if let Some(reply) = respond(gateway, caller, &std::mem::take(&mut line)).await {
+                let mut opened = None;
+                if let Some(reply) = respond(gateway, caller, &std::mem::take(&mut line), &mut opened).await {
                     send(&mut writer, reply).await?;
+                }
+                if let Some(inner) = opened {
+                    let over = async { while !matches!(events.recv().await, Err(RecvError::Closed)) {} };
+                    return inward::carry(reader.into_inner(), writer, inner, over).await;
                 }
                 if ended {
                     return Ok(());

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{DirEntryExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// A path to cover, relative to the folder that is mounted.
@@ -17,11 +17,14 @@ pub(super) struct Hidden {
     pub(super) is_folder: bool,
 }
 
-/// hb's own files, sockets, pipes, devices, other mounts, and folders that cannot be searched.
+/// hb's own files under any name, sockets, pipes, devices, other mounts, and folders that cannot be searched.
 pub(super) fn in_work_folder(root: &Path, private_paths: &[PathBuf]) -> io::Result<Vec<Hidden>> {
     let mut covered = mount_points()?;
     covered.extend_from_slice(private_paths);
     covered.retain(|path| path != root && path.starts_with(root));
+    let files = private_paths.iter().flat_map(|path| path.metadata());
+    let linked: Vec<_> =
+        files.filter(|file| file.is_file() && file.nlink() > 1).map(|file| file.ino()).collect();
     let mut found = covered.clone();
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
@@ -37,7 +40,8 @@ pub(super) fn in_work_folder(root: &Path, private_paths: &[PathBuf]) -> io::Resu
         };
         for entry in entries {
             match entry.file_type() {
-                Ok(kind) if kind.is_file() || kind.is_symlink() => {}
+                Ok(kind)
+                    if kind.is_file() && !linked.contains(&entry.ino()) || kind.is_symlink() => {}
                 Ok(kind) if kind.is_dir() => {
                     folders.extend(Some(entry.path()).filter(|path| !covered.contains(path)))
                 }

@@ -11,14 +11,15 @@ use super::GUEST;
 const LOADER: &str = "/.hb/loader";
 const LIBRARIES: &str = "/.hb/lib";
 
-pub(super) struct Portable {
+pub(crate) struct Portable {
     /// Each file on the host, and its place in the sandbox.
     pub(super) files: Vec<(PathBuf, String)>,
-    pub(super) command: Vec<String>,
+    /// What starts this program there.
+    pub(crate) command: Vec<String>,
 }
 
 impl Portable {
-    pub(super) async fn new(guest: &Path, uid: u32) -> io::Result<Self> {
+    pub(crate) async fn new(guest: &Path, uid: u32) -> io::Result<Self> {
         let file = guest.metadata()?;
         if file.uid() != uid && file.mode() & 0o005 != 0o005 {
             return Err(io::Error::other(format!(
@@ -27,7 +28,7 @@ impl Portable {
             )));
         }
         let mut files = vec![(guest.to_owned(), GUEST.to_owned())];
-        let mut command = vec![GUEST, "guest"];
+        let mut command = vec![GUEST];
         if let Some(loader) = own_loader()? {
             let listed = Command::new(&loader)
                 .arg("--list")

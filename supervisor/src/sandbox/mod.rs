@@ -1,28 +1,35 @@
 //! A sandbox with no network, from either back end, whose first process is the guest.
 
 mod bubblewrap;
+pub(crate) mod cgroup;
 mod docker;
 mod hidden;
 mod loader;
+mod work;
 
+use std::ffi::OsString;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use hb_guest::message::{Access, OwnLimits};
+use hb_guest::reached::Reached;
 use hb_proxy::Proxy;
 use rustix::process::{getegid, geteuid};
-use tokio::io::{AsyncRead, AsyncWrite, Join};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::bubblewrap::Bubblewrap;
+pub(crate) use self::bubblewrap::find_bwrap;
 use self::docker::Container;
 pub(crate) use self::docker::{RUN_LABEL, remove_container};
-use self::hidden::Hidden;
+pub(crate) use self::loader::Portable;
+use self::work::Work;
+use crate::cli::Run;
 use crate::failure::Failure;
-
-/// The guest's stdout and stdin.
-pub(crate) type Pipe = Join<Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>>;
+use crate::limits::Limits;
+use crate::sweeper::Sweeper;
 
 /// Where the guest's binary is, inside the sandbox.
-const GUEST: &str = "/.hb/hb-supervisor";
+pub(crate) const GUEST: &str = "/.hb/hb-supervisor";
 
 /// How much of the back end's and the guest's stderr is kept.
 const LAST_WORDS_BYTES: usize = 2048;
@@ -37,14 +44,10 @@ pub(crate) struct Plan {
     /// The user and group of the guest and the workload. It is never root.
     user: (u32, u32),
     work: Option<Work>,
+    pub(crate) limits: Limits,
     private_paths: Vec<PathBuf>,
     state: PathBuf,
     blank: Option<PathBuf>,
-}
-
-struct Work {
-    folder: PathBuf,
-    hidden: Vec<Hidden>,
 }
 
 pub(crate) enum Sandbox {
@@ -52,24 +55,43 @@ pub(crate) enum Sandbox {
     Docker(Container),
 }
 
-/// What a sandbox wrote to stderr before it went.
+/// A sandbox whose guest waits for its first message.
+pub(crate) struct Started {
+    pub(crate) pipe: Pipe,
+    pub(crate) own_limits: OwnLimits,
+    /// Variables of the image that are for the workload, and were kept from the guest.
+    pub(crate) env: Vec<(OsString, OsString)>,
+}
+
+/// The guest's stdout and stdin.
+pub(crate) struct Pipe {
+    pub(crate) from: Box<dyn AsyncRead + Send + Unpin>,
+    pub(crate) to: Box<dyn AsyncWrite + Send + Unpin>,
+}
+
+/// What is known of a sandbox that has gone.
 pub(crate) struct Removed {
+    /// What it wrote to stderr.
     last_words: Vec<u8>,
     help: fn(&str) -> &'static str,
+    pub(crate) reached: Reached,
 }
 
 impl Plan {
-    pub(crate) fn new(proxy: &Proxy, work: Option<&Path>) -> Result<Self, Failure> {
-        let guest = std::env::current_exe().map_err(|error| {
-            Failure::new(
-                format!("cannot find this program's own file: {error}"),
-                "check that /proc is mounted",
-            )
-        })?;
-        // What does not exist cannot be shown.
-        let private_paths: Vec<_> =
-            proxy.private_paths().iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let work = work.map(|folder| Work::new(folder, &private_paths)).transpose()?;
+    pub(crate) fn new(options: &Run, proxy: &Proxy) -> Result<Self, Failure> {
+        let guest = this_program()?;
+        let work = options.work.as_ref().map(|(folder, access)| {
+            let mut private = proxy.private_paths().to_vec();
+            if *access == Access::Writable {
+                // Later runs trust these, though this one has no secret in them.
+                let policy = folder.join("hb-policy.toml");
+                let trusted =
+                    [Some(guest.clone()), Some(policy), options.proxy.upstream_ca.clone()];
+                private.extend(trusted.into_iter().flatten().filter(|path| path.is_file()));
+            }
+            Work::new(folder, *access, &private, options.proxy.audit.as_deref())
+        });
+        let work = work.transpose()?;
         let owner = work.as_ref().and_then(|work| work.folder.metadata().ok());
         let not_root = |id: u32| if id == 0 { NOBODY } else { id };
         let user = match (geteuid().as_raw(), owner) {
@@ -78,8 +100,29 @@ impl Plan {
             (uid, _) => (uid, getegid().as_raw()),
         };
         let state = proxy.state_folder().to_owned();
-        let blank = work.as_ref().and_then(|_| blank_file(&state));
-        Ok(Self { run: proxy.run().to_owned(), guest, user, work, private_paths, state, blank })
+        Ok(Self {
+            run: proxy.run().to_owned(),
+            guest,
+            user,
+            limits: options.limits.clone(),
+            // What does not exist cannot be shown.
+            private_paths: proxy
+                .private_paths()
+                .iter()
+                .flat_map(|path| path.canonicalize())
+                .collect(),
+            blank: work.as_ref().and_then(|_| blank_file(&state)),
+            work,
+            state,
+        })
+    }
+
+    /// Waits until one of hb's files is no longer safe from the workload.
+    pub(crate) async fn until_uncovered(&self) -> Failure {
+        match &self.work {
+            Some(work) => work.until_uncovered().await,
+            None => std::future::pending().await,
+        }
     }
 
     /// What covers a hidden file. git and cp refuse a device, so it is an empty file if one can be had.
@@ -96,24 +139,13 @@ fn blank_file(state: &Path) -> Option<PathBuf> {
     path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == 0).then_some(path)
 }
 
-impl Work {
-    fn new(given: &Path, private_paths: &[PathBuf]) -> Result<Self, Failure> {
-        let unusable = |error| {
-            Failure::new(
-                format!("cannot use --work {}: {error}", given.display()),
-                "give a folder that you can read",
-            )
-        };
-        let folder = given.canonicalize().map_err(unusable)?;
-        folder.read_dir().map_err(unusable)?;
-        if let Some(private) = private_paths.iter().find(|private| folder.starts_with(private)) {
-            let cause =
-                format!("the work folder is, or is inside, hb's state in {}", private.display());
-            return Err(Failure::new(cause, "give --work or --state another folder"));
-        }
-        let hidden = hidden::in_work_folder(&folder, private_paths).map_err(unusable)?;
-        Ok(Self { folder, hidden })
-    }
+pub(crate) fn this_program() -> Result<PathBuf, Failure> {
+    std::env::current_exe().map_err(|error| {
+        Failure::new(
+            format!("cannot find this program's own file: {error}"),
+            "check that /proc is mounted",
+        )
+    })
 }
 
 impl Sandbox {
@@ -125,22 +157,22 @@ impl Sandbox {
     }
 
     /// Starts the guest. Whether this succeeds, fails or is cancelled, `remove` must follow.
-    pub(crate) async fn start(&mut self, plan: &Plan) -> Result<Pipe, Failure> {
+    pub(crate) async fn start(
+        &mut self,
+        plan: &Plan,
+        sweeper: &Sweeper,
+    ) -> Result<Started, Failure> {
         match self {
-            Self::Bubblewrap(sandbox) => sandbox.start(plan),
-            Self::Docker(container) => container.start(plan).await,
+            Self::Bubblewrap(sandbox) => sandbox.start(plan, sweeper).await,
+            Self::Docker(container) => container.start(plan, sweeper).await,
         }
     }
 
-    /// Kills all that is in the sandbox, and waits until it has gone.
-    pub(crate) async fn remove(self) -> Removed {
+    /// Kills all that is in the sandbox, and waits until it has gone. It looks for the cause if the guest `is_lost`.
+    pub(crate) async fn remove(self, is_lost: bool) -> Removed {
         match self {
-            Self::Bubblewrap(sandbox) => {
-                Removed { last_words: sandbox.remove().await, help: bubblewrap::help }
-            }
-            Self::Docker(container) => {
-                Removed { last_words: container.remove().await, help: docker::help }
-            }
+            Self::Bubblewrap(sandbox) => sandbox.remove(is_lost).await,
+            Self::Docker(container) => container.remove(is_lost).await,
         }
     }
 }
@@ -152,7 +184,7 @@ impl Removed {
         let said = said.trim().replace('\n', "; ");
         let said = if said.is_empty() { "it gave no reason" } else { &said };
         if workload_started {
-            let next = "check whether something killed it, such as the kernel for lack of memory";
+            let next = "check whether something killed it";
             return Failure::new(format!("the sandbox ended while the program ran: {said}"), next);
         }
         let cause =

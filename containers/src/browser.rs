@@ -1,0 +1,24 @@
+//! The browser in a sandbox: its launcher, and the images that have one.
+
+/// Where the launcher is in every sandbox.
+pub const LAUNCHER: &str = "/run/hb/bin/hb-browser";
+
+pub(crate) const LAUNCHER_SCRIPT: &str = include_str!("browser.sh");
+
+/// The image that Playwright's makers publish.
+pub const OFFICIAL_IMAGE: &str = "mcr.microsoft.com/playwright:v1.60.0-noble";
+
+/// The name of the image that is built from Debian's packages.
+pub const BUILT_IMAGE: &str = "hb-browser:local";
+
+pub const DEBIAN_SUITE: &str = "bookworm";
+
+pub const DEBIAN_PACKAGES: &[&str] = &[
+    "ca-certificates",
+    "chromium-headless-shell",
+    "curl",
+    "fontconfig",
+    "fonts-liberation",
+    "fonts-noto-cjk",
+    "fonts-noto-color-emoji",
+];

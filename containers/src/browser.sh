@@ -1,0 +1,41 @@
+#!/bin/sh
+# Starts Chromium with a new profile, and the DevTools protocol on stdin and stdout. Arguments go to Chromium.
+set -eu
+
+# A headless shell comes first, since it has none of a browser's own services.
+# Distributions' wrappers are passed over, since they add flags and keys of their own.
+for browser in \
+  /ms-playwright/chromium_headless_shell-*/*/chrome-headless-shell \
+  /ms-playwright/chromium_headless_shell-*/*/headless_shell \
+  /usr/lib/chromium/chromium-headless-shell \
+  /usr/lib64/chromium-browser/headless_shell \
+  /usr/lib/chromium/chromium \
+  /usr/lib64/chromium-browser/chromium-browser; do
+  [ ! -x "$browser" ] || break
+done
+browser=${HB_CHROMIUM:-$browser}
+if [ ! -x "$browser" ]; then
+  echo "hb-browser: there is no Chromium in this sandbox" >&2
+  echo "  help: use --image browser, install chromium-headless-shell, or give its path with --env HB_CHROMIUM=PATH" >&2
+  exit 127
+fi
+
+# The run's CA is in ~/.pki/nssdb, so no flag touches the checking of certificates.
+exec "$browser" \
+  --headless \
+  --remote-debugging-pipe \
+  --user-data-dir="$(mktemp -d "$HOME/profile.XXXXXX")" \
+  --proxy-server="${https_proxy:?}" \
+  --disable-quic \
+  --no-first-run \
+  --no-pings \
+  --disable-background-networking \
+  --disable-breakpad \
+  --disable-component-update \
+  --disable-default-apps \
+  --disable-domain-reliability \
+  --disable-extensions \
+  --disable-sync \
+  --password-store=basic \
+  --log-level=3 \
+  "$@" 3<&0 4>&1 </dev/null >&2

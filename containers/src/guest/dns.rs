@@ -1,0 +1,41 @@
+//! Gives every name a loopback address, for programs that ignore the proxy. No query leaves the sandbox.
+
+use std::io;
+use std::net::{Ipv4Addr, UdpSocket};
+
+use hickory_proto::op::{Message, MessageType};
+use hickory_proto::rr::{RData, Record, RecordType};
+
+use super::ports::EVERY_SITE;
+
+/// It listens where C libraries ask when they are told nothing else.
+pub(super) fn listen() -> io::Result<()> {
+    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))?;
+    socket.set_nonblocking(true)?;
+    let socket = tokio::net::UdpSocket::from_std(socket)?;
+    tokio::spawn(async move {
+        let mut buffer = [0; 1500];
+        while let Ok((length, client)) = socket.recv_from(&mut buffer).await {
+            if let Some(reply) = buffer.get(..length).and_then(answer) {
+                let _ = socket.send_to(&reply, client).await;
+            }
+        }
+    });
+    Ok(())
+}
+
+/// Every name exists, and has an IPv4 address and nothing else.
+fn answer(query: &[u8]) -> Option<Vec<u8>> {
+    let query = Message::from_vec(query).ok()?;
+    let question = query.queries.first().filter(|_| query.message_type == MessageType::Query)?;
+    let mut reply = Message::response(query.id, query.op_code);
+    reply.metadata.recursion_desired = query.recursion_desired;
+    reply.metadata.recursion_available = true;
+    reply.add_query(question.clone());
+    if question.query_type() == RecordType::A {
+        let name = question.name().clone();
+        let address = if name.is_localhost() { Ipv4Addr::LOCALHOST } else { EVERY_SITE };
+        reply.add_answer(Record::from_rdata(name, 3600, RData::A(address.into())));
+    }
+    reply.to_vec().ok()
+}

@@ -1,0 +1,221 @@
+//! Starts the workload and further processes, reaps all that ends, and kills what is left.
+
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, PipeWriter};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+use pty_process::blocking::Pty;
+use rustix::io::{Errno, ioctl_fionbio};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::relay;
+use super::surroundings::Surroundings;
+use crate::link::Stream;
+use crate::message::{self, MAX_ORDER_BYTES, Order, Report, Size, Start, Unstarted};
+
+pub(super) struct Processes {
+    surroundings: Surroundings,
+    oom_score: Option<File>,
+    /// The run's stderr, which all processes share. It is gone once the workload is.
+    stderr: RefCell<Option<PipeWriter>>,
+}
+
+pub(super) struct Workload {
+    pid: Pid,
+    terminal: Option<Pty>,
+}
+
+impl Processes {
+    pub(super) fn start(
+        surroundings: Surroundings,
+        oom_score: Option<File>,
+        start: &Start,
+        [stdin, stdout, stderr]: [Stream; 3],
+    ) -> Result<(Self, Workload), Unstarted> {
+        let spawn = || {
+            let (errors, shared) = io::pipe()?;
+            tokio::spawn(relay(pipe_from(errors.into())?, stderr));
+            let processes = Self { surroundings, oom_score, stderr: Some(shared).into() };
+            let workload = match start.terminal {
+                Some(size) => processes.spawn_on_terminal(&start.argv, size, stdin, stdout)?,
+                None => {
+                    let (pid, to, from) = processes.spawn_on_pipes(&start.argv)?;
+                    tokio::spawn(relay(stdin, to));
+                    tokio::spawn(relay(from, stdout));
+                    Workload { pid, terminal: None }
+                }
+            };
+            Ok((processes, workload))
+        };
+        let started = spawn().map_err(|error| cannot_run(&start.argv, &error))?;
+        // Only now, so that the workload keeps the limit that programs expect.
+        let maximum = process::getrlimit(Resource::Nofile).maximum;
+        let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        Ok(started)
+    }
+
+    /// Starts the command that `stream` names, with the rest of the stream as its stdin and stdout.
+    pub(super) async fn exec(&self, mut stream: Stream) -> io::Result<()> {
+        let argv: Vec<OsString> = message::receive(&mut stream, MAX_ORDER_BYTES).await?;
+        match self.spawn_on_pipes(&argv) {
+            Ok((_, stdin, stdout)) => {
+                message::send(&mut stream, &Report::Started).await?;
+                let (from, to) = tokio::io::split(stream);
+                let (fed, drained) = tokio::join!(relay(from, stdin), relay(stdout, to));
+                fed.and(drained)
+            }
+            Err(error) => {
+                message::send(&mut stream, &Report::Failed(cannot_run(&argv, &error))).await
+            }
+        }
+    }
+
+    /// Kills every process but the guest, and waits until all have gone.
+    pub(super) async fn end_all(&self) -> io::Result<()> {
+        self.stderr.take();
+        kill_all();
+        reap_until(None).await.map(drop)
+    }
+
+    fn spawn_on_pipes(&self, argv: &[OsString]) -> io::Result<(Pid, pipe::Sender, pipe::Receiver)> {
+        let stderr = self.stderr.borrow().as_ref().ok_or(io::ErrorKind::BrokenPipe)?.try_clone()?;
+        let (stdin, stdout) = (io::pipe()?, io::pipe()?);
+        let pid = self.spawn(argv, |mut command| {
+            command.stdin(stdin.0).stdout(stdout.1).stderr(stderr).process_group(0).spawn()
+        })?;
+        Ok((pid, pipe_to(stdin.1.into())?, pipe_from(stdout.0.into())?))
+    }
+
+    fn spawn_on_terminal(
+        &self,
+        argv: &[OsString],
+        size: Size,
+        stdin: Stream,
+        mut stdout: Stream,
+    ) -> io::Result<Workload> {
+        let plain = |error| match error {
+            pty_process::Error::Io(error) => error,
+            other => io::Error::other(other),
+        };
+        let (terminal, device) = pty_process::blocking::open().map_err(plain)?;
+        resize(&terminal, size);
+        let pid = self.spawn(argv, |command| {
+            pty_process::blocking::Command::from(command).spawn(device).map_err(plain)
+        })?;
+        let mut keys = pipe_to(rustix::io::fcntl_dupfd_cloexec(&terminal, 0)?)?;
+        let screen = pipe_from(rustix::io::fcntl_dupfd_cloexec(&terminal, 0)?)?;
+        tokio::spawn(async move {
+            const END_OF_INPUT: u8 = 4;
+            relay(stdin, &mut keys).await?;
+            // The first may only finish a line.
+            keys.write_all(&[END_OF_INPUT; 2]).await
+        });
+        tokio::spawn(async move {
+            // A terminal that nobody has open any more gives an error, where a pipe would end.
+            let _ = relay(screen, &mut stdout).await;
+            stdout.shutdown().await
+        });
+        Ok(Workload { pid, terminal: Some(terminal) })
+    }
+
+    /// When memory runs out, the kernel is to kill the child before the guest or the host's programs.
+    fn spawn(
+        &self,
+        argv: &[OsString],
+        spawn: impl FnOnce(Command) -> io::Result<Child>,
+    ) -> io::Result<Pid> {
+        let mut own = [0; 8];
+        let length = self.oom_score.as_ref().and_then(|file| file.read_at(&mut own, 0).ok());
+        let set = |score| self.oom_score.as_ref().map(|file| file.write_at(score, 0));
+        set(b"1000".as_slice());
+        let child = spawn(self.surroundings.command(argv));
+        set(own.get(..length.unwrap_or(0)).unwrap_or_default());
+        Ok(Pid::from_child(&child?))
+    }
+}
+
+impl Workload {
+    pub(super) fn obey(&self, order: Order) {
+        match order {
+            Order::Signal(number) => {
+                let _ = Signal::from_named_raw(number)
+                    .map(|signal| process::kill_process_group(self.pid, signal));
+            }
+            Order::Resize(size) => self.terminal.iter().for_each(|terminal| resize(terminal, size)),
+            Order::Kill => kill_all(),
+        }
+    }
+
+    /// Reaps orphans until the workload ends, and gives its status as a shell would.
+    pub(super) async fn wait(&self) -> io::Result<u8> {
+        let ended = reap_until(Some(self.pid)).await?;
+        let status = ended.and_then(|ended| {
+            ended.exit_status().or(ended.terminating_signal().map(|signal| 128 + signal))
+        });
+        Ok(status.and_then(|status| status.try_into().ok()).unwrap_or(u8::MAX))
+    }
+}
+
+pub(super) fn kill_all() {
+    // To `kill`, group 1 means every other process in the sandbox.
+    let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
+}
+
+/// Reaps children until `last` is among them, or none is left.
+async fn reap_until(last: Option<Pid>) -> io::Result<Option<process::WaitStatus>> {
+    let mut child_ended = signal(SignalKind::child())?;
+    loop {
+        match process::wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, status))) if Some(pid) == last => return Ok(Some(status)),
+            Ok(Some(_)) => tokio::task::coop::consume_budget().await,
+            Ok(None) => drop(child_ended.recv().await),
+            Err(Errno::CHILD) => return Ok(None),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+// Tokio's pipe types do plain reads and writes, which suit a terminal or a socket just as well.
+
+pub(super) fn pipe_from(fd: OwnedFd) -> io::Result<pipe::Receiver> {
+    ioctl_fionbio(&fd, true)?;
+    pipe::Receiver::from_owned_fd_unchecked(fd)
+}
+
+pub(super) fn pipe_to(fd: OwnedFd) -> io::Result<pipe::Sender> {
+    ioctl_fionbio(&fd, true)?;
+    pipe::Sender::from_owned_fd_unchecked(fd)
+}
+
+fn resize(terminal: &Pty, Size { rows, columns }: Size) {
+    let _ = terminal.resize(pty_process::Size::new(rows, columns));
+}
+
+fn cannot_run(argv: &[OsString], error: &io::Error) -> Unstarted {
+    let program = argv.first().map(|program| program.to_string_lossy()).unwrap_or_default();
+    let (status, next) = match error.kind() {
+        io::ErrorKind::NotFound if program.contains(' ') => {
+            (127, "give the program and its arguments as separate words, or use sh -c")
+        }
+        io::ErrorKind::NotFound => (
+            127,
+            "a sandbox has only the host's system folders, or the image's files: install the \
+             program (or its interpreter) there, or bring it in with --work DIR",
+        ),
+        io::ErrorKind::WouldBlock => (126, "raise --pids"),
+        _ => (126, "check that it is a program, and that any user may execute it"),
+    };
+    Unstarted {
+        status,
+        cause: format!("cannot run {program:.200} in the sandbox: {error}"),
+        next: next.into(),
+    }
+}

@@ -1,0 +1,80 @@
+//! What is written on the link: a kind, a stream's id and a value, and for data that many bytes.
+
+pub(super) const HEAD_BYTES: usize = 9;
+
+/// The most data in one frame.
+pub(super) const MAX_DATA: usize = 64 << 10;
+
+/// What a stream is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Control,
+    Stdin,
+    Stdout,
+    Stderr,
+    /// What is left in the downloads folder.
+    Downloads,
+    /// A further process in the sandbox.
+    Exec,
+    /// A connection to this port of the sandbox.
+    Connect(u16),
+    /// A connection to the proxy's port.
+    Proxy,
+    /// A connection to this port, which the client takes for the origin's.
+    Direct(u16),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Frame {
+    Open(Purpose),
+    Data(usize),
+    /// The sender has room for this many more bytes.
+    Credit(usize),
+    /// The sender has sent all its data.
+    End,
+    /// The sender has done with the stream. With no `End` before it, its data was cut short.
+    Drop,
+}
+
+impl Frame {
+    pub(super) fn head(self, stream: u32) -> [u8; HEAD_BYTES] {
+        let (kind, value) = match self {
+            Self::Open(Purpose::Control) => (b'c', 0),
+            Self::Open(Purpose::Stdin) => (b'0', 0),
+            Self::Open(Purpose::Stdout) => (b'1', 0),
+            Self::Open(Purpose::Stderr) => (b'2', 0),
+            Self::Open(Purpose::Downloads) => (b'f', 0),
+            Self::Open(Purpose::Exec) => (b'x', 0),
+            Self::Open(Purpose::Connect(port)) => (b'i', port.into()),
+            Self::Open(Purpose::Proxy) => (b'p', 0),
+            Self::Open(Purpose::Direct(port)) => (b'd', port.into()),
+            // Neither is ever more than a window.
+            Self::Data(length) => (b'D', length as u32),
+            Self::Credit(length) => (b'C', length as u32),
+            Self::End => (b'E', 0),
+            Self::Drop => (b'X', 0),
+        };
+        let ([a, b, c, d], [e, f, g, h]) = (stream.to_be_bytes(), u32::to_be_bytes(value));
+        [kind, a, b, c, d, e, f, g, h]
+    }
+
+    pub(super) fn read([kind, a, b, c, d, e, f, g, h]: [u8; HEAD_BYTES]) -> Option<(u32, Self)> {
+        let frame = match (kind, u32::from_be_bytes([e, f, g, h]) as usize) {
+            (b'c', 0) => Self::Open(Purpose::Control),
+            (b'0', 0) => Self::Open(Purpose::Stdin),
+            (b'1', 0) => Self::Open(Purpose::Stdout),
+            (b'2', 0) => Self::Open(Purpose::Stderr),
+            (b'f', 0) => Self::Open(Purpose::Downloads),
+            (b'x', 0) => Self::Open(Purpose::Exec),
+            (b'i', port @ 1..) => Self::Open(Purpose::Connect(port.try_into().ok()?)),
+            (b'p', 0) => Self::Open(Purpose::Proxy),
+            (b'd', port @ 1..) => Self::Open(Purpose::Direct(port.try_into().ok()?)),
+            (b'D', length @ 1..=MAX_DATA) => Self::Data(length),
+            (b'C', length) => Self::Credit(length),
+            (b'E', 0) => Self::End,
+            (b'X', 0) => Self::Drop,
+            _ => return None,
+        };
+        Some((u32::from_be_bytes([a, b, c, d]), frame))
+    }
+}

@@ -1,0 +1,98 @@
+//! Two honest ends, and one honest end against frames that break the rules.
+
+use tokio::io::duplex;
+
+use super::frame::Frame;
+use super::lane::FIRST_WINDOW;
+use super::*;
+
+fn pair() -> (Link, Inbound) {
+    let ((to_guest, from_supervisor), (to_supervisor, from_guest)) = (duplex(4096), duplex(4096));
+    let (_, inbound, supervisor) = Link::new(from_guest, to_guest, Side::Supervisor);
+    let (guest, _, running) = Link::new(from_supervisor, to_supervisor, Side::Guest);
+    tokio::spawn(supervisor);
+    tokio::spawn(running);
+    (guest, inbound)
+}
+
+#[tokio::test]
+async fn stream_that_was_cut_reads_as_its_bytes_and_then_an_error() {
+    let (guest, mut inbound) = pair();
+    for is_whole in [true, false] {
+        let mut stream = guest.open(Purpose::Direct(443)).await.unwrap();
+        stream.write_all(b"some").await.unwrap();
+        if is_whole {
+            stream.shutdown().await.unwrap();
+        }
+        drop(stream);
+        let ((purpose, mut far), mut got) = (inbound.recv().await.unwrap(), Vec::new());
+        assert_eq!(far.read_to_end(&mut got).await.is_ok(), is_whole);
+        assert_eq!((purpose, got.as_slice()), (Purpose::Direct(443), b"some".as_slice()));
+        assert!(far.write_all(&[0; 2 * FIRST_WINDOW]).await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn more_streams_than_the_limit_wait_their_turn_beside_a_stalled_one() {
+    let (guest, mut inbound) = pair();
+    let mut stalled = guest.open(Purpose::Proxy).await.unwrap();
+    tokio::spawn(async move { stalled.write_all(&vec![0; 8 << 20]).await });
+    let _unread = inbound.recv().await.unwrap();
+    tokio::spawn(async move {
+        while let Some((_, stream)) = inbound.recv().await {
+            tokio::spawn(async move {
+                let (mut from, mut to) = tokio::io::split(stream);
+                tokio::io::copy(&mut from, &mut to).await.and(to.shutdown().await)
+            });
+        }
+    });
+    let mut echoes = tokio::task::JoinSet::new();
+    for n in 0..2 * MAX_STREAMS {
+        let guest = guest.clone();
+        echoes.spawn(async move {
+            let sent = n.to_string().repeat(if n % 512 == 0 { 1 << 20 } else { 10 });
+            let (mut from, mut to) = tokio::io::split(guest.open(Purpose::Proxy).await.unwrap());
+            let mut got = String::new();
+            let sending = async { to.write_all(sent.as_bytes()).await.and(to.shutdown().await) };
+            tokio::try_join!(sending, from.read_to_string(&mut got)).unwrap();
+            got == sent
+        });
+    }
+    assert!(echoes.join_all().await.into_iter().all(|is_same| is_same));
+}
+
+#[test]
+fn each_rule_is_kept() {
+    let open = |id| Frame::Open(Purpose::Proxy).head(id).to_vec();
+    let after_open = |frames: &[Frame]| {
+        open(1).into_iter().chain(frames.iter().flat_map(|frame| frame.head(1))).collect()
+    };
+    for (bytes, said) in [
+        (b"plain text".to_vec(), "cannot be read"),
+        (after_open(&[Frame::Data(1 << 30)]), "cannot be read"),
+        (Frame::End.head(1).to_vec(), "not open"),
+        (open(2), "not for it to open"),
+        (Frame::Open(Purpose::Exec).head(1).to_vec(), "not for it to open"),
+        (open(1).repeat(2), "twice"),
+        ((0..=MAX_STREAMS as u32).flat_map(|n| open(2 * n + 1)).collect(), "too many"),
+        (after_open(&[Frame::Data(FIRST_WINDOW + 1)]), "room"),
+        (after_open(&[Frame::Credit(1 << 20)]), "credit"),
+        (after_open(&[Frame::End, Frame::Data(1)]), "after the end"),
+        (after_open(&[Frame::Drop, Frame::End]), "dropped"),
+    ] {
+        let breach = Lanes::new(Side::Supervisor).receive(&bytes).unwrap_err();
+        assert!(breach.contains(said), "{breach}, not {said}");
+    }
+}
+
+#[test]
+fn end_that_never_reads_cannot_pile_up_answers() {
+    let mut lanes = Lanes::new(Side::Supervisor);
+    let open_and_drop = [Frame::Open(Purpose::Proxy).head(1), Frame::Drop.head(1)].concat();
+    let breach = (0..1 << 20).find_map(|_| {
+        let breach = lanes.receive(&open_and_drop).err();
+        lanes.drop_stream(1);
+        breach
+    });
+    assert_eq!(breach, Some("it writes, but does not read"));
+}
