@@ -20,6 +20,7 @@ if [ ! -x "$browser" ]; then
   exit 127
 fi
 
+# The services of full Chromium that no flag turns off are given addresses that lead nowhere.
 # The run's CA is in ~/.pki/nssdb, so no flag touches the checking of certificates.
 exec "$browser" \
   --headless \
@@ -28,6 +29,7 @@ exec "$browser" \
   --proxy-server="${https_proxy:?}" \
   --disable-quic \
   --no-first-run \
+  --no-startup-window \
   --no-pings \
   --disable-background-networking \
   --disable-breakpad \
@@ -36,6 +38,12 @@ exec "$browser" \
   --disable-domain-reliability \
   --disable-extensions \
   --disable-sync \
+  --disable-features=AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,Translate \
+  --component-updater=url-source=data:, \
+  --gaia-url=http://localhost:1 \
+  --gcm-checkin-url=data:, \
+  --gcm-registration-url=data:, \
+  --gcm-mcs-endpoint=https://localhost:1 \
   --password-store=basic \
   --log-level=3 \
   "$@" 3<&0 4>&1 </dev/null >&2

@@ -70,6 +70,13 @@ impl Control {
         }
     }
 
+    /// Calls `connect` or `exec`, and gives the connection.
+    #[track_caller]
+    pub fn into_stream(mut self, method: &str, params: Value) -> BufReader<UnixStream> {
+        assert_eq!(self.call(method, params), Ok(json!({})));
+        self.socket
+    }
+
     #[track_caller]
     fn read(&mut self) -> Value {
         let mut line = String::new();

@@ -6,6 +6,8 @@ use std::process::Command;
 
 use rustix::pty::{OpenptFlags, grantpt, ioctl_tiocgptpeer, openpt, unlockpt};
 
+use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
+
 use crate::{Output, Running};
 
 pub struct Pty {
@@ -32,6 +34,16 @@ impl Pty {
         let keyboard = File::from(master);
         let process = Running::start_as_is(&mut session);
         Self { screen: Output::collect(keyboard.try_clone().unwrap()), keyboard, process }
+    }
+
+    pub fn resize(&self, rows: u16, columns: u16) {
+        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        tcsetwinsize(&self.keyboard, size).unwrap();
+    }
+
+    /// Whether the terminal is in its usual mode, and not raw.
+    pub fn edits_lines(&self) -> bool {
+        tcgetattr(&self.keyboard).unwrap().local_modes.contains(LocalModes::ICANON)
     }
 
     pub fn type_keys(&mut self, keys: &str) {

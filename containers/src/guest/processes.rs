@@ -12,7 +12,7 @@ use std::process::{Child, Command};
 use pty_process::blocking::Pty;
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -110,14 +110,10 @@ impl Processes {
         let pid = self.spawn(argv, |command| {
             pty_process::blocking::Command::from(command).spawn(device).map_err(plain)
         })?;
-        let mut keys = pipe_to(rustix::io::fcntl_dupfd_cloexec(&terminal, 0)?)?;
+        let keys = pipe_to(rustix::io::fcntl_dupfd_cloexec(&terminal, 0)?)?;
         let screen = pipe_from(rustix::io::fcntl_dupfd_cloexec(&terminal, 0)?)?;
-        tokio::spawn(async move {
-            const END_OF_INPUT: u8 = 4;
-            relay(stdin, &mut keys).await?;
-            // The first may only finish a line.
-            keys.write_all(&[END_OF_INPUT; 2]).await
-        });
+        // Ctrl-D marks the end of input. The first may only finish a line.
+        tokio::spawn(relay(stdin.chain(b"\x04\x04".as_slice()), keys));
         tokio::spawn(async move {
             // A terminal that nobody has open any more gives an error, where a pipe would end.
             let _ = relay(screen, &mut stdout).await;

@@ -45,6 +45,10 @@ impl Backend {
         self == Self::Bubblewrap
     }
 
+    pub fn is_bubblewrap(self) -> bool {
+        !self.is_docker()
+    }
+
     /// Why this machine cannot run this back end's tests.
     pub fn lack(self) -> Option<&'static str> {
         let answers =
@@ -54,6 +58,13 @@ impl Backend {
 
     /// `hb-supervisor run`, started through `wrapper` if there is one, with no flags yet.
     pub fn supervisor(self, project: &Project, wrapper: &[&str]) -> Command {
+        let mut command = self.bare(project, wrapper);
+        command.arg("run");
+        command
+    }
+
+    /// The same with no subcommand.
+    pub fn bare(self, project: &Project, wrapper: &[&str]) -> Command {
         let mut words: Vec<String> = wrapper.iter().map(ToString::to_string).collect();
         let mut program = binary("hb-supervisor");
         if self == Self::Bubblewrap && is_root() {
@@ -67,7 +78,7 @@ impl Backend {
             words.splice(..0, drop_root.split(' ').map(String::from));
             program = copy;
         }
-        words.extend([program.to_str().unwrap().into(), "run".into()]);
+        words.push(program.to_str().unwrap().into());
         let mut command = project.command(&words[0]);
         command.args(&words[1..]);
         command
@@ -108,6 +119,37 @@ pub fn lacks_chromium(backend: Backend) -> Option<&'static str> {
     (!installed).then_some("chromium-headless-shell is not installed")
 }
 
+/// Hands all of the project to an ordinary user, since no sandbox writes as root.
+pub fn make_writable(project: &Project) {
+    if is_root() {
+        let script = format!("find . ! -name hb-supervisor -exec chown -h {USER}:{USER} {{}} +");
+        shell(project, &script);
+    }
+}
+
+/// Runs a script on the host, in the project, and gives its stdout.
+#[track_caller]
+pub fn shell(project: &Project, script: &str) -> String {
+    let done = Running::start(project.command("sh").args(["-ec", script])).finish();
+    done.assert_says(0, &[]);
+    done.stdout
+}
+
+/// Makes a program named `bwrap` of `script`, and gives the `PATH=…` that puts it first.
+pub fn stand_in_for_bwrap(project: &Project, script: &str) -> String {
+    project.write("bwrap.txt", script);
+    // A file that this process wrote may still be open in another test's child, and then cannot run.
+    shell(project, "install -D -m 755 bwrap.txt bin/bwrap");
+    format!("PATH={}:/usr/bin:/bin", project.path("bin").display())
+}
+
+/// A size from the status of a process on the host, such as `VmHWM:`, in MiB.
+pub fn mib(pid: u32, key: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let value = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
+    value.trim().trim_end_matches(" kB").parse::<u64>().unwrap() >> 10
+}
+
 /// The folder of the project's one run.
 pub fn run_folder(project: &Project) -> std::path::PathBuf {
     let runs: Vec<_> =
@@ -116,6 +158,6 @@ pub fn run_folder(project: &Project) -> std::path::PathBuf {
     runs[0].clone()
 }
 
-fn is_root() -> bool {
+pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

@@ -1,14 +1,18 @@
 //! Real Chromium, with its own sandbox on, driven over the run's stdio.
 
+use std::io::read_to_string;
+
 use hb_tests::{Project, Running};
 use serde_json::{Value, json};
 
-use crate::backend::{Backend, CONTROL};
+use crate::backend::{Backend, CONTROL, IMAGE, run_folder};
 
-crate::cases![form_is_held_and_only_the_approved_one_arrives, closed_address_shows_its_reason];
-
-const CHROMIUM: &str =
-    "exec chromium-headless-shell --ignore-certificate-errors-spki-list=$HB_CA_SPKI";
+crate::cases![
+    form_is_held_and_only_the_approved_one_arrives,
+    closed_address_shows_its_reason,
+    launcher_gives_a_sandboxed_browser_with_cjk_fonts_that_calls_nobody,
+    full_chromium_calls_nobody_either where Backend::is_plain_bubblewrap,
+];
 
 /// A tab, through the DevTools protocol on stdio.
 struct Tab {
@@ -20,8 +24,18 @@ struct Tab {
 
 impl Tab {
     fn open(backend: Backend, project: &Project) -> Self {
-        let script = format!("{CHROMIUM} --remote-debugging-pipe 3<&0 4>&1 </dev/null >/dev/null");
-        let run = backend.start(project, &CONTROL, &script);
+        Self::with_flags(backend, project, &[])
+    }
+
+    fn with_flags(backend: Backend, project: &Project, flags: &[&str]) -> Self {
+        let mut command = backend.supervisor(project, &[]);
+        command.env("HB_BROWSER_IMAGE", IMAGE).args(Project::FLAGS).args(CONTROL).args(flags);
+        command.args(if backend.is_docker() {
+            ["--image", "browser"]
+        } else {
+            ["--", "hb-browser"]
+        });
+        let run = Running::start(&mut command);
         let mut tab = Self { run, session: json!(""), calls: 0, loads: 0 };
         let target = tab.call("Target.createTarget", json!({ "url": "about:blank" }));
         let attach = json!({ "targetId": target["targetId"], "flatten": true });
@@ -46,15 +60,18 @@ impl Tab {
         })
     }
 
+    fn evaluate(&mut self, expression: &str) -> Value {
+        let params = json!({ "expression": expression, "awaitPromise": true });
+        self.call("Runtime.evaluate", params)["result"]["value"].clone()
+    }
+
     /// The text of the next page from the shop, once it has loaded.
     fn next_page(&mut self) -> String {
         self.loads += 1;
         self.run.stdout.wait_for_nth(r#""securityOrigin":"https://shop.test"#, self.loads);
         let expression = "new Promise(done => document.readyState == 'complete' ? done() : onload = done)\
                           .then(() => document.body.innerText)";
-        let text = self
-            .call("Runtime.evaluate", json!({ "expression": expression, "awaitPromise": true }));
-        text["result"]["value"].as_str().unwrap_or_else(|| panic!("{text}")).into()
+        self.evaluate(expression).as_str().unwrap().into()
     }
 }
 
@@ -81,10 +98,58 @@ fn form_is_held_and_only_the_approved_one_arrives(backend: Backend) {
     }
 }
 
+/// Chromium is started plainly here, and still trusts the run's CA.
 fn closed_address_shows_its_reason(backend: Backend) {
     let project = Project::new(Project::READ_ONLY);
     let url = project.shop.https("/").replace("shop", "intranet");
-    let done = backend.run(&project, &[], &format!("{CHROMIUM} --dump-dom {url}"));
+    let done = backend.run(&project, &[], &format!("chromium-headless-shell --dump-dom {url}"));
     assert!(done.stdout.contains("<code>private-address</code>"), "{done:?}");
     assert_eq!(project.shop.connections(), 0);
+}
+
+/// Loads the shop and waits there, and asserts that nothing else has come to the proxy.
+fn assert_quiet(project: &Project, tab: &mut Tab) {
+    tab.send("Page.navigate", json!({ "url": project.shop.https("/") }));
+    assert!(tab.next_page().contains("Order the teapot"));
+    // No event marks the absence of a call. A browser makes its first ones within this time.
+    tab.evaluate("new Promise(done => setTimeout(done, 6000))");
+    assert_eq!(project.control().call("holds", Value::Null).unwrap(), json!({ "holds": [] }));
+    let lines = project.audit(run_folder(project).join("audit.jsonl"));
+    assert!(
+        lines
+            .iter()
+            .all(|line| line["url"].as_str().unwrap().starts_with(&project.shop.https("/"))),
+        "{lines:#?}"
+    );
+}
+
+fn launcher_gives_a_sandboxed_browser_with_cjk_fonts_that_calls_nobody(backend: Backend) {
+    let project = Project::new(Project::READ_ONLY);
+    let mut tab = Tab::open(backend, &project);
+    assert_quiet(&project, &mut tab);
+    // With no font, each of these would be the same box.
+    let pictures = "new Set([...'あ漢한\u{10fffd}'].map(character => {
+        const canvas = document.createElement('canvas');
+        canvas.getContext('2d').fillText(character, 10, 20);
+        return canvas.toDataURL();
+    })).size";
+    assert_eq!(tab.evaluate(pictures), 4);
+    let script = r#"for process in /proc/[0-9]*; do
+          case $(tr '\0' ' ' <$process/cmdline) in
+            *--type=rendere[r]*) echo renderer $(grep NSpid $process/status | wc -w);;
+            *--no-sandbo[x]* | *--ignore-certificat[e]*) echo loosened;;
+            *--disable-qui[c]*--type*) ;;
+            *--user-data-dir=/run/hb/home/profil[e]*--disable-quic*) echo browser;;
+          esac
+        done 2>/dev/null | sort -u"#;
+    let seen = project.control().into_stream("exec", json!({ "argv": ["sh", "-c", script] }));
+    // Beside the label, a renderer has one id in hb's sandbox, and one in each of its own namespaces.
+    assert_eq!(read_to_string(seen).unwrap(), "browser\nrenderer 4\n");
+    assert_eq!(tab.run.finish().status, 0);
+}
+
+fn full_chromium_calls_nobody_either(backend: Backend) {
+    let project = Project::new(Project::READ_ONLY);
+    let flags = ["--env", "HB_CHROMIUM=/usr/lib/chromium/chromium"];
+    assert_quiet(&project, &mut Tab::with_flags(backend, &project, &flags));
 }

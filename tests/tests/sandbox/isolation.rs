@@ -8,12 +8,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::Path;
 
-use hb_tests::{Project, Pty, Running};
+use hb_tests::{Dns, Project, Pty, Running};
 
 use crate::backend::{Backend, CONTROL};
 
 crate::cases![
     loopback_is_the_only_interface_and_is_not_the_hosts,
+    udp_icmp_dns_and_ipv6_have_no_way_out,
+    only_system_folders_of_the_host_are_visible where Backend::is_bubblewrap,
     host_sockets_and_pipes_are_out_of_reach,
     socket_families_that_no_namespace_confines_cannot_be_made,
     workload_has_no_privilege_and_nothing_of_the_caller,
@@ -47,6 +49,36 @@ fn loopback_is_the_only_interface_and_is_not_the_hosts(backend: Backend) {
     assert_eq!(project.shop.connections(), 0);
     udp.set_nonblocking(true).unwrap();
     assert_eq!(udp.recv(&mut [0; 16]).unwrap_err().kind(), WouldBlock);
+}
+
+fn udp_icmp_dns_and_ipv6_have_no_way_out(backend: Backend) {
+    let (project, dns) = (Project::new("default = 'read-only'"), Dns::start(|_, _| None));
+    // A host with no IPv6 has nothing there to reach.
+    let v6 = UdpSocket::bind("[::1]:0").ok();
+    let v6_port = v6.as_ref().map_or(9, |socket| socket.local_addr().unwrap().port());
+    let script = format!(
+        r#"cat /proc/net/route /proc/net/ipv6_route | grep -cv -e ^Iface -e ' lo$'
+           getent ahosts data.example.test | cut -d' ' -f1 | uniq
+           bash -c 'echo out >/dev/udp/127.0.0.1/{}; echo out >/dev/udp/::1/{v6_port}' 2>/dev/null
+           perl -e 'print socket($s, $_, 3, 1) ? "made
+" : "refused
+" for 2, 10, 17'"#,
+        dns.address.port()
+    );
+    let done = backend.run(&project, &["--dns", &dns.address.to_string()], &script);
+    assert_eq!(done.stdout, "0\n127.0.0.80\nrefused\nrefused\nrefused\n");
+    assert!(dns.asked().is_empty());
+    if let Some(v6) = v6 {
+        v6.set_nonblocking(true).unwrap();
+        assert_eq!(v6.recv(&mut [0; 16]).unwrap_err().kind(), WouldBlock);
+    }
+}
+
+fn only_system_folders_of_the_host_are_visible(backend: Backend) {
+    let script = "ls -A / | grep -v -e ^lib -e bin$ | xargs; ls /run; ls -A /tmp
+        ls -d /etc/shadow /etc/ssh /etc/ssl/private /etc/machine-id /etc/apt 2>/dev/null; wc -l </etc/passwd";
+    let done = backend.run(&Project::new(""), &[], script);
+    assert_eq!(done.stdout, ".hb dev downloads etc proc run tmp usr\nhb\n1\n");
 }
 
 fn host_sockets_and_pipes_are_out_of_reach(backend: Backend) {
@@ -90,15 +122,17 @@ fn socket_families_that_no_namespace_confines_cannot_be_made(backend: Backend) {
 fn workload_has_no_privilege_and_nothing_of_the_caller(backend: Backend) {
     let project = Project::new("");
     let script = "id -u | sed 's/^[1-9].*/not root/'
-        grep -E '^(Cap|NoNewPrivs)' /proc/self/status | cut -f2 | uniq
+        grep -E -h '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status /proc/1/status | cut -f2 | sort -u
         echo \"[$CALLERS_SECRET] [$GIVEN]\"; ls /proc/self/fd | xargs
         for path in /new /usr/new /etc/new; do touch $path 2>/dev/null && echo wrote $path; done
+        unshare -Urm mount -t tmpfs none /tmp 2>/dev/null && echo mounted
+        ls /run/docker.sock /var/run/docker.sock 2>/dev/null
         cat /etc/shadow /proc/1/environ 2>/dev/null; ls /proc/1/fd 2>/dev/null";
     let leaky_caller = ["sh", "-c", "exec \"$@\" 9<hb-policy.toml", "sh"];
     let mut command =
         backend.wrapped(&project, &leaky_caller, &["--env", "GIVEN=a=b c"], &["sh", "-c", script]);
     let done = Running::start(command.env("CALLERS_SECRET", "hunter2")).finish();
-    assert_eq!(done.stdout, "not root\n0000000000000000\n1\n[] [a=b c]\n0 1 2 3\n", "{done:?}");
+    assert_eq!(done.stdout, "not root\n0000000000000000\n1\n2\n[] [a=b c]\n0 1 2 3\n", "{done:?}");
 }
 
 fn workload_cannot_open_the_terminal(backend: Backend) {

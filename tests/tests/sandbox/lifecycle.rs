@@ -4,14 +4,15 @@ use std::collections::HashSet;
 use std::process::Command;
 
 use hb_tests::{Control, Project, Running, binary, eventually};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::backend::{Backend, CONTROL, IMAGE, run_folder};
+use crate::backend::{Backend, CONTROL, IMAGE, run_folder, shell};
 
 crate::cases![
     nothing_is_left_after_a_normal_end,
     nothing_is_left_after_kill_9_and_the_next_run_works,
+    guest_that_will_not_end_is_removed_after_kill_9,
     signal_is_passed_on,
     workload_that_ignores_a_signal_is_killed,
     time_limit_ends_the_run_with_124,
@@ -20,6 +21,7 @@ crate::cases![
     run_outlives_the_thread_that_started_it,
     twenty_runs_share_no_hold_ca_or_file,
     gc_removes_what_a_killed_run_left_and_never_a_live_run where Backend::is_docker,
+    gc_removes_the_cgroups_of_a_supervisor_that_has_gone where |backend| backend == Backend::BubblewrapAsRoot,
 ];
 
 /// Starts a workload with a daemon that has left its session, and runs `last` in it.
@@ -30,6 +32,8 @@ fn start(backend: Backend, project: &Project, flags: &[&str], last: &str) -> Run
     let run = backend.start(project, &[flags, &CONTROL].concat(), &script);
     run.stdout.wait_for("up\n");
     assert!(!leftovers(backend, project).is_empty());
+    let own = format!("find /sys/fs/cgroup -type d -name 'hb.*.{}.*' >cgroups || true", run.pid());
+    shell(project, &own);
     run
 }
 
@@ -42,6 +46,8 @@ fn leftovers(backend: Backend, project: &Project) -> String {
         .map(|line| String::from_utf8_lossy(&line).into_owned())
         .filter(|line| line.contains(&mark))
         .collect();
+    let cgroups = std::fs::read_to_string(project.path("cgroups")).unwrap_or_default();
+    found.extend(cgroups.lines().filter(|folder| std::path::Path::new(folder).exists()));
     if backend.is_docker() {
         let filter = format!("label=hb.run={}", run_folder(project).file_name().unwrap().display());
         found += &Running::start(
@@ -82,6 +88,31 @@ fn nothing_is_left_after_kill_9_and_the_next_run_works(backend: Backend) {
     run.finish();
     eventually("the sandbox to go", || leftovers(backend, &project).is_empty().then_some(()));
     assert_eq!(backend.run(&project, &CONTROL, "echo again").stdout, "again\n");
+}
+
+fn guest_that_will_not_end_is_removed_after_kill_9(backend: Backend) {
+    let project = Project::new("");
+    // As if it had been taken over, the guest does not die with bubblewrap, and is then stopped.
+    let lax = "#!/bin/sh\nfor word; do shift; [ $word = --die-with-parent ] || set -- \"$@\" \"$word\"; done; exec /usr/bin/bwrap \"$@\"";
+    let path = crate::backend::stand_in_for_bwrap(&project, lax);
+    let script = format!("echo up; sleep 600; : {}", project.folder().display());
+    let mut run = Running::start(&mut backend.wrapped(
+        &project,
+        &["env", &path],
+        &[],
+        &["sh", "-c", &script],
+    ));
+    run.stdout.wait_for("up\n");
+    let guest = std::fs::read_dir("/proc").unwrap().flatten().find_map(|process| {
+        let line = std::fs::read(process.path().join("cmdline")).ok()?;
+        let status = std::fs::read_to_string(process.path().join("status")).ok()?;
+        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:\t"))?.parse().ok();
+        parent.filter(|_| line == format!("sh\0-c\0{script}\0").as_bytes())
+    });
+    kill_process(Pid::from_raw(guest.unwrap()).unwrap(), Signal::STOP).unwrap();
+    run.signal(Signal::KILL);
+    run.finish();
+    eventually("the sandbox to go", || leftovers(backend, &project).is_empty().then_some(()));
 }
 
 fn signal_is_passed_on(backend: Backend) {
@@ -197,4 +228,18 @@ fn gc_removes_what_a_killed_run_left_and_never_a_live_run(backend: Backend) {
     assert_eq!(assert_ends_clean(backend, &project, run, 0).stdout, "up\ndone\n");
     assert!(lists(&gc(&["--dry-run"]), "removed", &name) && exists());
     assert!(lists(&gc(&[]), "removed", &name) && !exists());
+}
+
+fn gc_removes_the_cgroups_of_a_supervisor_that_has_gone(backend: Backend) {
+    let project = Project::new("");
+    let mut run = start(backend, &project, &[], "echo up; read -r line; echo done");
+    let live = shell(&project, "head -n 1 cgroups");
+    // The same process id with another time of starting is another process.
+    let left = std::path::Path::new(live.trim()).with_extension("1");
+    std::fs::create_dir(&left).unwrap();
+    Running::start(backend.bare(&project, &[]).arg("gc").env("DOCKER_HOST", "unix:///no/engine"))
+        .finish();
+    assert!(!left.exists() && std::path::Path::new(live.trim()).exists());
+    run.write("go\n");
+    assert_eq!(assert_ends_clean(backend, &project, run, 0).stdout, "up\ndone\n");
 }

@@ -1,14 +1,23 @@
-//! Black-box tests of `hb-supervisor run`. Each runs once for each back end.
+//! Black-box tests of `hb-supervisor`. Each runs once for each back end.
 
+mod any_program;
 mod backend;
 mod bad_input;
 mod browser;
 mod compose;
+mod doctor;
+mod embedding;
 mod engines;
+mod files;
+mod hostile_guest;
+mod images;
 mod isolation;
 mod lifecycle;
+mod limits;
 mod main_job;
 mod stdio;
+mod streams;
+mod terminal;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -44,6 +53,15 @@ fn main() -> std::process::ExitCode {
         bad_input::CASES,
         compose::CASES,
         engines::CASES,
+        any_program::CASES,
+        limits::CASES,
+        files::CASES,
+        streams::CASES,
+        terminal::CASES,
+        hostile_guest::CASES,
+        images::CASES,
+        doctor::CASES,
+        embedding::CASES,
     ];
     let mut trials = Vec::new();
     for backend in Backend::all() {

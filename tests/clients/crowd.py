@@ -1,0 +1,25 @@
+"""Keeps many connections to the proxy open at once, some with a reply that is never read."""
+
+import os
+import resource
+import socket
+import sys
+
+site, count = sys.argv[1], int(sys.argv[2])
+resource.setrlimit(resource.RLIMIT_NOFILE, (count + 100, count + 100))
+host, port = os.environ["http_proxy"].removeprefix("http://").split(":")
+
+
+def ask(connection, path):
+    connection.sendall(f"GET http://{site}{path} HTTP/1.1\r\nHost: {site}\r\n\r\n".encode())
+
+
+def is_served(connection):
+    ask(connection, "/items")
+    return any(b"teapot" in line for line in connection.makefile("rb"))
+
+
+connections = [socket.create_connection((host, int(port))) for _ in range(count)]
+for stalled in connections[:4]:
+    ask(stalled, "/bytes?50000000")
+print(sum(is_served(connection) for connection in connections[4:]), file=sys.stderr)

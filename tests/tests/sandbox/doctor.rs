@@ -1,0 +1,60 @@
+//! `doctor` tries real sandboxes, and gives a next step with each fault.
+
+use hb_tests::{Project, Running};
+use serde_json::Value;
+
+use crate::any_program::NO_CAPABILITIES;
+use crate::backend::{Backend, IMAGE, stand_in_for_bwrap};
+
+crate::cases![sound_machine_passes where Backend::is_docker, each_fault_comes_with_its_mending where Backend::is_plain_bubblewrap];
+
+/// The exit status, and the checks.
+fn doctor(backend: Backend, project: &Project, wrapper: &[&str]) -> (i32, Vec<Value>) {
+    let done = Running::start(backend.bare(project, wrapper).args(["doctor", "--json"])).finish();
+    let report: Value = serde_json::from_str(&done.stdout).unwrap_or_else(|_| panic!("{done:?}"));
+    assert_eq!(report["ok"], done.status == 0);
+    (done.status, report["checks"].as_array().unwrap().clone())
+}
+
+fn sound_machine_passes(backend: Backend) {
+    let (status, checks) =
+        doctor(backend, &Project::new(""), &["env", &format!("HB_BROWSER_IMAGE={IMAGE}")]);
+    for name in
+        ["bubblewrap", "user namespaces", "sandbox", "engine", "container", "container browser"]
+    {
+        assert!(
+            checks.iter().any(|check| check["name"] == name && check["status"] == "ok"),
+            "{name} in {checks:#?}"
+        );
+    }
+    assert_eq!(status, 0);
+}
+
+fn each_fault_comes_with_its_mending(backend: Backend) {
+    let (project, other) = (Project::new(""), Project::new(""));
+    let (denied, old) = (
+        stand_in_for_bwrap(&project, NO_CAPABILITIES),
+        stand_in_for_bwrap(&other, "#!/bin/sh\necho bubblewrap 0.4.1"),
+    );
+    let no_engine = format!("DOCKER_HOST=unix://{}", project.path("absent.sock").display());
+    for (wrapper, name, help) in [
+        (&["PATH=/nowhere"][..], "bubblewrap", "apt install bubblewrap"),
+        (&[&old], "bubblewrap", "0.8 or later"),
+        (&[&old], "engine", "docker info"),
+        (&[&denied], "sandbox", "AppArmor"),
+        (
+            &["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"],
+            "sandbox",
+            "container",
+        ),
+    ] {
+        let (status, checks) = doctor(backend, &project, &[&["env", &no_engine], wrapper].concat());
+        let check = checks.iter().find(|check| check["name"] == name).unwrap();
+        assert!(
+            status == 1
+                && check["status"] == "fault"
+                && check["help"].as_str().unwrap().contains(help),
+            "{checks:#?}"
+        );
+    }
+}
