@@ -8,8 +8,8 @@ pub(crate) const LAUNCHER_SCRIPT: &str = include_str!("browser.sh");
 /// The image that Playwright's makers publish.
 pub const OFFICIAL_IMAGE: &str = "mcr.microsoft.com/playwright:v1.60.0-noble";
 
-/// The name of the image that is built from Debian's packages.
-pub const BUILT_IMAGE: &str = "hb-browser:local";
+/// The name of the image that is built from Debian's packages. Podman finds an imported one only by a full name.
+pub const BUILT_IMAGE: &str = "localhost/hb-browser:latest";
 
 pub const DEBIAN_SUITE: &str = "bookworm";
 

@@ -59,6 +59,10 @@ impl Limits {
         self.cpus.map_or(Some(CPUS), |asked| asked.0).filter(|cpus| *cpus < present)
     }
 
+    pub(crate) fn asks_for_cpus(&self) -> bool {
+        matches!(self.cpus, Some(Asked(Some(_))))
+    }
+
     pub(crate) fn pids(&self) -> Option<u64> {
         self.pids.map_or(Some(PIDS), |asked| asked.0)
     }
@@ -76,7 +80,7 @@ impl Limits {
     ) -> Result<OwnLimits, Failure> {
         for (flag, is_asked, is_kept) in [
             ("--memory", matches!(self.memory, Some(Asked(Some(_)))), kept.memory),
-            ("--cpus", matches!(self.cpus, Some(Asked(Some(_)))), kept.cpus),
+            ("--cpus", self.asks_for_cpus(), kept.cpus),
             ("--pids", matches!(self.pids, Some(Asked(Some(_)))), kept.pids || has_own_count),
         ] {
             if is_asked && !is_kept {

@@ -121,7 +121,7 @@ async fn try_engine(report: &mut Report, engine: &Engine) -> Result<(), Failure>
     // If this fails, so does the run, which says why.
     let guest = Portable::new(&this_program()?, rustix::process::geteuid().as_raw()).await;
     let guest = guest.map_or(vec![GUEST.into()], |guest| guest.command);
-    let empty = format!("hb-doctor:{}", std::process::id());
+    let empty = format!("localhost/hb-doctor:{}", std::process::id());
     let trial = Trial::new(Some(&empty), guest.clone())?;
     // That is a whole tar archive, of nothing.
     let found = match image::import(engine, &empty, [0; 1024].as_slice(), async { true }).await {

@@ -55,9 +55,15 @@ impl Config {
         }
         let limits = &plan.limits;
         let cpus = limits.cpus(info.ncpu.map_or(f64::MAX, |present| present as f64));
+        let is_rootless =
+            info.security_options.iter().flatten().any(|option| option == "name=rootless");
+        // Under cgroup v2 Podman never claims a CPU quota. A user may lack it, and then the start fails.
+        let may_have_quota = is_podman
+            && info.memory_limit == Some(true)
+            && (!is_rootless || limits.asks_for_cpus());
         let kept = Kept {
             memory: info.memory_limit == Some(true),
-            cpus: info.cpu_cfs_quota == Some(true) || cpus.is_none(),
+            cpus: info.cpu_cfs_quota == Some(true) || may_have_quota || cpus.is_none(),
             pids: info.pids_limit == Some(true),
         };
         let memory = limits.memory().filter(|_| kept.memory).map(u64::cast_signed);
@@ -66,6 +72,8 @@ impl Config {
             dns: (!is_podman).then(|| vec!["127.0.0.1".into()]),
             dns_search: (!is_podman).then(|| vec![".".into()]),
             sysctls: Some([("net.ipv4.ip_unprivileged_port_start".into(), "0".into())].into()),
+            // Without this, the user's own files would seem to be root's.
+            userns_mode: (is_podman && is_rootless).then(|| "keep-id".into()),
             cap_drop: Some(vec!["ALL".into()]),
             security_opt: Some(vec!["no-new-privileges".into(), format!("seccomp={seccomp}")]),
             readonly_rootfs: Some(true),
