@@ -15,8 +15,8 @@ for browser in \
 done
 browser=${HB_CHROMIUM:-$browser}
 if [ ! -x "$browser" ]; then
-  echo "hb-browser: there is no Chromium in this sandbox" >&2
-  echo "  help: use --image browser, install chromium-headless-shell, or give its path with --env HB_CHROMIUM=PATH" >&2
+  echo "hb-browser: there is no Chromium in this sandbox${HB_CHROMIUM:+ at $HB_CHROMIUM}" >&2
+  echo "  help: use --image browser, install chromium-headless-shell, or give its full path with --env HB_CHROMIUM=PATH" >&2
   exit 127
 fi
 

@@ -9,6 +9,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::reached::Reached;
 
+pub const HOSTNAME: &str = "hb";
+
 /// The folder that the work folder is mounted on.
 pub const WORKSPACE: &str = "/workspace";
 
@@ -73,7 +75,15 @@ pub struct OwnLimits {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
+    /// For the workload alone.
     Signal(i32),
+    /// For its process group.
+    SignalGroup(i32),
+    /// For the job in its terminal's foreground.
+    SignalJob(i32),
+    /// Stop every process.
+    Pause,
+    Resume,
     Resize(Size),
     /// Kill every process, and stay so that the downloads can be fetched.
     Kill,

@@ -1,5 +1,6 @@
 """Starts a run, relays its stdio, and answers its holds: embed.py [OPTIONS] -- COMMAND..."""
 
+import contextlib
 import json
 import os
 import socket
@@ -33,7 +34,7 @@ def answer_holds(path: str) -> None:
 
 
 def relay(source: int, target: IO[bytes]) -> None:
-    with target:
+    with contextlib.suppress(BrokenPipeError), target:
         while chunk := os.read(source, 65536):
             target.write(chunk)
             target.flush()
@@ -48,6 +49,7 @@ def main() -> int:
         threading.Thread(target=answer_holds, args=(path,), daemon=True).start()
         threading.Thread(target=relay, args=(sys.stdin.fileno(), run.stdin), daemon=True).start()
         relay(run.stdout.fileno(), sys.stdout.buffer)
+        run.stdout.close()
         return run.wait()
 
 

@@ -64,7 +64,7 @@ pub(crate) struct Run {
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<PathBuf>,
     /// Set a variable. Nothing else of this environment enters the sandbox
-    #[arg(long, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(parse_env))]
+    #[arg(long, short, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(parse_env))]
     pub(crate) env: Vec<(OsString, OsString)>,
     /// Give the program a terminal
     #[arg(long, short)]

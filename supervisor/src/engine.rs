@@ -72,11 +72,17 @@ impl Engine {
             while let Some(deeper) = cause.source() {
                 cause = deeper;
             }
+            let is_closed = cause
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
+            let next = if is_closed {
+                "join the group of that socket, which gives as much power as root has"
+            } else {
+                "start it and check that `docker info` works for this user"
+            };
             Failure::new(
                 format!("no Docker engine answers at {host}: {cause}"),
-                &format!(
-                    "start it and check that `docker info` works for this user, {WITHOUT_ENGINE}"
-                ),
+                &format!("{next}, {WITHOUT_ENGINE}"),
             )
         })?;
         // The guest is this very program, mounted from this machine's disk.
@@ -121,6 +127,10 @@ impl From<Lack> for Failure {
     fn from((Lack::Absent(failure) | Lack::Unusable(failure)): Lack) -> Self {
         failure
     }
+}
+
+pub(crate) fn is_chosen() -> bool {
+    !matches!(chosen(), Ok(None))
 }
 
 /// `DOCKER_HOST`, else the context that `DOCKER_CONTEXT` or `docker context use` names.

@@ -93,7 +93,7 @@ impl Limits {
     }
 
     /// Names each limit that was reached. The status stays the workload's.
-    pub(crate) fn tell(&self, reached: &Reached, status: u8) {
+    pub(crate) fn tell(&self, reached: &Reached, was_killed: bool) {
         let tell = |cause: String, flag: &str| {
             tracing::error!("{}", Failure::new(cause, &format!("raise {flag} if it needs more")));
         };
@@ -101,7 +101,7 @@ impl Limits {
             let limit = self.memory().map_or("memory ran out".into(), |bytes| {
                 format!("the sandbox reached its memory limit of {}", BinaryBytes(bytes))
             });
-            let killed = if status == 137 { "the program" } else { "a process" };
+            let killed = if was_killed { "the program" } else { "a process" };
             tell(format!("{limit}, and {killed} was killed"), "--memory");
         }
         if let Some(pids) = self.pids().filter(|_| reached.pids) {

@@ -3,6 +3,7 @@
 //! Each file and folder is made new, below a folder that is held open. So nothing that is there
 //! already is followed, entered or replaced.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
@@ -21,6 +22,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
 use crate::failure::Failure;
+use crate::sandbox::trace;
 
 /// How long the guest may keep the supervisor waiting in all, and what each byte and entry adds to that.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -29,6 +31,9 @@ const PER_ENTRY: Duration = Duration::from_millis(2);
 
 /// Later ones are not named.
 const MAX_NOTICES: usize = 20;
+
+/// The numbers that each name tries. Later ones are counted for all names together.
+const FIRST_NUMBERS: usize = 9;
 
 const MAX_NAME_BYTES: usize = 255;
 
@@ -45,6 +50,7 @@ struct Fetch<'a, S> {
     entered: Vec<(OsString, OwnedFd)>,
     room: u64,
     patience: Duration,
+    later_numbers: usize,
     notices: usize,
     lost: usize,
 }
@@ -54,7 +60,23 @@ struct Partial<'a>(&'a OwnedFd, Option<OsString>);
 
 impl Out {
     /// Makes the folder if it is missing, and holds it open, since a workload may be able to move it.
-    pub(crate) fn open(path: &Path, most_bytes: u64, private: &[PathBuf]) -> Result<Self, Failure> {
+    pub(crate) fn open(
+        path: &Path,
+        most_bytes: u64,
+        private: &[PathBuf],
+        work: Option<&Path>,
+    ) -> Result<Self, Failure> {
+        if let Some(link) = doubtful_link(path, work) {
+            let target = link.read_link().unwrap_or_default();
+            return Err(Failure::new(
+                format!(
+                    "--out leads through {}, a link to {}, which an earlier run may have left",
+                    link.display(),
+                    target.display()
+                ),
+                "remove the link or, if you made it, give the real path",
+            ));
+        }
         let open = || {
             std::fs::create_dir_all(path)?;
             rustix::fs::access(path, Access::WRITE_OK | Access::EXEC_OK)?;
@@ -79,8 +101,16 @@ impl Out {
         stream: impl AsyncRead + AsyncWrite + Unpin,
     ) -> Result<(), Failure> {
         let (room, patience) = (self.most_bytes, PATIENCE);
-        let mut fetch =
-            Fetch { stream, out: self, entered: Vec::new(), room, patience, notices: 0, lost: 0 };
+        let mut fetch = Fetch {
+            stream,
+            out: self,
+            entered: Vec::new(),
+            room,
+            patience,
+            later_numbers: 0,
+            notices: 0,
+            lost: 0,
+        };
         match (fetch.all().await, fetch.lost) {
             (Ok(()), 0) => Ok(()),
             (Ok(()), _) => Err(Failure::new(
@@ -92,7 +122,11 @@ impl Out {
             )),
             (Err(error), _) => Err(Failure::new(
                 format!("not all downloads were saved: {error}"),
-                "check that --out has room. The files that did arrive are whole",
+                if error.raw_os_error().is_some() {
+                    "check that --out is still there and has room. The files that did arrive are whole"
+                } else {
+                    "the sandbox may have been short of --memory or --cpus. The files that did arrive are whole"
+                },
             )),
         }
     }
@@ -163,7 +197,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Fetch<'_, S> {
         make: impl Fn(&OwnedFd, &OsStr) -> Result<T, Errno>,
     ) -> io::Result<(OsString, T)> {
         let plain = plain_name(given).ok_or_else(|| breach("a path in place of a name"))?;
-        for number in 0..=MAX_ENTRIES {
+        for attempt in 0..=FIRST_NUMBERS + MAX_ENTRIES {
+            // Or else many names that become the same would each try all numbers before theirs.
+            self.later_numbers += usize::from(attempt > FIRST_NUMBERS);
+            let number =
+                if attempt > FIRST_NUMBERS { FIRST_NUMBERS + self.later_numbers } else { attempt };
             let name = if number == 0 { plain.clone() } else { numbered(&plain, number) };
             let made = match make(self.here(), &name) {
                 Err(Errno::EXIST) => continue,
@@ -202,10 +240,26 @@ impl Drop for Partial<'_> {
     }
 }
 
+/// A link that is the folder itself, or lies where a workload may have been allowed to write.
+fn doubtful_link(path: &Path, work: Option<&Path>) -> Option<PathBuf> {
+    let exposed: Vec<_> =
+        work.into_iter().chain([Path::new(".")]).flat_map(Path::canonicalize).collect();
+    let mut steps = BTreeSet::new();
+    trace(path, &mut steps);
+    let is_exposed = |step: &PathBuf| {
+        step.parent() != Some(Path::new("/"))
+            && exposed.iter().any(|folder| step.starts_with(folder))
+    };
+    let itself = path.components().collect::<PathBuf>();
+    [itself].into_iter().chain(steps.into_iter().filter(is_exposed)).find(|step| step.is_symlink())
+}
+
 async fn within<T>(
     patience: &mut Duration,
     step: impl Future<Output = io::Result<T>>,
 ) -> io::Result<T> {
+    // Writing blocks, and a signal or the time limit must have its turn.
+    tokio::task::yield_now().await;
     let start = Instant::now();
     let result = timeout(*patience, step).await;
     *patience = patience.saturating_sub(start.elapsed());
@@ -259,7 +313,7 @@ mod tests {
             message::send(&mut sent, &entry).await.unwrap();
         }
         sent.extend(b"hello");
-        let out = Out::open(&top.path().join("out"), 100, &[]).unwrap();
+        let out = Out::open(&top.path().join("out"), 100, &[], None).unwrap();
         let failure =
             out.fetch(tokio::io::join(sent.as_slice(), tokio::io::sink())).await.unwrap_err();
         assert_eq!(top.path().read_dir().unwrap().count(), 1);
@@ -287,7 +341,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn guest_that_stalls_is_not_waited_for() {
         let (folder, (ours, _theirs)) = (tempfile::tempdir().unwrap(), tokio::io::duplex(64));
-        let failure = Out::open(folder.path(), 100, &[]).unwrap().fetch(ours).await.unwrap_err();
+        let failure =
+            Out::open(folder.path(), 100, &[], None).unwrap().fetch(ours).await.unwrap_err();
         assert!(failure.to_string().contains("too slowly"));
     }
 

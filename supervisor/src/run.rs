@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use hb_guest::browser::LAUNCHER;
 use hb_guest::message::{Exit, Start};
+use hb_guest::reached::Reached;
 use hb_proxy::{Calls, Proxy};
 
 use crate::cli::{Backend, Run};
 use crate::failure::Failure;
 use crate::out::Out;
-use crate::sandbox::{Plan, Removed, Sandbox, Started};
+use crate::sandbox::{Plan, Sandbox, Started};
 use crate::session::{End, Session};
 use crate::signals::Signals;
 use crate::sweeper::Sweeper;
@@ -57,34 +58,35 @@ async fn in_sandbox(
     signals: &mut Signals,
 ) -> Result<u8, Failure> {
     let plan = Plan::new(options, proxy)?;
-    let open = |path| Out::open(path, plan.limits.scratch, proxy.private_paths());
+    let work = options.work.as_ref().map(|(folder, _)| folder.as_path());
+    let open = |path| Out::open(path, plan.limits.scratch, proxy.private_paths(), work);
     let out = options.out.as_deref().map(open).transpose()?;
     let (sweeper, mut sandbox) = (Sweeper::start()?, Sandbox::new(options.image.as_deref()));
+    // It lasts until the last prompt has gone, since that puts back the modes that it found.
+    let mut _raw = None;
     let in_session = async {
         let started = tokio::select! {
             started = sandbox.start(&plan, &sweeper) => started?,
-            status = signals.end() => return Ok(End::Status(status)),
+            status = signals.end() => return Ok(End::Over(Ok(status), None)),
         };
         // Only now, so that the sandbox inherits the limit that programs expect.
         hb_proxy::cli::raise_file_limit();
         let start = start_message(options, argv, proxy, &started)?;
-        let _raw = if options.tty { terminal::Raw::enter()? } else { None };
+        _raw = if options.tty { terminal::Raw::enter()? } else { None };
         let session = Session { plan: &plan, start, proxy, out: out.as_ref() };
         Ok(session.run(started.pipe, calls, signals).await)
     };
-    let end = in_session.await.unwrap_or_else(End::Failed);
+    let end = in_session.await.unwrap_or_else(|failure| End::Over(Err(failure), None));
     let is_lost = matches!(end, End::LinkLost { .. });
     let removed = tokio::join!(sandbox.remove(is_lost), proxy.shutdown()).0;
     sweeper.dismiss().await;
     match end {
-        End::Exited(exit, lost) => account_for(exit, lost, &removed, options),
-        End::Status(status) => Ok(status),
-        End::Failed(failure) => {
-            options.limits.tell(&removed.reached, failure.status());
-            Err(failure)
+        End::Over(result, exit) => {
+            account_for(exit, removed.reached, matches!(result, Ok(137)), options);
+            result
         }
         End::LinkLost { .. } if removed.reached.memory => {
-            options.limits.tell(&removed.reached, 137);
+            options.limits.tell(&removed.reached, true);
             Ok(137)
         }
         End::LinkLost { started } => Err(removed.explain(started)),
@@ -113,15 +115,14 @@ fn start_message(
 }
 
 /// Says what the status alone does not.
-fn account_for(
-    mut exit: Exit,
-    lost: Option<Failure>,
-    removed: &Removed,
-    options: &Run,
-) -> Result<u8, Failure> {
-    exit.reached.memory |= removed.reached.memory;
-    exit.reached.pids |= removed.reached.pids;
-    options.limits.tell(&exit.reached, exit.status);
+fn account_for(exit: Option<Exit>, mut reached: Reached, was_killed: bool, options: &Run) {
+    if let Some(seen) = exit.as_ref().map(|exit| &exit.reached) {
+        reached.memory |= seen.memory;
+        reached.pids |= seen.pids;
+        reached.scratch.clone_from(&seen.scratch);
+    }
+    options.limits.tell(&reached, was_killed);
+    let Some(exit) = exit else { return };
     if exit.has_downloads && options.out.is_none() {
         tracing::warn!("what was left in /downloads is gone. To keep it, give --out DIR");
     }
@@ -131,5 +132,4 @@ fn account_for(
              `hb-supervisor doctor` says why"
         );
     }
-    lost.map_or(Ok(exit.status), Err)
 }

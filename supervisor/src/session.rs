@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{MaybeDone, maybe_done};
+use futures_util::future::maybe_done;
 use hb_guest::link::{Link, Purpose, Side, Stream};
 use hb_guest::message::{self, Exit, MAX_REPORT_BYTES, Order, Report, Start, Unstarted};
 use hb_proxy::{Calls, Proxy};
@@ -19,16 +19,19 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::failure::Failure;
 use crate::out::Out;
 use crate::sandbox::{Pipe, Plan};
-use crate::signals::{Cue, Signals};
-use crate::{relay, streams, terminal};
+use crate::signals::Signals;
+use crate::{relay, streams};
 
 const START_PATIENCE: Duration = Duration::from_secs(60);
 
-/// How long the workload has to end by itself after a signal.
-const SIGNAL_GRACE: Duration = Duration::from_secs(2);
+/// How long a guest that was told to kill the workload is waited for, if there is nothing to fetch.
+const MOMENT: Duration = Duration::from_millis(300);
 
-/// How long the guest has to kill the workload, when there are downloads to fetch after that.
+/// How long it has for that if there may be downloads.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How long output is still written when a run does not end in the usual way.
+const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 /// Orders past this many are dropped, if the guest takes none.
 const MAX_ORDERS: usize = 64;
@@ -41,15 +44,17 @@ pub(crate) struct Session<'a> {
 }
 
 pub(crate) enum End {
-    /// The workload has ended by itself, and what it gave out may have been lost.
-    Exited(Exit, Option<Failure>),
-    /// It was ended from outside.
-    Status(u8),
-    Failed(Failure),
+    /// The status to exit with, and the guest's account if it gave one.
+    Over(Result<u8, Failure>, Option<Exit>),
     /// The sandbox has gone, and only its back end can tell why.
-    LinkLost {
-        started: bool,
-    },
+    LinkLost { started: bool },
+}
+
+/// What the guest has made of a run.
+enum Outcome {
+    Unstarted(Unstarted),
+    /// With the failure, if downloads were lost.
+    Exited(Exit, Option<Failure>),
 }
 
 impl Session<'_> {
@@ -60,10 +65,10 @@ impl Session<'_> {
         let started = Cell::new(false);
         let end = self.converse(&link, calls, signals, &started).await;
         end.unwrap_or_else(|error| match link.breach().or(breach_in(&error)) {
-            Some(breach) => End::Failed(Failure::new(
+            Some(breach) => End::Over(Err(Failure::new(
                 format!("the sandbox was ended, because its first process broke the rules of the link: {breach}"),
                 "the program or its image may have taken that process over: trust neither",
-            )),
+            )), None),
             None => End::LinkLost { started: started.get() },
         })
     }
@@ -88,49 +93,75 @@ impl Session<'_> {
             }
             std::future::pending().await
         };
-        let following = async {
-            let mut outcome = pin!(maybe_done(async {
-                match timeout(START_PATIENCE, message::receive(&mut reports, MAX_REPORT_BYTES))
-                    .await??
-                {
-                    Report::Started => started.set(true),
-                    Report::Failed(Unstarted { status, cause, next }) => {
-                        return Ok(End::Failed(Failure::with_status(status, cause, &next)));
-                    }
-                    Report::Exited(_) => return Err(io::ErrorKind::InvalidData.into()),
-                }
-                tokio::spawn(relay::input(stdin));
-                tokio::spawn(streams::answer_calls(calls, link.clone()));
-                self.conclude(link, &mut reports, &killed).await
-            }));
-            let cut = tokio::select! {
-                written = write_out_until(outcome.as_mut(), outputs) => {
-                    return match outcome.take_output().ok_or(io::ErrorKind::Other)?? {
-                        End::Exited(exit, lost) => Ok(End::Exited(exit, written?.or(lost))),
-                        end => Ok(end),
-                    };
-                }
-                cut = self.interruption(signals, &orders) => cut,
-            };
-            if self.out.is_some() && started.get() {
-                let _ = orders.try_send(Order::Kill);
-                killed.cancel();
-                tokio::select! {
-                    () = outcome.as_mut() => {}
-                    _ = signals.end() => {}
-                }
-                match outcome.take_output() {
-                    Some(Ok(End::Exited(_, None))) => {}
-                    Some(Ok(End::Exited(_, Some(lost)))) => tracing::error!("{lost}"),
-                    _ => tracing::error!("the run was ended before all downloads were saved"),
-                }
+        let outcome = async {
+            match timeout(START_PATIENCE, message::receive(&mut reports, MAX_REPORT_BYTES))
+                .await??
+            {
+                Report::Started => started.set(true),
+                Report::Failed(unstarted) => return Ok(Outcome::Unstarted(unstarted)),
+                Report::Exited(_) => return Err(io::ErrorKind::InvalidData.into()),
             }
-            Ok(cut)
+            tokio::spawn(relay::input(stdin));
+            tokio::spawn(streams::answer_calls(calls, link.clone()));
+            self.conclude(link, &mut reports, &killed).await
         };
         tokio::select! {
             end = ordering => end,
-            end = following => end,
+            end = self.follow(outcome, outputs, signals, &orders, &killed) => end,
         }
+    }
+
+    /// Relays the output until there is an `outcome`, which a reason from outside may have to force.
+    async fn follow(
+        &self,
+        outcome: impl Future<Output = io::Result<Outcome>>,
+        outputs: [Stream; 2],
+        signals: &mut Signals,
+        orders: &mpsc::Sender<Order>,
+        killed: &CancellationToken,
+    ) -> io::Result<End> {
+        let mut outcome = pin!(maybe_done(outcome));
+        let mut writing = AbortOnDropHandle::new(tokio::spawn(write_out(outputs)));
+        let finishing = async {
+            outcome.as_mut().await;
+            match outcome.as_mut().output_mut() {
+                Some(Ok(Outcome::Exited(..))) => (&mut writing).await?,
+                _ => timeout(LAST_OUTPUT, &mut writing).await??,
+            }
+        };
+        let cut = tokio::select! {
+            unwritten = finishing => return Ok(match outcome.take_output().ok_or(io::ErrorKind::Other)?? {
+                Outcome::Exited(exit, lost) => End::Over(unwritten?.or(lost).map_or(Ok(exit.status), Err), Some(exit)),
+                Outcome::Unstarted(Unstarted { status, cause, next }) => {
+                    End::Over(Err(Failure::with_status(status, cause, &next)), None)
+                }
+            }),
+            cut = self.interruption(signals, orders) => cut,
+        };
+        let _ = orders.try_send(Order::Kill);
+        killed.cancel();
+
+        tokio::select! {
+            () = outcome.as_mut() => {}
+            () = async { signals.until_insistent().await; sleep(MOMENT).await } => {}
+            () = sleep(MOMENT), if self.out.is_none() => {}
+        }
+        let exit = match outcome.take_output() {
+            Some(Ok(Outcome::Exited(exit, lost))) => {
+                lost.inspect(|lost| tracing::error!("{lost}"));
+                if timeout(LAST_OUTPUT, writing).await.is_err() {
+                    tracing::warn!("output that had not been read by the end is lost");
+                }
+                Some(exit)
+            }
+            _ => {
+                self.out.inspect(|_| {
+                    tracing::error!("the run was ended before all downloads were saved")
+                });
+                None
+            }
+        };
+        Ok(End::Over(cut, exit))
     }
 
     /// Waits for the workload's end, and then fetches its downloads.
@@ -139,55 +170,48 @@ impl Session<'_> {
         link: &Link,
         reports: &mut (impl AsyncRead + Unpin),
         killed: &CancellationToken,
-    ) -> io::Result<End> {
+    ) -> io::Result<Outcome> {
+        // Nobody is left to send a held write for, and its prompt would keep the output waiting.
+        let close_proxy = || {
+            let proxy = self.proxy.clone();
+            tokio::spawn(async move { proxy.shutdown().await })
+        };
         let overdue = async {
             killed.cancelled().await;
-            tokio::join!(self.proxy.shutdown(), sleep(KILL_PATIENCE));
+            close_proxy();
+            sleep(KILL_PATIENCE).await;
         };
         let report = tokio::select! {
-            report = message::receive(reports, MAX_REPORT_BYTES) => report,
-            () = overdue => Err(io::ErrorKind::TimedOut.into()),
+            report = message::receive(reports, MAX_REPORT_BYTES) => report?,
+            () = overdue => return Err(io::ErrorKind::TimedOut.into()),
         };
-        // Nobody is left to send a held write for, and its prompt would keep the output waiting.
-        self.proxy.shutdown().await;
-        let Report::Exited(exit) = report? else { return Err(io::ErrorKind::InvalidData.into()) };
+        let Report::Exited(exit) = report else { return Err(io::ErrorKind::InvalidData.into()) };
+        let closing = close_proxy();
         let lost = match self.out.filter(|_| exit.has_downloads) {
             Some(out) => out.fetch(link.open(Purpose::Downloads).await?).await.err(),
             None => None,
         };
-        Ok(End::Exited(exit, lost))
+        // Meanwhile the caller's streams take their last bytes from the link.
+        killed.run_until_cancelled(closing).await;
+        Ok(Outcome::Exited(exit, lost))
     }
 
     /// Waits for a reason to end the run from outside.
-    async fn interruption(&self, signals: &mut Signals, orders: &mpsc::Sender<Order>) -> End {
+    async fn interruption(
+        &self,
+        signals: &mut Signals,
+        orders: &mpsc::Sender<Order>,
+    ) -> Result<u8, Failure> {
         let time = self.plan.limits.time();
         tokio::select! {
-            status = pass_signals_on(signals, orders) => End::Status(status),
-            () = self.proxy.stop_requested() => End::Status(143),
-            failure = self.plan.until_uncovered() => End::Failed(failure),
+            status = signals.pass_on(orders, self.start.terminal.is_some()) => Ok(status),
+            () = self.proxy.stop_requested() => Ok(143),
+            failure = self.plan.until_uncovered() => Err(failure),
             () = sleep(time.unwrap_or_default()), if time.is_some() => {
                 let cause = format!("the run was ended at its time limit of {:?}", time.unwrap_or_default());
-                End::Failed(Failure::with_status(124, cause, "raise --timeout if it needs longer"))
+                Err(Failure::with_status(124, cause, "raise --timeout if it needs longer"))
             }
         }
-    }
-}
-
-/// Output is waited for after a proper `outcome`, and gets only a moment after any other.
-async fn write_out_until(
-    mut outcome: Pin<&mut MaybeDone<impl Future<Output = io::Result<End>>>>,
-    outputs: [Stream; 2],
-) -> io::Result<Option<Failure>> {
-    let mut writing = pin!(write_out(outputs));
-    tokio::select! {
-        written = &mut writing => {
-            outcome.await;
-            written
-        }
-        () = outcome.as_mut() => match outcome.output_mut() {
-            Some(Ok(End::Exited(..))) => writing.await,
-            _ => timeout(Duration::from_millis(500), writing).await?,
-        },
     }
 }
 
@@ -199,24 +223,6 @@ async fn write_out([stdout, stderr]: [Stream; 2]) -> io::Result<Option<Failure>>
         let cause = format!("some of the program's output was lost: {error}");
         Failure::new(cause, "check where it is redirected to")
     }))
-}
-
-/// Gives a status once a signal has asked for the end, and a second has come or the grace is over.
-async fn pass_signals_on(signals: &mut Signals, orders: &mpsc::Sender<Order>) -> u8 {
-    loop {
-        let cue = signals.next().await;
-        let _ = match cue {
-            Cue::End(signal) | Cue::Pass(signal) => orders.try_send(Order::Signal(signal)),
-            Cue::Resized => orders.try_send(Order::Resize(terminal::size())),
-            Cue::Orphaned => Ok(()),
-        };
-        if let Cue::End(_) = cue {
-            let _ = timeout(SIGNAL_GRACE, signals.end()).await;
-        }
-        if let Some(status) = cue.status() {
-            return status;
-        }
-    }
 }
 
 fn breach_in(error: &io::Error) -> Option<&'static str> {

@@ -26,6 +26,10 @@ pub(crate) enum Litter {
         engine: String,
         name: String,
     },
+    Image {
+        engine: String,
+        name: String,
+    },
 }
 
 pub(crate) struct Sweeper {
@@ -84,6 +88,12 @@ async fn sweep(litter: Litter) {
     match litter {
         Litter::Process(named) => owner::kill(&named),
         Litter::Cgroup(folder) => cgroup::remove(&folder).await,
+        Litter::Image { engine, name } => {
+            let Ok(api) = Engine::api_at(&engine).await else { return };
+            // A run may still be using it.
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            crate::image::remove(&api, &name).await;
+        }
         Litter::Container { engine, name } => {
             let Ok(api) = Engine::api_at(&engine).await else { return };
             let _ = remove_container(&api, &name).await;

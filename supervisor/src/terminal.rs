@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use hb_guest::message::Size;
 use rustix::stdio::{stdin, stdout};
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr};
 
 use crate::failure::Failure;
 
@@ -12,7 +12,7 @@ use crate::failure::Failure;
 pub(crate) struct Raw(Termios);
 
 impl Raw {
-    /// There is none if stdin is no terminal.
+    /// There is none if stdin is no terminal, or this job is in its background.
     pub(crate) fn enter() -> Result<Option<Self>, Failure> {
         let enter = || {
             let modes = tcgetattr(stdin())?;
@@ -20,7 +20,7 @@ impl Raw {
             raw.make_raw();
             tcsetattr(stdin(), OptionalActions::Now, &raw).map(|()| Self(modes))
         };
-        stdin().is_terminal().then(enter).transpose().map_err(|error| {
+        is_in_foreground().then(enter).transpose().map_err(|error| {
             Failure::new(format!("cannot take over the terminal: {error}"), "leave out --tty")
         })
     }
@@ -29,7 +29,7 @@ impl Raw {
 impl Drop for Raw {
     fn drop(&mut self) {
         // What is unread may be the terminal's reply to the workload, and is not for the shell.
-        let _ = tcsetattr(stdin(), OptionalActions::Flush, &self.0);
+        let _ = is_in_foreground().then(|| tcsetattr(stdin(), OptionalActions::Flush, &self.0));
     }
 }
 
@@ -40,4 +40,10 @@ pub(crate) fn size() -> Size {
         rows: size.ws_row,
         columns: size.ws_col,
     })
+}
+
+/// A background job that sets the modes is stopped.
+fn is_in_foreground() -> bool {
+    stdin().is_terminal()
+        && tcgetpgrp(stdin()).map_or(true, |group| group == rustix::process::getpgrp())
 }

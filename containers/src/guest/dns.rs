@@ -7,6 +7,7 @@ use hickory_proto::op::{Message, MessageType};
 use hickory_proto::rr::{RData, Record, RecordType};
 
 use super::ports::EVERY_SITE;
+use crate::message::HOSTNAME;
 
 /// It listens where C libraries ask when they are told nothing else.
 pub(super) fn listen() -> io::Result<()> {
@@ -34,7 +35,9 @@ fn answer(query: &[u8]) -> Option<Vec<u8>> {
     reply.add_query(question.clone());
     if question.query_type() == RecordType::A {
         let name = question.name().clone();
-        let address = if name.is_localhost() { Ipv4Addr::LOCALHOST } else { EVERY_SITE };
+        let is_own =
+            name.is_localhost() || name.to_ascii().eq_ignore_ascii_case(&format!("{HOSTNAME}."));
+        let address = if is_own { Ipv4Addr::LOCALHOST } else { EVERY_SITE };
         reply.add_answer(Record::from_rdata(name, 3600, RData::A(address.into())));
     }
     reply.to_vec().ok()

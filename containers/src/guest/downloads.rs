@@ -15,6 +15,11 @@ pub(super) fn exist() -> bool {
     list(Path::new(DOWNLOADS)).map_or(true, |entries| !entries.is_empty())
 }
 
+/// Memory to let go of at the end, since files alone may have filled the sandbox's limit by then.
+pub(super) fn reserve() -> Vec<u8> {
+    std::hint::black_box(vec![1; 4 << 20])
+}
+
 /// The stream begins with the most bytes that the supervisor takes.
 pub(super) async fn send(mut stream: Stream) -> io::Result<()> {
     let mut room = stream.read_u64().await?;

@@ -4,9 +4,9 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 
-use super::processes::kill_all;
+use super::processes::signal_all;
 use crate::message::{DOWNLOADS, OwnLimits, SCRATCH};
 use crate::reached::Reached;
 
@@ -36,14 +36,16 @@ impl Gauges {
         loop {
             tokio::time::sleep(GLANCE).await;
             if self.is_over(0) {
-                kill_all();
+                signal_all(Signal::KILL);
             }
         }
     }
 
     /// Taken when the workload has been reaped, and what it left is still there.
-    pub(super) fn last_reading(mut self) -> Reached {
+    pub(super) fn last_reading(mut self, status: u8) -> Reached {
         self.is_over(1);
+        // The guest sees only that the limit was met, and not that a start was refused.
+        self.reached.pids &= status != 0;
         CGROUPS.iter().for_each(|folder| self.reached.add_cgroup(Path::new(folder)));
         self.reached
     }

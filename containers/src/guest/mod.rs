@@ -60,6 +60,7 @@ async fn run(link: &Link, mut inbound: Inbound, confined: Confined) -> io::Resul
     let stdio =
         [next(Purpose::Stdin).await?, next(Purpose::Stdout).await?, next(Purpose::Stderr).await?];
     let start: Start = message::receive(&mut orders, MAX_ORDER_BYTES).await?;
+    let reserve = start.needs_downloads.then(downloads::reserve);
     let mut gauges = Gauges::new(start.own_limits)?;
     let (processes, workload, had_low_ports) = match begin(link, &start, confined, stdio) {
         Ok(begun) => begun,
@@ -77,7 +78,8 @@ async fn run(link: &Link, mut inbound: Inbound, confined: Confined) -> io::Resul
         status = &mut wait => status?,
         _ = async { tokio::join!(obey, gauges.watch()) } => wait.await?,
     };
-    let reached = gauges.last_reading();
+    drop(reserve);
+    let reached = gauges.last_reading(status);
     processes.end_all().await?;
     let exit = Exit { status, reached, has_downloads: downloads::exist(), had_low_ports };
     message::send(&mut reports, &Report::Exited(exit)).await

@@ -12,7 +12,8 @@ use std::process::{Child, Command};
 use pty_process::blocking::Pty;
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use rustix::termios::tcgetpgrp;
+use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -81,7 +82,7 @@ impl Processes {
     /// Kills every process but the guest, and waits until all have gone.
     pub(super) async fn end_all(&self) -> io::Result<()> {
         self.stderr.take();
-        kill_all();
+        signal_all(Signal::KILL);
         reap_until(None).await.map(drop)
     }
 
@@ -98,7 +99,7 @@ impl Processes {
         &self,
         argv: &[OsString],
         size: Size,
-        stdin: Stream,
+        mut stdin: Stream,
         mut stdout: Stream,
     ) -> io::Result<Workload> {
         let plain = |error| match error {
@@ -110,10 +111,15 @@ impl Processes {
         let pid = self.spawn(argv, |command| {
             pty_process::blocking::Command::from(command).spawn(device).map_err(plain)
         })?;
-        let keys = pipe_to(rustix::io::fcntl_dupfd_cloexec(&terminal, 0)?)?;
+        let mut keys = pipe_to(rustix::io::fcntl_dupfd_cloexec(&terminal, 0)?)?;
         let screen = pipe_from(rustix::io::fcntl_dupfd_cloexec(&terminal, 0)?)?;
-        // Ctrl-D marks the end of input. The first may only finish a line.
-        tokio::spawn(relay(stdin.chain(b"\x04\x04".as_slice()), keys));
+        tokio::spawn(async move {
+            let _ = tokio::io::copy(&mut stdin, &mut keys).await;
+            // On a terminal the end of input is a key, Ctrl-D, and counts for one read at most.
+            while keys.write_u8(4).await.is_ok() {
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            }
+        });
         tokio::spawn(async move {
             // A terminal that nobody has open any more gives an error, where a pipe would end.
             let _ = relay(screen, &mut stdout).await;
@@ -140,13 +146,20 @@ impl Processes {
 
 impl Workload {
     pub(super) fn obey(&self, order: Order) {
+        let send = |to: fn(Pid, Signal) -> rustix::io::Result<()>, pid, number| {
+            let _ = Signal::from_named_raw(number).map(|signal| to(pid, signal));
+        };
         match order {
-            Order::Signal(number) => {
-                let _ = Signal::from_named_raw(number)
-                    .map(|signal| process::kill_process_group(self.pid, signal));
+            Order::Signal(number) => send(process::kill_process, self.pid, number),
+            Order::SignalGroup(number) => send(process::kill_process_group, self.pid, number),
+            Order::SignalJob(number) => {
+                let job = self.terminal.as_ref().and_then(|terminal| tcgetpgrp(terminal).ok());
+                send(process::kill_process_group, job.unwrap_or(self.pid), number);
             }
+            Order::Pause => signal_all(Signal::STOP),
+            Order::Resume => signal_all(Signal::CONT),
             Order::Resize(size) => self.terminal.iter().for_each(|terminal| resize(terminal, size)),
-            Order::Kill => kill_all(),
+            Order::Kill => signal_all(Signal::KILL),
         }
     }
 
@@ -160,9 +173,9 @@ impl Workload {
     }
 }
 
-pub(super) fn kill_all() {
+pub(super) fn signal_all(signal: Signal) {
     // To `kill`, group 1 means every other process in the sandbox.
-    let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
+    let _ = process::kill_process_group(Pid::INIT, signal);
 }
 
 /// Reaps children until `last` is among them, or none is left.
@@ -198,6 +211,10 @@ fn resize(terminal: &Pty, Size { rows, columns }: Size) {
 fn cannot_run(argv: &[OsString], error: &io::Error) -> Unstarted {
     let program = argv.first().map(|program| program.to_string_lossy()).unwrap_or_default();
     let (status, next) = match error.kind() {
+        io::ErrorKind::NotFound if program.starts_with('-') => (
+            127,
+            "hb's options go before `--`, and after it comes a program, as in `-- hb-browser --lang=ja`",
+        ),
         io::ErrorKind::NotFound if program.contains(' ') => {
             (127, "give the program and its arguments as separate words, or use sh -c")
         }

@@ -10,7 +10,7 @@ use std::process::Command;
 use rustix::process::getuid;
 
 use crate::browser::{LAUNCHER, LAUNCHER_SCRIPT};
-use crate::message::{Access, RUN_FOLDER, Start, Unstarted, WORKSPACE};
+use crate::message::{Access, DOWNLOADS, RUN_FOLDER, Start, Unstarted, WORKSPACE};
 
 const HOME: &str = "/run/hb/home";
 const CA: &str = "/run/hb/ca.pem";
@@ -85,6 +85,7 @@ fn make_files(start: &Start) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
         File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(bytes)?;
     }
+    std::os::unix::fs::symlink(DOWNLOADS, Path::new(HOME).join("Downloads"))?;
     if std::env::current_dir()? == Path::new(RUN_FOLDER) {
         std::env::set_current_dir(HOME)?;
     }

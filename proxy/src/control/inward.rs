@@ -33,6 +33,15 @@ impl Caller {
     }
 }
 
+/// To the client of a Unix socket a cut looks like an end, so it is told of on stderr.
+struct Unfinished;
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        tracing::warn!("a stream of `exec` or `connect` was cut before all of it was read");
+    }
+}
+
 pub(super) async fn open(door: &Door, inside: Inside) -> Result<Io, String> {
     let (caller, answer) = oneshot::channel();
     let _ = door.send((inside, Caller(caller)));
@@ -52,8 +61,13 @@ pub(super) async fn carry(
         to_inner.shutdown().await
     };
     let outward = async {
-        copy_buf(&mut BufReader::with_capacity(64 << 10, from_inner), &mut to).await?;
-        to.shutdown().await
+        let unfinished = Unfinished;
+        let copied = copy_buf(&mut BufReader::with_capacity(64 << 10, from_inner), &mut to).await;
+        if !copied.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionReset)
+        {
+            std::mem::forget(unfinished);
+        }
+        copied.and(to.shutdown().await)
     };
     tokio::pin!(inward, outward);
     tokio::select! {

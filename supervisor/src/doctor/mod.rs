@@ -4,16 +4,16 @@ pub(crate) mod probe;
 mod report;
 mod trial;
 
-use bollard::query_parameters::RemoveImageOptions;
 use tokio::process::Command;
 
 use self::report::Report;
 use self::report::Status::{Fault, Note};
 use self::trial::Trial;
-use crate::engine::{Engine, Lack};
+use crate::engine::{self, Engine, Lack};
 use crate::failure::Failure;
 use crate::image;
 use crate::sandbox::{GUEST, Portable, find_bwrap, this_program};
+use crate::sweeper::{Litter, Sweeper};
 
 const APPARMOR: &str = "if user namespaces are on, a container or AppArmor may be holding them back. \
     On Ubuntu, give bwrap a profile of its own, in place of any that it has: put \
@@ -38,7 +38,10 @@ impl Doctor {
         }
         match Engine::connect().await {
             Ok(engine) => try_engine(&mut report, &engine).await?,
-            Err(Lack::Unusable(failure)) => drop(report.add("engine", Fault, Err(failure))),
+            Err(Lack::Unusable(failure)) => {
+                // An engine that nobody chose may be someone else's, and bubblewrap needs none.
+                report.add("engine", if engine::is_chosen() { Fault } else { Note }, Err(failure));
+            }
             Err(Lack::Absent(_)) => {
                 let next = "only --image needs one. If you want that, install Docker Engine or Podman \
                     as your distribution describes, start it, and check that `docker info` works for you";
@@ -122,6 +125,8 @@ async fn try_engine(report: &mut Report, engine: &Engine) -> Result<(), Failure>
     let guest = Portable::new(&this_program()?, rustix::process::geteuid().as_raw()).await;
     let guest = guest.map_or(vec![GUEST.into()], |guest| guest.command);
     let empty = format!("localhost/hb-doctor:{}", std::process::id());
+    let sweeper = Sweeper::start()?;
+    sweeper.tell(&Litter::Image { engine: engine.host.clone(), name: empty.clone() });
     let trial = Trial::new(Some(&empty), guest.clone())?;
     // That is a whole tar archive, of nothing.
     let found = match image::import(engine, &empty, [0; 1024].as_slice(), async { true }).await {
@@ -131,9 +136,12 @@ async fn try_engine(report: &mut Report, engine: &Engine) -> Result<(), Failure>
     if report.add("container", Fault, found) {
         report.add("container limits", Note, trial.limits().await);
     }
-    let _ = engine.api.remove_image(&empty, None::<RemoveImageOptions>, None).await;
-    let missing = || Failure::new("there is none", image::HOW_TO_GET);
-    let found = image::browser(engine).await.and_then(|image| Ok(image.ok_or_else(missing)?.name));
+    image::remove(&engine.api, &empty).await;
+    sweeper.dismiss().await;
+
+    let found = image::browser(engine)
+        .await
+        .and_then(|image| Ok(image.ok_or_else(image::no_browser)?.name));
     if report.add("browser image", Note, found) {
         report.add(
             "container browser",

@@ -71,8 +71,8 @@ pub(crate) async fn import(
     let (name, tag) = name_and_tag(image);
     let options = CreateImageOptions {
         from_src: Some("-".into()),
-        repo: Some(name.into()),
-        tag: Some(tag.into()),
+        // Podman ignores a tag that is given by itself.
+        repo: Some(format!("{name}:{tag}")),
         ..Default::default()
     };
     let api = engine.api.clone().with_timeout(PATIENCE);

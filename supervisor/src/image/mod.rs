@@ -4,6 +4,7 @@ mod build;
 mod pull;
 
 use bollard::errors::Error;
+use bollard::query_parameters::RemoveImageOptions;
 use hb_guest::browser::{BUILT_IMAGE, OFFICIAL_IMAGE};
 use hb_policy::inert;
 
@@ -13,7 +14,7 @@ use crate::failure::Failure;
 
 pub(crate) const BROWSER: &str = "browser";
 
-pub(crate) const HOW_TO_GET: &str = "run `hb-supervisor image pull browser`, or with no registry \
+const HOW_TO_GET: &str = "run `hb-supervisor image pull browser`, or with no registry \
     `hb-supervisor image build browser`";
 
 #[derive(clap::Subcommand)]
@@ -79,7 +80,7 @@ pub(crate) async fn for_run(engine: &Engine, name: &str) -> Result<Image, Failur
         }
         name = chosen().unwrap_or(OFFICIAL_IMAGE.into());
         if !pull::is_agreed(&name).await {
-            return Err(Failure::new("there is no browser image yet", HOW_TO_GET));
+            return Err(no_browser());
         }
         pull::fetch(engine, &name).await?;
     }
@@ -100,6 +101,16 @@ pub(crate) async fn browser(engine: &Engine) -> Result<Option<Image>, Failure> {
         None => find(engine, OFFICIAL_IMAGE).await,
         built => Ok(built),
     }
+}
+
+pub(crate) fn no_browser() -> Failure {
+    let named = chosen().map(|name| format!(": HB_BROWSER_IMAGE names {name}")).unwrap_or_default();
+    Failure::new(format!("there is no browser image yet{named}"), HOW_TO_GET)
+}
+
+pub(crate) async fn remove(api: &bollard::Docker, name: &str) {
+    let options = RemoveImageOptions { force: true, ..Default::default() };
+    let _ = api.remove_image(name, Some(options), None).await;
 }
 
 fn chosen() -> Option<String> {

@@ -23,6 +23,7 @@ use self::docker::Container;
 pub(crate) use self::docker::{RUN_LABEL, remove_container};
 pub(crate) use self::loader::Portable;
 use self::work::Work;
+pub(crate) use self::work::trace;
 use crate::cli::Run;
 use crate::failure::Failure;
 use crate::limits::Limits;

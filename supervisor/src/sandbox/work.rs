@@ -14,6 +14,9 @@ use crate::failure::Failure;
 
 const GLANCE: Duration = Duration::from_millis(20);
 
+/// Each is a mount, and bubblewrap takes only so many arguments.
+const MAX_HIDDEN: usize = 2000;
+
 pub(super) struct Work {
     pub(super) folder: PathBuf,
     pub(super) access: Access,
@@ -58,6 +61,13 @@ impl Work {
             return Err(Failure::new(cause, "give --work or --state another folder"));
         }
         let hidden = hidden::in_work_folder(&folder, &private).map_err(unusable)?;
+        if let Some(one) = hidden.get(MAX_HIDDEN) {
+            let cause = format!(
+                "the work folder has over {MAX_HIDDEN} sockets, pipes or closed folders to cover, such as {}",
+                one.path.display()
+            );
+            return Err(Failure::new(cause, "remove them, or give --work a smaller folder"));
+        }
         let mut work = Self { folder, access, hidden, pinned: Vec::new(), watched: Vec::new() };
         if access == Access::Writable {
             work.guard(steps, audit)?;
@@ -75,7 +85,7 @@ impl Work {
             if let Some((path, _)) = self.watched.iter().find(is_replaced) {
                 return Failure::new(
                     format!(
-                        "the run was ended, because {} was replaced, which laid it open to the program",
+                        "the run was ended, because {} was replaced or can no longer be seen, and may be open to the program",
                         path.display()
                     ),
                     "check its content. To edit it during a run, keep it outside a writable work folder",
@@ -131,7 +141,7 @@ impl Work {
 }
 
 /// Adds each file, folder and link that the kernel passes on its way to `path`.
-fn trace(path: &Path, steps: &mut BTreeSet<PathBuf>) {
+pub(crate) fn trace(path: &Path, steps: &mut BTreeSet<PathBuf>) {
     for step in std::path::absolute(path).iter().flat_map(|path| path.ancestors()) {
         let parent = step.parent().and_then(|parent| parent.canonicalize().ok());
         let Some((parent, name)) = parent.zip(step.file_name()) else { continue };

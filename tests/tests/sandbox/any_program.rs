@@ -78,7 +78,7 @@ fn low_localhost_port_reaches_the_host_if_listed_and_is_the_sandboxs_own_if_not(
     // The write is refused, so nothing on the host is dialled.
     let project = Project::new("read_only = ['localhost:80']");
     let script = r#"curl -s -o /dev/null -w '%header{hb-reason}\n' -d a http://localhost/
-        python3 -c 'import socket; socket.create_server(("127.0.0.1", 443)); print("own")'"#;
+        python3 -c 'import socket; own = socket.create_server(("127.0.0.1", 443)); socket.create_connection((socket.gethostname(), 443)); print("own")'"#;
     assert_eq!(backend.run(&project, &[], script).stdout, "no-approver\nown\n");
 }
 
@@ -105,7 +105,8 @@ fn other_signals_are_passed_on_and_orphans_are_reaped(backend: Backend) {
     let project = Project::new("");
     let script =
         "orphan=$(sh -c 'true & echo $!'); while test -e /proc/$orphan; do sleep 0.01; done
-        trap 'echo heard' USR1; echo reaped; until read -r line; do :; done; echo $line";
+        sleep 600 & trap 'echo heard' USR1; echo reaped; until read -r line; do :; done
+        grep -q sleeping /proc/$!/status && echo $line";
     let mut run = backend.start(&project, &[], script);
     run.stdout.wait_for("reaped\n");
     run.signal(Signal::USR1);

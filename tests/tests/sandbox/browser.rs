@@ -10,6 +10,7 @@ use crate::backend::{Backend, CONTROL, IMAGE, run_folder};
 crate::cases![
     form_is_held_and_only_the_approved_one_arrives,
     closed_address_shows_its_reason,
+    download_arrives_in_the_out_folder,
     launcher_gives_a_sandboxed_browser_with_cjk_fonts_that_calls_nobody,
     full_chromium_calls_nobody_either where Backend::is_plain_bubblewrap,
 ];
@@ -152,4 +153,20 @@ fn full_chromium_calls_nobody_either(backend: Backend) {
     let project = Project::new(Project::READ_ONLY);
     let flags = ["--env", "HB_CHROMIUM=/usr/lib/chromium/chromium"];
     assert_quiet(&project, &mut Tab::with_flags(backend, &project, &flags));
+}
+
+fn download_arrives_in_the_out_folder(backend: Backend) {
+    let project = Project::new(Project::READ_ONLY);
+    let mut tab = Tab::with_flags(backend, &project, &["--out", "out"]);
+    let allow = json!({ "behavior": "allow", "downloadPath": "/downloads", "eventsEnabled": true });
+    tab.call("Browser.setDownloadBehavior", allow);
+    tab.send("Page.navigate", json!({ "url": project.shop.https("/") }));
+    tab.next_page();
+    tab.evaluate("Object.assign(document.createElement('a'), { href: '/items', download: 'stock.txt' }).click()");
+    tab.run.stdout.wait_for(r#""state":"completed""#);
+    assert_eq!(tab.run.finish().status, 0);
+    assert_eq!(
+        std::fs::read_to_string(project.path("out/stock.txt")).unwrap(),
+        "42: a teapot, in stock\n"
+    );
 }

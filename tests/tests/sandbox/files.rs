@@ -13,6 +13,8 @@ crate::cases![
     downloads_replace_and_follow_nothing_in_the_out_folder,
     downloads_over_the_cap_are_left_out_and_the_rest_arrive,
     downloads_arrive_when_the_run_is_ended_from_outside,
+    downloads_arrive_when_they_have_filled_the_memory_limit where |backend: Backend| !backend.is_plain_bubblewrap(),
+    downloads_whose_names_all_become_one_arrive,
     downloads_with_nowhere_to_go_are_not_lost_in_silence,
 ];
 
@@ -119,6 +121,12 @@ fn downloads_replace_and_follow_nothing_in_the_out_folder(backend: Backend) {
         found,
         "mine\nheld/file (1)\nheld/folder (1)/new\nheld/linked (1)/new\nheld/report (1).pdf\n"
     );
+    for out in ["out", "out/", "out/deeper", "held/../out/."] {
+        backend
+            .run(&project, &["--out", out], "touch /downloads/planted")
+            .assert_says(125, &["a link to beside"]);
+    }
+    assert_eq!(shell(&project, "ls beside"), "");
 }
 
 fn downloads_over_the_cap_are_left_out_and_the_rest_arrive(backend: Backend) {
@@ -149,9 +157,29 @@ fn downloads_arrive_when_the_run_is_ended_from_outside(backend: Backend) {
     assert_eq!(shell(&project, "cat out/interrupted out/stopped"), "kept\nkept\n");
 }
 
+fn downloads_arrive_when_they_have_filled_the_memory_limit(backend: Backend) {
+    let project = Project::new("");
+    let script = "echo kept >/downloads/report; exec head -c 200m /dev/zero >/downloads/big";
+    backend
+        .run(&project, &[OUT, ["--memory", "32m"]].concat(), script)
+        .assert_says(137, &["memory limit"]);
+    assert_eq!(listing(&project), "f1 big\nf1 report\n");
+}
+
+fn downloads_whose_names_all_become_one_arrive(backend: Backend) {
+    let project = Project::new("");
+    let script = "perl -e 'for $a (1..30) { for $b (1..30) { for $c (1..10) { open F, q(>), q(/downloads/) . pack q(C3), $a, $b, $c }}}'";
+    backend.run(&project, &OUT, script).assert_says(0, &["more downloads were renamed"]);
+    assert_eq!(shell(&project, "ls out | wc -l"), "9000\n");
+}
+
 fn downloads_with_nowhere_to_go_are_not_lost_in_silence(backend: Backend) {
     let project = Project::new("");
     backend.run(&project, &[], "touch /downloads/a").assert_says(0, &["give --out"]);
+    let mut stopped = backend.start(&project, &CONTROL, "touch /downloads/a; echo up; sleep 600");
+    stopped.stdout.wait_for("up\n");
+    project.control().call("stop", serde_json::Value::Null).unwrap();
+    stopped.finish().assert_says(143, &["give --out"]);
     let mut command = backend.command(&project, &["--out", "shop-ca.pem"], &["echo", "started"]);
     let done = Running::start(&mut command).finish();
     done.assert_says(125, &["cannot use --out shop-ca.pem"]);

@@ -7,7 +7,7 @@ use crate::backend::{Backend, mib, stand_in_for_bwrap};
 // For a user the supervisor would set up a user namespace, which the script does not have.
 crate::cases![
     breach_of_the_link_ends_the_run where |backend| backend == Backend::BubblewrapAsRoot,
-    flood_of_tiny_frames_costs_only_its_bytes where |backend| backend == Backend::BubblewrapAsRoot,
+    flood_of_tiny_frames_costs_only_its_bytes_and_does_not_put_off_the_end where |backend| backend == Backend::BubblewrapAsRoot,
 ];
 
 fn start(backend: Backend, project: &Project, act: &str) -> Running {
@@ -30,9 +30,12 @@ fn breach_of_the_link_ends_the_run(backend: Backend) {
     }
 }
 
-fn flood_of_tiny_frames_costs_only_its_bytes(backend: Backend) {
+fn flood_of_tiny_frames_costs_only_its_bytes_and_does_not_put_off_the_end(backend: Backend) {
     let project = Project::new("");
-    let run = start(backend, &project, "tiny frames");
+    let mut run = start(backend, &project, "tiny frames");
     run.stdout.wait_for("sent\n");
     assert!(mib(run.pid(), "VmHWM:") < 100);
+    // It heeds no order either.
+    run.signal(rustix::process::Signal::TERM);
+    run.finish().assert_says(143, &[]);
 }

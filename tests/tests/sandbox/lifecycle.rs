@@ -18,6 +18,8 @@ crate::cases![
     time_limit_ends_the_run_with_124,
     stop_on_the_control_socket_ends_the_run,
     run_ends_with_its_parent,
+    run_ends_if_its_parent_died_before_it_began,
+    ctrl_z_stops_the_workload_too,
     run_outlives_the_thread_that_started_it,
     twenty_runs_share_no_hold_ca_or_file,
     gc_removes_what_a_killed_run_left_and_never_a_live_run where Backend::is_docker,
@@ -32,9 +34,27 @@ fn start(backend: Backend, project: &Project, flags: &[&str], last: &str) -> Run
     let run = backend.start(project, &[flags, &CONTROL].concat(), &script);
     run.stdout.wait_for("up\n");
     assert!(!leftovers(backend, project).is_empty());
-    let own = format!("find /sys/fs/cgroup -type d -name 'hb.*.{}.*' >cgroups || true", run.pid());
-    shell(project, &own);
+    note_cgroups(project, &run);
     run
+}
+
+/// Lists the run's cgroups in the project, for `leftovers`.
+fn note_cgroups(project: &Project, run: &Running) {
+    shell(
+        project,
+        &format!("find /sys/fs/cgroup -type d -name 'hb.*.{}.*' >cgroups || true", run.pid()),
+    );
+}
+
+/// The process with exactly this command line.
+fn process_with(line: &str) -> Option<u32> {
+    let mut pids = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.find(|pid| {
+        std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|found| found == line.as_bytes())
+    })
 }
 
 fn leftovers(backend: Backend, project: &Project) -> String {
@@ -103,13 +123,10 @@ fn guest_that_will_not_end_is_removed_after_kill_9(backend: Backend) {
         &["sh", "-c", &script],
     ));
     run.stdout.wait_for("up\n");
-    let guest = std::fs::read_dir("/proc").unwrap().flatten().find_map(|process| {
-        let line = std::fs::read(process.path().join("cmdline")).ok()?;
-        let status = std::fs::read_to_string(process.path().join("status")).ok()?;
-        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:\t"))?.parse().ok();
-        parent.filter(|_| line == format!("sh\0-c\0{script}\0").as_bytes())
-    });
-    kill_process(Pid::from_raw(guest.unwrap()).unwrap(), Signal::STOP).unwrap();
+    let workload = process_with(&format!("sh\0-c\0{script}\0")).unwrap();
+    let guest = shell(&project, &format!("sed -n 's/^PPid:.//p' /proc/{workload}/status"));
+    kill_process(Pid::from_raw(guest.trim().parse().unwrap()).unwrap(), Signal::STOP).unwrap();
+    note_cgroups(&project, &run);
     run.signal(Signal::KILL);
     run.finish();
     eventually("the sandbox to go", || leftovers(backend, &project).is_empty().then_some(()));
@@ -155,6 +172,36 @@ fn run_ends_with_its_parent(backend: Backend) {
     run.signal(Signal::KILL);
     eventually("the run to go", || leftovers(backend, &project).is_empty().then_some(()));
     assert!(!project.path("control.sock").exists());
+}
+
+fn run_ends_if_its_parent_died_before_it_began(backend: Backend) {
+    let project = Project::new("");
+    let late = [
+        "setsid",
+        "sh",
+        "-c",
+        "(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; exec \"$@\") &",
+        "sh",
+    ];
+    let script = format!("sleep 600; : {}", project.folder().display());
+    Running::start(&mut backend.wrapped(&project, &late, &[], &["sh", "-c", &script])).finish();
+    eventually("the run to go", || leftovers(backend, &project).is_empty().then_some(()));
+}
+
+fn ctrl_z_stops_the_workload_too(backend: Backend) {
+    let project = Project::new("");
+    let mut run = start(backend, &project, &[], "echo up; read -r line; echo done");
+    let is_stopped = |pid: u32| {
+        std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("(stopped)")
+    };
+    run.signal(Signal::TSTP);
+    let daemon = format!("sh\0-c\0sleep 600; : {}\0", project.folder().display());
+    eventually("both to stop", || {
+        (is_stopped(run.pid()) && is_stopped(process_with(&daemon)?)).then_some(())
+    });
+    run.signal(Signal::CONT);
+    run.write("go\n");
+    assert_eq!(assert_ends_clean(backend, &project, run, 0).stdout, "up\ndone\n");
 }
 
 fn run_outlives_the_thread_that_started_it(backend: Backend) {

@@ -9,6 +9,7 @@ crate::cases![
     files_in_memory_count_as_memory,
     process_limit_holds_and_is_named,
     cpu_limit_throttles,
+    limits_have_defaults_and_one_that_was_only_met_is_not_named,
     every_writable_folder_has_the_scratch_limit,
     limit_with_no_cgroup_is_refused_and_default_memory_is_still_kept where
         |backend: Backend| backend.is_plain_bubblewrap() && is_root(),
@@ -52,6 +53,19 @@ fn process_limit_holds_and_is_named(backend: Backend) {
         done.assert_says(2, &["limit of 20 processes", "--pids"]);
         assert_eq!(done.stdout.lines().last(), Some("20"));
     }
+}
+
+fn limits_have_defaults_and_one_that_was_only_met_is_not_named(backend: Backend) {
+    let project = Project::new("");
+    let script = "df -m --output=size /tmp /downloads | xargs
+        perl -e '$n = 1; while (defined($child = fork)) { $child or sleep 600, exit; last if ++$n == 4200 } print $n'; exit 1";
+    let done = backend.run(&project, &["--memory", "none"], script);
+    assert_eq!(done.stdout, "1M-blocks 1024 1024\n4095");
+    done.assert_says(1, &["limit of 4096 processes"]);
+    assert_eq!(
+        backend.run(&project, &["--pids", "16"], "for n in $(seq 15); do sleep 600 & done").stderr,
+        ""
+    );
 }
 
 fn cpu_limit_throttles(backend: Backend) {

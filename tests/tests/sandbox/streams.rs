@@ -41,7 +41,8 @@ fn exec_carries_exact_bytes_to_a_process_as_confined_as_the_workload(backend: Ba
 
     let mut outlasting = exec("sleep 600");
     run.write("go\n");
-    assert_eq!((run.finish().status, outlasting.read(&mut [0]).unwrap()), (0, 0));
+    let done = run.finish();
+    assert_eq!((done.stderr.as_str(), outlasting.read(&mut [0]).unwrap()), ("aside\n", 0));
 }
 
 fn connect_reaches_a_port_of_the_sandbox_and_none_is_opened_on_the_host(backend: Backend) {
@@ -83,8 +84,14 @@ fn stream_that_cannot_be_opened_gets_its_cause_and_the_run_goes_on(backend: Back
             "{error}"
         );
     }
+    // More than a socket holds, and never read.
+    let flood = json!({ "argv": ["sh", "-c", "head -c 260k /dev/zero; echo written >&2"] });
+    let _unread = control.into_stream("exec", flood);
+    run.stderr.wait_for("written");
     run.write("alive");
-    assert_eq!(run.finish().stdout, "alive");
+    let done = run.finish();
+    done.assert_says(0, &["was cut before all of it was read"]);
+    assert_eq!(done.stdout, "alive");
 }
 
 fn thousand_connections_are_served_beside_stalled_readers_in_bounded_memory(backend: Backend) {

@@ -7,7 +7,9 @@ use crate::backend::Backend;
 crate::cases![
     shell_has_job_control_and_follows_the_window,
     prompt_takes_the_terminal_back_from_a_shell,
-    input_from_a_pipe_ends
+    input_from_a_pipe_ends,
+    ctrl_c_at_a_prompt_is_for_the_job_and_the_terminal_is_put_back_from_one,
+    job_in_the_background_leaves_the_terminal_alone
 ];
 
 fn shell_has_job_control_and_follows_the_window(backend: Backend) {
@@ -50,4 +52,30 @@ fn input_from_a_pipe_ends(backend: Backend) {
     ));
     run.write("abc");
     assert_eq!(run.finish().stdout, "abc3\r\n");
+    let mut shell = Running::start(&mut backend.command(&project, &["--tty"], &[]));
+    shell.write("cat; cat; python3 -q; echo $((6 * 7))\n");
+    assert!(shell.finish().stdout.contains("42"));
+}
+
+fn ctrl_c_at_a_prompt_is_for_the_job_and_the_terminal_is_put_back_from_one(backend: Backend) {
+    let project = Project::new(Project::READ_ONLY);
+    let mut pty = Pty::start(&backend.command(&project, &["--tty"], &[]));
+    let order = format!("curl -d item=42 {}\r", project.shop.https("/order"));
+    pty.screen.wait_for("$ ");
+    pty.type_keys(&order);
+    pty.screen.wait_for("[y/n] ");
+    pty.type_keys("\x03");
+    pty.screen.wait_for_nth("$ ", 2);
+    pty.type_keys(&format!("sleep 3; {order}"));
+    pty.screen.wait_for_nth("[y/n] ", 2);
+    pty.process.signal(rustix::process::Signal::TERM);
+    assert_eq!((pty.finish().0, pty.edits_lines(), project.shop.connections()), (143, true, 0));
+}
+
+fn job_in_the_background_leaves_the_terminal_alone(backend: Backend) {
+    let project = Project::new("");
+    let in_own_group = ["sh", "-c", "timeout 600 \"$@\"; exit", "sh"];
+    let mut pty =
+        Pty::start(&backend.wrapped(&project, &in_own_group, &["--tty"], &["echo", "ran"]));
+    assert!(pty.finish().1.contains("ran"));
 }

@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use hb_guest::message::{Access, DOWNLOADS, RUN_FOLDER, SCRATCH, WORKSPACE};
+use hb_guest::message::{Access, DOWNLOADS, HOSTNAME, RUN_FOLDER, SCRATCH, WORKSPACE};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use tokio::process::Command;
@@ -58,7 +58,7 @@ impl Arguments {
         command.args(
             ["net", "pid", "ipc", "uts", "cgroup-try"].map(|kind| format!("--unshare-{kind}")),
         );
-        command.args(["--as-pid-1", "--new-session", "--die-with-parent", "--hostname", "hb"]);
+        command.args(["--as-pid-1", "--new-session", "--die-with-parent", "--hostname", HOSTNAME]);
         let mut arguments = Self { command, inherited: Vec::new() };
         let info = arguments.inherit(info)?;
         arguments.command.args(["--info-fd", &info, "--cap-drop", "ALL"]);
@@ -101,7 +101,7 @@ impl Arguments {
         for (path, text) in [
             ("/etc/passwd", format!("hb:x:{uid}:{gid}::{RUN_FOLDER}/home:/bin/sh\n")),
             ("/etc/group", format!("hb:x:{gid}:\n")),
-            ("/etc/hosts", "127.0.0.1 localhost hb\n::1 localhost\n".into()),
+            ("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n")),
             ("/etc/resolv.conf", "nameserver 127.0.0.1\n".into()),
         ] {
             let mut file = File::from(memfd_create("hb", MemfdFlags::CLOEXEC)?);

@@ -9,7 +9,7 @@ use bollard::models::{
     ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType,
     SystemInfo,
 };
-use hb_guest::message::{Access, DOWNLOADS, OwnLimits, RUN_FOLDER, WORKSPACE};
+use hb_guest::message::{Access, DOWNLOADS, HOSTNAME, OwnLimits, RUN_FOLDER, WORKSPACE};
 use tempfile::NamedTempFile;
 
 use super::RUN_LABEL;
@@ -101,7 +101,7 @@ impl Config {
             entrypoint: Some([guest.command, vec!["guest".into()]].concat()),
             env: Some(held_back.iter().map(|(name, _)| format!("{name}=")).collect()),
             user: Some(format!("{}:{}", plan.user.0, plan.user.1)),
-            hostname: Some("hb".into()),
+            hostname: Some(HOSTNAME.into()),
             labels: Some(HashMap::from([
                 (RUN_LABEL.into(), plan.run.clone()),
                 (owner::LABEL.into(), owner::this_process()),
