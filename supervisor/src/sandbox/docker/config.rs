@@ -74,6 +74,8 @@ impl Config {
             sysctls: Some([("net.ipv4.ip_unprivileged_port_start".into(), "0".into())].into()),
             // Without this, the user's own files would seem to be root's.
             userns_mode: (is_podman && is_rootless).then(|| "keep-id".into()),
+            // Podman takes none for 0, and a user's service may not go below its own score.
+            oom_score_adj: (is_podman && is_rootless).then_some(500),
             cap_drop: Some(vec!["ALL".into()]),
             security_opt: Some(vec!["no-new-privileges".into(), format!("seccomp={seccomp}")]),
             readonly_rootfs: Some(true),
@@ -148,6 +150,8 @@ fn mounts(
         .map(|path| Path::new("/").join(path).components().collect::<std::path::PathBuf>());
     let volumes = volumes.filter(|path| plan.work.is_none() || path != Path::new(WORKSPACE));
     let mut tmpfs = HashMap::new();
+    // Podman makes this one writable by itself, with no limit.
+    let volumes = volumes.chain(is_podman.then(|| "/var/tmp".into()));
     for path in volumes.chain(["/tmp".into(), RUN_FOLDER.into()]) {
         tmpfs.insert(text(&path)?, scratch("exec"));
     }
