@@ -1,5 +1,6 @@
 //! Finds the container engine as `docker` would, and checks that it runs on this machine.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bollard::{API_DEFAULT_VERSION, Docker};
@@ -54,6 +55,12 @@ impl Engine {
                 &format!("start Docker, or run `systemctl --user start podman.socket`, {WITHOUT_ENGINE}"),
             ))
         }))
+    }
+
+    /// Older engines do not say so, but their socket's owner does.
+    pub(crate) fn is_rootless(&self) -> bool {
+        std::fs::metadata(self.host.trim_start_matches("unix://"))
+            .is_ok_and(|socket| socket.uid() != 0)
     }
 
     pub(crate) async fn api_at(host: &str) -> Result<Docker, bollard::errors::Error> {

@@ -13,6 +13,7 @@ use hb_guest::message::{Access, DOWNLOADS, HOSTNAME, OwnLimits, RUN_FOLDER, WORK
 use tempfile::NamedTempFile;
 
 use super::RUN_LABEL;
+use crate::engine::Engine;
 use crate::failure::Failure;
 use crate::image::Image;
 use crate::limits::Kept;
@@ -41,8 +42,9 @@ impl Config {
         image: Image,
         guest: Portable,
         info: &SystemInfo,
-        is_podman: bool,
+        engine: &Engine,
     ) -> Result<Self, Failure> {
+        let (is_podman, is_rootless) = (engine.is_podman, engine.is_rootless());
         let (mut mounts, tmpfs) = mounts(plan, &image, &guest, is_podman)?;
         let (mut seccomp, mut files) = (hb_guest::seccomp::for_docker(), Vec::new());
         // Podman takes the profile only as a file, and no name server where there is no network.
@@ -55,8 +57,6 @@ impl Config {
         }
         let limits = &plan.limits;
         let cpus = limits.cpus(info.ncpu.map_or(f64::MAX, |present| present as f64));
-        let is_rootless =
-            info.security_options.iter().flatten().any(|option| option == "name=rootless");
         // Under cgroup v2 Podman never claims a CPU quota. A user may lack it, and then the start fails.
         let may_have_quota = is_podman
             && info.memory_limit == Some(true)

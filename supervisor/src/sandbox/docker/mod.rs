@@ -57,7 +57,7 @@ impl Container {
         let (image, info) = tokio::join!(image::for_run(&engine, &self.image), engine.api.info());
         let info = info.map_err(crate::engine::failed)?;
         let Config { body, own_limits, env, files: _files } =
-            Config::new(plan, image?, guest, &info, engine.is_podman)?;
+            Config::new(plan, image?, guest, &info, &engine)?;
         let (docker, name) = self.created.insert((engine.api, format!("hb-{}", plan.run)));
         sweeper.tell(&Litter::Container { engine: engine.host, name: name.clone() });
         let failed = |error: Error| {
