@@ -55,8 +55,7 @@ fn help(error: &rustls::Error) -> &'static str {
         rustls::Error::AlertReceived(
             Alert::UnknownCA | Alert::CertificateUnknown | Alert::BadCertificate,
         ) => {
-            "Make it trust hb's CA. In a sandbox, $SSL_CERT_FILE is the certificate, and Chromium \
-             takes --ignore-certificate-errors-spki-list=$HB_CA_SPKI. A client that pins \
+            "Make it trust hb's CA. In a sandbox, $SSL_CERT_FILE is the certificate. A client that pins \
              certificates needs a writable entry with inspect = false."
         }
         _ => "It must trust hb's CA, and speak HTTP/1.1 or HTTP/2 over TLS 1.2 or 1.3.",

@@ -1,0 +1,1 @@
+"""Measures hb beside its peers. `scripts/bench` sets up what this needs."""

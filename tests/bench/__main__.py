@@ -1,0 +1,59 @@
+"""Runs the chosen measurements, and prints them as Markdown."""
+
+import argparse
+import resource
+import sys
+import tempfile
+from pathlib import Path
+
+from . import chart, endings, relaying, sandboxes, scale
+from .results import Results
+from .stage import Stage
+
+WORKS = {
+    "kept": relaying.kept,
+    "new": relaying.new,
+    "download": relaying.download,
+    "idle": relaying.idle,
+    "start": relaying.start,
+    "http2": relaying.http2,
+    "upload": relaying.upload,
+    "run": sandboxes.run,
+    "container": sandboxes.container,
+    "inside": sandboxes.inside,
+    "page": sandboxes.page,
+    "hosts": scale.hosts,
+    "cores": scale.cores,
+    "crowd": scale.crowd,
+    "holds": scale.holds,
+    "soak": scale.soak,
+    "endings": endings.endings,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("works", nargs="*", metavar="WORK", help=f"of {', '.join(WORKS)}")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each [default: 5]")
+    parser.add_argument("--only", metavar="NAME,NAME", help="of hb, nginx, Squid and mitmdump")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the targets as SVG")
+    options = parser.parse_args()
+    if unknown := set(options.works) - set(WORKS):
+        parser.error(f"{', '.join(unknown)} is none of {', '.join(WORKS)}")
+    if options.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    results = Results(options.rounds, options.only.split(",") if options.only else None)
+    with tempfile.TemporaryDirectory(prefix="hb-bench-") as folder:
+        with Stage(Path(folder)) as stage:
+            for name in options.works or WORKS:
+                print(f"== {name}", file=sys.stderr, flush=True)
+                WORKS[name](stage, results)
+    print(results.markdown())
+    if options.chart:
+        options.chart.write_text(chart.draw(results.targets))
+    return 1 if results.failed["hb"] else 0
+
+
+sys.exit(main())

@@ -1,0 +1,77 @@
+"""Takes runs in turn, and keeps their figures, the failed requests and the targets."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from statistics import median
+
+Samples = dict[str, list[float]]
+
+
+@dataclass
+class Target:
+    work: str
+    ratio: float
+    bound: float
+    is_floor: bool
+
+    def is_met(self) -> bool:
+        return self.ratio >= self.bound if self.is_floor else self.ratio <= self.bound
+
+
+class Results:
+    def __init__(self, rounds: int, only: list[str] | None) -> None:
+        self.rounds, self.only = rounds, only
+        self.rows: list[str] = []
+        self.targets: list[Target] = []
+        self.failed: Counter[str] = Counter()
+        self.sent: Counter[str] = Counter()
+
+    def in_turn(
+        self, work: str, runs: Mapping[str, Callable[[], float]], times: int = 1
+    ) -> Samples:
+        """Each round runs every contender once, and starts with another one."""
+        samples: Samples = {name: [] for name in runs}
+        names = list(runs)
+        for turn in range(self.rounds * times if names else 0):
+            first = turn % len(names)
+            for name in names[first:] + names[:first]:
+                samples[name].append(runs[name]())
+        self.add(work, samples)
+        return samples
+
+    def add(self, work: str, samples: Samples) -> None:
+        cells = "; ".join(f"{name} {spread(values)}" for name, values in samples.items())
+        self.rows.append(f"| {work} | {cells} |")
+        print(self.rows[-1], file=sys.stderr, flush=True)
+
+    def count(self, name: str, sent: int, good: int) -> None:
+        self.sent[name] += sent
+        self.failed[name] += sent - good
+
+    def target(
+        self, work: str, samples: Samples, peer: str, bound: float, is_floor: bool = False
+    ) -> None:
+        if "hb" in samples and peer in samples:
+            ratio = median(samples["hb"]) / median(samples[peer])
+            self.targets.append(Target(f"{work}, against {peer}", ratio, bound, is_floor))
+
+    def markdown(self) -> str:
+        lines = ["| Work | Ratio | Target | |", "|---|--:|--:|---|"]
+        for target in self.targets:
+            bound = f"{'≥' if target.is_floor else '≤'} {target.bound}"
+            verdict = "met" if target.is_met() else "**missed**"
+            lines.append(f"| {target.work} | {target.ratio:.2f} | {bound} | {verdict} |")
+        lines += ["", "| Work | Median (least–most) |", "|---|---|", *self.rows, ""]
+        counts = (f"{name} {self.failed[name]:,} of {sent:,}" for name, sent in self.sent.items())
+        return "\n".join(lines) + f"\nFailed requests: {', '.join(counts)}."
+
+
+def spread(values: list[float]) -> str:
+    def short(value: float) -> str:
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+    if len(values) == 1:
+        return short(values[0])
+    return f"{short(median(values))} ({short(min(values))}–{short(max(values))})"
