@@ -132,11 +132,13 @@ impl Ca {
     }
 
     fn new(key: KeyPair, pem: String) -> Result<Self, Failure> {
-        let leaf_key = KeyPair::generate()?;
+        let leaf_key = new_key()?;
         let mut template = ServerConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
+        // Resuming would save a client on this machine less than the tickets cost every client.
+        template.send_tls13_tickets = 0;
         template.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
         Ok(Self {
             issuer: Issuer::new(ca_params(&key), key),
@@ -167,8 +169,13 @@ impl Ca {
     }
 }
 
+/// rcgen's own choice, P-384, takes some twenty times as long to sign with.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 fn generate() -> Result<(KeyPair, String), Failure> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let pem = ca_params(&key).self_signed(&key)?.pem();
     Ok((key, pem))
 }

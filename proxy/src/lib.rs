@@ -14,6 +14,7 @@ mod error;
 mod exchange;
 mod forward;
 mod gateway;
+mod gulp;
 mod hold;
 mod listener;
 mod machine;

@@ -173,7 +173,7 @@ impl Proxy {
     /// Whether the policy marks any site `inspect = false`.
     #[doc(hidden)]
     pub fn has_uninspected_sites(&self) -> bool {
-        self.gateway.settings().policy.has_uninspected_sites()
+        self.gateway.settings().has_uninspected_sites
     }
 
     /// The state folder.

@@ -17,6 +17,7 @@ const MAX_SECRET_BYTES: u64 = 64 << 10;
 pub(crate) struct Settings {
     pub(crate) policy: Policy,
     pub(crate) limits: Limits,
+    pub(crate) has_uninspected_sites: bool,
     secrets: Vec<(Secret, HeaderName, HeaderValue)>,
     /// The `Proxy-Authorization` for the parent.
     pub(crate) parent_login: Option<HeaderValue>,
@@ -50,7 +51,14 @@ impl Settings {
             let pair = BASE64_STANDARD.encode(format!("{user}:{}", value_of(password)?));
             parent_login = Some(sensitive(format!("Basic {pair}"))?);
         }
-        Ok(Self { limits: policy.limits(), policy, secrets, parent_login, secret_files })
+        Ok(Self {
+            limits: policy.limits(),
+            has_uninspected_sites: policy.has_uninspected_sites(),
+            policy,
+            secrets,
+            parent_login,
+            secret_files,
+        })
     }
 
     /// The names of the headers that a request for `target` gets.

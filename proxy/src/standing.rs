@@ -1,7 +1,7 @@
 //! A request's standing under the policy. It is judged anew for as long as the request lasts.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use hb_policy::{Cleared, Permit, Question, Reason, Request, Ruling};
@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use crate::audit::Record;
 use crate::gateway::Gateway;
 use crate::hold::Subject;
+use crate::lock;
 use crate::preview::masked_url;
 use crate::refusal::{Code, Refusal};
 use crate::settings::Settings;
@@ -22,8 +23,12 @@ pub(crate) struct Standing {
     /// Whether the person has agreed to the site, now or earlier.
     pub(crate) agreed: bool,
     /// Has seen none of the changes since the request began.
-    changes: watch::Receiver<Arc<Settings>>,
+    changes: Changes,
+    /// The changes that it has passed since, and whether it would now be held.
+    judged: Mutex<Option<(Changes, bool)>>,
 }
+
+type Changes = watch::Receiver<Arc<Settings>>;
 
 /// What one reading of the settings says, short of a refusal.
 pub(crate) enum Step {
@@ -35,7 +40,14 @@ pub(crate) enum Step {
 impl Standing {
     pub(crate) fn new(gateway: &Arc<Gateway>, request: Request) -> Self {
         let changes = gateway.settings.subscribe();
-        Self { gateway: gateway.clone(), request, addresses: Vec::new(), agreed: false, changes }
+        Self {
+            gateway: gateway.clone(),
+            request,
+            addresses: Vec::new(),
+            agreed: false,
+            changes,
+            judged: None.into(),
+        }
     }
 
     /// The standing of the client's messages on the WebSocket that this request opens.
@@ -46,6 +58,7 @@ impl Standing {
             addresses: self.addresses.clone(),
             agreed: self.agreed,
             changes: self.changes.clone(),
+            judged: None.into(),
         }
     }
 
@@ -86,8 +99,19 @@ impl Standing {
     ///
     /// `unasked` says that it is still being sent, and that no person said yes to it.
     pub(crate) fn confirm(&self, unasked: bool) -> Result<(), Refusal> {
-        let unchanged = self.changes.has_changed().is_ok_and(|changed| !changed);
-        if unchanged || !(self.judge(&self.gateway.settings())?.must_hold() && unasked) {
+        let is_current = |seen: &Changes| seen.has_changed().is_ok_and(|changed| !changed);
+        if is_current(&self.changes) {
+            return Ok(());
+        }
+        let mut judged = lock(&self.judged);
+        let must_hold = match &*judged {
+            Some((seen, must_hold)) if is_current(seen) => *must_hold,
+            _ => {
+                let seen = self.gateway.settings.subscribe();
+                judged.insert((seen, self.judge(&self.gateway.settings())?.must_hold())).1
+            }
+        };
+        if !(must_hold && unasked) {
             return Ok(());
         }
         Err(self.no_longer(Reason::Rule, "takes this request unasked"))

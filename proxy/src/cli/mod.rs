@@ -130,7 +130,12 @@ pub fn raise_file_limit() {
 }
 
 fn on_runtime(command: impl Future<Output = Result<ExitCode, Error>>) -> Result<ExitCode, Error> {
-    let runtime = tokio::runtime::Runtime::new().map_err(|error| {
+    // On one core, a second thread would only add a switch to each new connection.
+    let mut builder = match std::thread::available_parallelism().map(usize::from) {
+        Ok(1) => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let runtime = builder.enable_all().build().map_err(|error| {
         Error::system(format!("cannot start threads: {error}"), "raise `ulimit -u` and `ulimit -n`")
     })?;
     runtime.block_on(command)

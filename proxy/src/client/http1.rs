@@ -6,6 +6,7 @@ use std::pin::{Pin, pin};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -30,6 +31,9 @@ use crate::websocket::Socket;
 
 const MAX_HEADERS: usize = 256;
 
+/// A connection gives back hyper's buffers, which are most of its memory, once it has been quiet for this long.
+const REST_AFTER: Duration = Duration::from_millis(200);
+
 /// What a connection turns into.
 pub(super) enum Sequel {
     Tunnel(Authority),
@@ -41,15 +45,42 @@ enum End {
     Failed(hyper::Error),
     SlowHead,
     Idle,
+    /// Between requests, with nothing in hyper's buffers that it has acted on.
+    Resting,
 }
 
 /// Answers requests until the connection ends or turns into something else.
 pub(super) async fn serve(client: &Client, io: Io) -> Option<(Sequel, Io)> {
-    let (limits, turn) = (&client.limits, &client.turn);
     let (sequel, is_old) = (Mutex::new(None), AtomicBool::new(false));
+    let mut wire = Watched::new(io, client.turn.clone());
+    let ended = loop {
+        let ended;
+        (ended, wire) = Box::pin(converse(client, wire, &sequel, &is_old)).await;
+        if !matches!(ended, End::Resting) {
+            break ended;
+        }
+        tokio::select! {
+            biased;
+            woken = wire.next_bytes() => woken.ok()?,
+            () = client.gateway.stopping.child_token().cancelled_owned() => break End::Done,
+            () = client.pulse.silent_for(client.limits.idle_time) => break End::Idle,
+        }
+    };
+    let sequel = lock(&sequel).take();
+    Box::pin(conclude(client, wire, ended, sequel, is_old.load(Relaxed))).await
+}
+
+/// Lets hyper serve the connection for a while. What it leaves unread is put back.
+async fn converse(
+    client: &Client,
+    wire: Watched,
+    sequel: &Mutex<Option<Sequel>>,
+    is_old: &AtomicBool,
+) -> (End, Watched) {
+    let (limits, turn) = (&client.limits, &client.turn);
     let service = service_fn(|request: Request<Incoming>| {
         is_old.store(request.version() == Version::HTTP_10, Relaxed);
-        let (answering, sequel) = (turn.begin(), &sequel);
+        let answering = turn.begin();
         Box::pin(async move {
             let mut response = answer(client, request, sequel).await;
             if turn.has_skipped() {
@@ -65,10 +96,11 @@ pub(super) async fn serve(client: &Client, io: Io) -> Option<(Sequel, Io)> {
         .max_headers(MAX_HEADERS)
         .preserve_header_case(true)
         .auto_date_header(false)
-        .serve_connection(TokioIo::new(Watched::new(io, turn.clone())), service);
+        .serve_connection(TokioIo::new(wire), service);
     let mut stopping = pin!(client.gateway.stopping.child_token().cancelled_owned().fuse());
     let mut idle = pin!(client.pulse.silent_for(limits.idle_time));
     let mut slow_head = pin!(sleep(limits.header_time));
+    let mut quiet = pin!(client.pulse.silent_for(REST_AFTER).fuse());
     let ended = poll_fn(|cx| {
         if stopping.poll_unpin(cx).is_ready() {
             Pin::new(&mut connection).graceful_shutdown();
@@ -84,23 +116,42 @@ pub(super) async fn serve(client: &Client, io: Io) -> Option<(Sequel, Io)> {
                 return Poll::Ready(End::SlowHead);
             }
         }
+        if turn.is_between_requests() && quiet.poll_unpin(cx).is_ready() {
+            // Only hyper knows whether all of the last request has come. If so, this ends it at once.
+            Pin::new(&mut connection).graceful_shutdown();
+            if let Poll::Ready(result) = connection.poll_without_shutdown(cx) {
+                return Poll::Ready(result.map_or_else(End::Failed, |()| End::Resting));
+            }
+        }
         idle.poll_unpin(cx).map(|()| End::Idle)
     })
     .await;
     let parts = connection.into_parts();
-    let (io, ahead, owes_reply) = parts.io.into_inner().into_parts();
-    let sequel = lock(&sequel).take();
+    let mut wire = parts.io.into_inner();
+    wire.put_back(&parts.read_buf);
+    (ended, wire)
+}
+
+/// Hands the connection on, or closes it with the refusal that its end calls for.
+async fn conclude(
+    client: &Client,
+    wire: Watched,
+    ended: End,
+    sequel: Option<Sequel>,
+    is_old: bool,
+) -> Option<(Sequel, Io)> {
+    let (limits, (io, unread, owes_reply)) = (&client.limits, wire.into_parts());
     let refusal = match (ended, sequel) {
         (End::Done, Some(sequel)) => {
             // A client may send its first bytes without waiting for the reply.
-            return Some((sequel, with_unread([parts.read_buf, ahead].concat().into(), io)));
+            return Some((sequel, with_unread(unread, io)));
         }
         (End::Failed(error), _) if error.is_parse() => {
             Some((unreadable(&error, limits), owes_reply || error.is_parse_version_h2()))
         }
-        (End::SlowHead, _) if !parts.read_buf.trim_ascii().is_empty() => Some((slow(limits), true)),
+        (End::SlowHead, _) if !unread.trim_ascii().is_empty() => Some((slow(limits), true)),
         // An HTTP/1.0 reply may have no end but the connection's, so only a reset shows a cut.
-        (End::Failed(_) | End::Idle, _) if is_old.load(Relaxed) => return None,
+        (End::Failed(_) | End::Idle, _) if is_old => return None,
         _ => None,
     };
     let mut last_words = Vec::new();

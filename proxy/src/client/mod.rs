@@ -6,6 +6,7 @@ mod raw;
 mod tls;
 mod turn;
 mod unread;
+mod wrapper;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use self::http1::Sequel;
 pub(crate) use self::http1::turn_away;
 use self::turn::Turn;
 use self::unread::with_unread;
+pub(crate) use self::wrapper::write_to_io;
 use crate::gateway::Gateway;
 use crate::hold::BEACONS_PER_CONNECTION;
 use crate::parse::{Tunnel, Via};

@@ -34,7 +34,9 @@ pub(super) async fn pass_if_uninspected(
         settings.policy.judge_tunnel(&site, SystemTime::now())
     };
     // With no CONNECT, only the handshake names the site.
-    if tunnel.host.as_ref().is_some_and(|host| marked(host).is_none()) {
+    if !settings.has_uninspected_sites
+        || tunnel.host.as_ref().is_some_and(|host| marked(host).is_none())
+    {
         return Some(io);
     }
     let mut hello = BytesMut::new();

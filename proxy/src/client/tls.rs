@@ -8,6 +8,7 @@ use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::{Client, Io};
+use crate::gulp::Gulping;
 use crate::parse::Tunnel;
 use crate::refusal::Refusal;
 
@@ -34,7 +35,8 @@ pub(super) async fn accept(client: &Client, tunnel: &mut Tunnel, io: Io) -> Opti
 }
 
 async fn handshake(client: &Client, tunnel: &mut Tunnel, io: Io) -> io::Result<(Io, bool)> {
-    let start = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), io).await?;
+    let start =
+        LazyConfigAcceptor::new(rustls::server::Acceptor::default(), Gulping::new(io)).await?;
     tunnel.scheme = Scheme::Https;
     tunnel.sni =
         start.client_hello().server_name().map(Host::parse).transpose().map_err(Error::other)?;

@@ -16,7 +16,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes, BytesMut};
 use hyper::body::Body as _;
 use hyper::{HeaderMap, Response, header};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 use tokio_util::io::poll_read_buf;
 
@@ -91,6 +91,11 @@ impl Turn {
     /// When the head that is being read began. The first begins with the connection.
     pub(super) fn head_began(&self) -> Option<Instant> {
         self.state().head_began
+    }
+
+    pub(super) fn is_between_requests(&self) -> bool {
+        let state = self.state();
+        !state.speaking && !state.skipped && state.receiving == 0 && state.head_began.is_none()
     }
 
     pub(super) fn has_skipped(&self) -> bool {
@@ -168,6 +173,19 @@ impl Watched {
     /// The connection, what was read ahead, and whether the client is still owed a reply.
     pub(super) fn into_parts(self) -> (Io, Bytes, bool) {
         (self.io, self.ahead.freeze(), self.dropped_reply)
+    }
+
+    /// Puts `bytes` in front of what is still to be read.
+    pub(super) fn put_back(&mut self, bytes: &[u8]) {
+        self.ahead = bytes.iter().chain(&self.ahead).collect();
+    }
+
+    /// Waits until there is something to read, or the end.
+    pub(super) async fn next_bytes(&mut self) -> io::Result<()> {
+        if self.ahead.is_empty() {
+            self.io.read_buf(&mut self.ahead).await?;
+        }
+        Ok(())
     }
 
     fn read_ahead(&mut self, cx: &mut Context<'_>) -> io::Result<()> {

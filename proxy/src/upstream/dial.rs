@@ -20,6 +20,7 @@ use super::listening::Listening;
 use super::parent;
 use super::trust::{Protocols, Trust};
 use crate::client::Io;
+use crate::gulp::Gulping;
 use crate::metrics::Metrics;
 use crate::resolve::Resolver;
 use crate::settings::Settings;
@@ -156,7 +157,12 @@ impl Dialer {
             .config(protocols)
             .await
             .map_err(|error| Failure::Tls(io::Error::other(error)))?;
-        match timeout(limits.handshake_time, TlsConnector::from(config).connect(name, io)).await {
+        match timeout(
+            limits.handshake_time,
+            TlsConnector::from(config).connect(name, Gulping::new(io)),
+        )
+        .await
+        {
             Ok(Ok(tls)) => {
                 let is_http2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
                 Ok((Box::new(tls), is_http2))
