@@ -13,12 +13,13 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SanType,
 };
-use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::{default_provider, sign::any_ecdsa_type};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::ResolvesServerCertUsingSni;
 use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
+use rustls::{NamedGroup, ServerConfig};
 
 use crate::digest::{random_bytes, sha256_hex};
 use crate::error::Error;
@@ -27,6 +28,9 @@ use crate::lock;
 const DAY: Duration = Duration::from_secs(86_400);
 const CA_DAYS: u32 = 3650;
 const LEAF_DAYS: u32 = 30;
+
+/// Clients send a key for one of these unasked. Offered more, rustls would ask anew for P-384, which is slow.
+const QUICK_GROUPS: [NamedGroup; 2] = [NamedGroup::X25519MLKEM768, NamedGroup::X25519];
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -133,13 +137,9 @@ impl Ca {
 
     fn new(key: KeyPair, pem: String) -> Result<Self, Failure> {
         let leaf_key = new_key()?;
-        let mut template = ServerConfig::builder_with_provider(default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
-        // Resuming would save a client on this machine less than the tickets cost every client.
-        template.send_tls13_tickets = 0;
-        template.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
+        let mut provider = default_provider();
+        provider.kx_groups.retain(|group| QUICK_GROUPS.contains(&group.name()));
+        let template = template(provider)?;
         Ok(Self {
             issuer: Issuer::new(ca_params(&key), key),
             certificate: CertificateDer::from_pem_slice(pem.as_bytes())?,
@@ -169,7 +169,25 @@ impl Ca {
     }
 }
 
-/// rcgen's own choice, P-384, takes some twenty times as long to sign with.
+/// `config`, for a client that lacks X25519.
+pub(crate) fn with_all_groups(config: &ServerConfig) -> Result<Arc<ServerConfig>, rustls::Error> {
+    let mut wider = template(default_provider())?;
+    wider.cert_resolver = config.cert_resolver.clone();
+    Ok(wider.into())
+}
+
+fn template(provider: CryptoProvider) -> Result<ServerConfig, rustls::Error> {
+    let mut template = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
+    // Resuming would save a client on this machine less than the tickets cost every client.
+    template.send_tls13_tickets = 0;
+    template.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
+    Ok(template)
+}
+
+/// rcgen's own choice, P-384, takes several times as long to sign with.
 fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }

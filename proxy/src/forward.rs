@@ -84,7 +84,7 @@ async fn deliver(admitted: Admitted, progress: &mut Progress) -> Result<Forwarde
     let mut response = if is_write {
         let body =
             watch(body, unasked, |trailers| retain(trailers, |name| !is_judged_header(name)));
-        write(&standing, &call, body, progress).await?
+        Box::pin(write(&standing, &call, body, progress)).await?
     } else {
         tokio::select! {
             biased;

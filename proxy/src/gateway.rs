@@ -22,6 +22,7 @@ use crate::metrics::Metrics;
 use crate::options::PolicyOptions;
 use crate::refusal::{Code, Refusal};
 use crate::resolve::Resolver;
+use crate::seldom::seldom;
 use crate::settings::Settings;
 use crate::upstream::Upstream;
 
@@ -165,7 +166,15 @@ impl Tasks {
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> tokio::task::JoinHandle<Option<T>> {
-        self.tracker.spawn(self.cancel.child_token().run_until_cancelled_owned(task))
+        let cancelled = seldom(self.cancel.child_token().cancelled_owned());
+        let task = Box::pin(task);
+        self.tracker.spawn(async move {
+            tokio::select! {
+                biased;
+                () = cancelled => None,
+                output = task => Some(output),
+            }
+        })
     }
 
     /// Waits until the tasks have ended by themselves.

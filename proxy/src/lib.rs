@@ -27,6 +27,7 @@ mod proxy;
 mod pulse;
 mod refusal;
 mod resolve;
+mod seldom;
 mod settings;
 mod standing;
 mod state;

@@ -23,6 +23,8 @@ pub(crate) fn listen(address: SocketAddr, flag: &str) -> Result<(TcpListener, So
     let bind = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
+        // Each connection inherits this.
+        socket.set_nodelay(true)?;
         socket.bind(address)?;
         let bound = socket.local_addr()?;
         io::Result::Ok((socket.listen(4096)?, bound))
@@ -56,7 +58,7 @@ pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 impl<G> Accepted<G> {
     /// `guard` lives for as long as the connection.
     pub(crate) fn new(tcp: TcpStream, guard: G) -> Self {
-        let _ = tcp.set_nodelay(true).and_then(|()| tcp.set_zero_linger());
+        let _ = tcp.set_zero_linger();
         Self { tcp, _guard: guard }
     }
 }

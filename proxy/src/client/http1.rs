@@ -27,6 +27,7 @@ use crate::forward::Forwarded;
 use crate::lock;
 use crate::parse::Via;
 use crate::refusal::{Format, Refusal};
+use crate::seldom::seldom;
 use crate::websocket::Socket;
 
 const MAX_HEADERS: usize = 256;
@@ -97,8 +98,8 @@ async fn converse(
         .preserve_header_case(true)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(wire), service);
-    let mut stopping = pin!(client.gateway.stopping.child_token().cancelled_owned().fuse());
-    let mut idle = pin!(client.pulse.silent_for(limits.idle_time));
+    let mut stopping = pin!(seldom(client.gateway.stopping.child_token().cancelled_owned()).fuse());
+    let mut idle = pin!(seldom(client.pulse.silent_for(limits.idle_time)));
     let mut slow_head = pin!(sleep(limits.header_time));
     let mut quiet = pin!(client.pulse.silent_for(REST_AFTER).fuse());
     let ended = poll_fn(|cx| {

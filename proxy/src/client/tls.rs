@@ -3,11 +3,12 @@
 use std::io::{self, Error};
 
 use hb_policy::{Host, Scheme};
-use rustls::AlertDescription as Alert;
+use rustls::{AlertDescription as Alert, NamedGroup};
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::{Client, Io};
+use crate::ca::with_all_groups;
 use crate::gulp::Gulping;
 use crate::parse::Tunnel;
 use crate::refusal::Refusal;
@@ -45,8 +46,11 @@ async fn handshake(client: &Client, tunnel: &mut Tunnel, io: Io) -> io::Result<(
         Some(host) => host,
         None => Host::parse("127.0.0.1").map_err(Error::other)?,
     };
-    let config =
+    let mut config =
         client.gateway.ca.server_config(&host, client.limits.certificates).map_err(Error::other)?;
+    if !start.client_hello().named_groups().unwrap_or_default().contains(&NamedGroup::X25519) {
+        config = with_all_groups(&config).map_err(Error::other)?;
+    }
     let tls = start.into_stream(config).await?;
     let is_http2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Box::new(tls), is_http2))

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use hb_policy::{Permit, Scheme};
 use hyper::Response;
+use hyper::body::{Body as _, Incoming};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
@@ -91,7 +92,11 @@ impl Upstream {
         lanes: &Semaphore,
     ) -> Result<Response<Body>, Failure> {
         let (routes, mut dialing) = (call.routes(), None);
-        let mut lane = timeout(WAIT_FOR_LANE, lanes.acquire()).await.ok();
+        let mut lane = lanes.try_acquire().ok();
+        if lane.is_none() {
+            lane =
+                Box::pin(timeout(WAIT_FOR_LANE, lanes.acquire())).await.ok().and_then(Result::ok);
+        }
         let mut send = async |connection: Connection| {
             lane.take_if(|_| connection.is_http2());
             self.send(connection, call, empty()).await
@@ -139,18 +144,12 @@ impl Upstream {
         body: Body,
     ) -> Result<Response<Body>, Failure> {
         let limits = &call.settings.limits;
-        // hyper drops the body when all of it is sent, which starts the clock for the reply.
-        let (sending, sent) = oneshot::channel::<()>();
-        let patience = async {
-            call.pulse.beat();
-            tokio::select! {
-                _ = sent => tokio::time::sleep(limits.reply_time).await,
-                () = call.pulse.silent_for(limits.idle_time) => {}
-            }
-        };
-        let replied = tokio::select! {
-            reply = connection.send(call.outgoing, guarded(body, sending)) => reply,
-            () = patience => Err(Failure::Silent),
+        let replied = if body.is_end_stream() {
+            timeout(limits.reply_time, connection.send(call.outgoing, body))
+                .await
+                .unwrap_or(Err(Failure::Silent))
+        } else {
+            Box::pin(send_body(&mut connection, call, body)).await
         };
         let mut response = replied.inspect_err(|_| self.pool.discard(&connection))?;
         call.pulse.beat();
@@ -163,6 +162,27 @@ impl Upstream {
                 response.map(incoming)
             }
         })
+    }
+}
+
+async fn send_body(
+    connection: &mut Connection,
+    call: &Call<'_>,
+    body: Body,
+) -> Result<Response<Incoming>, Failure> {
+    let limits = &call.settings.limits;
+    // hyper drops the body when all of it is sent, which starts the clock for the reply.
+    let (sending, sent) = oneshot::channel::<()>();
+    let patience = async {
+        call.pulse.beat();
+        tokio::select! {
+            _ = sent => tokio::time::sleep(limits.reply_time).await,
+            () = call.pulse.silent_for(limits.idle_time) => {}
+        }
+    };
+    tokio::select! {
+        reply = connection.send(call.outgoing, guarded(body, sending)) => reply,
+        () = patience => Err(Failure::Silent),
     }
 }
 

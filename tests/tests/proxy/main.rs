@@ -21,6 +21,7 @@ mod origins;
 mod pairings;
 mod parent;
 mod reload;
+mod resting;
 mod rules;
 mod secrets;
 mod startup;
