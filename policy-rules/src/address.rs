@@ -52,7 +52,14 @@ impl fmt::Display for Range {
 
 fn row(address: IpAddr) -> Option<&'static Range> {
     let table = if address.is_ipv4() { IPV4 } else { IPV6 };
-    table.iter().filter(|row| row.net.contains(&address)).max_by_key(|row| row.net.prefix_len())
+    // This runs for each request, and `IpNet::contains` works out both ends of a range each time.
+    let bits = |address: IpAddr| match address {
+        IpAddr::V4(v4) => u128::from(v4.to_bits()) << 96,
+        IpAddr::V6(v6) => v6.to_bits(),
+    };
+    let shared_bits = |row: &Range| (bits(row.net.addr()) ^ bits(address)).leading_zeros();
+    let holding = table.iter().filter(|row| shared_bits(row) >= row.net.prefix_len().into());
+    holding.max_by_key(|row| row.net.prefix_len())
 }
 
 /// The IPv4 address in an IPv4-compatible, local-use NAT64, 6to4 or Teredo address.

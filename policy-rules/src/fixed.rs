@@ -2,8 +2,9 @@
 //!
 //! A line is a domain, which covers the names below it too. `!name` takes one of those out again.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
+
+use foldhash::HashMap;
 
 use crate::entry::{Basis, Ground};
 use crate::host::Host;

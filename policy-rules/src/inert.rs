@@ -6,6 +6,9 @@ use unicode_general_category::{GeneralCategory as Category, get_general_category
 ///
 /// Text that is inert already comes back unchanged.
 pub fn inert(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if acts_or_hides(character) {

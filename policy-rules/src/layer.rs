@@ -1,9 +1,9 @@
 //! The content of one policy file, indexed so that the number of sites does not slow a decision.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::address::unwrapped;

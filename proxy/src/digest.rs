@@ -54,8 +54,7 @@ pub(crate) fn random_id(digits: usize) -> String {
 }
 
 fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0x0f]);
-    let mut hex = String::with_capacity(2 * bytes.len());
-    hex.extend(digits.filter_map(|digit| char::from_digit(digit.into(), 16)));
-    hex
+    let digit = |half: u8| half + if half < 10 { b'0' } else { b'a' - 10 };
+    let pairs: Vec<_> = bytes.iter().map(|byte| [digit(byte >> 4), digit(byte & 0x0f)]).collect();
+    String::from_utf8(pairs.into_flattened()).unwrap_or_default()
 }

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use hb_policy::Verdict;
 use hyper::body::Body as _;
 use hyper::header::{EXPECT, HeaderValue};
@@ -26,8 +27,10 @@ pub(crate) async fn exchange(client: &Client, request: Request<Body>) -> Forward
     let (gateway, _busy) = (&client.gateway, client.pulse.busy());
     let format = Format::wanted_by(request.headers());
     let mut record = gateway.audit.begin();
-    let admitting = admit(client, request, &mut record);
-    let forwarded = match client.turn.while_client_stays(admitting).await {
+    let waiting = client.turn.watch_client();
+    let admitted = admit(client, request, &mut record).await;
+    drop(waiting);
+    let forwarded = match admitted {
         Err(refusal) => {
             gateway.refuse(record, &refusal);
             Err(refusal)
@@ -50,7 +53,7 @@ async fn admit(
     client: &Client,
     request: Request<Body>,
     record: &mut Record,
-) -> Result<Admitted, Refusal> {
+) -> Result<Box<Admitted>, Refusal> {
     let gateway = &client.gateway;
     let (mut head, mut body) = request.into_parts();
     record.method = Some(head.method.to_string());
@@ -73,30 +76,41 @@ async fn admit(
     let (mut body, mut shown, mut approval) = (Payload::Unread(body), false, None);
     loop {
         let settings = gateway.settings();
+        let (cleared, permit) = match standing.step(&settings)? {
+            Step::Ask(question) => {
+                record.verdict = Verdict::Ask;
+                let to_hold = question.must_hold().then_some(&mut body);
+                let may_recall = question.may_recall();
+                let plea = Plea {
+                    standing: &standing,
+                    headers: &head.headers,
+                    settings: &settings,
+                    may_recall,
+                };
+                Box::pin(plea.visit(question.subject(), to_hold, record)).await?;
+                standing.agreed = true;
+                continue;
+            }
+            Step::Resolve(cleared) => {
+                record.judged(&cleared);
+                let (addresses, has_waited) = noting_wait(gateway.resolver.resolve(&cleared)).await;
+                standing.addresses = addresses?;
+                record.addresses.clone_from(&standing.addresses);
+                if has_waited {
+                    continue;
+                }
+                let permit = gateway.permit(&settings, &cleared, &standing.addresses)?;
+                (cleared, permit)
+            }
+            Step::Go(cleared, permit) => (cleared, permit),
+        };
+        record.judged(&cleared);
         let plea = |may_recall| Plea {
             standing: &standing,
             headers: &head.headers,
             settings: &settings,
             may_recall,
         };
-        let (cleared, permit) = match standing.step(&settings)? {
-            Step::Ask(question) => {
-                record.verdict = Verdict::Ask;
-                let to_hold = question.must_hold().then_some(&mut body);
-                Box::pin(plea(question.may_recall()).visit(question.subject(), to_hold, record))
-                    .await?;
-                standing.agreed = true;
-                continue;
-            }
-            Step::Resolve(cleared) => {
-                record.judged(&cleared);
-                standing.addresses = gateway.resolver.resolve(&cleared).await?;
-                record.addresses.clone_from(&standing.addresses);
-                continue;
-            }
-            Step::Go(cleared, permit) => (cleared, permit),
-        };
-        record.judged(&cleared);
         if cleared.wants_body() && !std::mem::replace(&mut shown, true) {
             let spool = Box::pin(plea(false).take_in(&mut body)).await?;
             if let Some(bytes) = in_memory(spool).await {
@@ -115,7 +129,7 @@ async fn admit(
                 head.headers.insert(EXPECT, HeaderValue::from_static("100-continue"));
             }
             let (standing, lanes) = (Arc::new(standing), client.lanes.clone());
-            return Ok(Admitted {
+            return Ok(Box::new(Admitted {
                 standing,
                 settings,
                 permit,
@@ -124,8 +138,17 @@ async fn admit(
                 approval,
                 is_websocket,
                 lanes,
-            });
+            }));
         }
+    }
+}
+
+/// Also gives whether `future` was not ready at once, so that the policy may have changed meanwhile.
+async fn noting_wait<T>(future: impl Future<Output = T>) -> (T, bool) {
+    let mut future = std::pin::pin!(future);
+    match future.as_mut().now_or_never() {
+        Some(ready) => (ready, false),
+        None => (future.await, true),
     }
 }
 

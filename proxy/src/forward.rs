@@ -47,20 +47,23 @@ pub(crate) struct Progress {
     pub(crate) approval: Option<Approval>,
 }
 
-pub(crate) async fn forward(mut admitted: Admitted, record: Record) -> Result<Forwarded, Refusal> {
+pub(crate) async fn forward(
+    mut admitted: Box<Admitted>,
+    record: Record,
+) -> Result<Forwarded, Refusal> {
     let gateway = admitted.standing.gateway.clone();
-    let result = async {
-        let mut progress =
-            Progress { receipt: record.forwarding().await?, approval: admitted.approval.take() };
-        let result = deliver(admitted, &mut progress).await;
-        progress.receipt.reason = result.as_ref().err().map(|refusal| refusal.code);
-        result
-    };
-    result.await.inspect_err(|refusal| gateway.tell(refusal, &[]))
+    let tell = |refusal: &Refusal| gateway.tell(refusal, &[]);
+    let receipt = record.forwarding().await.inspect_err(tell)?;
+    let mut progress = Progress { receipt, approval: admitted.approval.take() };
+    let result = deliver(admitted, &mut progress).await;
+    progress.receipt.reason = result.as_ref().err().map(|refusal| refusal.code);
+    drop(progress);
+    result.inspect_err(tell)
 }
 
-async fn deliver(admitted: Admitted, progress: &mut Progress) -> Result<Forwarded, Refusal> {
-    let Admitted { standing, settings, permit, mut head, body, is_websocket, lanes, .. } = admitted;
+async fn deliver(admitted: Box<Admitted>, progress: &mut Progress) -> Result<Forwarded, Refusal> {
+    let Admitted { standing, settings, permit, mut head, body, is_websocket, lanes, .. } =
+        *admitted;
     let (request, upstream) = (&standing.request, &standing.gateway.upstream);
     let is_write = progress.receipt.outcome.is_some();
     let unasked = progress.approval.is_none();

@@ -133,24 +133,28 @@ pub(crate) fn is_plainly_framed(headers: &HeaderMap) -> bool {
 
 /// Removes the headers that speak of one connection only.
 pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
-    let named: Vec<HeaderName> =
-        tokens(headers, &header::CONNECTION).filter_map(|name| name.parse().ok()).collect();
-    for name in named.iter().filter(|name| **name != header::HOST) {
-        headers.remove(name);
+    const ALWAYS: [&str; 9] = [
+        "connection",
+        "http2-settings",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "transfer-encoding",
+        "upgrade",
+    ];
+    let mut unwanted: Vec<_> =
+        headers.keys().filter(|name| ALWAYS.contains(&name.as_str())).cloned().collect();
+    if unwanted.is_empty() {
+        return;
     }
-    if headers.remove(header::TRANSFER_ENCODING).is_some() {
-        headers.remove(header::CONTENT_LENGTH);
+    let named = tokens(headers, &header::CONNECTION).filter_map(|name| name.parse().ok());
+    unwanted.extend(named.filter(|name: &HeaderName| name != header::HOST));
+    if headers.contains_key(header::TRANSFER_ENCODING) {
+        unwanted.push(header::CONTENT_LENGTH);
     }
-    for name in [
-        header::CONNECTION,
-        header::PROXY_AUTHENTICATE,
-        header::PROXY_AUTHORIZATION,
-        header::TE,
-        header::UPGRADE,
-        HeaderName::from_static("http2-settings"),
-        HeaderName::from_static("keep-alive"),
-        HeaderName::from_static("proxy-connection"),
-    ] {
+    for name in unwanted {
         headers.remove(name);
     }
 }

@@ -20,8 +20,8 @@ def cpu_for_each(
 
 
 def kept(stage: Stage, results: Results) -> None:
-    runs = each(stage, results, lambda proxy: cpu_for_each(proxy, results, 40000))
-    samples = results.in_turn("1 KiB on 64 kept connections: CPU µs a request", runs)
+    runs = each(stage, results, lambda proxy: cpu_for_each(proxy, results, 20000))
+    samples = results.in_turn("1 KiB on 64 kept connections: CPU µs a request", runs, times=3)
     results.target("Kept connections: CPU", samples, "nginx", 1.0)
     results.target("Kept connections: CPU", samples, "Squid", 0.5)
 

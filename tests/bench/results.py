@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import cycle
 from statistics import median
 
 Samples = dict[str, list[float]]
@@ -12,9 +13,13 @@ Samples = dict[str, list[float]]
 @dataclass
 class Target:
     work: str
-    ratio: float
+    ratios: list[float]
     bound: float
     is_floor: bool
+
+    @property
+    def ratio(self) -> float:
+        return median(self.ratios)
 
     def is_met(self) -> bool:
         return self.ratio >= self.bound if self.is_floor else self.ratio <= self.bound
@@ -54,15 +59,17 @@ class Results:
         self, work: str, samples: Samples, peer: str, bound: float, is_floor: bool = False
     ) -> None:
         if "hb" in samples and peer in samples:
-            ratio = median(samples["hb"]) / median(samples[peer])
-            self.targets.append(Target(f"{work}, against {peer}", ratio, bound, is_floor))
+            # A machine's speed drifts, so each run is set against the peer's of the same round.
+            ratios = [ours / theirs for ours, theirs in zip(samples["hb"], cycle(samples[peer]))]
+            self.targets.append(Target(f"{work}, against {peer}", ratios, bound, is_floor))
 
     def markdown(self) -> str:
-        lines = ["| Work | Ratio | Target | |", "|---|--:|--:|---|"]
+        lines = ["| Work | Ratio (least–most) | Target | |", "|---|--:|--:|---|"]
         for target in self.targets:
             bound = f"{'≥' if target.is_floor else '≤'} {target.bound}"
             verdict = "met" if target.is_met() else "**missed**"
-            lines.append(f"| {target.work} | {target.ratio:.2f} | {bound} | {verdict} |")
+            ratio = f"{target.ratio:.2f} ({min(target.ratios):.2f}–{max(target.ratios):.2f})"
+            lines.append(f"| {target.work} | {ratio} | {bound} | {verdict} |")
         lines += ["", "| Work | Median (least–most) |", "|---|---|", *self.rows, ""]
         counts = (f"{name} {self.failed[name]:,} of {sent:,}" for name, sent in self.sent.items())
         return "\n".join(lines) + f"\nFailed requests: {', '.join(counts)}."

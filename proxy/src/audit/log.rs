@@ -62,7 +62,8 @@ impl Log {
 
     /// Adds `entry`, and gives the file that it went to.
     pub(super) fn append(&self, entry: &impl Serialize, is_write: bool) -> io::Result<Arc<File>> {
-        let object = serde_json::to_vec(entry)?;
+        let mut object = Vec::with_capacity(512);
+        serde_json::to_writer(&mut object, entry)?;
         let mut current = lock(&self.current);
         if is_write || current.failed || current.last_seen_in_place.elapsed() > GLANCE {
             self.stay_in_place(&mut current).inspect_err(|_| current.failed = true)?;

@@ -51,8 +51,8 @@ pub(crate) struct Record {
     pub(crate) addresses: Vec<IpAddr>,
     /// The names of the headers that the proxy adds.
     pub(crate) secrets: Vec<String>,
-    pub(crate) first_visit: Option<Asked>,
-    pub(crate) write: Option<Asked>,
+    pub(crate) first_visit: Option<Box<Asked>>,
+    pub(crate) write: Option<Box<Asked>>,
 }
 
 /// A question to the person. One that an earlier answer settled has no `hold`.
@@ -211,8 +211,8 @@ impl Record {
             rule: self.basis.as_ref().map(Basis::to_string),
             addresses: &self.addresses,
             secrets: &self.secrets,
-            first_visit: self.first_visit.as_ref(),
-            write: self.write.as_ref(),
+            first_visit: self.first_visit.as_deref(),
+            write: self.write.as_deref(),
         })
     }
 

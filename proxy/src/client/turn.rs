@@ -54,6 +54,9 @@ pub(super) struct Answering(Arc<Turn>);
 /// Lives for as long as a request's body is being read.
 pub(super) struct Receiving(Arc<Turn>);
 
+/// Lives for as long as a request waits to be admitted.
+pub(crate) struct Waiting<'a>(&'a Turn);
+
 pub(super) struct Watched {
     io: Io,
     turn: Arc<Turn>,
@@ -68,12 +71,10 @@ impl Default for Turn {
 }
 
 impl Turn {
-    /// Awaits `wait`, and ends the connection if the client leaves meanwhile.
-    pub(crate) async fn while_client_stays<T>(&self, wait: impl Future<Output = T>) -> T {
+    /// Until this is dropped, the connection ends if the client leaves.
+    pub(crate) fn watch_client(&self) -> Waiting<'_> {
         self.state().waiting = true;
-        let result = wait.await;
-        self.state().waiting = false;
-        result
+        Waiting(self)
     }
 
     pub(super) fn begin(self: &Arc<Self>) -> Answering {
@@ -149,6 +150,12 @@ impl Answering {
 impl Drop for Answering {
     fn drop(&mut self) {
         self.0.state().answering -= 1;
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.state().waiting = false;
     }
 }
 

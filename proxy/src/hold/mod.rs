@@ -74,7 +74,7 @@ impl Plea<'_> {
         record: &mut Record,
     ) -> Result<(), Refusal> {
         let subject = Subject::visit(site);
-        let asked = record.first_visit.insert(Asked::default());
+        let asked = record.first_visit.insert(Box::default());
         if let Some(answer) = self.holds().recall([&subject], self.may_recall) {
             return self.conclude(Some(answer), &subject, asked);
         }
@@ -95,7 +95,7 @@ impl Plea<'_> {
     ) -> Result<Approval, Refusal> {
         let (subject, endpoint) =
             (Subject::write(self.request()), Subject::endpoint(self.request()));
-        let asked = record.write.insert(Asked::default());
+        let asked = record.write.insert(Box::default());
         let is_beacon = held::is_beacon(self.headers);
         let _place = match self.holds().recall([&subject, &endpoint], self.may_recall) {
             Some(answer) => self.conclude(Some(answer), &subject, asked).map(|()| None)?,
@@ -121,7 +121,7 @@ impl Plea<'_> {
         body: Spool,
         record: &mut Record,
     ) -> Result<Approval, Refusal> {
-        let asked = record.write.insert(Asked::default());
+        let asked = record.write.insert(Box::default());
         self.require_approver(socket)?;
         self.approve(socket.clone(), body, Kin::None, asked).await
     }

@@ -1,9 +1,9 @@
 //! Connections to origins that are kept for later requests, by judged address and name.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use tokio::sync::watch;
 
 use super::connection::Connection;
