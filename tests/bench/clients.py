@@ -4,6 +4,7 @@ import re
 import socket
 import ssl
 import subprocess
+from math import nan
 
 from .proxies import Proxy
 from .results import Results
@@ -34,11 +35,12 @@ def curl_words(url: str, *flags: str) -> list[str]:
 
 
 def transfer(name: str, results: Results, command: list[str]) -> float:
-    """Runs curl to move a GiB, and gives the seconds that it took."""
+    """Runs curl to move a GiB, and gives the seconds that it took, or NaN if it failed."""
     said = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE).stdout
     status, down, up, seconds = said.split()
-    results.count(name, 1, status.startswith(b"2") and max(int(down), int(up)) == GIB)
-    return float(seconds)
+    is_whole = status.startswith(b"2") and max(int(down), int(up)) == GIB
+    results.count(name, 1, is_whole)
+    return float(seconds) if is_whole else nan
 
 
 class Connection:

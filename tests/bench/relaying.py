@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from math import isnan, nan
 
 from .clients import curl_words, hey, open_and_read, transfer
 from .proxies import Proxy, each
@@ -54,8 +55,8 @@ def move(stage: Stage, results: Results, work: str, path: str, *flags: str) -> l
     def measure(proxy: Proxy) -> float:
         command = curl_words(proxy.url(path), *flags, *proxy.option("--proxy"))
         before = proxy.cpu_seconds()
-        transfer(proxy.name, results, pinned(stage.load_cores, *command))
-        peaks[proxy.name].append(proxy.mib("VmHWM"))
+        seconds = transfer(proxy.name, results, pinned(stage.load_cores, *command))
+        peaks[proxy.name].append(nan if isnan(seconds) else proxy.mib("VmHWM"))
         return proxy.cpu_seconds() - before
 
     cpu = results.in_turn(f"1 GiB {work}: CPU s", each(stage, results, measure))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import cycle
+from math import isnan, nan
 from statistics import median
 
 Samples = dict[str, list[float]]
@@ -42,7 +43,10 @@ class Results:
         for turn in range(self.rounds * times if names else 0):
             first = turn % len(names)
             for name in names[first:] + names[:first]:
-                samples[name].append(runs[name]())
+                failures = self.failed.total()
+                value = runs[name]()
+                # A run that lost requests did less work. It keeps its place, so rounds still pair.
+                samples[name].append(value if self.failed.total() == failures else nan)
         self.add(work, samples)
         return samples
 
@@ -61,7 +65,8 @@ class Results:
         if "hb" in samples and peer in samples:
             # A machine's speed drifts, so each run is set against the peer's of the same round.
             ratios = [ours / theirs for ours, theirs in zip(samples["hb"], cycle(samples[peer]))]
-            self.targets.append(Target(f"{work}, against {peer}", ratios, bound, is_floor))
+            if ratios := whole(ratios):
+                self.targets.append(Target(f"{work}, against {peer}", ratios, bound, is_floor))
 
     def markdown(self) -> str:
         lines = ["| Work | Ratio (least–most) | Target | |", "|---|--:|--:|---|"]
@@ -75,10 +80,18 @@ class Results:
         return "\n".join(lines) + f"\nFailed requests: {', '.join(counts)}."
 
 
-def spread(values: list[float]) -> str:
+def whole(values: list[float]) -> list[float]:
+    return [value for value in values if not isnan(value)]
+
+
+def spread(samples: list[float]) -> str:
     def short(value: float) -> str:
         return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
-    if len(values) == 1:
-        return short(values[0])
-    return f"{short(median(values))} ({short(min(values))}–{short(max(values))})"
+    values = whole(samples)
+    words = [short(median(values))] if values else []
+    if len(values) > 1:
+        words.append(f"({short(min(values))}–{short(max(values))})")
+    if len(values) < len(samples):
+        words.append(f"[{len(samples) - len(values)} of {len(samples)} runs failed]")
+    return " ".join(words)

@@ -16,7 +16,7 @@ from typing import Any
 from .clients import curl_words, transfer
 from .proxies import Proxy
 from .results import Results, Samples
-from .stage import HTTP2_HOSTS, Stage
+from .stage import HTTP2_ADDRESSES, HTTP2_HOSTS, Stage
 
 IMAGE = os.environ["TEST_IMAGE"]
 LAUNCHER = Path(__file__).parents[2] / "containers/src/browser.sh"
@@ -136,7 +136,8 @@ def page(stage: Stage, results: Results) -> None:
     def plain() -> float:
         key = ["openssl", "pkey", "-in", stage.path("site.key"), "-pubout", "-outform", "der"]
         spki = base64.b64encode(hashlib.sha256(subprocess.check_output(key)).digest()).decode()
-        command = ["sh", "-c", LAUNCHER.read_text(), "sh", "--host-resolver-rules=MAP * 127.0.0.2"]
+        rules = ",".join(f"MAP {host} {address}" for host, address in HTTP2_ADDRESSES.items())
+        command = ["sh", "-c", LAUNCHER.read_text(), "sh", f"--host-resolver-rules={rules}"]
         command.append(f"--ignore-certificate-errors-spki-list={spki}")
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
             os.chmod(home, 0o777)

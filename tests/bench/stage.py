@@ -10,6 +10,8 @@ GIB = 1 << 30
 # The origin speaks HTTP/1.1 to `localhost` and the first of these, and HTTP/2 to the second.
 HOSTS = [f"h{number}.bench.test" for number in range(1000)]
 HTTP2_HOSTS = [f"two{number}.bench.test" for number in range(10)]
+# A browser would put hosts that share an address and a certificate on one connection.
+HTTP2_ADDRESSES = {host: f"127.0.0.{2 + number}" for number, host in enumerate(HTTP2_HOSTS)}
 
 
 def free_port() -> int:
@@ -70,7 +72,7 @@ class Stage:
     def hb_flags(self, hosts: int = 0) -> list[str]:
         flags = ["--policy", self.policy, "--state", self.path("state")]
         flags += [f"--resolve={host}=127.0.0.1" for host in HOSTS[:hosts]]
-        flags += [f"--resolve={host}=127.0.0.2" for host in HTTP2_HOSTS]
+        flags += [f"--resolve={host}={address}" for host, address in HTTP2_ADDRESSES.items()]
         return [*flags, "--upstream-ca", self.path("ca.pem")]
 
     def make_certificates(self) -> None:

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -43,7 +44,7 @@ impl Trust {
                 let lack = "this machine has no trusted roots: install ca-certificates";
                 return Err(rustls::Error::General(lack.into()));
             }
-            let mut config = ClientConfig::builder_with_provider(default_provider().into())
+            let mut config = ClientConfig::builder_with_provider(provider().into())
                 .with_safe_default_protocol_versions()?
                 .with_root_certificates(roots)
                 .with_no_client_auth();
@@ -55,6 +56,13 @@ impl Trust {
         let [http1, both] = self.config.get_or_try_init(build).await?;
         Ok(Arc::clone(if matches!(protocols, Protocols::Both) { both } else { http1 }))
     }
+}
+
+/// The library's groups, with P-384 last: a key is made for the first that is not hybrid, and that one is slow.
+fn provider() -> CryptoProvider {
+    use kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
+    let kx_groups = vec![X25519MLKEM768, X25519, SECP256R1, SECP384R1];
+    CryptoProvider { kx_groups, ..default_provider() }
 }
 
 fn read_roots(path: &Path) -> Result<RootCertStore, Error> {
