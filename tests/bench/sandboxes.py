@@ -1,7 +1,5 @@
 """What a sandbox adds. Nothing is pinned here, since a sandbox is several processes."""
 
-import base64
-import hashlib
 import json
 import os
 import subprocess
@@ -105,6 +103,16 @@ class Browser:
         return reply["result"].get("value")
 
 
+def trust_origin(stage: Stage, home: str) -> None:
+    """Makes a home for user 65534, whose Chromium verifies certificates as the sandbox's does."""
+    script = """mkdir -p .pki/nssdb
+        certutil -d sql:.pki/nssdb -N --empty-password
+        certutil -d sql:.pki/nssdb -A -n bench -t C,, -i "$1"
+        chown -R 65534 .
+    """
+    subprocess.run(["sh", "-ec", script, "sh", stage.path("ca.pem")], cwd=home, check=True)
+
+
 def page(stage: Stage, results: Results) -> None:
     whole: Samples = defaultdict(list)
 
@@ -134,13 +142,10 @@ def page(stage: Stage, results: Results) -> None:
         return (loaded - asked) * 1000
 
     def plain() -> float:
-        key = ["openssl", "pkey", "-in", stage.path("site.key"), "-pubout", "-outform", "der"]
-        spki = base64.b64encode(hashlib.sha256(subprocess.check_output(key)).digest()).decode()
         rules = ",".join(f"MAP {host} {address}" for host, address in HTTP2_ADDRESSES.items())
         command = ["sh", "-c", LAUNCHER.read_text(), "sh", f"--host-resolver-rules={rules}"]
-        command.append(f"--ignore-certificate-errors-spki-list={spki}")
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-            os.chmod(home, 0o777)
+            trust_origin(stage, home)
             env = {"HOME": home, "https_proxy": "direct://", "PATH": "/usr/bin:/bin"}
             # Chromium's own sandbox does not start as root.
             return load("no sandbox", command, env=env, user=65534, cwd=home)

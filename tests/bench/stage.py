@@ -49,7 +49,9 @@ class Stage:
         self.policy = self.fill("policy.toml")
 
     def __enter__(self) -> "Stage":
-        command = ["nginx", "-e", "stderr", "-c", self.fill("origin.conf")]
+        listens = (f"listen {at}:443 ssl http2 backlog=4096;" for at in HTTP2_ADDRESSES.values())
+        config = self.fill("origin.conf", HTTP2_LISTENS="\n".join(listens))
+        command = ["nginx", "-e", "stderr", "-c", config]
         self.origin = subprocess.Popen(pinned(self.load_cores, *command))
         await_port(443, self.origin)
         return self
@@ -61,7 +63,7 @@ class Stage:
     def path(self, name: str) -> str:
         return str(self.folder / name)
 
-    def fill(self, template: str, **more: int) -> str:
+    def fill(self, template: str, **more: int | str) -> str:
         """Writes a template of this package with its values, and gives the path."""
         text = Path(__file__).with_name(template).read_text()
         for name, value in [("FOLDER", self.folder), *more.items()]:
