@@ -41,7 +41,9 @@ mod request;
 mod rule;
 mod secret;
 mod site;
+mod statements;
 mod target;
+mod tools;
 mod verdict;
 
 pub use advice::{Advice, Edit};
@@ -59,6 +61,7 @@ pub use policy::{Policy, Tier};
 pub use request::Request;
 pub use secret::{Secret, SecretSource};
 pub use target::{Scheme, Target};
+pub use tools::Tools;
 pub use verdict::{Denial, Reason, Verdict};
 
 // These two serve hb-proxy. They are no part of the library's interface.

@@ -12,6 +12,7 @@ use crate::lint::Test;
 use crate::parent::Parent;
 use crate::secret::Secret;
 use crate::site::Site;
+use crate::tools::Tools;
 
 /// Which sites may be read or written. The default policy asks about every site.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +24,7 @@ pub struct Policy {
     pub(crate) tests: Vec<Test>,
     pub(crate) secrets: Vec<Secret>,
     pub(crate) parent: Option<Parent>,
+    pub(crate) tools: Tools,
 }
 
 /// How far a site is trusted, from the most lenient to the strictest.
@@ -53,6 +55,7 @@ impl Policy {
     /// The secrets and the parent of `other` are not taken over.
     pub fn narrow(&mut self, other: Self) {
         self.limits.narrow(&other.limits);
+        self.tools.narrow(other.tools);
         for mut layer in std::iter::once(other.own).chain(other.within) {
             layer.within = true;
             self.within.push(layer);
@@ -62,6 +65,11 @@ impl Policy {
     /// The limits, with the default for each that the policy does not set.
     pub fn limits(&self) -> Limits {
         self.limits.in_force()
+    }
+
+    /// The browser's tools that are turned on.
+    pub fn tools(&self) -> Tools {
+        self.tools
     }
 
     /// The headers to add.

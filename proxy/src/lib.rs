@@ -20,6 +20,7 @@ mod listener;
 mod machine;
 mod metrics;
 mod monitor;
+mod notices;
 mod options;
 mod parse;
 mod preview;
@@ -39,7 +40,11 @@ mod websocket;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
-pub mod console;
+pub mod console {
+    pub use hb_prompt::{Terminal, between_prompts};
+
+    pub use crate::notices::Notices;
+}
 
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

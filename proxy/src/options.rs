@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use hb_policy::{Host, MAX_POLICY_BYTES, Policy, PolicyError, Tier, inert};
 
+use crate::digest::sha256_hex;
 use crate::error::Error;
 
 /// Where the policy comes from.
@@ -17,6 +18,9 @@ pub struct PolicyOptions {
     /// The policy file. With none, every site is asked about
     #[arg(long = "policy", value_name = "FILE")]
     pub file: Option<PathBuf>,
+    /// Refuse the policy file unless its content has this SHA-256, at the start and at each reload
+    #[arg(long, value_name = "HEX", requires = "file")]
+    pub policy_sha256: Option<String>,
     /// A second policy that can only narrow the first: the stricter verdict wins
     #[arg(long, value_name = "FILE")]
     pub within: Option<PathBuf>,
@@ -67,7 +71,8 @@ pub struct Options {
 
 impl PolicyOptions {
     pub(crate) fn load(&self) -> Result<Policy, Error> {
-        let mut policy = self.file.as_deref().map_or_else(|| Ok(Policy::default()), read_policy)?;
+        let read = |path| read_pinned(path, self.policy_sha256.as_deref());
+        let mut policy = self.file.as_deref().map_or_else(|| Ok(Policy::default()), read)?;
         for (flag, tier, sites) in [
             ("--writable", Tier::Writable, &self.writable),
             ("--read-only", Tier::ReadOnly, &self.read_only),
@@ -99,6 +104,10 @@ impl PolicyOptions {
 }
 
 pub(crate) fn read_policy(path: &Path) -> Result<Policy, Error> {
+    read_pinned(path, None)
+}
+
+fn read_pinned(path: &Path, sha256: Option<&str>) -> Result<Policy, Error> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -106,6 +115,14 @@ pub(crate) fn read_policy(path: &Path) -> Result<Policy, Error> {
             let cause = format!("cannot read the policy {}: {error}", path.display());
             Error::usage(cause, "check the path. `hb-proxy init` writes a policy to start from")
         })?;
+    if sha256.is_some_and(|hash| !hash.trim().eq_ignore_ascii_case(&sha256_hex(&bytes))) {
+        let cause =
+            format!("the policy {} is not the one that --policy-sha256 names", path.display());
+        return Err(Error::usage(
+            cause,
+            "read what has changed in it before you give its new hash",
+        ));
+    }
     Policy::parse(&bytes).map_err(|error| located(path, error))
 }
 

@@ -4,8 +4,13 @@ use bytes::Bytes;
 use hb_policy::{Basis, Denial, Reason, inert};
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Response, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 pub(crate) const REASON_HEADER: HeaderName = HeaderName::from_static("hb-reason");
+
+/// What is percent-encoded in a header, besides all that is not ASCII.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+const MAX_HEADER_CHARS: usize = 400;
 
 #[derive(Clone, Debug)]
 #[must_use]
@@ -85,6 +90,13 @@ impl Refusal {
         *response.status_mut() = status;
         let headers = response.headers_mut();
         headers.insert(REASON_HEADER, HeaderValue::from_static(name));
+        // A browser hides the body of many a reply, and shows its driver the headers.
+        for (header, text) in [("hb-cause", &self.cause), ("hb-next", &self.next)] {
+            let text = format!("{text:.MAX_HEADER_CHARS$}");
+            if let Ok(value) = utf8_percent_encode(&text, ESCAPED).to_string().try_into() {
+                headers.insert(header, value);
+            }
+        }
         if let Ok(value) = format!("hb; error={error_type}; details=\"{name}\"").try_into() {
             headers.insert("proxy-status", value);
         }

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
-# Installs a cargo tool at a fixed version into the user's cache, and puts it on the PATH.
+# Installs tools into the user's cache.
 
+# Installs a cargo tool at a fixed version, and puts it on the PATH.
 need_cargo_tool() {
   local name=$1 version=$2
   local root=${XDG_CACHE_HOME:-$HOME/.cache}/hb-tools/$name-$version
@@ -12,4 +13,16 @@ need_cargo_tool() {
       cargo install --quiet --locked --debug --root "$root" "$name@$version"
   fi
   PATH=$root/bin:$PATH
+}
+
+# Installs a PyPI package at a fixed version into a Python of its own, and prints that Python's folder of programs.
+python_tool() {
+  local name=$1 version=$2
+  local root=${XDG_CACHE_HOME:-$HOME/.cache}/hb-tools/$name-$version
+  if [ ! -e "$root/whole" ]; then
+    say "Installing $name $version into $root"
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    python3 -m venv "$root" && "$root/bin/pip" install --quiet "$name==$version" >&2 && touch "$root/whole" || return 1
+  fi
+  echo "$root/bin"
 }

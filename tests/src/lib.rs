@@ -1,5 +1,6 @@
 //! What the black-box tests and the demo share. Every server here listens on loopback only.
 
+mod agent;
 mod control;
 mod dns;
 mod http2;
@@ -13,6 +14,7 @@ mod wire;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use agent::Agent;
 pub use control::Control;
 pub use dns::{Dns, Records};
 pub use http2::{Http2, Stream};

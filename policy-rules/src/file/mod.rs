@@ -14,6 +14,7 @@ use crate::explain::Probe;
 use crate::limits;
 use crate::lint::Test;
 use crate::policy::{Policy, Tier};
+use crate::tools::Tools;
 use crate::verdict::{Reason, Verdict};
 
 /// The largest policy file that is read.
@@ -33,12 +34,13 @@ const KEYS: &[&str] = &[
     "private",
     "secret",
     "parent",
+    "tools",
     "limits",
     "test",
 ];
 
 /// Keys that the format keeps for other parts of hb. To pass over one would be to break its promise.
-const RESERVED_KEYS: [&str; 2] = ["tools", "apps"];
+const RESERVED_KEYS: [&str; 1] = ["apps"];
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Policy, PolicyError> {
     if bytes.len() > MAX_POLICY_BYTES {
@@ -82,6 +84,12 @@ fn read(source: &Source<'_>) -> Result<Policy, Fault> {
         .tables("test", &["method", "url", "headers", "body", "addresses", "verdict", "reason"])?
     {
         policy.tests.push(read_test(&test, source)?);
+    }
+    if let Some(table) = root.get("tools") {
+        let table = table.table(&Tools::KEYS)?;
+        for (key, is_on) in policy.tools.switches() {
+            *is_on = table.get(key).map(Value::boolean).transpose()?.unwrap_or(false);
+        }
     }
     if let Some(table) = root.get("limits") {
         let table = table.table(&limits::KEYS.map(|key| key.name))?;

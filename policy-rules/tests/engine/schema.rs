@@ -49,6 +49,7 @@ fn both_know_the_same_keys_in_every_table() {
         ("[[test]]", "/properties/test/items"),
         ("[[secret]]", "/properties/secret/items"),
         ("[parent]", "/properties/parent"),
+        ("[tools]", "/properties/tools"),
         ("[limits]", "/properties/limits"),
         ("[[writable]]", "/definitions/entry/oneOf/1"),
     ] {

@@ -65,3 +65,12 @@ fn limits_can_only_shrink() {
     assert_eq!((limits.hold_time.as_secs(), limits.hold_body_bytes), (5000, 64 << 20));
     assert_eq!(narrowed("", "limits.hold_seconds = 5").limits().hold_time.as_secs(), 5);
 }
+
+#[test]
+fn tool_is_on_only_if_both_turn_it_on() {
+    let parse = |text: &str| hb_policy::Policy::parse(text.as_bytes()).unwrap();
+    let mut policy = parse("tools = { javascript = true, console = true }");
+    assert!(policy.tools().javascript && !policy.tools().upload);
+    policy.narrow(parse("tools = { console = true, upload = true }"));
+    assert_eq!(policy.tools(), parse("tools.console = true").tools());
+}

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use hb_control::Client;
+use hb_prompt::{Terminal, Until, attend, card};
 
 use super::print;
-use crate::console::{Terminal, Until, attend, card};
 use crate::error::Error;
 
 #[derive(clap::Args)]

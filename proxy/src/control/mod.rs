@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use hb_control::Event;
 use hb_policy::inert;
+use hb_prompt::{Terminal, Until, attend};
 use tokio::net::UnixStream;
 use tokio::sync::broadcast::error::RecvError;
 
 use self::socket::Socket;
-use crate::console::{self, Terminal};
 use crate::error::Error;
 use crate::gateway::{Gateway, Tasks};
 use crate::hold::Approver;
@@ -47,7 +47,7 @@ impl Control {
             control.sessions.spawn(session::serve(gateway.clone(), server, caller));
             let gateway = gateway.clone();
             control.sessions.spawn(async move {
-                let ended = console::attend(client.into(), &terminal, console::Until::Closed).await;
+                let ended = attend(client.into(), &terminal, Until::Closed).await;
                 // With no prompt, every later hold would wait out its time unseen.
                 if gateway.holds.subscribe().is_some() {
                     let cause = ended

@@ -29,6 +29,8 @@ pub(crate) enum Command {
     },
     /// Fetch Playwright's official image
     Pull(Which),
+    /// Name the image that `--image browser` runs. The status is 1 if there is none
+    Show(Which),
 }
 
 #[derive(clap::Args)]
@@ -50,7 +52,7 @@ pub(crate) struct Image {
 impl Command {
     pub(crate) async fn run(&self) -> Result<u8, Failure> {
         let engine = Engine::connect().await?;
-        let (Self::Build { which, .. } | Self::Pull(which)) = self;
+        let (Self::Build { which, .. } | Self::Pull(which) | Self::Show(which)) = self;
         let name = match self {
             Self::Build { with, .. } => {
                 let name = chosen().unwrap_or(BUILT_IMAGE.into());
@@ -60,10 +62,13 @@ impl Command {
                 let name = chosen().unwrap_or(OFFICIAL_IMAGE.into());
                 pull::fetch(&engine, &name).await.map(|()| name)?
             }
+            Self::Show(_) => browser(&engine).await?.ok_or_else(no_browser)?.name,
         };
         let used = browser(&engine).await?.map(|image| image.name).unwrap_or_default();
         crate::cli::print(&if which.json {
             format!("{}\n", serde_json::json!({ "image": name, "browser": used }))
+        } else if matches!(self, Self::Show(_)) {
+            format!("{}\n", inert(&name))
         } else {
             format!("{} is ready. `--image browser` now runs {}.\n", inert(&name), inert(&used))
         });

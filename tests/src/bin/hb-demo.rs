@@ -1,12 +1,13 @@
-//! Shows a read passing, a write held and a private address refused, on a local shop.
+//! Shows a read passing, a write held, a private address refused and an order placed in the browser, on a local shop.
 
 use std::io::{IsTerminal, stdin};
 use std::process::{ExitCode, Stdio};
 
-use hb_tests::{Project, Running, binary};
+use hb_tests::{Agent, Project, Running, binary};
 
 fn main() -> ExitCode {
-    match show(&Project::new(Project::READ_ONLY)) {
+    let agent = Agent::new(Project::READ_ONLY);
+    match show(&agent.project).and_then(|()| order_in_browser(&agent)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(surprise) => {
             eprintln!("\nThe demo did not go as it should: {surprise}.");
@@ -57,6 +58,46 @@ fn show(project: &Project) -> Result<(), &'static str> {
     curl(project, &[], &[&shop.https("/admin").replace("shop", "intranet")]).finish();
     println!("Connections made to it: {}", shop.connections() - before);
     check(shop.connections() == before, "the private address was reached")
+}
+
+fn order_in_browser(agent: &Agent) -> Result<(), &'static str> {
+    println!(
+        "\n4. An agent places an order in the browser. First the person accepts the policy and a notice."
+    );
+    let orders = agent.writes().len();
+    as_person(agent, &["policy", "trust"]);
+    as_person(agent, &["op", "consent", "browse"]);
+    if !as_agent(agent, &["open", &agent.url("order")]).starts_with("ok") {
+        return check(stdin().is_terminal(), "the page did not open");
+    }
+    let snapshot = as_agent(agent, &["snapshot", "--interactive"]);
+    as_agent(agent, &["fill", &Agent::ref_in(&snapshot, "Name"), "Ada"]);
+    let clicked = as_agent(agent, &["click", &Agent::ref_in(&snapshot, "Place the order")]);
+    check(clicked.starts_with("held") && agent.writes().len() == orders, "the order was not held")?;
+    as_person(agent, &["op", "holds"]);
+    for command in ["wait", "snapshot", "close"] {
+        as_agent(agent, &[command]);
+    }
+    let placed = agent.writes().len() - orders;
+    println!("\nOrders that the shop has received from the browser: {placed}");
+    check(placed == 1 || stdin().is_terminal(), "the approved order did not reach the shop once")
+}
+
+fn as_agent(agent: &Agent, words: &[&str]) -> String {
+    println!("\nagent$ hb browser {}", words.join(" "));
+    let done = agent.run(&[&["browser"], words].concat());
+    print!("{}{}", done.stdout, done.stderr);
+    done.stdout
+}
+
+fn as_person(agent: &Agent, words: &[&str]) {
+    println!("\nperson$ hb {}", words.join(" "));
+    if stdin().is_terminal() {
+        agent.command(words).status().unwrap();
+    } else {
+        println!("There is no terminal to ask at, so the demo makes one, and types y there.");
+        agent.person(words, &["y"]);
+    }
 }
 
 fn curl(project: &Project, flags: &[&str], arguments: &[&str]) -> Running {

@@ -2,6 +2,7 @@
 
 mod git;
 mod pages;
+mod store;
 
 use std::net::{SocketAddr, TcpListener as StdListener};
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -47,6 +47,9 @@ pub(super) async fn answer(
         return Ok(super::git::answer(seen.git.path(), path, &received).map(text));
     }
     let query = head.uri.query().unwrap_or_default();
+    if let Some(name) = head.uri.path().strip_prefix("/store/") {
+        return Ok(super::store::answer(name, query).map(text));
+    }
     let reply = Response::builder();
     let reply = match head.uri.path() {
         "/" => reply.header("content-type", "text/html").body(text(include_str!("shop.html"))),

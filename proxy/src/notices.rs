@@ -67,8 +67,8 @@ fn print(program: &str, queue: &Receiver<Item>) {
         match item {
             Item::Text(text) => {
                 // A pipe may stall for good, so only a write to the terminal keeps a prompt away.
-                let _floor =
-                    Some(super::FLOOR.blocking_read()).filter(|_| io::stderr().is_terminal());
+                let _floor = Some(hb_prompt::blocking_between_prompts())
+                    .filter(|_| io::stderr().is_terminal());
                 let mut text = format!("{program}: {}", String::from_utf8_lossy(&text));
                 // So it is while a workload has the terminal.
                 if tcgetattr(io::stderr())

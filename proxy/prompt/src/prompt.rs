@@ -11,7 +11,7 @@ use super::question::{Question, Reach, Reply};
 use super::terminal::{Floor, Terminal};
 
 /// The pause before a question. Replies that earlier output drew from the terminal arrive in it.
-const SETTLE: Duration = Duration::from_millis(150);
+pub(crate) const SETTLE: Duration = Duration::from_millis(150);
 
 /// The pause after a question has gone unanswered, so that a yes meant for it misses the next.
 const SETTLE_AFTER_SWAP: Duration = Duration::from_millis(1500);
@@ -19,8 +19,9 @@ const SETTLE_AFTER_SWAP: Duration = Duration::from_millis(1500);
 /// A group is asked about once none has joined it for one pause, or after this many pauses.
 const GATHER: (Duration, usize) = (Duration::from_millis(300), 6);
 
+/// How long to go on asking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Until {
+pub enum Until {
     /// The proxy has gone.
     Closed,
     /// Nothing waits, and the outcome of each approved write has been shown.
@@ -28,7 +29,7 @@ pub(crate) enum Until {
 }
 
 /// Asks about holds as they come.
-pub(crate) async fn attend(client: Client, terminal: &Terminal, until: Until) -> Result<(), Error> {
+pub async fn attend(client: Client, terminal: &Terminal, until: Until) -> Result<(), Error> {
     let mut desk = Desk { client, waiting: VecDeque::new(), sending: Vec::new(), open: true };
     while desk.open {
         if !desk.waiting.is_empty() {

@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthChar;
 const PREVIEW_ROWS: usize = 12;
 
 /// Destination, method, size and preview, for a screen of this many `columns`.
-pub(crate) fn card(hold: &Hold, columns: usize) -> String {
+pub fn card(hold: &Hold, columns: usize) -> String {
     let title = match hold.kind {
         Kind::FirstVisit => "hb: a first visit is waiting",
         Kind::WebSocket => "hb: a WebSocket message is waiting",
@@ -43,7 +43,7 @@ pub(crate) fn card(hold: &Hold, columns: usize) -> String {
 }
 
 /// The sites of a group of first visits, each in full.
-pub(super) fn sites_card<'a>(
+pub(crate) fn sites_card<'a>(
     first: &Hold,
     holds: impl Iterator<Item = &'a Hold>,
     columns: usize,
@@ -65,7 +65,7 @@ pub(super) fn sites_card<'a>(
 }
 
 /// The URL, headers and body, unmasked.
-pub(super) fn details(detail: &Detail, columns: usize) -> String {
+pub(crate) fn details(detail: &Detail, columns: usize) -> String {
     let rows = |text: &str| barred(text, columns, usize::MAX).0;
     let headers = detail.headers.iter().map(|(name, value)| format!("{name}: {value}\n"));
     let head = rows(&format!("{}\n{}\n", detail.url, headers.collect::<String>()));
@@ -93,7 +93,7 @@ pub(super) fn details(detail: &Detail, columns: usize) -> String {
 }
 
 /// `text` in rows that fit the screen, each behind a bar, and whether some were left out.
-fn barred(text: &str, columns: usize, most: usize) -> (String, bool) {
+pub(crate) fn barred(text: &str, columns: usize, most: usize) -> (String, bool) {
     const BAR: &str = "  | ";
     let room = columns.saturating_sub(BAR.len() + 1).max(10);
     let mut rows = Vec::new();
@@ -120,7 +120,7 @@ fn barred(text: &str, columns: usize, most: usize) -> (String, bool) {
     (rows.iter().take(most).map(|row| format!("{BAR}{row}\n")).collect(), rows.len() > most)
 }
 
-pub(super) fn clip(text: &str, most: usize) -> String {
+pub(crate) fn clip(text: &str, most: usize) -> String {
     let start: String = text.chars().take(most).collect();
     match text.len() - start.len() {
         0 => inert(&start),

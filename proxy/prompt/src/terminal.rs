@@ -30,7 +30,7 @@ pub struct Terminal {
 }
 
 /// A prompt's sole use of the terminal. Dropping it puts the terminal's modes back.
-pub(super) struct Floor<'a> {
+pub(crate) struct Floor<'a> {
     terminal: &'a Terminal,
     modes: Termios,
     _guard: RwLockWriteGuard<'static, ()>,
@@ -66,7 +66,7 @@ impl Terminal {
     }
 
     /// Takes the terminal from all other users, in line mode.
-    pub(super) async fn take(&self) -> io::Result<Floor<'_>> {
+    pub(crate) async fn take(&self) -> io::Result<Floor<'_>> {
         if !self.is_foreground() {
             tracing::warn!(
                 "a request waits for your answer: bring this job to the foreground with `fg`"
@@ -83,7 +83,27 @@ impl Terminal {
         Ok(Floor { terminal: self, modes, _guard: guard })
     }
 
-    pub(super) async fn write(&self, text: &str) -> io::Result<()> {
+    /// Shows `card`, and asks `question` until the answer is yes or no. The end of input is a no.
+    pub async fn confirm(&self, card: &str, question: &str) -> io::Result<bool> {
+        let (floor, prompt) = (self.take().await?, format!("{question} [y/n] "));
+        tokio::time::sleep(crate::prompt::SETTLE).await;
+        floor.show(&format!("{card}{prompt}")).await?;
+        loop {
+            match floor.read_line().await?.as_deref() {
+                Some("y" | "yes") => return Ok(true),
+                Some("n" | "no") | None => return Ok(false),
+                Some(_) => floor.write(&prompt).await?,
+            }
+        }
+    }
+
+    /// All of a text from outside, behind a bar that it cannot leave.
+    pub fn quote(&self, text: &str) -> String {
+        crate::card::barred(text, self.columns(), usize::MAX).0
+    }
+
+    /// Writes `text` as it is.
+    pub async fn write(&self, text: &str) -> io::Result<()> {
         let mut rest = text.as_bytes();
         while !rest.is_empty() {
             self.screen.writable().await?;
@@ -91,6 +111,11 @@ impl Terminal {
             rest = rest.get(written..).unwrap_or_default();
         }
         Ok(())
+    }
+
+    fn columns(&self) -> usize {
+        let size = termios::tcgetwinsize(&self.keys).ok();
+        size.map(|size| size.ws_col.into()).filter(|columns| *columns > 0).unwrap_or(80)
     }
 
     /// A background job that reads the terminal is stopped, and the whole proxy with it.
@@ -107,18 +132,18 @@ impl Terminal {
 
 impl Floor<'_> {
     /// Shows a question. Nothing that was typed before it counts as the answer.
-    pub(super) async fn show(&self, text: &str) -> io::Result<()> {
+    pub(crate) async fn show(&self, text: &str) -> io::Result<()> {
         self.discard_keys();
         self.write(RESET).await?;
         self.write(text).await
     }
 
-    pub(super) async fn write(&self, text: &str) -> io::Result<()> {
+    pub(crate) async fn write(&self, text: &str) -> io::Result<()> {
         self.terminal.write(text).await
     }
 
     /// The next line, or `None` at the end of input. It is safe to cancel.
-    pub(super) async fn read_line(&self) -> io::Result<Option<String>> {
+    pub(crate) async fn read_line(&self) -> io::Result<Option<String>> {
         let mut line = [0; 4096];
         let length = loop {
             self.terminal.keys.readable().await?;
@@ -130,9 +155,8 @@ impl Floor<'_> {
         Ok((length > 0).then(|| line.trim().to_lowercase()))
     }
 
-    pub(super) fn columns(&self) -> usize {
-        let size = termios::tcgetwinsize(&self.terminal.keys).ok();
-        size.map(|size| size.ws_col.into()).filter(|columns| *columns > 0).unwrap_or(80)
+    pub(crate) fn columns(&self) -> usize {
+        self.terminal.columns()
     }
 
     fn discard_keys(&self) {

@@ -11,14 +11,14 @@ const SITES_ROOM: usize = 900;
 /// With the indent and a gap, a row of choices then fits 80 columns.
 const CHOICES_WIDTH: usize = 76;
 
-pub(super) struct Question {
-    pub(super) first: Hold,
+pub(crate) struct Question {
+    pub(crate) first: Hold,
     /// The rest of its group that waits.
-    pub(super) others: Vec<Hold>,
+    pub(crate) others: Vec<Hold>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Reply {
+pub(crate) enum Reply {
     Answer {
         allow: bool,
         scope: Option<Scope>,
@@ -32,7 +32,7 @@ pub(super) enum Reply {
 
 /// The holds that an answer goes to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(crate) enum Reach {
     First,
     /// Those that the question named or counted.
     Shown,
@@ -42,7 +42,7 @@ pub(super) enum Reach {
 
 impl Question {
     /// The question about the first of `waiting`.
-    pub(super) fn about<'a>(mut waiting: impl Iterator<Item = &'a Hold>) -> Option<Self> {
+    pub(crate) fn about<'a>(mut waiting: impl Iterator<Item = &'a Hold>) -> Option<Self> {
         let first = waiting.next()?.clone();
         let length = |hold: &Hold| hold.site.as_ref().map_or(0, |site| site.len() + ", ".len());
         let mut used = length(&first);
@@ -55,16 +55,16 @@ impl Question {
         Some(Self { first, others })
     }
 
-    pub(super) fn holds(&self) -> impl Iterator<Item = &Hold> {
+    pub(crate) fn holds(&self) -> impl Iterator<Item = &Hold> {
         std::iter::once(&self.first).chain(&self.others)
     }
 
     /// Whether it is about several sites, and so still stands when the first is gone.
-    pub(super) fn is_about_sites(&self) -> bool {
+    pub(crate) fn is_about_sites(&self) -> bool {
         self.first.kind == Kind::FirstVisit && !self.others.is_empty()
     }
 
-    pub(super) fn card(&self, columns: usize) -> String {
+    pub(crate) fn card(&self, columns: usize) -> String {
         match self.others.len() {
             0 => card(&self.first, columns),
             _ if self.is_about_sites() => sites_card(&self.first, self.holds(), columns),
@@ -76,7 +76,7 @@ impl Question {
     }
 
     /// The choices and the question itself, which names the site again, right at the cursor.
-    pub(super) fn prompt(&self) -> String {
+    pub(crate) fn prompt(&self) -> String {
         let Self { first, others } = self;
         let site =
             inert(first.site.as_deref().unwrap_or(first.url.split('/').nth(2).unwrap_or_default()));
@@ -105,7 +105,7 @@ impl Question {
     }
 
     /// Only a whole word counts, since a terminal's reply to an escape code may end in a `y`.
-    pub(super) fn read(&self, line: Option<&str>) -> Option<Reply> {
+    pub(crate) fn read(&self, line: Option<&str>) -> Option<Reply> {
         let typed = match line {
             None | Some("no") => "n",
             Some("yes") => "y",

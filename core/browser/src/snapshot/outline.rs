@@ -1,0 +1,260 @@
+//! Reduces an accessibility tree to the items that tell an agent something.
+
+use std::rc::Rc;
+
+use hb_policy::inert;
+use serde_json::Value;
+use url::{Position, Url};
+
+use super::tree::{Node, Tree};
+use crate::fault::clip;
+use crate::secret::HIDDEN;
+
+/// Chromium's own parser nests elements no deeper than 512.
+const MAX_DEPTH: usize = 300;
+
+const CONTROLS: &str = "button link textbox searchbox checkbox radio combobox listbox option \
+    slider spinbutton switch tab menuitem menuitemcheckbox menuitemradio treeitem \
+    disclosuretriangle colorwell date datetime inputtime video audio canvas";
+
+/// These get a ref so that a snapshot can be scoped to them.
+const PARTS: &str = "main navigation banner contentinfo complementary search form region article \
+    dialog alertdialog table grid treegrid tree menu tabpanel iframe";
+
+/// These are left out, and their text runs on.
+const INLINE: &str = "strong emphasis code mark time superscript subscript abbr insertion ruby";
+
+/// These are left out too, but end a line.
+const BLOCKS: &str = "generic none paragraph labeltext legend rowgroup section sectionheader \
+    sectionfooter rootwebarea menulistpopup layouttable layouttablerow layouttablecell \
+    descriptionlist figcaption pre details";
+
+#[derive(Default)]
+pub(super) struct Item {
+    /// Empty for plain text.
+    pub(super) role: String,
+    pub(super) name: String,
+    /// Its state and value, ready to print.
+    pub(super) marks: String,
+    /// Its frame, that frame's document, and its node.
+    pub(super) node: (Rc<str>, u64, i64),
+    pub(super) is_control: bool,
+    pub(super) needs_ref: bool,
+    pub(super) children: Vec<Item>,
+    /// Whether text that follows goes on in it.
+    is_open: bool,
+}
+
+/// The items of a tree, or of the part below its DOM node `scope`.
+pub(super) fn outline(tree: Tree, scope: Option<i64>) -> Option<Vec<Item>> {
+    let root = match scope {
+        Some(dom) => tree.nodes.iter().find(|(_, node)| node.dom == dom)?.0.clone(),
+        None => tree.root.clone(),
+    };
+    Some(Walk::new(tree).items(&[root], 0))
+}
+
+struct Walk {
+    tree: Tree,
+    frame: Rc<str>,
+    base: Option<Url>,
+    is_in_popup: bool,
+}
+
+impl Walk {
+    fn new(tree: Tree) -> Self {
+        let (frame, base) = (tree.frame.as_str().into(), Url::parse(&tree.url).ok());
+        Self { tree, frame, base, is_in_popup: false }
+    }
+
+    fn items(&mut self, ids: &[String], depth: usize) -> Vec<Item> {
+        let mut items = Vec::new();
+        ids.iter().for_each(|id| self.visit(id, depth, &mut items));
+        items.iter_mut().filter(|item| item.is_text()).for_each(|it| it.name = tidy(&it.name));
+        items.retain(|item| !item.is_text() || !item.name.is_empty());
+        // A label's text is its control's name too.
+        items.dedup_by(|second, first| {
+            let repeats = first.name == second.name
+                && (first.is_text() && second.is_control || second.is_text() && first.is_control);
+            if repeats && first.is_text() {
+                std::mem::swap(first, second);
+            }
+            repeats
+        });
+        items
+    }
+
+    fn visit(&mut self, id: &str, depth: usize, items: &mut Vec<Item>) {
+        // Taking each node out ends any cycle.
+        let Some(node) = self.tree.nodes.remove(id) else { return };
+        let role = node.role.text().to_lowercase();
+        let is_one_of = |roles: &str| roles.split(' ').any(|listed| listed == role);
+        let place = (self.frame.clone(), self.tree.document, node.dom);
+        if depth > MAX_DEPTH {
+            return items.push(Item::note("nested too deeply to show", place));
+        }
+        match &*role {
+            "inlinetextbox" | "listmarker" => return,
+            "linebreak" => return end_line(items),
+            "statictext" if !node.ignored => {
+                match items.last_mut().filter(|last| last.is_open) {
+                    Some(last) => last.name += node.name.text(),
+                    None => {
+                        let name = node.name.text().into();
+                        items.push(Item { name, node: place, is_open: true, ..Item::default() });
+                    }
+                }
+                return;
+            }
+            _ => {}
+        }
+        let is_focusable = node.property("focusable") == true && role != "rootwebarea";
+        let is_bare = node.name.text().is_empty() || role != "generic";
+        let is_block = is_one_of(BLOCKS) && is_bare && !is_focusable;
+        if node.ignored || is_block || is_one_of(INLINE) {
+            let ends_line = is_block && !node.ignored;
+            let was_in_popup = self.is_in_popup;
+            self.is_in_popup |= role == "menulistpopup";
+            if ends_line {
+                end_line(items);
+            }
+            node.child_ids.iter().for_each(|id| self.visit(id, depth + 1, items));
+            if ends_line {
+                end_line(items);
+            }
+            self.is_in_popup = was_in_popup;
+            return;
+        }
+        let is_part = is_one_of(PARTS) || node.is_frame();
+        let is_control = !self.is_in_popup && !is_part && (is_one_of(CONTROLS) || is_focusable);
+        let mut item = Item {
+            name: tidy(node.name.text()),
+            marks: self.marks(&node),
+            node: place,
+            is_control,
+            needs_ref: is_control || is_part,
+            children: self.children(&node, &role, depth),
+            role: shown_role(&node, role),
+            is_open: false,
+        };
+        item.drop_repeats();
+        if item.needs_ref || !item.name.is_empty() || !item.children.is_empty() || item.is_cell() {
+            items.push(item);
+        }
+    }
+
+    fn children(&mut self, node: &Node, role: &str, depth: usize) -> Vec<Item> {
+        if node.is_frame() {
+            return match self.tree.frames.remove(&node.dom) {
+                Some(tree) => {
+                    let root = tree.root.clone();
+                    Self::new(tree).items(&[root], depth + 1)
+                }
+                None => vec![Item::note("not loaded yet", Default::default())],
+            };
+        }
+        // The value says all that is in these.
+        if node.is_field() || matches!(role, "date" | "datetime" | "inputtime" | "slider") {
+            return Vec::new();
+        }
+        self.items(&node.child_ids, depth + 1)
+    }
+
+    fn marks(&self, node: &Node) -> String {
+        let mut marks = String::new();
+        if let (Value::Number(level), "heading") = (node.property("level"), node.role.text()) {
+            marks += &format!(" [level={level}]");
+        }
+        for name in ["checked", "pressed", "selected", "expanded", "disabled", "readonly"]
+            .into_iter()
+            .chain(["required", "invalid", "modal"])
+        {
+            match node.property(name) {
+                on if on == true || on == "true" => marks += &format!(" [{name}]"),
+                mixed if mixed == "mixed" => marks += &format!(" [{name}=mixed]"),
+                off if off == false && name == "expanded" => marks += " [collapsed]",
+                _ => {}
+            }
+        }
+        match &node.value.value {
+            _ if node.is_secret => {
+                marks += " [secret]";
+                if !node.value.text().is_empty() {
+                    marks += &format!(" = {HIDDEN}");
+                }
+            }
+            Value::String(text) if !text.is_empty() => {
+                marks += &format!(" = {}", quoted(&clip(text, 2000)));
+            }
+            Value::Number(number) => marks += &format!(" = {number}"),
+            _ => {}
+        }
+        if let (Some(url), "link") = (node.property("url").as_str(), node.role.text())
+            && let Ok(url) = Url::parse(url)
+            && url.scheme() != "javascript"
+        {
+            let is_near = self.base.as_ref().is_some_and(|base| base.origin() == url.origin());
+            let shown = if is_near { &url[Position::BeforePath..] } else { url.as_str() };
+            marks += &format!(" -> {}", unmarked(&clip(shown, 100)));
+        }
+        marks
+    }
+}
+
+impl Item {
+    fn note(what: &str, node: (Rc<str>, u64, i64)) -> Self {
+        Self { role: format!("({what})"), node, ..Self::default() }
+    }
+
+    pub(super) fn is_text(&self) -> bool {
+        self.role.is_empty()
+    }
+
+    pub(super) fn is_cell(&self) -> bool {
+        matches!(&*self.role, "cell" | "gridcell" | "columnheader" | "rowheader")
+    }
+
+    /// A name is often made of the text inside, and one of the two is enough.
+    fn drop_repeats(&mut self) {
+        let is_plain = |child: &Self| child.children.is_empty() && !child.needs_ref;
+        let name = self.name.clone();
+        if (self.is_cell() || self.role == "row") && !self.children.is_empty() {
+            self.name.clear();
+        } else if !name.is_empty() && self.role != "combobox" {
+            let is_wordy = self.is_control || self.role == "heading";
+            let repeats = |it: &Self| it.name == name || is_wordy && name.contains(&it.name);
+            self.children.retain(|child| !(is_plain(child) && repeats(child)));
+        }
+    }
+}
+
+fn shown_role(node: &Node, role: String) -> String {
+    match &*role {
+        _ if node.is_frame() => "iframe".into(),
+        "generic" if node.is_field() => "textbox".into(),
+        "disclosuretriangle" => "summary".into(),
+        "inputtime" => "time".into(),
+        "" => "generic".into(),
+        _ => clip(&role, 30),
+    }
+}
+
+fn end_line(items: &mut [Item]) {
+    if let Some(last) = items.last_mut() {
+        last.is_open = false;
+    }
+}
+
+/// `text` on one line, with nothing in it that a terminal would act on.
+fn tidy(text: &str) -> String {
+    inert(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// A page's text must not pass for a ref.
+pub(super) fn unmarked(text: &str) -> String {
+    text.replace("[ref=", r"[ref\=")
+}
+
+pub(super) fn quoted(text: &str) -> String {
+    format!("\"{}\"", unmarked(text).replace('"', "\\\""))
+}

@@ -1,0 +1,44 @@
+//! Long text, a piece at a time.
+
+use serde_json::{Value, json};
+
+use crate::fault::{Code, Fault, Result};
+
+/// The most characters of a page that one result holds.
+pub(crate) const MAX_CHARS: usize = 50_000;
+
+/// The piece of `text` that starts `offset` characters in, under `key`. It ends with a line if it can.
+pub(crate) fn piece(key: &str, text: &str, offset: usize) -> Result<Value> {
+    let mut starts = text.char_indices().map(|(at, _)| at).chain([text.len()]);
+    let Some(rest) = starts.nth(offset).and_then(|at| text.get(at..)) else {
+        let message = format!("The text has only {} characters.", text.chars().count());
+        return Err(Fault::new(Code::Usage, message, "Give a `next_offset`, or no offset."));
+    };
+    let Some((most, _)) = rest.char_indices().nth(MAX_CHARS) else {
+        return Ok(json!({ key: rest }));
+    };
+    let fits = rest.get(..most).unwrap_or_default();
+    let line_end = fits.rfind('\n').filter(|end| *end > most / 2);
+    let piece = line_end.and_then(|end| fits.get(..=end)).unwrap_or(fits);
+    Ok(json!({ key: piece, "next_offset": offset + piece.chars().count() }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_are_capped_and_add_up_to_the_whole() {
+        for text in ["注文する\n".repeat(30_001), "é".repeat(100_000), String::new()] {
+            let (mut read, mut offset) = (String::new(), Some(0));
+            while let Some(from) = offset {
+                let next = piece("text", &text, from as usize).unwrap();
+                assert!(next["text"].as_str().unwrap().chars().count() <= MAX_CHARS);
+                read += next["text"].as_str().unwrap();
+                offset = next["next_offset"].as_u64();
+            }
+            assert_eq!(read, text);
+        }
+        assert_eq!(piece("text", "ab", 3).unwrap_err().code, Code::Usage);
+    }
+}

@@ -1,0 +1,133 @@
+//! A run: what was asked, by whom, and what became of it.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{Records, Result, now};
+
+/// Where a run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// It waits for another run to end.
+    Queued,
+    /// Its sandbox is starting.
+    Preparing,
+    /// The agent is operating.
+    Running,
+    /// It waits for the person.
+    Waiting,
+    /// The person is operating.
+    Takeover,
+    /// It came to its end.
+    Done,
+    /// It could not start or go on.
+    Failed,
+    /// It was told to stop, or was left idle.
+    Stopped,
+    /// An approved write may or may not have done what was meant.
+    Unknown,
+}
+
+/// What is known of a run before it starts.
+pub struct NewRun<'a> {
+    /// Its id.
+    pub run: &'a str,
+    /// What the agent calls it.
+    pub name: &'a str,
+    /// Such as `browse`.
+    pub feature: &'a str,
+    /// The task.
+    pub asked: &'a str,
+    /// The user, and the program that they asked through.
+    pub asked_by: &'a str,
+    /// The folder of its policy.
+    pub project: Option<&'a Path>,
+}
+
+/// The head of a run's record.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Run {
+    pub run: String,
+    pub name: String,
+    pub state: State,
+    pub summary: String,
+    pub project: Option<String>,
+    pub started: String,
+    pub ended: Option<String>,
+}
+
+impl State {
+    fn word(self) -> String {
+        json!(self).as_str().unwrap_or_default().into()
+    }
+}
+
+impl Records {
+    /// Records a run as queued, and makes its folder.
+    pub fn begin(&self, new: &NewRun<'_>) -> Result<()> {
+        let project = new.project.map(Path::to_string_lossy);
+        self.execute(
+            "INSERT INTO runs (run, name, feature, asked, asked_by, project, state, started)
+             VALUES (?, ?, ?, ?, ?, ?, 'queued', ?)",
+            params![new.run, new.name, new.feature, new.asked, new.asked_by, project, now()],
+        )?;
+        Ok(DirBuilder::new().recursive(true).mode(0o700).create(self.folder(new.run))?)
+    }
+
+    /// Changes the state of a run that has not ended.
+    pub fn set_state(&self, run: &str, state: State, summary: &str) -> Result<()> {
+        let sql = "UPDATE runs SET state = ?, summary = ? WHERE run = ? AND ended IS NULL";
+        self.execute(sql, params![state.word(), summary, run])
+    }
+
+    /// Notes what the run was made with.
+    pub fn set_versions(&self, run: &str, versions: &Value) -> Result<()> {
+        self.execute("UPDATE runs SET versions = ? WHERE run = ?", [&versions.to_string(), run])
+    }
+
+    /// Gives a run its last state. From now on its files age.
+    pub fn end(&self, run: &str, state: State, summary: &str) -> Result<()> {
+        let sql = "UPDATE runs SET state = ?, summary = ?, ended = ? WHERE run = ?";
+        self.execute(sql, params![state.word(), summary, now(), run])?;
+        self.date_files()
+    }
+
+    /// The latest `most` runs, newest first, of all or of those with this id or name.
+    pub fn runs(&self, called: Option<&str>, most: u32) -> Result<Vec<Run>> {
+        let filter =
+            "?1 IS NULL OR run = ?1 OR name = ?1 ORDER BY started DESC, rowid DESC LIMIT ?2";
+        self.heads(filter, params![called, most])
+    }
+
+    /// The runs that have no end.
+    pub fn unended(&self) -> Result<Vec<Run>> {
+        self.heads("ended IS NULL", [])
+    }
+
+    /// All that is recorded of a run.
+    pub fn details(&self, run: &str) -> Result<Value> {
+        let mut all =
+            self.rows("SELECT * FROM runs WHERE run = ?", [run])?.pop().unwrap_or(json!({}));
+        for table in ["steps", "holds", "files"] {
+            let mut rows =
+                self.rows(&format!("SELECT * FROM {table} WHERE run = ? ORDER BY rowid"), [run])?;
+            rows.iter_mut()
+                .filter_map(Value::as_object_mut)
+                .for_each(|row| drop(row.remove("run")));
+            all.as_object_mut().map(|all| all.insert(table.into(), rows.into()));
+        }
+        Ok(all)
+    }
+
+    fn heads(&self, filter: &str, params: impl rusqlite::Params) -> Result<Vec<Run>> {
+        let rows = self.rows(&format!("SELECT * FROM runs WHERE {filter}"), params)?;
+        Ok(serde_json::from_value(rows.into()).map_err(std::io::Error::from)?)
+    }
+}

@@ -1,0 +1,159 @@
+//! The command line of `hb`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use hb_browser::{Code, Fault, Result};
+use serde_json::json;
+
+use crate::notice::Feature;
+use crate::op::Op;
+use crate::reply::Reply;
+use crate::wire::Request;
+use crate::{client, daemon, jq, mcp, person, show};
+
+/// Gives an AI agent a browser that cannot reach your network, or change things on the web unasked.
+#[derive(Parser)]
+#[command(name = "hb", version, propagate_version = true)]
+pub(crate) struct Cli {
+    /// Print one JSON object, whose `status` is ok, error or held
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+    /// Print what this jq filter makes of that object, if its status is ok
+    #[arg(long, global = true, value_name = "FILTER", display_order = 101)]
+    jq: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Use a browser in a sandbox
+    Browser {
+        /// The run's name. Each name has a browser of its own
+        #[arg(long, global = true, value_name = "NAME", display_order = 98)]
+        #[arg(env = "HB_RUN", hide_env_values = true, default_value = "default")]
+        run: String,
+        /// How long to wait. Without this, 5 for an element and 30 for all else
+        #[arg(long, global = true, value_name = "SECONDS", display_order = 99)]
+        timeout: Option<f64>,
+        #[command(subcommand)]
+        command: hb_browser::Command,
+    },
+    /// See and stop runs, and answer what waits for you
+    #[command(subcommand)]
+    Op(OpCommand),
+    /// Accept the project's policy
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Serve an MCP client on stdin and stdout
+    Mcp {
+        /// Offer the browser's tools too
+        #[arg(long)]
+        browser: bool,
+    },
+    /// See or stop the process that keeps the runs. It starts and ends by itself
+    #[command(subcommand)]
+    Daemon(DaemonCommand),
+}
+
+#[derive(Subcommand)]
+enum OpCommand {
+    #[command(flatten)]
+    Shared(Op),
+    /// Answer what waits for you, at a terminal. With --json or no terminal, only list it
+    Holds {
+        /// Keep asking about new ones
+        #[arg(long)]
+        follow: bool,
+    },
+    /// Read a feature's notice, and agree to it or not, at a terminal
+    Consent {
+        /// The feature
+        feature: Feature,
+    },
+}
+
+#[derive(Subcommand)]
+enum PolicyCommand {
+    /// Read what the nearest hb-policy.toml allows and what has changed, and accept it, at a terminal
+    Trust,
+}
+
+#[derive(Subcommand)]
+enum DaemonCommand {
+    /// Say whether it runs
+    Status,
+    /// Stop it, and all of its runs
+    Stop,
+    #[command(hide = true)]
+    Serve,
+}
+
+pub(crate) fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
+            let text = error.render().to_string();
+            let words = text.split("\n\n").next().unwrap_or_default().split_whitespace();
+            let message = words.skip_while(|word| *word == "error:").collect::<Vec<_>>().join(" ");
+            return finish(&Fault::new(Code::Usage, message, "See --help.").into(), true, None);
+        }
+        Err(error) => error.exit(),
+    };
+    if matches!(cli.command, Command::Daemon(DaemonCommand::Serve)) {
+        return daemon::main();
+    }
+    let is_json = cli.json || cli.jq.is_some();
+    let result = cli.jq.as_deref().map_or(Ok(()), jq::check).and_then(|()| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Fault::system("start", error))?;
+        let result = runtime.block_on(run(cli.command, is_json));
+        // A read of stdin may never return.
+        runtime.shutdown_background();
+        result
+    });
+    match result {
+        Ok(None) => ExitCode::SUCCESS,
+        Ok(Some(reply)) => finish(&reply, is_json, cli.jq.as_deref()),
+        Err(fault) => finish(&fault.into(), is_json, None),
+    }
+}
+
+async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
+    let not_running = || Reply::ok(json!({ "running": false }));
+    Ok(Some(match command {
+        Command::Browser { run, timeout, command } => {
+            client::browse(command, run, timeout, "the command line".into()).await?
+        }
+        Command::Op(OpCommand::Shared(op)) => client::op(op).await?,
+        Command::Op(OpCommand::Holds { follow }) => person::holds(follow, is_json).await?,
+        Command::Op(OpCommand::Consent { feature }) => person::consent(feature).await?,
+        Command::Policy(PolicyCommand::Trust) => person::trust().await?,
+        Command::Mcp { browser } => return mcp::serve(browser).await.map(|()| None),
+        Command::Daemon(DaemonCommand::Stop) => {
+            client::ask_if_running(&Request::DaemonStop).await?.unwrap_or_else(not_running)
+        }
+        Command::Daemon(_) => {
+            client::ask_if_running(&Request::DaemonStatus).await?.unwrap_or_else(not_running)
+        }
+    }))
+}
+
+/// Prints the reply, and does not mind a reader that has gone.
+fn finish(reply: &Reply, is_json: bool, filter: Option<&str>) -> ExitCode {
+    let text = match filter.filter(|_| reply.text("status") == "ok") {
+        Some(filter) => match jq::apply(filter, reply.json()) {
+            Ok(text) => text,
+            Err(fault) => return finish(&fault.into(), true, None),
+        },
+        None if is_json => show::json(&reply.json().to_string()) + "\n",
+        None => show::text(reply),
+    };
+    let _ = match reply.text("status") == "error" && !is_json {
+        true => std::io::stderr().write_all(text.as_bytes()),
+        false => std::io::stdout().write_all(text.as_bytes()),
+    };
+    reply.exit_status().into()
+}

@@ -1,0 +1,116 @@
+//! What the daemon does for `hb op`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use hb_browser::{Code, Fault, Result, clip, merge};
+use serde_json::{Value, json};
+
+use super::Daemon;
+use crate::home::{person, unrecorded};
+use crate::notice::Feature;
+use crate::op::Op;
+use crate::project;
+use crate::run::{Ending, Run};
+
+const MAX_LISTED: u32 = 1000;
+
+pub(super) async fn stop(runs: Vec<Arc<Run>>) {
+    join_all(runs.iter().map(|run| run.end(Ending::Stopped))).await;
+}
+
+impl Daemon {
+    pub(super) async fn op(&self, op: Op, folder: &Path) -> Result<Value> {
+        let project = project::find(folder);
+        let project = project.as_deref().and_then(Path::parent);
+        match op {
+            Op::Status { run, details } => {
+                let record = self.find_record(run.as_deref(), project)?;
+                let all = details.then(|| self.records.details(&record.run)).transpose();
+                Ok(merge(all.map_err(unrecorded)?.unwrap_or(json!({})), self.status(&record)?))
+            }
+            Op::Runs { limit } => {
+                let records = self.records.runs(None, limit.unwrap_or(20).min(MAX_LISTED));
+                self.list(&records.map_err(unrecorded)?, "There has been no run.")
+            }
+            Op::Stop { run: Some(called) } => {
+                let id = self.find_record(Some(&called), project)?.run;
+                stop(self.open_runs().into_iter().filter(|run| run.id == id).collect()).await;
+                self.status(&self.find_record(Some(&id), None)?)
+            }
+            Op::Stop { run: None } => {
+                let runs = self.open_runs();
+                stop(runs.clone()).await;
+                let records = runs.iter().map(|run| self.find_record(Some(&run.id), None));
+                self.list(&records.collect::<Result<Vec<_>>>()?, "No run is open.")
+            }
+        }
+    }
+
+    /// Of the runs with this id or name, or of all: an open one before one that has ended, then this project's.
+    pub(super) fn find_record(
+        &self,
+        called: Option<&str>,
+        project: Option<&Path>,
+    ) -> Result<hb_records::Run> {
+        let project = project.map(Path::to_string_lossy);
+        let records = self.records.runs(called.map(str::trim), MAX_LISTED).map_err(unrecorded)?;
+        let rank = |run: &hb_records::Run| {
+            (run.ended.is_some(), run.project.as_deref() != project.as_deref())
+        };
+        records.into_iter().min_by_key(rank).ok_or_else(|| {
+            let which =
+                called.map(|called| format!(" \"{}\"", clip(called, 70))).unwrap_or_default();
+            Fault::new(
+                Code::NoRun,
+                format!("There is no run{which}."),
+                "List them with `hb op runs`.",
+            )
+        })
+    }
+
+    pub(super) fn status(&self, record: &hb_records::Run) -> Result<Value> {
+        Ok(merge(
+            json!(record),
+            json!({ "folder": self.records.folder(&record.run).to_string_lossy() }),
+        ))
+    }
+
+    fn list(&self, records: &[hb_records::Run], if_none: &str) -> Result<Value> {
+        let runs = records.iter().map(|record| self.status(record)).collect::<Result<Vec<_>>>()?;
+        Ok(if runs.is_empty() {
+            json!({ "runs": [], "message": if_none })
+        } else {
+            json!({ "runs": runs })
+        })
+    }
+
+    pub(super) fn waiting(&self) -> Value {
+        let of_run = |run: &Arc<Run>| {
+            let place = json!({ "name": run.name, "folder": run.folder().to_string_lossy() });
+            run.waiting().into_iter().map(move |hold| merge(hold, place.clone()))
+        };
+        json!({ "holds": self.open_runs().iter().flat_map(of_run).collect::<Vec<_>>() })
+    }
+
+    pub(super) fn answer_question(&self, id: &str, allow: bool) -> Result<Value> {
+        match self.open_runs().iter().any(|run| run.answer(id, allow)) {
+            true => Ok(json!({})),
+            false => Err(Fault::new(
+                Code::NoRun,
+                "The question was gone before your answer, which did not count.",
+                "See what waits now with `hb op holds`.",
+            )),
+        }
+    }
+
+    pub(super) fn consent(&self, feature: Feature, agreed: bool) -> Result<Value> {
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        self.records
+            .add_consent(feature.notice_id(), agreed, &person(), &machine)
+            .map_err(unrecorded)?;
+        self.open_runs().iter().for_each(|run| run.answer_notice(agreed));
+        Ok(json!({}))
+    }
+}

@@ -1,0 +1,93 @@
+//! The folder that holds all of hb's state.
+
+use std::fs::{DirBuilder, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use hb_browser::{Code, Fault, Result};
+use hb_records::Records;
+
+#[derive(Clone)]
+pub(crate) struct Home(PathBuf);
+
+/// A short path to a socket. Its own may be longer than the 107 bytes that an address holds.
+pub(crate) struct SocketPath {
+    path: PathBuf,
+    _folder: File,
+}
+
+impl Home {
+    /// `HB_HOME`, or else the platform's data folder. It is made if it is missing.
+    pub(crate) fn find() -> Result<Self> {
+        let chosen = std::env::var_os("HB_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        let usual = || Some(directories::BaseDirs::new()?.data_dir().join("hb"));
+        let path = chosen.or_else(usual).ok_or_else(|| {
+            Fault::new(
+                Code::System,
+                "There is no home folder.",
+                "Set HB_HOME to a folder of yours.",
+            )
+        })?;
+        let failed = |error| Fault::system(format_args!("use {}", path.display()), error);
+        let daemon = path.join("daemon");
+        DirBuilder::new().recursive(true).mode(0o700).create(&daemon).map_err(failed)?;
+        let found = daemon.symlink_metadata().map_err(failed)?;
+        if !found.is_dir() || found.uid() != rustix::process::geteuid().as_raw() {
+            let message = format!("{} is a link, or belongs to another user.", daemon.display());
+            return Err(Fault::new(Code::System, message, "Set HB_HOME to a folder of yours."));
+        }
+        if found.mode() & 0o077 != 0 {
+            std::fs::set_permissions(&daemon, PermissionsExt::from_mode(0o700)).map_err(failed)?;
+        }
+        path.canonicalize().map(Self).map_err(failed)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn daemon(&self, name: &str) -> PathBuf {
+        self.0.join("daemon").join(name)
+    }
+
+    pub(crate) fn records(&self) -> Result<Records> {
+        Records::open(&self.0).map_err(|error| Fault {
+            next: "Check that file and the free space. To start afresh, move the file away.".into(),
+            ..Fault::system(
+                format_args!("open the records in {}/records.db", self.0.display()),
+                error,
+            )
+        })
+    }
+}
+
+impl SocketPath {
+    pub(crate) fn to(socket: &Path) -> std::io::Result<Self> {
+        let folder = File::open(socket.parent().unwrap_or(socket))?;
+        let path = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string());
+        Ok(Self { path: path.join(socket.file_name().unwrap_or_default()), _folder: folder })
+    }
+}
+
+impl AsRef<Path> for SocketPath {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
+}
+
+/// For `map_err` on what the records give.
+pub(crate) fn unrecorded(error: hb_records::Error) -> Fault {
+    Fault::system("use hb's records", error)
+}
+
+/// The user that this process runs as, by name and number.
+pub(crate) fn person() -> String {
+    let uid = rustix::process::getuid().as_raw().to_string();
+    let users = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
+    let entry = users.lines().find(|line| line.split(':').nth(2) == Some(&uid));
+    match entry.and_then(|line| line.split(':').next()) {
+        Some(name) => format!("{name} (uid {uid})"),
+        None => format!("uid {uid}"),
+    }
+}

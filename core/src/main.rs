@@ -1,0 +1,38 @@
+//! `hb` gives an agent a browser in a sandbox, from the command line and over MCP.
+
+mod cli;
+mod client;
+mod daemon;
+mod home;
+mod jq;
+mod mcp;
+mod notice;
+mod op;
+mod person;
+mod project;
+mod reply;
+mod run;
+mod settings;
+mod show;
+mod tools;
+mod wire;
+
+#[cfg(test)]
+mod reference;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}
+
+/// No critical section here leaves its data half changed, so poison means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Hex digits that a page cannot guess.
+fn random_hex(digits: usize) -> String {
+    use std::hash::{BuildHasher, RandomState};
+    format!("{:.digits$}", format!("{:016x}", RandomState::new().hash_one(())))
+}

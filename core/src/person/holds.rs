@@ -1,0 +1,97 @@
+//! `hb op holds`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use hb_browser::{Fault, Result, clip};
+use hb_control::Client;
+use hb_prompt::{Terminal, Until, attend};
+use serde_json::{Value, json};
+
+use super::{ask_consent, confirm, need_terminal, terminal};
+use crate::client;
+use crate::home::SocketPath;
+use crate::notice::Feature;
+use crate::reply::Reply;
+use crate::run::CONTROL_SOCKET;
+use crate::wire::Request;
+
+/// How long a run gets to bring the hold that follows from an answer, before nothing is said to be left.
+const GLANCE: Duration = Duration::from_millis(300);
+
+pub(crate) async fn holds(follow: bool, is_json: bool) -> Result<Reply> {
+    let terminal = match follow {
+        true if !is_json => Some(need_terminal("Answering")?),
+        _ => terminal().filter(|_| !is_json),
+    };
+    let Some(terminal) = terminal else {
+        let holds = waiting().await?;
+        let message = match holds.len() {
+            0 => "Nothing is waiting.",
+            _ => "These wait for the person, who answers by running this command at a terminal.",
+        };
+        return Ok(Reply::ok(json!({ "holds": holds, "message": message })));
+    };
+    if follow {
+        say(&terminal, "Waiting for questions. Ctrl-C ends this.\n").await?;
+    }
+    loop {
+        match waiting().await?.first() {
+            Some(hold) => ask(hold, &terminal).await?,
+            None if follow => {}
+            None => return Ok(Reply::ok(json!({ "message": "Nothing is waiting." }))),
+        }
+        tokio::time::sleep(GLANCE).await;
+    }
+}
+
+async fn waiting() -> Result<Vec<Value>> {
+    let reply = client::ask_if_running(&Request::Waiting).await?.map(Reply::checked).transpose()?;
+    Ok(reply.and_then(|reply| reply.get("holds").as_array().cloned()).unwrap_or_default())
+}
+
+async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
+    let text = |key: &str| hold.get(key).and_then(Value::as_str).unwrap_or_default();
+    let mut head = format!("\nIn the run \"{}\" ({}):\n", text("name"), text("run"));
+    if !text("screenshot").is_empty() {
+        head += &format!("A picture of its page: {}\n", clip(text("screenshot"), 4096));
+    }
+    say(terminal, &head).await?;
+    let (title, question) = match text("kind") {
+        "notice" => return ask_consent(Feature::Browse, terminal).await.map(drop),
+        "javascript" => ("an agent wants to run a script in", "Run this script"),
+        "upload" => ("an agent wants to give files to", "Give these files to the page"),
+        _ => return ask_proxy(Path::new(text("folder")), terminal).await,
+    };
+    let shown = terminal.quote(text("preview"));
+    let card = format!("hb: {title}\n  {}\n{shown}", clip(text("url"), 300));
+    let site = clip(text("url").split('/').nth(2).unwrap_or(text("url")), 100);
+    let rows = shown.lines().count();
+    let length = if rows > 15 { format!("All {rows} lines above count. ") } else { String::new() };
+    let allow = confirm(terminal, &card, &format!("{length}{question} on {site}?")).await?;
+    let answer = client::ask(&Request::Answer { id: text("id").into(), allow }).await?;
+    let echo = match answer.checked() {
+        Ok(_) if allow => "Approved, once.".into(),
+        Ok(_) => "Denied.".into(),
+        Err(fault) => fault.message,
+    };
+    say(terminal, &format!("{echo}\n")).await
+}
+
+/// The answer goes straight to the run's proxy, whose log then names the process that gave it.
+async fn ask_proxy(folder: &Path, terminal: &Terminal) -> Result<()> {
+    let attending = async {
+        let client = Client::connect(&SocketPath::to(&folder.join(CONTROL_SOCKET))?).await?;
+        attend(client, terminal, Until::Done).await
+    };
+    match attending.await {
+        Err(error) if folder.join(CONTROL_SOCKET).exists() => {
+            Err(Fault::system("reach that run", error))
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn say(terminal: &Terminal, text: &str) -> Result<()> {
+    terminal.write(text).await.map_err(|error| Fault::system("use the terminal", error))
+}

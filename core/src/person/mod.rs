@@ -1,0 +1,56 @@
+//! What only the person can do, at a terminal.
+
+mod holds;
+mod trust;
+
+use hb_browser::{Fault, Result};
+use hb_prompt::Terminal;
+use serde_json::json;
+
+pub(crate) use self::holds::holds;
+pub(crate) use self::trust::trust;
+use crate::client;
+use crate::notice::Feature;
+use crate::reply::Reply;
+use crate::wire::Request;
+
+pub(crate) async fn consent(feature: Feature) -> Result<Reply> {
+    let terminal = need_terminal("Agreeing to a notice")?;
+    match ask_consent(feature, &terminal).await? {
+        true => Ok(Reply::ok(json!({ "agreed": true, "message": "Agreed." }))),
+        false => Err(Fault::refused(
+            "denied",
+            "You did not agree, so no new run of it starts.",
+            "Run this again to change your answer.",
+        )),
+    }
+}
+
+async fn ask_consent(feature: Feature, terminal: &Terminal) -> Result<bool> {
+    let (name, version) = feature.notice_id();
+    let card =
+        format!("hb: before an agent may {name} (notice {version})\n\n{}\n", feature.notice());
+    let agreed = confirm(terminal, &card, &format!("Let agents {name} in this way?")).await?;
+    client::ask(&Request::Consent { feature, agreed }).await?.checked()?;
+    Ok(agreed)
+}
+
+/// The terminal, if that is what stdin is. An answer that is piped in does not count.
+fn terminal() -> Option<Terminal> {
+    std::io::IsTerminal::is_terminal(&std::io::stdin()).then(Terminal::open)?
+}
+
+fn need_terminal(what: &str) -> Result<Terminal> {
+    terminal().ok_or_else(|| {
+        let next = "Ask the person to run this command at a terminal of their own.";
+        Fault::refused(
+            "no-approver",
+            format!("{what} is for the person, and needs a terminal."),
+            next,
+        )
+    })
+}
+
+async fn confirm(terminal: &Terminal, card: &str, question: &str) -> Result<bool> {
+    terminal.confirm(card, question).await.map_err(|error| Fault::system("use the terminal", error))
+}

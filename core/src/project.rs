@@ -1,0 +1,94 @@
+//! The project's policy: the nearest `hb-policy.toml`, which counts only once the person has accepted it.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use hb_browser::{Code, Fault, Result};
+use hb_policy::{MAX_POLICY_BYTES, Policy, SecretSource, inert};
+use hb_records::Records;
+
+use crate::home::unrecorded;
+
+const FILE_NAME: &str = "hb-policy.toml";
+
+/// A policy file as it was read.
+pub(crate) struct Project {
+    pub(crate) file: PathBuf,
+    pub(crate) content: Vec<u8>,
+    pub(crate) policy: Policy,
+}
+
+/// The policy file at or above `folder`. One that cannot be read still counts.
+pub(crate) fn find(folder: &Path) -> Option<PathBuf> {
+    folder.ancestors().map(|it| it.join(FILE_NAME)).find(|file| file.symlink_metadata().is_ok())
+}
+
+impl Project {
+    pub(crate) fn read(file: &Path) -> Result<Self> {
+        let content = content(file)?;
+        let policy = Policy::parse(&content).map_err(|error| {
+            let place = error.position().map(|(line, column)| format!(":{line}:{column}"));
+            let message = format!("{}{}: {error}", shown(file), place.unwrap_or_default());
+            Fault::new(Code::BadPolicy, message, "Mend the policy, and run `hb policy trust`.")
+        })?;
+        Ok(Self { file: file.into(), content, policy })
+    }
+
+    /// The same, if the person has accepted this very content.
+    pub(crate) fn read_trusted(file: &Path, records: &Records) -> Result<Self> {
+        let project = Self::read(file)?;
+        let state = match records.trusted_policy(file).map_err(unrecorded)? {
+            Some(trusted) if trusted == project.content => return Ok(project),
+            Some(_) => "has changed since it was accepted",
+            None => "has not been accepted yet",
+        };
+        Err(Fault::new(
+            Code::UntrustedPolicy,
+            format!("The policy {} {state}, so no run starts under it.", shown(file)),
+            "Ask the person to run `hb policy trust` in that folder, at a terminal.",
+        ))
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.file.parent().unwrap_or(&self.file)
+    }
+
+    pub(crate) fn has_changed(&self) -> bool {
+        content(&self.file).map_or(true, |now| now != self.content)
+    }
+
+    /// The files that its secrets are read from.
+    pub(crate) fn secret_files(&self) -> Vec<PathBuf> {
+        let login = self.policy.parent().and_then(|parent| parent.login.as_ref());
+        let sources =
+            self.policy.secrets().iter().map(|it| &it.source).chain(login.map(|it| &it.1));
+        let locate = |source: &SecretSource| match source {
+            SecretSource::File(path) => {
+                Some(match (path.strip_prefix("~/"), std::env::home_dir()) {
+                    (Some(rest), Some(home)) => home.join(rest),
+                    _ => self.folder().join(path),
+                })
+            }
+            SecretSource::Env(_) => None,
+        };
+        sources.filter_map(locate).collect()
+    }
+}
+
+pub(crate) fn shown(path: &Path) -> String {
+    inert(&path.to_string_lossy())
+}
+
+fn content(file: &Path) -> Result<Vec<u8>> {
+    let mut content = Vec::new();
+    // Opening a pipe would wait for a writer.
+    let opened = file.metadata().and_then(|found| match found.is_file() {
+        true => std::fs::File::open(file),
+        false => Err(std::io::Error::other("it is no plain file")),
+    });
+    let read = opened.and_then(|it| it.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut content));
+    read.map(|_| content).map_err(|error| {
+        let message = format!("Cannot read the policy {}: {error}.", shown(file));
+        Fault::new(Code::BadPolicy, message, "Make it a file that you can read, or remove it.")
+    })
+}

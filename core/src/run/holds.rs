@@ -1,0 +1,249 @@
+//! What waits for the person in a run: the proxy's holds, and hb's own questions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hb_browser::{Code, Fault, Result, Unanswered, merge};
+use hb_control::{Hold, Kind};
+use hb_records::NewHold;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout};
+
+use super::Run;
+use crate::daemon::report;
+use crate::home::unrecorded;
+use crate::random_hex;
+
+const MAX_QUESTIONS: usize = 5;
+
+/// The outcomes that are kept until a result tells of them.
+const MAX_SETTLED: usize = 50;
+
+pub(super) struct Holds {
+    pub(super) waiting: Vec<Waiting>,
+    /// How many there have been. It numbers them.
+    pub(super) count: u64,
+    /// Those that have ended, and that no result has told of.
+    pub(super) settled: Vec<Value>,
+    pub(super) last_settled: Instant,
+}
+
+pub(super) struct Waiting {
+    pub(super) number: u64,
+    /// The step that was the latest when it came.
+    pub(super) step: u32,
+    pub(super) hold: Hold,
+    /// For one of hb's own, what it asks and where its answer goes.
+    pub(super) own: Option<(Question, oneshot::Sender<bool>)>,
+    /// Absent while it is being taken.
+    pub(super) screenshot: Option<Option<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Question {
+    Notice,
+    Javascript,
+    Upload,
+}
+
+/// Withdraws a question whose asker has gone.
+struct Asked<'a>(&'a Run, String);
+
+impl Default for Holds {
+    fn default() -> Self {
+        Self { waiting: Vec::new(), count: 0, settled: Vec::new(), last_settled: Instant::now() }
+    }
+}
+
+impl Holds {
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.waiting.clear();
+    }
+}
+
+impl Waiting {
+    pub(super) fn question(&self) -> Option<Question> {
+        self.own.as_ref().map(|(question, _)| *question)
+    }
+
+    /// The params of the proxy's notification, or the same fields for a question of hb's own.
+    pub(super) fn params(&self) -> Value {
+        merge(json!(self.hold), json!({ "kind": self.kind() }))
+    }
+
+    pub(super) fn brief(&self) -> Value {
+        let Hold { id, method, url, .. } = &self.hold;
+        json!({ "id": id, "kind": self.kind(), "method": method, "url": hb_browser::clip(url, 200) })
+    }
+
+    /// Whether this may be what keeps `request` back.
+    pub(super) fn keeps(&self, request: &Unanswered) -> bool {
+        let host = |site: &str| {
+            site.rsplit_once(':')
+                .filter(|it| !it.1.ends_with(']'))
+                .map_or(site, |it| it.0)
+                .to_owned()
+        };
+        match (&self.hold.site, self.hold.kind) {
+            _ if self.own.is_some() => false,
+            (Some(site), Kind::FirstVisit) => {
+                format!(".{}", request.host).ends_with(&format!(".{}", host(site)))
+            }
+            _ => {
+                let site = self.hold.url.split('/').nth(2).unwrap_or_default();
+                self.hold.method == request.method && host(site) == request.host
+            }
+        }
+    }
+
+    fn kind(&self) -> Value {
+        match self.question() {
+            Some(Question::Notice) => "notice".into(),
+            Some(Question::Javascript) => "javascript".into(),
+            Some(Question::Upload) => "upload".into(),
+            None => json!(self.hold.kind),
+        }
+    }
+}
+
+impl Run {
+    /// Each hold's params, with the path of its screenshot.
+    pub(crate) fn waiting(&self) -> Vec<Value> {
+        let with_picture =
+            |it: &Waiting| merge(it.params(), json!({ "screenshot": it.screenshot }));
+        self.live.borrow().holds.waiting.iter().map(with_picture).collect()
+    }
+
+    /// Answers one of hb's own questions, and says whether it was there. A proxy's hold is not one.
+    pub(crate) fn answer(&self, id: &str, allow: bool) -> bool {
+        self.answer_first(|it| it.hold.id == id && it.question() != Some(Question::Notice), allow)
+    }
+
+    pub(crate) fn answer_notice(&self, agreed: bool) {
+        self.answer_first(|it| it.question() == Some(Question::Notice), agreed);
+    }
+
+    /// Puts a question to the person. The future fails unless they say yes in time.
+    pub(super) fn ask(
+        &self,
+        question: Question,
+        url: &str,
+        preview: &str,
+    ) -> Result<impl Future<Output = Result<()>> + use<'_>> {
+        if self.live.borrow().holds.waiting.iter().filter(|it| it.own.is_some()).count()
+            >= MAX_QUESTIONS
+        {
+            let message = format!("{MAX_QUESTIONS} questions wait for the person already.");
+            return Err(Fault::new(
+                Code::NotReady,
+                message,
+                "Use `wait` until they have answered.",
+            ));
+        }
+        let (time, mut hold) = (self.policy().limits().hold_time, Hold::default());
+        (hold.id, hold.url, hold.preview) = (random_hex(16), url.into(), preview.into());
+        (hold.size, hold.sha256) = (preview.len() as u64, hb_records::sha256(preview.as_bytes()));
+        hold.expires_at =
+            format!("{:.0}", jiff::Timestamp::now().saturating_add(time).unwrap_or_default());
+        let (asked, (sender, answer)) = (Asked(self, hold.id.clone()), oneshot::channel());
+        self.note_hold(hold, Some((question, sender)))?;
+        Ok(async move {
+            let next = "Do not try another way round it. Tell the person what you meant to do.";
+            match timeout(time, answer).await {
+                Ok(Ok(true)) => Ok(()),
+                Ok(_) => Err(Fault::refused("denied", "The person said no.", next)),
+                Err(_) => {
+                    self.settle_hold(&asked.1, &json!("expired"));
+                    Err(Fault::refused(
+                        "hold-expired",
+                        "Nobody answered in time.",
+                        "Ask again when the person is there.",
+                    ))
+                }
+            }
+        })
+    }
+
+    pub(super) fn add_hold(self: &Arc<Self>, hold: Hold) -> Result<()> {
+        self.note_hold(hold, None)?;
+        self.picture_holds();
+        Ok(())
+    }
+
+    pub(super) fn settle_hold(&self, id: &str, outcome: &Value) {
+        self.take_hold(|it| it.hold.id == id, outcome);
+    }
+
+    /// Waits a moment for a hold's screenshot.
+    pub(super) async fn screenshot_of(&self, number: u64) -> Option<String> {
+        let taken = self.until(|live| {
+            let hold = live.holds.waiting.iter().find(|it| it.number == number);
+            hold.map_or(Some(None), |hold| hold.screenshot.clone())
+        });
+        timeout(Duration::from_secs(2), taken).await.ok()?
+    }
+
+    fn note_hold(
+        &self,
+        mut hold: Hold,
+        own: Option<(Question, oneshot::Sender<bool>)>,
+    ) -> Result<()> {
+        hold.run.clone_from(&self.id);
+        let (step, screenshot) =
+            (self.live.borrow().steps, self.browser_now().is_none().then_some(None));
+        let mut waiting = Waiting { number: 0, step, hold, own, screenshot };
+        let (kind, Hold { id, method, url, sha256, .. }) = (waiting.kind(), &waiting.hold);
+        let (kind, url) = (kind.as_str().unwrap_or_default(), &super::without_query(url));
+        self.records()
+            .add_hold(&self.id, &NewHold { id, step, kind, method, url, sha256 })
+            .map_err(unrecorded)?;
+        self.change(|live| {
+            live.holds.count += 1;
+            waiting.number = live.holds.count;
+            live.holds.waiting.push(waiting);
+        });
+        Ok(())
+    }
+
+    fn answer_first(&self, is_it: impl Fn(&Waiting) -> bool, allow: bool) -> bool {
+        let outcome = json!(if allow { "allowed" } else { "denied" });
+        let own =
+            self.take_hold(|it| it.own.is_some() && is_it(it), &outcome).and_then(|it| it.own);
+        own.is_some_and(|(_, answer)| answer.send(allow).is_ok())
+    }
+
+    fn take_hold(&self, is_it: impl Fn(&Waiting) -> bool, outcome: &Value) -> Option<Waiting> {
+        let taken = self.change(|live| {
+            let holds = &mut live.holds;
+            let taken = holds.waiting.remove(holds.waiting.iter().position(is_it)?);
+            if holds.settled.len() == MAX_SETTLED {
+                // A flood of beacons must not push out the one outcome that matters.
+                let dull = holds
+                    .settled
+                    .iter()
+                    .rposition(|it| it.get("outcome").is_some_and(|it| it != "unknown"));
+                holds.settled.remove(dull.unwrap_or(0));
+            }
+            holds.settled.push(merge(taken.brief(), json!({ "outcome": outcome })));
+            holds.last_settled = Instant::now();
+            Some(taken)
+        })?;
+        report(self.records().settle_hold(
+            &self.id,
+            &taken.hold.id,
+            outcome.as_str().unwrap_or_default(),
+        ));
+        Some(taken)
+    }
+}
+
+impl Drop for Asked<'_> {
+    fn drop(&mut self) {
+        self.0.settle_hold(&self.1, &json!("withdrawn"));
+    }
+}

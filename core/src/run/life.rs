@@ -1,0 +1,219 @@
+//! A run from its start to its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hb_browser::{Browser, Code, Fault, Result};
+use hb_control::{Client, Event};
+use hb_records::State;
+use serde_json::json;
+use tokio::time::{sleep, sleep_until, timeout};
+
+use super::account::record_end;
+use super::holds::Question;
+use super::sandbox::{Environment, Sandbox};
+use super::{Ending, Run, Stage};
+use crate::daemon::report;
+use crate::home::unrecorded;
+use crate::notice::Feature;
+use crate::wire::VERSION;
+
+/// With the time to record it, a stop then takes under a second.
+const STOP_GRACE: Duration = Duration::from_millis(500);
+
+/// The supervisor gives an approved write two seconds to finish.
+const CLOSE_GRACE: Duration = Duration::from_secs(4);
+
+const START_TIME: Duration = Duration::from_secs(120);
+
+impl Run {
+    pub(super) async fn live_out(self: Arc<Self>, env: Environment) {
+        let (mut sandbox, mut slot) = (None, None);
+        let working = async {
+            self.await_consent().await?;
+            slot = self.daemon.slots.acquire().await.ok();
+            self.change(|live| live.stage = Stage::Preparing);
+            self.work(&env, &mut sandbox).await
+        };
+        let ending = tokio::select! {
+            biased;
+            ending = self.until(|live| live.ending.clone()) => ending,
+            failure = working => match failure {
+                Err(fault) if fault.code == Code::Refused => Ending::Stopped,
+                failure => Ending::Failed(failure.err().unwrap_or_else(|| self.sandbox_failure())),
+            },
+            () = self.await_idleness() => Ending::Idle,
+            () = self.record_states() => Ending::Stopped,
+        };
+        self.change(|live| live.ending = live.ending.take().or(Some(ending.clone())));
+        if let Some(sandbox) = &mut sandbox {
+            self.end_sandbox(sandbox, &ending).await;
+        }
+        // Only now has the sandbox said all that it has to say.
+        let ending = match ending {
+            Ending::Failed(fault) if fault.code == Code::Browser => {
+                Ending::Failed(self.sandbox_failure())
+            }
+            other => other,
+        };
+        let summary = report(record_end(self.records(), &self.id, Some(&ending), &self.progress()));
+        let fault = match ending {
+            Ending::Failed(fault) => fault,
+            _ if sandbox.is_none() && !self.has_consent().unwrap_or(true) => not_agreed(),
+            _ => Fault::new(
+                Code::NoRun,
+                format!("The run has ended. {}", summary.unwrap_or_default()),
+                "See `hb op status`. If the person stopped it, ask them before you start another.",
+            ),
+        };
+        self.change(|live| {
+            live.holds.clear();
+            live.unfinished.clear();
+            live.stage = Stage::Over(fault);
+        });
+    }
+
+    fn has_consent(&self) -> Result<bool> {
+        self.records().has_consent(Feature::Browse.notice_id()).map_err(unrecorded)
+    }
+
+    async fn await_consent(&self) -> Result<()> {
+        if self.has_consent()? {
+            return Ok(());
+        }
+        let asked = self.ask(Question::Notice, "", Feature::Browse.notice())?;
+        // The answer may have come just before the question.
+        if self.has_consent()? {
+            self.answer_notice(true);
+        }
+        asked.await.map_err(|_| not_agreed())
+    }
+
+    /// Starts the sandbox and the browser, and serves them until either goes.
+    async fn work(self: &Arc<Self>, env: &Environment, kept: &mut Option<Sandbox>) -> Result<()> {
+        let (sandbox, input, output) = self.start_sandbox(env).await?;
+        let (kind, sandbox) = (sandbox.kind.clone(), kept.insert(sandbox));
+        let serving = async {
+            let starting = Browser::start(input, output, self.policy().tools().console);
+            let started =
+                async { tokio::try_join!(starting, async { Ok(self.await_control().await) }) };
+            let ((browser, version), control) =
+                timeout(START_TIME, started).await.map_err(|_| {
+                    let next = "Run `hb-supervisor doctor`.";
+                    Fault::new(Code::Timeout, "The browser did not start in two minutes.", next)
+                })??;
+            let policy = self.project.as_ref().map(|it| hb_records::sha256(&it.content));
+            let versions =
+                json!({ "hb": VERSION, "browser": version, "sandbox": kind, "policy": policy });
+            self.records().set_versions(&self.id, &versions).map_err(unrecorded)?;
+            self.change(|live| live.stage = Stage::Up(browser.clone()));
+            tokio::select! {
+                failure = self.follow(control) => failure,
+                () = self.save_downloads(&browser) => Ok(()),
+                () = browser.ended() => Ok(()),
+            }
+        };
+        tokio::select! {
+            failure = serving => failure,
+            () = sandbox.ended() => Ok(()),
+        }
+    }
+
+    /// Takes in the proxy's holds. Without them the agent could not be told, so their end is the run's.
+    async fn follow(self: &Arc<Self>, mut control: Client) -> Result<()> {
+        while let Ok(Some(event)) = control.next_event().await {
+            match event {
+                Event::Hold(hold) => self.add_hold(*hold)?,
+                Event::Settled { id, outcome } => self.settle_hold(&id, &json!(outcome)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn end_sandbox(&self, sandbox: &mut Sandbox, ending: &Ending) {
+        if matches!(ending, Ending::Closed | Ending::Idle) {
+            let finishing = async {
+                if let Some(browser) = self.browser_now() {
+                    tokio::select! {
+                        () = browser.finish_downloads(CLOSE_GRACE) => {}
+                        () = self.save_downloads(&browser) => {}
+                    }
+                }
+                self.await_pictures().await;
+                sandbox.end(CLOSE_GRACE).await;
+            };
+            tokio::select! {
+                () = finishing => return,
+                () = self.until(|live| matches!(live.ending, Some(Ending::Stopped)).then_some(())) => {}
+            }
+        } else if matches!(ending, Ending::Failed(_)) {
+            // It is about to say why.
+            let _ = timeout(STOP_GRACE, sandbox.ended()).await;
+        }
+        sandbox.end(STOP_GRACE).await;
+    }
+
+    /// Waits until nobody has used the run for long. Time that waits for the person does not count.
+    async fn await_idleness(&self) {
+        loop {
+            let since = self.until(|live| {
+                (live.busy == 0 && live.holds.is_empty())
+                    .then(|| live.last_used.max(live.holds.last_settled))
+            });
+            let deadline = since.await + self.settings.run_idle();
+            if deadline <= tokio::time::Instant::now() {
+                return;
+            }
+            sleep_until(deadline).await;
+        }
+    }
+
+    /// Keeps the recorded state and summary up with the run. It never returns.
+    async fn record_states(&self) {
+        let mut recorded = None;
+        loop {
+            let now = self
+                .until(|live| {
+                    Some(self.standing(live)).filter(|now| Some(now) != recorded.as_ref())
+                })
+                .await;
+            if report(self.records().set_state(&self.id, now.0, &now.1)).is_none() {
+                sleep(Duration::from_secs(1)).await;
+            }
+            recorded = Some(now);
+        }
+    }
+
+    /// Records the state at once, so that it is true by the time that a command returns.
+    pub(super) fn record_state(&self) {
+        let (state, summary) = self.standing(&self.live.borrow());
+        report(self.records().set_state(&self.id, state, &summary));
+    }
+
+    fn standing(&self, live: &super::Live) -> (State, String) {
+        let progress = progress(&self.site, live.steps);
+        match live.stage {
+            _ if !live.holds.is_empty() => {
+                (State::Waiting, progress + " It waits for you: run `hb op holds`.")
+            }
+            Stage::Queued => (State::Queued, "It waits for another run to end.".into()),
+            Stage::Preparing => (State::Preparing, "Its sandbox is starting.".into()),
+            Stage::Up(_) | Stage::Over(_) => (State::Running, progress),
+        }
+    }
+
+    fn progress(&self) -> String {
+        progress(&self.site, self.live.borrow().steps)
+    }
+}
+
+fn progress(site: &str, steps: u32) -> String {
+    format!("{steps} {}, starting at {site}.", if steps == 1 { "step" } else { "steps" })
+}
+
+fn not_agreed() -> Fault {
+    let next =
+        "Ask the person to run `hb op consent browse` at a terminal, and open the page again.";
+    Fault::refused("denied", "The person has not agreed to the use of the browser.", next)
+}

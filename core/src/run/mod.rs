@@ -1,0 +1,187 @@
+//! One run: a sandbox with a browser, what waits for the person there, and its record.
+
+mod account;
+mod files;
+mod holds;
+mod life;
+mod permission;
+mod pictures;
+mod sandbox;
+mod step;
+mod uploads;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use hb_browser::{Browser, Fault, Result};
+use hb_policy::Policy;
+use hb_records::{NewRun, Records};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+pub(crate) use self::account::record_cut_off;
+use self::holds::Holds;
+pub(crate) use self::sandbox::CONTROL_SOCKET;
+use crate::daemon::Daemon;
+use crate::home::{person, unrecorded};
+use crate::notice::Feature;
+use crate::project::Project;
+use crate::random_hex;
+use crate::settings::Settings;
+use crate::wire::Browse;
+
+pub(crate) struct Run {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) project: Option<Project>,
+    /// The site of the page that it began with.
+    site: String,
+    daemon: Arc<Daemon>,
+    settings: Settings,
+    live: watch::Sender<Live>,
+    /// Commands take turns, but for `wait`.
+    turn: tokio::sync::Mutex<()>,
+    pictures: Mutex<pictures::Latest>,
+}
+
+/// All that changes in a run, and that something may be waiting on.
+struct Live {
+    stage: Stage,
+    ending: Option<Ending>,
+    holds: Holds,
+    steps: u32,
+    /// The commands that returned `held` and go on, or whose result nobody has been told.
+    unfinished: Vec<step::Unfinished>,
+    /// The commands that a client is waiting for.
+    busy: usize,
+    last_used: Instant,
+}
+
+#[derive(Clone)]
+enum Stage {
+    Queued,
+    Preparing,
+    Up(Arc<Browser>),
+    /// With what a command that was still waiting is told.
+    Over(Fault),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Ending {
+    /// The agent has finished.
+    Closed,
+    Stopped,
+    Idle,
+    Failed(Fault),
+}
+
+impl Run {
+    pub(crate) fn start(
+        daemon: &Arc<Daemon>,
+        browse: &Browse,
+        url: &str,
+        project: Option<Project>,
+        settings: Settings,
+    ) -> Result<Arc<Self>> {
+        let id = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_hex(6));
+        let new = NewRun {
+            run: &id,
+            name: &browse.run,
+            feature: Feature::Browse.notice_id().0,
+            asked: &format!("open {}", without_query(url)),
+            asked_by: &format!("{}, through {}", person(), browse.through),
+            project: project.as_ref().map(Project::folder),
+        };
+        daemon.records.begin(&new).map_err(unrecorded)?;
+        let live = Live {
+            stage: Stage::Queued,
+            ending: None,
+            holds: Holds::default(),
+            steps: 0,
+            unfinished: Vec::new(),
+            busy: 0,
+            last_used: Instant::now(),
+        };
+        let run = Arc::new(Self {
+            id,
+            name: browse.run.clone(),
+            project,
+            site: url.split('/').nth(2).unwrap_or(url).into(),
+            daemon: daemon.clone(),
+            settings,
+            live: watch::Sender::new(live),
+            turn: tokio::sync::Mutex::default(),
+            pictures: Mutex::default(),
+        });
+        tokio::spawn(run.clone().live_out(browse.env.clone()));
+        Ok(run)
+    }
+
+    pub(crate) fn folder(&self) -> PathBuf {
+        self.records().folder(&self.id)
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        matches!(self.live.borrow().stage, Stage::Over(_))
+    }
+
+    pub(crate) fn is_ending(&self) -> bool {
+        self.live.borrow().ending.is_some()
+    }
+
+    /// Ends it, and waits until that is recorded. The first ending counts, but a stop cuts a close short.
+    pub(crate) async fn end(&self, ending: Ending) {
+        self.change(|live| match (&live.ending, &ending) {
+            (None, _) | (Some(Ending::Closed), Ending::Stopped) => live.ending = Some(ending),
+            _ => {}
+        });
+        self.until(|live| matches!(live.stage, Stage::Over(_)).then_some(())).await;
+    }
+
+    fn records(&self) -> &Records {
+        &self.daemon.records
+    }
+
+    fn policy(&self) -> std::borrow::Cow<'_, Policy> {
+        self.project.as_ref().map(|it| std::borrow::Cow::Borrowed(&it.policy)).unwrap_or_default()
+    }
+
+    /// Its browser, once that is up.
+    async fn browser(&self) -> Result<Arc<Browser>> {
+        self.until(|live| match &live.stage {
+            Stage::Up(browser) => Some(Ok(browser.clone())),
+            Stage::Over(fault) => Some(Err(fault.clone())),
+            Stage::Queued | Stage::Preparing => None,
+        })
+        .await
+    }
+
+    fn browser_now(&self) -> Option<Arc<Browser>> {
+        if let Stage::Up(browser) = &self.live.borrow().stage {
+            Some(browser.clone())
+        } else {
+            None
+        }
+    }
+
+    fn change<T: Default>(&self, change: impl FnOnce(&mut Live) -> T) -> T {
+        let mut result = T::default();
+        self.live.send_modify(|live| result = change(live));
+        result
+    }
+
+    async fn until<T>(&self, mut found: impl FnMut(&Live) -> Option<T>) -> T {
+        let mut live = self.live.subscribe();
+        loop {
+            if let Some(value) = found(&live.borrow_and_update()) {
+                return value;
+            }
+            let _ = live.changed().await;
+        }
+    }
+}
+
+/// A query or a fragment may hold a token, which the records are no place for.
+fn without_query(url: &str) -> String {
+    hb_browser::clip(url.split(['?', '#']).next().unwrap_or_default(), 2000)
+}

@@ -1,0 +1,89 @@
+//! The tools that are off unless the policy turns them on, and the two of them that ask at each use.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use hb_browser::{Browser, Code, Command, Fault, Ref, Result};
+
+use super::Run;
+use super::holds::Question;
+use super::uploads::Upload;
+
+/// The person must be able to read all of a script.
+const MAX_SCRIPT_CHARS: usize = 10_000;
+
+impl Run {
+    pub(super) fn check_tool(&self, command: &Command) -> Result<()> {
+        let tools = self.policy().tools();
+        let key = match command {
+            Command::Eval { .. } if !tools.javascript => "javascript",
+            Command::Upload { .. } if !tools.upload => "upload",
+            Command::Console { .. } | Command::Errors { .. } if !tools.console => "console",
+            Command::Network { .. } if !tools.network => "network",
+            _ => return Ok(()),
+        };
+        let next = format!(
+            "The person can put `{key} = true` under [tools] in hb-policy.toml, and run \
+             `hb policy trust`. That applies from the next run."
+        );
+        Err(Fault::new(Code::ToolOff, format!("The policy has not turned `{key}` on."), next))
+    }
+
+    /// Asks the person if `command` needs that, and gives it as the browser must get it.
+    pub(super) async fn permit(
+        self: &Arc<Self>,
+        browser: &Browser,
+        command: Command,
+        from: &Path,
+    ) -> Result<Command> {
+        match (command, &self.project) {
+            (Command::Eval { script }, _) => {
+                if script.chars().count() > MAX_SCRIPT_CHARS {
+                    let message = format!("A script may have {MAX_SCRIPT_CHARS} characters.");
+                    return Err(Fault::new(
+                        Code::Usage,
+                        message,
+                        "Shorten it, so that the person can read it.",
+                    ));
+                }
+                self.ask_about(browser, None, Question::Javascript, &script).await?;
+                Ok(Command::Eval { script })
+            }
+            (Command::Upload { r#ref, files }, Some(project)) => {
+                let uploads =
+                    tokio::task::block_in_place(|| self.read_uploads(project, from, &files))?;
+                let lines: Vec<_> = uploads.iter().map(Upload::line).collect();
+                self.ask_about(browser, Some(r#ref), Question::Upload, &lines.join("\n")).await?;
+                let mut files = Vec::new();
+                for upload in &uploads {
+                    files.push(self.hand_in(upload).await?);
+                }
+                Ok(Command::Upload { r#ref, files })
+            }
+            (command, _) => self.check_tool(&command).map(|()| command),
+        }
+    }
+
+    /// A yes is for the document that the person was told of.
+    async fn ask_about(
+        self: &Arc<Self>,
+        browser: &Browser,
+        target: Option<Ref>,
+        question: Question,
+        preview: &str,
+    ) -> Result<()> {
+        let place = browser.place(target)?;
+        let answer = self.ask(question, &place.url, preview)?;
+        self.picture_holds();
+        answer.await?;
+        if browser.place(target)?.document != place.document {
+            let message = "The page changed while the person was asked, so nothing was done.";
+            return Err(Fault::new(
+                Code::StaleRef,
+                message,
+                "Take a snapshot, and ask again if it still applies.",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! The pictures in a run's record. They are taken behind a command's back, and never keep it waiting.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::task::TaskTracker;
+
+use super::Run;
+use crate::daemon::report;
+use crate::lock;
+
+const PICTURE_TIME: Duration = Duration::from_millis(1500);
+
+/// Past this, a run keeps no more pictures.
+const MAX_BYTES: usize = 512 << 20;
+
+#[derive(Default)]
+pub(super) struct Latest {
+    /// Below the run's folder.
+    pub(super) path: Option<String>,
+    sha256: String,
+    bytes: usize,
+    /// The steps that wait for their picture.
+    steps: Vec<u32>,
+    is_taking: bool,
+    tasks: TaskTracker,
+}
+
+impl Run {
+    pub(super) fn picture_step(self: &Arc<Self>, step: u32) {
+        lock(&self.pictures).steps.push(step);
+        self.picture_holds();
+    }
+
+    /// Has a picture taken for each hold and step that lacks one. Those that come together share it.
+    pub(super) fn picture_holds(self: &Arc<Self>) {
+        let (mut latest, run) = (lock(&self.pictures), self.clone());
+        if !std::mem::replace(&mut latest.is_taking, true) {
+            latest.tasks.spawn(async move { while run.take_picture().await {} });
+        }
+    }
+
+    pub(super) async fn await_pictures(&self) {
+        let tasks = lock(&self.pictures).tasks.clone();
+        tasks.close();
+        tasks.wait().await;
+    }
+
+    /// Says whether one was wanted.
+    async fn take_picture(&self) -> bool {
+        let (steps, holds) = {
+            let mut latest = lock(&self.pictures);
+            let live = self.live.borrow();
+            let holds = live.holds.waiting.iter().filter(|it| it.screenshot.is_none());
+            let holds: Vec<_> = holds.map(|it| it.hold.id.clone()).collect();
+            latest.is_taking = !latest.steps.is_empty() || !holds.is_empty();
+            if !latest.is_taking {
+                return false;
+            }
+            (std::mem::take(&mut latest.steps), holds)
+        };
+        let picture = async { self.browser_now()?.picture(PICTURE_TIME).await }.await;
+        let path = picture.filter(|_| !self.is_over()).and_then(|bytes| self.keep_picture(&bytes));
+        if let Some(path) = &path {
+            for step in steps {
+                report(self.records().set_after(&self.id, step, path));
+            }
+            for hold in &holds {
+                report(self.records().set_screenshot(&self.id, hold, path));
+            }
+        }
+        let whole = path.map(|path| self.folder().join(path).to_string_lossy().into_owned());
+        self.change(|live| {
+            let pictured = live.holds.waiting.iter_mut().filter(|it| holds.contains(&it.hold.id));
+            pictured.for_each(|it| it.screenshot = Some(whole.clone()));
+        });
+        true
+    }
+
+    fn keep_picture(&self, bytes: &[u8]) -> Option<String> {
+        let (sha256, mut latest) = (hb_records::sha256(bytes), lock(&self.pictures));
+        if latest.sha256 != sha256 {
+            latest.bytes += bytes.len();
+            let name = format!("{sha256:.12}.jpg");
+            let saving = || report(self.records().save_file(&self.id, "pictures", &name, bytes));
+            (latest.path, latest.sha256) =
+                ((latest.bytes <= MAX_BYTES).then(saving).flatten(), sha256);
+        }
+        latest.path.clone()
+    }
+}

@@ -1,0 +1,170 @@
+//! The run's `hb-supervisor`, known only by its stdio and its control socket.
+
+use std::ffi::OsString;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use hb_browser::{Code, Fault, Result, clip};
+use hb_control::Client;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use super::Run;
+use crate::home::SocketPath;
+use crate::settings::Backend;
+
+pub(crate) const CONTROL_SOCKET: &str = "control.sock";
+pub(super) const AUDIT_LOG: &str = "audit.jsonl";
+pub(super) const LOG: &str = "sandbox.log";
+
+const SUPERVISOR: &str = "hb-supervisor";
+
+/// The sandbox writes to the log, so what it writes past this is dropped.
+const MAX_LOG_BYTES: u64 = 1 << 20;
+
+pub(super) type Environment = Vec<(OsString, OsString)>;
+
+pub(super) struct Sandbox {
+    supervisor: Child,
+    logging: JoinHandle<()>,
+    /// The image, or else `bubblewrap`.
+    pub(super) kind: String,
+}
+
+impl Run {
+    pub(super) async fn start_sandbox(
+        &self,
+        env: &Environment,
+    ) -> Result<(Sandbox, ChildStdin, ChildStdout)> {
+        let image = match self.settings.backend {
+            Backend::Bubblewrap => None,
+            Backend::Auto => self.browser_image(env).await?,
+            Backend::Docker => self.browser_image(env).await?.or(Some("browser".into())),
+        };
+        let mut command = self.supervisor(env);
+        command.args(["run", "--control", CONTROL_SOCKET, "--audit", AUDIT_LOG]);
+        match &self.project {
+            Some(project) => command
+                .arg("--policy")
+                .arg(&project.file)
+                .args(["--policy-sha256", &hb_records::sha256(&project.content)]),
+            None => command.arg("--state").arg(self.daemon.home.path().join("projects/no-policy")),
+        };
+        command.args(self.settings.resolve.iter().map(|pair| format!("--resolve={pair}")));
+        if let Some(file) = &self.settings.upstream_ca {
+            command.arg("--upstream-ca").arg(file);
+        }
+        command.args(image.iter().map(|image| format!("--image={image}")));
+        let chromium = env.iter().find(|(name, _)| name == "HB_CHROMIUM" && image.is_none());
+        command.args(chromium.map(|(_, path)| format!("--env=HB_CHROMIUM={}", path.display())));
+        command.args(["--", "hb-browser"]).args(hb_browser::FLAGS);
+        let mut options = std::fs::File::options();
+        let log = options.write(true).create_new(true).mode(0o600).open(self.folder().join(LOG));
+        let mut log =
+            tokio::fs::File::from_std(log.map_err(|it| Fault::system("make the run's log", it))?);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut supervisor = command.spawn().map_err(no_supervisor)?;
+        let (Some(input), Some(output), Some(mut errors)) =
+            (supervisor.stdin.take(), supervisor.stdout.take(), supervisor.stderr.take())
+        else {
+            return Err(no_supervisor(std::io::ErrorKind::BrokenPipe.into()));
+        };
+        let logging = tokio::spawn(async move {
+            let _ = tokio::io::copy(&mut (&mut errors).take(MAX_LOG_BYTES), &mut log).await;
+            let _ = tokio::io::copy(&mut errors, &mut tokio::io::sink()).await;
+        });
+        let kind = image.unwrap_or("bubblewrap".into());
+        Ok((Sandbox { supervisor, logging, kind }, input, output))
+    }
+
+    /// A client of the control socket, once that is there.
+    pub(super) async fn await_control(&self) -> Client {
+        loop {
+            if let Ok(client) = self.control().await {
+                return client;
+            }
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    /// The stdio of a shell script in the sandbox. `arguments` reach it as `$1` and so on, never as code.
+    pub(super) async fn exec(
+        &self,
+        script: &str,
+        arguments: &[&str],
+    ) -> Result<impl AsyncRead + AsyncWrite + Unpin + use<>> {
+        let argv = [&["sh", "-c", script, "sh"], arguments].concat();
+        let started = async { self.control().await?.into_process(&argv).await };
+        started.await.map_err(|error| Fault::system("reach into the sandbox", error))
+    }
+
+    /// Why the sandbox has ended by itself, from the last that it said.
+    pub(super) fn sandbox_failure(&self) -> Fault {
+        let log = std::fs::read(self.folder().join(LOG)).unwrap_or_default();
+        let log = String::from_utf8_lossy(&log);
+        let is_own = |line: &&str| {
+            line.starts_with("hb-") || line.starts_with("  help:") || line.starts_with("error:")
+        };
+        let said: Vec<_> = log.lines().filter(is_own).map(str::trim).collect();
+        let last = said.get(said.len().saturating_sub(2)..).unwrap_or_default().join(" ");
+        let next = "Run `hb-supervisor doctor`, and see sandbox.log in the folder that `hb op status` gives.";
+        let message = format!("The browser's sandbox has ended. {}", clip(&last, 600));
+        Fault::new(Code::Browser, message.trim_end(), next)
+    }
+
+    async fn control(&self) -> Result<Client, hb_control::Error> {
+        Client::connect(&SocketPath::to(&self.folder().join(CONTROL_SOCKET))?).await
+    }
+
+    async fn browser_image(&self, env: &Environment) -> Result<Option<String>> {
+        let mut command = self.supervisor(env);
+        let asked = command.args(["image", "show", "browser", "--json"]).stdin(Stdio::null());
+        let said = asked.output().await.map_err(no_supervisor)?.stdout;
+        let said: serde_json::Value = serde_json::from_slice(&said).unwrap_or_default();
+        Ok(said.get("browser").and_then(|name| name.as_str()).map(String::from))
+    }
+
+    /// The one beside this program, or else the one on the client's `PATH`.
+    fn supervisor(&self, env: &Environment) -> Command {
+        let beside = std::env::current_exe().map(|this| this.with_file_name(SUPERVISOR));
+        let mut command = Command::new(
+            beside.ok().filter(|it| it.is_file()).unwrap_or(PathBuf::from(SUPERVISOR)),
+        );
+        command.env_clear().envs(env.iter().cloned()).env("HB_HOME", self.daemon.home.path());
+        command.env("HB_LOG", "error").current_dir(self.folder()).kill_on_drop(true);
+        command
+    }
+}
+
+impl Sandbox {
+    /// Asks the supervisor to end, and after `grace` kills it. With it goes the only way out.
+    pub(super) async fn end(&mut self, grace: Duration) {
+        // Signals that come together count as one, and only the second ends the sandbox at once.
+        for signal in [Signal::TERM, Signal::INT] {
+            if let Some(pid) =
+                self.supervisor.id().and_then(|id| Pid::from_raw(id.try_into().ok()?))
+            {
+                let _ = kill_process(pid, signal);
+            }
+        }
+        if timeout(grace, self.supervisor.wait()).await.is_err() {
+            let _ = self.supervisor.kill().await;
+        }
+        let _ = timeout(Duration::from_millis(100), &mut self.logging).await;
+    }
+
+    /// Waits until the supervisor has ended by itself.
+    pub(super) async fn ended(&mut self) {
+        let _ = self.supervisor.wait().await;
+    }
+}
+
+fn no_supervisor(error: std::io::Error) -> Fault {
+    let next = "Install it beside hb, or on the PATH: cargo install --locked --path supervisor";
+    Fault::new(Code::System, format!("Cannot start {SUPERVISOR}: {error}."), next)
+}

@@ -1,0 +1,166 @@
+//! A reply as text. All that a page may have chosen stands inside a fence that the page cannot close.
+
+use hb_policy::inert;
+use serde_json::Value;
+
+use crate::random_hex;
+use crate::reply::Reply;
+
+/// JSON in which nothing acts on a terminal. It reads back the same.
+pub(crate) fn json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for character in json.chars() {
+        let mut buffer = [0; 4];
+        let own = &*character.encode_utf8(&mut buffer);
+        if matches!(character, ' '..='~') || inert(own) == own {
+            safe.push(character);
+        } else {
+            safe.extend(own.encode_utf16().map(|unit| format!("\\u{unit:04x}")));
+        }
+    }
+    safe
+}
+
+/// `text` made inert, but for its tabs and line ends.
+pub(crate) fn lines(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(inert).collect::<Vec<_>>().join("\t");
+    text.replace("\r\n", "\n").split('\n').map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn text(reply: &Reply) -> String {
+    let all = reply.json();
+    if reply.get("untrusted").is_null() {
+        return match reply.text("status") {
+            "error" => format!("error: {}\n  help: {}\n", field(all, "error"), field(all, "next")),
+            _ => own_words(all),
+        };
+    }
+    let (fence, data) = (format!("page-data-{}", random_hex(8)), page_data(all));
+    let mut text = match reply.text("status") {
+        "error" => format!("error: {}\n", field(all, "code")),
+        "held" => format!("held: {}\n", field(all, "message")),
+        _ => "ok\n".into(),
+    };
+    if !data.is_empty() {
+        text += &format!("<{fence}> {}\n{data}</{fence}>\n", field(all, "untrusted"));
+    }
+    for (key, before, after) in [
+        ("screenshot", "Screenshot: ", ""),
+        ("path", "Saved in ", ""),
+        ("next_offset", "There is more. Read on with offset ", "."),
+        ("note", "", ""),
+        ("next", "", ""),
+    ] {
+        if !reply.get(key).is_null() {
+            text += &format!("{before}{}{after}\n", field(all, key));
+        }
+    }
+    text
+}
+
+fn page_data(all: &Value) -> String {
+    let mut text = String::new();
+    let mut add = |key: &str, row: &dyn Fn(&Value) -> String| {
+        let rows = match all.get(key) {
+            Some(Value::Array(rows)) if key != "value" => rows.iter().map(row).collect(),
+            one => Vec::from_iter(one.map(row)),
+        };
+        let is_empty_list = rows.is_empty() && all.get(key).is_some();
+        text.extend(is_empty_list.then(|| format!("No {key}.\n")));
+        text.extend(rows.iter().map(|row| format!("{}\n", row.trim_end())));
+    };
+    add("tab", &|_| words("Tab {tab}: {title} <{url}>", all));
+    add("http_status", &|_| words("HTTP {http_status} {content_type}", all));
+    add("loading", &|_| "The page is still loading.".into());
+    add("error", &|error| plain(error));
+    add("reason", &|reason| format!("Reason: {}", plain(reason)));
+    add("hold", &|hold| format!("Waiting: {}\n{}", request(hold), field(hold, "preview")));
+    add("waiting", &|hold| format!("Also waiting for the person: {}", request(hold)));
+    add("settled", &|hold| format!("{}: {}", field(hold, "outcome"), request(hold)));
+    add("earlier", &|it| {
+        words("The earlier `{command}`: {status}\n", it) + &page_data(it) + &words("{path}", it)
+    });
+    add("refusals", &|it| words("Refused {count}× ({reason}): {method} {url}: {cause} {next}", it));
+    add("dialog", &|it| {
+        words("A dialog ({kind}) waits for `dialog accept` or `dialog dismiss`: {message}", it)
+    });
+    add("new_tabs", &|tab| format!("Tab {tab} has opened. Switch to it with `tab`."));
+    add("downloads", &|it| words("Download {name}: {state}, {size} bytes {path}{error}", it));
+    add("tabs", &|it| words("{tab}: {title} <{url}>", it));
+    add("frames", &|it| words("- iframe [ref={ref}] {url}", it));
+    add("entries", &|it| words("{seq} {level}{method} {text}{url} {status}{error} {reason}", it));
+    add("seq", &|seq| format!("Sequence number: {seq}"));
+    for (key, meaning) in
+        [("dropped", "Older entries were dropped."), ("more", "More come after that number.")]
+    {
+        if all.get(key) == Some(&Value::Bool(true)) {
+            add(key, &|_| meaning.into());
+        }
+    }
+    add("scroll", &|it| words("Scrolled to {x}, {y}, with {below} pixels below.", it));
+    add("selected", &|label| format!("Selected: {}", plain(label)));
+    add("found", &|count| format!("Lines found: {count}"));
+    add("snapshot", &|it| if it == "" { "(nothing)".into() } else { plain(it) });
+    add("value", &|it| if it.is_null() { "null".into() } else { plain(it) });
+    add("body", &plain);
+    text
+}
+
+fn own_words(all: &Value) -> String {
+    let rows = |key: &str, form: &str| -> String {
+        let rows = all.get(key).and_then(Value::as_array).into_iter().flatten();
+        rows.map(|row| words(form, row).trim_end().to_owned() + "\n").collect()
+    };
+    let text = match all {
+        _ if all.get("running").is_some_and(|it| it == true) => {
+            words("The daemon runs, as process {pid}. Open runs: {open_runs}.\n", all)
+        }
+        _ if all.get("running").is_some() => "The daemon is not running.\n".into(),
+        _ if all.get("message").is_some() => words("{message}\n", all),
+        _ if all.get("run").is_some() => {
+            words("{run} ({name}): {state}\n{summary}\n{folder}\n", all)
+        }
+        _ => String::new(),
+    };
+    text + &rows("runs", "{run}  {name}  {state}  {summary}")
+        + &rows("steps", "  step {step}: {action} {target}: {status} {error}")
+        + &rows("holds", "  {kind}: {method} {url} {outcome}")
+        + &rows("files", "  file {path}: {size} bytes")
+}
+
+fn request(hold: &Value) -> String {
+    words("{kind} {method} {url}", hold).replace("  ", " ")
+}
+
+/// `form`, with each `{key}` replaced by that field.
+fn words(form: &str, fields: &Value) -> String {
+    let mut parts = form.split('{');
+    let start = parts.next().unwrap_or_default().to_owned();
+    let filled = parts.filter_map(|part| part.split_once('}'));
+    filled.fold(start, |text, (key, after)| text + &field(fields, key) + after)
+}
+
+fn field(fields: &Value, key: &str) -> String {
+    fields.get(key).map(plain).unwrap_or_default()
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => lines(text),
+        other => json(&other.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_is_safe_for_a_terminal_and_reads_back_the_same() {
+        let value = serde_json::json!({ "a": "注\u{1b}[2J\u{9b}\u{202e}\u{e0041}\u{7f}" });
+        let safe = json(&value.to_string());
+        assert_eq!(inert(&safe), safe);
+        assert_eq!(serde_json::from_str::<Value>(&safe).unwrap(), value);
+    }
+}

@@ -1,0 +1,80 @@
+//! What the daemon and its clients say, one JSON message to a line. Both are of one version.
+
+use std::ffi::OsString;
+use std::io;
+
+use hb_browser::Command;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use crate::notice::Feature;
+use crate::op::Op;
+
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub(crate) const MAX_REQUEST_BYTES: u64 = 8 << 20;
+
+/// The daemon's first message. Until a client has it, the daemon may be leaving, and has taken no request.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub(crate) version: String,
+    pub(crate) pid: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Request {
+    Browser(Box<Browse>),
+    Op {
+        op: Op,
+        folder: OsString,
+    },
+    /// What waits for the person, in all runs.
+    Waiting,
+    Answer {
+        id: String,
+        allow: bool,
+    },
+    Consent {
+        feature: Feature,
+        agreed: bool,
+    },
+    DaemonStatus,
+    /// Every version must take this, so that a newer client can stop an older daemon.
+    DaemonStop,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Browse {
+    pub(crate) command: Command,
+    pub(crate) run: String,
+    pub(crate) timeout: Option<f64>,
+    /// The client's current folder.
+    pub(crate) folder: OsString,
+    /// The program that asks.
+    pub(crate) through: String,
+    /// For a command that may start a run, the client's environment, which has the policy's secrets.
+    pub(crate) env: Vec<(OsString, OsString)>,
+}
+
+pub(crate) async fn send(
+    to: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    to.write_all(&line).await
+}
+
+pub(crate) async fn receive<T: DeserializeOwned>(
+    from: &mut (impl AsyncBufRead + Unpin),
+    most_bytes: u64,
+) -> io::Result<T> {
+    let mut line = Vec::new();
+    from.take(most_bytes).read_until(b'\n', &mut line).await?;
+    if line.last() != Some(&b'\n') {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(serde_json::from_slice(&line)?)
+}

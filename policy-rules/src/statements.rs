@@ -1,0 +1,84 @@
+//! A policy as a list, for a person who is asked to accept it.
+
+use crate::entry::{Effect, Entry};
+use crate::policy::{Policy, Tier};
+use crate::secret::SecretSource;
+
+/// In the order in which they are listed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Secret,
+    Opened,
+    Tool,
+    Write,
+    Read,
+    Restriction,
+}
+
+impl Policy {
+    /// Each thing that the policy says, under a heading, with what risks the most first.
+    #[doc(hidden)]
+    pub fn statements(&self) -> Vec<(&'static str, String)> {
+        let mut all = Vec::new();
+        for secret in &self.secrets {
+            let (source, header, site) = (place(&secret.source), &secret.header, &secret.site);
+            all.push((Kind::Secret, format!("{source} goes to {site}, as {header}")));
+        }
+        if let Some(parent) = &self.parent {
+            let login = parent.login.iter().map(|(_, source)| {
+                (Kind::Secret, format!("{} goes to the proxy {}", place(source), parent.site))
+            });
+            all.extend(
+                login.chain([(
+                    Kind::Opened,
+                    format!("requests go through the proxy {}", parent.site),
+                )]),
+            );
+        }
+        let mut tools = self.tools;
+        all.extend(tools.switches().filter(|it| *it.1).map(|(key, _)| (Kind::Tool, key.into())));
+        if let Some((tier, basis)) = self.own.default_tier() {
+            let kind = if tier == Tier::Blocked { Kind::Restriction } else { Kind::Read };
+            all.push((kind, basis.to_string()));
+        }
+        for entry in self.own.entries() {
+            let uninspected = if entry.inspect { "" } else { ", not inspected" };
+            let until = entry.expires.map(|end| format!(", until {end}")).unwrap_or_default();
+            all.push((kind_of(entry), format!("{entry}{uninspected}{until}")));
+        }
+        all.sort_by_key(|(kind, _)| *kind);
+        all.into_iter().map(|(kind, text)| (kind.heading(), text)).collect()
+    }
+}
+
+impl Kind {
+    fn heading(self) -> &'static str {
+        match self {
+            Self::Secret => "secrets that are sent",
+            Self::Opened => "addresses that are opened",
+            Self::Tool => "tools that are on",
+            Self::Write => "writes that pass unasked",
+            Self::Read => "reads that pass unasked",
+            Self::Restriction => "restrictions",
+        }
+    }
+}
+
+fn kind_of(entry: &Entry) -> Kind {
+    let address = entry.site.host.address().map(crate::address::unwrapped);
+    let opens = address.into_iter().chain(crate::entry::LOOPBACK).any(|it| entry.opens(it));
+    match entry.effect {
+        _ if entry.restricts() => Kind::Restriction,
+        Effect::Open(_) => Kind::Opened,
+        _ if opens => Kind::Opened,
+        Effect::Tier(Tier::ReadOnly) => Kind::Read,
+        _ => Kind::Write,
+    }
+}
+
+fn place(source: &SecretSource) -> String {
+    match source {
+        SecretSource::Env(name) => format!("${name}"),
+        SecretSource::File(path) => format!("the file {path}"),
+    }
+}

@@ -1,0 +1,107 @@
+"""`hb browser` beside Playwright, on the same Chromium. Each figure of hb is a whole command."""
+
+import json
+import os
+import pty
+import re
+import shutil
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+from .results import Results, Samples
+from .stage import Stage
+
+TESTS = Path(__file__).parents[1]
+CHROMIUM = "/usr/lib/chromium/chromium-headless-shell"
+SITE = "https://localhost"
+
+# An agent thinks between its commands. hb takes the pictures for its records then.
+PAUSE_SECONDS = 0.3
+
+WORKS = {
+    "cold": ("Browser, cold start to first snapshot", "ms", 1.0),
+    "snapshot": ("Snapshot of a form", "ms", 1.0),
+    "table": ("Snapshot of 500 rows", "ms", 1.0),
+    "click": ("Click", "ms", 1.0),
+    "bytes": ("Size of those 500 rows", "bytes", 0.5),
+}
+
+
+class Hb:
+    def __init__(self, stage: Stage) -> None:
+        self.project = stage.folder / "project"
+        (self.project / "home").mkdir(parents=True)
+        (self.project / "hb-policy.toml").write_text('read_only = ["localhost:443"]')
+        settings = f'backend = "bubblewrap"\nupstream_ca = "{stage.path("ca.pem")}"'
+        (self.project / "home/settings.toml").write_text(settings)
+        self.env = {**os.environ, "HB_HOME": str(self.project / "home")}
+        self.say_yes("policy", "trust")
+        self.say_yes("op", "consent", "browse")
+        self.run("daemon", "stop")
+
+    def say_yes(self, *words: str) -> None:
+        ours, theirs = pty.openpty()
+        command = ["setsid", "--ctty", "hb", *words]
+        with subprocess.Popen(command, stdin=theirs, stdout=theirs, cwd=self.project, env=self.env):
+            os.close(theirs)
+            screen = b""
+            while b"[y/n]" not in screen:
+                screen += os.read(ours, 4096)
+            os.write(ours, b"y\n")
+        os.close(ours)
+
+    def run(self, *words: str) -> str:
+        return subprocess.check_output(["hb", *words], cwd=self.project, env=self.env, text=True)
+
+    def timed(self, times: int, *words: str) -> list[float]:
+        samples = []
+        for _ in range(times):
+            time.sleep(PAUSE_SECONDS)
+            began = time.perf_counter()
+            self.run("browser", *words)
+            samples.append((time.perf_counter() - began) * 1000)
+        return samples
+
+    def measure(self) -> Samples:
+        began = time.perf_counter()
+        self.run("browser", "open", f"{SITE}/order.html")
+        snapshot = self.run("browser", "snapshot")
+        figures = {"cold": [(time.perf_counter() - began) * 1000]}
+        figures["snapshot"] = self.timed(9, "snapshot")
+        figures["click"] = self.timed(9, "click", re.findall(r"clicks. \[ref=(\w+)", snapshot)[0])
+        assert "click 9," in self.run("browser", "snapshot")
+        self.run("browser", "open", f"{SITE}/table.html")
+        figures["table"] = self.timed(3, "snapshot")
+        table = self.run("browser", "snapshot")
+        assert "Teapot no. 500" in table
+        self.run("daemon", "stop")
+        return {**figures, "bytes": [len(table.encode())]}
+
+
+def playwright() -> Samples:
+    peer = [os.environ["PLAYWRIGHT_PYTHON"], str(TESTS / "clients/playwright_peer.py")]
+    figures: Samples = json.loads(subprocess.check_output([*peer, CHROMIUM, SITE, str(PAUSE_SECONDS)]))
+    return figures
+
+
+def browser(stage: Stage, results: Results) -> None:
+    for name in ["order.html", "store.js"]:
+        shutil.copy(TESTS / "src/shop/store" / name, stage.folder / "site")
+    row = "<tr><td>{0}<td>Teapot no. {0}<td>{0}.50<td>in stock<td><button>Add</button>"
+    rows = "".join(row.format(number) for number in range(1, 501))
+    (stage.folder / "site/table.html").write_text(f"<!doctype html><table><tr><th>No.{rows}")
+    contenders: list[tuple[str, Callable[[], Samples]]]
+    contenders = [("hb", Hb(stage).measure), ("Playwright", playwright)]
+    samples: dict[str, Samples] = {work: defaultdict(list) for work in WORKS}
+    for turn in range(results.rounds):
+        for name, measure in contenders[:: 1 if turn % 2 else -1]:
+            time.sleep(1)
+            for work, values in measure().items():
+                samples[work][name].append(median(values))
+    for work, (title, unit, bound) in WORKS.items():
+        results.add(f"{title}: {unit}", samples[work])
+        results.target(title, samples[work], "Playwright", bound)

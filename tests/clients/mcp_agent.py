@@ -1,0 +1,56 @@
+"""Orders a teapot through `hb mcp`, with the official MCP client: mcp_agent.py HB URL"""
+
+import asyncio
+import os
+import re
+import sys
+
+from mcp import Client, StdioServerParameters
+
+
+def server(*flags):
+    return StdioServerParameters(command=sys.argv[1], args=["mcp", *flags], env=dict(os.environ))
+
+
+async def order(client):
+    async def call(tool, status="ok", **arguments):
+        result = await client.call_tool(f"browser_{tool}", arguments)
+        text = result.content[0].text
+        assert text.startswith(status) and result.is_error == (status == "error"), text
+        return text
+
+    await call("open", url=sys.argv[2])
+    snapshot = await call("snapshot", interactive=True)
+    assert "<page-data-" in snapshot
+
+    def ref(name):
+        return re.search(rf'"{name}" \[ref=(\w+)\]', snapshot)[1]
+
+    await call("fill", ref=ref("Name"), text="Ada")
+    assert "unknown field `selector`" in await call("click", "error", selector="button")
+    assert "tool-off" in await call("eval", "error", script="1")
+    assert "no-run" in await call("snapshot", "error", run="another")
+    picture = (await client.call_tool("browser_screenshot", {})).content[1]
+    assert picture.mime_type == "image/png" and picture.data.startswith("iVBOR")
+
+    assert "hb op holds" in await call("click", "held", ref=ref("Place the order"))
+    status = (await client.call_tool("op_status", {"details": True})).structured_content
+    assert status["state"] == "waiting" and os.path.isdir(status["folder"]), status
+    assert "steps" not in status
+    print("held", flush=True)
+    assert "sent: write POST" in await call("wait", timeout=55)
+    assert "order placed" in await call("snapshot")
+
+
+async def main():
+    # One client begins with the older handshake, and the other with the newest protocol.
+    async with Client(server(), mode="legacy") as client:
+        names = [tool.name for tool in (await client.list_tools()).tools]
+        assert sorted(names) == ["op_runs", "op_status", "op_stop"], names
+    async with Client(server("--browser")) as client:
+        names = [tool.name for tool in (await client.list_tools()).tools]
+        assert not re.search("hold|answer|consent|trust|allow", " ".join(names)), names
+        await order(client)
+
+
+asyncio.run(main())

@@ -1,0 +1,156 @@
+//! An agent that uses `hb` in a project, and the person beside it.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::{Finished, Project, Pty, Running, binary};
+
+pub struct Agent {
+    pub project: Project,
+}
+
+impl Agent {
+    /// The shop is read-only, as `shop.test` and as `localhost`. The intranet's address is closed.
+    pub const POLICY: &str = "read_only = [SHOP, INTRANET, \"localhost:TLS\"]\nOPEN_SHOP";
+
+    pub const ALL_TOOLS: &str =
+        "[tools]\njavascript = true\nupload = true\nconsole = true\nnetwork = true";
+
+    /// A project whose policy and notice the person has not seen yet.
+    pub fn new(policy: &str) -> Self {
+        let agent = Self { project: Project::new(policy) };
+        std::fs::create_dir(agent.project.path("home")).unwrap();
+        agent.set("backend = 'bubblewrap'");
+        agent
+    }
+
+    /// The same, once they have accepted both.
+    pub fn trusted(policy: &str) -> Self {
+        let agent = Self::new(policy);
+        agent.person(&["policy", "trust"], &["y"]);
+        agent.person(&["op", "consent", "browse"], &["y"]);
+        agent
+    }
+
+    /// The same, with a page of the store open and `more` in the policy.
+    pub fn at(page: &str, more: &str) -> Self {
+        let agent = Self::trusted(&format!("{}\n{more}", Self::POLICY));
+        agent.ok(&["open", &agent.url(page)]);
+        agent
+    }
+
+    /// Writes the settings that lead to the shop, and `more`.
+    pub fn set(&self, more: &str) {
+        let names = "'shop.test=127.0.0.1', 'intranet.test=127.0.0.1'";
+        let text = format!("resolve = [{names}]\nupstream_ca = '../shop-ca.pem'\n{more}");
+        self.project.write("home/settings.toml", &text);
+    }
+
+    pub fn url(&self, page: &str) -> String {
+        self.project.shop.https(&format!("/store/{page}"))
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = self.project.command(binary("hb"));
+        command.env("HB_RUN", "default").args(words);
+        command
+    }
+
+    pub fn run(&self, words: &[&str]) -> Finished {
+        Running::start(&mut self.command(words)).finish()
+    }
+
+    /// The object of `hb --json …`, whose status must agree with the exit status.
+    #[track_caller]
+    pub fn json(&self, words: &[&str]) -> Value {
+        let done = self.run(&[&["--json"], words].concat());
+        let reply: Value =
+            serde_json::from_str(&done.stdout).unwrap_or_else(|_| panic!("{done:?}"));
+        let status = ["ok", "error", "error", "held"].get(done.status as usize).copied();
+        assert_eq!(reply["status"].as_str(), status, "{done:?}");
+        reply
+    }
+
+    #[track_caller]
+    pub fn browser(&self, words: &[&str]) -> Value {
+        self.json(&[&["browser"], words].concat())
+    }
+
+    #[track_caller]
+    pub fn ok(&self, words: &[&str]) -> Value {
+        self.expect("ok", words)
+    }
+
+    #[track_caller]
+    pub fn held(&self, words: &[&str]) -> Value {
+        self.expect("held", words)
+    }
+
+    /// A browser command that must fail with `code`.
+    #[track_caller]
+    pub fn fails(&self, code: &str, words: &[&str]) -> Value {
+        let reply = self.expect("error", words);
+        assert_eq!(reply["code"], code, "{words:?} gave {reply}");
+        assert_ne!(reply["next"].as_str().unwrap(), "");
+        reply
+    }
+
+    #[track_caller]
+    pub fn snapshot(&self, more: &[&str]) -> String {
+        self.ok(&[&["snapshot"], more].concat())["snapshot"].as_str().unwrap().into()
+    }
+
+    /// The ref on the first line of a new snapshot that has `words` and a ref.
+    #[track_caller]
+    pub fn at_line(&self, words: &str) -> String {
+        Self::ref_in(&self.snapshot(&[]), words)
+    }
+
+    #[track_caller]
+    pub fn ref_in(snapshot: &str, words: &str) -> String {
+        let mut lines = snapshot.lines().filter(|line| line.contains(words));
+        let found = lines.find_map(|line| line.split_once("[ref=")?.1.split_once(']'));
+        format!("@{}", found.unwrap_or_else(|| panic!("no ref for {words:?} in:\n{snapshot}")).0)
+    }
+
+    #[track_caller]
+    pub fn click(&self, words: &str) -> Value {
+        self.browser(&["click", &self.at_line(words)])
+    }
+
+    /// Waits until the page has `text`.
+    #[track_caller]
+    pub fn sees(&self, text: &str) {
+        let reply = self.browser(&["wait", "--text", text]);
+        assert_eq!(reply["status"], "ok", "no {text:?} in {}", self.browser(&["snapshot"]));
+    }
+
+    /// Runs a command at a terminal, answers its questions, and gives the screen.
+    #[track_caller]
+    pub fn person(&self, words: &[&str], answers: &[&str]) -> String {
+        let mut terminal = Pty::start(&self.command(words));
+        for (number, answer) in answers.iter().enumerate() {
+            terminal.answer(number + 1, answer);
+        }
+        terminal.finish().1
+    }
+
+    /// The writes that have reached the shop.
+    pub fn writes(&self) -> Vec<String> {
+        self.project.shop.log().into_iter().filter(|line| !line.starts_with("GET ")).collect()
+    }
+
+    #[track_caller]
+    fn expect(&self, status: &str, words: &[&str]) -> Value {
+        let reply = self.browser(words);
+        assert_eq!(reply["status"], status, "{words:?} gave {reply}");
+        reply
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        let _ = self.command(&["daemon", "stop"]).output();
+    }
+}

@@ -1,0 +1,27 @@
+//! The shop's pages for a browser, below `/store/`.
+
+use hyper::Response;
+
+pub(super) fn answer(name: &str, query: &str) -> Response<String> {
+    let html = |page: &str| ("text/html; charset=utf-8", page.to_owned());
+    let (kind, body) = match name {
+        "order" => html(include_str!("order.html")),
+        "parts" => html(include_str!("parts.html")),
+        "frame" => html(include_str!("frame.html")),
+        "login" => html(include_str!("login.html")),
+        "tricky" => html(include_str!("tricky.html")),
+        "table" => html(&table(query.parse().unwrap_or(500))),
+        "store.js" => ("text/javascript", include_str!("store.js").into()),
+        "invoice" => ("application/octet-stream", "1 teapot\n".into()),
+        _ => return Response::builder().status(404).body("no such page\n".into()).unwrap(),
+    };
+    Response::builder().header("content-type", kind).body(body).unwrap()
+}
+
+fn table(rows: usize) -> String {
+    let row = |n| format!("<tr><td>{n}<td>Teapot no. {n}<td>{}.50<td><button>Add</button>", n % 90);
+    let rows: String = (1..=rows).map(row).collect();
+    format!(
+        "<!doctype html><title>Items</title><table><tr><th>No.<th>Item<th>Price<th>{rows}</table>"
+    )
+}

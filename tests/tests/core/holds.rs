@@ -1,0 +1,130 @@
+//! A held write is a result.
+
+use hb_tests::Agent;
+use serde_json::json;
+
+use crate::{assert_has, text};
+
+const HOLDS: [&str; 2] = ["op", "holds"];
+
+#[test]
+fn form_is_held_with_a_screenshot_and_sent_once_after_a_yes() {
+    let agent = Agent::at("order", "");
+    let order = agent.at_line("Place the order");
+    let held = agent.held(&["click", &order, "--timeout", "0"]);
+    assert_eq!([&held["hold"]["kind"], &held["hold"]["method"]], ["write", "POST"]);
+    assert!(std::fs::read(text(&held["screenshot"])).unwrap().starts_with(b"\xff\xd8"));
+    assert_eq!(agent.json(&["op", "status"])["state"], "waiting");
+
+    // The page is frozen. This outlasts the click's own time, which must not be running.
+    for words in [&["snapshot"][..], &["click", &order], &["wait", "--timeout", "3"]] {
+        assert_eq!(agent.held(words)["hold"]["id"], held["hold"]["id"]);
+    }
+    agent.ok(&["screenshot"]);
+    assert_eq!(agent.writes(), [""; 0]);
+
+    let screen = agent.person(&HOLDS, &["y"]);
+    assert_has(
+        &screen,
+        &["count=1", text(&held["screenshot"]), "it was sent", "Nothing is waiting"],
+    );
+    let after = agent.ok(&["wait"]);
+    assert_eq!(
+        [&after["settled"][0]["id"], &after["settled"][0]["outcome"]],
+        [&held["hold"]["id"], &json!("sent")]
+    );
+    assert_eq!(agent.snapshot(&[]), "- text: order placed\n");
+    assert_eq!(agent.writes(), ["POST /order name=&count=1&day=&colour=b"]);
+    assert_eq!(agent.json(&["op", "status"])["state"], "running");
+    assert!(agent.held(&["refresh"])["hold"]["repeat_of"].is_string());
+}
+
+#[test]
+fn no_reaches_the_agent_with_its_reason() {
+    let agent = Agent::at("order", "");
+    assert_eq!(agent.click("Quick order")["status"], "held");
+    assert_eq!(agent.ok(&["snapshot"])["waiting"][0]["method"], "POST");
+    agent.person(&HOLDS, &["n"]);
+    let after = agent.ok(&["wait"]);
+    assert_eq!([&after["settled"][0]["outcome"], &after["refusals"][0]["reason"]], ["denied"; 2]);
+    agent.sees("The shop said 403");
+
+    agent.click("Place the order");
+    agent.person(&HOLDS, &["n"]);
+    assert_eq!(agent.fails("refused", &["wait"])["reason"], "denied");
+
+    agent.held(&["fetch", "/order", "-d", "item=7"]);
+    agent.person(&HOLDS, &["n"]);
+    assert_eq!(agent.fails("refused", &["wait"])["reason"], "denied");
+    assert_eq!(agent.writes(), [""; 0]);
+}
+
+#[test]
+fn held_fetch_is_not_doubled_by_a_repeat_and_wait_gives_its_reply() {
+    let agent = Agent::at("order", "");
+    let order = ["fetch", "/order", "-d", "item=7"];
+    assert_eq!(agent.held(&order)["hold"]["id"], agent.held(&order)["hold"]["id"]);
+    agent.person(&HOLDS, &["y"]);
+    assert_eq!(agent.ok(&["wait"])["body"], "order placed\n");
+    assert_eq!(agent.writes(), ["POST /order item=7"]);
+}
+
+#[test]
+fn hold_from_a_frame_a_beacon_or_a_socket_leaves_the_page_usable() {
+    let agent = Agent::at("parts", "");
+    agent.sees("Order in frame");
+    assert_eq!(agent.click("Order in frame")["status"], "held");
+    assert_has(&agent.snapshot(&[]), &["Parts", "(not loaded yet)"]);
+    agent.person(&HOLDS, &["y"]);
+    agent.sees("order placed");
+
+    agent.ok(&["open", &agent.url("tricky")]);
+    assert_eq!(agent.click("Send a beacon")["status"], "held");
+    assert_eq!(agent.click("Far below")["status"], "ok");
+    assert_eq!(agent.click("Send a message")["hold"]["kind"], "websocket");
+    agent.person(&HOLDS, &["n", "y"]);
+    agent.sees("Heard buy");
+    assert_eq!(agent.writes(), ["POST /order"]);
+}
+
+#[test]
+fn first_visit_is_held_and_the_page_then_loads() {
+    let agent = Agent::trusted("OPEN_SHOP");
+    let open = ["open", &agent.url("order")];
+    assert_eq!(agent.held(&open)["hold"]["kind"], "first-visit");
+    agent.held(&open);
+    agent.held(&["snapshot"]);
+    assert_eq!(agent.project.shop.connections(), 0);
+    agent.person(&HOLDS, &["y"]);
+    assert_eq!(agent.ok(&["wait"])["title"], "Teapots");
+}
+
+#[test]
+fn nothing_but_a_terminal_answers() {
+    let agent = Agent::at("order", "");
+    agent.click("Place the order");
+    let mut piped = hb_tests::Running::start(&mut agent.command(&HOLDS));
+    let _ = std::io::Write::write_all(&mut piped.take_stdin(), b"y\n");
+    assert_has(&piped.finish().stdout, &["at a terminal", "POST"]);
+    assert_eq!(agent.json(&HOLDS)["holds"][0]["name"], "default");
+    assert_eq!(agent.ok(&["close"])["state"], "done");
+    assert_eq!(agent.json(&HOLDS)["holds"], json!([]));
+    assert_eq!(agent.writes(), [""; 0]);
+}
+
+#[test]
+fn refusal_of_a_page_or_of_its_request_has_the_cause_and_the_next_step() {
+    let agent = Agent::at("tricky", "");
+    let refusal = &agent.click("Read the intranet")["refusals"][0];
+    assert_eq!(refusal["reason"], "private-address");
+    assert_has(text(&refusal["next"]), &["[[private]]"]);
+    let intranet = agent.url("admin").replace("shop", "intranet");
+    for (command, url) in [
+        ("fetch", &*intranet),
+        ("open", &intranet),
+        ("open", &format!("localhost:{}/admin", agent.project.shop.plain_port)),
+    ] {
+        assert_eq!(agent.fails("refused", &[command, url])["reason"], "private-address");
+    }
+    assert!(agent.project.shop.log().iter().all(|line| !line.contains("admin")));
+}

@@ -1,0 +1,30 @@
+//! `hb mcp`, with the official Python client.
+
+use std::path::PathBuf;
+
+use hb_tests::{Agent, Running, binary};
+
+/// The Python that `scripts/test` has given the client.
+fn python() -> PathBuf {
+    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let cache = cache.unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
+    let python = cache.join("hb-tools/mcp-2.4.1/bin/python");
+    assert!(python.exists(), "the MCP client is not installed: run scripts/test");
+    python
+}
+
+#[test]
+fn client_places_an_order_that_only_the_person_can_release() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let mut command = agent.project.command(python());
+    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/mcp_agent.py"));
+    let mut client = Running::start(command.arg(binary("hb")).arg(agent.url("order")));
+    client.stdout.wait_for("held\n");
+    assert_eq!(agent.writes(), [""; 0]);
+    agent.person(&["op", "holds"], &["y"]);
+    client.finish().assert_says(0, &[]);
+    assert_eq!(agent.writes(), ["POST /order name=Ada&count=1&day=&colour=b"]);
+    let record = agent.json(&["op", "status", "--details"]);
+    assert_eq!(record["state"], "done", "a client's run ends with it");
+    crate::assert_has(crate::text(&record["asked_by"]), &["the MCP client"]);
+}

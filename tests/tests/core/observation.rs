@@ -1,0 +1,59 @@
+//! A tab's requests, console and errors.
+
+use hb_tests::Agent;
+use serde_json::Value;
+
+use crate::{assert_has, text};
+
+fn entries(agent: &Agent, words: &[&str]) -> Vec<Value> {
+    agent.ok(words)["entries"].as_array().unwrap().clone()
+}
+
+#[test]
+fn three_lists_share_one_rising_number() {
+    let agent = Agent::at("tricky", Agent::ALL_TOOLS);
+    let before = agent.ok(&["network"]);
+    assert_eq!(
+        [&before["entries"][0]["url"], &before["entries"][1]["kind"]],
+        [&agent.url("tricky"), "script"]
+    );
+    agent.click("Talk");
+    for since in ["last_action", &before["seq"].to_string()] {
+        let [console, network, errors] = ["console", "network", "errors"].map(|list| {
+            let [only] = &entries(&agent, &[list, "--since", since])[..] else { panic!("{list}") };
+            only.clone()
+        });
+        assert_eq!([&console["level"], &console["text"]], ["warning", "low stock {left: 2}"]);
+        assert_eq!(network["status"], 200);
+        assert_has(text(&errors["text"]), &["out of teapots", "store.js"]);
+        assert!(console["seq"].as_u64() < network["seq"].as_u64());
+        assert!(network["seq"].as_u64() < errors["seq"].as_u64());
+    }
+    agent.click("Read the intranet");
+    assert_eq!(
+        entries(&agent, &["network", "--since", "last_action"])[0]["reason"],
+        "private-address"
+    );
+    agent.ok(&["open", "about:blank", "--new-tab"]);
+    assert_eq!(entries(&agent, &["errors"]).len(), 0);
+}
+
+#[test]
+fn each_list_keeps_its_latest_and_says_that_it_dropped_some() {
+    let agent = Agent::at("tricky", Agent::ALL_TOOLS);
+    agent.click("Flood");
+    agent.ok(&["wait", "--text", "Flooded", "--timeout", "55"]);
+    for (list, most, first) in
+        [("network", 500, "status"), ("console", 200, "line 321"), ("errors", 100, "fault 421")]
+    {
+        let mut piece = agent.ok(&[list]);
+        assert_eq!(piece["dropped"], true);
+        assert_has(&piece["entries"][0].to_string(), &[first]);
+        let mut count = piece["entries"].as_array().unwrap().len();
+        while piece["more"] == true {
+            piece = agent.ok(&[list, "--since", &piece["seq"].to_string()]);
+            count += piece["entries"].as_array().unwrap().len();
+        }
+        assert_eq!(count, most);
+    }
+}
