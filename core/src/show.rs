@@ -31,7 +31,7 @@ pub(crate) fn text(reply: &Reply) -> String {
     let all = reply.json();
     if reply.get("untrusted").is_null() {
         return match reply.text("status") {
-            "error" => format!("error: {}\n  help: {}\n", field(all, "error"), field(all, "next")),
+            "error" => words("error: {code}: {error}\n  help: {next}\n", all),
             _ => own_words(all),
         };
     }

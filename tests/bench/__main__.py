@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import chart, endings, relaying, sandboxes, scale
+from . import browser, chart, endings, relaying, sandboxes, scale
 from .results import Results
 from .stage import Stage
 
@@ -22,6 +22,7 @@ WORKS = {
     "container": sandboxes.container,
     "inside": sandboxes.inside,
     "page": sandboxes.page,
+    "browser": browser.browser,
     "hosts": scale.hosts,
     "cores": scale.cores,
     "crowd": scale.crowd,

@@ -84,7 +84,8 @@ class Hb:
 
 def playwright() -> Samples:
     peer = [os.environ["PLAYWRIGHT_PYTHON"], str(TESTS / "clients/playwright_peer.py")]
-    figures: Samples = json.loads(subprocess.check_output([*peer, CHROMIUM, SITE, str(PAUSE_SECONDS)]))
+    said = subprocess.check_output([*peer, CHROMIUM, SITE, str(PAUSE_SECONDS)])
+    figures: Samples = json.loads(said)
     return figures
 
 

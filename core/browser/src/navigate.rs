@@ -26,7 +26,8 @@ impl Browser {
             let message = format!("{MAX_TABS} tabs are open, which is the limit.");
             return Err(Fault::new(Code::NotReady, message, "Close one with `close-tab`."));
         }
-        let made = self.cdp.call(ROOT, "Target.createTarget", json!({ "url": "about:blank" })).await?;
+        let made =
+            self.cdp.call(ROOT, "Target.createTarget", json!({ "url": "about:blank" })).await?;
         self.until(|state| {
             let (number, _) = state.tabs.iter().find(|it| it.1.main == made.text("/targetId"))?;
             state.current = *number;

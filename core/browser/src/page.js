@@ -5,8 +5,7 @@
 /** @typedef {Point & { width: number, height: number }} Area */
 /** @typedef {{ problem: string, detail?: string }} Problem */
 
-/* exported hb */
-var hb = (() => {
+Reflect.set(self, "hb", (() => {
   const PICKERS = ["color", "date", "datetime-local", "month", "range", "time", "week"];
   const TYPED = ["email", "number", "password", "search", "tel", "text", "url"];
   const GONE = { problem: "gone" };
@@ -17,7 +16,11 @@ var hb = (() => {
   /** @param {string} detail */
   const wrong = (detail) => ({ problem: "wrong", detail });
 
-  /** The next element up, as the page is drawn. @param {Node} node @returns {Element | null} */
+  /**
+   * The next element up, as the page is drawn.
+   * @param {Node} node
+   * @returns {Element | null}
+   */
   function parentOf(node) {
     const parent = /** @type {Element} */ (node).assignedSlot || node.parentNode;
     if (parent instanceof ShadowRoot) return parent.host;
@@ -30,7 +33,10 @@ var hb = (() => {
     return /** @type {HTMLElement} */ (element || document.documentElement);
   }
 
-  /** Waits for the next painting. A frame that is out of view has none. @returns {Promise<unknown>} */
+  /**
+   * Waits for the next painting. A frame that is out of view has none.
+   * @returns {Promise<unknown>}
+   */
   function nextFrame() {
     return new Promise((resolve) => {
       requestAnimationFrame(resolve);
@@ -48,7 +54,11 @@ var hb = (() => {
     return own.length > 0 ? own : [...range.getClientRects()].filter(hasSize);
   }
 
-  /** The middle of what is in view of a box. @param {DOMRect} box @returns {Point | undefined} */
+  /**
+   * The middle of what is in view of a box.
+   * @param {DOMRect} box
+   * @returns {Point | undefined}
+   */
   function middleOf(box) {
     const [left, right] = [Math.max(box.left, 0), Math.min(box.right, innerWidth)];
     const [top, bottom] = [Math.max(box.top, 0), Math.min(box.bottom, innerHeight)];
@@ -61,7 +71,11 @@ var hb = (() => {
     return element.matches(":disabled") || element.closest("[aria-disabled=true]") !== null;
   }
 
-  /** What else is on top at a point. @param {Element} element @param {Point} point */
+  /**
+   * What else is on top at a point.
+   * @param {Element} element
+   * @param {Point} point
+   */
   function coverAt(element, point) {
     const root = /** @type {Document | ShadowRoot} */ (element.getRootNode());
     const hit = root.elementFromPoint(point.x, point.y);
@@ -83,7 +97,10 @@ var hb = (() => {
     return { problem: "covered", detail };
   }
 
-  /** Where a frame's content lies, and how it is scaled. @param {HTMLElement} owner */
+  /**
+   * Where a frame's content lies, and how it is scaled.
+   * @param {HTMLElement} owner
+   */
   function contentOf(owner) {
     const [box, style] = [owner.getBoundingClientRect(), getComputedStyle(owner)];
     const scale = box.width / owner.offsetWidth || 1;
@@ -125,7 +142,11 @@ var hb = (() => {
     return (point && coverAt(element, point)) || notReady("does not take the focus");
   }
 
-  /** Reads a body, and gives up past `most` bytes. @param {Response} reply @param {number} most */
+  /**
+   * Reads a body, and gives up past `most` bytes.
+   * @param {Response} reply
+   * @param {number} most
+   */
   async function bodyOf(reply, most) {
     const parts = [];
     const reader = reply.body && reply.body.getReader();
@@ -223,7 +244,8 @@ var hb = (() => {
       if (isField) /** @type {HTMLInputElement} */ (element).select();
       else if (!isPicker) selection.selectAllChildren(element);
       // This alone moves the caret in every type of field.
-      if (!selectsAll && !isPicker) Reflect.get(selection, "modify").call(selection, "move", "forward", "documentboundary");
+      const modify = Reflect.get(selection, "modify").bind(selection);
+      if (!selectsAll && !isPicker) modify("move", "forward", "documentboundary");
       return { isPicker };
     },
 
@@ -363,4 +385,4 @@ var hb = (() => {
       }
     },
   };
-})();
+})());

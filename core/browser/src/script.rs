@@ -77,7 +77,7 @@ impl Browser {
             }
         }
         if let Some(failure) = reply.at("/failure").as_str() {
-            let next = "The page's own rules apply: another site must allow it by CORS. \
+            let next = "The page's own rules apply: its content security policy, and CORS. \
                 A write may have been sent all the same, so check before you repeat one.";
             let message = format!("The request failed: {}.", clip(failure, 200));
             return Err(Fault::new(Code::LoadFailed, message, next));

@@ -58,7 +58,9 @@ impl Flight {
 
     /// Whether it may be the page's way to act on what was done, and not just an ornament.
     pub(crate) fn matters(&self) -> bool {
-        self.method != "GET" || matches!(&*self.kind, "Document" | "XHR" | "Fetch" | "Script")
+        self.method != "GET"
+            || matches!(&*self.kind, "Document" | "XHR" | "Fetch" | "Script")
+            || self.kind == "WebSocket" && !self.has_reply
     }
 
     pub(crate) fn host(&self) -> Option<String> {

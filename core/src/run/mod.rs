@@ -1,8 +1,10 @@
 //! One run: a sandbox with a browser, what waits for the person there, and its record.
 
 mod account;
+mod block;
 mod files;
 mod holds;
+mod later;
 mod life;
 mod permission;
 mod pictures;
@@ -51,7 +53,7 @@ struct Live {
     holds: Holds,
     steps: u32,
     /// The commands that returned `held` and go on, or whose result nobody has been told.
-    unfinished: Vec<step::Unfinished>,
+    unfinished: Vec<later::Unfinished>,
     /// The commands that a client is waiting for.
     busy: usize,
     last_used: Instant,

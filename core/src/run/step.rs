@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::holds::{Question, Waiting};
-use super::{Ending, Live, Run, Stage, without_query};
+use super::{Ending, Run, Stage, without_query};
 use crate::daemon::report;
 use crate::home::unrecorded;
 use crate::lock;
@@ -23,39 +22,20 @@ const FOR_A_COMMAND: Duration = Duration::from_secs(30);
 /// What a command gets beyond its timeout, so that it can say what it was waiting for.
 const TO_EXPLAIN: Duration = Duration::from_secs(2);
 
-/// The results that are kept until the agent is told, and the holds that one result lists.
-const MAX_LISTED: usize = 10;
-
-/// A command that returned `held`, and goes on.
-pub(super) struct Unfinished {
-    step: Arc<Step>,
-    result: Option<Reply>,
-    _job: AbortOnDropHandle<()>,
-}
-
-struct Step {
-    number: u32,
-    command: Command,
+pub(super) struct Step {
+    pub(super) number: u32,
+    pub(super) command: Command,
     /// How many holds there had been before it.
-    holds_before: u64,
+    pub(super) holds_before: u64,
     patience: Duration,
-    time: Duration,
-    attempt: OnceLock<Attempt>,
-}
-
-/// A hold that keeps a step back.
-struct Block {
-    number: u64,
-    params: Value,
-    /// Whether the step is carried on after the answer. If not, it has had no effect.
-    goes_on: bool,
-    is_frozen: bool,
+    pub(super) time: Duration,
+    pub(super) attempt: OnceLock<Attempt>,
 }
 
 /// Counts a command as under way.
 struct Busy<'a>(&'a Run);
 
-type Job = AbortOnDropHandle<Result<Value>>;
+pub(super) type Job = AbortOnDropHandle<Result<Value>>;
 
 impl Run {
     pub(crate) async fn step(
@@ -80,7 +60,10 @@ impl Run {
             biased;
             block = self.await_block(&step) => Err(block),
             result = &mut job => Ok(finished(result)),
-            () = self.await_time(&step) => self.last_block(&step).ok_or(()).map_or_else(|()| Ok(Err(self.timed_out(&step))), Err),
+            () = self.await_time(&step) => match self.last_block(&step) {
+                Some(block) => Err(block),
+                None => Ok(Err(self.timed_out(&step))),
+            },
         };
         let reply = match outcome {
             Ok(result) => self.end_step(&step, self.unless_ended(result).await.into()),
@@ -136,9 +119,10 @@ impl Run {
     async fn work_on(self: Arc<Self>, step: Arc<Step>, from: PathBuf) -> Result<Value> {
         self.check_tool(&step.command)?;
         let browser = self.browser().await?;
+        self.catch_up(&step).await;
         let attempt = step.attempt.get_or_init(|| browser.attempt(step.patience));
         self.change(|_| ());
-        if step.command == (Command::Wait { text: None, gone: None, url: None }) {
+        if step.only_awaits_answer() {
             self.until(|live| {
                 let is_answered = live.holds.is_empty() || !live.holds.settled.is_empty();
                 (is_answered && live.unfinished.iter().all(|it| it.result.is_some())).then_some(())
@@ -147,76 +131,6 @@ impl Run {
         }
         let command = self.permit(&browser, step.command.clone(), &from).await?;
         self.save_bulk(step.number, browser.perform(&command, attempt).await?)
-    }
-
-    /// An agent that repeats a held command must not have it done twice.
-    fn repeated(&self, command: &Command) -> Option<(Arc<Step>, Block)> {
-        let live = self.live.borrow();
-        let same =
-            live.unfinished.iter().find(|it| it.result.is_none() && it.step.command == *command);
-        let step = same?.step.clone();
-        self.block(&step, &live).map(|block| (step, block))
-    }
-
-    async fn await_block(&self, step: &Step) -> Block {
-        let mut live = self.live.subscribe();
-        loop {
-            let mut page = self.browser_now().map(|browser| browser.changes());
-            let is_held = {
-                let live = live.borrow_and_update();
-                if let Some(block) = self.block(step, &live) {
-                    return block;
-                }
-                !live.holds.is_empty()
-            };
-            tokio::select! {
-                _ = live.changed() => {}
-                Some(_) = async { Some(page.as_mut()?.changed().await) }, if is_held => {}
-            }
-        }
-    }
-
-    fn block(&self, step: &Step, live: &Live) -> Option<Block> {
-        let requests = match (&live.stage, step.attempt.get()) {
-            (Stage::Up(browser), Some(attempt)) if !live.holds.is_empty() => {
-                browser.unanswered(attempt)
-            }
-            _ => Vec::new(),
-        };
-        let has_acted = step.attempt.get().is_some_and(Attempt::has_acted);
-        let is_wait = matches!(step.command, Command::Wait { .. });
-        let freezes = |hold: &Waiting| requests.iter().any(|it| it.freezes && hold.keeps(it));
-        let goes_on = |hold: &Waiting| match hold.question() {
-            _ if is_wait => (hold.number > step.holds_before
-                && step.command == (Command::Wait { text: None, gone: None, url: None }))
-            .then_some(false),
-            Some(Question::Notice) => Some(step.number == 1),
-            Some(_) => (hold.step == step.number).then_some(true),
-            None if has_acted => {
-                let is_caused = requests.iter().any(|it| it.is_caused && hold.keeps(it));
-                (hold.number > step.holds_before || is_caused).then_some(true)
-            }
-            None => (step.command.needs_page() && freezes(hold)).then_some(false),
-        };
-        let blocking = live.holds.waiting.iter().filter_map(|hold| Some((hold, goes_on(hold)?)));
-        // A beacon may come with the write that matters.
-        let (hold, goes_on) =
-            blocking.min_by_key(|(hold, _)| (!freezes(hold), hold.hold.group.is_some()))?;
-        Some(Block {
-            number: hold.number,
-            params: hold.params(),
-            goes_on,
-            is_frozen: freezes(hold),
-        })
-    }
-
-    /// A `wait` that runs out while the person is deciding is held, and not late.
-    fn last_block(&self, step: &Step) -> Option<Block> {
-        let live = self.live.borrow();
-        let hold = live.holds.waiting.iter().min_by_key(|it| it.hold.group.is_some())?;
-        let block =
-            Block { number: hold.number, params: hold.params(), goes_on: false, is_frozen: false };
-        matches!(step.command, Command::Wait { .. }).then_some(block)
     }
 
     /// Waits out a step's time, which begins again after an answer.
@@ -229,55 +143,7 @@ impl Run {
         }
     }
 
-    /// Lets a held step finish. Its clock runs only while nothing keeps it back.
-    fn carry_on(self: &Arc<Self>, step: Arc<Step>, mut job: Job) {
-        let (run, kept) = (self.clone(), step.clone());
-        let finishing = async move {
-            let clock = async {
-                loop {
-                    run.until(|live| run.block(&step, live).is_none().then_some(())).await;
-                    if tokio::time::timeout(step.time, run.await_block(&step)).await.is_err() {
-                        return Err(run.timed_out(&step));
-                    }
-                }
-            };
-            let result =
-                tokio::select! { result = &mut job => finished(result), late = clock => late };
-            let reply = run.end_step(&step, result.into());
-            let listed = |live: &Live| {
-                live.unfinished.iter().any(|it| it.step.number == step.number).then_some(())
-            };
-            run.until(listed).await;
-            run.change(|live| {
-                let own = live.unfinished.iter_mut().filter(|it| it.step.number == step.number);
-                own.for_each(|it| it.result = Some(reply.clone()));
-            });
-        };
-        let _job = AbortOnDropHandle::new(tokio::spawn(finishing));
-        self.change(|live| live.unfinished.push(Unfinished { step: kept, result: None, _job }));
-    }
-
-    async fn held(&self, block: Block) -> Reply {
-        let is_notice = block.params.get("kind").is_some_and(|kind| kind == "notice");
-        let message = match (is_notice, block.goes_on) {
-            (true, _) => "the person has not yet agreed to the use of the browser.",
-            (_, true) => "this waits for the person's answer, and goes on by itself after a yes.",
-            (_, false) if block.is_frozen => {
-                "the page is frozen until the person answers, so this was not done."
-            }
-            (_, false) => "the person has not answered yet.",
-        };
-        let how = if is_notice { "hb op consent browse" } else { "hb op holds" };
-        let next = format!(
-            "Tell the person to run `{how}` at a terminal. Then use `wait`, and do not repeat the action."
-        );
-        let screenshot = self.screenshot_of(block.number).await;
-        Reply::held(
-            json!({ "hold": block.params, "screenshot": screenshot, "message": message, "next": next }),
-        )
-    }
-
-    fn timed_out(&self, step: &Step) -> Fault {
+    pub(super) fn timed_out(&self, step: &Step) -> Fault {
         let (message, next) = match (&self.live.borrow().stage, &step.command) {
             (Stage::Queued, _) => {
                 ("As many runs are open as `max_runs` allows", "Close one, and try again.")
@@ -321,7 +187,7 @@ impl Run {
         result
     }
 
-    fn end_step(self: &Arc<Self>, step: &Step, reply: Reply) -> Reply {
+    pub(super) fn end_step(self: &Arc<Self>, step: &Step, reply: Reply) -> Reply {
         let (status, code) = (reply.text("status"), reply.get("code").as_str());
         let mut arguments = json!(step.command);
         if let Some(fields) = arguments.as_object_mut() {
@@ -340,47 +206,12 @@ impl Run {
         }
         reply
     }
+}
 
-    /// Adds all that the agent has not been told: where the page stands, answers, and late results.
-    async fn tell(&self, step: &Step, mut reply: Reply) -> Reply {
-        let shown = reply.get("hold").get("id").cloned();
-        let (settled, mut earlier, waiting) = self.change(|live| {
-            let done = live.unfinished.extract_if(.., |it| it.result.is_some());
-            let earlier: Vec<_> =
-                done.filter_map(|it| Some((name_of(&it.step.command), it.result?))).collect();
-            let others = live
-                .holds
-                .waiting
-                .iter()
-                .filter(|it| shown.as_ref().is_none_or(|id| *id != it.hold.id));
-            let waiting: Vec<_> = others.take(MAX_LISTED).map(Waiting::brief).collect();
-            (std::mem::take(&mut live.holds.settled), earlier, waiting)
-        });
-        if matches!(step.command, Command::Wait { .. }) && reply.text("status") == "ok" {
-            reply = earlier.pop().map_or(reply, |(_, result)| result);
-        }
-        earlier.retain(|(_, result)| *result.json() != json!({ "status": "ok" }));
-        let earlier = earlier
-            .into_iter()
-            .map(|(name, it)| it.with(json!({ "command": name })).json().clone());
-        for (key, list) in
-            [("settled", settled), ("earlier", earlier.collect()), ("waiting", waiting)]
-        {
-            if !list.is_empty() {
-                reply = reply.with(json!({ key: list }));
-            }
-        }
-        if let Some((browser, attempt)) = self.browser_now().zip(step.attempt.get()) {
-            reply = reply.or(browser.report(attempt).await);
-        }
-        if matches!(step.command, Command::Open { .. })
-            && self.project.as_ref().is_some_and(|it| it.has_changed())
-        {
-            let note = "The policy has changed since this run began, and applies from the next run. Use `close` first.";
-            reply = reply.with(json!({ "note": note }));
-        }
-        self.record_state();
-        reply.with(json!({ "run": self.id })).marked_as_data()
+impl Step {
+    /// Whether it is a `wait` with no condition.
+    pub(super) fn only_awaits_answer(&self) -> bool {
+        matches!(self.command, Command::Wait { text: None, gone: None, url: None })
     }
 }
 
@@ -397,10 +228,10 @@ impl Drop for Busy<'_> {
     }
 }
 
-fn name_of(command: &Command) -> String {
+pub(super) fn name_of(command: &Command) -> String {
     json!(command).get("command").and_then(Value::as_str).unwrap_or_default().into()
 }
 
-fn finished(result: Result<Result<Value>, tokio::task::JoinError>) -> Result<Value> {
+pub(super) fn finished(result: Result<Result<Value>, tokio::task::JoinError>) -> Result<Value> {
     result.map_err(|error| Fault::system("carry the command out", error))?
 }

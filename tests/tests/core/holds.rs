@@ -53,6 +53,7 @@ fn no_reaches_the_agent_with_its_reason() {
     agent.person(&HOLDS, &["n"]);
     assert_eq!(agent.fails("refused", &["wait"])["reason"], "denied");
 
+    agent.ok(&["back"]);
     agent.held(&["fetch", "/order", "-d", "item=7"]);
     agent.person(&HOLDS, &["n"]);
     assert_eq!(agent.fails("refused", &["wait"])["reason"], "denied");

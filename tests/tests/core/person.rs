@@ -38,11 +38,11 @@ fn trust_shows_secrets_and_opened_addresses_first() {
     let agent = Agent::trusted("blocked = ['old.test']\nread_only = ['same.test']");
     agent.project.set_policy(
         "read_only = ['same.test', 'localhost:3000'] # \u{202e}\nwritable = ['new.test']\n\
-         tools.upload = true\n[[secret]]\nsite = 'new.test'\nheader = 'X-Key'\nenv = 'SHOP_KEY'",
+         tools.upload = true\n[[secret]]\nsite = 'new.test'\nheader = 'X-Key'\nenv = 'TEA_KEY'",
     );
     let screen = agent.person(&TRUST, &["n"]);
     let order = [
-        "$SHOP_KEY goes to new.test",
+        "$TEA_KEY goes to new.test",
         "localhost:3000",
         "| upload",
         "writable = \"new.test\"",

@@ -11,6 +11,7 @@ fn bad_option_is_refused_with_its_cause_and_the_next_step() {
     for (flags, status, words) in [
         ("--policy bad.toml", 2, ["bad.toml:1:1: unknown key", "did you mean `writable`?"]),
         ("--policy none.toml", 2, ["cannot read the policy none.toml", "help:"]),
+        ("--policy hb-policy.toml --policy-sha256 00", 2, ["is not the one", "help:"]),
         ("--writable *.com", 2, ["--writable: ", "public suffix"]),
         ("--upstream-ca bad.toml", 2, ["holds no certificate", "help:"]),
         ("--resolve shop.test:443:127.0.0.1", 2, ["--resolve", "shop.test=127.0.0.1"]),

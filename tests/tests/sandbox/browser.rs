@@ -2,7 +2,7 @@
 
 use std::io::read_to_string;
 
-use hb_tests::{Project, Running};
+use hb_tests::{Agent, Project, Running};
 use serde_json::{Value, json};
 
 use crate::backend::{Backend, CONTROL, IMAGE, run_folder};
@@ -12,6 +12,7 @@ crate::cases![
     closed_address_shows_its_reason,
     download_arrives_in_the_out_folder,
     launcher_gives_a_sandboxed_browser_with_cjk_fonts_that_calls_nobody,
+    hb_uses_the_browser_image_if_there_is_one where Backend::is_docker,
     full_chromium_calls_nobody_either where Backend::is_plain_bubblewrap,
 ];
 
@@ -169,4 +170,21 @@ fn download_arrives_in_the_out_folder(backend: Backend) {
         std::fs::read_to_string(project.path("out/stock.txt")).unwrap(),
         "42: a teapot, in stock\n"
     );
+}
+
+fn hb_uses_the_browser_image_if_there_is_one(_: Backend) {
+    let agent = Agent::trusted(&format!("{}\n{}", Agent::POLICY, Agent::ALL_TOOLS));
+    agent.set("");
+    agent.project.write("note.txt", "hello");
+    for (image, sandbox) in [(IMAGE, IMAGE), ("hb-test:none", "bubblewrap")] {
+        let mut open = agent.command(&["browser", "open", &agent.url("tricky")]);
+        Running::start(open.env("HB_BROWSER_IMAGE", image)).finish().assert_says(0, &[]);
+        agent.held(&["upload", &agent.at_line("Attachment"), "note.txt"]);
+        agent.person(&["op", "holds"], &["y"]);
+        agent.sees("Got note.txt: hello");
+        agent.click("Invoice");
+        assert_eq!(agent.ok(&["downloads"])["downloads"][0]["state"], "saved");
+        assert_eq!(agent.ok(&["close"])["state"], "done");
+        assert_eq!(agent.json(&["op", "status", "--details"])["versions"]["sandbox"], sandbox);
+    }
 }

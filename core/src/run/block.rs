@@ -1,0 +1,112 @@
+//! Whether a hold keeps a step back, and what the agent is then told.
+
+use std::sync::Arc;
+
+use hb_browser::{Attempt, Command};
+use serde_json::{Value, json};
+
+use super::holds::{Question, Waiting};
+use super::step::Step;
+use super::{Live, Run, Stage};
+use crate::reply::Reply;
+
+/// A hold that keeps a step back.
+pub(super) struct Block {
+    number: u64,
+    params: Value,
+    /// Whether the step is carried on after the answer. If not, it has had no effect.
+    pub(super) goes_on: bool,
+    is_frozen: bool,
+}
+
+impl Run {
+    /// An agent that repeats a held command must not have it done twice.
+    pub(super) fn repeated(&self, command: &Command) -> Option<(Arc<Step>, Block)> {
+        let live = self.live.borrow();
+        let same =
+            live.unfinished.iter().find(|it| it.result.is_none() && it.step.command == *command);
+        let step = same?.step.clone();
+        self.block(&step, &live).map(|block| (step, block))
+    }
+
+    pub(super) async fn await_block(&self, step: &Step) -> Block {
+        let mut live = self.live.subscribe();
+        loop {
+            let mut page = self.browser_now().map(|browser| browser.changes());
+            let is_held = {
+                let live = live.borrow_and_update();
+                if let Some(block) = self.block(step, &live) {
+                    return block;
+                }
+                !live.holds.is_empty()
+            };
+            tokio::select! {
+                _ = live.changed() => {}
+                Some(_) = async { Some(page.as_mut()?.changed().await) }, if is_held => {}
+            }
+        }
+    }
+
+    pub(super) fn block(&self, step: &Step, live: &Live) -> Option<Block> {
+        let requests = match (&live.stage, step.attempt.get()) {
+            (Stage::Up(browser), Some(attempt)) if !live.holds.is_empty() => {
+                browser.unanswered(attempt)
+            }
+            _ => Vec::new(),
+        };
+        let has_acted = step.attempt.get().is_some_and(Attempt::has_acted);
+        let is_wait = matches!(step.command, Command::Wait { .. });
+        let freezes = |hold: &Waiting| requests.iter().any(|it| it.freezes && hold.keeps(it));
+        let goes_on = |hold: &Waiting| match hold.question() {
+            _ if is_wait => {
+                (hold.number > step.holds_before && step.only_awaits_answer()).then_some(false)
+            }
+            Some(Question::Notice) => Some(step.number == 1),
+            Some(_) => (hold.step == step.number).then_some(true),
+            None if has_acted => {
+                let is_caused = requests.iter().any(|it| it.is_caused && hold.keeps(it));
+                (hold.number > step.holds_before || is_caused).then_some(true)
+            }
+            None => (step.command.needs_page() && freezes(hold)).then_some(false),
+        };
+        let blocking = live.holds.waiting.iter().filter_map(|hold| Some((hold, goes_on(hold)?)));
+        // A beacon may come with the write that matters.
+        let (hold, goes_on) =
+            blocking.min_by_key(|(hold, _)| (!freezes(hold), hold.hold.group.is_some()))?;
+        Some(Block {
+            number: hold.number,
+            params: hold.params(),
+            goes_on,
+            is_frozen: freezes(hold),
+        })
+    }
+
+    /// A `wait` that runs out while the person is deciding is held, and not late.
+    pub(super) fn last_block(&self, step: &Step) -> Option<Block> {
+        let live = self.live.borrow();
+        let hold = live.holds.waiting.iter().min_by_key(|it| it.hold.group.is_some())?;
+        let block =
+            Block { number: hold.number, params: hold.params(), goes_on: false, is_frozen: false };
+        matches!(step.command, Command::Wait { .. }).then_some(block)
+    }
+
+    pub(super) async fn held(&self, block: Block) -> Reply {
+        let is_notice = block.params.get("kind").is_some_and(|kind| kind == "notice");
+        let message = match (is_notice, block.goes_on) {
+            (true, _) => "the person has not yet agreed to the use of the browser.",
+            (_, true) => "this waits for the person's answer, and goes on by itself after a yes.",
+            (_, false) if block.is_frozen => {
+                "the page is frozen until the person answers, so this was not done."
+            }
+            (_, false) => "the person has not answered yet.",
+        };
+        let how = if is_notice { "hb op consent browse" } else { "hb op holds" };
+        let next = format!(
+            "Tell the person to run `{how}` at a terminal. Then use `wait`, and do not repeat the action."
+        );
+        let screenshot = self.screenshot_of(block.number).await;
+        Reply::held(
+            json!({ "hold": block.params, "screenshot": screenshot, "message": message, "next": next }),
+        )
+    }
+}
