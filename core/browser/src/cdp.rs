@@ -23,10 +23,13 @@ pub(crate) struct Cdp {
     calls: Mutex<Calls>,
 }
 
+/// The session that a call went to, and where its result goes.
+type Caller = (String, oneshot::Sender<Result<Box<RawValue>>>);
+
 #[derive(Default)]
 struct Calls {
     last: u64,
-    waiting: HashMap<u64, (String, oneshot::Sender<Result<Box<RawValue>>>)>,
+    waiting: HashMap<u64, Caller>,
     is_closed: bool,
 }
 

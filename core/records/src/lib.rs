@@ -95,7 +95,7 @@ impl Records {
     fn rows(&self, sql: &str, params: impl Params) -> Result<Vec<Value>> {
         let database = self.database();
         let mut statement = database.prepare(sql)?;
-        let names: Vec<_> = statement.column_names().into_iter().map(String::from).collect();
+        let names: Vec<_> = statement.column_names().map(String::from).collect();
         let rows = statement.query_map(params, |row| {
             let field = |name: &String| Ok((name.clone(), json(name, row.get_ref(&**name)?)));
             names.iter().map(field).collect()

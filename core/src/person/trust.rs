@@ -82,7 +82,7 @@ fn changed_lines(before: &[u8], now: &[u8], terminal: &Terminal) -> String {
         changes.map(|it| format!("{} {:.200}", it.tag(), it.value().trim_end())).collect();
     match lines.len() {
         0 => "Only comments, blank lines or the encoding differ.\n".into(),
-        ..=MAX_CHANGED_LINES => {
+        1..=MAX_CHANGED_LINES => {
             format!("The lines that differ:\n{}", terminal.quote(&lines.join("\n")))
         }
         count => format!("{count} lines differ, which is too many to show here.\n"),
