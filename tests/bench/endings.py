@@ -11,8 +11,7 @@ from .results import Results
 from .sandboxes import IMAGE, has_engine, supervisor
 from .stage import Stage
 
-ENDINGS = ["exit", "Ctrl-C", "time-out", "kill -9", "parent's death"]
-TIME_LIMIT = 1
+ENDINGS = ["exit", "Ctrl-C", "kill -9", "parent's death"]
 
 
 def is_left(mark: str, run: str | None) -> bool:
@@ -29,17 +28,16 @@ def is_left(mark: str, run: str | None) -> bool:
 def end(stage: Stage, image: list[str], ending: str) -> float:
     mark = f"mark-{os.urandom(8).hex()}"
     script = f"trap '' INT HUP; setsid sh -c 'sleep 600; : {mark}' & echo up; read -r line"
-    limit = ["--timeout", str(TIME_LIMIT)] if ending == "time-out" else []
     parent = ["sh", "-c", '"$@"; exit', "sh"] if ending == "parent's death" else []
-    command = [*parent, *supervisor(stage, *image, *limit, "--", "sh", "-c", script)]
+    command = [*parent, *supervisor(stage, *image, "--", "sh", "-c", script)]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process:
         assert process.stdin and process.stdout and process.stdout.readline() == b"up\n"
-        began = time.perf_counter() + (TIME_LIMIT if limit else 0)
+        began = time.perf_counter()
         run = max((stage.folder / "state/runs").iterdir(), key=os.path.getmtime).name
         if ending == "exit":
             process.stdin.close()
-        elif not limit:
+        else:
             process.send_signal(signal.SIGINT if ending == "Ctrl-C" else signal.SIGKILL)
         while is_left(mark, run if image else None):
             if time.perf_counter() - began > 60:

@@ -42,7 +42,7 @@ class Stage:
             raise SystemExit("This needs two cores: one for a proxy, and one for its load.")
         self.proxy_cores, self.load_cores = self.cores[:1], self.cores[1:]
         # Squid and a sandbox give up root, and must still read and write here.
-        folder.chmod(0o777)
+        folder.chmod(0o1777)
         self.make_certificates()
         self.make_site()
         (folder / "hosts").write_text("".join(f"127.0.0.1 {h}\n" for h in ["localhost", *HOSTS]))

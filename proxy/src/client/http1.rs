@@ -62,7 +62,7 @@ pub(super) async fn serve(client: &Client, io: Io) -> Option<(Sequel, Io)> {
         }
         tokio::select! {
             biased;
-            woken = wire.next_bytes() => woken.ok()?,
+            woken = wire.next_bytes() => if woken.is_err() { break End::Done },
             () = client.gateway.stopping.child_token().cancelled_owned() => break End::Done,
             () = client.pulse.silent_for(client.limits.idle_time) => break End::Idle,
         }
@@ -118,11 +118,18 @@ async fn converse(
             }
         }
         if turn.is_between_requests() && quiet.poll_unpin(cx).is_ready() {
-            // Only hyper knows whether all of the last request has come. If so, this ends it at once.
-            Pin::new(&mut connection).graceful_shutdown();
+            // Another thread may just have dropped a half-read body. The end that follows is no rest.
             if let Poll::Ready(result) = connection.poll_without_shutdown(cx) {
-                return Poll::Ready(result.map_or_else(End::Failed, |()| End::Resting));
+                return Poll::Ready(result.map_or_else(End::Failed, |()| End::Done));
             }
+            if turn.is_between_requests() {
+                // Only hyper knows whether all of the last request has come. If so, this ends it at once.
+                Pin::new(&mut connection).graceful_shutdown();
+                if let Poll::Ready(result) = connection.poll_without_shutdown(cx) {
+                    return Poll::Ready(result.map_or_else(End::Failed, |()| End::Resting));
+                }
+            }
+            quiet.set(client.pulse.silent_for(REST_AFTER).fuse());
         }
         idle.poll_unpin(cx).map(|()| End::Idle)
     })
