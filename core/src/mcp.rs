@@ -53,15 +53,19 @@ pub(crate) async fn serve(has_browser: bool) -> Result<()> {
         service.waiting().await.map(drop).map_err(|error| Fault::system("serve MCP", error))
     };
     let result = tokio::select! {
-        result = serving => result,
-        _ = terminated.recv() => Ok(()),
-        _ = tokio::signal::ctrl_c() => Ok(()),
+        biased;
+        result = serving => Some(result),
+        _ = terminated.recv() => None,
+        _ = tokio::signal::ctrl_c() => None,
     };
     let started = std::mem::take(&mut *lock(&server.started));
     for run in started {
-        let _ = client::browse(Command::Close {}, run, None, String::new()).await;
+        let _ = match result {
+            Some(_) => client::browse(Command::Close {}, run, None, String::new()).await,
+            None => client::op(Op::Stop { run: Some(run) }).await,
+        };
     }
-    result
+    result.unwrap_or(Ok(()))
 }
 
 impl ServerHandler for Server {

@@ -46,6 +46,10 @@ impl Reply {
         &self.0
     }
 
+    pub(crate) fn json_mut(&mut self) -> &mut Value {
+        &mut self.0
+    }
+
     /// An error as its fault.
     pub(crate) fn checked(self) -> Result<Self> {
         Fault::deserialize(&self.0).map_or(Ok(self), Err)

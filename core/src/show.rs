@@ -35,7 +35,8 @@ pub(crate) fn text(reply: &Reply) -> String {
             _ => own_words(all),
         };
     }
-    let (fence, data) = (format!("page-data-{}", random_hex(8)), page_data(all));
+    let data = if reply.get("holds").is_null() { page_data(all) } else { own_words(all) };
+    let fence = format!("page-data-{}", random_hex(8));
     let mut text = match reply.text("status") {
         "error" => format!("error: {}\n", field(all, "code")),
         "held" => format!("held: {}\n", field(all, "message")),
@@ -51,7 +52,7 @@ pub(crate) fn text(reply: &Reply) -> String {
         ("note", "", ""),
         ("next", "", ""),
     ] {
-        if !reply.get(key).is_null() {
+        if !(reply.get(key).is_null() || key == "next" && reply.get("reason").is_string()) {
             text += &format!("{before}{}{after}\n", field(all, key));
         }
     }
@@ -73,7 +74,8 @@ fn page_data(all: &Value) -> String {
     add("http_status", &|_| words("HTTP {http_status} {content_type}", all));
     add("loading", &|_| "The page is still loading.".into());
     add("error", &|error| plain(error));
-    add("reason", &|reason| format!("Reason: {}", plain(reason)));
+    // A site that is not inspected can forge a refusal, so even its next step is data.
+    add("reason", &|_| words("Reason: {reason}. {next}", all));
     add("hold", &|hold| format!("Waiting: {}\n{}", request(hold), field(hold, "preview")));
     add("waiting", &|hold| format!("Also waiting for the person: {}", request(hold)));
     add("settled", &|hold| format!("{}: {}", field(hold, "outcome"), request(hold)));
@@ -86,7 +88,9 @@ fn page_data(all: &Value) -> String {
     });
     add("new_tabs", &|tab| format!("Tab {tab} has opened. Switch to it with `tab`."));
     add("downloads", &|it| words("Download {name}: {state}, {size} bytes {path}{error}", it));
-    add("tabs", &|it| words("{tab}: {title} <{url}>", it));
+    add("tabs", &|it| {
+        words("{tab}: {title} <{url}>", it) + it.get("dialog").map_or("", |_| " (shows a dialog)")
+    });
     add("frames", &|it| words("- iframe [ref={ref}] {url}", it));
     add("entries", &|it| words("{seq} {level}{method} {text}{url} {status}{error} {reason}", it));
     add("seq", &|seq| format!("Sequence number: {seq}"));

@@ -58,7 +58,10 @@ impl Browser {
             ("page", _) => {
                 state.last_tab += 1;
                 let (main, opened) = (id.into(), state.tick());
-                let tab = Tab { main, opened, session: session.into(), ..Tab::default() };
+                let opener = state.tab_of_main(info.text("/openerId")).map(|tab| tab.family);
+                let family =
+                    opener.filter(|_| info.is("/canAccessOpener")).unwrap_or(state.last_tab);
+                let tab = Tab { main, opened, family, session: session.into(), ..Tab::default() };
                 state.tabs.insert(state.last_tab, tab);
                 // A page that another one opens is on its way to a URL, or is left blank.
                 if !info.text("/openerId").is_empty() {
@@ -77,6 +80,10 @@ impl Browser {
             let (session, document) = (session.into(), state.tick());
             let frame = Frame { tab, session, parent, url, document, ..Frame::default() };
             state.frames.insert(id.into(), frame);
+            // A new tab may have its first document before we can listen for it.
+            if refuse_scheme(state, id, info.text("/url"), "Go on without that tab.") {
+                return self.cdp.send(ROOT, "Target.closeTarget", json!({ "targetId": id }));
+            }
             send("Page.enable", json!({}));
             send("Page.setInterceptFileChooserDialog", json!({ "enabled": true }));
             let script = json!({ "source": NO_SERVICE_WORKERS, "runImmediately": true });
@@ -137,7 +144,7 @@ impl Browser {
                 if scheme::check(url).is_ok() || url.starts_with("blob:") {
                     state.advance(frame, |_| Some(Phase::Fetching));
                 } else {
-                    refuse_scheme(state, frame, url);
+                    refuse_scheme(state, frame, url, "Go on without that link.");
                 }
             }
             "domContentEventFired" => {
@@ -189,7 +196,7 @@ impl Browser {
             tab.status = None;
         }
         // Until now, a `blob:` URL could not be told from a download.
-        if refuse_scheme(state, id, &url) {
+        if refuse_scheme(state, id, &url, "Use `back`, or open another page.") {
             self.cdp.send(session, "Page.navigate", json!({ "url": "about:blank" }));
             state.advance(id, |_| Some(Phase::Fetching));
         }
@@ -197,13 +204,13 @@ impl Browser {
 }
 
 /// Notes a refusal if `frame` is a tab's own and `url` breaks the scheme rule, and says whether it did.
-fn refuse_scheme(state: &mut State, frame: &str, url: &str) -> bool {
+fn refuse_scheme(state: &mut State, frame: &str, url: &str, next: &str) -> bool {
     let (seq, Err(fault)) = (state.tick(), scheme::check(url)) else { return false };
     let Some(tab) = state.tab_of_main(frame).filter(|_| fault.code == Code::Refused) else {
         return false;
     };
     let message = format!("The page tried to show {}. {}", clip(url, 100), fault.message);
-    let fault = Fault { message, next: "Use `back`, or open another page.".into(), ..fault };
+    let fault = Fault { message, next: next.into(), ..fault };
     tab.failure = Some((seq, fault.clone()));
     state.traffic.note_refusal("GET", url, &fault);
     true

@@ -84,6 +84,7 @@ impl Browser {
         files: &[String],
         attempt: &Attempt,
     ) -> Result<Value> {
+        self.check_place(attempt)?;
         let mut field = self.control(name).await?;
         if field.run("isFileField", json!([])).await? != true {
             self.state().tab()?.chooser = None;
@@ -97,7 +98,7 @@ impl Browser {
                 let next = "Give the ref of a file field, or of the button that chooses a file.";
                 return Err(Fault::new(Code::WrongTarget, message, next));
             };
-            self.state().element(name)?;
+            self.check_place(attempt)?;
             field = self.node_in(&frame, id).await?;
         }
         field.run("takes", json!([files.len()])).await?;

@@ -58,6 +58,11 @@ impl Browser {
             let node = self.node(name).await?;
             when_ready(attempt, |_| node.run("focus", json!([]))).await?;
         }
+        // Only reading a page finds all of its secret fields.
+        let main = self.main_frame()?;
+        if self.state().frame(&main)?.has_secret.is_none() {
+            self.plain_text().await?;
+        }
         self.strike(&key, attempt).await
     }
 

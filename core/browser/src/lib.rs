@@ -2,6 +2,7 @@
 #![doc(hidden)]
 
 mod aim;
+mod attempt;
 mod cdp;
 mod command;
 mod downloads;
@@ -31,16 +32,17 @@ use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
+pub use crate::attempt::{Attempt, Unanswered};
 use crate::cdp::{Cdp, Fields, ROOT};
 pub use crate::command::{Command, Ref};
 pub use crate::downloads::Arrival;
 pub use crate::fault::{Code, Fault, Result, clip};
-pub use crate::perform::{Attempt, Place, Unanswered, merge};
+pub use crate::perform::merge;
 pub use crate::scheme::typed as typed_url;
 use crate::state::State;
 
 /// What Chromium must be started with, beyond what the sandbox's launcher gives it.
-pub const FLAGS: [&str; 5] = [
+pub const FLAGS: [&str; 7] = [
     "--window-size=1280,720",
     // A page that comes back from that cache does not announce its frames.
     "--disable-back-forward-cache",
@@ -48,6 +50,9 @@ pub const FLAGS: [&str; 5] = [
     "--site-per-process",
     "--disable-smooth-scrolling",
     "--hide-scrollbars",
+    // A headless shell would copy each page's console to stderr, and so into the run's log.
+    "--enable-logging",
+    "--log-file=/dev/null",
 ];
 
 /// A running Chromium.

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use crate::cdp::{Fields, ROOT};
 use crate::command::Answer;
-use crate::events::{MAX_TABS, MAX_URL};
+use crate::events::MAX_TABS;
 use crate::fault::{Code, Fault, Result, clip};
-use crate::perform::dialog_open;
-use crate::state::{Element, Phase};
+use crate::perform::{dialog_open, merge};
+use crate::state::{Element, Phase, Tab};
 use crate::{Attempt, Browser, scheme};
 
 impl Browser {
@@ -21,6 +21,11 @@ impl Browser {
         Ok(self.state().tab()?.main.clone())
     }
 
+    pub(crate) fn url(&self) -> Result<String> {
+        let main = self.main_frame()?;
+        Ok(self.state().frame(&main)?.url.clone())
+    }
+
     pub(crate) async fn new_tab(&self) -> Result<()> {
         if self.state().tabs.len() >= MAX_TABS {
             let message = format!("{MAX_TABS} tabs are open, which is the limit.");
@@ -29,8 +34,8 @@ impl Browser {
         let made =
             self.cdp.call(ROOT, "Target.createTarget", json!({ "url": "about:blank" })).await?;
         self.until(|state| {
-            let (number, _) = state.tabs.iter().find(|it| it.1.main == made.text("/targetId"))?;
-            state.current = *number;
+            let (&number, _) = state.tabs.iter().find(|it| it.1.main == made.text("/targetId"))?;
+            state.switch_to(number);
             Some(())
         })
         .await?;
@@ -43,8 +48,12 @@ impl Browser {
         if new_tab || self.session().is_err() {
             self.new_tab().await?;
         }
-        if self.state().tab()?.dialog.is_some() {
+        if self.state().is_behind_dialog() {
             return Err(dialog_open());
+        }
+        if self.is_stopped(attempt) {
+            let message = "A script has stopped this tab until its request is answered.";
+            return Err(Fault::new(Code::NotReady, message, "Use `wait`, or `close-tab`."));
         }
         self.act(attempt);
         let params = json!({ "url": url.as_str() });
@@ -97,9 +106,10 @@ impl Browser {
         let tabs = state.tabs.iter().filter_map(|(number, tab)| {
             let mut infos = targets.list("/targetInfos").iter();
             let info = infos.find(|info| info.text("/targetId") == tab.main)?;
-            let (url, title) = (clip(info.text("/url"), MAX_URL), clip(info.text("/title"), 200));
+            let (url, title) = (clip(info.text("/url"), 500), clip(info.text("/title"), 200));
             let current = *number == state.current;
-            Some(json!({ "tab": number, "url": url, "title": title, "current": current }))
+            let row = json!({ "tab": number, "url": url, "title": title, "current": current });
+            Some(tab.dialog.iter().fold(row, |row, it| merge(row, json!({ "dialog": it }))))
         });
         Ok(json!({ "tabs": tabs.collect::<Vec<_>>() }))
     }
@@ -108,7 +118,7 @@ impl Browser {
         let mut state = self.state();
         let tab = state.tabs.get(&number).ok_or_else(|| no_tab(number))?;
         self.cdp.send(ROOT, "Target.activateTarget", json!({ "targetId": tab.main }));
-        state.current = number;
+        state.switch_to(number);
         Ok(json!({}))
     }
 
@@ -146,13 +156,20 @@ impl Browser {
         text: Option<&str>,
         attempt: &Attempt,
     ) -> Result<Value> {
-        let session = self.session()?;
-        if self.state().tab()?.dialog.take().is_none() {
+        let take = |(_, tab): (_, &mut Tab)| {
+            Some((tab.dialog.take()?, tab.session.clone(), tab.main.clone()))
+        };
+        let Some((dialog, session, main)) = self.state().dialog_tab().and_then(take) else {
             let next = "Take a snapshot. A dialog that is part of the page has refs to click.";
-            return Err(Fault::new(Code::WrongTarget, "This tab shows no dialog.", next));
-        }
+            return Err(Fault::new(Code::WrongTarget, "No tab shows a dialog.", next));
+        };
         self.act(attempt);
         let accept = answer == Answer::Accept;
+        if dialog.kind == "beforeunload" {
+            let phase =
+                if accept { Phase::Asked(tokio::time::Instant::now()) } else { Phase::Idle };
+            self.state().advance(&main, |_| Some(phase));
+        }
         let params = json!({ "accept": accept, "promptText": text.unwrap_or_default() });
         self.cdp.call(&session, "Page.handleJavaScriptDialog", params).await
     }

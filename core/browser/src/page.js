@@ -6,7 +6,16 @@
 /** @typedef {{ problem: string, detail?: string }} Problem */
 
 Reflect.set(self, "hb", (() => {
-  const PICKERS = ["color", "date", "datetime-local", "month", "range", "time", "week"];
+  /** The fields that are not typed into, each with a value that it takes. */
+  const PICKERS = new Map([
+    ["color", "#336699"],
+    ["date", "2027-01-31"],
+    ["datetime-local", "2027-01-31T18:30"],
+    ["month", "2027-01"],
+    ["range", "5, within its bounds and steps"],
+    ["time", "18:30"],
+    ["week", "2027-W05"],
+  ]);
   const TYPED = ["email", "number", "password", "search", "tel", "text", "url"];
   const GONE = { problem: "gone" };
 
@@ -234,7 +243,7 @@ Reflect.set(self, "hb", (() => {
     /** @param {HTMLElement} element @param {boolean} selectsAll */
     enter(element, selectsAll) {
       const isInput = element instanceof HTMLInputElement;
-      const isPicker = isInput && PICKERS.includes(element.type);
+      const isPicker = isInput && PICKERS.has(element.type);
       const isField = element instanceof HTMLTextAreaElement || (isInput && TYPED.includes(element.type));
       if (!isField && !isPicker && !element.isContentEditable) return wrong("takes no text");
       if (element.matches("input[readonly], textarea[readonly]")) return notReady("is read-only");
@@ -262,7 +271,7 @@ Reflect.set(self, "hb", (() => {
       field.value = wanted;
       if (field.value.toLowerCase() !== wanted.toLowerCase()) {
         field.value = before;
-        return wrong(`is a ${field.type} field, which takes values such as 2027-01-31, 18:30, 5 or #336699`);
+        return wrong(`is a ${field.type} field, which takes a value such as ${PICKERS.get(field.type)}`);
       }
       announce(field);
       return {};
@@ -294,7 +303,7 @@ Reflect.set(self, "hb", (() => {
       );
       if (chosen.includes(undefined)) {
         const labels = options.map((option) => JSON.stringify(option.label)).join(", ");
-        return notReady(`has no such option. It offers ${labels}`);
+        return notReady(`has no such option, or it is disabled. It offers ${labels}`);
       }
       if (!forReal) return {};
       list.selectedIndex = -1;

@@ -1,84 +1,41 @@
 //! Carries out one command, and says what came of it.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
-use crate::cdp::{Fields, ROOT};
+use crate::cdp::ROOT;
 use crate::command::{Command, Ref, Since};
-use crate::fault::{Code, Fault, Result, clip};
-use crate::state::{Phase, State};
-use crate::{Browser, scheme};
+use crate::fault::{Code, Fault, Result};
+use crate::state::{OWN_TAB, State};
+use crate::{Attempt, Browser, scheme};
 
-/// One command in progress.
-pub struct Attempt {
-    /// How long to wait for a target that cannot take the action yet.
-    pub(crate) patience: Duration,
-    /// The browser's `seq` when it began.
-    pub(crate) began: u64,
-    /// The same when it first did something to the page. Before that, it can be dropped with no effect.
-    acted: watch::Sender<Option<u64>>,
-}
-
-/// A document, as the person is told of it when they are asked.
-#[derive(Clone, Debug)]
-pub struct Place {
-    /// Its URL.
-    pub url: String,
-    /// Tells it from every other document of the run.
-    pub document: u64,
-}
-
-/// A request that has had no reply.
-pub struct Unanswered {
-    /// Its method.
-    pub method: String,
-    /// Its host.
-    pub host: String,
-    /// Whether the current tab is frozen until the reply comes.
-    pub freezes: bool,
-    /// Whether it followed the attempt's action.
-    pub is_caused: bool,
-}
-
-impl Attempt {
-    /// Whether the page has felt it.
-    pub fn has_acted(&self) -> bool {
-        self.acted.borrow().is_some()
-    }
-}
+/// The downloads that fit in one result.
+const MAX_LISTED: usize = 50;
 
 impl Browser {
-    /// Begins a command.
-    pub fn attempt(&self, patience: Duration) -> Attempt {
-        Attempt { patience, began: self.state().seq, acted: watch::Sender::new(None) }
-    }
-
     /// Carries out `command`. The caller bounds the time, and has settled what the policy allows.
     ///
     /// The files of an upload are paths in the sandbox.
     pub async fn perform(&self, command: &Command, attempt: &Attempt) -> Result<Value> {
-        if let Some(name) = command.target() {
-            let mut state = self.state();
-            let frame = state.element(name)?.frame;
-            state.current = state.frame(&frame)?.tab;
-        }
-        let tab = self.state().current;
+        OWN_TAB.scope(attempt.tab.clone(), self.unless_dialog(command, attempt)).await
+    }
+
+    async fn unless_dialog(&self, command: &Command, attempt: &Attempt) -> Result<Value> {
+        command.target().map(|name| self.state().element(name)).transpose()?;
         if command.needs_page() {
             self.check_page(command)?;
         }
         let opens_dialog = self.until(|state| {
-            let is_ours = !matches!(command, Command::Dialog { .. }) || attempt.has_acted();
-            let tab = if attempt.has_acted() { state.current } else { tab };
-            let is_open = state.tabs.get(&tab).is_some_and(|tab| tab.dialog.is_some());
-            (is_open && is_ours && (attempt.has_acted() || command.needs_page())).then_some(())
+            let is_open = state.is_behind_dialog();
+            (is_open && (attempt.has_acted() || command.needs_page())).then_some(())
         });
+        let is_long =
+            matches!(command, Command::Type { .. } | Command::Fetch { .. } | Command::Eval { .. });
         tokio::select! {
             biased;
             result = Box::pin(self.dispatch(command, attempt)) => result,
             // The page stands still until the dialog is answered, and so does the call that opened it.
             opened = opens_dialog => match opened.map(|()| attempt.has_acted())? {
+                true if is_long => Ok(json!({ "note": "A dialog cut this short. Its remaining keys or its result are lost." })),
                 true => Ok(json!({})),
                 false => Err(dialog_open()),
             },
@@ -124,7 +81,8 @@ impl Browser {
             Dialog { answer, text } => self.answer_dialog(*answer, text.as_deref(), attempt).await,
             Downloads {} => {
                 self.finish_downloads(attempt.patience).await;
-                Ok(json!({ "downloads": self.state().downloads }))
+                let all = &self.state().downloads;
+                Ok(json!({ "downloads": all.get(all.len().saturating_sub(MAX_LISTED)..) }))
             }
             Fetch { url, method, headers, body } => {
                 self.fetch(url, method.as_deref(), headers, body.as_deref(), attempt).await
@@ -135,71 +93,11 @@ impl Browser {
                 self.observe(command, *since)
             }
         }?;
-        let acted = *attempt.acted.borrow();
-        if let Some(mark) = acted {
+        if let Some(&mark) = attempt.acted.get() {
             let frame = command.target().and_then(|name| self.state().element(name).ok());
             self.settle(mark, frame.map(|element| element.frame)).await?;
         }
         Ok(result)
-    }
-
-    /// Marks the moment from which the page may have felt the attempt.
-    pub(crate) fn act(&self, attempt: &Attempt) {
-        if !attempt.has_acted() {
-            let mut state = self.state();
-            state.last_action = state.seq;
-            attempt.acted.send_replace(Some(state.seq));
-        }
-    }
-
-    /// Where the current tab stands, and what has happened there that the agent has not been told.
-    pub async fn report(&self, attempt: &Attempt) -> Value {
-        let main = self.state().tab().map(|tab| tab.main.clone()).unwrap_or_default();
-        let info = self.cdp.call(ROOT, "Target.getTargetInfo", json!({ "targetId": main }));
-        let info = tokio::time::timeout(Duration::from_secs(1), info).await;
-        let info = info.ok().and_then(Result::ok).unwrap_or_default();
-        let state = &mut *self.state();
-        let is_new = |tab: &crate::state::Tab| tab.opened > attempt.began && tab.main != main;
-        let new_tabs: Vec<_> = state.tabs.iter().filter(|it| is_new(it.1)).map(|it| it.0).collect();
-        let downloads: Vec<_> =
-            state.downloads.iter().filter(|it| it.seq > attempt.began).collect();
-        let tab = state.tabs.get(&state.current);
-        let fields = [
-            ("tab", json!(tab.map(|_| state.current))),
-            ("url", json!(state.frames.get(&main).map(|frame| &frame.url))),
-            ("title", json!(tab.map(|_| clip(info.text("/targetInfo/title"), 200)))),
-            ("loading", json!(tab.is_some_and(|tab| tab.progress.phase != Phase::Idle))),
-            ("dialog", json!(tab.and_then(|tab| tab.dialog.as_ref()))),
-            ("new_tabs", json!(new_tabs)),
-            ("downloads", json!(downloads)),
-            ("refusals", json!(std::mem::take(&mut state.traffic.refusals))),
-        ];
-        let says_nothing = |value: &Value| [json!(null), json!(false), json!([])].contains(value);
-        fields.into_iter().filter(|(_, value)| !says_nothing(value)).collect()
-    }
-
-    /// The requests that a hold may be keeping.
-    pub fn unanswered(&self, attempt: &Attempt) -> Vec<Unanswered> {
-        let (state, acted) = (self.state(), *attempt.acted.borrow());
-        let main = state.tabs.get(&state.current).map(|tab| &tab.main);
-        let flights = state.traffic.flights.values().filter(|flight| !flight.has_reply);
-        let describe = |flight: &crate::traffic::Flight| Unanswered {
-            method: flight.method.clone(),
-            host: flight.host().unwrap_or_default(),
-            freezes: flight.is_navigation() && Some(&flight.frame) == main,
-            is_caused: acted.is_some_and(|mark| flight.seq > mark),
-        };
-        flights.map(describe).collect()
-    }
-
-    /// The document of an element, or else that of the current tab.
-    pub fn place(&self, name: Option<Ref>) -> Result<Place> {
-        let state = &mut *self.state();
-        let id = match name {
-            Some(name) => state.element(name)?.frame,
-            None => state.tab()?.main.clone(),
-        };
-        state.frame(&id).map(|frame| Place { url: frame.url.clone(), document: frame.document })
     }
 
     /// The role and name of an element.
@@ -208,17 +106,18 @@ impl Browser {
     }
 
     fn check_page(&self, command: &Command) -> Result<()> {
-        let tab = self.state().tab().map(|tab| (tab.has_crashed, tab.dialog.is_some()))?;
+        let has_crashed = self.state().tab()?.has_crashed;
+        let is_behind_dialog = self.state().is_behind_dialog();
         let leaves =
             matches!(command, Command::Back {} | Command::Forward {} | Command::Refresh {});
-        match tab {
+        match (has_crashed, is_behind_dialog) {
             (_, true) => Err(dialog_open()),
             _ if leaves => Ok(()),
             (true, _) => {
                 let message = "The page has crashed, perhaps for want of memory.";
                 Err(Fault::new(Code::Browser, message, "Use `refresh`, or open another page."))
             }
-            _ => scheme::check(&self.place(None)?.url),
+            _ => scheme::check(&self.url()?),
         }
     }
 

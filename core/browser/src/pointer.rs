@@ -58,7 +58,7 @@ impl Browser {
         events: Vec<Value>,
         attempt: &Attempt,
     ) -> Result<Value> {
-        let (session, tab) = (self.session()?, self.state().current);
+        let (session, tab) = (self.session()?, self.state().own_tab());
         self.act(attempt);
         let sent: Vec<_> =
             events.into_iter().map(|it| self.cdp.call(&session, method, it)).collect();

@@ -78,7 +78,7 @@ impl Browser {
         attempt: &Attempt,
     ) -> Result<Value> {
         let session = self.session()?;
-        if self.state().tab()?.dialog.is_some() {
+        if self.state().is_behind_dialog() {
             return Err(dialog_open());
         }
         let mut params = json!({ "format": "png" });
@@ -100,10 +100,12 @@ impl Browser {
         Ok(json!({ "png": taken.text("/data") }))
     }
 
-    /// A JPEG of the current tab, for the records. A page that does not paint in time gives none.
-    pub async fn picture(&self, time: Duration) -> Option<Vec<u8>> {
+    /// A JPEG of a tab, or else of the current one, for the records. A page that does not paint in time gives none.
+    pub async fn picture(&self, tab: Option<u32>, time: Duration) -> Option<Vec<u8>> {
         let params = json!({ "format": "jpeg", "quality": 60, "optimizeForSpeed": true });
-        let taking = self.cdp.call(&self.session().ok()?, "Page.captureScreenshot", params);
+        let session = tab.and_then(|tab| Some(self.state().tabs.get(&tab)?.session.clone()));
+        let session = session.or_else(|| self.session().ok())?;
+        let taking = self.cdp.call(&session, "Page.captureScreenshot", params);
         BASE64_STANDARD.decode(timeout(time, taking).await.ok()?.ok()?.text("/data")).ok()
     }
 
@@ -115,8 +117,7 @@ impl Browser {
         }
         loop {
             let began = Instant::now();
-            let mut holds =
-                url.is_none_or(|part| self.place(None).is_ok_and(|it| it.url.contains(part)));
+            let mut holds = url.is_none_or(|part| self.url().is_ok_and(|it| it.contains(part)));
             if holds && (text.is_some() || gone.is_some()) {
                 self.readable().await;
                 // A page that navigates meanwhile cannot be read, and is tried again.

@@ -14,7 +14,10 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 
 impl Browser {
     pub(crate) async fn eval(&self, script: &str, attempt: &Attempt) -> Result<Value> {
-        let session = self.session()?;
+        let (session, origin) = (self.session()?, json!(self.check_place(attempt)?.origin));
+        // A navigation may still come between that check and the call. A page cannot forge `location`.
+        let script =
+            format!("if (location.origin !== {origin}) throw 'the page has changed'; {script}");
         self.act(attempt);
         // As in a console, `await` works at the top, and a name can be declared again.
         let params = json!({ "expression": script, "replMode": true, "objectGroup": "eval" });
@@ -50,7 +53,7 @@ impl Browser {
         body: Option<&str>,
         attempt: &Attempt,
     ) -> Result<Value> {
-        let url = scheme::typed(url, Some(&self.place(None)?.url))?;
+        let url = scheme::typed(url, Some(&self.url()?))?;
         let method = method.unwrap_or(if body.is_some() { "POST" } else { "GET" }).to_uppercase();
         let pairs = headers.iter().map(|header| {
             header.split_once(':').map(|(name, value)| [name.trim(), value.trim()]).ok_or_else(

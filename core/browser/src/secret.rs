@@ -11,6 +11,8 @@ use crate::node::Node;
 /// What stands in place of such a field's value.
 pub(crate) const HIDDEN: &str = "[hidden]";
 
+const MAX_NAMES: usize = 32;
+
 /// Many sites mark these fields in no standard way, so their names count too.
 const WORDS: [&str; 9] =
     ["password", "passwd", "pwd", "passcode", "passphrase", "otp", "totp", "2fa", "mfa"];
@@ -19,17 +21,37 @@ const PHRASES: [&str; 5] =
 
 impl Browser {
     /// Whether the node that the protocol so describes is such a field, or ever was.
-    pub(crate) fn is_secret(&self, frame: &str, node: &Value) -> bool {
+    pub(crate) fn is_secret(&self, frame: &str, node: &Value, label: &str) -> bool {
         let (id, mut state) = (node.number("/backendNodeId") as i64, self.state());
         let Ok(frame) = state.frame(frame) else { return true };
-        if looks_secret(node) {
+        if looks_secret(node, label) {
             frame.secret_fields.insert(id);
         }
         frame.secret_fields.contains(&id)
     }
 
+    /// Notes that such a field has a value, which a form may put in a URL.
+    pub(crate) fn note_secret_name(&self, node: &Value) {
+        let (name, names) = (attribute(node, "name"), &mut self.state().secret_names);
+        if (1..100).contains(&name.len()) && names.len() < MAX_NAMES {
+            names.insert(url::form_urlencoded::byte_serialize(name.as_bytes()).collect());
+        }
+    }
+
+    /// Whether any page had such a field filled in when it was last read.
+    pub fn has_secret(&self) -> bool {
+        self.state().frames.values().any(|frame| frame.has_secret == Some(true))
+    }
+
+    /// Takes the values of such fields out of each URL in a result. It goes by name: to go by
+    /// value would tell an agent when it has guessed one.
+    pub fn mask_urls(&self, result: &mut Value) {
+        let names = self.state().secret_names.clone();
+        names.iter().for_each(|name| mask(result, name));
+    }
+
     pub(crate) async fn refuse_secret(&self, node: &Node<'_>) -> Result<()> {
-        match self.is_secret(&node.frame, &node.describe().await?) {
+        match self.is_secret(&node.frame, &node.describe().await?, "") {
             true => Err(refusal()),
             false => Ok(()),
         }
@@ -41,7 +63,7 @@ impl Browser {
         for _ in 0..MAX_NESTING {
             let Some(focused) = root.follow("focused").await? else { return Ok(()) };
             let node = focused.describe().await?;
-            if self.is_secret(&focused.frame, &node) {
+            if self.is_secret(&focused.frame, &node, "") {
                 return Err(refusal());
             }
             let mut shadows = node.list("/shadowRoots").iter();
@@ -58,14 +80,34 @@ impl Browser {
     }
 }
 
-fn looks_secret(node: &Value) -> bool {
-    let attribute = |wanted: &str| {
-        let mut pairs = node.list("/attributes").chunks(2);
-        let pair = pairs.find(|pair| pair.first().is_some_and(|name| name == wanted));
-        pair.and_then(|pair| pair.get(1)?.as_str()).unwrap_or_default()
-    };
-    let names_secret = |name| {
-        let words = words(attribute(name));
+fn mask(value: &mut Value, name: &str) {
+    match value {
+        Value::Array(values) => values.iter_mut().for_each(|value| mask(value, name)),
+        Value::Object(fields) => fields.values_mut().for_each(|value| mask(value, name)),
+        Value::String(text) => {
+            for key in ['?', '&'].map(|before| format!("{before}{name}=")) {
+                let mut parts = text.split(&key);
+                let start = parts.next().unwrap_or_default().to_owned();
+                let is_of_value = |it: char| !matches!(it, '&' | '#' | '"') && !it.is_whitespace();
+                *text = parts.fold(start, |text, part| {
+                    text + &key + HIDDEN + part.trim_start_matches(is_of_value)
+                });
+            }
+        }
+        _ => {}
+    }
+}
+
+pub(crate) fn attribute<'a>(node: &'a Value, wanted: &str) -> &'a str {
+    let mut pairs = node.list("/attributes").chunks(2);
+    let pair = pairs.find(|pair| pair.first().is_some_and(|name| name == wanted));
+    pair.and_then(|pair| pair.get(1)?.as_str()).unwrap_or_default()
+}
+
+fn looks_secret(node: &Value, label: &str) -> bool {
+    let attribute = |name| attribute(node, name);
+    let names_secret = |text| {
+        let words = words(text);
         words.split(' ').any(|word| WORDS.contains(&word))
             || PHRASES.iter().any(|phrase| words.contains(phrase))
     };
@@ -75,7 +117,9 @@ fn looks_secret(node: &Value) -> bool {
     node.text("/localName") == "input"
         && !takes_no_text.contains(&&*kind)
         && ["type", "autocomplete", "name", "id", "aria-label", "placeholder"]
+            .map(attribute)
             .into_iter()
+            .chain([label])
             .any(names_secret)
 }
 
@@ -108,8 +152,9 @@ mod tests {
 
     #[test]
     fn field_is_known_by_its_type_its_hint_or_its_name() {
-        let input =
-            |attributes| looks_secret(&json!({ "localName": "input", "attributes": attributes }));
+        let input = |attributes| {
+            looks_secret(&json!({ "localName": "input", "attributes": attributes }), "")
+        };
         for secret in [
             ["type", "PassWord"],
             ["autocomplete", "section-a one-time-code"],

@@ -36,6 +36,7 @@ impl Browser {
                 break;
             }
         }
+        self.within(AFTER_MESSAGE, |state| !state.traffic.has_unexplained(mark)).await;
         if self.state().traffic.last_message > mark {
             sleep(AFTER_MESSAGE).await;
         }
@@ -99,7 +100,8 @@ impl Browser {
 /// Whether the current tab, or one that opened after `mark`, has since then reached such a phase.
 fn has_phase(state: &mut State, mark: u64, is_such: impl Fn(Phase) -> bool) -> bool {
     state.tabs.iter().any(|(number, tab)| {
-        (*number == state.current || tab.opened > mark)
+        (*number == state.own_tab() || tab.opened > mark)
+            && tab.dialog.is_none()
             && tab.progress.since > mark
             && is_such(tab.progress.phase)
     })

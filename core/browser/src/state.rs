@@ -1,6 +1,9 @@
 //! What is known of the browser: its tabs, their frames, and the refs that were given out.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 use tokio::time::Instant;
@@ -11,6 +14,11 @@ use crate::fault::{Code, Fault, Result};
 use crate::journal::Journal;
 use crate::snapshot::Taken;
 use crate::traffic::Traffic;
+
+tokio::task_local! {
+    /// A held command goes on in the tab where it began, wherever the agent has turned since.
+    pub(crate) static OWN_TAB: Arc<AtomicU32>;
+}
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -27,6 +35,8 @@ pub(crate) struct State {
     /// The value of `seq` just before the last action.
     pub(crate) last_action: u64,
     pub(crate) has_ended: bool,
+    /// The names of the secret fields that had a value, as a form spells them in a URL.
+    pub(crate) secret_names: HashSet<String>,
     refs: HashMap<Ref, Element>,
     last_ref: u64,
 }
@@ -37,8 +47,11 @@ pub(crate) struct Tab {
     pub(crate) main: String,
     pub(crate) session: String,
     pub(crate) opened: u64,
+    /// The first of the tabs that can script each other. A dialog in one may stop them all.
+    pub(crate) family: u32,
     pub(crate) dialog: Option<Dialog>,
     pub(crate) has_crashed: bool,
+    pub(crate) is_stopped: bool,
     pub(crate) progress: Progress,
     /// The HTTP status of its document.
     pub(crate) status: Option<u64>,
@@ -88,6 +101,8 @@ pub(crate) struct Frame {
     pub(crate) refs: HashMap<i64, Ref>,
     /// Fields that were once seen to be secret. A page may turn one into plain text to show it.
     pub(crate) secret_fields: HashSet<i64>,
+    /// Whether one of them had a value when the frame was last read. `None` until it is read.
+    pub(crate) has_secret: Option<bool>,
 }
 
 /// What a ref stands for.
@@ -105,10 +120,34 @@ impl State {
         self.seq
     }
 
+    /// The tab of the command that is asking, or outside any command the current one.
+    pub(crate) fn own_tab(&self) -> u32 {
+        OWN_TAB.try_with(|tab| tab.load(Relaxed)).unwrap_or(self.current)
+    }
+
+    /// Makes a tab the current one, and that of the command that is asking.
+    pub(crate) fn switch_to(&mut self, number: u32) {
+        self.current = number;
+        let _ = OWN_TAB.try_with(|tab| tab.store(number, Relaxed));
+    }
+
     pub(crate) fn tab(&mut self) -> Result<&mut Tab> {
-        self.tabs.get_mut(&self.current).ok_or_else(|| {
+        let number = self.own_tab();
+        self.tabs.get_mut(&number).ok_or_else(|| {
             Fault::new(Code::WrongTarget, "No tab is open.", "Load a page with `open`.")
         })
+    }
+
+    /// Whether a dialog stops the tab of the command that is asking.
+    pub(crate) fn is_behind_dialog(&self) -> bool {
+        let family = self.tabs.get(&self.own_tab()).map(|tab| tab.family);
+        self.tabs.values().any(|tab| tab.dialog.is_some() && Some(tab.family) == family)
+    }
+
+    /// That tab if it shows a dialog, or else any that does.
+    pub(crate) fn dialog_tab(&mut self) -> Option<(&u32, &mut Tab)> {
+        let own = self.own_tab();
+        self.tabs.iter_mut().filter(|it| it.1.dialog.is_some()).min_by_key(|it| *it.0 != own)
     }
 
     pub(crate) fn frame(&mut self, id: &str) -> Result<&mut Frame> {

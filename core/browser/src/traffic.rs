@@ -1,6 +1,6 @@
 //! The requests that are under way, and those that the proxy has refused.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -15,6 +15,9 @@ use crate::state::{Phase, State};
 
 const MAX_FLIGHTS: usize = 4000;
 
+/// How many halves of a refusal wait for the other half.
+const MAX_UNMATCHED: usize = 64;
+
 /// The refusals that one result lists.
 const MAX_REFUSALS: usize = 10;
 
@@ -25,6 +28,9 @@ pub(crate) struct Traffic {
     pub(crate) refusals: Vec<Refusal>,
     /// The `seq` at which a page last sent on a WebSocket.
     pub(crate) last_message: u64,
+    /// A reply's headers come from another process than its request's events, so before or after them.
+    early: VecDeque<(String, Fault)>,
+    failed: VecDeque<(String, Flight)>,
 }
 
 /// A request that has not ended.
@@ -74,6 +80,11 @@ impl Traffic {
         self.flights.retain(|id, flight| {
             flight.frame != frame || Some(id.as_str()) == kept && flight.has_reply
         });
+    }
+
+    /// Whether a request since `mark` has failed for a reason that may still be on its way.
+    pub(crate) fn has_unexplained(&self, mark: u64) -> bool {
+        self.failed.iter().any(|(_, flight)| flight.seq > mark)
     }
 
     pub(crate) fn note_refusal(&mut self, method: &str, url: &str, fault: &Fault) {
@@ -135,7 +146,11 @@ fn begin(state: &mut State, tab: u32, said: &Value, method: &str, url: &str, kin
         flights.retain(|_, flight| flight.seq + (MAX_FLIGHTS as u64 / 2) > seq);
     }
     let flight = Flight { seq, tab, frame, method, url, kind, has_reply: false, refusal: None };
-    flights.insert(said.text("/requestId").into(), flight);
+    let (id, early) = (said.text("/requestId"), &mut state.traffic.early);
+    flights.insert(id.into(), flight);
+    if let Some((_, fault)) = take(early, id) {
+        on_refusal(state, id, fault);
+    }
 }
 
 fn on_reply(state: &mut State, id: &str, reply: &Value) {
@@ -159,15 +174,26 @@ fn on_headers(state: &mut State, id: &str, headers: &Value) {
         Some(clip(&percent_decode_str(value.as_str()?).decode_utf8_lossy(), 600))
     };
     // The proxy takes this header off an origin's reply, so the other two are its own as well.
-    let Some(reason) = header("hb-reason") else { return };
+    let Some(reason) = header("hb-reason") else {
+        return drop(take(&mut state.traffic.failed, id));
+    };
     let [cause, next] = ["hb-cause", "hb-next"].map(|name| header(name).unwrap_or_default());
-    let flight = state.traffic.flights.get_mut(id);
-    let Some(flight) = flight.filter(|flight| flight.refusal.is_none()) else { return };
+    on_refusal(state, id, Fault::refused(&reason, cause, next));
+}
+
+fn on_refusal(state: &mut State, id: &str, fault: Fault) {
+    let mut failed = take(&mut state.traffic.failed, id).map(|(_, flight)| flight);
+    let Some(flight) = state.traffic.flights.get_mut(id).or(failed.as_mut()) else {
+        return keep(&mut state.traffic.early, id, fault);
+    };
+    if flight.refusal.is_some() {
+        return;
+    }
     let journal = state.tabs.get_mut(&flight.tab).map(|tab| &mut tab.journal);
     if let Some(request) = journal.and_then(|journal| journal.network.get(flight.seq)) {
-        request.reason = Some(reason.clone());
+        request.reason.clone_from(&fault.reason);
     }
-    let fault = flight.refusal.insert(Fault::refused(&reason, cause, next)).clone();
+    flight.refusal = Some(fault.clone());
     let (method, url) = (flight.method.clone(), flight.url.clone());
     state.traffic.note_refusal(&method, &url, &fault);
 }
@@ -181,6 +207,10 @@ fn on_failure(state: &mut State, id: &str, error: &str) {
     if let Some(request) = tab.journal.network.get(flight.seq) {
         request.error = Some(error.clone());
     }
+    // This is how a reply fails that the page may not read.
+    if error == "net::ERR_FAILED" && flight.kind != "Document" && flight.refusal.is_none() {
+        return keep(&mut state.traffic.failed, id, flight);
+    }
     if flight.kind != "Document" || flight.frame != tab.main || is_replaced {
         return;
     }
@@ -190,6 +220,15 @@ fn on_failure(state: &mut State, id: &str, error: &str) {
         // It became a download, or had no content. The old page stays.
         state.advance(&flight.frame, |_| Some(Phase::Idle));
     }
+}
+
+fn keep<T>(latest: &mut VecDeque<(String, T)>, id: &str, half: T) {
+    latest.truncate(MAX_UNMATCHED - 1);
+    latest.push_front((clip(id, 100), half));
+}
+
+fn take<T>(latest: &mut VecDeque<(String, T)>, id: &str) -> Option<(String, T)> {
+    latest.remove(latest.iter().position(|(kept, _)| kept == id)?)
 }
 
 fn load_failure(flight: &Flight, error: &str) -> Fault {

@@ -22,6 +22,7 @@ use tokio_util::task::TaskTracker;
 use self::socket::Socket;
 use crate::client::ALREADY_RUNNING;
 use crate::home::{Home, unrecorded};
+use crate::op::Op;
 use crate::reply::Reply;
 use crate::run::{self, Run};
 use crate::settings::Settings;
@@ -131,6 +132,9 @@ impl Daemon {
     async fn answer(self: &Arc<Self>, request: Request) -> Result<Reply> {
         Ok(Reply::ok(match request {
             Request::Browser(browse) => return self.browse(*browse).await,
+            Request::Op { op: op @ Op::Status { details: true, .. }, folder } => {
+                return Ok(Reply::ok(self.op(op, folder.as_ref()).await?).marked_as_data());
+            }
             Request::Op { op, folder } => self.op(op, folder.as_ref()).await?,
             Request::Waiting => self.waiting(),
             Request::Answer { id, allow } => self.answer_question(&id, allow)?,

@@ -30,7 +30,8 @@ pub(crate) async fn holds(follow: bool, is_json: bool) -> Result<Reply> {
             0 => "Nothing is waiting.",
             _ => "These wait for the person, who answers by running this command at a terminal.",
         };
-        return Ok(Reply::ok(json!({ "holds": holds, "message": message })));
+        let reply = Reply::ok(json!({ "holds": holds, "message": message }));
+        return Ok(if holds.is_empty() { reply } else { reply.marked_as_data() });
     };
     if follow {
         say(&terminal, "Waiting for questions. Ctrl-C ends this.\n").await?;
@@ -65,7 +66,7 @@ async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
     };
     let shown = terminal.quote(text("preview"));
     let card = format!("hb: {title}\n  {}\n{shown}", clip(text("url"), 300));
-    let site = clip(text("url").split('/').nth(2).unwrap_or(text("url")), 100);
+    let site = hb_policy::inert(text("url").split('/').nth(2).unwrap_or(text("url")));
     let rows = shown.lines().count();
     let length = if rows > 15 { format!("All {rows} lines above count. ") } else { String::new() };
     let allow = confirm(terminal, &card, &format!("{length}{question} on {site}?")).await?;

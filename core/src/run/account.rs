@@ -61,6 +61,7 @@ pub(super) fn record_end(
     let (sent, unknown) = (count("sent"), count("unknown"));
     let (state, cause) = match ending {
         Some(Ending::Closed) => (State::Done, ""),
+        Some(Ending::Unused) => (State::Stopped, "It was closed before any page had opened."),
         Some(Ending::Stopped) => (State::Stopped, "It was stopped."),
         Some(Ending::Idle) => (State::Stopped, "It was left idle."),
         Some(Ending::Failed(fault)) => (State::Failed, &*fault.message),

@@ -48,24 +48,31 @@ impl Run {
     }
 
     pub(super) fn block(&self, step: &Step, live: &Live) -> Option<Block> {
-        let requests = match (&live.stage, step.attempt.get()) {
+        let (requests, is_stopped) = match (&live.stage, step.attempt.get()) {
             (Stage::Up(browser), Some(attempt)) if !live.holds.is_empty() => {
-                browser.unanswered(attempt)
+                (browser.unanswered(Some(attempt)), browser.is_stopped(attempt))
             }
-            _ => Vec::new(),
+            _ => (Vec::new(), false),
         };
         let has_acted = step.attempt.get().is_some_and(Attempt::has_acted);
         let is_wait = matches!(step.command, Command::Wait { .. });
-        let freezes = |hold: &Waiting| requests.iter().any(|it| it.freezes && hold.keeps(it));
+        let freezes = |hold: &Waiting| {
+            is_stopped && hold.hold.group.is_none()
+                || requests.iter().any(|it| it.freezes && hold.keeps(it))
+        };
         let goes_on = |hold: &Waiting| match hold.question() {
             _ if is_wait => {
-                (hold.number > step.holds_before && step.only_awaits_answer()).then_some(false)
+                let follows_answer = !live.holds.settled.is_empty()
+                    && hold.number > live.holds.count_at_settled
+                    && hold.hold.group.is_none();
+                let is_new = hold.number > step.holds_before || follows_answer;
+                (is_new && step.only_awaits_answer()).then_some(false)
             }
             Some(Question::Notice) => Some(step.number == 1),
             Some(_) => (hold.step == step.number).then_some(true),
             None if has_acted => {
                 let is_caused = requests.iter().any(|it| it.is_caused && hold.keeps(it));
-                (hold.number > step.holds_before || is_caused).then_some(true)
+                (hold.step == step.number || is_caused).then_some(true)
             }
             None => (step.command.needs_page() && freezes(hold)).then_some(false),
         };

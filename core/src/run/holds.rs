@@ -15,6 +15,8 @@ use crate::daemon::report;
 use crate::home::unrecorded;
 use crate::random_hex;
 
+const PRIVATE: &str = "[hidden: a page has a secret field filled in]";
+
 const MAX_QUESTIONS: usize = 5;
 
 /// The outcomes that are kept until a result tells of them.
@@ -27,15 +29,19 @@ pub(super) struct Holds {
     /// Those that have ended, and that no result has told of.
     pub(super) settled: Vec<Value>,
     pub(super) last_settled: Instant,
+    /// What `count` was then. Later ones may follow from that answer.
+    pub(super) count_at_settled: u64,
 }
 
 pub(super) struct Waiting {
     pub(super) number: u64,
-    /// The step that was the latest when it came.
+    /// The step that had the latest turn when it came.
     pub(super) step: u32,
     pub(super) hold: Hold,
     /// For one of hb's own, what it asks and where its answer goes.
     pub(super) own: Option<(Question, oneshot::Sender<bool>)>,
+    /// Whether a page had a secret field filled in when it came. The body may hold that under any name.
+    is_private: bool,
     /// Absent while it is being taken.
     pub(super) screenshot: Option<Option<String>>,
 }
@@ -52,7 +58,13 @@ struct Asked<'a>(&'a Run, String);
 
 impl Default for Holds {
     fn default() -> Self {
-        Self { waiting: Vec::new(), count: 0, settled: Vec::new(), last_settled: Instant::now() }
+        Self {
+            waiting: Vec::new(),
+            count: 0,
+            settled: Vec::new(),
+            last_settled: Instant::now(),
+            count_at_settled: 0,
+        }
     }
 }
 
@@ -71,9 +83,14 @@ impl Waiting {
         self.own.as_ref().map(|(question, _)| *question)
     }
 
-    /// The params of the proxy's notification, or the same fields for a question of hb's own.
+    /// The params of the proxy's notification, or the same fields for a question of hb's own, as an agent may see them.
     pub(super) fn params(&self) -> Value {
-        merge(json!(self.hold), json!({ "kind": self.kind() }))
+        let params = merge(json!(self.hold), json!({ "kind": self.kind() }));
+        match self.is_private && self.hold.size > 0 {
+            // A short password can be guessed against the hash.
+            true => merge(params, json!({ "preview": PRIVATE, "sha256": "" })),
+            false => params,
+        }
     }
 
     pub(super) fn brief(&self) -> Value {
@@ -116,7 +133,11 @@ impl Run {
     pub(crate) fn waiting(&self) -> Vec<Value> {
         let with_picture =
             |it: &Waiting| merge(it.params(), json!({ "screenshot": it.screenshot }));
-        self.live.borrow().holds.waiting.iter().map(with_picture).collect()
+        let mut all: Vec<_> = self.live.borrow().holds.waiting.iter().map(with_picture).collect();
+        if let Some(browser) = self.browser_now() {
+            all.iter_mut().for_each(|hold| browser.mask_urls(hold));
+        }
+        all
     }
 
     /// Answers one of hb's own questions, and says whether it was there. A proxy's hold is not one.
@@ -170,8 +191,12 @@ impl Run {
     }
 
     pub(super) fn add_hold(self: &Arc<Self>, hold: Hold) -> Result<()> {
+        let may_stop_page = hold.group.is_none();
         self.note_hold(hold, None)?;
         self.picture_holds();
+        if let Some(browser) = self.browser_now().filter(|_| may_stop_page) {
+            tokio::spawn(async move { browser.probe_page().await });
+        }
         Ok(())
     }
 
@@ -194,9 +219,10 @@ impl Run {
         own: Option<(Question, oneshot::Sender<bool>)>,
     ) -> Result<()> {
         hold.run.clone_from(&self.id);
-        let (step, screenshot) =
-            (self.live.borrow().steps, self.browser_now().is_none().then_some(None));
-        let mut waiting = Waiting { number: 0, step, hold, own, screenshot };
+        let step = self.live.borrow().last_turn;
+        let screenshot = self.browser_now().is_none().then_some(None);
+        let is_private = own.is_none() && self.browser_now().is_some_and(|it| it.has_secret());
+        let mut waiting = Waiting { number: 0, step, hold, own, is_private, screenshot };
         let (kind, Hold { id, method, url, sha256, .. }) = (waiting.kind(), &waiting.hold);
         let (kind, url) = (kind.as_str().unwrap_or_default(), &super::without_query(url));
         self.records()
@@ -230,7 +256,7 @@ impl Run {
                 holds.settled.remove(dull.unwrap_or(0));
             }
             holds.settled.push(merge(taken.brief(), json!({ "outcome": outcome })));
-            holds.last_settled = Instant::now();
+            (holds.last_settled, holds.count_at_settled) = (Instant::now(), holds.count);
             Some(taken)
         })?;
         report(self.records().settle_hold(

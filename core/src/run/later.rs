@@ -41,6 +41,10 @@ impl Run {
             };
             let result =
                 tokio::select! { result = &mut job => finished(result), late = clock => late };
+            drop(job);
+            // A script's write may wait long after the page has gone quiet. Beacons do not count.
+            let is_own = |it: &Waiting| it.step == step.number && it.hold.group.is_none();
+            run.until(|live| (!live.holds.waiting.iter().any(is_own)).then_some(())).await;
             let reply = run.end_step(&step, result.into());
             let listed = |live: &Live| {
                 live.unfinished.iter().any(|it| it.step.number == step.number).then_some(())
@@ -49,6 +53,7 @@ impl Run {
             run.change(|live| {
                 let own = live.unfinished.iter_mut().filter(|it| it.step.number == step.number);
                 own.for_each(|it| it.result = Some(reply.clone()));
+                live.last_used = tokio::time::Instant::now();
             });
         };
         let _job = AbortOnDropHandle::new(tokio::spawn(finishing));
@@ -86,6 +91,9 @@ impl Run {
         }
         if let Some((browser, attempt)) = self.browser_now().zip(step.attempt.get()) {
             reply = reply.or(browser.report(attempt).await);
+        }
+        if let Some(browser) = self.browser_now() {
+            browser.mask_urls(reply.json_mut());
         }
         if matches!(step.command, Command::Open { .. })
             && self.project.as_ref().is_some_and(|it| it.has_changed())

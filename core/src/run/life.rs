@@ -11,7 +11,7 @@ use tokio::time::{sleep, sleep_until, timeout};
 
 use super::account::record_end;
 use super::holds::Question;
-use super::sandbox::{Environment, Sandbox};
+use super::sandbox::{AUDIT_LOG, Environment, Sandbox};
 use super::{Ending, Run, Stage};
 use crate::daemon::report;
 use crate::home::unrecorded;
@@ -43,20 +43,24 @@ impl Run {
                 failure => Ending::Failed(failure.err().unwrap_or_else(|| self.sandbox_failure())),
             },
             () = self.await_idleness() => Ending::Idle,
+            fault = self.await_flood() => Ending::Failed(fault),
             () = self.record_states() => Ending::Stopped,
         };
         self.change(|live| live.ending = live.ending.take().or(Some(ending.clone())));
         if let Some(sandbox) = &mut sandbox {
             self.end_sandbox(sandbox, &ending).await;
         }
-        // Only now has the sandbox said all that it has to say.
-        let ending = match ending {
+        let asked = self.live.borrow().ending.clone();
+        let ending = match asked.unwrap_or(ending) {
+            // Only now has the sandbox said all that it has to say.
             Ending::Failed(fault) if fault.code == Code::Browser => {
                 Ending::Failed(self.sandbox_failure())
             }
+            Ending::Closed if !self.live.borrow().has_opened => Ending::Unused,
             other => other,
         };
-        let summary = report(record_end(self.records(), &self.id, Some(&ending), &self.progress()));
+        let recording = || record_end(self.records(), &self.id, Some(&ending), &self.progress());
+        let summary = report(tokio::task::block_in_place(recording));
         let fault = match ending {
             Ending::Failed(fault) => fault,
             _ if sandbox.is_none() && !self.has_consent().unwrap_or(true) => not_agreed(),
@@ -154,12 +158,13 @@ impl Run {
         sandbox.end(STOP_GRACE).await;
     }
 
-    /// Waits until nobody has used the run for long. Time that waits for the person does not count.
+    /// Waits until nobody has used the run for long. A command that waits for the person is a use.
     async fn await_idleness(&self) {
         loop {
             let since = self.until(|live| {
-                (live.busy == 0 && live.holds.is_empty())
-                    .then(|| live.last_used.max(live.holds.last_settled))
+                let is_idle =
+                    live.busy == 0 && live.unfinished.iter().all(|it| it.result.is_some());
+                is_idle.then_some(live.last_used)
             });
             let deadline = since.await + self.settings.run_idle();
             if deadline <= tokio::time::Instant::now() {
@@ -167,6 +172,19 @@ impl Run {
             }
             sleep_until(deadline).await;
         }
+    }
+
+    /// Waits until pages have filled four files of the audit log, 256 MiB. None may be dropped, so the run must end.
+    async fn await_flood(&self) -> Fault {
+        while !self.folder().join(format!("{AUDIT_LOG}.000004")).exists() {
+            sleep(Duration::from_secs(5)).await;
+        }
+        let message = "Its pages made so many requests that the audit log reached 256 MiB.";
+        Fault::new(
+            Code::System,
+            message,
+            "Start a new run, and close the tabs that you are done with.",
+        )
     }
 
     /// Keeps the recorded state and summary up with the run. It never returns.

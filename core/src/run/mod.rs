@@ -52,6 +52,10 @@ struct Live {
     ending: Option<Ending>,
     holds: Holds,
     steps: u32,
+    /// The latest step but for `wait`, which takes no turn.
+    last_turn: u32,
+    /// Whether any `open` has succeeded.
+    has_opened: bool,
     /// The commands that returned `held` and go on, or whose result nobody has been told.
     unfinished: Vec<later::Unfinished>,
     /// The commands that a client is waiting for.
@@ -72,6 +76,8 @@ enum Stage {
 pub(crate) enum Ending {
     /// The agent has finished.
     Closed,
+    /// The same, but it never got a page.
+    Unused,
     Stopped,
     Idle,
     Failed(Fault),
@@ -100,6 +106,8 @@ impl Run {
             ending: None,
             holds: Holds::default(),
             steps: 0,
+            last_turn: 0,
+            has_opened: false,
             unfinished: Vec::new(),
             busy: 0,
             last_used: Instant::now(),
@@ -134,7 +142,9 @@ impl Run {
     /// Ends it, and waits until that is recorded. The first ending counts, but a stop cuts a close short.
     pub(crate) async fn end(&self, ending: Ending) {
         self.change(|live| match (&live.ending, &ending) {
-            (None, _) | (Some(Ending::Closed), Ending::Stopped) => live.ending = Some(ending),
+            (None, _) | (Some(Ending::Closed | Ending::Idle), Ending::Stopped) => {
+                live.ending = Some(ending)
+            }
             _ => {}
         });
         self.until(|live| matches!(live.stage, Stage::Over(_)).then_some(())).await;

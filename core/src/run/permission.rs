@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use hb_browser::{Browser, Code, Command, Fault, Ref, Result};
+use hb_browser::{Attempt, Browser, Code, Command, Fault, Result};
 
 use super::Run;
 use super::holds::Question;
@@ -32,7 +32,7 @@ impl Run {
     /// Asks the person if `command` needs that, and gives it as the browser must get it.
     pub(super) async fn permit(
         self: &Arc<Self>,
-        browser: &Browser,
+        (browser, attempt): (&Browser, &Attempt),
         command: Command,
         from: &Path,
     ) -> Result<Command> {
@@ -46,14 +46,16 @@ impl Run {
                         "Shorten it, so that the person can read it.",
                     ));
                 }
-                self.ask_about(browser, None, Question::Javascript, &script).await?;
+                self.ask_about(&browser.confine(attempt, None)?, Question::Javascript, &script)
+                    .await?;
                 Ok(Command::Eval { script })
             }
             (Command::Upload { r#ref, files }, Some(project)) => {
                 let uploads =
                     tokio::task::block_in_place(|| self.read_uploads(project, from, &files))?;
                 let lines: Vec<_> = uploads.iter().map(Upload::line).collect();
-                self.ask_about(browser, Some(r#ref), Question::Upload, &lines.join("\n")).await?;
+                let url = browser.confine(attempt, Some(r#ref))?;
+                self.ask_about(&url, Question::Upload, &lines.join("\n")).await?;
                 let mut files = Vec::new();
                 for upload in &uploads {
                     files.push(self.hand_in(upload).await?);
@@ -64,26 +66,14 @@ impl Run {
         }
     }
 
-    /// A yes is for the document that the person was told of.
     async fn ask_about(
         self: &Arc<Self>,
-        browser: &Browser,
-        target: Option<Ref>,
+        url: &str,
         question: Question,
         preview: &str,
     ) -> Result<()> {
-        let place = browser.place(target)?;
-        let answer = self.ask(question, &place.url, preview)?;
+        let answer = self.ask(question, url, preview)?;
         self.picture_holds();
-        answer.await?;
-        if browser.place(target)?.document != place.document {
-            let message = "The page changed while the person was asked, so nothing was done.";
-            return Err(Fault::new(
-                Code::StaleRef,
-                message,
-                "Take a snapshot, and ask again if it still applies.",
-            ));
-        }
-        Ok(())
+        answer.await
     }
 }

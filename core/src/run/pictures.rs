@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio_util::task::TaskTracker;
 
 use super::Run;
+use super::holds::Waiting;
 use crate::daemon::report;
 use crate::lock;
 
@@ -32,7 +33,7 @@ impl Run {
         self.picture_holds();
     }
 
-    /// Has a picture taken for each hold and step that lacks one. Those that come together share it.
+    /// Has a picture taken for each hold and step that lacks one. Holds of one tab that come together share it.
     pub(super) fn picture_holds(self: &Arc<Self>) {
         let (mut latest, run) = (lock(&self.pictures), self.clone());
         if !std::mem::replace(&mut latest.is_taking, true) {
@@ -48,18 +49,28 @@ impl Run {
 
     /// Says whether one was wanted.
     async fn take_picture(&self) -> bool {
-        let (steps, holds) = {
+        let browser = self.browser_now();
+        let (steps, holds, tab) = {
             let mut latest = lock(&self.pictures);
             let live = self.live.borrow();
             let holds = live.holds.waiting.iter().filter(|it| it.screenshot.is_none());
+            let requests = browser.as_ref().map(|it| it.unanswered(None)).unwrap_or_default();
+            let tab_of =
+                |hold: &Waiting| requests.iter().find(|it| hold.keeps(it)).map(|it| it.tab);
+            let tab = holds.clone().next().and_then(tab_of);
+            let holds = holds.filter(|it| tab_of(it) == tab);
             let holds: Vec<_> = holds.map(|it| it.hold.id.clone()).collect();
             latest.is_taking = !latest.steps.is_empty() || !holds.is_empty();
             if !latest.is_taking {
                 return false;
             }
-            (std::mem::take(&mut latest.steps), holds)
+            (
+                if holds.is_empty() { std::mem::take(&mut latest.steps) } else { Vec::new() },
+                holds,
+                tab,
+            )
         };
-        let picture = async { self.browser_now()?.picture(PICTURE_TIME).await }.await;
+        let picture = async { browser?.picture(tab, PICTURE_TIME).await }.await;
         let path = picture.filter(|_| !self.is_over()).and_then(|bytes| self.keep_picture(&bytes));
         if let Some(path) = &path {
             for step in steps {

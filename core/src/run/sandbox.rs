@@ -103,9 +103,10 @@ impl Run {
         started.await.map_err(|error| Fault::system("reach into the sandbox", error))
     }
 
-    /// Why the sandbox has ended by itself, from the last that it said.
+    /// Why the sandbox has ended by itself. Its log is quoted only if no page can have written to it.
     pub(super) fn sandbox_failure(&self) -> Fault {
-        let log = std::fs::read(self.folder().join(LOG)).unwrap_or_default();
+        let log = self.browser_now().is_none().then(|| std::fs::read(self.folder().join(LOG)));
+        let log = log.and_then(Result::ok).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let is_own = |line: &&str| {
             line.starts_with("hb-") || line.starts_with("  help:") || line.starts_with("error:")

@@ -58,12 +58,23 @@ impl Run {
             AbortOnDropHandle::new(tokio::spawn(self.clone().work_on(step.clone(), from.into())));
         let outcome = tokio::select! {
             biased;
-            block = self.await_block(&step) => Err(block),
+            block = self.await_block(&step) => Err(Some(block)),
             result = &mut job => Ok(finished(result)),
-            () = self.await_time(&step) => match self.last_block(&step) {
-                Some(block) => Err(block),
-                None => Ok(Err(self.timed_out(&step))),
-            },
+            () = self.await_time(&step) => Err(self.last_block(&step)),
+        };
+        let outcome = match outcome {
+            Ok(result) => Ok(result),
+            Err(Some(block)) if block.goes_on => Err(block),
+            // What the agent is told was not done must not happen after all.
+            Err(block) => {
+                job.abort();
+                let has_acted = || step.attempt.get().is_some_and(Attempt::has_acted);
+                match ((&mut job).await.ok(), block) {
+                    (Some(result), _) => Ok(result),
+                    (None, Some(block)) if !has_acted() => Err(block),
+                    (None, _) => Ok(Err(self.timed_out(&step))),
+                }
+            }
         };
         let reply = match outcome {
             Ok(result) => self.end_step(&step, self.unless_ended(result).await.into()),
@@ -85,6 +96,9 @@ impl Run {
     fn begin(&self, command: Command, timeout: Option<Duration>) -> Result<Arc<Step>> {
         let (number, holds_before) = self.change(|live| {
             live.steps += 1;
+            if !matches!(command, Command::Wait { .. }) {
+                live.last_turn = live.steps;
+            }
             (live.steps, live.holds.count)
         });
         let target = match &command {
@@ -120,7 +134,7 @@ impl Run {
         self.check_tool(&step.command)?;
         let browser = self.browser().await?;
         self.catch_up(&step).await;
-        let attempt = step.attempt.get_or_init(|| browser.attempt(step.patience));
+        let attempt = step.attempt.get_or_init(|| browser.attempt(&step.command, step.patience));
         self.change(|_| ());
         if step.only_awaits_answer() {
             self.until(|live| {
@@ -129,7 +143,7 @@ impl Run {
             })
             .await;
         }
-        let command = self.permit(&browser, step.command.clone(), &from).await?;
+        let command = self.permit((&browser, attempt), step.command.clone(), &from).await?;
         self.save_bulk(step.number, browser.perform(&command, attempt).await?)
     }
 
@@ -189,6 +203,9 @@ impl Run {
 
     pub(super) fn end_step(self: &Arc<Self>, step: &Step, reply: Reply) -> Reply {
         let (status, code) = (reply.text("status"), reply.get("code").as_str());
+        if status == "ok" && matches!(step.command, Command::Open { .. }) {
+            self.change(|live| live.has_opened = true);
+        }
         let mut arguments = json!(step.command);
         if let Some(fields) = arguments.as_object_mut() {
             // Text that was refused may be a password, and a request's own parts may hold a token.

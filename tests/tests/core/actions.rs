@@ -149,3 +149,25 @@ fn fetch_goes_as_the_page_and_screenshots_are_files() {
     assert!(size(&["--full-page"])[1] > 3000);
     assert!(size(&[&agent.at_line("Far below")])[0] < 200);
 }
+
+#[test]
+fn dialog_of_another_tab_is_named_and_can_be_answered() {
+    let agent = Agent::at("tricky", "");
+    let dialog = json!({ "kind": "alert", "message": "From the tab", "tab": 2 });
+    assert_eq!(agent.click("Alert in a tab")["dialog"], dialog);
+    agent.fails("dialog-open", &["snapshot"]);
+    assert!(agent.ok(&["tabs"])["tabs"][1]["dialog"].is_object());
+    agent.ok(&["dialog", "accept"]);
+    assert_has(&agent.snapshot(&[]), &["Vanish"]);
+}
+
+#[test]
+fn page_that_asks_before_it_is_left_stays_or_goes_as_answered() {
+    let agent = Agent::at("tricky", "");
+    agent.click("Cling");
+    for (answer, title) in [("dismiss", "Tricky"), ("accept", "Teapots")] {
+        assert_eq!(agent.ok(&["open", &agent.url("order")])["dialog"]["kind"], "beforeunload");
+        let after = agent.ok(&["dialog", answer]);
+        assert_eq!([&after["title"], &after["loading"]], [&json!(title), &json!(null)]);
+    }
+}

@@ -175,3 +175,45 @@ fn secret_fields_can_be_neither_read_nor_typed_into() {
         agent.fails("secret-field", &["press", "x"]);
     }
 }
+
+#[test]
+fn yes_to_a_script_does_not_follow_a_navigation_that_is_under_way() {
+    let agent = Agent::at("tricky", Agent::ALL_TOOLS);
+    agent.held(&["eval", "fetch('/items?script')"]);
+    agent.click("Order and lose the reply");
+    let mut terminal = hb_tests::Pty::start(&agent.command(&HOLDS));
+    terminal.answer(1, "y");
+    terminal.answer(2, "n");
+    terminal.finish();
+    let said = agent.browser(&["wait"]).to_string();
+    assert_has(&said, &["The page changed while the person was asked"]);
+}
+
+#[test]
+fn question_names_the_real_site_whatever_the_page_puts_before_it() {
+    let agent = Agent::at("tricky", Agent::ALL_TOOLS);
+    agent.click("Disguise");
+    assert_eq!(agent.held(&["eval", "1"])["hold"]["url"], agent.url("order"));
+}
+
+#[test]
+fn secret_under_any_name_is_in_no_url_and_no_preview_that_an_agent_sees() {
+    let agent = Agent::at("login", Agent::ALL_TOOLS);
+    agent.fails("secret-field", &["fill", &agent.at_line("One-time code"), "1"]);
+    let mut said = vec![agent.click("Send in the URL")];
+    assert_eq!(said[0]["url"], agent.url("order?p=[hidden]"));
+    said.extend([&["tabs"][..], &["network"], &["get", "url"], &["back"]].map(|it| agent.ok(it)));
+    let held = agent.click("Send in the body");
+    assert_eq!(held["hold"]["sha256"], "");
+    said.extend([held, agent.json(&HOLDS)]);
+    assert!(said.iter().all(|it| !it.to_string().contains("271828")), "{said:?}");
+    assert_has(&agent.person(&HOLDS, &["n"]), &["p=271828"]);
+}
+
+#[test]
+fn new_tab_meets_the_scheme_rule_too() {
+    let agent = Agent::at("tricky", "");
+    let said = [agent.click("Blob in a tab"), agent.ok(&["wait"]), agent.ok(&["tabs"])];
+    assert!(said.iter().any(|it| it["refusals"][0]["reason"] == "scheme"), "{said:?}");
+    assert!(!said[2]["tabs"].to_string().contains("blob:"), "{said:?}");
+}

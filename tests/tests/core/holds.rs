@@ -42,7 +42,11 @@ fn form_is_held_with_a_screenshot_and_sent_once_after_a_yes() {
 #[test]
 fn no_reaches_the_agent_with_its_reason() {
     let agent = Agent::at("order", "");
-    assert_eq!(agent.click("Quick order")["status"], "held");
+    let quick = ["click", &agent.at_line("Quick order")];
+    let held = agent.held(&quick);
+    // By then the page has long gone quiet.
+    agent.held(&["wait", "--timeout", "3"]);
+    assert_eq!(agent.held(&quick)["hold"]["id"], held["hold"]["id"]);
     assert_eq!(agent.ok(&["snapshot"])["waiting"][0]["method"], "POST");
     agent.person(&HOLDS, &["n"]);
     let after = agent.ok(&["wait"]);
@@ -128,4 +132,36 @@ fn refusal_of_a_page_or_of_its_request_has_the_cause_and_the_next_step() {
         assert_eq!(agent.fails("refused", &[command, url])["reason"], "private-address");
     }
     assert!(agent.project.shop.log().iter().all(|line| !line.contains("admin")));
+}
+
+#[test]
+fn held_command_stays_with_its_own_tab() {
+    let agent = Agent::at("order", "");
+    agent.click("Place the order");
+    assert_eq!(agent.ok(&["open", &agent.url("login"), "--new-tab"])["tab"], 2);
+    assert_has(&agent.snapshot(&[]), &["User"]);
+    agent.person(&HOLDS, &["n"]);
+    let late = agent.fails("refused", &["wait"]);
+    assert_eq!([&late["reason"], &late["title"]], ["denied", "Log in"]);
+}
+
+#[test]
+fn request_that_stops_its_page_is_held_like_a_form() {
+    let agent = Agent::at("tricky", "");
+    assert_eq!(agent.click("Order and stand still")["status"], "held");
+    assert_has(text(&agent.held(&["snapshot"])["message"]), &["frozen"]);
+    agent.person(&HOLDS, &["y"]);
+    agent.sees("The shop said 200");
+}
+
+#[test]
+fn write_that_follows_from_an_answer_is_held_too() {
+    let agent = Agent::at("tricky", "");
+    agent.click("Order in two writes");
+    let mut terminal = hb_tests::Pty::start(&agent.command(&HOLDS));
+    terminal.answer(1, "y");
+    hb_tests::eventually("the second write", || {
+        agent.json(&HOLDS).to_string().contains("step=2").then_some(())
+    });
+    assert_has(text(&agent.held(&["wait"])["hold"]["preview"]), &["step=2"]);
 }

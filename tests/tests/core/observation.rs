@@ -29,6 +29,8 @@ fn three_lists_share_one_rising_number() {
         assert!(console["seq"].as_u64() < network["seq"].as_u64());
         assert!(network["seq"].as_u64() < errors["seq"].as_u64());
     }
+    let log = format!("{}/sandbox.log", text(&agent.json(&["op", "status"])["folder"]));
+    assert!(!std::fs::read_to_string(log).unwrap().contains("low stock"));
     agent.click("Read the intranet");
     assert_eq!(
         entries(&agent, &["network", "--since", "last_action"])[0]["reason"],

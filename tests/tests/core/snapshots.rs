@@ -83,3 +83,23 @@ fn text_of_a_page_stays_data() {
     let json = agent.run(&["browser", "get", "text", "--json"]).stdout;
     assert!(json.contains(r"\u202e") && !json.contains('\u{202e}'), "{json}");
 }
+
+#[test]
+fn what_a_page_shows_apart_stays_apart() {
+    let snapshot = Agent::at("layout", "").snapshot(&[]);
+    assert_has(
+        &snapshot,
+        &[
+            "Qty 3 4",
+            "10^2 of H_2O, unbroken",
+            "| Tea |  | 5 |\n| Pot | 9 |  |\n",
+            "| Kind | Size [colspan=2] |",
+            "| Iron [rowspan=2] | S | 1 |",
+            "- text: Only\n- text: layout\n",
+            "progressbar = 3",
+            "7. Boil",
+            "- text: one\n- text: two\n",
+        ],
+    );
+    assert_eq!(snapshot.matches("Green").count(), 1, "{snapshot}");
+}

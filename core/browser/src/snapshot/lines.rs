@@ -18,9 +18,7 @@ pub(super) fn lines<'a>(items: &'a [Item], depth: usize, all: &mut Vec<Line<'a>>
     for item in items {
         let is_leaf = |item: &Item| item.children.is_empty();
         let is_whole = match (&*item.role, item.children.as_slice()) {
-            ("row", cells) => {
-                cells.iter().all(|it| it.is_cell() && it.children.iter().all(is_leaf))
-            }
+            ("row", _) => item.is_flat_row(),
             ("combobox", options) => options.iter().all(|it| is_leaf(it) && !it.needs_ref),
             (_, [only]) => is_leaf(only) && !item.needs_ref,
             _ => false,
@@ -70,6 +68,7 @@ impl Printer<'_> {
                 if cell.children.is_empty() {
                     parts.push(unmarked(&cell.name));
                 }
+                parts.extend(cell.marks.strip_prefix(' ').map(String::from));
                 parts.extend(cell.needs_ref.then(|| self.mark(cell).trim().to_owned()));
                 row += &format!("| {} ", parts.join(" ").replace('|', r"\|"));
             }

@@ -26,7 +26,7 @@ const INLINE: &str = "strong emphasis code mark time superscript subscript abbr 
 
 /// These are left out too, but end a line.
 const BLOCKS: &str = "generic none paragraph labeltext legend rowgroup section sectionheader \
-    sectionfooter rootwebarea menulistpopup layouttable layouttablerow layouttablecell \
+    sectionfooter rootwebarea menulistpopup layouttable \
     descriptionlist figcaption pre details";
 
 #[derive(Default)]
@@ -87,25 +87,25 @@ impl Walk {
     fn visit(&mut self, id: &str, depth: usize, items: &mut Vec<Item>) {
         // Taking each node out ends any cycle.
         let Some(node) = self.tree.nodes.remove(id) else { return };
+        // Chromium takes a small table with no headers for mere layout.
+        let is_layout = matches!(node.role.text(), "LayoutTableRow" | "LayoutTableCell");
         let role = node.role.text().to_lowercase();
+        let role = if is_layout { role.replace("layouttable", "") } else { role };
         let is_one_of = |roles: &str| roles.split(' ').any(|listed| listed == role);
         let place = (self.frame.clone(), self.tree.document, node.dom);
         if depth > MAX_DEPTH {
             return items.push(Item::note("nested too deeply to show", place));
         }
         match &*role {
-            "inlinetextbox" | "listmarker" => return,
+            "inlinetextbox" => return,
+            "listmarker" if !node.name.text().contains(char::is_alphanumeric) => return,
+            "statictext" if matches!(node.name.text(), "• " | "◦ " | "■ ") => return,
             "linebreak" => return end_line(items),
-            "statictext" if !node.ignored => {
-                match items.last_mut().filter(|last| last.is_open) {
-                    Some(last) => last.name += node.name.text(),
-                    None => {
-                        let name = node.name.text().into();
-                        items.push(Item { name, node: place, is_open: true, ..Item::default() });
-                    }
-                }
-                return;
+            "statictext" | "listmarker" if !node.ignored => {
+                return add_text(items, node.name.text(), &place);
             }
+            "superscript" => add_text(items, "^", &place),
+            "subscript" => add_text(items, "_", &place),
             _ => {}
         }
         let is_focusable = node.property("focusable") == true && role != "rootwebarea";
@@ -115,13 +115,15 @@ impl Walk {
             let ends_line = is_block && !node.ignored;
             let was_in_popup = self.is_in_popup;
             self.is_in_popup |= role == "menulistpopup";
-            if ends_line {
-                end_line(items);
-            }
+            // What is ignored is mostly a box of its own, such as a flex item.
+            let part = |items: &mut Vec<Item>| match items.last_mut().filter(|it| it.is_open) {
+                Some(last) if ends_line => last.is_open = false,
+                Some(last) if node.ignored => last.name.push(' '),
+                _ => {}
+            };
+            part(items);
             node.child_ids.iter().for_each(|id| self.visit(id, depth + 1, items));
-            if ends_line {
-                end_line(items);
-            }
+            part(items);
             self.is_in_popup = was_in_popup;
             return;
         }
@@ -138,7 +140,15 @@ impl Walk {
             is_open: false,
         };
         item.drop_repeats();
-        if item.needs_ref || !item.name.is_empty() || !item.children.is_empty() || item.is_cell() {
+        let says_nothing =
+            item.name.is_empty() && item.children.is_empty() && node.value.value.is_null();
+        if is_layout && item.role == "row" && (item.children.len() < 2 || !item.is_flat_row()) {
+            end_line(items);
+            let inner =
+                |it: Item| if it.is_cell() && !it.needs_ref { it.children } else { vec![it] };
+            items.extend(item.children.into_iter().flat_map(inner));
+            end_line(items);
+        } else if item.needs_ref || item.is_cell() || !says_nothing {
             items.push(item);
         }
     }
@@ -175,6 +185,9 @@ impl Walk {
                 off if off == false && name == "expanded" => marks += " [collapsed]",
                 _ => {}
             }
+        }
+        for (name, span) in ["colspan", "rowspan"].iter().zip(node.spans).filter(|it| it.1 > 1) {
+            marks += &format!(" [{name}={span}]");
         }
         match &node.value.value {
             _ if node.is_secret => {
@@ -214,6 +227,12 @@ impl Item {
         matches!(&*self.role, "cell" | "gridcell" | "columnheader" | "rowheader")
     }
 
+    /// Whether it is a row that fits on one line.
+    pub(super) fn is_flat_row(&self) -> bool {
+        let is_flat = |cell: &Self| cell.children.iter().all(|it| it.children.is_empty());
+        self.role == "row" && self.children.iter().all(|it| it.is_cell() && is_flat(it))
+    }
+
     /// A name is often made of the text inside, and one of the two is enough.
     fn drop_repeats(&mut self) {
         let is_plain = |child: &Self| child.children.is_empty() && !child.needs_ref;
@@ -236,6 +255,19 @@ fn shown_role(node: &Node, role: String) -> String {
         "inputtime" => "time".into(),
         "" => "generic".into(),
         _ => clip(&role, 30),
+    }
+}
+
+/// Only preformatted text has line ends of its own.
+fn add_text(items: &mut Vec<Item>, text: &str, place: &(Rc<str>, u64, i64)) {
+    for line in text.split_inclusive('\n') {
+        if !items.last().is_some_and(|last| last.is_open) {
+            items.push(Item { node: place.clone(), ..Item::default() });
+        }
+        if let Some(last) = items.last_mut() {
+            last.name += line;
+            last.is_open = !line.ends_with('\n');
+        }
     }
 }
 

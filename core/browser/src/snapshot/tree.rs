@@ -1,6 +1,6 @@
 //! Fetches the accessibility tree of a frame and of the frames inside it, with secrets taken out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
@@ -11,12 +11,15 @@ use tokio::time::timeout;
 use crate::Browser;
 use crate::cdp::Fields;
 use crate::fault::Result;
-use crate::secret::HIDDEN;
+use crate::secret::{HIDDEN, attribute};
 
 /// How long a frame inside the page may keep the snapshot back.
 const FRAME_TIME: Duration = Duration::from_secs(5);
 
 const MAX_FRAME_DEPTH: usize = 8;
+
+/// The cells of a frame that are asked for their spans, which takes a call each.
+const MAX_CELLS: usize = 400;
 
 pub(super) struct Tree {
     pub(super) frame: String,
@@ -32,6 +35,7 @@ pub(super) struct Tree {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Node {
     node_id: String,
+    parent_id: String,
     pub(super) ignored: bool,
     pub(super) role: Wrapped,
     pub(super) name: Wrapped,
@@ -42,6 +46,9 @@ pub(super) struct Node {
     pub(super) dom: i64,
     #[serde(skip)]
     pub(super) is_secret: bool,
+    /// The columns and rows that a cell takes, if that was asked.
+    #[serde(skip)]
+    pub(super) spans: [u32; 2],
 }
 
 #[derive(Default, Deserialize)]
@@ -90,7 +97,9 @@ impl Browser {
             let params = json!({ "frameId": frame });
             let fetching = self.cdp.ask(&session, "Accessibility.getFullAXTree", params);
             let Fetched { mut nodes } = fetching.await?;
-            let asked = nodes.iter_mut().filter(|node| node.is_frame() || node.is_field());
+            let cells = cells_of_uneven_tables(&nodes);
+            let asked = (nodes.iter_mut())
+                .filter(|node| node.is_frame() || node.is_field() || cells.contains(&node.dom));
             let described = join_all(asked.map(|node| {
                 let params = json!({ "backendNodeId": node.dom });
                 let call = self.cdp.call(&session, "DOM.describeNode", params);
@@ -101,11 +110,21 @@ impl Browser {
                 if node.is_frame() {
                     let id = about.unwrap_or_default().text("/node/frameId").to_owned();
                     inner.push(self.inner_tree(node.dom, id, depth + 1));
-                } else if about.map_or(true, |about| self.is_secret(&frame, about.at("/node"))) {
+                    continue;
+                }
+                let about = about.as_ref().map(|about| about.at("/node"));
+                if !node.is_field() {
+                    let span = |name| attribute(about.ok()?, name).trim().parse().ok();
+                    node.spans = ["colspan", "rowspan"].map(|name| span(name).unwrap_or(1));
+                } else if about.map_or(true, |it| self.is_secret(&frame, it, node.name.text())) {
                     node.is_secret = true;
-                    secrets.push(node.value.text().to_owned());
+                    if !node.value.text().is_empty() {
+                        secrets.push(node.value.text().to_owned());
+                        self.note_secret_name(about.unwrap_or(&Value::Null));
+                    }
                 }
             }
+            self.state().frame(&frame)?.has_secret = Some(!secrets.is_empty());
             // A label or a cell can take its name from a field inside it.
             for secret in secrets.iter().filter(|secret| secret.chars().count() > 3) {
                 for node in nodes.iter_mut().filter(|node| node.name.text().contains(secret)) {
@@ -128,4 +147,27 @@ impl Browser {
         }
         Some((owner, timeout(FRAME_TIME, self.tree(frame, depth)).await.ok()?.ok()?))
     }
+}
+
+/// The cells that may span others: those of a short row, and of the row above it.
+fn cells_of_uneven_tables(nodes: &[Node]) -> HashSet<i64> {
+    let is_row = |node: &&Node| matches!(node.role.text(), "row" | "LayoutTableRow");
+    if !nodes.iter().any(|node| is_row(&node)) {
+        return HashSet::new();
+    }
+    let by_id: HashMap<_, _> = nodes.iter().map(|node| (&node.node_id, node)).collect();
+    let mut tables = HashMap::<_, Vec<&Node>>::new();
+    for row in nodes.iter().filter(is_row) {
+        let group =
+            by_id.get(&row.parent_id).filter(|it| it.ignored || it.role.text() == "rowgroup");
+        tables.entry(group.map_or(&row.parent_id, |it| &it.parent_id)).or_default().push(row);
+    }
+    let mut suspects = Vec::new();
+    for rows in tables.values() {
+        let widest = rows.iter().map(|row| row.child_ids.len()).max().unwrap_or_default();
+        let is_short = |at| rows.get(at).is_some_and(|row: &&Node| row.child_ids.len() < widest);
+        let near = rows.iter().enumerate().filter(|(at, _)| is_short(*at) || is_short(at + 1));
+        suspects.extend(near.flat_map(|(_, row)| &row.child_ids));
+    }
+    suspects.into_iter().filter_map(|id| Some(by_id.get(id)?.dom)).take(MAX_CELLS).collect()
 }

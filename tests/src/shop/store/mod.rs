@@ -9,6 +9,7 @@ pub(super) fn answer(name: &str, query: &str) -> Response<String> {
         "parts" => html(include_str!("parts.html")),
         "frame" => html(include_str!("frame.html")),
         "login" => html(include_str!("login.html")),
+        "layout" => html(include_str!("layout.html")),
         "tricky" => html(include_str!("tricky.html")),
         "table" => html(&table(query.parse().unwrap_or(500))),
         "store.js" => ("text/javascript", include_str!("store.js").into()),

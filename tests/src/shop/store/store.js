@@ -56,6 +56,19 @@ const actions = {
     const end = Date.now() + 60000;
     while (Date.now() < end);
   },
+  disguise: () => (location = `https://bank.example:x@${location.host}/store/order`),
+  orderAndStand() {
+    const request = new XMLHttpRequest();
+    request.open("POST", "/order", false);
+    request.send("item=1");
+    say(`The shop said ${request.status}`);
+  },
+  async orderTwice() {
+    for (const body of ["step=1", "step=2"]) await fetch("/order", { method: "POST", body });
+  },
+  alertInTab: () => open("frame?alert"),
+  blobInTab: () => open(blobUrl("<p>Text of a top-level blob</p>", "text/html")),
+  cling: () => addEventListener("beforeunload", (event) => event.preventDefault()),
   choose: () => byId("file").click(),
 };
 
@@ -76,6 +89,8 @@ for (const host of document.querySelectorAll("[data-shadow]")) {
   root.innerHTML = `<button><slot></slot></button><input type="password" aria-label="${name} secret">`;
   root.querySelector("button").onclick = () => say(`Clicked ${name}`);
 }
+
+if (location.search === "?alert") alert("From the tab");
 
 if (byId("other")) {
   byId("other").src = `https://localhost:${location.port}/store/frame`;
