@@ -44,6 +44,15 @@ enum Command {
     /// See and stop runs, and answer what waits for you
     #[command(subcommand)]
     Op(OpCommand),
+    /// Open the card page, where you watch, answer, take over and share
+    Ui {
+        /// Show the link at the terminal, and start no browser
+        #[arg(long)]
+        no_open: bool,
+        /// Shut out every browser that has been let in
+        #[arg(long, conflicts_with = "no_open")]
+        forget: bool,
+    },
     /// Accept the project's policy
     #[command(subcommand)]
     Policy(PolicyCommand),
@@ -131,6 +140,7 @@ async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
         Command::Op(OpCommand::Holds { follow }) => person::holds(follow, is_json).await?,
         Command::Op(OpCommand::Consent { feature }) => person::consent(feature).await?,
         Command::Policy(PolicyCommand::Trust) => person::trust().await?,
+        Command::Ui { no_open, forget } => person::ui(!no_open, forget).await?,
         Command::Mcp { browser } => return mcp::serve(browser).await.map(|()| None),
         Command::Daemon(DaemonCommand::Stop) => {
             client::ask_if_running(&Request::DaemonStop).await?.unwrap_or_else(not_running)

@@ -1,6 +1,7 @@
 //! The folder that holds all of hb's state.
 
 use std::fs::{DirBuilder, File};
+use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -51,6 +52,11 @@ impl Home {
         self.0.join("daemon").join(name)
     }
 
+    /// The state folder of the runs that have no policy.
+    pub(crate) fn state_without_policy(&self) -> PathBuf {
+        self.0.join("projects/no-policy")
+    }
+
     pub(crate) fn records(&self) -> Result<Records> {
         Records::open(&self.0).map_err(|error| Fault {
             next: "Check that file and the free space. To start afresh, move the file away.".into(),
@@ -76,6 +82,21 @@ impl AsRef<Path> for SocketPath {
     }
 }
 
+/// Swaps in a whole new file, so that a crash leaves the old one. A link is followed, and a new file is private.
+pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let real = path.canonicalize().unwrap_or_else(|_| path.into());
+    let replacing = || {
+        let mut draft = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
+        draft.write_all(bytes)?;
+        if let Ok(old) = real.metadata() {
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        draft.as_file().sync_all()?;
+        std::io::Result::Ok(draft.persist(&real).map(drop)?)
+    };
+    replacing().map_err(|error| Fault::system(format_args!("write {}", path.display()), error))
+}
+
 /// For `map_err` on what the records give.
 pub(crate) fn unrecorded(error: hb_records::Error) -> Fault {
     Fault::system("use hb's records", error)
@@ -90,4 +111,18 @@ pub(crate) fn person() -> String {
         Some(name) => format!("{name} (uid {uid})"),
         None => format!("uid {uid}"),
     }
+}
+
+/// Fails unless `name` is fit for a file, a shell and a terminal.
+pub(crate) fn check_name(name: &str, what: &str) -> Result<()> {
+    let is_plain = |it: char| it.is_alphanumeric() || matches!(it, '-' | '_' | '.');
+    if (1..=64).contains(&name.chars().count()) && name.chars().all(is_plain) {
+        return Ok(());
+    }
+    let next = "Use 1 to 64 letters, digits, dots, dashes and underscores.";
+    Err(Fault::new(
+        Code::Usage,
+        format!("\"{}\" is no name for {what}.", hb_browser::clip(name, 70)),
+        next,
+    ))
 }

@@ -1,8 +1,11 @@
 //! `hb` gives an agent a browser in a sandbox, from the command line and over MCP.
 
+mod accounts;
+mod audit;
 mod cli;
 mod client;
 mod daemon;
+mod desk;
 mod home;
 mod jq;
 mod mcp;
@@ -15,6 +18,7 @@ mod run;
 mod settings;
 mod show;
 mod tools;
+mod video;
 mod wire;
 
 #[cfg(test)]

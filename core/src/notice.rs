@@ -17,6 +17,12 @@ impl Feature {
         }
     }
 
+    pub(crate) fn notice_in_japanese(self) -> &'static str {
+        match self {
+            Self::Browse => include_str!("notice-browse.ja.txt"),
+        }
+    }
+
     pub(crate) fn notice(self) -> &'static str {
         match self {
             Self::Browse => include_str!("notice-browse.txt"),

@@ -6,26 +6,37 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use hb_browser::{Code, Fault, Result, clip};
-use serde::Deserialize;
+use hb_records::Retention;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::home::Home;
+use crate::home::{Home, replace_file};
 
+const FILE_NAME: &str = "settings.toml";
+const MEND: &str = "Mend that line. The file is TOML, with plain quotes round text.";
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 1 << 20;
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     version: u32,
+    pub(crate) browse: bool,
+    desktop: bool,
+    test: bool,
     pub(crate) backend: Backend,
+    pub(crate) browser_image: Option<String>,
     pub(crate) resolve: Vec<String>,
     pub(crate) upstream_ca: Option<PathBuf>,
     pub(crate) max_runs: NonZeroU16,
     run_idle_seconds: NonZeroU32,
     daemon_idle_seconds: NonZeroU32,
+    pub(crate) answer_days: Option<NonZeroU16>,
+    keep_files_days: NonZeroU16,
+    keep_summaries_days: NonZeroU16,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Backend {
     Auto,
@@ -35,48 +46,88 @@ pub(crate) enum Backend {
 
 impl Default for Settings {
     fn default() -> Self {
+        let days = |days| NonZeroU16::new(days).unwrap_or(NonZeroU16::MAX);
         Self {
             version: VERSION,
+            browse: true,
+            desktop: true,
+            test: true,
             backend: Backend::Auto,
+            browser_image: None,
             resolve: Vec::new(),
             upstream_ca: None,
             max_runs: NonZeroU16::MIN.saturating_add(7),
             run_idle_seconds: NonZeroU32::MIN.saturating_add(1799),
             daemon_idle_seconds: NonZeroU32::MIN.saturating_add(59),
+            answer_days: None,
+            keep_files_days: days(Retention::default().files),
+            keep_summaries_days: days(Retention::default().summaries),
         }
     }
 }
 
 impl Settings {
     pub(crate) fn load(home: &Home) -> Result<Self> {
-        let (path, mut bytes) = (home.path().join("settings.toml"), Vec::new());
-        let bad = |why: &str, next| {
-            let message = format!("Cannot use {}: {}.", path.display(), clip(why, 300));
-            Fault::new(Code::Usage, message, next)
-        };
-        match std::fs::File::open(&path).and_then(|it| it.take(MAX_BYTES).read_to_end(&mut bytes)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
-            Err(error) => return Err(bad(&error.to_string(), "Check its permissions.")),
-            Ok(size) if size as u64 == MAX_BYTES => {
-                return Err(bad("it is over 1 MiB", "Shorten it."));
-            }
-            Ok(_) => {}
-        }
-        let text = hb_policy::saved_text(&bytes)
-            .ok_or_else(|| bad("it is not text", "Save it as UTF-8."))?;
-        let mut settings: Self = toml::from_str(&text).map_err(|error| {
-            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            let why = format!("line {}: {}", before.split('\n').count(), error.message());
-            bad(&why, "Mend that line. The file is TOML, with plain quotes round text.")
-        })?;
-        if settings.version != VERSION {
-            return Err(bad("this hb reads only version 1 of its format", "Upgrade hb."));
-        }
+        let mut settings = Self::parse(home, &text(home)?)?;
         settings.upstream_ca = settings.upstream_ca.map(|file| match file.strip_prefix("~") {
             Ok(rest) => std::env::home_dir().unwrap_or_default().join(rest),
             Err(_) => home.path().join(file),
         });
         Ok(settings)
+    }
+
+    /// Sets keys in the file, or with a null removes them. The rest stays as it was written.
+    pub(crate) fn change(home: &Home, values: &Map<String, Value>) -> Result<Self> {
+        let before = text(home)?;
+        Self::parse(home, &before)?;
+        let mut file: toml_edit::DocumentMut =
+            before.parse().map_err(|_| bad(home, "it is no TOML", MEND))?;
+        for (key, value) in values {
+            let mut new: toml_edit::Value = match value {
+                Value::Bool(on) => (*on).into(),
+                Value::String(text) => text.trim().into(),
+                Value::Number(number) => number.as_i64().unwrap_or(-1).into(),
+                _ => {
+                    file.remove(key);
+                    continue;
+                }
+            };
+            if let Err(error) =
+                toml::from_str::<Self>(&format!("{} = {new}", toml_edit::Key::new(key)))
+            {
+                let message =
+                    format!("`{}` cannot be that: {}.", clip(key, 40), clip(error.message(), 200));
+                return Err(Fault::new(
+                    Code::Usage,
+                    message,
+                    "Give another value. Nothing was saved.",
+                ));
+            }
+            match file.get_mut(key).and_then(toml_edit::Item::as_value_mut) {
+                Some(old) => {
+                    *new.decor_mut() = old.decor().clone();
+                    *old = new;
+                }
+                None => drop(file.insert(key, new.into())),
+            }
+        }
+        let settings = Self::parse(home, &file.to_string())?;
+        replace_file(&home.path().join(FILE_NAME), file.to_string().as_bytes()).map(|()| settings)
+    }
+
+    fn parse(home: &Home, text: &str) -> Result<Self> {
+        let settings: Self = toml::from_str(text).map_err(|error| {
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            bad(home, &format!("line {}: {}", before.split('\n').count(), error.message()), MEND)
+        })?;
+        match settings.version {
+            VERSION => Ok(settings),
+            _ => Err(bad(home, "this hb reads only version 1 of its format", "Upgrade hb.")),
+        }
+    }
+
+    pub(crate) fn retention(&self) -> Retention {
+        Retention { files: self.keep_files_days.get(), summaries: self.keep_summaries_days.get() }
     }
 
     pub(crate) fn run_idle(&self) -> Duration {
@@ -86,4 +137,21 @@ impl Settings {
     pub(crate) fn daemon_idle(&self) -> Duration {
         Duration::from_secs(self.daemon_idle_seconds.get().into())
     }
+}
+
+fn text(home: &Home) -> Result<String> {
+    let (opened, mut bytes) = (std::fs::File::open(home.path().join(FILE_NAME)), Vec::new());
+    match opened.and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        Err(error) => Err(bad(home, &error.to_string(), "Check its permissions.")),
+        Ok(size) if size as u64 == MAX_BYTES => Err(bad(home, "it is over 1 MiB", "Shorten it.")),
+        Ok(_) => hb_policy::saved_text(&bytes)
+            .ok_or_else(|| bad(home, "it is not text", "Save it as UTF-8.")),
+    }
+}
+
+fn bad(home: &Home, why: &str, next: &str) -> Fault {
+    let message =
+        format!("Cannot use {}: {}.", home.path().join(FILE_NAME).display(), clip(why, 300));
+    Fault::new(Code::Usage, message, next)
 }

@@ -77,6 +77,7 @@ fn page_data(all: &Value) -> String {
     // A site that is not inspected can forge a refusal, so even its next step is data.
     add("reason", &|_| words("Reason: {reason}. {next}", all));
     add("hold", &|hold| format!("Waiting: {}\n{}", request(hold), field(hold, "preview")));
+    add("handover", &|why| format!("The person is asked to take over ({}).", plain(why)));
     add("waiting", &|hold| format!("Also waiting for the person: {}", request(hold)));
     add("settled", &|hold| format!("{}: {}", field(hold, "outcome"), request(hold)));
     add("earlier", &|it| {
@@ -120,6 +121,7 @@ fn own_words(all: &Value) -> String {
             words("The daemon runs, as process {pid}. Open runs: {open_runs}.\n", all)
         }
         _ if all.get("running").is_some() => "The daemon is not running.\n".into(),
+        _ if all.get("url").is_some() => words("{url}\n{message}\n", all),
         _ if all.get("message").is_some() => words("{message}\n", all),
         _ if all.get("run").is_some() => {
             words("{run} ({name}): {state}\n{summary}\n{folder}\n", all)
@@ -129,6 +131,7 @@ fn own_words(all: &Value) -> String {
     text + &rows("runs", "{run}  {name}  {state}  {summary}")
         + &rows("steps", "  step {step}: {action} {target}: {status} {error}")
         + &rows("holds", "  {kind}: {method} {url} {outcome}")
+        + &rows("handovers", "  handover ({reason}): {started} to {ended}: {outcome}")
         + &rows("files", "  file {path}: {size} bytes")
 }
 

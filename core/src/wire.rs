@@ -22,6 +22,8 @@ pub(crate) struct Hello {
     pub(crate) pid: u32,
 }
 
+pub(crate) type Environment = Vec<(OsString, OsString)>;
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Request {
@@ -40,6 +42,12 @@ pub(crate) enum Request {
         feature: Feature,
         agreed: bool,
     },
+    /// Opens the card page. The reply has a link only if one is asked for.
+    Page {
+        env: Environment,
+        wants_link: bool,
+        forgets: bool,
+    },
     DaemonStatus,
     /// Every version must take this, so that a newer client can stop an older daemon.
     DaemonStop,
@@ -55,7 +63,7 @@ pub(crate) struct Browse {
     /// The program that asks.
     pub(crate) through: String,
     /// For a command that may start a run, the client's environment, which has the policy's secrets.
-    pub(crate) env: Vec<(OsString, OsString)>,
+    pub(crate) env: Environment,
 }
 
 pub(crate) async fn send(

@@ -101,7 +101,7 @@ impl Layer {
             return refuse(format!("a closed address, in {range}"), never());
         }
         if (own || address.is_loopback()) && machine.proxy_ports.contains(&site.port) {
-            return refuse("the proxy's own port".into(), never());
+            return refuse("a port of hb's own".into(), never());
         }
         let place = match range {
             None if !own => return Ok(()),

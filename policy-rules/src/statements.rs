@@ -51,6 +51,24 @@ impl Policy {
     }
 }
 
+impl Policy {
+    /// Each listed site with its tier's key, or `allow` for a rule that lets writes pass, and its expiry.
+    #[doc(hidden)]
+    pub fn listed_sites(&self) -> Vec<(String, &'static str, Option<jiff::Timestamp>)> {
+        let listed = |entry: &Entry| {
+            let key = match entry.effect {
+                Effect::Tier(Tier::Writable) => "writable",
+                Effect::Tier(Tier::ReadOnly) => "read_only",
+                Effect::Tier(_) => "blocked",
+                Effect::Open(_) => return None,
+                _ => (!entry.restricts()).then_some("allow")?,
+            };
+            Some((entry.site.to_string(), key, entry.expires))
+        };
+        self.own.entries().iter().filter_map(|entry| listed(entry)).collect()
+    }
+}
+
 impl Kind {
     fn heading(self) -> &'static str {
         match self {

@@ -67,6 +67,12 @@ pub struct Options {
     /// Also trust the CA certificates in this PEM file toward origins
     #[arg(long, value_name = "FILE")]
     pub upstream_ca: Option<PathBuf>,
+    /// A port of this machine that no policy can open
+    #[arg(long, value_name = "PORT")]
+    pub closed_port: Vec<u16>,
+    /// Ask about a site again when its remembered yes is this old [default: never]
+    #[arg(long, value_name = "DAYS", value_parser = clap::value_parser!(u16).range(1..))]
+    pub answer_days: Option<u16>,
 }
 
 impl PolicyOptions {

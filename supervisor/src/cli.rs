@@ -33,6 +33,7 @@ enum Command {
     Image(crate::image::Command),
     /// Remove what killed runs have left, and never a live run
     Gc(crate::gc::Gc),
+    Answers(hb_proxy::cli::Answers),
     /// The first process of a sandbox
     #[command(hide = true)]
     Guest {
@@ -95,6 +96,7 @@ pub fn main() -> ExitCode {
             crate::sweeper::main();
             ExitCode::SUCCESS
         }
+        Ok(Command::Answers(answers)) => hb_proxy::cli::answers(answers),
         Ok(Command::Probe) => crate::doctor::probe::main(),
         Ok(Command::Doctor(doctor)) => on_runtime(doctor.run()).unwrap_or(1).into(),
         Ok(Command::Image(command)) => on_runtime(command.run()).unwrap_or(1).into(),

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::{Finished, Project, Pty, Running, binary};
@@ -42,7 +43,8 @@ impl Agent {
 
     /// Writes the settings that lead to the shop, and `more`.
     pub fn set(&self, more: &str) {
-        let names = "'shop.test=127.0.0.1', 'intranet.test=127.0.0.1'";
+        let names = ["shop", "a", "b", "intranet"];
+        let names = names.map(|name| format!("'{name}.test=127.0.0.1'")).join(", ");
         let text = format!("resolve = [{names}]\nupstream_ca = '../shop-ca.pem'\n{more}");
         self.project.write("home/settings.toml", &text);
     }
@@ -54,6 +56,10 @@ impl Agent {
     pub fn command(&self, words: &[&str]) -> Command {
         let mut command = self.project.command(binary("hb"));
         command.env("HB_RUN", "default").args(words);
+        // No test may open the browser, or use the key store, of the person who runs it.
+        let bus = format!("unix:path={}", self.project.path("bus").display());
+        command.envs([("BROWSER", ""), ("DISPLAY", ""), ("WAYLAND_DISPLAY", "")]);
+        command.env("DBUS_SESSION_BUS_ADDRESS", bus);
         command
     }
 
@@ -134,6 +140,18 @@ impl Agent {
             terminal.answer(number + 1, answer);
         }
         terminal.finish().1
+    }
+
+    /// A link to the card page, as the person gets it at a terminal.
+    pub fn link(&self) -> String {
+        let screen = self.person(&["ui", "--no-open"], &[]);
+        let link = screen.split_whitespace().find(|word| word.contains("#token="));
+        link.unwrap_or_else(|| panic!("no link in {screen}")).into()
+    }
+
+    pub fn kill_daemon(&self) {
+        let pid = self.json(&["daemon", "status"])["pid"].as_i64().unwrap();
+        kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
     }
 
     /// The writes that have reached the shop.

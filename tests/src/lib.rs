@@ -9,6 +9,7 @@ mod project;
 mod pty;
 mod scripted;
 mod shop;
+mod tab;
 mod wire;
 
 use std::sync::LazyLock;
@@ -18,11 +19,12 @@ pub use agent::Agent;
 pub use control::Control;
 pub use dns::{Dns, Records};
 pub use http2::{Http2, Stream};
-pub use process::{Finished, Output, Running, binary};
+pub use process::{Finished, Output, Running, binary, python_with};
 pub use project::Project;
 pub use pty::Pty;
 pub use scripted::{Scripted, reset};
 pub use shop::{Certificate, Received, Shop};
+pub use tab::Tab;
 pub use wire::{Reply, Wire};
 
 /// How long any one event may take. It only turns a hang into a failure.

@@ -24,6 +24,15 @@ pub fn binary(name: &str) -> PathBuf {
     path.unwrap_or_else(|| panic!("{name} is not built: run scripts/test"))
 }
 
+/// The Python that `scripts/test` has given a package, named with its version.
+pub fn python_with(package: &str) -> PathBuf {
+    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let cache = cache.unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
+    let python = cache.join(format!("hb-tools/{package}/bin/python"));
+    assert!(python.exists(), "{package} is not installed: run scripts/test");
+    python
+}
+
 /// All that a stream has given so far, and whether it has ended.
 #[derive(Clone, Default)]
 pub struct Output(Arc<(Mutex<SoFar>, Condvar)>);

@@ -21,6 +21,9 @@ pub enum Command {
         #[arg(long)]
         #[serde(default)]
         new_tab: bool,
+        /// Log in with this saved account. The person is asked each time
+        #[arg(long, value_name = "NAME")]
+        account: Option<String>,
     },
     /// Go back one page
     Back {},
@@ -166,6 +169,13 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         url: Option<String>,
     },
+    /// Ask the person to take the page over. Then use `wait`, and take a new snapshot
+    Handover {
+        /// What only they can do
+        reason: Need,
+        /// A line for them to read
+        note: Option<String>,
+    },
     /// List the tabs
     Tabs {},
     /// Switch to a tab
@@ -272,6 +282,17 @@ pub enum Answer {
     Dismiss,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs)]
+pub enum Need {
+    Login,
+    Captcha,
+    OneTimeCode,
+    Payment,
+    Other,
+}
+
 // A doc comment on these two would repeat in every schema.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -306,7 +327,7 @@ impl Command {
     pub fn needs_page(&self) -> bool {
         use Command::*;
         !matches!(self, Open { .. } | Close {} | Screenshot { .. } | Dialog { .. } | Downloads {})
-            && !matches!(self, Tabs {} | Tab { .. } | CloseTab { .. })
+            && !matches!(self, Tabs {} | Tab { .. } | CloseTab { .. } | Handover { .. })
             && !matches!(self, Get { what: Property::Url | Property::Title, .. })
             && !matches!(self, Network { .. } | Console { .. } | Errors { .. })
     }
@@ -330,6 +351,12 @@ impl Command {
             | Scroll { r#ref, .. } => *r#ref,
             _ => None,
         }
+    }
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| formatter.write_str(value.get_name()))
     }
 }
 

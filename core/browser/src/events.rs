@@ -7,7 +7,7 @@ use crate::cdp::{Fields, ROOT};
 use crate::fault::{Code, Fault, clip};
 use crate::scheme;
 use crate::state::{Dialog, Frame, Phase, State, Tab};
-use crate::{Browser, downloads, journal, traffic};
+use crate::{Browser, downloads, journal, login, traffic};
 
 pub(crate) const MAX_TABS: usize = 50;
 
@@ -30,6 +30,14 @@ impl Browser {
             (("Target", "attachedToTarget"), _) => self.attach(state, tab, params),
             (("Target", "detachedFromTarget"), _) => self.detach(state, params.text("/sessionId")),
             (("Browser", event), _) => downloads::on_event(self, state, event, params),
+            (("Page", "screencastFrame"), Some(tab)) => self.on_paint(state, tab, session, params),
+            // Only a tab that loads an account has its requests paused.
+            (("Fetch", "requestPaused"), _) => {
+                let id = params.at("/requestId");
+                let blank =
+                    json!({ "requestId": id, "responseCode": 200, "body": login::BLANK_PAGE });
+                self.cdp.send(session, "Fetch.fulfillRequest", blank);
+            }
             (("Page", event), Some(tab)) => self.on_page_event(state, tab, session, event, params),
             (("Network", event), Some(tab)) => traffic::on_event(state, tab, event, params),
             (("Runtime" | "Log", event), Some(tab)) => journal::on_event(state, tab, event, params),
@@ -66,6 +74,10 @@ impl Browser {
                 // A page that another one opens is on its way to a URL, or is left blank.
                 if !info.text("/openerId").is_empty() {
                     state.advance(id, |_| Some(Phase::Asked(Instant::now())));
+                    // The person sees one tab, and a login often goes on in a new one.
+                    if state.is_operated {
+                        state.current = state.last_tab;
+                    }
                 }
                 state.last_tab
             }

@@ -59,8 +59,7 @@ impl Browser {
             when_ready(attempt, |_| node.run("focus", json!([]))).await?;
         }
         // Only reading a page finds all of its secret fields.
-        let main = self.main_frame()?;
-        if self.state().frame(&main)?.has_secret.is_none() {
+        if self.is_unsearched() {
             self.plain_text().await?;
         }
         self.strike(&key, attempt).await

@@ -8,9 +8,12 @@ mod command;
 mod downloads;
 mod events;
 mod fault;
+mod film;
 mod forms;
+mod hand;
 mod journal;
 mod keyboard;
+mod login;
 mod navigate;
 mod node;
 mod perform;
@@ -34,9 +37,11 @@ use tokio::sync::watch;
 
 pub use crate::attempt::{Attempt, Unanswered};
 use crate::cdp::{Cdp, Fields, ROOT};
-pub use crate::command::{Command, Ref};
+pub use crate::command::{Command, Need, Ref};
 pub use crate::downloads::Arrival;
 pub use crate::fault::{Code, Fault, Result, clip};
+pub use crate::hand::Input;
+pub use crate::login::Login;
 pub use crate::perform::merge;
 pub use crate::scheme::typed as typed_url;
 use crate::state::State;
@@ -60,6 +65,8 @@ pub struct Browser {
     cdp: Arc<Cdp>,
     state: Mutex<State>,
     changes: watch::Sender<()>,
+    /// The current tab as it was last painted: a JPEG, in Base64.
+    screen: watch::Sender<Arc<str>>,
     keeps_console: bool,
 }
 
@@ -71,7 +78,8 @@ impl Browser {
         keeps_console: bool,
     ) -> Result<(Arc<Self>, String)> {
         let (cdp, changes) = (Cdp::new(input), watch::Sender::new(()));
-        let browser = Arc::new(Self { cdp, state: Mutex::default(), changes, keeps_console });
+        let (state, screen) = Default::default();
+        let browser = Arc::new(Self { cdp, state, changes, screen, keeps_console });
         let this = browser.clone();
         tokio::spawn(async move {
             let on_event = |session: &str, method: &str, params: &_| {

@@ -373,6 +373,28 @@ Reflect.set(self, "hb", (() => {
     /** @param {Node} node @param {string} name */
     attribute: (node, name) => (node.isConnected ? elementOf(node).getAttribute(name) : GONE),
 
+    /**
+     * Adds to the local storage, and gives all of it.
+     * @param {Node} _page @param {string} origin @param {[string, string][]} pairs
+     */
+    storage(_page, origin, pairs) {
+      // An error page or a sandboxed one has no storage, and one of another site must get nothing.
+      if (self.origin !== origin) return [];
+      for (const [key, value] of pairs) localStorage.setItem(key, value);
+      return Object.entries(localStorage);
+    },
+
+    /** @param {Document} page */
+    fields: (page) =>
+      [...page.querySelectorAll("input")]
+        .filter((field) => boxesOf(field).length > 0)
+        .slice(0, 200)
+        .map((field) => ({
+          localName: "input",
+          attributes: [...field.attributes].flatMap(({ name, value }) => (name === "value" ? [] : [name, value])),
+          label: [...(field.labels || [])].map((label) => label.innerText).join(" "),
+        })),
+
     /** @param {Node} _page @param {string} url @param {RequestInit} init @param {number} most */
     async fetch(_page, url, init, most) {
       try {

@@ -20,7 +20,11 @@ impl Browser {
     }
 
     async fn unless_dialog(&self, command: &Command, attempt: &Attempt) -> Result<Value> {
-        command.target().map(|name| self.state().element(name)).transpose()?;
+        self.require_reading(command)?;
+        let element = command.target().map(|name| self.state().element(name)).transpose()?;
+        if let Some(element) = element.filter(|_| command.is_action()) {
+            self.refuse_captcha(&element)?;
+        }
         if command.needs_page() {
             self.check_page(command)?;
         }
@@ -48,7 +52,7 @@ impl Browser {
             self.readable().await;
         }
         let result = match command {
-            Open { url, new_tab } => self.open(url, *new_tab, attempt).await,
+            Open { url, new_tab, .. } => self.open(url, *new_tab, attempt).await,
             Back {} => self.travel(false, attempt).await,
             Forward {} => self.travel(true, attempt).await,
             Refresh {} => self.refresh(attempt).await,
@@ -74,6 +78,7 @@ impl Browser {
                 self.scroll(*direction, *r#ref, *pixels, attempt).await
             }
             Wait { text, gone, url } => self.wait([text, gone, url].map(Option::as_deref)).await,
+            Handover { .. } => Ok(json!({})),
             Tabs {} => self.list_tabs().await,
             Tab { tab } => self.switch_tab(*tab),
             CloseTab { tab } => self.close_tab(*tab).await,
@@ -105,7 +110,7 @@ impl Browser {
         self.state().element(name).ok().map(|element| element.label)
     }
 
-    fn check_page(&self, command: &Command) -> Result<()> {
+    pub(crate) fn check_page(&self, command: &Command) -> Result<()> {
         let has_crashed = self.state().tab()?.has_crashed;
         let is_behind_dialog = self.state().is_behind_dialog();
         let leaves =

@@ -1,40 +1,118 @@
-//! Password and one-time-code fields, which the agent can neither read nor type into.
+//! What is for the person alone: password, one-time-code and card fields, and CAPTCHAs.
 
-use serde_json::Value;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
 
 use crate::Browser;
 use crate::aim::MAX_NESTING;
 use crate::cdp::Fields;
+use crate::command::Need;
 use crate::fault::{Code, Fault, Result};
 use crate::node::Node;
+use crate::state::Element;
 
 /// What stands in place of such a field's value.
 pub(crate) const HIDDEN: &str = "[hidden]";
 
 const MAX_NAMES: usize = 32;
 
+/// The frames that are looked into for a picture, and how long each may take.
+const MAX_FRAMES: usize = 20;
+const TO_LOOK: Duration = Duration::from_millis(150);
+
+const FOR_THE_PERSON: &str =
+    "Tell the person to take over, on the page of `hb ui`. Then use `wait`, and take a snapshot.";
+
 /// Many sites mark these fields in no standard way, so their names count too.
-const WORDS: [&str; 9] =
-    ["password", "passwd", "pwd", "passcode", "passphrase", "otp", "totp", "2fa", "mfa"];
-const PHRASES: [&str; 5] =
-    ["one time code", "one time pass", "verification code", "パスワード", "ワンタイム"];
+const NAMES: [(Need, &[&str]); 3] = [
+    (
+        Need::OneTimeCode,
+        &[
+            "otp",
+            "totp",
+            "2fa",
+            "mfa",
+            "one time code",
+            "one time pass",
+            "one time password",
+            "one time passcode",
+            "verification code",
+            "ワンタイム",
+            "認証コード",
+        ],
+    ),
+    (
+        Need::Payment,
+        &[
+            "cc number",
+            "cc csc",
+            "card number",
+            "cardnumber",
+            "cvc",
+            "cvv",
+            "カード番号",
+            "セキュリティコード",
+        ],
+    ),
+    (Need::Login, &["password", "passwd", "pwd", "passcode", "passphrase", "パスワード"]),
+];
+
+const CAPTCHA_NAMES: [&str; 6] =
+    ["captcha", "recaptcha", "hcaptcha", "not a robot", "you are human", "ロボットではありません"];
+const CAPTCHA_URLS: [&str; 3] = ["captcha", "//challenges.cloudflare.com/", ".arkoselabs.com/"];
 
 impl Browser {
-    /// Whether the node that the protocol so describes is such a field, or ever was.
-    pub(crate) fn is_secret(&self, frame: &str, node: &Value, label: &str) -> bool {
+    /// What the node that the protocol so describes asks for, if it is such a field or ever was.
+    pub(crate) fn secret_of(&self, frame: &str, node: &Value, label: &str) -> Option<Need> {
         let (id, mut state) = (node.number("/backendNodeId") as i64, self.state());
-        let Ok(frame) = state.frame(frame) else { return true };
-        if looks_secret(node, label) {
-            frame.secret_fields.insert(id);
-        }
-        frame.secret_fields.contains(&id)
+        let Ok(frame) = state.frame(frame) else { return Some(Need::Other) };
+        frame.secret_fields.extend(asks_for(node, label).map(|need| (id, need)));
+        frame.secret_fields.get(&id).copied()
     }
 
-    /// Notes that such a field has a value, which a form may put in a URL.
-    pub(crate) fn note_secret_name(&self, node: &Value) {
-        let (name, names) = (attribute(node, "name"), &mut self.state().secret_names);
-        if (1..100).contains(&name.len()) && names.len() < MAX_NAMES {
-            names.insert(url::form_urlencoded::byte_serialize(name.as_bytes()).collect());
+    /// Whether a tab, or else the current one, may be showing such a field.
+    pub async fn shows_secret_field(&self, tab: Option<u32>) -> bool {
+        let frames: Vec<_> = {
+            let state = self.state();
+            let frames = state.frames.iter().filter(|it| it.1.tab == tab.unwrap_or(state.current));
+            frames.map(|(id, it)| (id.clone(), it.has_secret.map(|_| it.asks_secret))).collect()
+        };
+        let looks = frames.iter().take(MAX_FRAMES).map(|(frame, known)| async move {
+            let asking = async { self.document(frame).await?.run("fields", json!([])).await };
+            match tokio::time::timeout(TO_LOOK, asking).await {
+                Ok(Ok(fields)) if *known != Some(true) => {
+                    fields.list("").iter().any(|it| asks_for(it, it.text("/label")).is_some())
+                }
+                _ => known.unwrap_or(true),
+            }
+        });
+        frames.len() > MAX_FRAMES || join_all(looks).await.contains(&true)
+    }
+
+    pub(crate) fn refuse_captcha(&self, element: &Element) -> Result<()> {
+        let state = self.state();
+        let frame = state.frames.get(&element.frame).filter(|frame| frame.parent.is_some());
+        let place = frame.and_then(|frame| frame.url.split(['?', '#']).next()).unwrap_or_default();
+        let is_field = ["checkbox", "textbox"].iter().any(|role| element.label.starts_with(role));
+        if CAPTCHA_URLS.iter().any(|part| place.contains(part))
+            || is_field && has_any(&element.label, &CAPTCHA_NAMES)
+        {
+            let message = "That is a CAPTCHA, which only the person may answer.";
+            return Err(Fault::refused("captcha", message, FOR_THE_PERSON));
+        }
+        Ok(())
+    }
+
+    /// Notes the name of such a field that has a value or may get one, which a form may put in a URL.
+    pub(crate) fn note_secret_name(&self, node: &Value, is_filled: bool) {
+        let (name, mut state) = (attribute(node, "name"), self.state());
+        let has_room = (1..100).contains(&name.len()) && state.secret_names.len() < MAX_NAMES;
+        if has_room && (is_filled || state.is_operated) {
+            state
+                .secret_names
+                .insert(url::form_urlencoded::byte_serialize(name.as_bytes()).collect());
         }
     }
 
@@ -51,10 +129,7 @@ impl Browser {
     }
 
     pub(crate) async fn refuse_secret(&self, node: &Node<'_>) -> Result<()> {
-        match self.is_secret(&node.frame, &node.describe().await?, "") {
-            true => Err(refusal()),
-            false => Ok(()),
-        }
+        self.secret_of(&node.frame, &node.describe().await?, "").map(refusal).map_or(Ok(()), Err)
     }
 
     /// Fails if a key would go to such a field, in whichever frame or shadow root the focus is.
@@ -63,8 +138,8 @@ impl Browser {
         for _ in 0..MAX_NESTING {
             let Some(focused) = root.follow("focused").await? else { return Ok(()) };
             let node = focused.describe().await?;
-            if self.is_secret(&focused.frame, &node, "") {
-                return Err(refusal());
+            if let Some(need) = self.secret_of(&focused.frame, &node, "") {
+                return Err(refusal(need));
             }
             let mut shadows = node.list("/shadowRoots").iter();
             let shadow = shadows.find(|root| root.text("/shadowRootType") != "user-agent");
@@ -76,7 +151,7 @@ impl Browser {
                 (frame, None) => self.document(frame).await?,
             };
         }
-        Err(refusal())
+        Err(refusal(Need::Other))
     }
 }
 
@@ -104,23 +179,26 @@ pub(crate) fn attribute<'a>(node: &'a Value, wanted: &str) -> &'a str {
     pair.and_then(|pair| pair.get(1)?.as_str()).unwrap_or_default()
 }
 
-fn looks_secret(node: &Value, label: &str) -> bool {
-    let attribute = |name| attribute(node, name);
-    let names_secret = |text| {
-        let words = words(text);
-        words.split(' ').any(|word| WORDS.contains(&word))
-            || PHRASES.iter().any(|phrase| words.contains(phrase))
-    };
-    let kind = attribute("type").trim().to_lowercase();
+fn asks_for(node: &Value, label: &str) -> Option<Need> {
+    let kind = attribute(node, "type").trim().to_lowercase();
     let takes_no_text =
         ["checkbox", "radio", "submit", "button", "reset", "image", "email", "file"];
-    node.text("/localName") == "input"
-        && !takes_no_text.contains(&&*kind)
-        && ["type", "autocomplete", "name", "id", "aria-label", "placeholder"]
-            .map(attribute)
-            .into_iter()
-            .chain([label])
-            .any(names_secret)
+    if node.text("/localName") != "input" || takes_no_text.contains(&&*kind) {
+        return None;
+    }
+    let texts = ["type", "autocomplete", "name", "id", "aria-label", "placeholder"];
+    let mut texts = texts.map(|name| attribute(node, name)).to_vec();
+    texts.push(label);
+    NAMES.iter().find(|(_, names)| texts.iter().any(|text| has_any(text, names))).map(|it| it.0)
+}
+
+/// Japanese has no spaces, so only other names must be whole words.
+fn has_any(text: &str, names: &[&str]) -> bool {
+    let text = format!(" {} | {} ", words(text), words(&text.to_lowercase()));
+    names.iter().any(|name| match name.is_ascii() {
+        true => text.contains(&format!(" {name} ")),
+        false => text.contains(name),
+    })
 }
 
 /// `text` in lower case, with a space between its words however they were joined.
@@ -136,24 +214,19 @@ fn words(text: &str) -> String {
     words
 }
 
-fn refusal() -> Fault {
-    Fault::new(
-        Code::SecretField,
-        "That is a password or one-time-code field. An agent can neither read it nor type there.",
-        "Tell the person that this needs a login.",
-    )
+fn refusal(need: Need) -> Fault {
+    let message = "That is a password, one-time-code or card field. An agent can neither read it nor type there.";
+    Fault { code: Code::SecretField, ..Fault::refused(&need.to_string(), message, FOR_THE_PERSON) }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
     fn field_is_known_by_its_type_its_hint_or_its_name() {
         let input = |attributes| {
-            looks_secret(&json!({ "localName": "input", "attributes": attributes }), "")
+            asks_for(&json!({ "localName": "input", "attributes": attributes }), "").is_some()
         };
         for secret in [
             ["type", "PassWord"],
@@ -162,6 +235,8 @@ mod tests {
             ["name", "user[otp]"],
             ["id", "newPassword2"],
             ["name", "code-2fa"],
+            ["autocomplete", "billing cc-number"],
+            ["id", "cardCvv2"],
             ["placeholder", "新しいパスワード"],
         ] {
             assert!(input(json!(secret)), "{secret:?}");

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::command::Ref;
+use crate::command::{Need, Ref};
 use crate::downloads::Download;
 use crate::fault::{Code, Fault, Result};
 use crate::journal::Journal;
@@ -35,6 +35,12 @@ pub(crate) struct State {
     /// The value of `seq` just before the last action.
     pub(crate) last_action: u64,
     pub(crate) has_ended: bool,
+    /// Whether the person has the mouse and the keyboard.
+    pub(crate) is_operated: bool,
+    /// Whether they have had them since the agent last read the page.
+    pub(crate) is_unread: bool,
+    /// The painted frames that the browser waits to hear of, each with its session.
+    pub(crate) painted: Vec<(String, i64)>,
     /// The names of the secret fields that had a value, as a form spells them in a URL.
     pub(crate) secret_names: HashSet<String>,
     refs: HashMap<Ref, Element>,
@@ -100,7 +106,9 @@ pub(crate) struct Frame {
     pub(crate) world: Option<i64>,
     pub(crate) refs: HashMap<i64, Ref>,
     /// Fields that were once seen to be secret. A page may turn one into plain text to show it.
-    pub(crate) secret_fields: HashSet<i64>,
+    pub(crate) secret_fields: HashMap<i64, Need>,
+    /// Whether it had any when it was last read.
+    pub(crate) asks_secret: bool,
     /// Whether one of them had a value when the frame was last read. `None` until it is read.
     pub(crate) has_secret: Option<bool>,
 }
@@ -186,8 +194,14 @@ impl State {
                 format!("No snapshot of this run has given the ref @{name}."),
                 "Take a snapshot, and use a ref from it.",
             ),
-            _ => stale(name, "its page has navigated or closed"),
+            _ => stale(name, "its page has navigated, closed or been the person's"),
         })
+    }
+
+    /// Makes every ref stale.
+    pub(crate) fn forget_refs(&mut self) {
+        self.refs.clear();
+        self.frames.values_mut().for_each(|frame| frame.refs.clear());
     }
 
     /// Forgets a frame, the frames inside it, and their refs.

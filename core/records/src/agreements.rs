@@ -1,7 +1,8 @@
 //! What the person has agreed to: each feature's notice, and each policy's content.
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
 use rusqlite::{OptionalExtension, params};
 
@@ -32,6 +33,14 @@ impl Records {
     pub fn trust_policy(&self, path: &Path, content: &[u8], person: &str) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO policies VALUES (?, ?, ?, ?)";
         self.execute(sql, params![path.as_os_str().as_bytes(), content, person, now()])
+    }
+
+    /// The paths of the policies that have been accepted.
+    pub fn trusted_policies(&self) -> Result<Vec<PathBuf>> {
+        let database = self.database();
+        let mut statement = database.prepare("SELECT path FROM policies ORDER BY path")?;
+        let paths = statement.query_map([], |row| Ok(OsString::from_vec(row.get(0)?).into()))?;
+        Ok(paths.collect::<rusqlite::Result<_>>()?)
     }
 
     /// The content that was last accepted for the policy at `path`.

@@ -3,6 +3,7 @@
 use std::fs::{DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::PathBuf;
 
 use aws_lc_rs::digest::{Context, Digest, SHA256, digest};
 use rusqlite::params;
@@ -58,6 +59,18 @@ impl Records {
             size += length;
         }
         self.note_file(run, path, size, &hex(&hash.finish()))
+    }
+
+    /// Notes whether a picture may show a login. One that has been so stays so.
+    pub fn set_login(&self, run: &str, path: &str, is_login: bool) -> Result<()> {
+        let sql = "UPDATE files SET login = max(?, coalesce(login, 0)) WHERE run = ? AND path = ?";
+        self.execute(sql, params![is_login, run, path])
+    }
+
+    /// Where a recorded file is. No other path gives one.
+    pub fn file(&self, run: &str, path: &str) -> Result<Option<PathBuf>> {
+        let found = self.rows("SELECT size FROM files WHERE run = ? AND path = ?", [run, path])?;
+        Ok(found.first().map(|_| self.folder(run).join(path)))
     }
 
     fn note_file(&self, run: &str, path: &str, size: usize, sha256: &str) -> Result<()> {

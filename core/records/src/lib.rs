@@ -3,6 +3,7 @@
 
 mod agreements;
 mod files;
+mod handovers;
 mod retention;
 mod runs;
 mod steps;
@@ -19,6 +20,7 @@ use rusqlite::{Connection, Params, TransactionBehavior};
 use serde_json::Value;
 
 pub use crate::files::sha256;
+pub use crate::retention::Retention;
 pub use crate::runs::{NewRun, Run, State};
 pub use crate::steps::{NewHold, NewStep};
 
@@ -45,6 +47,7 @@ type Result<T> = std::result::Result<T, Error>;
 pub struct Records {
     database: Mutex<Connection>,
     runs: PathBuf,
+    retention: Mutex<Retention>,
 }
 
 impl Records {
@@ -75,7 +78,11 @@ impl Records {
             database.pragma_update(None, "synchronous", "normal")?;
         }
         database.pragma_update(None, "foreign_keys", true)?;
-        Ok(Self { database: Mutex::new(database), runs: home.join("runs") })
+        Ok(Self {
+            database: Mutex::new(database),
+            runs: home.join("runs"),
+            retention: Mutex::default(),
+        })
     }
 
     /// Where the files of a run are.
@@ -108,7 +115,7 @@ fn json(column: &str, value: ValueRef<'_>) -> Value {
     match value {
         ValueRef::Integer(number) => number.into(),
         ValueRef::Real(number) => number.into(),
-        ValueRef::Text(text) if matches!(column, "versions" | "arguments") => {
+        ValueRef::Text(text) if matches!(column, "versions" | "arguments" | "plan") => {
             serde_json::from_slice(text).unwrap_or_default()
         }
         ValueRef::Text(text) => String::from_utf8_lossy(text).into(),

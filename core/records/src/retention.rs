@@ -1,6 +1,7 @@
 //! How long records are kept.
 
 use std::io::ErrorKind;
+use std::sync::PoisonError;
 
 use jiff::Timestamp;
 
@@ -17,30 +18,62 @@ const STAYING: &str = "
         SELECT 1 FROM runs WHERE state = 'done' AND started > this.started
           AND routine = this.routine)";
 
+/// How many days after a run's end its parts are kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Retention {
+    /// Its folder.
+    pub files: u16,
+    /// The rest of its record. That never goes before its files.
+    pub summaries: u16,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { files: 30, summaries: 365 }
+    }
+}
+
 impl Records {
-    /// Removes the files that have expired at `now`, and the runs that ended over a year before.
+    /// Sets how long records are kept, those of earlier runs too.
+    pub fn retain(&self, retention: Retention) -> Result<()> {
+        *self.retention.lock().unwrap_or_else(PoisonError::into_inner) = retention;
+        self.execute("UPDATE files SET expires = NULL", [])?;
+        self.date_files()
+    }
+
+    fn retention(&self) -> Retention {
+        *self.retention.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Removes the files and the runs that have expired at `now`.
     pub fn expire(&self, now: Timestamp) -> Result<()> {
         self.date_files()?;
-        let now = written(now);
-        let ended_before = |days: u32| {
+        let (now, Retention { files, summaries }) = (written(now), self.retention());
+        let ended_before = |days: u16| {
             format!(
                 "ended <= strftime('%Y-%m-%dT%H:%M:%fZ', ?, '-{days} days') AND run NOT IN ({STAYING})"
             )
         };
-        for row in self.rows(&format!("SELECT run FROM runs WHERE {}", ended_before(30)), [&now])? {
+        for row in
+            self.rows(&format!("SELECT run FROM runs WHERE {}", ended_before(files)), [&now])?
+        {
             let Some(run) = row.get("run").and_then(|run| run.as_str()) else { continue };
             match std::fs::remove_dir_all(self.folder(run)) {
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
                 _ => self.execute("DELETE FROM files WHERE run = ?", [run])?,
             }
         }
-        self.execute(&format!("DELETE FROM runs WHERE {}", ended_before(365)), [&now])
+        self.execute(
+            &format!("DELETE FROM runs WHERE {}", ended_before(summaries.max(files))),
+            [&now],
+        )
     }
 
     /// Gives their expiry to the files of each run that does not stay.
     pub(crate) fn date_files(&self) -> Result<()> {
+        let days = self.retention().files;
         let sql = format!(
-            "UPDATE files SET expires = (SELECT strftime('%Y-%m-%dT%H:%M:%fZ', ended, '+30 days')
+            "UPDATE files SET expires = (SELECT strftime('%Y-%m-%dT%H:%M:%fZ', ended, '+{days} days')
                FROM runs WHERE run = files.run)
              WHERE expires IS NULL AND run NOT IN ({STAYING})"
         );
@@ -86,6 +119,9 @@ mod tests {
         assert_eq!(after(29), ("fixed fix unfixed unknown earlier last live".into(), 7));
         assert!(records.details("fixed").unwrap()["files"][0]["expires"].is_string());
         assert!(records.details("unfixed").unwrap()["files"][0]["expires"].is_null());
+        records.retain(Retention { files: 40, summaries: 1 }).unwrap();
+        assert_eq!(after(39), ("fixed fix unfixed unknown earlier last live".into(), 7));
+        records.retain(Retention::default()).unwrap();
         assert_eq!(after(31), ("unfixed unknown last live".into(), 7));
         assert_eq!(records.details("fixed").unwrap()["files"], serde_json::json!([]));
         assert_eq!(after(364).1, 7);

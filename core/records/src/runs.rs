@@ -92,6 +92,28 @@ impl Records {
         self.execute("UPDATE runs SET versions = ? WHERE run = ?", [&versions.to_string(), run])
     }
 
+    /// Notes what the run may do.
+    pub fn set_plan(&self, run: &str, plan: &Value) -> Result<()> {
+        self.execute("UPDATE runs SET plan = ? WHERE run = ?", [&plan.to_string(), run])
+    }
+
+    /// The runs that are open and the latest `most` others, newest first, without their steps and files.
+    pub fn latest(&self, most: u32) -> Result<Vec<Value>> {
+        let sql = "SELECT * FROM runs WHERE ended IS NULL OR run IN (
+            SELECT run FROM runs WHERE ended IS NOT NULL ORDER BY started DESC LIMIT ?)
+            ORDER BY started DESC, rowid DESC";
+        self.rows(sql, [most])
+    }
+
+    /// The last run that had the same task as this one, and has ended.
+    pub fn previous(&self, run: &str) -> Result<Option<Run>> {
+        let filter = "run = (SELECT that.run FROM runs AS that, runs AS this WHERE this.run = ?
+            AND that.asked = this.asked AND that.feature = this.feature
+            AND that.project IS this.project AND that.started < this.started
+            AND that.ended IS NOT NULL ORDER BY that.started DESC LIMIT 1)";
+        Ok(self.heads(filter, [run])?.pop())
+    }
+
     /// Gives a run its last state. From now on its files age.
     pub fn end(&self, run: &str, state: State, summary: &str) -> Result<()> {
         let sql = "UPDATE runs SET state = ?, summary = ?, ended = ? WHERE run = ?";
@@ -115,7 +137,7 @@ impl Records {
     pub fn details(&self, run: &str) -> Result<Value> {
         let mut all =
             self.rows("SELECT * FROM runs WHERE run = ?", [run])?.pop().unwrap_or(json!({}));
-        for table in ["steps", "holds", "files"] {
+        for table in ["steps", "holds", "handovers", "files"] {
             let mut rows =
                 self.rows(&format!("SELECT * FROM {table} WHERE run = ? ORDER BY rowid"), [run])?;
             rows.iter_mut()

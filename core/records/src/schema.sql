@@ -15,10 +15,13 @@ CREATE TABLE runs (
   cost_usd REAL NOT NULL DEFAULT 0,
   -- A JSON object.
   versions TEXT NOT NULL DEFAULT '{}',
+  -- A JSON object: `sites`, `apps`, and in `unasked` the sites that may be changed with no question.
+  plan TEXT NOT NULL DEFAULT '{}',
   started TEXT NOT NULL,
   ended TEXT
 ) STRICT;
 
+CREATE INDEX runs_by_time ON runs (started);
 CREATE INDEX runs_by_task ON runs (asked, started);
 
 CREATE TABLE steps (
@@ -50,6 +53,18 @@ CREATE TABLE holds (
   PRIMARY KEY (run, id)
 ) STRICT;
 
+CREATE TABLE handovers (
+  run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+  id TEXT NOT NULL,
+  reason TEXT NOT NULL,
+  asked TEXT NOT NULL,
+  -- Null unless the person took over.
+  started TEXT,
+  ended TEXT,
+  outcome TEXT,
+  PRIMARY KEY (run, id)
+) STRICT;
+
 CREATE TABLE files (
   run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
   -- Below the run's folder.
@@ -58,6 +73,8 @@ CREATE TABLE files (
   sha256 TEXT NOT NULL,
   -- Null while the run lasts, and for as long as it is one that stays.
   expires TEXT,
+  -- For a picture, whether its page may have asked for a login or a payment.
+  login INTEGER,
   PRIMARY KEY (run, path)
 ) STRICT;
 

@@ -14,13 +14,15 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, interval, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use self::ops::stop;
 use self::socket::Socket;
 use crate::client::ALREADY_RUNNING;
+use crate::desk::Page;
 use crate::home::{Home, unrecorded};
 use crate::op::Op;
 use crate::reply::Reply;
@@ -36,6 +38,9 @@ pub(crate) struct Daemon {
     pub(crate) records: Records,
     /// One for each sandbox that may be up at once.
     pub(crate) slots: Semaphore,
+    pub(crate) page: Page,
+    /// Tells of each change in any run.
+    pub(crate) changed: watch::Sender<()>,
     runs: Mutex<Vec<Arc<Run>>>,
     leaving: CancellationToken,
     /// Once it has been asked to leave, tells that its socket is gone.
@@ -67,8 +72,9 @@ async fn serve() -> Result<u8> {
         run::record_cut_off(&records, &run.run).map_err(unrecorded)?;
     }
     let slots = Semaphore::new(settings.max_runs.get().into());
-    let (leaving, gone) = Default::default();
-    let daemon = Arc::new(Daemon { home, records, slots, runs: Mutex::default(), leaving, gone });
+    let (page, (changed, runs, leaving, gone)) = (Page::reserve(&home), Default::default());
+    let daemon = Arc::new(Daemon { home, records, slots, page, changed, runs, leaving, gone });
+    daemon.resume_page();
     let mut terminated =
         signal(SignalKind::terminate()).map_err(|it| Fault::system("start", it))?;
     let (clients, mut last_busy) = (TaskTracker::new(), Instant::now());
@@ -81,10 +87,10 @@ async fn serve() -> Result<u8> {
             }
             _ = days.tick() => {
                 let daemon = daemon.clone();
-                clients.spawn_blocking(move || report(daemon.records.expire(jiff::Timestamp::now())));
+                clients.spawn_blocking(move || daemon.expire());
             }
             _ = glances.tick() => {
-                if !clients.is_empty() || !daemon.open_runs().is_empty() {
+                if !clients.is_empty() || !daemon.open_runs().is_empty() || daemon.page.is_in_use() {
                     last_busy = Instant::now();
                 }
                 if last_busy.elapsed() >= settings.daemon_idle() || socket.is_lost() {
@@ -96,7 +102,8 @@ async fn serve() -> Result<u8> {
         }
     }
     daemon.leaving.cancel();
-    ops::stop(daemon.open_runs()).await;
+    stop(daemon.open_runs()).await;
+    daemon.page.close().await;
     drop(socket);
     daemon.gone.cancel();
     clients.close();
@@ -112,6 +119,14 @@ pub(crate) fn report<T>(result: Result<T, hb_records::Error>) -> Option<T> {
 }
 
 impl Daemon {
+    /// Settings that cannot be read may ask for a longer time, so then nothing is removed.
+    fn expire(&self) {
+        if let Ok(settings) = Settings::load(&self.home) {
+            let retained = self.records.retain(settings.retention());
+            report(retained.and_then(|()| self.records.expire(jiff::Timestamp::now())));
+        }
+    }
+
     async fn converse(self: Arc<Self>, client: UnixStream) -> std::io::Result<()> {
         let mut client = BufReader::new(client);
         wire::send(&mut client, &Hello { version: VERSION.into(), pid: std::process::id() })
@@ -139,6 +154,9 @@ impl Daemon {
             Request::Waiting => self.waiting(),
             Request::Answer { id, allow } => self.answer_question(&id, allow)?,
             Request::Consent { feature, agreed } => self.consent(feature, agreed)?,
+            Request::Page { env, wants_link, forgets } => {
+                self.open_page(env, wants_link, forgets)?
+            }
             Request::DaemonStatus => json!({
                 "running": true, "pid": std::process::id(),
                 "version": VERSION, "open_runs": self.open_runs().len(),

@@ -16,7 +16,7 @@ use crate::run::{Ending, Run};
 
 const MAX_LISTED: u32 = 1000;
 
-pub(super) async fn stop(runs: Vec<Arc<Run>>) {
+pub(crate) async fn stop(runs: Vec<Arc<Run>>) {
     join_all(runs.iter().map(|run| run.end(Ending::Stopped))).await;
 }
 
@@ -94,7 +94,7 @@ impl Daemon {
         json!({ "holds": self.open_runs().iter().flat_map(of_run).collect::<Vec<_>>() })
     }
 
-    pub(super) fn answer_question(&self, id: &str, allow: bool) -> Result<Value> {
+    pub(crate) fn answer_question(&self, id: &str, allow: bool) -> Result<Value> {
         match self.open_runs().iter().any(|run| run.answer(id, allow)) {
             true => Ok(json!({})),
             false => Err(Fault::new(
@@ -105,7 +105,7 @@ impl Daemon {
         }
     }
 
-    pub(super) fn consent(&self, feature: Feature, agreed: bool) -> Result<Value> {
+    pub(crate) fn consent(&self, feature: Feature, agreed: bool) -> Result<Value> {
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
         self.records
             .add_consent(feature.notice_id(), agreed, &person(), &machine)

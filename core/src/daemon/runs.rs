@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hb_browser::{Code, Command, Fault, Result, clip, typed_url};
+use hb_browser::{Code, Command, Fault, Result, typed_url};
 use hb_records::State;
 use serde_json::json;
 
 use super::Daemon;
+use crate::home::check_name;
 use crate::lock;
 use crate::project::{self, Project};
 use crate::reply::Reply;
@@ -22,14 +23,14 @@ const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
 const MAX_OPEN_RUNS: usize = 256;
 
 impl Daemon {
-    pub(super) fn open_runs(&self) -> Vec<Arc<Run>> {
+    pub(crate) fn open_runs(&self) -> Vec<Arc<Run>> {
         let mut runs = lock(&self.runs);
         runs.retain(|run| !run.is_over());
         runs.clone()
     }
 
     pub(super) async fn browse(self: &Arc<Self>, mut browse: Browse) -> Result<Reply> {
-        check_name(&browse.run)?;
+        check_name(&browse.run, "a run")?;
         let timeout = browse.timeout.map(check_timeout).transpose()?;
         if let Command::Open { url, .. } = &mut browse.command {
             *url = typed_url(url, None)?.into();
@@ -43,6 +44,9 @@ impl Daemon {
             None => return Err(self.no_run(&browse.run, policy.as_deref())),
         };
         if browse.command == (Command::Close {}) {
+            if let Some(held) = run.held_by_person() {
+                return Ok(held);
+            }
             run.end(Ending::Closed).await;
             return self.status(&self.find_record(Some(&run.id), None)?).map(Reply::ok);
         }
@@ -50,7 +54,7 @@ impl Daemon {
     }
 
     /// A name stands for one run in each project, so that no command runs under another's policy.
-    fn find_or_start(
+    pub(crate) fn find_or_start(
         self: &Arc<Self>,
         browse: &Browse,
         policy: Option<&Path>,
@@ -70,8 +74,14 @@ impl Daemon {
             return Err(Fault::new(Code::NotReady, message, "See `hb op runs`, and try again."));
         }
         let project = policy.map(|file| Project::read_trusted(file, &self.records)).transpose()?;
-        let run = Run::start(self, browse, url, project, Settings::load(&self.home)?)?;
+        let settings = Settings::load(&self.home)?;
+        if !settings.browse {
+            let next = "The person can turn it on again, in the settings of `hb ui`.";
+            return Err(Fault::new(Code::ToolOff, "The person has turned the browser off.", next));
+        }
+        let run = Run::start(self, browse, url, project, settings)?;
         runs.push(run.clone());
+        self.changed.send_replace(());
         Ok(Some(run))
     }
 
@@ -92,15 +102,6 @@ impl Daemon {
         };
         Fault::new(Code::NoRun, message + &last, next)
     }
-}
-
-fn check_name(name: &str) -> Result<()> {
-    let is_plain = |it: char| it.is_alphanumeric() || matches!(it, '-' | '_' | '.');
-    if (1..=64).contains(&name.chars().count()) && name.chars().all(is_plain) {
-        return Ok(());
-    }
-    let next = "Use 1 to 64 letters, digits, dots, dashes and underscores.";
-    Err(Fault::new(Code::Usage, format!("\"{}\" is no name for a run.", clip(name, 70)), next))
 }
 
 fn check_timeout(seconds: f64) -> Result<Duration> {

@@ -62,6 +62,8 @@ async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
         "notice" => return ask_consent(Feature::Browse, terminal).await.map(drop),
         "javascript" => ("an agent wants to run a script in", "Run this script"),
         "upload" => ("an agent wants to give files to", "Give these files to the page"),
+        "account" => ("an agent wants this account, and its sites, for", "Hand it over"),
+        "handover" => return ask_about_handover(hold, terminal).await,
         _ => return ask_proxy(Path::new(text("folder")), terminal).await,
     };
     let shown = terminal.quote(text("preview"));
@@ -77,6 +79,26 @@ async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
         Err(fault) => fault.message,
     };
     say(terminal, &format!("{echo}\n")).await
+}
+
+/// A terminal cannot show the page.
+async fn ask_about_handover(hold: &Value, terminal: &Terminal) -> Result<()> {
+    let text = |key: &str| hold.get(key).and_then(Value::as_str).unwrap_or_default();
+    let card = format!(
+        "hb: an agent asks you to take over ({})\n{}",
+        text("reason"),
+        terminal.quote(text("preview"))
+    );
+    if confirm(terminal, &card, "Open the card page for that? With n, the agent goes on alone.")
+        .await?
+    {
+        say(terminal, &crate::show::text(&super::ui(true, false).await?)).await?;
+        while waiting().await?.iter().any(|it| it.get("id") == hold.get("id")) {
+            tokio::time::sleep(GLANCE).await;
+        }
+        return Ok(());
+    }
+    client::ask(&Request::Answer { id: text("id").into(), allow: false }).await.map(drop)
 }
 
 /// The answer goes straight to the run's proxy, whose log then names the process that gave it.

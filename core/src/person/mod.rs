@@ -2,6 +2,7 @@
 
 mod holds;
 mod trust;
+mod ui;
 
 use hb_browser::{Fault, Result};
 use hb_prompt::Terminal;
@@ -9,6 +10,7 @@ use serde_json::json;
 
 pub(crate) use self::holds::holds;
 pub(crate) use self::trust::trust;
+pub(crate) use self::ui::ui;
 use crate::client;
 use crate::notice::Feature;
 use crate::reply::Reply;

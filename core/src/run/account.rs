@@ -1,36 +1,16 @@
 //! A run's last state. What became of its writes comes from the audit log, which a crash does not lose.
 
-use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
-use std::path::Path;
+use std::fs;
 
 use hb_records::{Error, Records, State};
-use serde::Deserialize;
 
 use super::Ending;
-use super::sandbox::{AUDIT_LOG, CONTROL_SOCKET, LOG};
-
-#[derive(Deserialize)]
-struct Line {
-    event: String,
-    request: Option<u64>,
-    action: Option<String>,
-    outcome: Option<String>,
-    write: Option<Answer>,
-}
-
-#[derive(Deserialize)]
-struct Answer {
-    hold: Option<String>,
-}
-
-/// An approved write: its hold, unless an earlier answer covered it, and its outcome.
-type Write = (Option<String>, String);
+use super::sandbox::{CONTROL_SOCKET, LOG};
+use crate::{audit, video};
 
 /// Ends the record of a run whose daemon died.
 pub(crate) fn record_cut_off(records: &Records, run: &str) -> Result<(), Error> {
-    record_end(records, run, None, "").map(drop)
+    record_end(records, run, None, "", false).map(drop)
 }
 
 /// Records the end, and gives the summary. With no `ending`, the run was cut off.
@@ -39,25 +19,25 @@ pub(super) fn record_end(
     run: &str,
     ending: Option<&Ending>,
     progress: &str,
+    was_watched: bool,
 ) -> Result<String, Error> {
     let folder = records.folder(run);
     let _ = fs::remove_file(folder.join(CONTROL_SOCKET));
-    let names = fs::read_dir(&folder).into_iter().flatten().flatten();
-    let mut logs: Vec<_> = names.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    logs.retain(|name| name.starts_with(AUDIT_LOG) || name == LOG);
-    // The numbered files of the audit log are the older ones.
-    logs.sort_by_key(|name| (name == AUDIT_LOG, name.clone()));
-    let writes = approved_writes(&folder, &logs);
-    let is_unread = writes.is_err();
-    let writes = writes.unwrap_or_default();
-    for (hold, outcome) in &writes {
-        hold.as_ref().map(|hold| records.settle_hold(run, hold, outcome)).transpose()?;
+    let is_approved = |it: &audit::Request| it.write.is_some() && it.outcome.is_some();
+    let writes = audit::requests(&folder, usize::MAX, is_approved);
+    let (is_unread, (writes, _)) = (writes.is_err(), writes.unwrap_or_default());
+    for write in &writes {
+        let hold = write.write.as_ref().and_then(|answer| answer.hold.as_ref());
+        hold.zip(write.outcome.as_ref())
+            .map(|(hold, it)| records.settle_hold(run, hold, it))
+            .transpose()?;
     }
     records.settle_other_holds(run, if is_unread { "unknown" } else { "withdrawn" })?;
-    for name in logs.iter().filter(|_| !is_unread) {
+    records.end_handover(run, "run-ended")?;
+    for name in audit::files(&folder).iter().filter(|_| !is_unread) {
         records.add_file(run, name)?;
     }
-    let count = |wanted: &str| writes.iter().filter(|(_, outcome)| outcome == wanted).count();
+    let count = |wanted| writes.iter().filter(|it| it.outcome.as_deref() == Some(wanted)).count();
     let (sent, unknown) = (count("sent"), count("unknown"));
     let (state, cause) = match ending {
         Some(Ending::Closed) => (State::Done, ""),
@@ -68,6 +48,12 @@ pub(super) fn record_end(
         None => (State::Failed, "It was cut off, with hb's daemon."),
     };
     let is_in_doubt = is_unread || unknown > 0 || state == State::Failed && sent > 0;
+    if !(was_watched || is_in_doubt || state == State::Failed) {
+        let _ = fs::remove_file(folder.join(video::FILE_NAME));
+    }
+    for name in [LOG, video::FILE_NAME].iter().filter(|name| folder.join(name).is_file()) {
+        records.add_file(run, name)?;
+    }
     let parts = [
         progress.into(),
         cause.into(),
@@ -85,24 +71,4 @@ pub(super) fn record_end(
     ];
     let summary = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
     records.end(run, if is_in_doubt { State::Unknown } else { state }, &summary).map(|()| summary)
-}
-
-fn approved_writes(folder: &Path, logs: &[String]) -> io::Result<Vec<Write>> {
-    let mut writes = HashMap::<_, Write>::new();
-    for name in logs.iter().filter(|name| *name != LOG) {
-        for line in BufReader::new(File::open(folder.join(name))?).split(b'\n') {
-            // A torn line is a receipt whose write never left.
-            let Ok(line) = serde_json::from_slice::<Line>(&line?) else { continue };
-            match (&*line.event, line.write, line.outcome) {
-                ("request", Some(answer), _) if line.action.as_deref() == Some("forwarded") => {
-                    writes.insert(line.request, (answer.hold, "unknown".into()));
-                }
-                ("outcome", _, Some(outcome)) => {
-                    writes.entry(line.request).and_modify(|write| write.1 = outcome);
-                }
-                _ => {}
-            }
-        }
-    }
-    Ok(writes.into_values().collect())
 }

@@ -19,6 +19,12 @@ pub(super) struct Block {
     is_frozen: bool,
 }
 
+impl Block {
+    fn for_handover(params: Value) -> Self {
+        Self { number: 0, params, goes_on: false, is_frozen: false }
+    }
+}
+
 impl Run {
     /// An agent that repeats a held command must not have it done twice.
     pub(super) fn repeated(&self, command: &Command) -> Option<(Arc<Step>, Block)> {
@@ -48,6 +54,13 @@ impl Run {
     }
 
     pub(super) fn block(&self, step: &Step, live: &Live) -> Option<Block> {
+        let is_wait = matches!(step.command, Command::Wait { .. });
+        if live.is_taken_over() {
+            return self
+                .handover_before(live, &step.command)
+                .filter(|_| !is_wait)
+                .map(Block::for_handover);
+        }
         let (requests, is_stopped) = match (&live.stage, step.attempt.get()) {
             (Stage::Up(browser), Some(attempt)) if !live.holds.is_empty() => {
                 (browser.unanswered(Some(attempt)), browser.is_stopped(attempt))
@@ -55,7 +68,6 @@ impl Run {
             _ => (Vec::new(), false),
         };
         let has_acted = step.attempt.get().is_some_and(Attempt::has_acted);
-        let is_wait = matches!(step.command, Command::Wait { .. });
         let freezes = |hold: &Waiting| {
             is_stopped && hold.hold.group.is_none()
                 || requests.iter().any(|it| it.freezes && hold.keeps(it))
@@ -91,6 +103,9 @@ impl Run {
     /// A `wait` that runs out while the person is deciding is held, and not late.
     pub(super) fn last_block(&self, step: &Step) -> Option<Block> {
         let live = self.live.borrow();
+        if let Some(handover) = self.handover_before(&live, &step.command) {
+            return Some(Block::for_handover(handover));
+        }
         let hold = live.holds.waiting.iter().min_by_key(|it| it.hold.group.is_some())?;
         let block =
             Block { number: hold.number, params: hold.params(), goes_on: false, is_frozen: false };
@@ -98,6 +113,9 @@ impl Run {
     }
 
     pub(super) async fn held(&self, block: Block) -> Reply {
+        if block.params.get("kind").is_some_and(|kind| kind == "handover") {
+            return self.held_for(&block.params);
+        }
         let is_notice = block.params.get("kind").is_some_and(|kind| kind == "notice");
         let message = match (is_notice, block.goes_on) {
             (true, _) => "the person has not yet agreed to the use of the browser.",
@@ -109,7 +127,7 @@ impl Run {
         };
         let how = if is_notice { "hb op consent browse" } else { "hb op holds" };
         let next = format!(
-            "Tell the person to run `{how}` at a terminal. Then use `wait`, and do not repeat the action."
+            "Tell the person to answer on the page of `hb ui`, or with `{how}` at a terminal. Then use `wait`, and do not repeat the action."
         );
         let screenshot = self.screenshot_of(block.number).await;
         Reply::held(

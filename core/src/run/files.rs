@@ -1,5 +1,7 @@
 //! Files that come out of the browser, into the run's folder.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hb_browser::{Arrival, Browser, Code, Fault, Result};
@@ -7,6 +9,7 @@ use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::Run;
+use crate::daemon::report;
 use crate::home::unrecorded;
 
 /// What all downloads of a run may take.
@@ -50,6 +53,14 @@ impl Run {
         let hashed = tokio::task::spawn_blocking(move || daemon.records.add_file(&id, &path)).await;
         hashed.map_err(|error| Fault::system("record the download", error))?.map_err(unrecorded)?;
         Ok(whole.to_string_lossy().into())
+    }
+
+    /// Keeps the text of the last page, to compare with that of the next such run.
+    pub(super) async fn keep_page(&self) -> Option<String> {
+        let browser = self.browser_now().filter(|_| !self.live.borrow().is_taken_over())?;
+        let text =
+            tokio::time::timeout(Duration::from_secs(1), browser.page_text()).await.ok()?.ok()?;
+        report(self.records().save_file(&self.id, "results", "page.txt", text.as_bytes()))
     }
 
     /// Moves a picture, or a text that is too long for a result, into a file whose `path` it then gives.

@@ -15,7 +15,7 @@ use crate::daemon::report;
 use crate::home::unrecorded;
 use crate::random_hex;
 
-const PRIVATE: &str = "[hidden: a page has a secret field filled in]";
+const PRIVATE: &str = "[hidden: it may hold a secret]";
 
 const MAX_QUESTIONS: usize = 5;
 
@@ -40,7 +40,7 @@ pub(super) struct Waiting {
     pub(super) hold: Hold,
     /// For one of hb's own, what it asks and where its answer goes.
     pub(super) own: Option<(Question, oneshot::Sender<bool>)>,
-    /// Whether a page had a secret field filled in when it came. The body may hold that under any name.
+    /// Whether a page had a secret field filled in when it came, or was the person's. The body may hold that under any name.
     is_private: bool,
     /// Absent while it is being taken.
     pub(super) screenshot: Option<Option<String>>,
@@ -51,6 +51,7 @@ pub(super) enum Question {
     Notice,
     Javascript,
     Upload,
+    Account,
 }
 
 /// Withdraws a question whose asker has gone.
@@ -118,11 +119,12 @@ impl Waiting {
         }
     }
 
-    fn kind(&self) -> Value {
+    pub(super) fn kind(&self) -> Value {
         match self.question() {
             Some(Question::Notice) => "notice".into(),
             Some(Question::Javascript) => "javascript".into(),
             Some(Question::Upload) => "upload".into(),
+            Some(Question::Account) => "account".into(),
             None => json!(self.hold.kind),
         }
     }
@@ -133,7 +135,13 @@ impl Run {
     pub(crate) fn waiting(&self) -> Vec<Value> {
         let with_picture =
             |it: &Waiting| merge(it.params(), json!({ "screenshot": it.screenshot }));
-        let mut all: Vec<_> = self.live.borrow().holds.waiting.iter().map(with_picture).collect();
+        let mut all: Vec<_> = {
+            let live = self.live.borrow();
+            // This list is open to agents.
+            let holds =
+                live.holds.waiting.iter().filter(|it| !live.is_taken_over() || it.own.is_some());
+            holds.map(with_picture).chain(self.asked_handover(&live)).collect()
+        };
         if let Some(browser) = self.browser_now() {
             all.iter_mut().for_each(|hold| browser.mask_urls(hold));
         }
@@ -143,6 +151,7 @@ impl Run {
     /// Answers one of hb's own questions, and says whether it was there. A proxy's hold is not one.
     pub(crate) fn answer(&self, id: &str, allow: bool) -> bool {
         self.answer_first(|it| it.hold.id == id && it.question() != Some(Question::Notice), allow)
+            || self.decline_handover(id)
     }
 
     pub(crate) fn answer_notice(&self, agreed: bool) {
@@ -169,8 +178,7 @@ impl Run {
         let (time, mut hold) = (self.policy().limits().hold_time, Hold::default());
         (hold.id, hold.url, hold.preview) = (random_hex(16), url.into(), preview.into());
         (hold.size, hold.sha256) = (preview.len() as u64, hb_records::sha256(preview.as_bytes()));
-        hold.expires_at =
-            format!("{:.0}", jiff::Timestamp::now().saturating_add(time).unwrap_or_default());
+        hold.expires_at = format!("{:.0}", self.deadline());
         let (asked, (sender, answer)) = (Asked(self, hold.id.clone()), oneshot::channel());
         self.note_hold(hold, Some((question, sender)))?;
         Ok(async move {
@@ -220,11 +228,15 @@ impl Run {
     ) -> Result<()> {
         hold.run.clone_from(&self.id);
         let step = self.live.borrow().last_turn;
-        let screenshot = self.browser_now().is_none().then_some(None);
-        let is_private = own.is_none() && self.browser_now().is_some_and(|it| it.has_secret());
+        let screenshot =
+            (self.browser_now().is_none() || self.live.borrow().is_taken_over()).then_some(None);
+        let is_by_hand = self.live.borrow().is_taken_over();
+        let is_private =
+            own.is_none() && (is_by_hand || self.browser_now().is_some_and(|it| it.has_secret()));
         let mut waiting = Waiting { number: 0, step, hold, own, is_private, screenshot };
         let (kind, Hold { id, method, url, sha256, .. }) = (waiting.kind(), &waiting.hold);
         let (kind, url) = (kind.as_str().unwrap_or_default(), &super::without_query(url));
+        let sha256 = if is_private { "" } else { sha256 };
         self.records()
             .add_hold(&self.id, &NewHold { id, step, kind, method, url, sha256 })
             .map_err(unrecorded)?;

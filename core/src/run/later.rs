@@ -57,11 +57,15 @@ impl Run {
             });
         };
         let _job = AbortOnDropHandle::new(tokio::spawn(finishing));
-        self.change(|live| live.unfinished.push(Unfinished { step: kept, result: None, _job }));
+        let unfinished = Unfinished { step: kept, result: None, _job };
+        self.change(|live| live.unfinished.extend((!live.is_taken_over()).then_some(unfinished)));
     }
 
     /// Adds all that the agent has not been told: where the page stands, answers, and late results.
     pub(super) async fn tell(&self, step: &Step, mut reply: Reply) -> Reply {
+        if let Some(held) = self.held_by_person() {
+            return held;
+        }
         let shown = reply.get("hold").get("id").cloned();
         let (settled, mut earlier, waiting) = self.change(|live| {
             let done = live.unfinished.extract_if(.., |it| it.result.is_some());
@@ -75,6 +79,9 @@ impl Run {
             let waiting: Vec<_> = others.take(MAX_LISTED).map(Waiting::brief).collect();
             (std::mem::take(&mut live.holds.settled), earlier, waiting)
         });
+        if settled.iter().any(|it| it.get("outcome").is_some_and(|it| it == "given-back")) {
+            reply = reply.with(json!({ "note": "The person has given the page back. Take a new snapshot before you act." }));
+        }
         if matches!(step.command, Command::Wait { .. }) && reply.text("status") == "ok" {
             reply = earlier.pop().map_or(reply, |(_, result)| result);
         }
@@ -101,8 +108,12 @@ impl Run {
             let note = "The policy has changed since this run began, and applies from the next run. Use `close` first.";
             reply = reply.with(json!({ "note": note }));
         }
+        if let Some(handover) = self.handover().filter(|_| reply.text("status") == "error") {
+            reply = reply.with(json!({ "handover": handover.get("reason") }));
+        }
         self.record_state();
-        reply.with(json!({ "run": self.id })).marked_as_data()
+        self.held_by_person()
+            .unwrap_or_else(|| reply.with(json!({ "run": self.id })).marked_as_data())
     }
 
     /// Lets the earlier steps that nothing holds any longer go first.

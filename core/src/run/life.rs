@@ -11,12 +11,13 @@ use tokio::time::{sleep, sleep_until, timeout};
 
 use super::account::record_end;
 use super::holds::Question;
-use super::sandbox::{AUDIT_LOG, Environment, Sandbox};
+use super::sandbox::Sandbox;
 use super::{Ending, Run, Stage};
+use crate::audit::AUDIT_LOG;
 use crate::daemon::report;
 use crate::home::unrecorded;
 use crate::notice::Feature;
-use crate::wire::VERSION;
+use crate::wire::{Environment, VERSION};
 
 /// With the time to record it, a stop then takes under a second.
 const STOP_GRACE: Duration = Duration::from_millis(500);
@@ -43,6 +44,7 @@ impl Run {
                 failure => Ending::Failed(failure.err().unwrap_or_else(|| self.sandbox_failure())),
             },
             () = self.await_idleness() => Ending::Idle,
+            () = self.await_abandonment() => Ending::Idle,
             fault = self.await_flood() => Ending::Failed(fault),
             () = self.record_states() => Ending::Stopped,
         };
@@ -59,7 +61,9 @@ impl Run {
             Ending::Closed if !self.live.borrow().has_opened => Ending::Unused,
             other => other,
         };
-        let recording = || record_end(self.records(), &self.id, Some(&ending), &self.progress());
+        let (progress, was_watched) = (self.progress(), self.live.borrow().was_watched);
+        let recording =
+            || record_end(self.records(), &self.id, Some(&ending), &progress, was_watched);
         let summary = report(tokio::task::block_in_place(recording));
         let fault = match ending {
             Ending::Failed(fault) => fault,
@@ -73,6 +77,7 @@ impl Run {
         self.change(|live| {
             live.holds.clear();
             live.unfinished.clear();
+            live.handover = None;
             live.stage = Stage::Over(fault);
         });
     }
@@ -114,6 +119,7 @@ impl Run {
             tokio::select! {
                 failure = self.follow(control) => failure,
                 () = self.save_downloads(&browser) => Ok(()),
+                () = self.film(&browser) => Ok(()),
                 () = browser.ended() => Ok(()),
             }
         };
@@ -144,7 +150,7 @@ impl Run {
                         () = self.save_downloads(&browser) => {}
                     }
                 }
-                self.await_pictures().await;
+                tokio::join!(self.await_pictures(), self.keep_page());
                 sandbox.end(CLOSE_GRACE).await;
             };
             tokio::select! {
@@ -162,8 +168,9 @@ impl Run {
     async fn await_idleness(&self) {
         loop {
             let since = self.until(|live| {
-                let is_idle =
-                    live.busy == 0 && live.unfinished.iter().all(|it| it.result.is_some());
+                let is_idle = live.busy == 0
+                    && live.handover.is_none()
+                    && live.unfinished.iter().all(|it| it.result.is_some());
                 is_idle.then_some(live.last_used)
             });
             let deadline = since.await + self.settings.run_idle();
@@ -199,6 +206,7 @@ impl Run {
             if report(self.records().set_state(&self.id, now.0, &now.1)).is_none() {
                 sleep(Duration::from_secs(1)).await;
             }
+            self.daemon.changed.send_replace(());
             recorded = Some(now);
         }
     }
@@ -212,8 +220,12 @@ impl Run {
     fn standing(&self, live: &super::Live) -> (State, String) {
         let progress = progress(&self.site, live.steps);
         match live.stage {
+            _ if live.is_taken_over() => (State::Takeover, progress + " You are operating."),
+            _ if live.handover.is_some() => {
+                (State::Waiting, progress + " It asks you to take over: run `hb ui`.")
+            }
             _ if !live.holds.is_empty() => {
-                (State::Waiting, progress + " It waits for you: run `hb op holds`.")
+                (State::Waiting, progress + " It waits for you: run `hb ui` or `hb op holds`.")
             }
             Stage::Queued => (State::Queued, "It waits for another run to end.".into()),
             Stage::Preparing => (State::Preparing, "Its sandbox is starting.".into()),

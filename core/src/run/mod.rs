@@ -1,13 +1,18 @@
 //! One run: a sandbox with a browser, what waits for the person there, and its record.
 
 mod account;
+mod answers;
 mod block;
 mod files;
+mod film;
+mod handover;
 mod holds;
 mod later;
 mod life;
+mod operate;
 mod permission;
 mod pictures;
+mod plan;
 mod sandbox;
 mod step;
 mod uploads;
@@ -23,7 +28,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::account::record_cut_off;
 use self::holds::Holds;
-pub(crate) use self::sandbox::CONTROL_SOCKET;
+pub(crate) use self::sandbox::{CONTROL_SOCKET, supervisor};
 use crate::daemon::Daemon;
 use crate::home::{person, unrecorded};
 use crate::notice::Feature;
@@ -61,6 +66,16 @@ struct Live {
     /// The commands that a client is waiting for.
     busy: usize,
     last_used: Instant,
+    handover: Option<handover::Handover>,
+    /// The actions that have failed in a row.
+    failures: u8,
+    /// The sites that it has been told to open.
+    sites: Vec<String>,
+    /// The live views that show it now, and whether any ever has.
+    watchers: usize,
+    was_watched: bool,
+    /// Rises with each change.
+    revision: u64,
 }
 
 #[derive(Clone)]
@@ -111,18 +126,25 @@ impl Run {
             unfinished: Vec::new(),
             busy: 0,
             last_used: Instant::now(),
+            handover: None,
+            failures: 0,
+            sites: Vec::new(),
+            watchers: 0,
+            was_watched: false,
+            revision: 0,
         };
         let run = Arc::new(Self {
             id,
             name: browse.run.clone(),
             project,
-            site: url.split('/').nth(2).unwrap_or(url).into(),
+            site: plan::site_of(url),
             daemon: daemon.clone(),
             settings,
             live: watch::Sender::new(live),
             turn: tokio::sync::Mutex::default(),
             pictures: Mutex::default(),
         });
+        run.plan_for(url);
         tokio::spawn(run.clone().live_out(browse.env.clone()));
         Ok(run)
     }
@@ -150,6 +172,10 @@ impl Run {
         self.until(|live| matches!(live.stage, Stage::Over(_)).then_some(())).await;
     }
 
+    pub(crate) fn revision(&self) -> u64 {
+        self.live.borrow().revision
+    }
+
     fn records(&self) -> &Records {
         &self.daemon.records
     }
@@ -159,7 +185,7 @@ impl Run {
     }
 
     /// Its browser, once that is up.
-    async fn browser(&self) -> Result<Arc<Browser>> {
+    pub(crate) async fn browser(&self) -> Result<Arc<Browser>> {
         self.until(|live| match &live.stage {
             Stage::Up(browser) => Some(Ok(browser.clone())),
             Stage::Over(fault) => Some(Err(fault.clone())),
@@ -178,7 +204,11 @@ impl Run {
 
     fn change<T: Default>(&self, change: impl FnOnce(&mut Live) -> T) -> T {
         let mut result = T::default();
-        self.live.send_modify(|live| result = change(live));
+        self.live.send_modify(|live| {
+            live.revision += 1;
+            result = change(live);
+        });
+        self.daemon.changed.send_replace(());
         result
     }
 
@@ -193,7 +223,12 @@ impl Run {
     }
 }
 
-/// A query or a fragment may hold a token, which the records are no place for.
+/// A login, a query or a fragment may hold a token, which the records are no place for.
 fn without_query(url: &str) -> String {
-    hb_browser::clip(url.split(['?', '#']).next().unwrap_or_default(), 2000)
+    let url = url.split(['?', '#']).next().unwrap_or_default();
+    let login = url.split('/').nth(2).and_then(|site| site.rsplit_once('@')).map(|it| it.0);
+    hb_browser::clip(
+        &login.map_or(url.into(), |login| url.replacen(&format!("{login}@"), "", 1)),
+        2000,
+    )
 }

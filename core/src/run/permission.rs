@@ -1,4 +1,4 @@
-//! The tools that are off unless the policy turns them on, and the two of them that ask at each use.
+//! The tools that are off unless the policy turns them on, and all that asks the person at each use.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -61,6 +61,15 @@ impl Run {
                     files.push(self.hand_in(upload).await?);
                 }
                 Ok(Command::Upload { r#ref, files })
+            }
+            (Command::Open { url, new_tab, account: Some(name) }, _) => {
+                let accounts = self.daemon.accounts();
+                let account = accounts.read(&name)?;
+                let lines: Vec<_> = [&name].into_iter().chain(&account.sites).cloned().collect();
+                self.ask_about(&super::without_query(&url), Question::Account, &lines.join("\n"))
+                    .await?;
+                browser.log_in(&accounts.unlock(account).await?).await?;
+                Ok(Command::Open { url, new_tab, account: None })
             }
             (command, _) => self.check_tool(&command).map(|()| command),
         }

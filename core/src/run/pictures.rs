@@ -70,8 +70,17 @@ impl Run {
                 tab,
             )
         };
-        let picture = async { browser?.picture(tab, PICTURE_TIME).await }.await;
-        let path = picture.filter(|_| !self.is_over()).and_then(|bytes| self.keep_picture(&bytes));
+        // What the person types shows on the page.
+        let is_wanted = || !self.is_over() && !self.live.borrow().is_taken_over();
+        let taking = async {
+            let browser = browser.filter(|_| is_wanted())?;
+            let (bytes, is_login) =
+                tokio::join!(browser.picture(tab, PICTURE_TIME), browser.shows_secret_field(tab));
+            let path = self.keep_picture(&bytes.filter(|_| is_wanted())?)?;
+            report(self.records().set_login(&self.id, &path, is_login));
+            Some(path)
+        };
+        let path = taking.await;
         if let Some(path) = &path {
             for step in steps {
                 report(self.records().set_after(&self.id, step, path));

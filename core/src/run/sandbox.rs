@@ -1,6 +1,5 @@
 //! The run's `hb-supervisor`, known only by its stdio and its control socket.
 
-use std::ffi::OsString;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -15,19 +14,18 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Run;
-use crate::home::SocketPath;
+use crate::audit::AUDIT_LOG;
+use crate::home::{Home, SocketPath};
 use crate::settings::Backend;
+use crate::wire::Environment;
 
 pub(crate) const CONTROL_SOCKET: &str = "control.sock";
-pub(super) const AUDIT_LOG: &str = "audit.jsonl";
 pub(super) const LOG: &str = "sandbox.log";
 
 const SUPERVISOR: &str = "hb-supervisor";
 
 /// The sandbox writes to the log, so what it writes past this is dropped.
 const MAX_LOG_BYTES: u64 = 1 << 20;
-
-pub(super) type Environment = Vec<(OsString, OsString)>;
 
 pub(super) struct Sandbox {
     supervisor: Child,
@@ -43,6 +41,7 @@ impl Run {
     ) -> Result<(Sandbox, ChildStdin, ChildStdout)> {
         let image = match self.settings.backend {
             Backend::Bubblewrap => None,
+            _ if self.settings.browser_image.is_some() => self.settings.browser_image.clone(),
             Backend::Auto => self.browser_image(env).await?,
             Backend::Docker => self.browser_image(env).await?.or(Some("browser".into())),
         };
@@ -53,9 +52,11 @@ impl Run {
                 .arg("--policy")
                 .arg(&project.file)
                 .args(["--policy-sha256", &hb_records::sha256(&project.content)]),
-            None => command.arg("--state").arg(self.daemon.home.path().join("projects/no-policy")),
+            None => command.arg("--state").arg(self.daemon.home.state_without_policy()),
         };
         command.args(self.settings.resolve.iter().map(|pair| format!("--resolve={pair}")));
+        command.args(self.daemon.page.port().map(|port| format!("--closed-port={port}")));
+        command.args(self.settings.answer_days.map(|days| format!("--answer-days={days}")));
         if let Some(file) = &self.settings.upstream_ca {
             command.arg("--upstream-ca").arg(file);
         }
@@ -118,7 +119,7 @@ impl Run {
         Fault::new(Code::Browser, message.trim_end(), next)
     }
 
-    async fn control(&self) -> Result<Client, hb_control::Error> {
+    pub(super) async fn control(&self) -> Result<Client, hb_control::Error> {
         Client::connect(&SocketPath::to(&self.folder().join(CONTROL_SOCKET))?).await
     }
 
@@ -130,16 +131,21 @@ impl Run {
         Ok(said.get("browser").and_then(|name| name.as_str()).map(String::from))
     }
 
-    /// The one beside this program, or else the one on the client's `PATH`.
     fn supervisor(&self, env: &Environment) -> Command {
-        let beside = std::env::current_exe().map(|this| this.with_file_name(SUPERVISOR));
-        let mut command = Command::new(
-            beside.ok().filter(|it| it.is_file()).unwrap_or(PathBuf::from(SUPERVISOR)),
-        );
-        command.env_clear().envs(env.iter().cloned()).env("HB_HOME", self.daemon.home.path());
-        command.env("HB_LOG", "error").current_dir(self.folder()).kill_on_drop(true);
+        let mut command = supervisor(&self.daemon.home, env);
+        command.current_dir(self.folder());
         command
     }
+}
+
+/// The one beside this program, or else the one on the `PATH` of `env`.
+pub(crate) fn supervisor(home: &Home, env: &Environment) -> Command {
+    let beside = std::env::current_exe().map(|this| this.with_file_name(SUPERVISOR));
+    let mut command =
+        Command::new(beside.ok().filter(|it| it.is_file()).unwrap_or(PathBuf::from(SUPERVISOR)));
+    command.env_clear().envs(env.iter().cloned()).env("HB_HOME", home.path());
+    command.env("HB_LOG", "error").kill_on_drop(true);
+    command
 }
 
 impl Sandbox {

@@ -47,6 +47,14 @@ impl Run {
         let _busy = Busy::new(self);
         let is_wait = matches!(command, Command::Wait { .. });
         let _turn = if is_wait { None } else { Some(self.turn.lock().await) };
+        let handover = self.handover_before(&self.live.borrow(), &command);
+        if let Some(handover) = handover.filter(|_| !is_wait) {
+            return self.held_for(&handover);
+        }
+        if let Command::Handover { reason, note } = &command {
+            let asked = self.ask_handover(&reason.to_string(), note.as_deref().unwrap_or_default());
+            return asked.unwrap_or_else(Reply::from);
+        }
         if let Some((step, block)) = self.repeated(&command) {
             return self.tell(&step, self.held(block).await).await;
         }
@@ -90,6 +98,7 @@ impl Run {
         if reply.text("code") == "timeout" && matches!(self.live.borrow().stage, Stage::Queued) {
             self.change(|live| live.ending = Some(Ending::Idle));
         }
+        self.judge_progress(&step.command, &reply);
         self.tell(&step, reply).await
     }
 
@@ -101,6 +110,9 @@ impl Run {
             }
             (live.steps, live.holds.count)
         });
+        if let Command::Open { url, .. } = &command {
+            self.plan_for(url);
+        }
         let target = match &command {
             Command::Open { url, .. } | Command::Fetch { url, .. } => Some(without_query(url)),
             _ => command.target().zip(self.browser_now()).and_then(|(name, it)| it.label(name)),
@@ -139,12 +151,30 @@ impl Run {
         if step.only_awaits_answer() {
             self.until(|live| {
                 let is_answered = live.holds.is_empty() || !live.holds.settled.is_empty();
-                (is_answered && live.unfinished.iter().all(|it| it.result.is_some())).then_some(())
+                (is_answered
+                    && self.handover_before(live, &step.command).is_none()
+                    && live.unfinished.iter().all(|it| it.result.is_some()))
+                .then_some(())
             })
             .await;
         }
         let command = self.permit((&browser, attempt), step.command.clone(), &from).await?;
-        self.save_bulk(step.number, browser.perform(&command, attempt).await?)
+        // Only a `wait` outlasts a handover, and it must not look meanwhile.
+        loop {
+            self.until(|live| (!live.is_taken_over()).then_some(())).await;
+            tokio::select! {
+                biased;
+                () = self.until(|live| live.is_taken_over().then_some(())) => {}
+                result = browser.perform(&command, attempt) => return self.save_bulk(step.number, result?),
+            }
+            if command.is_action() {
+                return Err(Fault::new(
+                    Code::StaleRef,
+                    "The person took the page over meanwhile.",
+                    "Take a new snapshot.",
+                ));
+            }
+        }
     }
 
     /// Waits out a step's time, which begins again after an answer.

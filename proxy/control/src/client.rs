@@ -59,6 +59,18 @@ impl Client {
         self.call::<Value>("answer", params).await.map(drop)
     }
 
+    /// The same, with a name for the receipt.
+    pub async fn answer_as(
+        &mut self,
+        by: &str,
+        id: &str,
+        allow: bool,
+        scope: Option<Scope>,
+    ) -> Result<(), Error> {
+        let params = json!({ "id": id, "allow": allow, "scope": scope, "by": by });
+        self.call::<Value>("answer", params).await.map(drop)
+    }
+
     /// The headers and the whole body of a pending hold.
     pub async fn detail(&mut self, id: &str) -> Result<Detail, Error> {
         self.call("detail", json!({ "id": id })).await

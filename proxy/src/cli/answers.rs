@@ -11,8 +11,9 @@ use super::{StateFolder, lost, print};
 use crate::error::Error;
 use crate::hold;
 
+/// List the answers that are remembered, or take some back
 #[derive(clap::Args)]
-pub(super) struct Answers {
+pub struct Answers {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]

@@ -15,6 +15,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+pub use self::answers::Answers;
 use crate::console::Notices;
 use crate::error::Error;
 
@@ -40,8 +41,7 @@ enum Command {
     Schema,
     /// List the holds of a running proxy or supervisor, and ask about each
     Holds(holds::Holds),
-    /// List the answers that are remembered, or take some back
-    Answers(answers::Answers),
+    Answers(Answers),
     /// Verify or read an audit log, or draft a policy from one
     #[command(subcommand)]
     Audit(audit::Audit),
@@ -116,6 +116,16 @@ pub fn main() -> ExitCode {
         Command::Answers(answers) => on_runtime(answers.run()),
         Command::Audit(audit) => audit.run(),
     };
+    exit_status(result)
+}
+
+/// Runs `answers`, which the supervisor has too.
+pub fn answers(answers: Answers) -> ExitCode {
+    let _notices = Notices::start("hb-supervisor");
+    exit_status(on_runtime(answers.run()))
+}
+
+fn exit_status(result: Result<ExitCode, Error>) -> ExitCode {
     result.unwrap_or_else(|error| {
         tracing::error!("{error}");
         ExitCode::from(if matches!(error, Error::System { .. }) { 1 } else { 2 })

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use hb_control::{Kind, Remembered, Scope};
 use hb_policy::{Request, inert};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::kept::Kept;
@@ -48,6 +48,8 @@ pub(crate) struct Subject {
 pub(crate) struct Answers {
     for_run: Mutex<HashMap<String, (Subject, Answer)>>,
     kept: Kept,
+    /// How long a kept yes counts.
+    life: Option<SignedDuration>,
 }
 
 impl Subject {
@@ -86,7 +88,11 @@ impl Subject {
 
 impl Answers {
     pub(crate) fn new(state: &Path) -> Self {
-        Self { for_run: Mutex::default(), kept: Kept::new(state) }
+        Self { for_run: Mutex::default(), kept: Kept::new(state), life: None }
+    }
+
+    pub(super) fn lasting(self, days: Option<u16>) -> Self {
+        Self { life: days.map(|days| SignedDuration::from_hours(24 * i64::from(days))), ..self }
     }
 
     /// The earlier answer that counts. A no always does, and wins over a yes.
@@ -94,7 +100,14 @@ impl Answers {
         let for_run = lock(&self.for_run).get(&subject.id).map(|(_, answer)| answer.clone());
         let is_visit = subject.kind == Kind::FirstVisit;
         let kept = is_visit.then(|| self.kept.with(|sites| sites.get(&subject.id).cloned()));
-        let strictest = for_run.into_iter().chain(kept.flatten()).min_by_key(|answer| answer.allow);
+        let counts = |answer: &Answer| {
+            !answer.allow
+                || self.life.is_none_or(|life| Timestamp::now().duration_since(answer.at) < life)
+        };
+        let strictest = for_run
+            .into_iter()
+            .chain(kept.flatten().filter(counts))
+            .min_by_key(|answer| answer.allow);
         strictest.filter(|answer| yes_counts || !answer.allow)
     }
 

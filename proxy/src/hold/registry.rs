@@ -98,14 +98,20 @@ pub(crate) enum AnswerError {
 }
 
 impl Holds {
-    pub(crate) fn new(run: String, folder: &Path, attended: bool, limits: &Limits) -> Arc<Self> {
+    pub(crate) fn new(
+        run: String,
+        folder: &Path,
+        attended: bool,
+        limits: &Limits,
+        answer_days: Option<u16>,
+    ) -> Arc<Self> {
         let state = State {
             pending: Vec::new(),
             visits: HashMap::new(),
             recent: VecDeque::new(),
             events: attended.then(|| broadcast::Sender::new(2 * limits.pending_holds.max(2048))),
         };
-        let (answers, store) = (Answers::new(folder), Store::new(folder));
+        let (answers, store) = (Answers::new(folder).lasting(answer_days), Store::new(folder));
         Arc::new(Self { run, answers, store, attended, state: Mutex::new(state) })
     }
 

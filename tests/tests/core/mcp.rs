@@ -1,22 +1,11 @@
 //! `hb mcp`, with the official Python client.
 
-use std::path::PathBuf;
-
-use hb_tests::{Agent, Running, binary};
-
-/// The Python that `scripts/test` has given the client.
-fn python() -> PathBuf {
-    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let cache = cache.unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
-    let python = cache.join("hb-tools/mcp-2.4.1/bin/python");
-    assert!(python.exists(), "the MCP client is not installed: run scripts/test");
-    python
-}
+use hb_tests::{Agent, Running, binary, python_with};
 
 #[test]
 fn client_places_an_order_that_only_the_person_can_release() {
     let agent = Agent::trusted(Agent::POLICY);
-    let mut command = agent.project.command(python());
+    let mut command = agent.project.command(python_with("mcp-2.4.1"));
     command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/mcp_agent.py"));
     let mut client = Running::start(command.arg(binary("hb")).arg(agent.url("order")));
     client.stdout.wait_for("held\n");

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use hb_tests::{Agent, Running, eventually};
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::{assert_has, text};
@@ -20,11 +19,6 @@ fn has_supervisor(status: &Value) -> bool {
             .is_ok_and(|cwd| cwd == Path::new(text(&status["folder"])))
     };
     std::fs::read_dir("/proc").unwrap().flatten().any(is_there)
-}
-
-fn kill_daemon(agent: &Agent) {
-    let pid = agent.json(&["daemon", "status"])["pid"].as_i64().unwrap();
-    kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
 }
 
 #[test]
@@ -105,7 +99,7 @@ fn run_that_is_cut_off_is_unknown_after_an_approved_write_and_is_not_retried() {
     agent.person(&HOLDS, &["y"]);
     agent.ok(&["open", &agent.url("order"), "--run", "reader"]);
     assert!(has_supervisor(&agent.json(&["op", "status", "default"])));
-    kill_daemon(&agent);
+    agent.kill_daemon();
     for (name, state) in [("default", "unknown"), ("reader", "failed")] {
         let status = agent.json(&["op", "status", name]);
         assert_eq!(status["state"], state);

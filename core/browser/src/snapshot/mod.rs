@@ -13,10 +13,10 @@ use self::lines::{Printer, each, lines};
 use self::outline::{Item, outline};
 use self::tree::Tree;
 use crate::Browser;
-use crate::command::Ref;
+use crate::command::{Command, Ref};
 use crate::fault::{Code, Fault, Result, clip};
 use crate::perform::merge;
-use crate::state::stale;
+use crate::state::{Phase, stale};
 use crate::text::piece;
 
 const MAX_FOUND: usize = 50;
@@ -49,6 +49,7 @@ impl Browser {
             (items, _) => items.unwrap_or_default(),
         };
         let state = &mut *self.state();
+        state.is_unread = false;
         let (mut printer, mut text) = (Printer(state), String::new());
         if interactive {
             each(&items, &mut |item| {
@@ -70,6 +71,19 @@ impl Browser {
         piece("snapshot", &taken.last, 0)
     }
 
+    /// A whole snapshot without its refs, to compare with that of another run.
+    pub async fn page_text(&self) -> Result<String> {
+        self.check_page(&Command::Frames {})?;
+        if self.state().tab()?.progress.phase == Phase::Fetching {
+            return Err(Fault::browser("the page is leaving"));
+        }
+        self.snapshot(None, false, false).await?;
+        let marked = std::mem::take(&mut self.state().tab()?.snapshots.last);
+        let mut parts = marked.split(" [ref=");
+        let start = parts.next().unwrap_or_default().to_owned();
+        Ok(parts.fold(start, |text, part| text + part.split_once(']').unwrap_or_default().1))
+    }
+
     pub(crate) fn read_on(&self, offset: usize) -> Result<Value> {
         piece("snapshot", &self.state().tab()?.snapshots.last, offset)
     }
@@ -86,6 +100,7 @@ impl Browser {
         found.retain(|(words, _)| query.split(' ').all(|word| words.contains(word)));
         found.sort_by_key(|(words, _)| !words.contains(&query));
         let mut state = self.state();
+        state.is_unread = false;
         let mut printer = Printer(&mut state);
         let shown = found.iter().take(MAX_FOUND).map(|(_, line)| printer.line(line, true));
         // The ref of a long text is at its end.

@@ -116,15 +116,20 @@ impl Browser {
                 if !node.is_field() {
                     let span = |name| attribute(about.ok()?, name).trim().parse().ok();
                     node.spans = ["colspan", "rowspan"].map(|name| span(name).unwrap_or(1));
-                } else if about.map_or(true, |it| self.is_secret(&frame, it, node.name.text())) {
+                } else if about
+                    .map_or(true, |it| self.secret_of(&frame, it, node.name.text()).is_some())
+                {
                     node.is_secret = true;
-                    if !node.value.text().is_empty() {
-                        secrets.push(node.value.text().to_owned());
-                        self.note_secret_name(about.unwrap_or(&Value::Null));
-                    }
+                    secrets.push(node.value.text().to_owned());
+                    self.note_secret_name(
+                        about.unwrap_or(&Value::Null),
+                        !node.value.text().is_empty(),
+                    );
                 }
             }
-            self.state().frame(&frame)?.has_secret = Some(!secrets.is_empty());
+            let has_secret = Some(secrets.iter().any(|value| !value.is_empty()));
+            (self.state().frame(&frame))
+                .map(|it| (it.has_secret, it.asks_secret) = (has_secret, !secrets.is_empty()))?;
             // A label or a cell can take its name from a field inside it.
             for secret in secrets.iter().filter(|secret| secret.chars().count() > 3) {
                 for node in nodes.iter_mut().filter(|node| node.name.text().contains(secret)) {

@@ -9,6 +9,19 @@ pub(super) fn answer(name: &str, query: &str) -> Response<String> {
         "parts" => html(include_str!("parts.html")),
         "frame" => html(include_str!("frame.html")),
         "login" => html(include_str!("login.html")),
+        "member" => html(include_str!("member.html")),
+        "session" => {
+            let reply = Response::builder().status(303).header("location", "order?welcome");
+            return reply
+                .header("set-cookie", "member=oolong-7; HttpOnly")
+                .body("".into())
+                .unwrap();
+        }
+        "gallery" => html(
+            &["a", "b"]
+                .map(|name| format!("<img src='//{name}.test:{query}/items'>"))
+                .concat(),
+        ),
         "layout" => html(include_str!("layout.html")),
         "tricky" => html(include_str!("tricky.html")),
         "table" => html(&table(query.parse().unwrap_or(500))),

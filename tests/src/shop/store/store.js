@@ -69,6 +69,7 @@ const actions = {
   alertInTab: () => open("frame?alert"),
   blobInTab: () => open(blobUrl("<p>Text of a top-level blob</p>", "text/html")),
   cling: () => addEventListener("beforeunload", (event) => event.preventDefault()),
+  tellBasket: () => say(`Basket: ${localStorage.getItem("basket")}`),
   choose: () => byId("file").click(),
 };
 
@@ -89,6 +90,8 @@ for (const host of document.querySelectorAll("[data-shadow]")) {
   root.innerHTML = `<button><slot></slot></button><input type="password" aria-label="${name} secret">`;
   root.querySelector("button").onclick = () => say(`Clicked ${name}`);
 }
+
+if (location.search === "?welcome") localStorage.setItem("basket", "two-cups");
 
 if (location.search === "?alert") alert("From the tab");
 

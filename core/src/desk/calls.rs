@@ -1,0 +1,177 @@
+//! All that the page can ask of the daemon.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hb_browser::{Code, Command, Fault, Result};
+use hb_control::Scope;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tokio::task::block_in_place;
+
+use super::again::Again;
+use super::projects::Listing;
+use super::share::Share;
+use crate::daemon::{Daemon, stop};
+use crate::home::unrecorded;
+use crate::notice::Feature;
+use crate::run::{Ending, Run};
+use crate::settings::Settings;
+use crate::video;
+
+#[derive(Deserialize)]
+#[serde(tag = "call", rename_all = "kebab-case")]
+pub(super) enum Call {
+    /// Of holds of the proxy.
+    Answer {
+        run: String,
+        ids: Vec<String>,
+        allow: bool,
+        scope: Option<Scope>,
+    },
+    /// Of one of hb's own questions.
+    Permit {
+        id: String,
+        allow: bool,
+    },
+    Consent {
+        agreed: bool,
+    },
+    Detail {
+        run: String,
+        id: String,
+    },
+    Stop {
+        run: Option<String>,
+    },
+    Finish {
+        run: String,
+    },
+    Again(Again),
+    TakeOver {
+        run: String,
+    },
+    Steer {
+        run: String,
+        to: Command,
+    },
+    GiveBack {
+        run: String,
+    },
+    SaveAccount {
+        run: String,
+        name: String,
+    },
+    ForgetAccount {
+        name: String,
+    },
+    Report {
+        run: String,
+    },
+    Requests {
+        run: String,
+        writes: bool,
+    },
+    Video {
+        run: String,
+    },
+    Frame {
+        run: String,
+        at: u64,
+        size: u32,
+    },
+    Share(Share),
+    Settings,
+    Change {
+        values: Map<String, Value>,
+    },
+    Projects,
+    List(Listing),
+    Revoke {
+        policy: Option<PathBuf>,
+        id: String,
+    },
+}
+
+impl Daemon {
+    pub(super) async fn carry_out(self: &Arc<Self>, call: Call) -> Result<Value> {
+        let done = |()| json!({});
+        match call {
+            Call::Answer { run, ids, allow, scope } => {
+                self.open_run(&run)?.answer_holds(&ids, allow, scope).await.map(done)
+            }
+            Call::Permit { id, allow } => self.answer_question(&id, allow),
+            Call::Consent { agreed } => self.consent(Feature::Browse, agreed),
+            Call::Detail { run, id } => self.open_run(&run)?.detail(&id).await,
+            Call::Stop { run } => {
+                let mut runs = self.open_runs();
+                runs.retain(|it| run.as_ref().is_none_or(|id| it.id == *id));
+                stop(runs.clone()).await;
+                Ok(json!({ "stopped": runs.len() }))
+            }
+            Call::Finish { run } => {
+                self.open_run(&run)?.end(Ending::Closed).await;
+                Ok(json!({}))
+            }
+            Call::Again(again) => self.again(again),
+            Call::TakeOver { run } => self.open_run(&run)?.take_over().map(done),
+            Call::Steer { run, to } => self.open_run(&run)?.steer(&to).await,
+            Call::GiveBack { run } => self.open_run(&run)?.give_back().await.map(done),
+            Call::SaveAccount { run, name } => self.open_run(&run)?.save_account(name.trim()).await,
+            Call::ForgetAccount { name } => self.accounts().forget(&name).await.map(done),
+            Call::Report { run } => block_in_place(|| self.report(&run)),
+            Call::Requests { run, writes } => block_in_place(|| self.requests(&run, writes)),
+            Call::Video { run } => {
+                let folder = self.folder_of(&run)?;
+                Ok(
+                    json!({ "frames": block_in_place(|| video::frames(&folder)).unwrap_or_default() }),
+                )
+            }
+            Call::Frame { run, at, size } => {
+                match video::read_frame(&self.folder_of(&run)?, at, size) {
+                    Ok(jpeg) => Ok(json!({ "jpeg": BASE64_STANDARD.encode(jpeg) })),
+                    Err(error) => Err(Fault::system("read the video", error)),
+                }
+            }
+            Call::Share(share) => block_in_place(|| self.share(&share)),
+            Call::Settings => Ok(
+                json!({ "values": Settings::load(&self.home)?, "accounts": self.accounts().list() }),
+            ),
+            Call::Change { values } => {
+                let settings = Settings::change(&self.home, &values)?;
+                if !settings.browse {
+                    stop(self.open_runs()).await;
+                }
+                self.records.retain(settings.retention()).map_err(unrecorded).map(done)
+            }
+            Call::Projects => self.projects().await,
+            Call::List(listing) => self.list_site(&listing).map(done),
+            Call::Revoke { policy, id } => {
+                self.answers(policy.as_deref(), &["revoke", "--", &id]).await
+            }
+        }
+    }
+
+    pub(super) fn open_run(&self, id: &str) -> Result<Arc<Run>> {
+        let found = self.open_runs().into_iter().find(|run| run.id == id);
+        found.ok_or_else(|| Fault::new(Code::NoRun, "That run has ended.", "See its card."))
+    }
+
+    /// The folder of a run that is in the records, and of nothing else.
+    pub(super) fn folder_of(&self, id: &str) -> Result<PathBuf> {
+        match self
+            .records
+            .runs(Some(id), u32::MAX)
+            .map_err(unrecorded)?
+            .iter()
+            .any(|it| it.run == id)
+        {
+            true => Ok(self.records.folder(id)),
+            false => {
+                Err(Fault::new(Code::NoRun, "That run is not in the records.", "Reload the page."))
+            }
+        }
+    }
+}

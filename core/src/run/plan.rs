@@ -1,0 +1,33 @@
+//! What a run may do, for the top of its card. It comes from the policy, and not from the agent's word.
+
+use serde_json::json;
+
+use super::{Run, without_query};
+use crate::daemon::report;
+
+const MAX_SITES: usize = 20;
+
+pub(super) fn site_of(url: &str) -> String {
+    without_query(url).split('/').nth(2).unwrap_or("about:blank").into()
+}
+
+impl Run {
+    /// Adds the site of `url` to the plan.
+    pub(super) fn plan_for(&self, url: &str) {
+        let (site, mut sites) = (site_of(url), self.live.borrow().sites.clone());
+        if sites.contains(&site) || sites.len() == MAX_SITES {
+            return;
+        }
+        sites.push(site);
+        let now = jiff::Timestamp::now();
+        let unasked =
+            self.policy().listed_sites().into_iter().filter_map(|(site, key, expires)| {
+                (matches!(key, "writable" | "allow") && expires.is_none_or(|end| end > now))
+                    .then_some(site)
+            });
+        let unasked: Vec<_> = unasked.take(MAX_SITES + 1).collect();
+        let plan = json!({ "sites": sites, "apps": ["Chromium"], "unasked": unasked });
+        report(self.records().set_plan(&self.id, &plan));
+        self.change(|live| live.sites = sites);
+    }
+}

@@ -1,0 +1,131 @@
+// Makes elements. Every string becomes text, so nothing that a page or a request says can be markup.
+
+import { t } from "./words.js";
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, string | number | boolean>} [attributes]
+ * @param {...Child} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function h(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== false) element.setAttribute(name, value === true ? "" : String(value));
+  }
+  fill(element, ...children);
+  return element;
+}
+
+/**
+ * Replaces what is in an element. The focus stays on the control in the same place.
+ * @param {Element} element
+ * @param {...Child} children
+ */
+export function fill(element, ...children) {
+  const controls = () => [...element.querySelectorAll("button, input, select")];
+  const at = element.isConnected ? controls().findIndex((it) => it === document.activeElement) : -1;
+  element.replaceChildren(...children.flatMap((child) => child || []));
+  const same = at < 0 ? null : controls()[at] || controls().pop();
+  if (same instanceof HTMLElement) same.focus({ preventScroll: true });
+}
+
+/** @param {string} id */
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/**
+ * A button that does one thing at a time, and tells of a failure.
+ * @param {string} label
+ * @param {() => unknown} action
+ * @param {string} [kind]
+ */
+export function button(label, action, kind = "") {
+  const element = h("button", { type: "button", class: kind }, label);
+  element.addEventListener("click", async () => {
+    if (element.getAttribute("aria-disabled") === "true" || element.hasAttribute("aria-busy")) return;
+    element.setAttribute("aria-busy", "true");
+    await attempt(action);
+    element.removeAttribute("aria-busy");
+  });
+  return element;
+}
+
+/**
+ * @param {() => unknown} action
+ * @param {...Child} children
+ */
+export function form(action, ...children) {
+  const element = h("form", {}, ...children);
+  element.addEventListener("submit", (event) => {
+    event.preventDefault();
+    attempt(action);
+  });
+  return element;
+}
+
+/** @param {string} label @param {HTMLElement} control */
+export const field = (label, control) => h("label", { class: "field" }, h("span", {}, label), control);
+
+/** @param {string} label @param {boolean} checked */
+export function checkbox(label, checked) {
+  const input = h("input", { type: "checkbox", checked });
+  return { input, element: h("label", { class: "check" }, input, h("span", {}, label)) };
+}
+
+/** @param {[string, string][]} options each value and its label @param {string} chosen */
+export const select = (options, chosen) =>
+  h("select", {}, ...options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+
+/** @param {string} text */
+export const faint = (text) => h("p", { class: "faint" }, text);
+
+/** @param {string[]} heads @param {Child[][]} rows */
+export function table(heads, rows) {
+  const head = h("tr", {}, ...heads.map((text) => h("th", { scope: "col" }, text)));
+  const body = rows.map((cells) => h("tr", {}, ...cells.map((cell) => h("td", {}, cell))));
+  return h("table", {}, h("thead", {}, head), h("tbody", {}, ...body));
+}
+
+/**
+ * Opens a dialog. It covers the page's own Stop, so it has one too.
+ * @param {string} title
+ * @param {...Child} children
+ */
+export function dialog(title, ...children) {
+  const element = h("dialog", { "aria-label": title });
+  const close = button(t("close"), () => element.close());
+  const stop = button(t("stopAll"), () => byId("stop").dispatchEvent(new Event("click")), "stop");
+  const content = h("div", { class: "content" }, ...children);
+  element.append(h("header", {}, h("h2", {}, title), close, stop), content, h("p", { class: "toast", role: "status" }));
+  element.addEventListener("close", () => element.remove());
+  document.body.append(element);
+  element.showModal();
+  return element;
+}
+
+/** @param {() => unknown} action */
+export async function attempt(action) {
+  try {
+    await action();
+  } catch (error) {
+    toast(error instanceof Error ? error.message : String(error), true);
+  }
+}
+
+/** @param {string} text @param {boolean} [isError] */
+export function toast(text, isError = false) {
+  const place = [...document.querySelectorAll("dialog > .toast")].pop() || byId("toast");
+  const line = h("span", { class: isError ? "error" : "" }, text);
+  place.replaceChildren(line);
+  setTimeout(() => line.remove(), isError ? 12000 : 4000);
+}
+
+/**
+ * Gives a function that says whether its value differs from the one before.
+ * @returns {(value: unknown) => boolean}
+ */
+export function changeDetector() {
+  let last = "";
+  return (value) => last !== (last = JSON.stringify([value]));
+}

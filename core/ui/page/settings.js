@@ -1,0 +1,108 @@
+// The person's settings. Each change is saved at once.
+
+import { attempt, button, checkbox, dialog, faint, field, fill, h, select, table, toast } from "./dom.js";
+import { call } from "./link.js";
+import { showTiers } from "./tiers.js";
+import { date, named, t } from "./words.js";
+
+/** @typedef {Record<string, string | number | boolean | null>} Values */
+
+export function applyTheme() {
+  document.documentElement.dataset.theme = localStorage.getItem("theme") || "auto";
+}
+
+export async function openSettings() {
+  /** @type {{ values: Values, accounts: Account[] }} */
+  const { values, accounts } = await call("settings");
+  const [accountList, tiers] = [h("div"), h("div")];
+  const drawTiers = () => showTiers(tiers, Number(values.answer_days) || null);
+
+  /**
+   * @template {HTMLInputElement | HTMLSelectElement} Control
+   * @param {string} key
+   * @param {Control} control
+   * @param {() => Values[string]} read
+   */
+  function saving(key, control, read) {
+    control.addEventListener("change", () =>
+      attempt(async () => {
+        if (!control.reportValidity()) return;
+        await call("change", { values: { [key]: read() } });
+        values[key] = read();
+        toast(t("saved"));
+        if (key === "answer_days") await drawTiers();
+      }),
+    );
+    return control;
+  }
+
+  /** @param {string} key */
+  function feature(key) {
+    const { input, element } = checkbox(named("setting", key), values[key] === true);
+    saving(key, input, () => input.checked);
+    return element;
+  }
+
+  /** @param {string} key @param {"number" | "text"} [type] */
+  function entry(key, type = "number") {
+    const input = h("input", { type, min: 1, value: String(values[key] ?? "") });
+    const read = () => (type === "number" ? input.valueAsNumber : input.value.trim()) || null;
+    return field(named("setting", key), saving(key, input, read));
+  }
+
+  const choices = (/** @type {string} */ kind, /** @type {string[]} */ all, /** @type {string} */ chosen) =>
+    select(
+      all.map((it) => [it, named(kind, it)]),
+      chosen,
+    );
+  const backend = choices("backend", ["auto", "bubblewrap", "docker"], String(values.backend));
+  const theme = choices("theme", ["auto", "light", "dark"], localStorage.getItem("theme") || "auto");
+  theme.addEventListener("change", () => {
+    localStorage.setItem("theme", theme.value);
+    applyTheme();
+  });
+  const section = (/** @type {string} */ title, /** @type {Child[]} */ ...children) =>
+    h("section", {}, h("h3", {}, title), ...children);
+  const row = (/** @type {Child[]} */ ...children) => h("div", { class: "row" }, ...children);
+  showAccounts(accountList, accounts);
+  dialog(
+    t("settings"),
+    section(t("features"), row(feature("browse"), feature("desktop"), feature("test")), faint(t("featuresMean"))),
+    section(
+      t("images"),
+      row(
+        field(
+          t("setting.backend"),
+          saving("backend", backend, () => backend.value),
+        ),
+        entry("browser_image", "text"),
+      ),
+    ),
+    section(t("accounts"), accountList),
+    section(t("tiers"), tiers, row(entry("answer_days")), faint(t("tiersMean"))),
+    section(t("limits"), row(entry("max_runs"), entry("run_idle_seconds")), faint(t("limitsMean"))),
+    section(t("retention"), row(entry("keep_files_days"), entry("keep_summaries_days")), faint(t("retentionMeans"))),
+    section(t("look"), row(field(t("theme"), theme))),
+  );
+  await drawTiers();
+}
+
+/** @param {HTMLElement} place @param {Account[]} accounts */
+function showAccounts(place, accounts) {
+  const rows = accounts.map(({ name, sites, saved, store, error }) => {
+    const forget = async () => {
+      await call("forget-account", { name });
+      showAccounts(
+        place,
+        accounts.filter((it) => it.name !== name),
+      );
+    };
+    return [
+      name,
+      error || sites.join(", "),
+      saved && `${date(saved)} · ${named("store", store)}`,
+      button(t("forget"), forget, "plain"),
+    ];
+  });
+  fill(place, rows.length > 0 ? table([t("accountName"), t("sites"), t("savedAt"), ""], rows) : faint(t("noAccounts")));
+}

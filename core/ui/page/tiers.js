@@ -1,0 +1,73 @@
+// In the settings: each project's site tiers, and the answers that are remembered there.
+
+import { button, faint, field, fill, form, h, select, table } from "./dom.js";
+import { call } from "./link.js";
+import { date, named, t } from "./words.js";
+
+const DAY_MS = 24 * 60 * 60 * 1000;
+const TIERS = ["read_only", "writable", "blocked"];
+
+/** @param {HTMLElement} place @param {number | null} answerDays */
+export async function showTiers(place, answerDays) {
+  /** @type {{ projects: Project[] }} */
+  const { projects } = await call("projects");
+  /** @param {string} name @param {Record<string, unknown>} fields */
+  const change = async (name, fields) => {
+    await call(name, fields);
+    await showTiers(place, answerDays);
+  };
+  const shown = projects.filter(({ policy, answers }) => policy || answers.length > 0);
+  fill(place, shown.length === 0 && faint(t("noProjects")), ...shown.map((it) => project(it, answerDays, change)));
+}
+
+/** @param {number | null} time */
+function expiry(time) {
+  if (time === null) return t("never");
+  return time < Date.now() ? t("expiredAt", { date: date(time) }) : date(time);
+}
+
+/**
+ * @param {Project} project
+ * @param {number | null} answerDays
+ * @param {(name: string, fields: Record<string, unknown>) => Promise<void>} change
+ */
+function project({ policy, folder, sites, unlisted, answers, error }, answerDays, change) {
+  const listed = sites.map(({ site, tier, expires }) => [
+    site,
+    named("tier", tier),
+    expiry(expires ? Date.parse(expires) : null),
+    TIERS.includes(tier) && button(t("remove"), () => change("list", { policy, site }), "plain"),
+  ]);
+  const remembered = answers.map(({ id, subject, allow, time }) => [
+    subject,
+    t(allow ? "rememberedYes" : "rememberedNo", { date: date(time) }),
+    expiry(allow && answerDays ? Date.parse(time) + answerDays * DAY_MS : null),
+    button(t("forget"), () => change("revoke", { policy, id }), "plain"),
+  ]);
+  const site = h("input", { required: true, placeholder: "example.com" });
+  const tier = select(
+    TIERS.map((name) => [name, named("tier", name)]),
+    "read_only",
+  );
+  const until = h("input", { type: "date" });
+  const add = () => {
+    const expires = until.value ? new Date(`${until.value}T23:59:59`).toISOString() : null;
+    return change("list", { policy, site: site.value, tier: tier.value, expires });
+  };
+  const fields = [
+    field(t("site"), site),
+    field(t("tier"), tier),
+    field(t("expires"), until),
+    h("button", {}, t("add")),
+  ];
+  const rows = [...listed, ...remembered];
+  return h(
+    "div",
+    { class: "project" },
+    h("h4", {}, folder || t("noPolicy")),
+    error && h("p", { class: "warning", lang: "en" }, error),
+    rows.length > 0 && table([t("site"), t("tier"), t("expires"), ""], rows),
+    unlisted > 0 && faint(t("andMore", { count: unlisted })),
+    policy && !error && form(add, h("div", { class: "row" }, ...fields)),
+  );
+}

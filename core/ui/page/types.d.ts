@@ -1,0 +1,131 @@
+// What the daemon sends. Only the type checker reads this file.
+
+type State = "queued" | "preparing" | "running" | "waiting" | "takeover" | "done" | "failed" | "stopped" | "unknown";
+
+/** One card of "Your turn": the first of its holds, and the ids of all. */
+interface Question {
+  key: string;
+  ids: string[];
+  id: string;
+  run: string;
+  name: string;
+  kind: string;
+  method: string;
+  url: string;
+  preview: string;
+  preview_truncated: boolean;
+  size: number;
+  content_type: string | null;
+  expires_at: string;
+  sites: string[];
+  screenshot?: string | null;
+  page?: string;
+  group?: string;
+  repeat_of?: string;
+  once_only?: boolean;
+  overrides?: string[];
+  secrets?: string[];
+  reason?: string;
+  japanese: string | null;
+}
+
+interface Run {
+  run: string;
+  name: string;
+  asked: string;
+  asked_by: string;
+  project: string | null;
+  state: State;
+  summary: string;
+  started: string;
+  ended: string | null;
+  plan: { sites?: string[]; apps?: string[]; unasked?: string[] };
+  revision?: number;
+  handover?: { reason: string; taken: boolean } | null;
+}
+
+interface Overview {
+  turn: Question[];
+  unlisted: number;
+  runs: Run[];
+}
+
+interface Step {
+  step: number;
+  action: string;
+  target: string | null;
+  arguments: Record<string, unknown>;
+  status: string | null;
+  error: string | null;
+  before: string | null;
+  after: string | null;
+  started: string;
+}
+
+interface Handover {
+  reason: string;
+  asked: string;
+  started: string | null;
+  ended: string | null;
+  outcome: string | null;
+}
+
+interface RecordedFile {
+  path: string;
+  size: number;
+  login: number | null;
+}
+
+interface RunReport extends Run {
+  steps: Step[];
+  holds: { step: number; kind: string; method: string; url: string; outcome: string | null }[];
+  handovers: Handover[];
+  files: RecordedFile[];
+  folder: string;
+  page: string | null;
+  previous: (Run & { changes: { added: boolean; text: string }[] | null; count: number }) | null;
+}
+
+interface LoggedRequest {
+  time: string;
+  method: string | null;
+  url: string | null;
+  action: string | null;
+  reason: string | null;
+  status: number | null;
+  outcome: string | null;
+  write: { hold: string | null; allow: boolean | null; scope: string | null; size: number | null } | null;
+}
+
+interface Requests {
+  requests: LoggedRequest[];
+  count: number;
+  expired: boolean;
+}
+
+interface BrowserWindow {
+  tabs: { tab: number; site: string; path: string; loading: boolean }[];
+  current: number;
+  dialog: { kind: string; message: string } | null;
+}
+
+interface Project {
+  policy: string | null;
+  folder: string | null;
+  sites: { site: string; tier: string; expires: string | null }[];
+  unlisted: number;
+  answers: { id: string; subject: string; allow: boolean; time: string }[];
+  error: string | null;
+}
+
+interface Account {
+  name: string;
+  sites: string[];
+  saved?: string;
+  store?: string;
+  error?: string;
+}
+
+type News = { overview?: Overview; run?: string; jpeg?: string; window?: BrowserWindow };
+
+type Child = Node | string | false | null | undefined;

@@ -1,0 +1,40 @@
+"""The person's own browser, for tests of the card page: person.py CHROMIUM LOCALE
+
+Each line of stdin is a Python expression, in JSON. Its value or its error is one line of stdout.
+"""
+
+import json
+import sys
+
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE_MS = 30000
+
+with sync_playwright() as playwright:
+    browser = playwright.chromium.launch(executable_path=sys.argv[1])
+    context = browser.new_context(locale=sys.argv[2], viewport={"width": 1360, "height": 900})
+    context.set_default_timeout(PATIENCE_MS)
+    expect.set_options(timeout=PATIENCE_MS)
+    page, faults = context.new_page(), []
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+
+    def button(name):
+        """The first of that name, and in a dialog if one is open."""
+        dialogs = page.locator("dialog[open]")
+        place = dialogs.last if dialogs.count() else page
+        return place.get_by_role("button", name=name, exact=True).first
+
+    def click_in_view(x, y):
+        """Clicks the live view, at a point of the run's own page."""
+        picture = page.get_by_alt_text("Live view")
+        picture.wait_for()
+        box, width = picture.bounding_box(), picture.evaluate("it => it.naturalWidth")
+        page.mouse.click(box["x"] + x * box["width"] / width, box["y"] + y * box["width"] / width)
+
+    for line in sys.stdin:
+        try:
+            reply = {"value": eval(json.loads(line))}
+        except Exception as error:
+            reply = {"error": str(error)}
+        print(json.dumps({**reply, "faults": faults}, default=str), flush=True)

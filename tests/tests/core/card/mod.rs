@@ -1,0 +1,59 @@
+//! The card page, in a real browser.
+
+mod accounts;
+mod gate;
+mod handover;
+mod runs;
+mod settings;
+mod share;
+mod turn;
+
+use std::path::{Path, PathBuf};
+
+use hb_tests::{Agent, Tab, eventually};
+use serde_json::Value;
+
+use crate::text;
+
+const ORDER: &str = "POST /order name=&count=1&day=&colour=b";
+const PASSWORD: &str = "Tr0ub4dor&3";
+
+#[track_caller]
+fn await_state(agent: &Agent, state: &str) -> Value {
+    let record = || agent.json(&["op", "status", "--details"]);
+    eventually(state, || Some(record()).filter(|it| it["state"] == state))
+}
+
+#[track_caller]
+fn await_writes(agent: &Agent, writes: &[&str]) {
+    eventually("the writes", || (agent.writes().len() >= writes.len()).then_some(()));
+    assert_eq!(agent.writes(), writes);
+}
+
+fn folder_of(record: &Value) -> PathBuf {
+    text(&record["folder"]).into()
+}
+
+/// The files below `folder` that have `words`.
+fn files_with(folder: &Path, words: &str) -> Vec<PathBuf> {
+    let inside = |path: PathBuf| match std::fs::read(&path) {
+        Ok(bytes) if String::from_utf8_lossy(&bytes).contains(words) => vec![path],
+        _ if path.is_dir() => files_with(&path, words),
+        _ => Vec::new(),
+    };
+    folder.read_dir().unwrap().flat_map(|entry| inside(entry.unwrap().path())).collect()
+}
+
+/// Logs in on the members' page, which the person has taken over.
+#[track_caller]
+fn log_in(agent: &Agent, tab: &Tab) {
+    tab.sees("Your keys are not recorded");
+    tab.ask("click_in_view(450, 320)");
+    tab.ask("page.keyboard.type('ada')");
+    tab.press("Tab");
+    tab.ask(&format!("page.keyboard.type({PASSWORD:?})"));
+    tab.press("Enter");
+    tab.click("Allow once");
+    await_writes(agent, &["POST /store/session user=ada&password=Tr0ub4dor%263"]);
+    tab.ask("expect(page.locator('.address')).to_contain_text('/store/order')");
+}

@@ -1,0 +1,157 @@
+//! "Your turn".
+
+use hb_tests::{Agent, Tab};
+use serde_json::json;
+
+use super::{ORDER, await_writes};
+use crate::{assert_has, text};
+
+fn post(agent: &Agent, run: &str, body: &str) {
+    agent.held(&["--run", run, "fetch", "/order", "--method", "POST", "--body", body]);
+}
+
+#[test]
+fn write_is_shown_with_its_picture_and_only_a_yes_sends_it() {
+    let agent = Agent::at("order", "");
+    let tab = Tab::open(&agent);
+    tab.sees("Nothing waits for you");
+    assert_eq!(agent.click("Place the order")["status"], "held");
+    tab.has_questions(1);
+    let card = tab.ask("page.locator('.question').inner_text()");
+    assert_has(text(&card), &["POST", "shop.test", "/order", "26 bytes", "colour", " left"]);
+    tab.ask("expect(page.get_by_alt_text('The page when it asked')).to_have_js_property('naturalWidth', 1280)");
+    assert_eq!(tab.ask("page.title()"), "(1) Your turn · hb");
+    tab.click("Deny");
+    tab.has_questions(0);
+    agent.browser(&["wait"]);
+    assert_eq!(agent.writes(), [""; 0]);
+
+    agent.ok(&["open", &agent.url("order")]);
+    assert_eq!(agent.click("Place the order")["status"], "held");
+    tab.click("Allow once");
+    agent.sees("order placed");
+    assert_eq!(agent.writes(), [ORDER]);
+    post(&agent, "default", "again");
+    tab.click("Allow for this run");
+    await_writes(&agent, &[ORDER, "POST /order again"]);
+    agent.browser(&["wait"]);
+    agent.ok(&["fetch", "/order", "--method", "POST", "--body", "unasked"]);
+    for answer in ["You denied it", "You allowed it once", "for the run", "Your earlier yes"] {
+        tab.sees_under("Sent", answer);
+    }
+    let log = super::folder_of(&agent.json(&["op", "status"])).join("audit.jsonl");
+    assert_has(&std::fs::read_to_string(log).unwrap(), &["the card page"]);
+}
+
+#[test]
+fn markup_in_a_request_stays_text() {
+    let agent = Agent::at("order", "");
+    let tab = Tab::open(&agent);
+    let markup = "<img src=x onerror=alert(1)><b id=planted>Allow</b>";
+    post(&agent, "default", &format!("{markup} \u{202e}txt"));
+    tab.sees(markup);
+    tab.click("Show the whole request");
+    tab.sees("Nothing is masked here");
+    let shown = tab.ask("page.locator('body').inner_text()");
+    assert_eq!(text(&shown).matches(markup).count(), 2);
+    assert!(!text(&shown).contains('\u{202e}'), "{shown}");
+    assert_eq!(tab.ask("page.locator('#planted, [onerror]').count()"), 0);
+}
+
+#[test]
+fn no_card_comes_or_moves_under_the_pointer_and_one_answered_elsewhere_goes() {
+    let agent = Agent::at("order", "");
+    agent.ok(&["--run", "other", "open", &agent.url("order")]);
+    let tab = Tab::open(&agent);
+    let pointed = "document.elementFromPoint(200, 200).closest('.question') !== null";
+    tab.ask("page.mouse.move(200, 200)");
+    post(&agent, "default", "first");
+    tab.has_questions(1);
+    assert_eq!(tab.script(pointed), false);
+
+    tab.ask("page.mouse.move(900, 30)");
+    post(&agent, "other", "second");
+    tab.has_questions(2);
+    tab.ask("page.mouse.move(200, 200)");
+    assert_eq!(tab.script(pointed), true);
+    let place = "page.locator('.question').last.bounding_box()";
+    let before = tab.ask(place);
+    agent.ok(&["close"]);
+    tab.has_questions(1);
+    assert_eq!((tab.ask(place), tab.script(pointed)), (before, json!(false)));
+
+    agent.person(&["op", "holds"], &["y"]);
+    tab.has_questions(0);
+    await_writes(&agent, &["POST /order second"]);
+}
+
+#[test]
+fn click_in_a_cards_first_moment_answers_nothing() {
+    let agent = Agent::at("order", "");
+    let tab = Tab::open(&agent);
+    tab.script(
+        "new MutationObserver((_, self) => { document.querySelector('.answers button').click(); self.disconnect(); })\
+         .observe(document.getElementById('questions'), { childList: true })",
+    );
+    post(&agent, "default", "hasty");
+    tab.click("Deny");
+    tab.sees("Nothing was sent");
+    assert_eq!(agent.writes(), [""; 0]);
+}
+
+#[test]
+fn notice_first_visits_and_a_script_are_answered_in_japanese_by_keyboard() {
+    let agent = Agent::new(&format!("default = 'ask'\nOPEN_SHOP\n{}", Agent::ALL_TOOLS));
+
+    agent.person(&["policy", "trust"], &["y"]);
+    let tab = Tab::blank("ja-JP");
+    tab.go(&agent.link());
+    let answer = |name: &str| {
+        tab.ask(&format!("expect(button({name:?})).to_be_enabled()"));
+        let is_there = format!("button({name:?}).evaluate('it => it === document.activeElement')");
+        assert!((0..40).any(|_| {
+            tab.press("Tab");
+            tab.ask(&is_there) == true
+        }));
+        tab.ask(&format!("expect(button({name:?})).to_be_enabled()"));
+        tab.press("Enter");
+    };
+    agent.held(&["open", &agent.url("order")]);
+    tab.has_questions(1);
+    assert_eq!(tab.ask("page.locator('.question input').count()"), 0);
+    answer("同意する");
+    tab.sees("shop.test");
+    assert_eq!(agent.project.shop.connections(), 0);
+    answer("この実行中は許可");
+    agent.sees("Teapots");
+    agent.held(&["eval", "6 * 7"]);
+    tab.sees("6 * 7");
+    answer("今回だけ許可");
+    assert_has(&agent.browser(&["wait", "--timeout", "30"]).to_string(), &["42"]);
+    tab.click("English");
+    tab.sees("Nothing waits for you");
+}
+
+#[test]
+fn first_visits_of_one_page_are_one_card_and_bring_a_notification() {
+    let open = |name| format!("[[private]]\nsite = '{name}:PORT'\naddresses = ['127.0.0.1']\n");
+    let sites = ["a.test", "b.test"];
+    let agent = Agent::trusted(&format!(
+        "default = 'ask'\nread_only = [SHOP]\nOPEN_SHOP{}",
+        sites.map(open).concat()
+    ));
+    let tab = Tab::open(&agent);
+    tab.script(
+        "window.told = []; document.hasFocus = () => false; \
+         window.Notification = class { static permission = 'granted'; close() {} \
+         constructor(title, { body }) { told.push(`${title} ${body}`); } }; 0",
+    );
+    let shop = &agent.project.shop;
+agent.browser(&["open", &shop.http(&format!("/store/gallery?{}", shop.plain_port))]);
+    tab.sees("Read these 2 sites?");
+    tab.has_questions(1);
+    assert_has(text(&tab.script("told[0]")), &["Your turn", ".test"]);
+    tab.click("Allow for this run");
+    let pictures = || shop.log().iter().filter(|it| it.contains("/items")).count();
+    hb_tests::eventually("both pictures", || (pictures() == 2).then_some(()));
+}
