@@ -58,7 +58,9 @@ impl Records {
             hash.update(buffer.get(..length).unwrap_or_default());
             size += length;
         }
-        self.note_file(run, path, size, &hex(&hash.finish()))
+        self.note_file(run, path, size, &hex(&hash.finish()))?;
+        // Its run may have ended long ago.
+        self.date_files()
     }
 
     /// Notes whether a picture may show a login. One that has been so stays so.

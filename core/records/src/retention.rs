@@ -37,8 +37,7 @@ impl Records {
     /// Sets how long records are kept, those of earlier runs too.
     pub fn retain(&self, retention: Retention) -> Result<()> {
         *self.retention.lock().unwrap_or_else(PoisonError::into_inner) = retention;
-        self.execute("UPDATE files SET expires = NULL", [])?;
-        self.date_files()
+        self.date_files_where("true")
     }
 
     fn retention(&self) -> Retention {
@@ -71,11 +70,15 @@ impl Records {
 
     /// Gives their expiry to the files of each run that does not stay.
     pub(crate) fn date_files(&self) -> Result<()> {
+        self.date_files_where("expires IS NULL")
+    }
+
+    fn date_files_where(&self, filter: &str) -> Result<()> {
         let days = self.retention().files;
         let sql = format!(
             "UPDATE files SET expires = (SELECT strftime('%Y-%m-%dT%H:%M:%fZ', ended, '+{days} days')
                FROM runs WHERE run = files.run)
-             WHERE expires IS NULL AND run NOT IN ({STAYING})"
+             WHERE {filter} AND run NOT IN ({STAYING})"
         );
         self.execute(&sql, [])
     }

@@ -115,7 +115,7 @@ export async function attempt(action) {
 
 /** @param {string} text @param {boolean} [isError] */
 export function toast(text, isError = false) {
-  const place = [...document.querySelectorAll("dialog > .toast")].pop() || byId("toast");
+  const place = [...document.querySelectorAll("dialog[open] > .toast")].pop() || byId("toast");
   const line = h("span", { class: isError ? "error" : "" }, text);
   place.replaceChildren(line);
   setTimeout(() => line.remove(), isError ? 12000 : 4000);

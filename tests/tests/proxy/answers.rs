@@ -110,12 +110,13 @@ fn runs_that_share_a_state_folder_lose_no_answer_and_a_no_wins() {
 #[test]
 fn yes_that_is_older_than_answer_days_is_asked_about_again_and_a_no_stays() {
     let project = Project::new(UNLISTED);
-    let line = |site: &str, allow| {
-        json!({ "version": 1, "time": "2020-01-01T00:00:00Z", "site": site, "allow": allow })
-    };
+    let line = |site: &str, allow| json!({ "version": 1, "time": "2020-01-01T00:00:00Z", "site": site, "allow": allow });
     let shop = format!("shop.test:{}", project.shop.tls_port);
     std::fs::create_dir(project.path("state")).unwrap();
-    project.write("state/answers.jsonl", &format!("{}\n{}\n", line(&shop, true), line("ads.test", false)));
+    project.write(
+        "state/answers.jsonl",
+        &format!("{}\n{}\n", line(&shop, true), line("ads.test", false)),
+    );
     let url = project.shop.https("/items");
     let proxy = Proxy::start(&project, &["--answer-days", "30"]);
     proxy.send("GET", &url, "", "").reply().assert_refused(403, "no-approver");

@@ -18,9 +18,7 @@ pub(super) fn answer(name: &str, query: &str) -> Response<String> {
                 .unwrap();
         }
         "gallery" => html(
-            &["a", "b"]
-                .map(|name| format!("<img src='//{name}.test:{query}/items'>"))
-                .concat(),
+            &["a", "b"].map(|name| format!("<img src='//{name}.test:{query}/items'>")).concat(),
         ),
         "layout" => html(include_str!("layout.html")),
         "tricky" => html(include_str!("tricky.html")),

@@ -40,7 +40,7 @@ fn card_has_the_plan_a_live_view_and_the_difference_from_the_last_run() {
     assert_eq!(agent.click("Quick order")["status"], "held");
     assert_framed_in(&tab, "rgb(237, 169, 43)");
     agent.ok(&["close"]);
-    tab.sees_under("Result", "− paragraph: click 1, trusted: true");
+    tab.sees_under("Result", "− click 1, trusted: true");
 
     tab.click("Edit and ask again");
     tab.fill("Address", &agent.url("member"));

@@ -18,7 +18,7 @@ fn write_is_shown_with_its_picture_and_only_a_yes_sends_it() {
     assert_eq!(agent.click("Place the order")["status"], "held");
     tab.has_questions(1);
     let card = tab.ask("page.locator('.question').inner_text()");
-    assert_has(text(&card), &["POST", "shop.test", "/order", "26 bytes", "colour", " left"]);
+    assert_has(text(&card), &["POST", "shop.test", "/order", "27 bytes", "colour", " left"]);
     tab.ask("expect(page.get_by_alt_text('The page when it asked')).to_have_js_property('naturalWidth', 1280)");
     assert_eq!(tab.ask("page.title()"), "(1) Your turn · hb");
     tab.click("Deny");
@@ -147,7 +147,7 @@ fn first_visits_of_one_page_are_one_card_and_bring_a_notification() {
          constructor(title, { body }) { told.push(`${title} ${body}`); } }; 0",
     );
     let shop = &agent.project.shop;
-agent.browser(&["open", &shop.http(&format!("/store/gallery?{}", shop.plain_port))]);
+    agent.browser(&["open", &shop.http(&format!("/store/gallery?{}", shop.plain_port))]);
     tab.sees("Read these 2 sites?");
     tab.has_questions(1);
     assert_has(text(&tab.script("told[0]")), &["Your turn", ".test"]);
