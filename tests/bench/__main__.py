@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import browser, chart, endings, relaying, sandboxes, scale
+from . import browser, card, chart, endings, relaying, sandboxes, scale
 from .results import Results
 from .stage import Stage
 
@@ -23,6 +23,7 @@ WORKS = {
     "inside": sandboxes.inside,
     "page": sandboxes.page,
     "browser": browser.browser,
+    "card": card.card,
     "hosts": scale.hosts,
     "cores": scale.cores,
     "crowd": scale.crowd,

@@ -6,6 +6,7 @@ import pty
 import re
 import shutil
 import subprocess
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -33,8 +34,10 @@ WORKS = {
 
 class Hb:
     def __init__(self, stage: Stage) -> None:
-        self.project = stage.folder / "project"
-        (self.project / "home").mkdir(parents=True)
+        for name in ["order.html", "store.js"]:
+            shutil.copy(TESTS / "src/shop/store" / name, stage.folder / "site")
+        self.project = Path(tempfile.mkdtemp(dir=stage.folder))
+        (self.project / "home").mkdir()
         (self.project / "hb-policy.toml").write_text('read_only = ["localhost:443"]')
         settings = f'backend = "bubblewrap"\nupstream_ca = "{stage.path("ca.pem")}"'
         (self.project / "home/settings.toml").write_text(settings)
@@ -90,8 +93,6 @@ def playwright() -> Samples:
 
 
 def browser(stage: Stage, results: Results) -> None:
-    for name in ["order.html", "store.js"]:
-        shutil.copy(TESTS / "src/shop/store" / name, stage.folder / "site")
     row = "<tr><td>{0}<td>Teapot no. {0}<td>{0}.50<td>in stock<td><button>Add</button>"
     rows = "".join(row.format(number) for number in range(1, 501))
     (stage.folder / "site/table.html").write_text(f"<!doctype html><table><tr><th>No.{rows}")

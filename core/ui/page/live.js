@@ -11,13 +11,14 @@ export class LiveView {
     this.run = run;
     this.image = h("img", { alt: t("liveView"), hidden: true });
     this.hand = handOn(run, this.image, leave);
+    this.blank = h("p", { class: "empty" }, t("noPicture"));
     this.bar = h("div", { class: "window-bar" });
     this.asking = h("div", { class: "page-dialog" });
     this.element = h(
       "div",
       { class: "live" },
       this.bar,
-      h("div", { class: "screen" }, this.image, this.hand, this.asking),
+      h("div", { class: "screen" }, this.blank, this.image, this.hand, this.asking),
     );
     /** @type {BrowserWindow} */
     this.window = { tabs: [], current: 0, dialog: null };
@@ -27,7 +28,10 @@ export class LiveView {
 
   /** @param {News} news */
   hear({ jpeg, window }) {
-    if (jpeg) Object.assign(this.image, { src: `data:image/jpeg;base64,${jpeg}`, hidden: false });
+    if (jpeg) {
+      Object.assign(this.image, { src: `data:image/jpeg;base64,${jpeg}`, hidden: false });
+      this.blank.remove();
+    }
     if (window) {
       this.window = window;
       this.drawWindow();
