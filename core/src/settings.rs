@@ -95,8 +95,12 @@ impl Settings {
             if let Err(error) =
                 toml::from_str::<Self>(&format!("{} = {new}", toml_edit::Key::new(key)))
             {
-                let message =
-                    format!("`{}` cannot be that: {}.", clip(key, 40), clip(error.message(), 200));
+                let why = if value.is_number() {
+                    "it is too large, or no whole number from 1 up"
+                } else {
+                    error.message()
+                };
+                let message = format!("`{}` cannot be that: {}.", clip(key, 40), clip(why, 200));
                 return Err(Fault::new(
                     Code::Usage,
                     message,

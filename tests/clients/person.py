@@ -16,6 +16,7 @@ with sync_playwright() as playwright:
     context.set_default_timeout(PATIENCE_MS)
     expect.set_options(timeout=PATIENCE_MS)
     page, faults = context.new_page(), []
+    page.on("dialog", lambda question: question.accept())
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
 
@@ -27,7 +28,7 @@ with sync_playwright() as playwright:
 
     def click_in_view(x, y):
         """Clicks the live view, at a point of the run's own page."""
-        picture = page.get_by_alt_text("Live view")
+        picture = page.locator("[data-state=takeover]").get_by_alt_text("Live view")
         picture.wait_for()
         box, width = picture.bounding_box(), picture.evaluate("it => it.naturalWidth")
         page.mouse.click(box["x"] + x * box["width"] / width, box["y"] + y * box["width"] / width)

@@ -175,7 +175,7 @@ impl Browser {
         let is_new = |tab: &crate::state::Tab| tab.opened > attempt.began && tab.main != main;
         let new_tabs: Vec<_> = state.tabs.iter().filter(|it| is_new(it.1)).map(|it| it.0).collect();
         let downloads: Vec<_> =
-            state.downloads.iter().filter(|it| it.seq > attempt.began).collect();
+            state.downloads.iter().filter(|it| it.seq > attempt.began && !it.is_by_hand).collect();
         let tab = state.tabs.get(&state.current);
         let fields = [
             ("tab", json!(tab.map(|_| state.current))),

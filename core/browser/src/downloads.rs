@@ -20,6 +20,9 @@ pub(crate) struct Download {
     id: String,
     #[serde(skip)]
     pub(crate) seq: u64,
+    /// The person's own, of which an agent is not told.
+    #[serde(skip)]
+    pub(crate) is_by_hand: bool,
     name: String,
     url: String,
     state: Stage,
@@ -63,6 +66,7 @@ pub(crate) fn on_event(browser: &Browser, state: &mut State, event: &str, said: 
         state.downloads.push(Download {
             id: id.into(),
             seq,
+            is_by_hand: state.is_operated,
             name: clip(said.text("/suggestedFilename"), 200),
             url: clip(said.text("/url"), 200),
             state: Stage::Receiving,

@@ -171,7 +171,9 @@ impl Browser {
                 match event {
                     "javascriptDialogOpening" => {
                         let message = clip(said.text("/message"), 2000);
-                        tab.dialog = Some(Dialog { kind: clip(said.text("/type"), 20), message });
+                        let suggested = clip(said.text("/defaultPrompt"), 2000);
+                        tab.dialog =
+                            Some(Dialog { kind: clip(said.text("/type"), 20), message, suggested });
                     }
                     "javascriptDialogClosed" => tab.dialog = None,
                     "fileChooserOpened" => {

@@ -56,7 +56,9 @@ impl Browser {
     /// What stands round the page in a browser's window: its address, the tabs, and a dialog.
     pub fn window(&self) -> Value {
         let state = &mut *self.state();
-        let dialog = json!(state.dialog_tab().map(|(_, tab)| &tab.dialog));
+        let dialog = state.dialog_tab().and_then(|(_, tab)| tab.dialog.as_ref());
+        let dialog =
+            json!(dialog.map(|it| crate::merge(json!(it), json!({ "suggested": it.suggested }))));
         let tabs = state.tabs.iter().map(|(number, tab)| {
             let url = state.frames.get(&tab.main).and_then(|it| url::Url::parse(&it.url).ok());
             // A page can put another site's name where a user's would stand.

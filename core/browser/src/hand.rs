@@ -1,7 +1,7 @@
 //! The person's mouse and keyboard, and the return of the page to the agent.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use serde::Deserialize;
@@ -15,6 +15,9 @@ use crate::state::OWN_TAB;
 
 /// How long a page may take to be searched for secret fields.
 const TO_READ: Duration = Duration::from_secs(2);
+
+/// After such a pause in typing, the page may have put another field under the caret.
+const PAUSE: Duration = Duration::from_millis(700);
 
 /// One thing that the person does. It has no `Debug`, so that no log can hold a key.
 #[derive(Deserialize)]
@@ -67,7 +70,8 @@ pub enum Change {
 impl Browser {
     /// Gives an input to the current tab, in the order of the calls.
     pub fn operate(self: &Arc<Self>, input: &Input) {
-        self.state().is_operated = true;
+        self.note_operated();
+        self.draw_lists(true);
         let (method, params) = match input {
             Input::Mouse { change, x, y, button, buttons, clicks, modifiers } => {
                 let (kind, button) = match change {
@@ -111,8 +115,12 @@ impl Browser {
         let may_enter_field = match input {
             Input::Mouse { change, .. } => *change == Change::Down,
             Input::Key { change: Change::Down, key, .. } if key == "Tab" => true,
-            Input::Wheel { .. } => false,
-            _ => self.is_unsearched(),
+            Input::Wheel { .. } | Input::Key { change: Change::Up, .. } => false,
+            Input::Key { key, .. } if key == "Enter" => self.state().last_typed.take().is_none(),
+            _ => {
+                let before = self.state().last_typed.replace(Instant::now());
+                before.is_none_or(|time| time.elapsed() > PAUSE) || self.is_unsearched()
+            }
         };
         let Ok(session) = self.session() else { return };
         if may_enter_field {
@@ -122,8 +130,26 @@ impl Browser {
         self.cdp.send(&session, &format!("Input.{method}"), params);
     }
 
+    /// Counts what follows as the person's, until they give the page back.
+    pub fn note_operated(&self) {
+        self.state().is_operated = true;
+    }
+
+    /// Chromium draws an open list outside the page, where the live view does not have it.
+    fn draw_lists(self: &Arc<Self>, inside: bool) {
+        for (id, frame) in &mut self.state().frames {
+            if std::mem::replace(&mut frame.draws_lists, inside) != inside {
+                let (browser, id) = (self.clone(), id.clone());
+                tokio::spawn(async move {
+                    browser.document(&id).await?.run("drawLists", json!([inside])).await
+                });
+            }
+        }
+    }
+
     /// Forgets all that could tell of the person's time, and has the agent read the page before it acts.
-    pub async fn give_back(&self) {
+    pub async fn give_back(self: &Arc<Self>) {
+        self.draw_lists(false);
         let tabs: Vec<_> = self.state().tabs.keys().copied().collect();
         join_all(tabs.into_iter().map(|tab| self.search(tab))).await;
         let state = &mut *self.state();

@@ -171,8 +171,25 @@ Reflect.set(self, "hb", (() => {
     return new Blob(parts);
   }
 
+  /** @param {Document | ShadowRoot} root @returns {HTMLInputElement[]} */
+  function inputsOf(root) {
+    const inner = [...root.querySelectorAll("*")].flatMap((it) => (it.shadowRoot ? inputsOf(it.shadowRoot) : []));
+    return [...root.querySelectorAll("input"), ...inner];
+  }
+
+  const lists = new CSSStyleSheet();
+
   return {
     focus,
+
+    /** @param {Document} page @param {boolean} inside */
+    drawLists(page, inside) {
+      const rule = "select:not([multiple], [size]), ::picker(select) { appearance: base-select !important }";
+      Reflect.get(lists, "replaceSync").call(lists, inside ? rule : "");
+      const sheets = Reflect.get(page, "adoptedStyleSheets");
+      if (!sheets.includes(lists)) sheets.push(lists);
+      return {};
+    },
 
     flush: () => new Promise((resolve) => setTimeout(() => resolve({}))),
 
@@ -386,7 +403,7 @@ Reflect.set(self, "hb", (() => {
 
     /** @param {Document} page */
     fields: (page) =>
-      [...page.querySelectorAll("input")]
+      inputsOf(page)
         .filter((field) => boxesOf(field).length > 0)
         .slice(0, 200)
         .map((field) => ({

@@ -86,7 +86,8 @@ impl Browser {
             Dialog { answer, text } => self.answer_dialog(*answer, text.as_deref(), attempt).await,
             Downloads {} => {
                 self.finish_downloads(attempt.patience).await;
-                let all = &self.state().downloads;
+                let state = self.state();
+                let all: Vec<_> = state.downloads.iter().filter(|it| !it.is_by_hand).collect();
                 Ok(json!({ "downloads": all.get(all.len().saturating_sub(MAX_LISTED)..) }))
             }
             Fetch { url, method, headers, body } => {

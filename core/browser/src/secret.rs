@@ -110,9 +110,7 @@ impl Browser {
         let (name, mut state) = (attribute(node, "name"), self.state());
         let has_room = (1..100).contains(&name.len()) && state.secret_names.len() < MAX_NAMES;
         if has_room && (is_filled || state.is_operated) {
-            state
-                .secret_names
-                .insert(url::form_urlencoded::byte_serialize(name.as_bytes()).collect());
+            state.secret_names.insert(spelt(name));
         }
     }
 
@@ -126,6 +124,16 @@ impl Browser {
     pub fn mask_urls(&self, result: &mut Value) {
         let names = self.state().secret_names.clone();
         names.iter().for_each(|name| mask(result, name));
+    }
+
+    /// Takes them out of the preview of a form, which has a field on each line.
+    pub fn mask_fields(&self, preview: &str) -> String {
+        let names = &self.state().secret_names;
+        let line = |line: &str| match line.split_once('=') {
+            Some((name, _)) if names.contains(&spelt(name)) => format!("{name}={HIDDEN}"),
+            _ => line.into(),
+        };
+        preview.split('\n').map(line).collect::<Vec<_>>().join("\n")
     }
 
     pub(crate) async fn refuse_secret(&self, node: &Node<'_>) -> Result<()> {
@@ -153,6 +161,10 @@ impl Browser {
         }
         Err(refusal(Need::Other))
     }
+}
+
+fn spelt(name: &str) -> String {
+    url::form_urlencoded::byte_serialize(name.as_bytes()).collect()
 }
 
 fn mask(value: &mut Value, name: &str) {

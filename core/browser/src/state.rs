@@ -37,6 +37,8 @@ pub(crate) struct State {
     pub(crate) has_ended: bool,
     /// Whether the person has the mouse and the keyboard.
     pub(crate) is_operated: bool,
+    /// When they last typed, unless that ended with Enter.
+    pub(crate) last_typed: Option<std::time::Instant>,
     /// Whether they have had them since the agent last read the page.
     pub(crate) is_unread: bool,
     /// The painted frames that the browser waits to hear of, each with its session.
@@ -73,6 +75,9 @@ pub(crate) struct Tab {
 pub(crate) struct Dialog {
     pub(crate) kind: String,
     pub(crate) message: String,
+    /// What a prompt starts with.
+    #[serde(skip)]
+    pub(crate) suggested: String,
 }
 
 /// How far a tab's latest navigation has come.
@@ -107,6 +112,8 @@ pub(crate) struct Frame {
     pub(crate) refs: HashMap<i64, Ref>,
     /// Fields that were once seen to be secret. A page may turn one into plain text to show it.
     pub(crate) secret_fields: HashMap<i64, Need>,
+    /// Whether its drop-down lists are drawn inside the page.
+    pub(crate) draws_lists: bool,
     /// Whether it had any when it was last read.
     pub(crate) asks_secret: bool,
     /// Whether one of them had a value when the frame was last read. `None` until it is read.

@@ -27,6 +27,8 @@ impl Daemon {
         match op {
             Op::Status { run, details } => {
                 let record = self.find_record(run.as_deref(), project)?;
+                // They would tell an agent what the person is doing.
+                let details = details && record.state != hb_records::State::Takeover;
                 let all = details.then(|| self.records.details(&record.run)).transpose();
                 Ok(merge(all.map_err(unrecorded)?.unwrap_or(json!({})), self.status(&record)?))
             }

@@ -27,17 +27,15 @@ impl Daemon {
                 }
             }
         }
-        let runs =
-            report(self.records.latest(ended)).unwrap_or_default().into_iter().map(
-                |head| match open.iter().find(|run| head.get("run").is_some_and(|id| *id == run.id))
-                {
-                    Some(run) => merge(
-                        head,
-                        json!({ "revision": run.revision(), "handover": run.handover() }),
-                    ),
-                    None => head,
-                },
-            );
+        let runs = report(self.records.latest(ended)).unwrap_or_default().into_iter().map(|head| {
+            match open.iter().find(|run| head.get("run").is_some_and(|id| *id == run.id)) {
+                Some(run) => merge(
+                    head,
+                    json!({ "revision": run.revision(), "patience": run.hold_time().as_millis() }),
+                ),
+                None => head,
+            }
+        });
         json!({ "turn": turn, "unlisted": unlisted, "runs": runs.collect::<Vec<_>>() })
     }
 }

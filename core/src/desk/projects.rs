@@ -121,8 +121,10 @@ impl Daemon {
 fn canonical(site: &str) -> Result<String> {
     let (mut policy, next) =
         (Policy::default(), "Write it like example.com, *.example.com or localhost:3000.");
-    policy
-        .add(Tier::Blocked, site)
-        .map_err(|error| Fault::new(Code::Usage, error.to_string(), next))?;
+    policy.add(Tier::Blocked, site).map_err(|error| {
+        // Its help is for a file or a flag.
+        let cause = error.to_string().lines().next().map(|cause| format!("{cause}."));
+        Fault::new(Code::Usage, cause.unwrap_or_default(), next)
+    })?;
     Ok(policy.listed_sites().pop().map(|(site, ..)| site).unwrap_or_default())
 }

@@ -9,8 +9,9 @@ use hb_prompt::{Terminal, Until, attend};
 use serde_json::{Value, json};
 
 use super::{ask_consent, confirm, need_terminal, terminal};
+use crate::accounts::Accounts;
 use crate::client;
-use crate::home::SocketPath;
+use crate::home::{Home, SocketPath};
 use crate::notice::Feature;
 use crate::reply::Reply;
 use crate::run::CONTROL_SOCKET;
@@ -62,11 +63,19 @@ async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
         "notice" => return ask_consent(Feature::Browse, terminal).await.map(drop),
         "javascript" => ("an agent wants to run a script in", "Run this script"),
         "upload" => ("an agent wants to give files to", "Give these files to the page"),
-        "account" => ("an agent wants this account, and its sites, for", "Hand it over"),
+        "account" => {
+            ("an agent wants this account, and its sites, for", "Hand it over for this run,")
+        }
         "handover" => return ask_about_handover(hold, terminal).await,
         _ => return ask_proxy(Path::new(text("folder")), terminal).await,
     };
-    let shown = terminal.quote(text("preview"));
+    let mut preview = text("preview").to_owned();
+    if text("kind") == "account" {
+        // The daemon's list is open to agents, and so has only the name.
+        let account = Accounts::new(&Home::find()?, Vec::new()).read(&preview);
+        preview.extend(account.into_iter().flat_map(|it| it.sites).map(|site| format!("\n{site}")));
+    }
+    let shown = terminal.quote(&preview);
     let card = format!("hb: {title}\n  {}\n{shown}", clip(text("url"), 300));
     let site = hb_policy::inert(text("url").split('/').nth(2).unwrap_or(text("url")));
     let rows = shown.lines().count();
@@ -74,7 +83,7 @@ async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
     let allow = confirm(terminal, &card, &format!("{length}{question} on {site}?")).await?;
     let answer = client::ask(&Request::Answer { id: text("id").into(), allow }).await?;
     let echo = match answer.checked() {
-        Ok(_) if allow => "Approved, once.".into(),
+        Ok(_) if allow => "Approved.".into(),
         Ok(_) => "Denied.".into(),
         Err(fault) => fault.message,
     };

@@ -1,5 +1,7 @@
 //! What waits in a run as the card page shows it, and the answers from there.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use hb_browser::{Code, Fault, Result, merge};
 use hb_control::{Error, Scope};
 use serde_json::{Value, json};
@@ -12,13 +14,20 @@ const APPROVER: &str = "the card page";
 const MAX_DETAIL_CHARS: usize = 1 << 20;
 
 impl Run {
-    /// Each hold with nothing hidden but what the proxy masks, oldest first.
+    /// Each hold with nothing hidden but secrets, oldest first.
     pub(crate) fn questions(&self) -> Vec<Value> {
+        let browser = self.browser_now();
         let (live, folder) = (self.live.borrow(), format!("{}/", self.folder().display()));
         let whole = live.holds.waiting.iter().map(|it| {
             let screenshot =
                 it.screenshot.as_ref().and_then(|path| path.as_ref()?.strip_prefix(&folder));
-            merge(json!(it.hold), json!({ "kind": it.kind(), "screenshot": screenshot }))
+            let masking = browser.as_ref().filter(|_| it.own.is_none());
+            let preview = masking
+                .map_or(it.hold.preview.clone(), |masking| masking.mask_fields(&it.hold.preview));
+            merge(
+                json!(it.hold),
+                json!({ "kind": it.kind(), "screenshot": screenshot, "preview": preview }),
+            )
         });
         whole.collect()
     }
@@ -46,12 +55,21 @@ impl Run {
         let detail = async { self.control().await?.detail(id).await }.await.map_err(gone)?;
         let is_base64 = detail.decoded.is_none() && detail.encoding == hb_control::Encoding::Base64;
         let body = detail.decoded.unwrap_or(detail.body);
+        let bytes = is_base64.then(|| BASE64_STANDARD.decode(&body).ok()).flatten();
+        let body = bytes.map_or(body, |bytes| readable(&bytes));
         let shown: String = body.chars().take(MAX_DETAIL_CHARS).collect();
         let is_cut = shown.len() < body.len();
-        Ok(
-            json!({ "url": detail.url, "headers": detail.headers, "body": shown, "cut": is_cut, "base64": is_base64 }),
-        )
+        Ok(json!({ "url": detail.url, "headers": detail.headers, "body": shown, "cut": is_cut }))
     }
+}
+
+/// A form with a file in it still has text to read.
+fn readable(bytes: &[u8]) -> String {
+    let enough = bytes.get(..4 * MAX_DETAIL_CHARS + 4).unwrap_or(bytes);
+    enough
+        .utf8_chunks()
+        .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
+        .collect()
 }
 
 fn gone(error: Error) -> Fault {

@@ -29,7 +29,7 @@ pub(super) struct Handover {
     note: String,
     stage: Stage,
     /// Each input of the person moves it on.
-    pub(super) expires: Timestamp,
+    expires: Timestamp,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -151,10 +151,6 @@ impl Run {
         if let Some(browser) = self.browser_now() {
             browser.give_back().await;
         }
-        // Their URLs may tell of what was typed.
-        self.change(|live| {
-            live.holds.settled.retain(|it| it.get("outcome").is_some_and(|it| it == "unknown"))
-        });
         self.end_handover("given-back");
         Ok(())
     }
@@ -173,8 +169,15 @@ impl Run {
         waits
     }
 
+    /// Fails unless the person has the page, and counts as a sign that they are there.
     pub(super) fn check_taken_over(&self) -> Result<()> {
-        match self.live.borrow().is_taken_over() {
+        let (mut is_theirs, expires) = (false, self.deadline());
+        self.live.send_if_modified(|live| {
+            is_theirs = live.is_taken_over();
+            live.handover.iter_mut().filter(|_| is_theirs).for_each(|it| it.expires = expires);
+            false
+        });
+        match is_theirs {
             true => Ok(()),
             false => {
                 Err(Fault::new(Code::NotReady, "You do not have this page.", "Take it over first."))
@@ -197,8 +200,13 @@ impl Run {
         }
     }
 
+    /// How long anything waits for the person.
+    pub(crate) fn hold_time(&self) -> Duration {
+        self.policy().limits().hold_time
+    }
+
     pub(super) fn deadline(&self) -> Timestamp {
-        Timestamp::now().saturating_add(self.policy().limits().hold_time).unwrap_or_default()
+        Timestamp::now().saturating_add(self.hold_time()).unwrap_or_default()
     }
 
     fn begin_handover(&self, reason: &str, note: &str, stage: Stage) -> Result<Value> {

@@ -1,5 +1,6 @@
 //! What waits for the person in a run: the proxy's holds, and hb's own questions.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +32,8 @@ pub(super) struct Holds {
     pub(super) last_settled: Instant,
     /// What `count` was then. Later ones may follow from that answer.
     pub(super) count_at_settled: u64,
+    /// The ids of all that have been private.
+    private: HashSet<String>,
 }
 
 pub(super) struct Waiting {
@@ -42,6 +45,9 @@ pub(super) struct Waiting {
     pub(super) own: Option<(Question, oneshot::Sender<bool>)>,
     /// Whether a page had a secret field filled in when it came, or was the person's. The body may hold that under any name.
     is_private: bool,
+    /// Whether it repeats such a one. To say so would tell an agent that it has guessed the body.
+    repeats_private: bool,
+    is_by_hand: bool,
     /// Absent while it is being taken.
     pub(super) screenshot: Option<Option<String>>,
 }
@@ -65,6 +71,7 @@ impl Default for Holds {
             settled: Vec::new(),
             last_settled: Instant::now(),
             count_at_settled: 0,
+            private: HashSet::new(),
         }
     }
 }
@@ -86,7 +93,14 @@ impl Waiting {
 
     /// The params of the proxy's notification, or the same fields for a question of hb's own, as an agent may see them.
     pub(super) fn params(&self) -> Value {
-        let params = merge(json!(self.hold), json!({ "kind": self.kind() }));
+        let mut hold = self.hold.clone();
+        hold.repeat_of = hold.repeat_of.filter(|_| !self.repeats_private);
+        if self.question() == Some(Question::Account) {
+            // Its name is on the first line, and its sites follow.
+            hold.preview = hold.preview.lines().next().unwrap_or_default().into();
+            (hold.size, hold.sha256) = (0, String::new());
+        }
+        let params = merge(json!(hold), json!({ "kind": self.kind() }));
         match self.is_private && self.hold.size > 0 {
             // A short password can be guessed against the hash.
             true => merge(params, json!({ "preview": PRIVATE, "sha256": "" })),
@@ -175,7 +189,7 @@ impl Run {
                 "Use `wait` until they have answered.",
             ));
         }
-        let (time, mut hold) = (self.policy().limits().hold_time, Hold::default());
+        let (time, mut hold) = (self.hold_time(), Hold::default());
         (hold.id, hold.url, hold.preview) = (random_hex(16), url.into(), preview.into());
         (hold.size, hold.sha256) = (preview.len() as u64, hb_records::sha256(preview.as_bytes()));
         hold.expires_at = format!("{:.0}", self.deadline());
@@ -228,12 +242,22 @@ impl Run {
     ) -> Result<()> {
         hold.run.clone_from(&self.id);
         let step = self.live.borrow().last_turn;
-        let screenshot =
-            (self.browser_now().is_none() || self.live.borrow().is_taken_over()).then_some(None);
         let is_by_hand = self.live.borrow().is_taken_over();
+        let screenshot = (self.browser_now().is_none() || is_by_hand).then_some(None);
+        let repeats_private =
+            hold.repeat_of.as_ref().is_some_and(|id| self.live.borrow().holds.private.contains(id));
         let is_private =
             own.is_none() && (is_by_hand || self.browser_now().is_some_and(|it| it.has_secret()));
-        let mut waiting = Waiting { number: 0, step, hold, own, is_private, screenshot };
+        let mut waiting = Waiting {
+            number: 0,
+            step,
+            hold,
+            own,
+            is_private,
+            repeats_private,
+            is_by_hand,
+            screenshot,
+        };
         let (kind, Hold { id, method, url, sha256, .. }) = (waiting.kind(), &waiting.hold);
         let (kind, url) = (kind.as_str().unwrap_or_default(), &super::without_query(url));
         let sha256 = if is_private { "" } else { sha256 };
@@ -243,6 +267,7 @@ impl Run {
         self.change(|live| {
             live.holds.count += 1;
             waiting.number = live.holds.count;
+            live.holds.private.extend(is_private.then(|| waiting.hold.id.clone()));
             live.holds.waiting.push(waiting);
         });
         Ok(())
@@ -257,8 +282,12 @@ impl Run {
 
     fn take_hold(&self, is_it: impl Fn(&Waiting) -> bool, outcome: &Value) -> Option<Waiting> {
         let taken = self.change(|live| {
-            let holds = &mut live.holds;
+            let (is_taken_over, holds) = (live.is_taken_over(), &mut live.holds);
             let taken = holds.waiting.remove(holds.waiting.iter().position(is_it)?);
+            // Its URL may tell of what the person typed.
+            if is_taken_over && taken.is_by_hand && outcome != "unknown" {
+                return Some(taken);
+            }
             if holds.settled.len() == MAX_SETTLED {
                 // A flood of beacons must not push out the one outcome that matters.
                 let dull = holds

@@ -43,6 +43,8 @@ pub(crate) struct Run {
     pub(crate) project: Option<Project>,
     /// The site of the page that it began with.
     site: String,
+    /// Whether that page's URL had more than the records keep.
+    had_query: bool,
     daemon: Arc<Daemon>,
     settings: Settings,
     live: watch::Sender<Live>,
@@ -138,6 +140,7 @@ impl Run {
             name: browse.run.clone(),
             project,
             site: plan::site_of(url),
+            had_query: url.contains(['?', '#']),
             daemon: daemon.clone(),
             settings,
             live: watch::Sender::new(live),

@@ -15,13 +15,7 @@ const TO_READ_A_LOGIN: Duration = Duration::from_secs(10);
 impl Run {
     /// An input for a page that is not the person's is dropped.
     pub(crate) fn operate(&self, input: &Input) {
-        let (mut is_theirs, expires) = (false, self.deadline());
-        self.live.send_if_modified(|live| {
-            is_theirs = live.is_taken_over();
-            live.handover.iter_mut().filter(|_| is_theirs).for_each(|it| it.expires = expires);
-            false
-        });
-        if let Some(browser) = self.browser_now().filter(|_| is_theirs) {
+        if let Some(browser) = self.check_taken_over().ok().and_then(|()| self.browser_now()) {
             browser.operate(input);
         }
     }
@@ -39,6 +33,7 @@ impl Run {
                 "Reload the page.",
             ));
         }
+        browser.note_operated();
         let attempt = browser.attempt(command, TO_FAIL);
         timeout(TO_FAIL, browser.perform(command, &attempt)).await.unwrap_or(Ok(json!({})))
     }

@@ -26,7 +26,7 @@ impl Run {
                     .then_some(site)
             });
         let unasked: Vec<_> = unasked.take(MAX_SITES + 1).collect();
-        let plan = json!({ "sites": sites, "apps": ["Chromium"], "unasked": unasked });
+        let plan = json!({ "sites": sites, "apps": ["Chromium"], "unasked": unasked, "had_query": self.had_query });
         report(self.records().set_plan(&self.id, &plan));
         self.change(|live| live.sites = sites);
     }

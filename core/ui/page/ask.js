@@ -14,8 +14,11 @@ export async function start(wanted) {
   dispatchEvent(new CustomEvent("show-run", { detail: run }));
 }
 
-/** @param {Run} [earlier] the run to start from */
-export async function askAgain(earlier) {
+/**
+ * @param {Run} [earlier] the run to start from
+ * @param {boolean} [isByHand]
+ */
+export async function askAgain(earlier, isByHand = !earlier) {
   /** @type {{ projects: Project[] }} */
   const { projects } = await call("projects");
   const url = h("input", {
@@ -32,7 +35,7 @@ export async function askAgain(earlier) {
     [...folders].map((folder) => [folder || "", folder || t("noPolicy")]),
     earlier?.project || "-",
   );
-  const byHand = checkbox(t("byHand"), !earlier);
+  const byHand = checkbox(t("byHand"), isByHand);
   const submit = async () => {
     await start({
       url: url.value,
@@ -42,7 +45,13 @@ export async function askAgain(earlier) {
     });
     asking.close();
   };
-  const fields = [field(t("address"), url), field(t("project"), project), field(t("runName"), name), byHand.element];
+  const fields = [
+    field(t("address"), url),
+    earlier?.plan.had_query && h("p", { class: "warning" }, t("queryGone")),
+    field(t("project"), project),
+    field(t("runName"), name),
+    byHand.element,
+  ];
   const content = form(submit, ...fields, faint(t("againMeans")), h("button", { class: "primary" }, t("start")));
   const asking = dialog(t(earlier ? "editAgain" : "newRun"), content);
 }

@@ -7,7 +7,7 @@ import { LiveView } from "./live.js";
 import { takeOver } from "./question.js";
 import { share } from "./share.js";
 import { Tabs } from "./tabs.js";
-import { date, named, t } from "./words.js";
+import { date, named, span, t } from "./words.js";
 
 const MAX_NAMED_SITES = 8;
 
@@ -58,7 +58,7 @@ export class RunCard {
       fill(this.plan, ...planOf(run));
       this.stop.hidden = this.live.element.hidden = run.ended !== null;
       this.live.setOperated(isOperated);
-      this.hint.textContent = isOperated ? t("operating") : "";
+      this.hint.textContent = isOperated ? t("operating", { time: span(run.patience || 0) }) : "";
       // Another button may now stand where the focus was, and must not get a key that was meant for the old one.
       if (this.actions.contains(document.activeElement)) this.toggle.focus({ preventScroll: true });
       fill(this.actions, ...this.buttons());
@@ -74,8 +74,9 @@ export class RunCard {
 
   /** @returns {Child[]} */
   buttons() {
-    const { run, name, project, ended, state } = this.run;
-    const again = (/** @type {boolean} */ by_hand) => () => start({ url: urlOf(this.run), name, project, by_hand });
+    const { run, name, project, ended, state, plan } = this.run;
+    const again = (/** @type {boolean} */ by_hand) => () =>
+      plan.had_query ? askAgain(this.run, by_hand) : start({ url: urlOf(this.run), name, project, by_hand });
     if (state === "takeover") {
       return [
         button(t("giveBack"), () => call("give-back", { run }), "primary"),

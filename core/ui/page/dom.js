@@ -106,6 +106,7 @@ export function dialog(title, ...children) {
 
 /** @param {() => unknown} action */
 export async function attempt(action) {
+  document.querySelectorAll("dialog > .toast > .error").forEach((earlier) => earlier.remove());
   try {
     await action();
   } catch (error) {

@@ -54,7 +54,9 @@ export const en = {
   repeat: "The same was asked before. It may have been sent already.",
   overrides: "It also claims to be: {methods}",
   secrets: "hb will add your secret as: {names}",
-  beacons: "Waiting for this path: {count}. A yes sends the one shown, and a no refuses all.",
+  beacons: "Waiting for this path: {count}. “Allow once” sends the one shown, and “Deny” refuses all.",
+  runCovers: "A yes for this run also sends any other body to this URL.",
+  socketCovers: "A yes for this socket also sends all later messages.",
   showAll: "Show the whole request",
   wholeRequest: "The whole request",
   unmasked: "Nothing is masked here.",
@@ -86,7 +88,8 @@ export const en = {
   lastingUnasked: "Possible without asking on {sites}",
   liveView: "Live view",
   operateHere: "The page. Press Escape twice to leave it",
-  operating: "Click and type in the page. Your keys are not recorded. Press Escape twice to leave it.",
+  operating:
+    "Click and type in the page. Your keys are not recorded, but the URLs that it asks for are. Press Escape twice to leave it. After {time} with no input, the run stops.",
   again: "Again",
   editAgain: "Edit and ask again",
   byHand: "Operate by hand",
@@ -110,6 +113,7 @@ export const en = {
   noPolicy: "No policy",
   runName: "Name of the run",
   againMeans: "The page opens in a fresh sandbox, where you or an agent can go on. No step and no write is repeated.",
+  queryGone: "The first address had more after a “?” or “#”, which hb does not keep. Add it if it is needed.",
   start: "Start",
   accountName: "Name",
   accountMeans:
@@ -196,7 +200,7 @@ export const en = {
 
   shareMeans:
     "Review what goes in. You can edit each text. The archive stays on this machine, and nothing is uploaded.",
-  wordToMask: "Words to mask",
+  wordToMask: "Words to mask, with commas between",
   maskWord: "Mask in all texts",
   maskedCount: "Places masked: {count}. Pictures are masked one by one.",
   pictures: "Pictures",
@@ -228,6 +232,7 @@ export const en = {
   noAccounts: "None yet. Operate a run by hand, log in, and save the login.",
   savedAt: "Saved",
   forget: "Forget",
+  forgetAccount: "Forget the account “{name}”? You would have to log in again.",
   tiers: "Site tiers and remembered answers",
   tiersMean: "A tier is written to the project's hb-policy.toml, and applies from the next run.",
   noProjects: "No policy has been accepted, and no answer is remembered.",

@@ -55,7 +55,10 @@ export const ja = {
   repeat: "同じ内容を以前にも確認しています。すでに送信済みかもしれません。",
   overrides: "別のメソッドも名乗っています: {methods}",
   secrets: "hb がシークレットを付加します: {names}",
-  beacons: "このパスへの送信が {count} 件待っています。許可は表示中の 1 件、拒否はすべてに適用されます。",
+  beacons:
+    "このパスへの送信が {count} 件待っています。「今回だけ許可」は表示中の 1 件、「拒否」はすべてに適用されます。",
+  runCovers: "実行中の許可では、この URL へのほかの本文も送信されます。",
+  socketCovers: "ソケットの許可では、以降のメッセージもすべて送信されます。",
   showAll: "リクエスト全体を表示",
   wholeRequest: "リクエスト全体",
   unmasked: "ここでは何も伏せていません。",
@@ -87,7 +90,8 @@ export const ja = {
   lastingUnasked: "{sites} では確認なしで行われます",
   liveView: "ライブビュー",
   operateHere: "ページ。Esc を 2 回押すと抜けます",
-  operating: "ページ内をクリックして入力してください。キー入力は記録されません。Esc を 2 回押すと抜けます。",
+  operating:
+    "ページ内をクリックして入力してください。キー入力は記録されませんが、アクセスした URL は残ります。Esc を 2 回押すと抜けます。{time} のあいだ操作がないと実行は停止します。",
   again: "もう一度",
   editAgain: "編集してもう一度",
   byHand: "手動で操作",
@@ -110,6 +114,7 @@ export const ja = {
   project: "プロジェクト",
   noPolicy: "ポリシーなし",
   runName: "実行の名前",
+  queryGone: "最初のアドレスの「?」や「#」以降は保存されていません。必要なら追加してください。",
   againMeans:
     "新しいサンドボックスでページを開きます。続きはあなたかエージェントが行えます。手順や書き込みは繰り返しません。",
   start: "開始",
@@ -197,7 +202,7 @@ export const ja = {
 
   shareMeans:
     "含める内容を確認してください。文章は編集できます。アーカイブはこのマシンに保存され、どこにもアップロードされません。",
-  wordToMask: "伏せる語句",
+  wordToMask: "伏せる語句（カンマ区切り）",
   maskWord: "すべての文章で伏せる",
   maskedCount: "{count} か所を伏せました。画像は 1 枚ずつ伏せてください。",
   pictures: "画像",
@@ -229,6 +234,7 @@ export const ja = {
   noAccounts: "まだありません。手動で操作してログインし、そのログインを保存してください。",
   savedAt: "保存",
   forget: "削除",
+  forgetAccount: "アカウント「{name}」を削除しますか？ 使うには再度ログインが必要です。",
   tiers: "サイトの区分と記憶した回答",
   tiersMean: "区分はプロジェクトの hb-policy.toml に書き込まれ、次の実行から適用されます。",
   noProjects: "承認済みのポリシーも、記憶した回答もありません。",

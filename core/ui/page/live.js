@@ -1,6 +1,6 @@
 // A run's live view, with the parts of a browser's window that the person needs when they operate it.
 
-import { button, dialog, faint, field, fill, form, h } from "./dom.js";
+import { button, changeDetector, dialog, faint, field, fill, form, h } from "./dom.js";
 import { handOn } from "./hand.js";
 import { call } from "./link.js";
 import { t } from "./words.js";
@@ -23,6 +23,7 @@ export class LiveView {
     /** @type {BrowserWindow} */
     this.window = { tabs: [], current: 0, dialog: null };
     this.isOperated = false;
+    this.hasNewDialog = changeDetector();
     this.drawWindow();
   }
 
@@ -66,22 +67,24 @@ export class LiveView {
     ];
     fill(this.bar, address, ...(this.isOperated ? controls : []));
     this.hand.hidden = !this.isOperated;
+    if (!this.hasNewDialog([asked, this.isOperated])) return;
+    const hadFocus = this.element.contains(document.activeElement);
     this.asking.hidden = !asked;
     fill(this.asking, ...(asked ? this.pageDialog(asked) : []));
+    if (hadFocus)
+      (this.asking.querySelector("input") || this.asking.querySelector("button") || this.hand).focus({
+        preventScroll: true,
+      });
   }
 
-  /** @param {{ kind: string, message: string }} asked @returns {Child[]} */
-  pageDialog({ kind, message }) {
-    const input = h("input", { "aria-label": t("yourAnswer"), autocomplete: "off" });
+  /** @param {PageDialog} asked @returns {Child[]} */
+  pageDialog({ kind, message, suggested }) {
+    const input = h("input", { "aria-label": t("yourAnswer"), autocomplete: "off", value: suggested });
+    input.addEventListener("focus", () => input.select());
     const reply = (/** @type {string} */ answer) => () => this.steer({ command: "dialog", answer, text: input.value });
-    const answers = h(
-      "div",
-      { class: "actions" },
-      button(t("ok"), reply("accept")),
-      button(t("cancel"), reply("dismiss")),
-    );
+    const answers = h("div", { class: "actions" }, h("button", {}, t("ok")), button(t("cancel"), reply("dismiss")));
     const words = [faint(t("pageSays")), h("pre", {}, message || t("leavePage"))];
-    return this.isOperated ? [...words, kind === "prompt" && input, answers] : words;
+    return this.isOperated ? [...words, form(reply("accept"), kind === "prompt" && input, answers)] : words;
   }
 
   askUrl() {

@@ -3,7 +3,7 @@
 import { askAgain } from "./ask.js";
 import { attempt, byId, toast } from "./dom.js";
 import { call, follow, redeemToken } from "./link.js";
-import { hearView, showRuns, watch } from "./runs.js";
+import { hearView, refreshRuns, showRuns, watch } from "./runs.js";
 import { applyTheme, openSettings } from "./settings.js";
 import { showTurn } from "./turn.js";
 import { language, switchLanguage, t } from "./words.js";
@@ -30,8 +30,10 @@ function onState(state) {
   byId("locked").hidden = !isLocked;
   byId("link").textContent = state === "lost" ? t("lost") : "";
   main.toggleAttribute("inert", state !== "open");
-  if (state === "open") watch();
-  else showTurn([], 0);
+  if (state === "open") {
+    watch();
+    refreshRuns();
+  } else showTurn([], 0);
   if (isLocked) document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
 }
 

@@ -79,6 +79,7 @@ function write(question) {
     overrides && warning(t("overrides", { methods: overrides.join(", ") })),
     secrets && warning(t("secrets", { names: secrets.join(", ") })),
     question.group && faint(t("beacons", { count: ids.length })),
+    !question.once_only && faint(t(isMessage ? "socketCovers" : "runCovers")),
     button(t("showAll"), () => showDetail(question), "plain"),
   ];
   const lasting = answer(question, true, isMessage ? "socket" : "run", first);
@@ -93,14 +94,14 @@ function write(question) {
 
 /** @param {Question} question */
 async function showDetail({ run, id }) {
-  /** @type {{ url: string, headers: [string, string][], body: string, cut: boolean, base64: boolean }} */
-  const { url, headers, body, cut, base64 } = await call("detail", { run, id });
+  /** @type {{ url: string, headers: [string, string][], body: string, cut: boolean }} */
+  const { url, headers, body, cut } = await call("detail", { run, id });
   const head = [url, ...headers.map((pair) => pair.join(": "))].join("\n");
   dialog(
     t("wholeRequest"),
     faint(t("unmasked")),
     quote(head),
-    base64 && faint("Base64"),
+
     quote(body),
     cut && warning(t("cut")),
   );
@@ -132,7 +133,10 @@ function permission(question) {
     question.kind === "account"
       ? [h("p", {}, t("accountFor", { name })), h("ul", { class: "sites" }, ...sites.map((site) => h("li", {}, site)))]
       : [quote(question.preview), faint(t("allCounts", { lines, size: size(question.size) }))];
-  const answers = [button(t("allowOnce"), permit(true), "primary"), button(t("deny"), permit(false))];
+  const answers = [
+    button(t(question.kind === "account" ? "allowRun" : "allowOnce"), permit(true), "primary"),
+    button(t("deny"), permit(false)),
+  ];
   return { facts: [destination(question), ...what], answers };
 }
 

@@ -103,6 +103,9 @@ export function steps({ run, steps: all, holds, handovers, files }) {
   return [earlier, rows.length > 0 ? h("ol", { class: "steps" }, ...rows.map(({ row }) => row)) : faint(t("noSteps"))];
 }
 
+/** @param {Requests} found */
+export const inOrder = ({ requests }) => [...requests].sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
+
 /** @param {LoggedRequest} request */
 const requestCell = ({ method, url }) => h("span", { class: "path" }, h("b", {}, method || "?"), " ", url);
 
@@ -114,13 +117,13 @@ function listed({ requests, count, expired }, ifNone, draw) {
 
 /** @param {Requests} found */
 export function trace(found) {
-  const rows = found.requests.map((it) => [clock(it.time), requestCell(it), outcomeText(it)]);
+  const rows = inOrder(found).map((it) => [clock(it.time), requestCell(it), outcomeText(it)]);
   return listed(found, t("noRequests"), () => table([t("time"), t("request"), t("outcome")], rows));
 }
 
 /** @param {Requests} found */
 export function sent(found) {
-  const rows = found.requests.map((it) => [
+  const rows = inOrder(found).map((it) => [
     clock(it.time),
     requestCell(it),
     answerText(it),

@@ -3,7 +3,6 @@
 import { RunCard } from "./card.js";
 import { byId } from "./dom.js";
 import { say } from "./link.js";
-import { isUnderPointer } from "./steady.js";
 
 const PAGE_OF_RUNS = 10;
 
@@ -20,6 +19,12 @@ let ended = PAGE_OF_RUNS;
 
 /** A run that the person has asked for, and whose card has not come yet. */
 let awaited = "";
+
+/** @type {Element | null} */
+let pointed = null;
+
+/** @type {WeakMap<Element, number>} */
+const tops = new WeakMap();
 
 const sight = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) inSight[isIntersecting ? "add" : "delete"](target);
@@ -38,10 +43,6 @@ export const hearView = (news) => cards.get(news.run || "")?.live.hear(news);
 /** @param {Run[]} runs */
 export function showRuns(runs) {
   const isFirst = cards.size === 0;
-  const anchor = [...cards.values()]
-    .map((card) => card.element)
-    .find((it) => isUnderPointer(it) || it.dataset.state === "takeover");
-  const top = anchor?.getBoundingClientRect().top || 0;
   for (const [id, card] of cards) {
     if (runs.some((it) => it.run === id)) continue;
     sight.unobserve(card.live.element);
@@ -58,19 +59,33 @@ export function showRuns(runs) {
     }
     card.show(run);
   });
-  // The card that the person is at stays where it is.
-  if (anchor?.isConnected) byId("runs").scrollBy(0, anchor.getBoundingClientRect().top - top);
+  keepPlace();
   byId("no-runs").hidden = runs.length > 0;
   byId("older").hidden = runs.filter((run) => run.ended).length < ended;
   reveal();
+}
+
+/** The card that the person is at stays where it is, whatever comes or grows above it. */
+function keepPlace() {
+  const all = [...cards.values()].map((card) => card.element);
+  const anchor = all.find((it) => it === pointed) || all.find((it) => it.dataset.state === "takeover");
+  if (anchor) byId("runs").scrollBy(0, anchor.offsetTop - (tops.get(anchor) ?? anchor.offsetTop));
+  for (const element of all) tops.set(element, element.offsetTop);
+}
+
+/** Fetches anew what each open card shows. */
+export function refreshRuns() {
+  for (const card of cards.values()) if (card.isExpanded) card.tabs.refresh();
 }
 
 function reveal() {
   const card = cards.get(awaited);
   if (!card) return;
   awaited = "";
+  pointed = null;
   card.wantsFocus = true;
   card.expand(true);
+  keepPlace();
   card.element.scrollIntoView({ block: "start" });
   card.toggle.focus({ preventScroll: true });
   card.show(card.run);
@@ -83,6 +98,13 @@ addEventListener("show-run", (event) => {
 });
 
 document.addEventListener("visibilitychange", watch);
+
+new ResizeObserver(keepPlace).observe(byId("cards"));
+byId("cards").addEventListener(
+  "pointermove",
+  ({ target }) => (pointed = /** @type {Element} */ (target).closest(".run")),
+);
+byId("cards").addEventListener("pointerleave", () => (pointed = null));
 
 byId("older").addEventListener("click", () => {
   ended += PAGE_OF_RUNS;

@@ -91,6 +91,7 @@ export async function openSettings() {
 function showAccounts(place, accounts) {
   const rows = accounts.map(({ name, sites, saved, store, error }) => {
     const forget = async () => {
+      if (!confirm(t("forgetAccount", { name }))) return;
       await call("forget-account", { name });
       showAccounts(
         place,

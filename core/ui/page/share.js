@@ -3,10 +3,16 @@
 import { button, checkbox, dialog, faint, field, fill, form, h, toast } from "./dom.js";
 import { call, file, picture } from "./link.js";
 import { maskPicture } from "./mask.js";
-import { answerText, handoverText, outcomeText, stepText } from "./record.js";
+import { answerText, handoverText, inOrder, outcomeText, stepText } from "./record.js";
 import { named, size, t } from "./words.js";
 
 const MASK = "████";
+
+/**
+ * Escape must not throw edits away.
+ * @param {Event} event
+ */
+const keepOpen = (event) => event.preventDefault();
 
 /** @param {string} run */
 export async function share(run) {
@@ -26,7 +32,9 @@ export async function share(run) {
 
   const word = h("input", { required: true, autocomplete: "off" });
   const maskWord = () => {
-    const count = texts.reduce((sum, { area }) => sum + maskIn(area, word.value.trim()), 0);
+    const words = word.value.split(/[,、，]/).map((it) => it.trim());
+    const count = words.flatMap((it) => texts.map(({ area }) => maskIn(area, it))).reduce((sum, it) => sum + it, 0);
+    word.dispatchEvent(new Event("input", { bubbles: true }));
     toast(t("maskedCount", { count }));
     word.value = "";
   };
@@ -52,7 +60,7 @@ export async function share(run) {
     );
     outcome.scrollIntoView({ block: "nearest" });
   };
-  dialog(
+  const review = dialog(
     t("share"),
     h("p", {}, t("shareMeans")),
     form(maskWord, h("div", { class: "row" }, field(t("wordToMask"), word), h("button", {}, t("maskWord")))),
@@ -64,7 +72,13 @@ export async function share(run) {
     ...others.map(({ element }) => element),
     button(t("buildArchive"), build, "primary"),
     outcome,
-  ).classList.add("wide");
+  );
+  review.classList.add("wide");
+  review.addEventListener("input", () => {
+    // An archive that was built before this change has what the person is taking out.
+    fill(outcome);
+    review.addEventListener("cancel", keepOpen);
+  });
 }
 
 /** @param {RunReport} report @param {Requests} writes @param {Requests} all */
@@ -73,14 +87,18 @@ function textsOf(report, writes, all) {
     (it) => `${it.started} #${it.step} ${stepText(it)}: ${it.error || it.status} ${it.after || ""}`,
   );
   const handovers = report.handovers.map((it) => `${it.asked} ${handoverText(it)}`);
-  const line = (/** @type {LoggedRequest} */ it) => `${it.time} ${it.method} ${it.url}: ${outcomeText(it)}`;
+  // A query may hold what the person has typed.
+  const line = (/** @type {LoggedRequest} */ it) =>
+    `${it.time} ${it.method} ${it.url?.replace(/\?.*/, "?…")}: ${outcomeText(it)}`;
   return {
     result: [report.asked, `${named("state", report.state)}: ${report.summary}`, report.page]
       .filter(Boolean)
       .join("\n"),
     steps: [...steps, ...handovers].sort().join("\n"),
-    sent: writes.requests.map((it) => `${line(it)} (${answerText(it)})`).join("\n"),
-    trace: all.requests.map(line).join("\n"),
+    sent: inOrder(writes)
+      .map((it) => `${line(it)} (${answerText(it)})`)
+      .join("\n"),
+    trace: inOrder(all).map(line).join("\n"),
   };
 }
 
@@ -105,7 +123,11 @@ function picturePart(run, { path, login }) {
   );
   const masked = () => (image.src.startsWith("data:") ? image.src.split(",")[1] : null);
   const type = path.endsWith(".png") ? "image/png" : "image/jpeg";
-  const mask = button(t("maskPicture"), () => maskPicture(image.src, type, (url) => (image.src = url)), "plain");
+  const onMask = (/** @type {string} */ url) => {
+    image.src = url;
+    image.dispatchEvent(new Event("input", { bubbles: true }));
+  };
+  const mask = button(t("maskPicture"), () => maskPicture(image.src, type, onMask), "plain");
   return { path, input, masked, part: h("figure", {}, image, h("figcaption", {}, element, mask)) };
 }
 

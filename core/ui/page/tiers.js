@@ -49,7 +49,7 @@ function project({ policy, folder, sites, unlisted, answers, error }, answerDays
     TIERS.map((name) => [name, named("tier", name)]),
     "read_only",
   );
-  const until = h("input", { type: "date" });
+  const until = h("input", { type: "date", min: new Date(Date.now() - DAY_MS).toISOString().slice(0, 10) });
   const add = () => {
     const expires = until.value ? new Date(`${until.value}T23:59:59`).toISOString() : null;
     return change("list", { policy, site: site.value, tier: tier.value, expires });

@@ -39,9 +39,10 @@ interface Run {
   summary: string;
   started: string;
   ended: string | null;
-  plan: { sites?: string[]; apps?: string[]; unasked?: string[] };
+  plan: { sites?: string[]; apps?: string[]; unasked?: string[]; had_query?: boolean };
   revision?: number;
-  handover?: { reason: string; taken: boolean } | null;
+  /** How many milliseconds anything waits for the person. */
+  patience?: number;
 }
 
 interface Overview {
@@ -103,10 +104,16 @@ interface Requests {
   expired: boolean;
 }
 
+interface PageDialog {
+  kind: string;
+  message: string;
+  suggested: string;
+}
+
 interface BrowserWindow {
   tabs: { tab: number; site: string; path: string; loading: boolean }[];
   current: number;
-  dialog: { kind: string; message: string } | null;
+  dialog: PageDialog | null;
 }
 
 interface Project {

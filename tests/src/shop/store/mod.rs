@@ -20,6 +20,7 @@ pub(super) fn answer(name: &str, query: &str) -> Response<String> {
         "gallery" => html(
             &["a", "b"].map(|name| format!("<img src='//{name}.test:{query}/items'>")).concat(),
         ),
+        "steps" => html(include_str!("steps.html")),
         "layout" => html(include_str!("layout.html")),
         "tricky" => html(include_str!("tricky.html")),
         "table" => html(&table(query.parse().unwrap_or(500))),

@@ -69,6 +69,7 @@ const actions = {
   alertInTab: () => open("frame?alert"),
   blobInTab: () => open(blobUrl("<p>Text of a top-level blob</p>", "text/html")),
   cling: () => addEventListener("beforeunload", (event) => event.preventDefault()),
+  askName: () => fetch(`/items?${prompt("Your name?", "Ada")}`),
   tellBasket: () => say(`Basket: ${localStorage.getItem("basket")}`),
   choose: () => byId("file").click(),
 };
@@ -90,6 +91,16 @@ for (const host of document.querySelectorAll("[data-shadow]")) {
   root.innerHTML = `<button><slot></slot></button><input type="password" aria-label="${name} secret">`;
   root.querySelector("button").onclick = () => say(`Clicked ${name}`);
 }
+
+byId("tea")?.addEventListener("change", ({ target }) => fetch(`/items?${target.value}`));
+
+byId("steps")?.addEventListener("submit", (event) => {
+  if (event.target.elements.k) return;
+  event.preventDefault();
+  event.target.innerHTML = '<input name="k" autocomplete="one-time-code">';
+  event.target.elements.k.focus();
+  fetch("/items?code-step");
+});
 
 if (location.search === "?welcome") localStorage.setItem("basket", "two-cups");
 

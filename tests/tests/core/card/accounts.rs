@@ -30,10 +30,11 @@ fn has_cookie(agent: &Agent) -> bool {
 /// A run starts clean, and gets the account only with a yes.
 fn assert_needs_a_yes(agent: &Agent, tab: &Tab) {
     let url = agent.url("member");
-    for (answer, basket) in [("Deny", "Basket: null"), ("Allow once", "Basket: two-cups")] {
+    for (answer, basket) in [("Deny", "Basket: null"), ("Allow for this run", "Basket: two-cups")] {
         let reply = agent.held(&["open", &url, "--account", "ada"]);
-        assert!(!reply.to_string().contains("oolong"), "{reply}");
+        assert_eq!(reply["hold"]["preview"], "ada");
         tab.sees("“ada” logs it in to");
+        tab.ask("expect(page.locator('.sites')).to_have_text('shop.test')");
         tab.click(answer);
         tab.has_questions(0);
         agent.browser(&["wait"]);

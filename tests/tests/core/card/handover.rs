@@ -33,6 +33,7 @@ fn person_logs_in_while_the_agent_can_neither_act_nor_look_and_no_key_is_recorde
         assert_eq!((&reply["hold"]["taken"], &reply["url"]), (&json!(true), &json!(null)));
     }
     log_in(&agent, &tab);
+    assert_eq!(agent.json(&["op", "status", "--details"])["holds"], json!(null));
     tab.click("Give back");
     await_state(&agent, "running");
 
@@ -41,6 +42,8 @@ fn person_logs_in_while_the_agent_can_neither_act_nor_look_and_no_key_is_recorde
     assert_has(&agent.snapshot(&[]), &["Teapots"]);
     agent.ok(&["fetch", "invoice"]);
     assert_eq!(agent.project.shop.requests().pop().unwrap().headers["cookie"], "member=oolong-7");
+    let guess = agent.held(&["fetch", "session", "--body", "user=ada&password=Tr0ub4dor%263"]);
+    assert_eq!(guess["hold"]["repeat_of"], json!(null), "it would confirm the guess");
     tab.sees_under("Steps", "given back");
     agent.ok(&["close"]);
     let handover = &await_state(&agent, "done")["handovers"][0];
@@ -104,4 +107,78 @@ fn page_that_the_person_leaves_is_never_given_to_the_agent() {
     tab.click("Operate by hand");
     assert_eq!(await_state(&agent, "stopped")["handovers"][0]["outcome"], "expired");
     agent.fails("no-run", &["snapshot"]);
+}
+
+/// Takes over a run at the page of prompts.
+fn at_steps() -> (Agent, Tab) {
+    let agent = Agent::at("steps", "");
+    let tab = Tab::open(&agent);
+    tab.click("Operate by hand");
+    tab.sees("Your keys are not recorded");
+    (agent, tab)
+}
+
+#[track_caller]
+fn await_read(agent: &Agent, target: &str) {
+    let line = format!("GET {target}");
+    hb_tests::eventually(&line, || agent.project.shop.log().contains(&line).then_some(()));
+}
+
+#[test]
+fn code_and_download_of_the_person_stay_theirs() {
+    let (agent, tab) = at_steps();
+    tab.ask("click_in_view(50, 220)");
+    await_read(&agent, "/store/invoice");
+    tab.ask("click_in_view(50, 20)");
+    tab.ask("page.wait_for_timeout(1000)");
+    tab.press("Enter");
+    await_read(&agent, "/items?code-step");
+    tab.ask("page.keyboard.type('555123\\n', delay=150)");
+    await_read(&agent, "/store/order?k=555123");
+    tab.click("Give back");
+    await_state(&agent, "running");
+    assert_has(text(&agent.ok(&["get", "url"])["url"]), &["k=[hidden]"]);
+    agent.fails("timeout", &["wait", "--url", "k=5", "--timeout", "1"]);
+    assert_eq!(agent.ok(&["downloads"])["downloads"], json!([]));
+}
+
+#[test]
+fn list_and_prompt_of_the_page_work_and_another_run_moves_nothing() {
+    let (agent, tab) = at_steps();
+    tab.ask("click_in_view(600, 400)");
+    let place = "page.locator('[data-state=takeover] .screen').bounding_box()['y']";
+    let before = tab.ask(place).as_f64().unwrap();
+    agent.ok(&["--run", "other", "open", &agent.url("order")]);
+    tab.ask("expect(page.locator('[role=tabpanel]').first).to_contain_text('Steps: 1')");
+    assert!((tab.ask(place).as_f64().unwrap() - before).abs() < 2.0);
+
+    tab.ask("click_in_view(50, 72)");
+    tab.ask("click_in_view(50, 130)");
+    await_read(&agent, "/items?Green");
+    tab.ask("click_in_view(50, 270)");
+    tab.ask("expect(page.get_by_label('Your answer')).to_have_value('Ada')");
+    tab.ask("page.keyboard.type('Grace\\n')");
+    await_read(&agent, "/items?Grace");
+    tab.ask("expect(page.locator('.hand:visible')).to_be_focused()");
+}
+
+#[test]
+fn agent_hears_of_its_own_write_and_a_hold_of_the_person_outlasts_the_handover() {
+    let agent = Agent::at("member", "");
+    let tab = Tab::open(&agent);
+    agent.held(&["fetch", "/order", "--body", "item=1"]);
+    tab.click("Operate by hand");
+    tab.click("Allow once");
+    tab.has_questions(0);
+    tab.ask("click_in_view(450, 320)");
+    tab.press("Enter");
+    tab.has_questions(1);
+    tab.click("Give back");
+    tab.lacks("You are operating");
+    let told = agent.ok(&["tabs"]);
+    assert_eq!(
+        [&told["settled"][0]["outcome"], &told["settled"][1]["outcome"]],
+        ["sent", "given-back"]
+    );
+    assert_has(text(&agent.json(&["op", "holds"])["holds"][0]["preview"]), &["[hidden"]);
 }

@@ -53,6 +53,8 @@ fn log_in(agent: &Agent, tab: &Tab) {
     tab.press("Tab");
     tab.ask(&format!("page.keyboard.type({PASSWORD:?})"));
     tab.press("Enter");
+    tab.sees("user=ada");
+    tab.lacks(PASSWORD);
     tab.click("Allow once");
     await_writes(agent, &["POST /store/session user=ada&password=Tr0ub4dor%263"]);
     tab.ask("expect(page.locator('.address')).to_contain_text('/store/order')");

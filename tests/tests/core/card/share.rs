@@ -10,14 +10,19 @@ fn archive_has_only_what_the_person_left_in() {
     agent.snapshot(&[]);
     agent.ok(&["open", &agent.url("order")]);
     agent.ok(&["fill", &agent.at_line("\"Name\""), "Ada Lovelace"]);
-    agent.ok(&["fetch", "/items?for=ada%20lovelace"]);
+    agent.ok(&["fetch", "/items?for=grace"]);
     agent.ok(&["close"]);
     let record = await_state(&agent, "done");
     let (tab, connections) = (Tab::open(&agent), agent.project.shop.connections());
     tab.click("Share");
     tab.sees("Include (may show a login)");
-    tab.fill("Words to mask", "Ada Lovelace");
+    tab.click("Build the archive");
+    tab.sees("The archive is ready");
+    let shares = folder_of(&record).join("shares");
+    std::fs::remove_dir_all(&shares).unwrap();
+    tab.fill("Words to mask, with commas between", "cast-iron, ada lovelace");
     tab.press("Enter");
+    tab.lacks("The archive is ready");
     let chosen = "page.locator('figure:has(:checked)').first";
     let masked = tab.ask(&format!("{chosen}.locator('img').get_attribute('alt')"));
     tab.ask(&format!("{chosen}.get_by_role('button').click()"));
@@ -28,13 +33,13 @@ fn archive_has_only_what_the_person_left_in() {
     tab.sees("The archive is ready");
 
     let folder = folder_of(&record);
-    let archive = folder.join("shares").read_dir().unwrap().next().unwrap().unwrap().path();
+    let archive = shares.read_dir().unwrap().next().unwrap().unwrap().path();
     let mut unzip = agent.project.command("python3");
     Running::start(unzip.args(["-m", "zipfile", "-e"]).arg(archive).arg("out"))
         .finish()
         .assert_says(0, &[]);
     let out = agent.project.path("out");
-    assert_eq!(files_with(&out, "Lovelace").len() + files_with(&out, "lovelace").len(), 0);
+    assert_eq!(["Lovelace", "cast-iron", "grace"].map(|word| files_with(&out, word).len()), [0; 3]);
     assert!(files_with(&out, "████").contains(&out.join("steps.txt")));
     assert!(!out.join("audit.jsonl").exists());
     let pictures = record["files"].as_array().unwrap().iter();
