@@ -86,7 +86,11 @@ fn hold_from_a_frame_a_beacon_or_a_socket_leaves_the_page_usable() {
     agent.ok(&["open", &agent.url("tricky")]);
     assert_eq!(agent.click("Send a beacon")["status"], "held");
     assert_eq!(agent.click("Far below")["status"], "ok");
-    assert_eq!(agent.click("Send a message")["hold"]["kind"], "websocket");
+    // The message may come after the click's result, since nothing tells of it beforehand.
+    assert_ne!(agent.click("Send a message")["status"], "error");
+    hb_tests::eventually("its hold", || {
+        (agent.json(&["op", "holds"])["holds"][1]["kind"] == "websocket").then_some(())
+    });
     agent.person(&HOLDS, &["n", "y"]);
     agent.sees("Heard buy");
     assert_eq!(agent.writes(), ["POST /order"]);
