@@ -97,9 +97,11 @@ byId("tea")?.addEventListener("change", ({ target }) => fetch(`/items?${target.v
 byId("steps")?.addEventListener("submit", (event) => {
   if (event.target.elements.k) return;
   event.preventDefault();
-  event.target.innerHTML = '<input name="k" autocomplete="one-time-code">';
-  event.target.elements.k.focus();
-  fetch("/items?code-step");
+  setTimeout(() => {
+    event.target.innerHTML = '<input name="k" autocomplete="one-time-code">';
+    event.target.elements.k.focus();
+    fetch("/items?code-step");
+  }, 1000);
 });
 
 if (location.search === "?welcome") localStorage.setItem("basket", "two-cups");

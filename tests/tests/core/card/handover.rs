@@ -130,7 +130,6 @@ fn code_and_download_of_the_person_stay_theirs() {
     tab.ask("click_in_view(50, 220)");
     await_read(&agent, "/store/invoice");
     tab.ask("click_in_view(50, 20)");
-    tab.ask("page.wait_for_timeout(1000)");
     tab.press("Enter");
     await_read(&agent, "/items?code-step");
     tab.ask("page.keyboard.type('555123\\n', delay=150)");
