@@ -20,7 +20,7 @@ NEXT_CARD = """() => {
 with sync_playwright() as playwright:
     page = playwright.chromium.launch(executable_path=sys.argv[1]).new_page()
     page.goto(sys.argv[2])
-    page.get_by_alt_text("Live view").wait_for()
+    page.get_by_alt_text("Live view").first.wait_for()
     figures = {"hb": [], "the agent's result": []}
     for number in range(9):
         page.evaluate(NEXT_CARD)
