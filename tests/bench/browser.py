@@ -1,4 +1,4 @@
-"""`hb browser` beside Playwright, on the same Chromium. Each figure of hb is a whole command."""
+"""`hb browser` beside Playwright, on the same Chromium."""
 
 import json
 import os
@@ -19,6 +19,7 @@ from .stage import Stage
 TESTS = Path(__file__).parents[1]
 CHROMIUM = "/usr/lib/chromium/chromium-headless-shell"
 SITE = "https://localhost"
+SNAPSHOT = "browser_snapshot"
 
 # An agent thinks between its commands. hb takes the pictures for its records then.
 PAUSE_SECONDS = 0.3
@@ -26,10 +27,21 @@ PAUSE_SECONDS = 0.3
 WORKS = {
     "cold": ("Browser, cold start to first snapshot", "ms", 1.0),
     "snapshot": ("Snapshot of a form", "ms", 1.0),
+    "mcp": ("Snapshot of a form over MCP", "ms", 1.0),
     "table": ("Snapshot of 500 rows", "ms", 1.0),
     "click": ("Click", "ms", 1.0),
     "bytes": ("Size of those 500 rows", "bytes", 0.5),
 }
+
+
+def timed(times: int, work: Callable[[], object]) -> list[float]:
+    samples = []
+    for _ in range(times):
+        time.sleep(PAUSE_SECONDS)
+        began = time.perf_counter()
+        work()
+        samples.append((time.perf_counter() - began) * 1000)
+    return samples
 
 
 class Hb:
@@ -61,13 +73,29 @@ class Hb:
         return subprocess.check_output(["hb", *words], cwd=self.project, env=self.env, text=True)
 
     def timed(self, times: int, *words: str) -> list[float]:
-        samples = []
-        for _ in range(times):
-            time.sleep(PAUSE_SECONDS)
-            began = time.perf_counter()
-            self.run("browser", *words)
-            samples.append((time.perf_counter() - began) * 1000)
-        return samples
+        return timed(times, lambda: self.run("browser", *words))
+
+    def snapshots_over_mcp(self, times: int) -> list[float]:
+        """A client that stays, as Playwright's does."""
+        pipe, env = subprocess.PIPE, {**self.env, "HB_RUN": "default"}
+        client = {"name": "bench", "version": "1"}
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+        with subprocess.Popen(
+            ["hb", "mcp", "--browser"], stdin=pipe, stdout=pipe, cwd=self.project, env=env
+        ) as server:
+
+            def say(**message: object) -> bytes:
+                assert server.stdin and server.stdout
+                server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+                server.stdin.flush()
+                return server.stdout.readline() if "id" in message else b""
+
+            def snapshot() -> None:
+                assert b"[ref=" in say(id=2, method="tools/call", params={"name": SNAPSHOT})
+
+            say(id=1, method="initialize", params=hello)
+            say(method="notifications/initialized")
+            return timed(times, snapshot)
 
     def measure(self) -> Samples:
         began = time.perf_counter()
@@ -75,6 +103,7 @@ class Hb:
         snapshot = self.run("browser", "snapshot")
         figures = {"cold": [(time.perf_counter() - began) * 1000]}
         figures["snapshot"] = self.timed(9, "snapshot")
+        figures["mcp"] = self.snapshots_over_mcp(9)
         figures["click"] = self.timed(9, "click", re.findall(r"clicks. \[ref=(\w+)", snapshot)[0])
         assert "click 9," in self.run("browser", "snapshot")
         self.run("browser", "open", f"{SITE}/table.html")
@@ -89,7 +118,7 @@ def playwright() -> Samples:
     peer = [os.environ["PLAYWRIGHT_PYTHON"], str(TESTS / "clients/playwright_peer.py")]
     said = subprocess.check_output([*peer, CHROMIUM, SITE, str(PAUSE_SECONDS)])
     figures: Samples = json.loads(said)
-    return figures
+    return {**figures, "mcp": figures["snapshot"]}
 
 
 def browser(stage: Stage, results: Results) -> None:

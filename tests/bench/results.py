@@ -77,7 +77,7 @@ class Results:
             lines.append(f"| {target.work} | {ratio} | {bound} | {verdict} |")
         lines += ["", "| Work | Median (least–most) |", "|---|---|", *self.rows, ""]
         counts = (f"{name} {self.failed[name]:,} of {sent:,}" for name, sent in self.sent.items())
-        return "\n".join(lines) + f"\nFailed requests: {', '.join(counts)}."
+        return "\n".join(lines) + (f"\nFailed requests: {', '.join(counts)}." if self.sent else "")
 
 
 def whole(values: list[float]) -> list[float]:
