@@ -43,7 +43,8 @@ impl Gauges {
 
     /// Taken when the workload has been reaped, and what it left is still there.
     pub(super) fn last_reading(mut self, status: u8) -> Reached {
-        self.is_over(1);
+        // A process that could start no other has often gone since, and its parents with it.
+        self.is_over(1 + self.limits.pids.unwrap_or(0) / 100);
         // The guest sees only that the limit was met, and not that a start was refused.
         self.reached.pids &= status != 0;
         CGROUPS.iter().for_each(|folder| self.reached.add_cgroup(Path::new(folder)));
