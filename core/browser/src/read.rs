@@ -117,11 +117,12 @@ impl Browser {
         }
         loop {
             let began = Instant::now();
-            // The real one would give a secret away, a letter at a time.
-            let mut shown = json!(self.url().ok());
-            self.mask_urls(&mut shown);
-            let mut holds =
-                url.is_none_or(|part| shown.as_str().is_some_and(|it| it.contains(part)));
+            let mut holds = url.is_none_or(|part| {
+                // The real one would give a secret away, a letter at a time.
+                let mut shown = json!(self.url().ok());
+                self.mask_urls(&mut shown);
+                shown.as_str().is_some_and(|it| it.contains(part))
+            });
             if holds && (text.is_some() || gone.is_some()) {
                 self.readable().await;
                 // A page that navigates meanwhile cannot be read, and is tried again.

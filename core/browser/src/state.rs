@@ -37,10 +37,10 @@ pub(crate) struct State {
     pub(crate) has_ended: bool,
     /// Whether the person has the mouse and the keyboard.
     pub(crate) is_operated: bool,
-    /// When they last typed, unless that ended with Enter.
-    pub(crate) last_typed: Option<std::time::Instant>,
     /// Whether they have had them since the agent last read the page.
     pub(crate) is_unread: bool,
+    /// When they last typed, unless that ended with Enter.
+    pub(crate) last_typed: Option<std::time::Instant>,
     /// The painted frames that the browser waits to hear of, each with its session.
     pub(crate) painted: Vec<(String, i64)>,
     /// The names of the secret fields that had a value, as a form spells them in a URL.
@@ -112,12 +112,12 @@ pub(crate) struct Frame {
     pub(crate) refs: HashMap<i64, Ref>,
     /// Fields that were once seen to be secret. A page may turn one into plain text to show it.
     pub(crate) secret_fields: HashMap<i64, Need>,
-    /// Whether its drop-down lists are drawn inside the page.
-    pub(crate) draws_lists: bool,
     /// Whether it had any when it was last read.
     pub(crate) asks_secret: bool,
     /// Whether one of them had a value when the frame was last read. `None` until it is read.
     pub(crate) has_secret: Option<bool>,
+    /// Whether its drop-down lists are drawn inside the page.
+    pub(crate) draws_lists: bool,
 }
 
 /// What a ref stands for.
