@@ -21,6 +21,9 @@ pub(super) fn answer(name: &str, query: &str) -> Response<String> {
             &["a", "b"].map(|name| format!("<img src='//{name}.test:{query}/items'>")).concat(),
         ),
         "steps" => html(include_str!("steps.html")),
+        "shadow" => {
+            html("<div><template shadowrootmode=open><input type=password></template></div>")
+        }
         "layout" => html(include_str!("layout.html")),
         "tricky" => html(include_str!("tricky.html")),
         "table" => html(&table(query.parse().unwrap_or(500))),

@@ -126,3 +126,13 @@ fn video_is_kept_only_of_a_run_that_was_watched_or_failed() {
     let read = Running::start(info.arg("--summary").arg(video("done"))).finish();
     assert_has(&read.stdout, &["V_MJPEG", "1280", "I frame"]);
 }
+
+#[test]
+fn again_asks_for_a_query_that_the_records_did_not_keep() {
+    let agent = Agent::at("order?for=tea", "");
+    agent.ok(&["close"]);
+    let (tab, before) = (Tab::open(&agent), agent.project.shop.log());
+    tab.click("Again");
+    tab.sees("which hb does not keep");
+    assert_eq!(agent.project.shop.log(), before);
+}

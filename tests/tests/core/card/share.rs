@@ -54,3 +54,12 @@ fn archive_has_only_what_the_person_left_in() {
     assert!(logins > 0, "{record}");
     assert_eq!(agent.project.shop.connections(), connections);
 }
+
+#[test]
+fn picture_of_a_secret_field_in_a_shadow_root_counts_as_a_login() {
+    let agent = Agent::at("shadow", "");
+    let login = hb_tests::eventually("a picture", || {
+        agent.json(&["op", "status", "--details"])["files"][0]["login"].as_i64()
+    });
+    assert_eq!(login, 1);
+}

@@ -155,3 +155,35 @@ fn first_visits_of_one_page_are_one_card_and_bring_a_notification() {
     let pictures = || shop.log().iter().filter(|it| it.contains("/items")).count();
     hb_tests::eventually("both pictures", || (pictures() == 2).then_some(()));
 }
+
+#[test]
+fn upload_and_socket_message_each_wait_for_their_card() {
+    let agent = Agent::at("tricky", Agent::ALL_TOOLS);
+    let tab = Tab::open(&agent);
+    agent.project.write("note.txt", "two cups");
+    agent.held(&["upload", &agent.at_line("Attachment"), "note.txt"]);
+    tab.sees("Give these files to the page?");
+    assert_has(text(&tab.ask("page.locator('.question').inner_text()")), &["note.txt"]);
+    assert!(!agent.snapshot(&[]).contains("two cups"));
+    tab.click("Allow once");
+    agent.sees("Got note.txt: two cups");
+
+    agent.click("Send a message");
+    tab.sees("Send this message?");
+    assert_eq!(agent.project.shop.messages(), []);
+    tab.click("Allow for this socket");
+    agent.sees("Heard buy");
+    assert_eq!(agent.project.shop.messages(), ["buy".into()]);
+}
+
+#[test]
+fn whole_request_shows_the_text_of_a_body_that_is_not_all_text() {
+    let agent = Agent::at("order", Agent::ALL_TOOLS);
+    let tab = Tab::open(&agent);
+    let script =
+        "fetch('/order', { method: 'POST', body: new Uint8Array([116, 101, 97, 255]) }); 0";
+    agent.held(&["eval", script]);
+    tab.click("Allow once");
+    tab.click("Show the whole request");
+    tab.ask(r"expect(page.locator('dialog pre').last).to_have_text('tea\\xff')");
+}
