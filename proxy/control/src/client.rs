@@ -99,6 +99,11 @@ impl Client {
         self.call::<Value>("revoke", json!({ "id": id })).await.map(drop)
     }
 
+    /// Has the policy read again. If that fails, the one in force stays.
+    pub async fn reload(&mut self) -> Result<(), Error> {
+        self.call::<Value>("reload", json!({})).await.map(drop)
+    }
+
     /// Turns this connection into one to `port` on the sandbox's loopback. It needs a supervisor.
     pub async fn into_port(
         mut self,

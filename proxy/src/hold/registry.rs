@@ -36,8 +36,9 @@ pub(crate) struct Holds {
 struct State {
     /// Oldest first.
     pending: Vec<Pending>,
-    /// The tickets of pending first visits, which later requests to the same site join.
-    visits: HashMap<String, Weak<Ticket>>,
+    /// The tickets of pending first visits, which later requests to the same site join. One that a
+    /// narrowing policy asks about does not join the others, whose yes is not for it.
+    visits: HashMap<(String, bool), Weak<Ticket>>,
     /// The subject, body hash and id of the latest writes.
     recent: VecDeque<(String, String, String)>,
     events: Option<broadcast::Sender<Event>>,
@@ -204,7 +205,7 @@ impl Holds {
         if let Some(answer) = self.recall(case.subjects(), !case.hold.once_only) {
             return Ok(Opened::Answered(answer));
         }
-        if let Some(shared) = state.visits.get(&case.subject.id).and_then(Weak::upgrade) {
+        if let Some(shared) = state.visits.get(&case.visit()).and_then(Weak::upgrade) {
             return Ok(Opened::Waiting(shared));
         }
         state.require_room(limits)?;
@@ -220,7 +221,7 @@ impl Holds {
         let (owes_outcome, overruled) = ((!is_visit).into(), false.into());
         let ticket = Arc::new(Ticket { id, holds, deadline, answer, owes_outcome, overruled });
         if is_visit {
-            state.visits.insert(case.subject.id.clone(), Arc::downgrade(&ticket));
+            state.visits.insert(case.visit(), Arc::downgrade(&ticket));
         } else {
             case.hold.repeat_of = state.note_write(&case);
         }
@@ -231,6 +232,10 @@ impl Holds {
 }
 
 impl Case {
+    fn visit(&self) -> (String, bool) {
+        (self.subject.id.clone(), self.hold.once_only)
+    }
+
     fn subjects(&self) -> impl Iterator<Item = &Subject> {
         let endpoint =
             if let Kin::Writes { endpoint, .. } = &self.kin { Some(endpoint) } else { None };
@@ -283,10 +288,10 @@ impl State {
         let Some(at) = self.pending.iter().position(|pending| pending.case.hold.id == id) else {
             return;
         };
-        let subject = self.pending.remove(at).case.subject;
+        let visit = self.pending.remove(at).case.visit();
         // A newer hold of the same site may have taken the place while this one was being dropped.
-        if !self.pending.iter().any(|other| other.case.subject.id == subject.id) {
-            self.visits.remove(&subject.id);
+        if !self.pending.iter().any(|other| other.case.visit() == visit) {
+            self.visits.remove(&visit);
         }
         if let Some(outcome) = outcome {
             self.emit(Event::Settled { id: id.into(), outcome });

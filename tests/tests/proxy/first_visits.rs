@@ -87,3 +87,21 @@ fn stored_answers_of_version_1_are_read_and_damaged_lines_grant_nothing() {
     proxy.get(&project.shop.http("/")).assert_refused(403, "no-approver");
     proxy.process.stderr.wait_for("answers.jsonl:2");
 }
+
+#[test]
+fn yes_for_a_host_that_within_lists_does_not_release_its_sibling() {
+    let project = Project::new(&format!("read_only = [SHOP]\n{UNLISTED}"));
+    std::fs::copy(project.path("hb-policy.toml"), project.path("within.toml")).unwrap();
+    project.set_policy(UNLISTED);
+    let proxy = Proxy::start(&project, &[&CONTROL[..], &["--within", "within.toml"]].concat());
+    let (mut control, url) = (project.control(), project.shop.https("/items"));
+    let mut listed = proxy.send("GET", &url, "", "");
+    let first = control.next("hold");
+    let mut sibling = proxy.send("GET", &url.replace("shop", "www.shop"), "", "");
+    let second = control.next("hold");
+    assert_eq!([&second["site"], &second["once_only"]], [&first["site"], &json!(true)]);
+    control.call("answer", json!({ "id": first["id"], "allow": true, "scope": "run" })).unwrap();
+    assert_eq!(listed.reply().status, 200);
+    control.answer(&second, false).unwrap();
+    sibling.reply().assert_refused(403, "denied");
+}
