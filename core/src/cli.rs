@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::notice::Feature;
 use crate::op::Op;
 use crate::reply::Reply;
+use crate::site::{self, SiteCommand};
 use crate::wire::Request;
 use crate::{client, daemon, jq, mcp, person, show};
 
@@ -41,6 +42,13 @@ enum Command {
         #[command(subcommand)]
         command: hb_browser::Command,
     },
+    /// Use site adapters, which turn a web site into a command
+    Site {
+        #[command(flatten)]
+        options: site::Options,
+        #[command(subcommand)]
+        command: SiteCommand,
+    },
     /// See and stop runs, and answer what waits for you
     #[command(subcommand)]
     Op(OpCommand),
@@ -58,13 +66,16 @@ enum Command {
     Policy(PolicyCommand),
     /// Serve an MCP client on stdin and stdout
     Mcp {
-        /// Offer the browser's tools too
+        /// Offer the tools of the browser and of site adapters too
         #[arg(long)]
         browser: bool,
     },
     /// See or stop the process that keeps the runs. It starts and ends by itself
     #[command(subcommand)]
     Daemon(DaemonCommand),
+    /// Applies --jq to stdin, for `hb mcp`
+    #[command(hide = true)]
+    Trim,
 }
 
 #[derive(Subcommand)]
@@ -101,7 +112,7 @@ enum DaemonCommand {
 }
 
 pub(crate) fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let mut cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
             let text = error.render().to_string();
@@ -114,6 +125,10 @@ pub(crate) fn main() -> ExitCode {
     if matches!(cli.command, Command::Daemon(DaemonCommand::Serve)) {
         return daemon::main();
     }
+    if matches!(cli.command, Command::Trim) {
+        return jq::main(cli.jq.as_deref().unwrap_or("."));
+    }
+    cli.take_trailing_options();
     let is_json = cli.json || cli.jq.is_some();
     let result = cli.jq.as_deref().map_or(Ok(()), jq::check).and_then(|()| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -130,12 +145,34 @@ pub(crate) fn main() -> ExitCode {
     }
 }
 
+impl Cli {
+    /// All that follows an adapter's name is taken for its arguments. These two are hb's own there too.
+    fn take_trailing_options(&mut self) {
+        let Command::Site { command: SiteCommand::Run { words, .. }, .. } = &mut self.command
+        else {
+            return;
+        };
+        let mut rest = std::mem::take(words).into_iter();
+        while let Some(word) = rest.next() {
+            match (&*word, word.strip_prefix("--jq=")) {
+                (_, Some(filter)) => self.jq = Some(filter.into()),
+                ("--jq", _) => self.jq = Some(rest.next().unwrap_or_default()),
+                ("--json", _) => self.json = true,
+                ("--", _) => words.extend([word].into_iter().chain(rest.by_ref())),
+                _ => words.push(word),
+            }
+        }
+    }
+}
+
 async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
     let not_running = || Reply::ok(json!({ "running": false }));
     Ok(Some(match command {
         Command::Browser { run, timeout, command } => {
             client::browse(command, run, timeout, "the command line".into()).await?
         }
+        Command::Site { options, command } => site::carry_out(command, options).await?,
+        Command::Trim => return Ok(None),
         Command::Op(OpCommand::Shared(op)) => client::op(op).await?,
         Command::Op(OpCommand::Holds { follow }) => person::holds(follow, is_json).await?,
         Command::Op(OpCommand::Consent { feature }) => person::consent(feature).await?,
@@ -154,10 +191,12 @@ async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
 /// Prints the reply, and does not mind a reader that has gone.
 fn finish(reply: &Reply, is_json: bool, filter: Option<&str>) -> ExitCode {
     let text = match filter.filter(|_| reply.text("status") == "ok") {
-        Some(filter) => match jq::apply(filter, reply.json()) {
-            Ok(text) => text,
-            Err(fault) => return finish(&fault.into(), true, None),
-        },
+        Some(filter) => {
+            match site::whole(reply).and_then(|whole| jq::apply(filter, whole.json())) {
+                Ok(text) => text,
+                Err(fault) => return finish(&fault.into(), true, None),
+            }
+        }
         None if is_json => show::json(&reply.json().to_string()) + "\n",
         None => show::text(reply),
     };

@@ -52,6 +52,16 @@ impl Home {
         self.0.join("daemon").join(name)
     }
 
+    /// The person's own adapters.
+    pub(crate) fn sites(&self) -> PathBuf {
+        self.0.join("sites")
+    }
+
+    /// The clones of repositories of adapters.
+    pub(crate) fn sources(&self) -> PathBuf {
+        self.0.join("sources")
+    }
+
     /// The state folder of the runs that have no policy.
     pub(crate) fn state_without_policy(&self) -> PathBuf {
         self.0.join("projects/no-policy")

@@ -1,14 +1,24 @@
 //! `--jq`.
 
-use hb_browser::{Code, Fault, Result, clip};
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+
+use hb_browser::{Code, Fault, MAX_CHARS, Result, clip};
 use jaq_core::load::{Arena, File, Loader};
 use jaq_core::{Compiler, Ctx, Filter, Vars, data};
 use jaq_json::Val;
-use serde_json::Value;
+use rustix::process::{Resource, Rlimit, setrlimit};
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
 
+use crate::reply::Reply;
 use crate::show;
 
 type Data = data::JustLut<Val>;
+
+/// What an agent's filter may take.
+const MAX_TIME: Duration = Duration::from_secs(10);
+const MAX_MEMORY_BYTES: u64 = 2 << 30;
 
 /// Finds a bad filter before the command has any effect.
 pub(crate) fn check(filter: &str) -> Result<()> {
@@ -34,6 +44,44 @@ pub(crate) fn apply(code: &str, input: &Value) -> Result<String> {
         text.push('\n');
     }
     Ok(text)
+}
+
+/// The same for an agent's filter, as a reply's `value`. In a process of its own, it cannot read the environment or run for ever.
+pub(crate) async fn apply_apart(code: &str, input: &Value) -> Result<Reply> {
+    let asking = async {
+        let mut command = tokio::process::Command::new("/proc/self/exe");
+        command.args([&format!("--jq={code}"), "trim"]).env_clear().kill_on_drop(true);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .ok()?;
+        child.stdin.take()?.write_all(input.to_string().as_bytes()).await.ok()?;
+        serde_json::from_slice::<Reply>(&child.wait_with_output().await.ok()?.stdout).ok()
+    };
+    tokio::time::timeout(MAX_TIME, asking).await.ok().flatten().ok_or_else(|| {
+        let message = "The command was carried out, but its filter took too much time or memory.";
+        Fault::new(Code::Usage, message, "Give `wait` a simpler one.")
+    })
+}
+
+/// That process.
+pub(crate) fn main(code: &str) -> ExitCode {
+    let at_most = |most| Rlimit { current: Some(most), maximum: Some(most) };
+    let limits = [
+        (Resource::Data, MAX_MEMORY_BYTES),
+        (Resource::Cpu, MAX_TIME.as_secs()),
+        (Resource::Core, 0),
+    ];
+    limits.into_iter().for_each(|(resource, most)| _ = setrlimit(resource, at_most(most)));
+    let input = serde_json::from_reader(std::io::stdin().lock()).unwrap_or_default();
+    let result = apply(code, &input).map(|text| match text.char_indices().nth(MAX_CHARS) {
+        Some((end, _)) => json!({ "value": text.get(..end), "note": "This is cut. Give `wait` a narrower filter." }),
+        None => json!({ "value": text }),
+    });
+    println!("{}", Reply::from(result).json());
+    ExitCode::SUCCESS
 }
 
 fn compile(code: &str) -> Result<Filter<Data>> {

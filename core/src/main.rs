@@ -17,6 +17,7 @@ mod reply;
 mod run;
 mod settings;
 mod show;
+mod site;
 mod tools;
 mod video;
 mod wire;

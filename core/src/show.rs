@@ -3,8 +3,8 @@
 use hb_policy::inert;
 use serde_json::Value;
 
-use crate::random_hex;
 use crate::reply::Reply;
+use crate::{random_hex, site};
 
 /// JSON in which nothing acts on a terminal. It reads back the same.
 pub(crate) fn json(json: &str) -> String {
@@ -73,7 +73,7 @@ fn page_data(all: &Value) -> String {
     add("tab", &|_| words("Tab {tab}: {title} <{url}>", all));
     add("http_status", &|_| words("HTTP {http_status} {content_type}", all));
     add("loading", &|_| "The page is still loading.".into());
-    add("error", &|error| plain(error));
+    add("error", &plain);
     // A site that is not inspected can forge a refusal, so even its next step is data.
     add("reason", &|_| words("Reason: {reason}. {next}", all));
     add("hold", &|hold| format!("Waiting: {}\n{}", request(hold), field(hold, "preview")));
@@ -108,7 +108,7 @@ fn page_data(all: &Value) -> String {
     add("snapshot", &|it| if it == "" { "(nothing)".into() } else { plain(it) });
     add("value", &|it| if it.is_null() { "null".into() } else { plain(it) });
     add("body", &plain);
-    text
+    text + &site::show::data(all)
 }
 
 fn own_words(all: &Value) -> String {
@@ -140,18 +140,18 @@ fn request(hold: &Value) -> String {
 }
 
 /// `form`, with each `{key}` replaced by that field.
-fn words(form: &str, fields: &Value) -> String {
+pub(crate) fn words(form: &str, fields: &Value) -> String {
     let mut parts = form.split('{');
     let start = parts.next().unwrap_or_default().to_owned();
     let filled = parts.filter_map(|part| part.split_once('}'));
     filled.fold(start, |text, (key, after)| text + &field(fields, key) + after)
 }
 
-fn field(fields: &Value, key: &str) -> String {
+pub(crate) fn field(fields: &Value, key: &str) -> String {
     fields.get(key).map(plain).unwrap_or_default()
 }
 
-fn plain(value: &Value) -> String {
+pub(crate) fn plain(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => lines(text),

@@ -8,20 +8,30 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use crate::op::Op;
+use crate::site::{Call, Query};
 
 pub(crate) const BROWSER: &str = "browser_";
+pub(crate) const SITE: &str = "site_";
 pub(crate) const OP: &str = "op_";
 
-const READ_ONLY: &str =
-    "snapshot find get screenshot wait tabs frames downloads network console errors status runs";
+const READ_ONLY: &str = "snapshot find get screenshot wait tabs frames downloads network console errors status runs \
+    list search info recommend";
 
 pub(crate) fn all(has_browser: bool) -> Vec<Tool> {
     let shared = json!({
         "run": { "type": "string", "description": "The name of another run than this client's own" },
         "timeout": { "type": "number", "description": "Seconds to wait" },
     });
-    let browser = has_browser.then(|| of_table::<hb_browser::Command>(BROWSER, &shared));
-    [of_table::<Op>(OP, &json!({})), browser.unwrap_or_default()].concat()
+    let filter = json!({
+        "jq": { "type": "string", "description": "A jq filter that trims the result, like .data.items[].name" },
+    });
+    let mut tools = of_table::<Op>(OP, &json!({}));
+    if has_browser {
+        tools.extend(of_table::<hb_browser::Command>(BROWSER, &shared));
+        tools.extend(of_table::<Query>(SITE, &json!({})));
+        tools.extend(of_table::<Call>(SITE, &hb_browser::merge(shared, filter)));
+    }
+    tools
 }
 
 /// One tool for each variant of `T`.

@@ -4,12 +4,14 @@ use std::ffi::OsString;
 use std::io;
 
 use hb_browser::Command;
+use hb_records::Grant;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::notice::Feature;
 use crate::op::Op;
+use crate::site::{Call, Options};
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -28,6 +30,8 @@ pub(crate) type Environment = Vec<(OsString, OsString)>;
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Request {
     Browser(Box<Browse>),
+    Site(Box<SiteCall>),
+    Adapter(Decision),
     Op {
         op: Op,
         folder: OsString,
@@ -64,6 +68,24 @@ pub(crate) struct Browse {
     pub(crate) through: String,
     /// For a command that may start a run, the client's environment, which has the policy's secrets.
     pub(crate) env: Environment,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SiteCall {
+    pub(crate) call: Call,
+    pub(crate) options: Options,
+    pub(crate) folder: OsString,
+    pub(crate) through: String,
+    pub(crate) env: Environment,
+}
+
+/// What the person has decided about an adapter.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Decision {
+    Approve { name: String, content: String },
+    Grant { name: String, sha256: String, grant: Grant },
+    Revoke { name: String, grant: Option<Grant> },
 }
 
 pub(crate) async fn send(

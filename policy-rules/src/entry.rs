@@ -131,6 +131,12 @@ impl Basis {
         matches!(self.ground, Ground::BuiltIn { .. })
     }
 
+    /// Whether it is a `[[rule]]`.
+    #[doc(hidden)]
+    pub fn is_rule(&self) -> bool {
+        self.entry().is_some_and(|entry| entry.rule().is_some())
+    }
+
     pub(crate) fn entry(&self) -> Option<&Arc<Entry>> {
         if let Ground::Entry(entry) = &self.ground { Some(entry) } else { None }
     }

@@ -1,6 +1,9 @@
 //! A policy as a list, for a person who is asked to accept it.
 
-use crate::entry::{Effect, Entry};
+use ipnet::IpNet;
+
+use crate::address::{sealing_range, unwrapped};
+use crate::entry::{Effect, Entry, LOOPBACK};
 use crate::policy::{Policy, Tier};
 use crate::secret::SecretSource;
 
@@ -52,6 +55,22 @@ impl Policy {
 }
 
 impl Policy {
+    /// Each site with closed addresses that are opened for it. A narrowing policy must repeat them to keep them open.
+    #[doc(hidden)]
+    pub fn openings(&self) -> Vec<(String, String)> {
+        let of_entry = |entry: &Entry| {
+            let own = entry.site.host.address().map(unwrapped).filter(|it| !LOOPBACK.contains(it));
+            let evident = own.into_iter().chain(LOOPBACK).filter(|it| entry.opens(*it));
+            let ranges = match entry.effect {
+                Effect::Open(range) => vec![range],
+                _ => evident.map(IpNet::from).filter(|it| sealing_range(*it).is_none()).collect(),
+            };
+            let site = entry.site.to_string();
+            ranges.into_iter().map(move |range| (site.clone(), range.to_string()))
+        };
+        self.own.entries().iter().flat_map(|entry| of_entry(entry)).collect()
+    }
+
     /// Each listed site with its tier's key, or `allow` for a rule that lets writes pass, and its expiry.
     #[doc(hidden)]
     pub fn listed_sites(&self) -> Vec<(String, &'static str, Option<jiff::Timestamp>)> {
@@ -83,8 +102,8 @@ impl Kind {
 }
 
 fn kind_of(entry: &Entry) -> Kind {
-    let address = entry.site.host.address().map(crate::address::unwrapped);
-    let opens = address.into_iter().chain(crate::entry::LOOPBACK).any(|it| entry.opens(it));
+    let address = entry.site.host.address().map(unwrapped);
+    let opens = address.into_iter().chain(LOOPBACK).any(|it| entry.opens(it));
     match entry.effect {
         _ if entry.restricts() => Kind::Restriction,
         Effect::Open(_) => Kind::Opened,

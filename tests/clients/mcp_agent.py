@@ -1,4 +1,4 @@
-"""Orders a teapot through `hb mcp`, with the official MCP client: mcp_agent.py HB URL"""
+"""Uses the shop through `hb mcp`, with the official MCP client: mcp_agent.py HB URL"""
 
 import asyncio
 import os
@@ -42,6 +42,22 @@ async def order(client):
     assert "order placed" in await call("snapshot")
 
 
+async def use_adapter(client):
+    async def call(tool, status="ok", **arguments):
+        text = (await client.call_tool(f"site_{tool}", arguments)).content[0].text
+        assert text.startswith(status), text
+        return text
+
+    assert "shop/search" in await call("search", words=["find"])
+    assert "Example: " in await call("run", "error", name="shop/search")
+    asked = {"name": "shop/search", "args": {"text": "tea", "count": 1}}
+    assert "\nTeapot no. 1\n" in await call("run", **asked, jq=".data.items[].name")
+    assert '"price": 1.5' in await call("wait")
+    assert "\n{}\n" in await call("wait", jq="env")
+    assert "too much" in await call("wait", "error", jq='"x" | until(false; . + .)')
+    await call("run", "held", name="shop/order", args={"item": "1"})
+
+
 async def main():
     # One client begins with the older handshake, and the other with the newest protocol.
     async with Client(server(), mode="legacy") as client:
@@ -49,8 +65,10 @@ async def main():
         assert sorted(names) == ["op_runs", "op_status", "op_stop"], names
     async with Client(server("--browser")) as client:
         names = [tool.name for tool in (await client.list_tools()).tools]
-        assert not re.search("hold|answer|consent|trust|allow", " ".join(names)), names
+        persons = "hold|answer|consent|trust|allow|approve|grant|source"
+        assert not re.search(persons, " ".join(names)), names
         await order(client)
+        await use_adapter(client)
 
 
 asyncio.run(main())

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Finished, Project, Pty, Running, binary};
 
@@ -43,10 +43,50 @@ impl Agent {
 
     /// Writes the settings that lead to the shop, and `more`.
     pub fn set(&self, more: &str) {
-        let names = ["shop", "a", "b", "intranet"];
+        let names = ["shop", "cdn.shop", "api.shop", "a", "b", "intranet"];
         let names = names.map(|name| format!("'{name}.test=127.0.0.1'")).join(", ");
         let text = format!("resolve = [{names}]\nupstream_ca = '../shop-ca.pem'\n{more}");
         self.project.write("home/settings.toml", &text);
+    }
+
+    /// Puts the example adapters among the person's own, with the shop's port.
+    pub fn add_examples(&self) {
+        std::fs::create_dir_all(self.project.path("home/sites/shop")).unwrap();
+        let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/sites/shop");
+        for file in std::fs::read_dir(examples).unwrap().map(Result::unwrap) {
+            let domain = format!("\"shop.test:{}\"", self.project.shop.tls_port);
+            let text =
+                std::fs::read_to_string(file.path()).unwrap().replace("\"shop.test\"", &domain);
+            self.project.write(&format!("home/sites/shop/{}", file.file_name().display()), &text);
+        }
+    }
+
+    /// Writes a read-only adapter for the shop, with `more` in its meta. `TLS` stands for the shop's port.
+    pub fn write_adapter(&self, name: &str, more: Value, body: &str) {
+        let mut meta = json!({ "domain": "shop.test:TLS", "readOnly": true });
+        meta.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
+        let text = format!("/* @meta\n{meta}\n*/\nasync function(args) {{\n{body}\n}}\n");
+        std::fs::create_dir_all(self.project.path("home/sites")).unwrap();
+        let text = text.replace("TLS", &self.project.shop.tls_port.to_string());
+        self.project.write(&format!("home/sites/{name}.js"), &text);
+    }
+
+    /// The same, which the person then approves.
+    pub fn approved_adapter(&self, name: &str, more: Value, body: &str) {
+        self.write_adapter(name, more, body);
+        self.person(&["site", "approve", name], &["y"]);
+    }
+
+    /// `hb site …`, which must give this status, or fail with this code.
+    #[track_caller]
+    pub fn site(&self, expected: &str, words: &[&str]) -> Value {
+        let reply = self.json(&[&["site"], words].concat());
+        assert_eq!(
+            reply.get("code").unwrap_or(&reply["status"]),
+            expected,
+            "{words:?} gave {reply}"
+        );
+        reply
     }
 
     pub fn url(&self, page: &str) -> String {

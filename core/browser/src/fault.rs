@@ -37,6 +37,7 @@ pub enum Code {
     WrongTarget,
     DialogOpen,
     Script,
+    Adapter,
     LoadFailed,
     Timeout,
     Browser,

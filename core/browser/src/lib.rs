@@ -1,6 +1,7 @@
 //! Drives Chromium over a pipe, for `hb`. Nothing here is an interface for other programs.
 #![doc(hidden)]
 
+mod adapter;
 mod aim;
 mod attempt;
 mod cdp;
@@ -35,6 +36,7 @@ use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
+pub use crate::adapter::{Pending, Returned};
 pub use crate::attempt::{Attempt, Unanswered};
 use crate::cdp::{Cdp, Fields, ROOT};
 pub use crate::command::{Command, Need, Ref};
@@ -45,6 +47,7 @@ pub use crate::login::Login;
 pub use crate::perform::merge;
 pub use crate::scheme::typed as typed_url;
 use crate::state::State;
+pub use crate::text::MAX_CHARS;
 
 /// What Chromium must be started with, beyond what the sandbox's launcher gives it.
 pub const FLAGS: [&str; 7] = [

@@ -55,7 +55,7 @@ impl Browser {
     }
 
     /// Lets the page run what it has queued, and the events of that reach us.
-    async fn flush(&self, frame: Option<&str>) {
+    pub(crate) async fn flush(&self, frame: Option<&str>) {
         let flushing = async {
             let known = frame.filter(|frame| self.state().frames.contains_key(*frame));
             let frame = known.map_or_else(|| self.main_frame(), |frame| Ok(frame.into()))?;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::fault::{Code, Fault, Result};
 
 /// The most characters of a page that one result holds.
-pub(crate) const MAX_CHARS: usize = 50_000;
+pub const MAX_CHARS: usize = 50_000;
 
 /// The piece of `text` that starts `offset` characters in, under `key`. It ends with a line if it can.
 pub(crate) fn piece(key: &str, text: &str, offset: usize) -> Result<Value> {

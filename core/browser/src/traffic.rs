@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
+use crate::adapter;
 use crate::cdp::Fields;
 use crate::events::MAX_URL;
 use crate::fault::{Code, Fault, clip};
@@ -43,6 +44,7 @@ pub(crate) struct Flight {
     /// The protocol's resource type.
     pub(crate) kind: String,
     pub(crate) has_reply: bool,
+    pub(crate) is_by_page: bool,
     refusal: Option<Fault>,
 }
 
@@ -145,7 +147,9 @@ fn begin(state: &mut State, tab: u32, said: &Value, method: &str, url: &str, kin
     if flights.len() >= MAX_FLIGHTS {
         flights.retain(|_, flight| flight.seq + (MAX_FLIGHTS as u64 / 2) > seq);
     }
-    let flight = Flight { seq, tab, frame, method, url, kind, has_reply: false, refusal: None };
+    let (is_by_page, has_reply) = (adapter::is_by_page(said.at("/initiator")), false);
+    let flight =
+        Flight { seq, tab, frame, method, url, kind, has_reply, is_by_page, refusal: None };
     let (id, early) = (said.text("/requestId"), &mut state.traffic.early);
     flights.insert(id.into(), flight);
     if let Some((_, fault)) = take(early, id) {

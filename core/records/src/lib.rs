@@ -1,6 +1,7 @@
 //! The records of hb's runs: SQLite, beside a folder for each run. Nothing here is an interface for other programs.
 #![doc(hidden)]
 
+mod adapters;
 mod agreements;
 mod files;
 mod handovers;
@@ -19,13 +20,14 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params, TransactionBehavior};
 use serde_json::Value;
 
+pub use crate::adapters::Grant;
 pub use crate::files::sha256;
 pub use crate::retention::Retention;
 pub use crate::runs::{NewRun, Run, State};
 pub use crate::steps::{NewHold, NewStep};
 
 /// Each brings the schema up by one version.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("adapters.sql")];
 
 /// Why the records cannot be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -134,6 +136,26 @@ fn now() -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn records_of_version_1_open_whole() {
+        let home = tempfile::tempdir().unwrap();
+        let old = Connection::open(home.path().join("records.db")).unwrap();
+        old.execute_batch(MIGRATIONS[0]).unwrap();
+        old.execute_batch(
+            r#"PRAGMA user_version = 1;
+            INSERT INTO consents VALUES ('browse', 1, 1, 'p', 'm', '2027-01-01T00:00:00.000Z');
+            INSERT INTO runs (run, name, feature, asked, asked_by, state, plan, started) VALUES
+              ('r', 'n', 'browse', 'open', 'p', 'done', '{"sites":["a.test"]}', '2027-01-01T00:00:00.000Z')"#,
+        )
+        .unwrap();
+        drop(old);
+        let records = Records::open(home.path()).unwrap();
+        assert!(records.has_consent(("browse", 1)).unwrap());
+        assert_eq!(records.opened_sites().unwrap(), [("a.test".into(), 1)]);
+        records.approve_adapter("a/b", "code", "p").unwrap();
+        assert_eq!(records.approved_adapter("a/b").unwrap().unwrap(), "code");
+    }
 
     #[test]
     fn records_of_a_newer_release_are_refused_and_left_as_they_are() {

@@ -56,6 +56,7 @@ pub struct NewRun<'a> {
 pub struct Run {
     pub run: String,
     pub name: String,
+    pub feature: String,
     pub state: State,
     pub summary: String,
     pub project: Option<String>,

@@ -2,6 +2,7 @@
 
 mod ops;
 mod runs;
+mod sites;
 mod socket;
 
 use std::process::ExitCode;
@@ -135,9 +136,14 @@ impl Daemon {
             timeout(Duration::from_secs(60), wire::receive(&mut client, MAX_REQUEST_BYTES));
         let request: Request = request.await??;
         // All else is carried through and recorded, whether or not its client stays.
-        let only_waits =
-            matches!(&request, Request::Browser(it) if matches!(it.command, Command::Wait { .. }));
+        let only_waits = match &request {
+            Request::Browser(it) => matches!(it.command, Command::Wait { .. }),
+            // An adapter's run goes on by itself, and a result stays owed until someone has it.
+            Request::Site(_) => true,
+            _ => false,
+        };
         let reply = tokio::select! {
+            biased;
             reply = self.answer(request) => reply.unwrap_or_else(Reply::from),
             _ = client.fill_buf(), if only_waits => return Ok(()),
         };
@@ -147,6 +153,8 @@ impl Daemon {
     async fn answer(self: &Arc<Self>, request: Request) -> Result<Reply> {
         Ok(Reply::ok(match request {
             Request::Browser(browse) => return self.browse(*browse).await,
+            Request::Site(call) => return self.site(*call).await,
+            Request::Adapter(decision) => self.decide(decision)?,
             Request::Op { op: op @ Op::Status { details: true, .. }, folder } => {
                 return Ok(Reply::ok(self.op(op, folder.as_ref()).await?).marked_as_data());
             }

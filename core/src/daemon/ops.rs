@@ -37,9 +37,16 @@ impl Daemon {
                 self.list(&records.map_err(unrecorded)?, "There has been no run.")
             }
             Op::Stop { run: Some(called) } => {
-                let id = self.find_record(Some(&called), project)?.run;
-                stop(self.open_runs().into_iter().filter(|run| run.id == id).collect()).await;
-                self.status(&self.find_record(Some(&id), None)?)
+                let found = self.find_record(Some(&called), project)?;
+                // A browser and adapters may be open under one name.
+                let is_meant = |run: &Arc<Run>| {
+                    let folder = run.project.as_ref().map(|it| it.folder().to_string_lossy());
+                    run.id == found.run
+                        || run.name == called.trim()
+                            && folder.as_deref() == found.project.as_deref()
+                };
+                stop(self.open_runs().into_iter().filter(is_meant).collect()).await;
+                self.status(&self.find_record(Some(&found.run), None)?)
             }
             Op::Stop { run: None } => {
                 let runs = self.open_runs();

@@ -10,12 +10,12 @@ use serde_json::json;
 
 use super::Daemon;
 use crate::home::check_name;
-use crate::lock;
 use crate::project::{self, Project};
 use crate::reply::Reply;
-use crate::run::{Ending, Run};
+use crate::run::{Ending, Order, Run};
 use crate::settings::Settings;
 use crate::wire::Browse;
+use crate::{lock, site};
 
 const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
 
@@ -64,11 +64,23 @@ impl Daemon {
         let is_it = |run: &&Arc<Run>| {
             (run.name == browse.run || run.id == browse.run)
                 && run.project.as_ref().map(|it| &*it.file) == policy
+                && run.job.is_none()
                 && !run.is_ending()
         };
         let (None, Command::Open { url, .. }) = (runs.iter().find(is_it), &browse.command) else {
             return Ok(runs.iter().find(is_it).cloned());
         };
+        let (name, through, env) = (&browse.run, &browse.through, browse.env.clone());
+        self.start(&mut runs, Order { name, url, through, env, job: None }, policy).map(Some)
+    }
+
+    pub(super) fn start(
+        self: &Arc<Self>,
+        runs: &mut Vec<Arc<Run>>,
+        order: Order<'_>,
+        policy: Option<&Path>,
+    ) -> Result<Arc<Run>> {
+        runs.retain(|run| !run.is_over());
         if self.leaving.is_cancelled() || runs.len() >= MAX_OPEN_RUNS {
             let message = "The daemon is stopping, or has too many runs.";
             return Err(Fault::new(Code::NotReady, message, "See `hb op runs`, and try again."));
@@ -79,16 +91,18 @@ impl Daemon {
             let next = "The person can turn it on again, in the settings of `hb ui`.";
             return Err(Fault::new(Code::ToolOff, "The person has turned the browser off.", next));
         }
-        let run = Run::start(self, browse, url, project, settings)?;
+        let run = Run::start(self, order, project, settings)?;
         runs.push(run.clone());
         self.changed.send_replace(());
-        Ok(Some(run))
+        Ok(run)
     }
 
     fn no_run(&self, name: &str, policy: Option<&Path>) -> Fault {
         let project = policy.and_then(Path::parent).map(Path::to_string_lossy);
         let mut earlier = self.records.runs(Some(name), 100).unwrap_or_default().into_iter();
-        let last = earlier.find(|run| run.project.as_deref() == project.as_deref());
+        let last = earlier.find(|run| {
+            run.project.as_deref() == project.as_deref() && run.feature != site::FEATURE
+        });
         let message = format!("No run \"{name}\" is open in this project.");
         let (last, next) = match last {
             Some(run) if run.state == State::Unknown => (
@@ -104,7 +118,7 @@ impl Daemon {
     }
 }
 
-fn check_timeout(seconds: f64) -> Result<Duration> {
+pub(super) fn check_timeout(seconds: f64) -> Result<Duration> {
     match (0.0..=MAX_TIMEOUT_SECONDS).contains(&seconds) {
         true => Ok(Duration::from_secs_f64(seconds)),
         false => Err(Fault::new(

@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hb_browser::{Code, Command, Fault, Result};
 use hb_control::Scope;
+use hb_records::Grant;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::task::block_in_place;
@@ -20,6 +21,7 @@ use crate::notice::Feature;
 use crate::run::{Ending, Run};
 use crate::settings::Settings;
 use crate::video;
+use crate::wire::Decision;
 
 #[derive(Deserialize)]
 #[serde(tag = "call", rename_all = "kebab-case")]
@@ -35,6 +37,15 @@ pub(super) enum Call {
     Permit {
         id: String,
         allow: bool,
+    },
+    /// Of what the cards of these holds offer an adapter.
+    Grant {
+        run: String,
+        ids: Vec<String>,
+    },
+    RevokeAdapter {
+        name: String,
+        grant: Option<Grant>,
     },
     Consent {
         agreed: bool,
@@ -103,6 +114,8 @@ impl Daemon {
                 self.open_run(&run)?.answer_holds(&ids, allow, scope).await.map(done)
             }
             Call::Permit { id, allow } => self.answer_question(&id, allow),
+            Call::Grant { run, ids } => self.open_run(&run)?.grant_offered(&ids).map(done),
+            Call::RevokeAdapter { name, grant } => self.decide(Decision::Revoke { name, grant }),
             Call::Consent { agreed } => self.consent(Feature::Browse, agreed),
             Call::Detail { run, id } => self.open_run(&run)?.detail(&id).await,
             Call::Stop { run } => {
@@ -120,7 +133,10 @@ impl Daemon {
             Call::Steer { run, to } => self.open_run(&run)?.steer(&to).await,
             Call::GiveBack { run } => self.open_run(&run)?.give_back().await.map(done),
             Call::SaveAccount { run, name } => self.open_run(&run)?.save_account(name.trim()).await,
-            Call::ForgetAccount { name } => self.accounts().forget(&name).await.map(done),
+            Call::ForgetAccount { name } => {
+                self.records.revoke_account(&name).map_err(unrecorded)?;
+                self.accounts().forget(&name).await.map(done)
+            }
             Call::Report { run } => block_in_place(|| self.report(&run)),
             Call::Requests { run, writes } => block_in_place(|| self.requests(&run, writes)),
             Call::Video { run } => {
@@ -136,9 +152,10 @@ impl Daemon {
                 }
             }
             Call::Share(share) => block_in_place(|| self.share(&share)),
-            Call::Settings => Ok(
-                json!({ "values": Settings::load(&self.home)?, "accounts": self.accounts().list() }),
-            ),
+            Call::Settings => {
+                let (values, accounts) = (Settings::load(&self.home)?, self.accounts().list());
+                Ok(json!({ "values": values, "accounts": accounts, "adapters": self.approvals()? }))
+            }
             Call::Change { values } => {
                 let settings = Settings::change(&self.home, &values)?;
                 if !settings.browse {

@@ -48,6 +48,11 @@ fn cards(run: &Run) -> Vec<Value> {
     for hold in handover.into_iter().chain(run.questions()) {
         let key = match (text(&hold, "kind").as_deref(), text(&hold, "group")) {
             (Some("notice"), _) => "notice".into(),
+            (Some("adapter"), _) => format!(
+                "{} {}",
+                text(&hold, "sha256").unwrap_or_default(),
+                text(&hold, "preview").unwrap_or_default()
+            ),
             (_, Some(group)) => format!("{} {group} {}", run.id, hold.get("once_only").is_some()),
             _ => text(&hold, "id").unwrap_or_default(),
         };
@@ -60,7 +65,12 @@ fn cards(run: &Run) -> Vec<Value> {
     let card = |(key, holds): (String, Vec<Value>)| {
         let all = |field| holds.iter().filter_map(|hold| text(hold, field)).collect::<Vec<_>>();
         let japanese = (key == "notice").then(|| Feature::Browse.notice_in_japanese());
-        let more = json!({ "key": key, "name": run.name, "ids": all("id"), "sites": all("site"), "japanese": japanese });
+        // A card of writes shows only the first.
+        let shown = holds.iter().take(if all("site").is_empty() { 1 } else { MAX_SITES });
+        let grants: Vec<_> = shown
+            .filter_map(|it| Some(merge(it.get("grant")?.clone(), json!({ "id": it.get("id") }))))
+            .collect();
+        let more = json!({ "key": key, "grants": grants, "name": run.name, "ids": all("id"), "sites": all("site"), "japanese": japanese });
         merge(holds.into_iter().next().unwrap_or_default(), more)
     };
     groups.into_iter().map(card).collect()

@@ -10,7 +10,8 @@ use crate::audit;
 use crate::daemon::Daemon;
 use crate::home::unrecorded;
 
-const PAGE_TEXT: &str = "results/page.txt";
+/// The text of the last page, or an adapter's data.
+const RESULTS: [&str; 2] = ["results/page.txt", "results/data.json"];
 const MAX_CHANGES: usize = 200;
 const MAX_PAGE_CHARS: usize = 100_000;
 const MAX_READS: usize = 1000;
@@ -20,8 +21,11 @@ impl Daemon {
     /// The record, the last page's text, and how that differs from the last such run's.
     pub(super) fn report(&self, run: &str) -> Result<Value> {
         let folder = self.folder_of(run)?;
-        let text_of =
-            |run: &str| std::fs::read_to_string(self.records.folder(run).join(PAGE_TEXT)).ok();
+        let text_of = |run: &str| {
+            RESULTS
+                .iter()
+                .find_map(|name| std::fs::read_to_string(self.records.folder(run).join(name)).ok())
+        };
         let page = text_of(run);
         let previous = self.records.previous(run).map_err(unrecorded)?.map(|previous| {
             let changes =

@@ -8,6 +8,7 @@ use hb_control::Client;
 use hb_prompt::{Terminal, Until, attend};
 use serde_json::{Value, json};
 
+use super::adapters::ask_approval;
 use super::{ask_consent, confirm, need_terminal, terminal};
 use crate::accounts::Accounts;
 use crate::client;
@@ -55,12 +56,22 @@ async fn waiting() -> Result<Vec<Value>> {
 async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
     let text = |key: &str| hold.get(key).and_then(Value::as_str).unwrap_or_default();
     let mut head = format!("\nIn the run \"{}\" ({}):\n", text("name"), text("run"));
+    if !text("adapter").is_empty() {
+        head += &format!("It runs the adapter {}.\n", text("adapter"));
+    }
     if !text("screenshot").is_empty() {
         head += &format!("A picture of its page: {}\n", clip(text("screenshot"), 4096));
+    }
+    if let Some(command) = hold.pointer("/grant/command").and_then(Value::as_str) {
+        head += &format!("To allow this adapter the same for good: {}\n", clip(command, 4096));
     }
     say(terminal, &head).await?;
     let (title, question) = match text("kind") {
         "notice" => return ask_consent(Feature::Browse, terminal).await.map(drop),
+        "adapter" => {
+            let allow = ask_approval(hold.get("review").unwrap_or(&Value::Null), terminal).await?;
+            return answer(text("id"), allow, terminal).await;
+        }
         "javascript" => ("an agent wants to run a script in", "Run this script"),
         "upload" => ("an agent wants to give files to", "Give these files to the page"),
         "account" => {
@@ -81,7 +92,11 @@ async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
     let rows = shown.lines().count();
     let length = if rows > 15 { format!("All {rows} lines above count. ") } else { String::new() };
     let allow = confirm(terminal, &card, &format!("{length}{question} on {site}?")).await?;
-    let answer = client::ask(&Request::Answer { id: text("id").into(), allow }).await?;
+    answer(text("id"), allow, terminal).await
+}
+
+async fn answer(id: &str, allow: bool, terminal: &Terminal) -> Result<()> {
+    let answer = client::ask(&Request::Answer { id: id.into(), allow }).await?;
     let echo = match answer.checked() {
         Ok(_) if allow => "Approved.".into(),
         Ok(_) => "Denied.".into(),

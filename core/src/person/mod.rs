@@ -1,5 +1,6 @@
 //! What only the person can do, at a terminal.
 
+mod adapters;
 mod holds;
 mod trust;
 mod ui;
@@ -8,6 +9,7 @@ use hb_browser::{Fault, Result};
 use hb_prompt::Terminal;
 use serde_json::json;
 
+pub(crate) use self::adapters::{add_source, approve, grant, remove_source};
 pub(crate) use self::holds::holds;
 pub(crate) use self::trust::trust;
 pub(crate) use self::ui::ui;

@@ -18,14 +18,16 @@ impl Run {
     pub(crate) fn questions(&self) -> Vec<Value> {
         let browser = self.browser_now();
         let (live, folder) = (self.live.borrow(), format!("{}/", self.folder().display()));
-        let whole = live.holds.waiting.iter().map(|it| {
+        let shown =
+            live.holds.waiting.iter().filter(|it| it.own.is_some() || self.shows_holds(&live));
+        let whole = shown.map(|it| {
             let screenshot =
                 it.screenshot.as_ref().and_then(|path| path.as_ref()?.strip_prefix(&folder));
             let masking = browser.as_ref().filter(|_| it.own.is_none());
             let preview = masking
                 .map_or(it.hold.preview.clone(), |masking| masking.mask_fields(&it.hold.preview));
             merge(
-                json!(it.hold),
+                merge(json!(it.hold), self.about_adapter(it)),
                 json!({ "kind": it.kind(), "screenshot": screenshot, "preview": preview }),
             )
         });

@@ -126,6 +126,10 @@ impl Run {
 
     /// Gives the page to the person, and ends all that the agent still has under way.
     pub(crate) fn take_over(&self) -> Result<()> {
+        if self.job.is_some() {
+            let message = "An adapter's code is in that page, and would see what you type.";
+            return Err(Fault::new(Code::Usage, message, "Start a new run, and log in there."));
+        }
         if self.live.borrow().is_taken_over() {
             return Ok(());
         }

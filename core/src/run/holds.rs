@@ -38,6 +38,7 @@ pub(super) struct Holds {
 
 pub(super) struct Waiting {
     pub(super) number: u64,
+    pub(super) since: Instant,
     /// The step that had the latest turn when it came.
     pub(super) step: u32,
     pub(super) hold: Hold,
@@ -58,6 +59,7 @@ pub(super) enum Question {
     Javascript,
     Upload,
     Account,
+    Adapter,
 }
 
 /// Withdraws a question whose asker has gone.
@@ -139,6 +141,7 @@ impl Waiting {
             Some(Question::Javascript) => "javascript".into(),
             Some(Question::Upload) => "upload".into(),
             Some(Question::Account) => "account".into(),
+            Some(Question::Adapter) => "adapter".into(),
             None => json!(self.hold.kind),
         }
     }
@@ -147,13 +150,17 @@ impl Waiting {
 impl Run {
     /// Each hold's params, with the path of its screenshot.
     pub(crate) fn waiting(&self) -> Vec<Value> {
-        let with_picture =
-            |it: &Waiting| merge(it.params(), json!({ "screenshot": it.screenshot }));
+        let with_picture = |it: &Waiting| {
+            merge(
+                merge(it.params(), self.about_adapter(it)),
+                json!({ "screenshot": it.screenshot }),
+            )
+        };
         let mut all: Vec<_> = {
             let live = self.live.borrow();
             // This list is open to agents.
-            let holds =
-                live.holds.waiting.iter().filter(|it| !live.is_taken_over() || it.own.is_some());
+            let is_open = !live.is_taken_over() && self.shows_holds(&live);
+            let holds = live.holds.waiting.iter().filter(|it| is_open || it.own.is_some());
             holds.map(with_picture).chain(self.asked_handover(&live)).collect()
         };
         if let Some(browser) = self.browser_now() {
@@ -192,6 +199,9 @@ impl Run {
         let (time, mut hold) = (self.hold_time(), Hold::default());
         (hold.id, hold.url, hold.preview) = (random_hex(16), url.into(), preview.into());
         (hold.size, hold.sha256) = (preview.len() as u64, hb_records::sha256(preview.as_bytes()));
+        if let Some(job) = self.job.as_ref().filter(|_| question == Question::Adapter) {
+            (hold.size, hold.sha256) = (job.adapter.text.len() as u64, job.adapter.sha256.clone());
+        }
         hold.expires_at = format!("{:.0}", self.deadline());
         let (asked, (sender, answer)) = (Asked(self, hold.id.clone()), oneshot::channel());
         self.note_hold(hold, Some((question, sender)))?;
@@ -250,6 +260,7 @@ impl Run {
             own.is_none() && (is_by_hand || self.browser_now().is_some_and(|it| it.has_secret()));
         let mut waiting = Waiting {
             number: 0,
+            since: Instant::now(),
             step,
             hold,
             own,
@@ -273,7 +284,7 @@ impl Run {
         Ok(())
     }
 
-    fn answer_first(&self, is_it: impl Fn(&Waiting) -> bool, allow: bool) -> bool {
+    pub(super) fn answer_first(&self, is_it: impl Fn(&Waiting) -> bool, allow: bool) -> bool {
         let outcome = json!(if allow { "allowed" } else { "denied" });
         let own =
             self.take_hold(|it| it.own.is_some() && is_it(it), &outcome).and_then(|it| it.own);

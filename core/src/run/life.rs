@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hb_browser::{Browser, Code, Fault, Result};
+use hb_browser::{Browser, Code, Fault, Result, merge};
 use hb_control::{Client, Event};
 use hb_records::State;
 use serde_json::json;
@@ -29,10 +29,13 @@ const START_TIME: Duration = Duration::from_secs(120);
 
 impl Run {
     pub(super) async fn live_out(self: Arc<Self>, env: Environment) {
-        let (mut sandbox, mut slot) = (None, None);
+        let (mut sandbox, mut slot, mut refusal) = (None, None, None);
         let working = async {
             self.await_consent().await?;
-            slot = self.daemon.slots.acquire().await.ok();
+            slot = match &self.job {
+                Some(job) => self.admit(job).await?,
+                None => self.daemon.slots.acquire().await.ok(),
+            };
             self.change(|live| live.stage = Stage::Preparing);
             self.work(&env, &mut sandbox).await
         };
@@ -40,7 +43,10 @@ impl Run {
             biased;
             ending = self.until(|live| live.ending.clone()) => ending,
             failure = working => match failure {
-                Err(fault) if fault.code == Code::Refused => Ending::Stopped,
+                Err(fault) if fault.code == Code::Refused => {
+                    refusal = Some(fault);
+                    Ending::Stopped
+                }
                 failure => Ending::Failed(failure.err().unwrap_or_else(|| self.sandbox_failure())),
             },
             () = self.await_idleness() => Ending::Idle,
@@ -61,12 +67,15 @@ impl Run {
             Ending::Closed if !self.live.borrow().has_opened => Ending::Unused,
             other => other,
         };
-        let (progress, was_watched) = (self.progress(), self.live.borrow().was_watched);
+        let (progress, was_watched) = {
+            let live = self.live.borrow();
+            (self.progress(&live), live.was_watched)
+        };
         let recording =
             || record_end(self.records(), &self.id, Some(&ending), &progress, was_watched);
         let summary = report(tokio::task::block_in_place(recording));
-        let fault = match ending {
-            Ending::Failed(fault) => fault,
+        let fault = match (ending, refusal) {
+            (Ending::Failed(fault), _) | (_, Some(fault)) => fault,
             _ if sandbox.is_none() && !self.has_consent().unwrap_or(true) => not_agreed(),
             _ => Fault::new(
                 Code::NoRun,
@@ -74,6 +83,9 @@ impl Run {
                 "See `hb op status`. If the person stopped it, ask them before you start another.",
             ),
         };
+        if let Some(job) = &self.job {
+            tokio::task::block_in_place(|| self.keep_reply(job, &fault));
+        }
         self.change(|live| {
             live.holds.clear();
             live.unfinished.clear();
@@ -112,14 +124,18 @@ impl Run {
                     Fault::new(Code::Timeout, "The browser did not start in two minutes.", next)
                 })??;
             let policy = self.project.as_ref().map(|it| hb_records::sha256(&it.content));
-            let versions =
+            let mut versions =
                 json!({ "hb": VERSION, "browser": version, "sandbox": kind, "policy": policy });
+            if let Some(job) = &self.job {
+                versions = merge(versions, json!({ "adapter": job.adapter.sha256 }));
+            }
             self.records().set_versions(&self.id, &versions).map_err(unrecorded)?;
             self.change(|live| live.stage = Stage::Up(browser.clone()));
             tokio::select! {
                 failure = self.follow(control) => failure,
                 () = self.save_downloads(&browser) => Ok(()),
                 () = self.film(&browser) => Ok(()),
+                () = self.run_adapter(&browser) => Ok(()),
                 () = browser.ended() => Ok(()),
             }
         };
@@ -157,7 +173,7 @@ impl Run {
                 () = finishing => return,
                 () = self.until(|live| matches!(live.ending, Some(Ending::Stopped)).then_some(())) => {}
             }
-        } else if matches!(ending, Ending::Failed(_)) {
+        } else if matches!(ending, Ending::Failed(fault) if fault.code != Code::Adapter) {
             // It is about to say why.
             let _ = timeout(STOP_GRACE, sandbox.ended()).await;
         }
@@ -218,13 +234,13 @@ impl Run {
     }
 
     fn standing(&self, live: &super::Live) -> (State, String) {
-        let progress = progress(&self.site, live.steps);
+        let progress = self.progress(live);
         match live.stage {
             _ if live.is_taken_over() => (State::Takeover, progress + " You are operating."),
             _ if live.handover.is_some() => {
                 (State::Waiting, progress + " It asks you to take over: run `hb ui`.")
             }
-            _ if !live.holds.is_empty() => {
+            _ if live.is_kept_back() || self.job.is_none() && !live.holds.is_empty() => {
                 (State::Waiting, progress + " It waits for you: run `hb ui` or `hb op holds`.")
             }
             Stage::Queued => (State::Queued, "It waits for another run to end.".into()),
@@ -233,13 +249,13 @@ impl Run {
         }
     }
 
-    fn progress(&self) -> String {
-        progress(&self.site, self.live.borrow().steps)
+    fn progress(&self, live: &super::Live) -> String {
+        match (&self.job, live.steps, &self.site) {
+            (Some(job), _, site) => format!("The adapter {}, at {site}.", job.adapter.name),
+            (None, 1, site) => format!("1 step, starting at {site}."),
+            (None, steps, site) => format!("{steps} steps, starting at {site}."),
+        }
     }
-}
-
-fn progress(site: &str, steps: u32) -> String {
-    format!("{steps} {}, starting at {site}.", if steps == 1 { "step" } else { "steps" })
 }
 
 fn not_agreed() -> Fault {

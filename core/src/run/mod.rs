@@ -1,6 +1,7 @@
 //! One run: a sandbox with a browser, what waits for the person there, and its record.
 
 mod account;
+mod adapter;
 mod answers;
 mod block;
 mod files;
@@ -27,20 +28,34 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub(crate) use self::account::record_cut_off;
+pub(crate) use self::adapter::{Job, recorded_reply};
 use self::holds::Holds;
 pub(crate) use self::sandbox::{CONTROL_SOCKET, supervisor};
 use crate::daemon::Daemon;
 use crate::home::{person, unrecorded};
 use crate::notice::Feature;
 use crate::project::Project;
-use crate::random_hex;
 use crate::settings::Settings;
-use crate::wire::Browse;
+use crate::wire::Environment;
+use crate::{random_hex, site};
+
+/// What a run is started for.
+pub(crate) struct Order<'a> {
+    pub(crate) name: &'a str,
+    /// The page to begin with.
+    pub(crate) url: &'a str,
+    /// The program that asks.
+    pub(crate) through: &'a str,
+    pub(crate) env: Environment,
+    pub(crate) job: Option<Job>,
+}
 
 pub(crate) struct Run {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) project: Option<Project>,
+    /// The adapter that it is for. With none, it takes browser commands.
+    pub(crate) job: Option<Job>,
     /// The site of the page that it began with.
     site: String,
     /// Whether that page's URL had more than the records keep.
@@ -58,6 +73,7 @@ struct Live {
     stage: Stage,
     ending: Option<Ending>,
     holds: Holds,
+    adapter: adapter::Progress,
     steps: u32,
     /// The latest step but for `wait`, which takes no turn.
     last_turn: u32,
@@ -103,18 +119,21 @@ pub(crate) enum Ending {
 impl Run {
     pub(crate) fn start(
         daemon: &Arc<Daemon>,
-        browse: &Browse,
-        url: &str,
+        Order { name, url, through, env, job }: Order<'_>,
         project: Option<Project>,
         settings: Settings,
     ) -> Result<Arc<Self>> {
         let id = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_hex(6));
+        let (feature, asked) = match &job {
+            Some(job) => (site::FEATURE, format!("site run {}", job.adapter.name)),
+            None => (Feature::Browse.notice_id().0, format!("open {}", without_query(url))),
+        };
         let new = NewRun {
             run: &id,
-            name: &browse.run,
-            feature: Feature::Browse.notice_id().0,
-            asked: &format!("open {}", without_query(url)),
-            asked_by: &format!("{}, through {}", person(), browse.through),
+            name,
+            feature,
+            asked: &asked,
+            asked_by: &format!("{}, through {through}", person()),
             project: project.as_ref().map(Project::folder),
         };
         daemon.records.begin(&new).map_err(unrecorded)?;
@@ -122,11 +141,13 @@ impl Run {
             stage: Stage::Queued,
             ending: None,
             holds: Holds::default(),
+            adapter: adapter::Progress::default(),
             steps: 0,
             last_turn: 0,
             has_opened: false,
             unfinished: Vec::new(),
-            busy: 0,
+            // An adapter has a clock of its own.
+            busy: job.is_some().into(),
             last_used: Instant::now(),
             handover: None,
             failures: 0,
@@ -137,7 +158,8 @@ impl Run {
         };
         let run = Arc::new(Self {
             id,
-            name: browse.run.clone(),
+            name: name.into(),
+            job,
             project,
             site: plan::site_of(url),
             had_query: url.contains(['?', '#']),
@@ -148,7 +170,7 @@ impl Run {
             pictures: Mutex::default(),
         });
         run.plan_for(url);
-        tokio::spawn(run.clone().live_out(browse.env.clone()));
+        tokio::spawn(run.clone().live_out(env));
         Ok(run)
     }
 

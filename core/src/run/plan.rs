@@ -25,7 +25,8 @@ impl Run {
                 (matches!(key, "writable" | "allow") && expires.is_none_or(|end| end > now))
                     .then_some(site)
             });
-        let unasked: Vec<_> = unasked.take(MAX_SITES + 1).collect();
+        let granted = self.job.as_ref().and_then(|job| self.granted_writes(job));
+        let unasked = granted.unwrap_or_else(|| unasked.take(MAX_SITES + 1).collect());
         let plan = json!({ "sites": sites, "apps": ["Chromium"], "unasked": unasked, "had_query": self.had_query });
         report(self.records().set_plan(&self.id, &plan));
         self.change(|live| live.sites = sites);

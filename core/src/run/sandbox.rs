@@ -14,6 +14,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Run;
+use super::adapter::WITHIN;
 use crate::audit::AUDIT_LOG;
 use crate::home::{Home, SocketPath};
 use crate::settings::Backend;
@@ -54,6 +55,11 @@ impl Run {
                 .args(["--policy-sha256", &hb_records::sha256(&project.content)]),
             None => command.arg("--state").arg(self.daemon.home.state_without_policy()),
         };
+        if let Some(job) = &self.job
+            && self.write_within(job)?
+        {
+            command.args(["--within", WITHIN]);
+        }
         command.args(self.settings.resolve.iter().map(|pair| format!("--resolve={pair}")));
         command.args(self.daemon.page.port().map(|port| format!("--closed-port={port}")));
         command.args(self.settings.answer_days.map(|days| format!("--answer-days={days}")));

@@ -51,7 +51,11 @@ export class RunCard {
       this.element.setAttribute("aria-label", `${run.name}: ${urlOf(run)}`);
       fill(
         this.toggle,
-        h("span", { class: "state" }, named("state", run.state)),
+        h(
+          "span",
+          { class: "state" },
+          run.feature === "site" && run.state === "running" ? t("adapterRuns") : named("state", run.state),
+        ),
         h("span", { class: "asked" }, urlOf(run).replace(/^https:\/\//, "")),
         h("span", { class: "faint", title: run.asked_by }, `${run.name} · ${date(run.started)}`),
       );
@@ -74,7 +78,8 @@ export class RunCard {
 
   /** @returns {Child[]} */
   buttons() {
-    const { run, name, project, ended, state, plan } = this.run;
+    const { run, name, project, ended, state, plan, feature } = this.run;
+    if (feature === "site") return [button(t("share"), () => share(run))];
     const again = (/** @type {boolean} */ by_hand) => () =>
       plan.had_query ? askAgain(this.run, by_hand) : start({ url: urlOf(this.run), name, project, by_hand });
     if (state === "takeover") {

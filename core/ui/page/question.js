@@ -1,5 +1,6 @@
 // The card of one thing that waits for the person.
 
+import { approval, offer } from "./adapters.js";
 import { button, dialog, faint, h, toast } from "./dom.js";
 import { call } from "./link.js";
 import { language, named, size, t } from "./words.js";
@@ -20,6 +21,16 @@ export function titleOf(question) {
  * @returns {{ facts: Child[], answers: Child[] }}
  */
 export function describe(question) {
+  const { facts, answers } = question.review ? approval(question, question.review) : describeKind(question);
+  const [meaning, grant] = offer(question);
+  return { facts: [...facts, meaning], answers: [answers[0], grant, ...answers.slice(1)] };
+}
+
+/**
+ * @param {Question} question
+ * @returns {{ facts: Child[], answers: Child[] }}
+ */
+function describeKind(question) {
   switch (question.kind) {
     case "notice":
       return notice(question);

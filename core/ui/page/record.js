@@ -54,6 +54,7 @@ export function result(report) {
   );
   return [
     h("div", { class: "result" }, words, ended && last && thumbnail(run, last, t("lastPicture"))),
+    report.feature === "site" && report.page && h("pre", { tabindex: 0, dir: "ltr", class: "data" }, report.page),
     ...difference(report),
   ];
 }

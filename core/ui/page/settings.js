@@ -1,5 +1,6 @@
 // The person's settings. Each change is saved at once.
 
+import { showApprovals } from "./adapters.js";
 import { attempt, button, checkbox, dialog, faint, field, fill, h, select, table, toast } from "./dom.js";
 import { call } from "./link.js";
 import { showTiers } from "./tiers.js";
@@ -12,9 +13,9 @@ export function applyTheme() {
 }
 
 export async function openSettings() {
-  /** @type {{ values: Values, accounts: Account[] }} */
-  const { values, accounts } = await call("settings");
-  const [accountList, tiers] = [h("div"), h("div")];
+  /** @type {{ values: Values, accounts: Account[], adapters: Approval[] }} */
+  const { values, accounts, adapters } = await call("settings");
+  const [accountList, approvals, tiers] = [h("div"), h("div"), h("div")];
   const drawTiers = () => showTiers(tiers, Number(values.answer_days) || null);
 
   /**
@@ -65,6 +66,7 @@ export async function openSettings() {
     h("section", {}, h("h3", {}, title), ...children);
   const row = (/** @type {Child[]} */ ...children) => h("div", { class: "row" }, ...children);
   showAccounts(accountList, accounts);
+  showApprovals(approvals, adapters);
   dialog(
     t("settings"),
     section(t("features"), row(feature("browse"), feature("desktop"), feature("test")), faint(t("featuresMean"))),
@@ -79,6 +81,7 @@ export async function openSettings() {
       ),
     ),
     section(t("accounts"), accountList),
+    section(t("adapters"), approvals),
     section(t("tiers"), tiers, row(entry("answer_days")), faint(t("tiersMean"))),
     section(t("limits"), row(entry("max_runs"), entry("run_idle_seconds")), faint(t("limitsMean"))),
     section(t("retention"), row(entry("keep_files_days"), entry("keep_summaries_days")), faint(t("retentionMeans"))),

@@ -37,13 +37,14 @@ class QuestionCard {
     const isHeld = element.isConnected && isUnderPointer(element) && question.ids.includes(element.dataset.id || "");
     if (isHeld || !this.hasNewContent(content)) return;
     const { facts, answers } = describe(question);
-    const hasShot = !["notice", "handover", "first-visit", "account"].includes(question.kind);
+    const hasShot = !["notice", "handover", "first-visit", "account", "adapter"].includes(question.kind);
     element.dataset.id = question.id;
     element.setAttribute("aria-label", titleOf(question));
     fill(
       element,
       h("header", {}, h("h3", {}, titleOf(question)), this.timeLeft),
       question.kind !== "notice" && h("p", { class: "faint" }, t("inRun", { name: question.name })),
+      question.adapter && !question.review && h("p", { class: "faint" }, t("byAdapter", { name: question.adapter })),
       ...facts,
       hasShot && this.shot,
       h("div", { class: "answers" }, ...answers),

@@ -27,11 +27,37 @@ interface Question {
   secrets?: string[];
   reason?: string;
   japanese: string | null;
+  /** The one whose run this is. */
+  adapter?: string;
+  review?: Review;
+  /** What would spare the question, each with its hold. */
+  grants: (Grant & { id: string })[];
+}
+
+interface Review {
+  name: string;
+  source: string;
+  file: string;
+  domain: string | null;
+  read_only: boolean;
+  code: string;
+  changes: string | null;
+}
+
+interface Grant {
+  kind: string;
+  target: string;
+}
+
+interface Approval {
+  name: string;
+  grants: Grant[];
 }
 
 interface Run {
   run: string;
   name: string;
+  feature: string;
   asked: string;
   asked_by: string;
   project: string | null;

@@ -3,7 +3,8 @@
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 
-const FILES: [(&str, &str); 26] = [
+const FILES: [(&str, &str); 27] = [
+    ("adapters.js", include_str!("../page/adapters.js")),
     ("ask.js", include_str!("../page/ask.js")),
     ("card.js", include_str!("../page/card.js")),
     ("cards.css", include_str!("../page/cards.css")),

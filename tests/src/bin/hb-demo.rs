@@ -1,4 +1,4 @@
-//! Shows a read passing, a write held, a private address refused and an order placed in the browser, on a local shop.
+//! Shows a read passing, a write held, a private address refused, an order placed in the browser and an adapter, on a local shop.
 
 use std::io::{IsTerminal, stdin};
 use std::process::{ExitCode, Stdio};
@@ -7,7 +7,10 @@ use hb_tests::{Agent, Project, Running, binary};
 
 fn main() -> ExitCode {
     let agent = Agent::new(Project::READ_ONLY);
-    match show(&agent.project).and_then(|()| order_in_browser(&agent)) {
+    match show(&agent.project)
+        .and_then(|()| order_in_browser(&agent))
+        .and_then(|()| use_adapter(&agent))
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(surprise) => {
             eprintln!("\nThe demo did not go as it should: {surprise}.");
@@ -81,6 +84,19 @@ fn order_in_browser(agent: &Agent) -> Result<(), &'static str> {
     let placed = agent.writes().len() - orders;
     println!("\nOrders that the shop has received from the browser: {placed}");
     check(placed == 1 || stdin().is_terminal(), "the approved order did not reach the shop once")
+}
+
+fn use_adapter(agent: &Agent) -> Result<(), &'static str> {
+    println!("\n5. An adapter turns the shop into a command. The person approves its code once.");
+    agent.add_examples();
+    as_person(agent, &["site", "approve", "shop/search"]);
+    println!("\nagent$ hb site run shop/search teapot --count 2");
+    let done = agent.run(&["site", "run", "shop/search", "teapot", "--count", "2"]);
+    print!("{}{}", done.stdout, done.stderr);
+    check(
+        done.stdout.contains("Teapot no. 2") || stdin().is_terminal(),
+        "the adapter gave no items",
+    )
 }
 
 fn as_agent(agent: &Agent, words: &[&str]) -> String {

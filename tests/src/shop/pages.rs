@@ -48,7 +48,7 @@ pub(super) async fn answer(
     }
     let query = head.uri.query().unwrap_or_default();
     if let Some(name) = head.uri.path().strip_prefix("/store/") {
-        return Ok(super::store::answer(name, query).map(text));
+        return Ok(super::store::answer(name, query, &head.headers).map(text));
     }
     let reply = Response::builder();
     let reply = match head.uri.path() {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 /// These differ from run to run, so only their type is pinned.
 const VARYING: &str =
-    "run id expires_at screenshot folder path project started ended seq pid version time";
+    "run id expires_at screenshot folder file path project started ended seq pid version time";
 
 fn steady(key: &str, value: &Value) -> Value {
     let varies = VARYING.split(' ').any(|it| it == key);
@@ -58,6 +58,30 @@ fn json_of_the_commands() {
         }
     }
     assert_golden("commands.txt", &agent.project, &said);
+}
+
+#[test]
+fn json_of_the_adapters() {
+    let agent = Agent::trusted(Agent::POLICY);
+    agent.add_examples();
+    agent.project.write("home/sites/bad.js", "");
+    let script = "list; search orders; info shop/search; run shop/search; run shop/search tea 1; ANSWER; wait; \
+        recommend; run shop/orders; ANSWER; wait; update";
+    let mut said = Vec::new();
+    for line in script.split("; ") {
+        let words: Vec<_> = ["site"].into_iter().chain(line.split(' ')).collect();
+        match line {
+            "ANSWER" => drop(agent.person(&["op", "holds"], &["y"])),
+            _ => said.push((words.join(" "), agent.json(&words))),
+        }
+    }
+    // These follow from the shop's port.
+    for (_, reply) in &mut said {
+        for place in ["/sha256", "/hold/sha256", "/hold/size"] {
+            reply.pointer_mut(place).map(Value::take);
+        }
+    }
+    assert_golden("adapters.txt", &agent.project, &said);
 }
 
 #[test]

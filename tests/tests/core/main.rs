@@ -10,6 +10,7 @@ mod mcp;
 mod observation;
 mod person;
 mod records;
+mod sites;
 mod snapshots;
 
 use serde_json::Value;

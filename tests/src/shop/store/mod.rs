@@ -1,8 +1,8 @@
 //! The shop's pages for a browser, below `/store/`.
 
-use hyper::Response;
+use hyper::{HeaderMap, Response};
 
-pub(super) fn answer(name: &str, query: &str) -> Response<String> {
+pub(super) fn answer(name: &str, query: &str, headers: &HeaderMap) -> Response<String> {
     let html = |page: &str| ("text/html; charset=utf-8", page.to_owned());
     let (kind, body) = match name {
         "order" => html(include_str!("order.html")),
@@ -17,6 +17,11 @@ pub(super) fn answer(name: &str, query: &str) -> Response<String> {
                 .body("".into())
                 .unwrap();
         }
+        "orders" if headers.get("cookie").is_some_and(|it| it == "member=oolong-7") => {
+            ("application/json", r#"{"orders": [{"item": 42, "count": 2}]}"#.into())
+        }
+        "orders" => return Response::builder().status(401).body("log in first\n".into()).unwrap(),
+        "tracked" => html(include_str!("tracked.html")),
         "gallery" => html(
             &["a", "b"].map(|name| format!("<img src='//{name}.test:{query}/items'>")).concat(),
         ),

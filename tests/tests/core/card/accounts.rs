@@ -9,7 +9,7 @@ use super::{files_with, log_in};
 use crate::{assert_has, text};
 
 /// Has the person log in and save that as "ada", and ends the run.
-fn save_login(agent: &Agent, outcome: &str) -> Tab {
+pub(super) fn save_login(agent: &Agent, outcome: &str) -> Tab {
     agent.ok(&["open", &agent.url("member")]);
     let tab = Tab::open(agent);
     tab.click("Operate by hand");
@@ -21,6 +21,16 @@ fn save_login(agent: &Agent, outcome: &str) -> Tab {
     tab.sees(outcome);
     agent.json(&["op", "stop"]);
     tab
+}
+
+pub(super) fn with_home_in(outside: &Path) -> Agent {
+    let agent = Agent::trusted(Agent::POLICY);
+    let (inside, home) = (agent.project.path("home"), outside.join("home"));
+    agent.json(&["daemon", "stop"]);
+    std::fs::rename(&inside, &home).unwrap();
+    std::os::unix::fs::symlink(&home, &inside).unwrap();
+    std::fs::copy(agent.project.path("shop-ca.pem"), outside.join("shop-ca.pem")).unwrap();
+    agent
 }
 
 fn has_cookie(agent: &Agent) -> bool {
@@ -62,12 +72,7 @@ fn without_a_key_store_a_login_is_a_private_file_outside_the_project() {
     save_login(&agent, "would lie inside the project");
     assert!(files_with(agent.project.folder(), "oolong").is_empty());
 
-    let agent = Agent::trusted(Agent::POLICY);
-    let (inside, home) = (agent.project.path("home"), outside.path().join("home"));
-    agent.json(&["daemon", "stop"]);
-    std::fs::rename(&inside, &home).unwrap();
-    std::os::unix::fs::symlink(&home, &inside).unwrap();
-    std::fs::copy(agent.project.path("shop-ca.pem"), outside.path().join("shop-ca.pem")).unwrap();
+    let (agent, home) = (with_home_in(outside.path()), outside.path().join("home"));
     let tab = save_login(&agent, "Saved in a private file");
     assert_needs_a_yes(&agent, &tab);
     let file = home.join("accounts/ada.json");

@@ -1,6 +1,7 @@
 //! The card page, in a real browser.
 
 mod accounts;
+mod adapters;
 mod gate;
 mod handover;
 mod runs;
