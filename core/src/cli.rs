@@ -193,8 +193,17 @@ fn finish(reply: &Reply, is_json: bool, filter: Option<&str>) -> ExitCode {
     let text = match filter.filter(|_| reply.text("status") == "ok") {
         Some(filter) => {
             match site::whole(reply).and_then(|whole| jq::apply(filter, whole.json())) {
-                Ok(text) => text,
-                Err(fault) => return finish(&fault.into(), true, None),
+                Ok(text) => {
+                    let beside = site::beside_data(reply);
+                    if !reply.get("adapter").is_null()
+                        && beside.as_object().is_some_and(|it| it.len() > 1)
+                    {
+                        let _ =
+                            std::io::stderr().write_all(show::text(&Reply::ok(beside)).as_bytes());
+                    }
+                    text
+                }
+                Err(fault) => return finish(&Reply::from(fault).marked_as_data(), true, None),
             }
         }
         None if is_json => show::json(&reply.json().to_string()) + "\n",

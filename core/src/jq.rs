@@ -29,7 +29,11 @@ pub(crate) fn check(filter: &str) -> Result<()> {
 pub(crate) fn apply(code: &str, input: &Value) -> Result<String> {
     let failed = |why: String| {
         let message = format!("The command was carried out, but --jq failed: {}.", clip(&why, 300));
-        Fault::new(Code::Usage, message, "Mend the filter. --json shows what it is given.")
+        Fault::new(
+            Code::Usage,
+            message,
+            "Mend the filter. It gets the whole reply, as the filter . shows.",
+        )
     };
     let (filter, mut text) = (compile(code)?, String::new());
     let input = jaq_json::read::parse_single(input.to_string().as_bytes());

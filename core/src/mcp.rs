@@ -151,18 +151,22 @@ impl Server {
         mut arguments: Map<String, Value>,
         through: String,
     ) -> Result<CallToolResult> {
-        if !matches!(name, "run" | "wait") {
-            return Ok(as_text(&site::query(command(name, arguments)?).await?));
-        }
-        let run: String = arguments.remove("run").map_or(Ok(self.own.clone()), read)?;
-        let timeout = arguments.remove("timeout").map(read).transpose()?;
         let filter: Option<String> = arguments.remove("jq").map(read).transpose()?;
         filter.as_deref().map_or(Ok(()), jq::check)?;
-        let (call, is_own) = (command(name, arguments)?, run == self.own);
-        let reply = site::call(call, site::Options { run, timeout }, through).await?;
-        if is_own && reply.text("status") == "held" {
-            lock(&self.held).insert(reply.text("run").into());
-        }
+        let reply = if matches!(name, "run" | "wait") {
+            let run: String = arguments.remove("run").map_or(Ok(self.own.clone()), read)?;
+            let (timeout, is_own) =
+                (arguments.remove("timeout").map(read).transpose()?, run == self.own);
+            let reply =
+                site::call(command(name, arguments)?, site::Options { run, timeout }, through)
+                    .await?;
+            if is_own && reply.text("status") == "held" {
+                lock(&self.held).insert(reply.text("run").into());
+            }
+            reply
+        } else {
+            site::query(command(name, arguments)?).await?
+        };
         Ok(as_text(&match filter.filter(|_| reply.text("status") == "ok") {
             Some(filter) => {
                 let trimmed = jq::apply_apart(&filter, site::whole(&reply)?.json()).await?;

@@ -23,12 +23,12 @@ pub(crate) fn all(has_browser: bool) -> Vec<Tool> {
         "timeout": { "type": "number", "description": "Seconds to wait" },
     });
     let filter = json!({
-        "jq": { "type": "string", "description": "A jq filter that trims the result, like .data.items[].name" },
+        "jq": { "type": "string", "description": "A jq filter that trims the result, like .data.items[].name or .adapters[].name" },
     });
     let mut tools = of_table::<Op>(OP, &json!({}));
     if has_browser {
         tools.extend(of_table::<hb_browser::Command>(BROWSER, &shared));
-        tools.extend(of_table::<Query>(SITE, &json!({})));
+        tools.extend(of_table::<Query>(SITE, &filter));
         tools.extend(of_table::<Call>(SITE, &hb_browser::merge(shared, filter)));
     }
     tools

@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::cdp::Fields;
+use crate::cdp::{Fields, mend_surrogates};
 use crate::fault::{Code, Fault, Result, clip};
 use crate::journal::thrown;
+use crate::settle::TO_BEGIN;
 use crate::state::{Phase, State};
 use crate::traffic::Flight;
 use crate::{Attempt, Browser};
@@ -20,13 +21,8 @@ const MAX_RESULT_BYTES: usize = 32 << 20;
 /// How long a request that the function has left behind gets to show, and to be held.
 const TO_SHOW: Duration = Duration::from_millis(200);
 
-/// What an adapter's function has returned.
-pub struct Returned {
-    /// The string, or else the value as JSON.
-    pub text: String,
-    /// Whether it was a string.
-    pub is_string: bool,
-}
+/// A reply goes through parsers that stop at 128 levels.
+const MAX_DEPTH: usize = 100;
 
 /// A request that has had no reply, or a WebSocket that is open.
 pub struct Pending {
@@ -38,22 +34,26 @@ pub struct Pending {
     pub path: String,
     /// Whether the function may be behind it. Only when to ask the person depends on this, and never a verdict.
     pub is_adapters: bool,
+    /// Whether its method is one that writes.
+    pub writes: bool,
     /// Whether it is more than an ornament, such as a picture.
     pub matters: bool,
 }
 
 impl Browser {
-    /// Calls `function` in the document that `attempt` is confined to. The caller bounds the time.
+    /// Calls `function` in the document that `attempt` is confined to. A string that holds JSON gives that.
+    ///
+    /// The caller bounds the time.
     pub async fn call_adapter(
         &self,
         function: &str,
         args: &BTreeMap<String, String>,
         attempt: &Attempt,
-    ) -> Result<Returned> {
+    ) -> Result<Value> {
         let (session, origin) = (self.session()?, json!(self.check_place(attempt)?.origin));
         // All on the first line, so that an error's line is that of the file.
         let expression = format!(
-            "if (location.origin !== {origin}) throw 'the page has changed'; ({function}\n)"
+            "if (location.origin !== {origin}) throw 'the page has changed'; {{ const $hb = {function}\n; $hb }}"
         );
         self.act(attempt);
         let made = self.cdp.call(&session, "Runtime.evaluate", json!({ "expression": expression }));
@@ -70,7 +70,20 @@ impl Browser {
                 format!("The adapter ran, but its result is over {} MiB.", MAX_RESULT_BYTES >> 20);
             return Err(Fault::new(Code::Adapter, message, "Have it return less."));
         }
-        Ok(Returned { text: text.into(), is_string: said.is("/result/value/isString") })
+        let mut json = text.as_bytes().to_vec();
+        mend_surrogates(&mut json);
+        // A string such as "1.10" stays one.
+        let is_json =
+            !said.is("/result/value/isString") || text.trim_start().starts_with(['{', '[', '"']);
+        match serde_json::from_slice(&json).ok().filter(|it| is_json && is_shallow(it, MAX_DEPTH)) {
+            Some(data) => Ok(data),
+            None if said.is("/result/value/isString") => Ok(text.into()),
+            None => {
+                let message =
+                    format!("The adapter ran, but its result is nested over {MAX_DEPTH} deep.");
+                Err(Fault::new(Code::Adapter, message, "Have it return plain data."))
+            }
+        }
     }
 
     /// Waits until the writes that the function has set off and not awaited have had their replies.
@@ -80,28 +93,34 @@ impl Browser {
         let mark = attempt.acted.get().copied().unwrap_or(u64::MAX);
         let has_none = |state: &mut State, is_such: fn(&Flight) -> bool| {
             let mut flights = state.traffic.flights.values();
-            !flights.any(|it| !it.has_reply && it.is_adapters(mark, drives_page) && is_such(it))
+            !flights.any(|it| !it.has_reply && it.is_adapters(attempt, drives_page) && is_such(it))
         };
         match drives_page {
             true => drop(self.settle(mark, None).await),
             false => self.flush(None).await,
         }
-        self.within(TO_SHOW, |state| has_none(state, Flight::matters)).await;
+        let is_asked = |state: &mut State| {
+            state.tab().is_ok_and(|it| matches!(it.progress.phase, Phase::Asked(_)))
+        };
+        self.within(TO_BEGIN, |state| !is_asked(state)).await;
+        self.within(TO_SHOW, |state| !is_unready(state) && has_none(state, Flight::matters)).await;
         if self.state().traffic.last_message > mark {
             tokio::time::sleep(TO_SHOW).await;
         }
-        let writes = |it: &Flight| !matches!(&*it.method, "GET" | "HEAD" | "OPTIONS");
-        let _ = self.until(|state| has_none(state, writes).then_some(())).await;
+        // A page that writes all the time must not keep the result back for good.
+        let _ = attempt.returned.set(self.state().seq);
+        let _ = self.until(|state| has_none(state, Flight::writes).then_some(())).await;
     }
 
     /// All that a hold may be keeping.
     pub fn pending(&self, attempt: &Attempt, drives_page: bool) -> Vec<Pending> {
-        let (state, mark) = (self.state(), attempt.acted.get().copied().unwrap_or(u64::MAX));
+        let state = self.state();
         let describe = |flight: &Flight| Pending {
             method: (!flight.has_reply).then(|| flight.method.clone()),
             host: flight.host().unwrap_or_default(),
             path: Url::parse(&flight.url).map(|url| url.path().into()).unwrap_or_default(),
-            is_adapters: flight.is_adapters(mark, drives_page),
+            is_adapters: flight.is_adapters(attempt, drives_page),
+            writes: !flight.has_reply && flight.writes(),
             matters: flight.matters(),
         };
         let is_pending =
@@ -114,7 +133,14 @@ impl Browser {
         is_unready(&mut self.state())
     }
 
-    /// Waits until it does not.
+    /// Whether it has had its `load` event.
+    pub fn has_loaded(&self) -> bool {
+        self.state()
+            .tab()
+            .is_ok_and(|tab| tab.progress.phase == Phase::Idle && tab.failure.is_none())
+    }
+
+    /// Waits until it lacks neither.
     pub async fn ready(&self) -> Result<()> {
         self.until(|state| (!is_unready(state)).then_some(())).await
     }
@@ -132,8 +158,16 @@ impl Browser {
 }
 
 impl Flight {
-    fn is_adapters(&self, mark: u64, drives_page: bool) -> bool {
-        self.seq > mark && (!self.is_by_page || drives_page && self.kind != "Ping")
+    fn is_adapters(&self, attempt: &Attempt, drives_page: bool) -> bool {
+        attempt.acted.get().is_some_and(|mark| self.seq > *mark)
+            && (!self.is_by_page
+                || drives_page
+                    && self.kind != "Ping"
+                    && attempt.returned.get().is_none_or(|mark| self.seq <= *mark))
+    }
+
+    fn writes(&self) -> bool {
+        !matches!(&*self.method, "GET" | "HEAD" | "OPTIONS")
     }
 }
 
@@ -149,6 +183,14 @@ fn is_unready(state: &mut State) -> bool {
     state.tab().is_ok_and(|tab| matches!(tab.progress.phase, Phase::Fetching | Phase::Parsing))
 }
 
+fn is_shallow(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(inner) => levels > 0 && inner.iter().all(|it| is_shallow(it, levels - 1)),
+        Value::Object(inner) => levels > 0 && inner.values().all(|it| is_shallow(it, levels - 1)),
+        _ => true,
+    }
+}
+
 fn unless_thrown(said: Result<Value>) -> Result<Value> {
     let said = said.map_err(|_| {
         let message = "The page navigated, closed or crashed before the adapter had returned.";
@@ -161,8 +203,15 @@ fn unless_thrown(said: Result<Value>) -> Result<Value> {
     let in_stack =
         stack.split("<anonymous>:").nth(1).and_then(|it| it.split(':').next()?.parse().ok());
     let is_unread = stack.is_empty() && what.starts_with("SyntaxError");
-    let line = in_stack.or(is_unread.then(|| details.number("/lineNumber") as u32 + 1));
+    let is_ours = stack.starts_with("JSON.stringify") && stack.lines().count() == 2;
+    let line = in_stack
+        .filter(|_| !is_ours)
+        .or(is_unread.then(|| details.number("/lineNumber") as u32 + 1));
     let place = line.map(|line| format!(" on line {line}")).unwrap_or_default();
     let message = format!("The adapter threw{place}: {}", clip(what, 1000));
-    Err(Fault::new(Code::Script, message, "If no request was refused, the adapter needs mending."))
+    Err(Fault::new(
+        Code::Script,
+        message,
+        "See first whether a request was refused. If not, the adapter needs mending.",
+    ))
 }

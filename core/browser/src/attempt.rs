@@ -27,6 +27,8 @@ pub struct Attempt {
     pub(crate) began: u64,
     /// The same when it first did something to the page. Before that, it can be dropped with no effect.
     pub(crate) acted: OnceLock<u64>,
+    /// The same once an adapter has returned, and the page has taken that in.
+    pub(crate) returned: OnceLock<u64>,
     pub(crate) tab: Arc<AtomicU32>,
     /// The one document that the person is asked about.
     pub(crate) place: OnceLock<Place>,
@@ -70,7 +72,7 @@ impl Browser {
         }
         let (tab, acted, place) =
             (Arc::new(state.current.into()), OnceLock::new(), OnceLock::new());
-        Attempt { patience, began: state.seq, acted, tab, place }
+        Attempt { patience, began: state.seq, acted, returned: OnceLock::new(), tab, place }
     }
 
     /// Marks the moment from which the page may have felt the attempt.

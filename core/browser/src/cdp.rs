@@ -166,7 +166,7 @@ impl Fields for Value {
 }
 
 /// A page's strings may hold half a character, which Rust's cannot. It becomes U+FFFD.
-fn mend_surrogates(json: &mut [u8]) {
+pub(crate) fn mend_surrogates(json: &mut [u8]) {
     let unit = |json: &[u8], at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()

@@ -36,7 +36,7 @@ use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
-pub use crate::adapter::{Pending, Returned};
+pub use crate::adapter::Pending;
 pub use crate::attempt::{Attempt, Unanswered};
 use crate::cdp::{Cdp, Fields, ROOT};
 pub use crate::command::{Command, Need, Ref};

@@ -10,7 +10,7 @@ use crate::fault::Result;
 use crate::state::{Phase, State};
 
 /// How long a navigation that a page asked for may take to begin.
-const TO_BEGIN: Duration = Duration::from_millis(500);
+pub(crate) const TO_BEGIN: Duration = Duration::from_millis(500);
 const TO_PARSE: Duration = Duration::from_secs(10);
 /// How long images, and requests of scripts, may keep a result back.
 const TO_LOAD: Duration = Duration::from_secs(2);

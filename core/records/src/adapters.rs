@@ -65,6 +65,10 @@ impl Records {
         if change.execute(sql, [&grant.kind, &grant.target, person, &now(), name, hash])? == 0 {
             return Ok(false);
         }
+        // The grant may be what an earlier run failed for.
+        let sql = "DELETE FROM untold WHERE run IN (SELECT run FROM runs JOIN steps USING (run)
+            WHERE state = 'failed' AND action = 'adapter' AND target = ?)";
+        change.execute(sql, [name])?;
         Ok(change.commit().map(|()| true)?)
     }
 
@@ -111,16 +115,16 @@ impl Records {
         Ok(self.database().query_row(sql, [call, &written(since)], |row| row.get(0)).optional()?)
     }
 
-    /// The run of `feature` with this id, or else with this name in the project: the latest whose result is owed, or the latest.
+    /// The run of `feature` with this id, or else the latest with this name in the project.
     pub fn awaited_run(
         &self,
         feature: &str,
         called: &str,
         project: Option<&Path>,
     ) -> Result<Option<String>> {
-        let sql = "SELECT run FROM runs LEFT JOIN untold USING (run)
-            WHERE feature = ?1 AND (run = ?2 OR name = ?2 AND project IS ?3)
-            ORDER BY call IS NULL, started DESC, runs.rowid DESC";
+        let sql =
+            "SELECT run FROM runs WHERE feature = ?1 AND (run = ?2 OR name = ?2 AND project IS ?3)
+            ORDER BY started DESC, rowid DESC";
         let params = params![feature, called, project.map(Path::to_string_lossy)];
         Ok(self.database().query_row(sql, params, |row| row.get(0)).optional()?)
     }

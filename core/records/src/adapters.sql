@@ -20,7 +20,7 @@ CREATE TABLE grants (
   PRIMARY KEY (adapter, kind, target)
 ) STRICT;
 
--- The runs of adapters that said `held`, and whose result nobody has been given.
+-- The runs of adapters whose client was told `held` or has left, and whose result nobody has been given.
 CREATE TABLE untold (
   run TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
   -- A hash of the command, by which its repetition is known.

@@ -71,7 +71,7 @@ impl Accounts {
             Fault::new(
                 Code::Usage,
                 message,
-                "Use `handover login`. The person can then log in, and save that.",
+                "Use `hb browser handover login`. The person can then log in, and save that.",
             )
         })?;
         let account =

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hb_browser::{Code, Fault, Result, clip};
-use hb_records::Grant;
+use hb_records::{Grant, Records};
 use serde_json::{Value, json};
 
-use super::Daemon;
 use super::runs::check_timeout;
+use super::{Daemon, report};
 use crate::home::{check_name, person, unrecorded};
 use crate::reply::Reply;
 use crate::run::{Job, Order, recorded_reply};
@@ -24,7 +24,20 @@ const USUAL_TIME: Duration = Duration::from_secs(30);
 const AFTER_ANSWER: Duration = Duration::from_secs(1);
 
 const REPEATED: &str =
-    "This is the result of the same command, which was held. Nothing was run again.";
+    "This is the result of the same command, which was not fetched. Nothing was run again.";
+
+/// Keeps a run's result for whoever repeats the command, if this client is told `held` or leaves.
+struct Debt<'a> {
+    records: &'a Records,
+    run: &'a str,
+    call: Option<&'a str>,
+}
+
+impl Drop for Debt<'_> {
+    fn drop(&mut self) {
+        self.call.and_then(|call| report(self.records.owe_result(self.run, call)));
+    }
+}
 
 impl Daemon {
     pub(super) async fn site(self: &Arc<Self>, asked: SiteCall) -> Result<Reply> {
@@ -59,6 +72,7 @@ impl Daemon {
         let job = Job {
             review: (before.as_ref() != Some(&adapter.text))
                 .then(|| review::of(entry, adapter, before.as_deref())),
+            approved: before,
             adapter: adapter.clone(),
             args: values,
             account,
@@ -143,9 +157,12 @@ impl Daemon {
     async fn result_of(&self, id: &str, patience: Option<Duration>) -> Result<Reply> {
         if let Some(run) = self.open_runs().into_iter().find(|run| run.id == id)
             && let Some(job) = &run.job
-            && let Some(held) = run.await_adapter(job, patience).await?
         {
-            return Ok(held);
+            let mut debt = Debt { records: &self.records, run: id, call: Some(&job.call) };
+            if let Some(held) = run.await_adapter(patience).await {
+                return Ok(held.with(json!({ "adapter": job.adapter.name })));
+            }
+            debt.call = None;
         }
         let reply = recorded_reply(&self.records, &self.find_record(Some(id), None)?);
         self.records.settle_result(id).map_err(unrecorded).map(|()| reply)

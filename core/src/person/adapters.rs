@@ -75,12 +75,17 @@ pub(super) async fn ask_approval(review: &Value, terminal: &Terminal) -> Result<
     let [name, source, file] =
         ["name", "source", "file"].map(|key| clip(text(key).unwrap_or_default(), 4096));
     let (state, shown) = match text("changes") {
-        Some(changes) => ("has changed since you approved it, and has lost its grants", changes),
+        Some(changes) => {
+            ("has changed since you approved it, and a yes ends any grants that it had", changes)
+        }
         None => ("is new", text("code").unwrap_or_default()),
     };
     let quoted = terminal.quote(&shown.replace('\t', "    "));
     let reach = match review.get("read_only").is_some_and(|it| it == true) {
         true => "It is read-only: its writes and its other hosts wait for you.",
+        false if review.get("was_read_only").is_some_and(|it| it == true) => {
+            "It is NO LONGER read-only: it can write wherever the policy allows."
+        }
         false => "It is not read-only: it can write wherever the policy allows.",
     };
     // The code scrolls away, so the facts stand at the cursor.
@@ -88,8 +93,12 @@ pub(super) async fn ask_approval(review: &Value, terminal: &Terminal) -> Result<
         "hb: the adapter {name} {state}\n{quoted}  From {source}: {file}\n  It runs on {}. {reach}\n",
         clip(text("domain").unwrap_or("a blank page"), 300)
     );
-    confirm(terminal, &card, &format!("Lines shown: {}. Approve {name}?", quoted.lines().count()))
-        .await
+    confirm(
+        terminal,
+        &card,
+        &format!("All {} rows behind the bar count. Approve {name}?", quoted.lines().count()),
+    )
+    .await
 }
 
 /// Has the person approve this content, and says whether that was needed.

@@ -8,6 +8,9 @@ use super::Ending;
 use super::sandbox::{CONTROL_SOCKET, LOG};
 use crate::{audit, video};
 
+/// The `reason` of a failure after which a write is in doubt.
+pub(super) const OUTCOME_UNKNOWN: &str = "outcome-unknown";
+
 /// Ends the record of a run whose daemon died.
 pub(crate) fn record_cut_off(records: &Records, run: &str) -> Result<(), Error> {
     record_end(records, run, None, "", false).map(drop)
@@ -47,7 +50,9 @@ pub(super) fn record_end(
         Some(Ending::Failed(fault)) => (State::Failed, &*fault.message),
         None => (State::Failed, "It was cut off, with hb's daemon."),
     };
-    let is_in_doubt = is_unread || unknown > 0 || state == State::Failed && sent > 0;
+    let is_said =
+        matches!(ending, Some(Ending::Failed(it)) if it.reason.as_deref() == Some(OUTCOME_UNKNOWN));
+    let is_in_doubt = is_said || is_unread || unknown > 0 || state == State::Failed && sent > 0;
     if !(was_watched || is_in_doubt || state == State::Failed) {
         let _ = fs::remove_file(folder.join(video::FILE_NAME));
     }

@@ -32,6 +32,8 @@ pub(super) struct Holds {
     pub(super) last_settled: Instant,
     /// What `count` was then. Later ones may follow from that answer.
     pub(super) count_at_settled: u64,
+    /// The numbers of those that nobody answered in time.
+    pub(super) expired: HashSet<u64>,
     /// The ids of all that have been private.
     private: HashSet<String>,
 }
@@ -73,6 +75,7 @@ impl Default for Holds {
             settled: Vec::new(),
             last_settled: Instant::now(),
             count_at_settled: 0,
+            expired: HashSet::new(),
             private: HashSet::new(),
         }
     }
@@ -212,11 +215,7 @@ impl Run {
                 Ok(_) => Err(Fault::refused("denied", "The person said no.", next)),
                 Err(_) => {
                     self.settle_hold(&asked.1, &json!("expired"));
-                    Err(Fault::refused(
-                        "hold-expired",
-                        "Nobody answered in time.",
-                        "Ask again when the person is there.",
-                    ))
+                    Err(unanswered())
                 }
             }
         })
@@ -295,6 +294,7 @@ impl Run {
         let taken = self.change(|live| {
             let (is_taken_over, holds) = (live.is_taken_over(), &mut live.holds);
             let taken = holds.waiting.remove(holds.waiting.iter().position(is_it)?);
+            holds.expired.extend((outcome == "expired").then_some(taken.number));
             // Its URL may tell of what the person typed.
             if is_taken_over && taken.is_by_hand && outcome != "unknown" {
                 return Some(taken);
@@ -318,6 +318,14 @@ impl Run {
         ));
         Some(taken)
     }
+}
+
+pub(super) fn unanswered() -> Fault {
+    Fault::refused(
+        "hold-expired",
+        "Nobody answered in time.",
+        "Ask again when the person is there.",
+    )
 }
 
 impl Drop for Asked<'_> {

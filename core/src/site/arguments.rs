@@ -88,7 +88,13 @@ impl Adapter {
                 Some("") => break,
                 Some(flag) => match flag.split_once('=') {
                     Some((name, value)) => (name, Some(value.to_owned())),
-                    None => (flag, words.next()),
+                    // An empty variable in a shell leaves the next option where the value should be.
+                    None => (
+                        flag,
+                        words
+                            .next()
+                            .filter(|it| !it.strip_prefix("--").is_some_and(|it| self.takes(it))),
+                    ),
                 },
             };
             let (is_option, shown) = (OPTIONS.contains(&name), clip(name, 60));
@@ -119,7 +125,7 @@ impl Adapter {
     }
 
     fn misused(&self, why: String) -> Fault {
-        let next = "Give each argument as --name value, or in the order of the usage.";
+        let next = "Give each argument by its name, or in the order of the usage.";
         Fault::new(Code::Usage, format!("{} {why}.", self.name), next)
     }
 }
@@ -156,6 +162,7 @@ mod tests {
             ("--q=", "needs the argument \"q\""),
             ("tea --count 5", "no argument \"count\""),
             ("tea --n", "needs a value"),
+            ("--q --n 3", "needs a value after --q"),
             ("--q a --q b", "twice"),
             ("a b c d", "no argument left for \"d\""),
         ] {

@@ -117,10 +117,10 @@ fn listing(adapters: Vec<Value>) -> Reply {
     Reply::ok(json!({ "adapters": adapters })).marked_as_files()
 }
 
-/// Whether `site` is the adapter's domain or below it. A leading `www.` makes no difference.
+/// Whether `site` is the adapter's domain or below it, or that domain without its `www.`.
 pub(crate) fn serves(adapter: &Adapter, site: &str) -> bool {
     adapter.domain().is_some_and(|domain| {
-        let bare = domain.strip_prefix("www.").filter(|rest| rest.contains('.'));
-        format!(".{site}").ends_with(&format!(".{}", bare.unwrap_or(&domain)))
+        format!(".{site}").ends_with(&format!(".{domain}"))
+            || domain.strip_prefix("www.") == Some(site)
     })
 }

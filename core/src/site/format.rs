@@ -4,7 +4,7 @@ use std::fmt;
 
 use hb_browser::{clip, typed_url};
 use hb_policy::{Target, saved_text};
-use serde::de::{MapAccess, Visitor};
+use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
@@ -40,11 +40,16 @@ pub(crate) struct Parameter {
 #[serde(rename_all = "camelCase", expecting = "a JSON object")]
 struct Meta {
     name: Option<String>,
-    description: Option<String>,
+    #[serde(default)]
+    description: Value,
     domain: Option<String>,
     args: Option<Parameters>,
     read_only: Option<bool>,
-    example: Option<String>,
+    /// A slip in this key must not leave an adapter free to write.
+    #[serde(default, rename = "readonly", alias = "read_only")]
+    misspelt: Value,
+    #[serde(default)]
+    example: Value,
     #[serde(default)]
     capabilities: Value,
 }
@@ -73,7 +78,13 @@ impl Adapter {
         let placed = "\n".repeat(before.matches('\n').count()) + json;
         let meta: Meta = serde_json::from_str(&placed).map_err(|error| {
             let has_curly = error.is_syntax() && json.contains(['“', '”']);
-            let help = if has_curly { ". JSON takes only straight quotes" } else { "" };
+            let help = match has_curly {
+                true => ". JSON takes only straight quotes",
+                false if error.is_eof() => {
+                    ". The comment ends at its first `*/`, even inside a string"
+                }
+                false => "",
+            };
             format!("its @meta is wrong: {}{help}", clip(&error.to_string(), 200))
         })?;
         if !starts_function(after) {
@@ -81,15 +92,18 @@ impl Adapter {
         }
         let filled =
             |text: Option<String>| Some(text?.trim().to_owned()).filter(|it| !it.is_empty());
+        // What is only shown does not break a file. Of a list, the first will do.
+        let shown =
+            |value: &Value| filled(value.get(0).unwrap_or(value).as_str().map(String::from));
         let name = filled(meta.name).unwrap_or(default_name.into());
         check_name(&name)?;
         let capabilities = meta.capabilities.as_array().into_iter().flatten().take(20);
         Ok(Self {
-            description: clip(&filled(meta.description).unwrap_or_default(), 500),
+            description: clip(&shown(&meta.description).unwrap_or_default(), 500),
             start: filled(meta.domain).map(|domain| start_of(&domain)).transpose()?,
             parameters: meta.args.unwrap_or_default().0,
-            is_read_only: meta.read_only.unwrap_or(false),
-            example: filled(meta.example).map(|example| clip(&as_ours(&example), 500)),
+            is_read_only: meta.read_only.unwrap_or(meta.misspelt == true),
+            example: shown(&meta.example).map(|example| clip(&as_ours(&example), 500)),
             capabilities: capabilities.filter_map(|it| Some(clip(it.as_str()?, 50))).collect(),
             sha256: hb_records::sha256(text.as_bytes()),
             name,
@@ -109,11 +123,6 @@ impl Adapter {
     /// Its host, with the port unless that is the usual one.
     pub(crate) fn domain(&self) -> Option<String> {
         self.start.as_ref().map(Target::host_header)
-    }
-
-    /// The file as an expression. A formatter may have put a semicolon at its end.
-    pub(crate) fn function(&self) -> &str {
-        self.text.trim_end().trim_end_matches(';')
     }
 }
 
@@ -175,7 +184,7 @@ fn as_ours(example: &str) -> String {
 
 impl<'de> Deserialize<'de> for Parameters {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_map(Self::default())
+        from.deserialize_any(Self::default())
     }
 }
 
@@ -184,6 +193,15 @@ impl<'de> Visitor<'de> for Parameters {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object with a key for each argument")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self, A::Error> {
+        match list.next_element::<Value>()? {
+            None => Ok(self),
+            Some(_) => {
+                Err(serde::de::Error::custom("`args` is an object, with a key for each argument"))
+            }
+        }
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
@@ -224,7 +242,10 @@ async function(args) {};
         assert_eq!(parameters.collect::<Vec<_>>(), [("z", true, ""), ("a", false, "Plain")]);
         assert_eq!((&*clean.name, clean.domain().unwrap()), ("a/b", "example.com".into()));
         assert_eq!(clean.example.as_deref(), Some("hb site run a/b 茶"));
-        assert!(clean.is_read_only && clean.function().ends_with('}'));
+        assert!(clean.is_read_only);
+        let loose =
+            FILE.replace("readOnly", "readonly").replace("\"args\": {", "\"args\": [], \"x\": {");
+        assert!(Adapter::parse(loose.as_bytes(), "a/b").unwrap().is_read_only);
         let windows = format!("\u{feff}{}", FILE.replace('\n', "\r\n"));
         let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [utf16, windows.into_bytes(), FILE.replace('\n', "\r").into_bytes()] {

@@ -32,10 +32,16 @@ pub(crate) fn typed(adapter: &Adapter, kind: &str, target: &str) -> Result<Grant
     let url =
         typed_url(target, base.as_deref()).ok().and_then(|it| Target::parse(it.as_str()).ok());
     let url = url.filter(|it| !it.host_header().contains('*'));
-    let url = url.ok_or_else(|| wrong(format!("\"{}\" names no one host.", clip(target, 100))))?;
+    let url = url.ok_or_else(|| {
+        wrong(format!(
+            "\"{}\" is neither one host nor a path that starts with /.",
+            clip(target, 100)
+        ))
+    })?;
     let (site, path, method) = (url.host_header(), url.path_and_query(), kind.to_uppercase());
     let grant = match &*method {
         "HOST" if path == "/" => Grant { kind, target: site },
+        "GET" | "HEAD" => return Err(wrong("Reads are granted for a whole host.".into())),
         "HOST" => return Err(wrong("A host is granted whole, so it has no path.".into())),
         "POST" | "PUT" | "PATCH" | "DELETE" if !path.contains("**") => {
             Grant { kind: method, target: site + path }
@@ -119,15 +125,14 @@ pub(crate) fn request_of(hold: &Hold, url: &str, headers: &[(String, String)]) -
 pub(crate) fn offer(adapter: &Adapter, project: &Policy, hold: &Hold) -> Option<Grant> {
     let url = hold.url.split('?').next()?;
     let request = request_of(hold, &hold.url, &[])?;
+    let is_exact = request.is_write() && hold.overrides.is_empty() && !url.contains(['*', '[']);
     let grant = match hold.kind {
+        Kind::Write | Kind::FirstVisit if is_exact => typed(adapter, &hold.method, url),
         Kind::FirstVisit => typed(
             adapter,
             Grant::HOST,
             url.split_inclusive('/').take(3).collect::<String>().as_str(),
         ),
-        Kind::Write if hold.overrides.is_empty() && !url.contains(['*', '[']) => {
-            typed(adapter, &hold.method, url)
-        }
         _ => return None,
     };
     grant.ok().filter(|grant| cover(std::slice::from_ref(grant), &[], project, hold, &request))

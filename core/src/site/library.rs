@@ -73,8 +73,16 @@ impl Library {
 
     fn unknown(&self, name: &str) -> Fault {
         let wanted = clip(name, 100);
-        let scored =
-            self.working().map(|(it, _)| (strsim::osa_distance(&it.name, &wanted), &it.name));
+        let scored = self.working().map(|(it, _)| {
+            (
+                if it.name.ends_with(&format!("/{wanted}")) {
+                    0
+                } else {
+                    strsim::osa_distance(&it.name, &wanted)
+                },
+                &it.name,
+            )
+        });
         let near = scored.min().filter(|(distance, _)| *distance <= 2 + wanted.len() / 8);
         let hint = near.map(|(_, name)| format!(" Did you mean {name}?")).unwrap_or_default();
         let next =

@@ -14,6 +14,9 @@ pub(crate) fn of(entry: &Entry, adapter: &Adapter, before: Option<&str>) -> Valu
     let lined =
         |text: &str| text.replace('\u{2028}', "\u{2028}\n").replace('\u{2029}', "\u{2029}\n");
     let code = lined(&adapter.text);
+    let was_read_only = before
+        .and_then(|it| Adapter::parse(it.as_bytes(), &adapter.name).ok())
+        .map(|it| it.is_read_only);
     let changes = before.map(lined).map(|before| {
         let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&before, &code);
         diff.unified_diff().missing_newline_hint(false).to_string()
@@ -21,6 +24,6 @@ pub(crate) fn of(entry: &Entry, adapter: &Adapter, before: Option<&str>) -> Valu
     json!({
         "name": adapter.name, "source": entry.source, "file": shown(&entry.file),
         "domain": adapter.domain(), "read_only": adapter.is_read_only, "sha256": adapter.sha256,
-        "code": code, "changes": changes,
+        "was_read_only": was_read_only, "code": code, "changes": changes,
     })
 }

@@ -23,6 +23,7 @@ pub(crate) fn data(all: &Value) -> String {
         format!("  --{}{need}  {}", field(it, "name"), field(it, "description"))
     };
     [
+        line("arguments", "{adapter} {arguments}, in the run {run}:"),
         line("hint", "Hint: {hint}"),
         all.get("data").filter(|_| all.get("preview").is_none()).map(result).unwrap_or_default(),
         line("preview", "{preview}…"),

@@ -23,13 +23,17 @@ function difference(changes) {
  * @param {Question} question
  * @param {Review} review
  */
-export function approval({ id, size: bytes }, { name, source, file, domain, read_only, code, changes }) {
+export function approval({ id, size: bytes }, { name, source, file, domain, read_only, was_read_only, code, changes }) {
   const whole = () => h("pre", { tabindex: 0, dir: "ltr" }, code);
   const permit = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
   const facts = [
     h("div", { class: "destination" }, h("p", {}, h("strong", {}, name)), h("p", { class: "path" }, file)),
     h("p", {}, t("adapterFacts", { source, domain: domain || "about:blank" })),
-    h("p", { class: !read_only && "warning" }, t(read_only ? "adapterReads" : "adapterWrites")),
+    h(
+      "p",
+      { class: !read_only && "warning" },
+      t(read_only ? "adapterReads" : was_read_only ? "adapterNowWrites" : "adapterWrites"),
+    ),
     changes !== null && h("p", { class: "warning" }, t("adapterChanged")),
     changes === null ? whole() : difference(changes),
     faint(t("allCounts", { lines: code.trimEnd().split("\n").length, size: size(bytes) })),

@@ -40,6 +40,7 @@ interface Review {
   file: string;
   domain: string | null;
   read_only: boolean;
+  was_read_only: boolean | null;
   code: string;
   changes: string | null;
 }

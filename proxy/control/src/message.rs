@@ -55,7 +55,7 @@ pub struct Hold {
     /// The latest earlier hold of the same method, URL and body.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat_of: Option<String>,
-    /// For a first visit, the domain and port that the answer covers.
+    /// For a first visit, the domain and port that the answer covers, or with `once_only` the one host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<String>,
     /// Whether a yes counts for this request alone, whatever its scope. It is so under `--within`.

@@ -170,7 +170,10 @@ impl Plea<'_> {
         let mut hold = held.describe(subject.kind, self.request()).await;
         hold.once_only = !self.may_recall;
         hold.secrets = self.settings.secret_names(self.request().target());
-        hold.site = (subject.kind == Kind::FirstVisit).then(|| subject.id.clone());
+        hold.site = (subject.kind == Kind::FirstVisit).then(|| match self.may_recall {
+            true => subject.id.clone(),
+            false => self.request().target().host_header(),
+        });
         if let Kin::Page(page) = &kin {
             hold.page = page.clone().filter(|page| !page.is_empty());
         }

@@ -37,7 +37,7 @@ struct State {
     /// Oldest first.
     pending: Vec<Pending>,
     /// The tickets of pending first visits, which later requests to the same site join. One that a
-    /// narrowing policy asks about does not join the others, whose yes is not for it.
+    /// narrowing policy asks about is for its host alone.
     visits: HashMap<(String, bool), Weak<Ticket>>,
     /// The subject, body hash and id of the latest writes.
     recent: VecDeque<(String, String, String)>,
@@ -233,7 +233,7 @@ impl Holds {
 
 impl Case {
     fn visit(&self) -> (String, bool) {
-        (self.subject.id.clone(), self.hold.once_only)
+        (self.hold.site.clone().unwrap_or_default(), self.hold.once_only)
     }
 
     fn subjects(&self) -> impl Iterator<Item = &Subject> {

@@ -75,9 +75,9 @@ fn json_of_the_adapters() {
             _ => said.push((words.join(" "), agent.json(&words))),
         }
     }
-    // These follow from the shop's port.
+    // These follow from the shop's port, or the run's id.
     for (_, reply) in &mut said {
-        for place in ["/sha256", "/hold/sha256", "/hold/size"] {
+        for place in ["/sha256", "/hold/sha256", "/hold/size", "/next"] {
             reply.pointer_mut(place).map(Value::take);
         }
     }

@@ -89,7 +89,7 @@ fn stored_answers_of_version_1_are_read_and_damaged_lines_grant_nothing() {
 }
 
 #[test]
-fn yes_for_a_host_that_within_lists_does_not_release_its_sibling() {
+fn yes_under_within_does_not_release_a_sibling_host() {
     let project = Project::new(&format!("read_only = [SHOP]\n{UNLISTED}"));
     std::fs::copy(project.path("hb-policy.toml"), project.path("within.toml")).unwrap();
     project.set_policy(UNLISTED);
@@ -99,9 +99,13 @@ fn yes_for_a_host_that_within_lists_does_not_release_its_sibling() {
     let first = control.next("hold");
     let mut sibling = proxy.send("GET", &url.replace("shop", "www.shop"), "", "");
     let second = control.next("hold");
-    assert_eq!([&second["site"], &second["once_only"]], [&first["site"], &json!(true)]);
+    let mut third = proxy.send("GET", &url.replace("shop", "api.shop"), "", "");
+    let last = control.next("hold");
+    assert_eq!(last["site"], format!("api.shop.test:{}", project.shop.tls_port));
     control.call("answer", json!({ "id": first["id"], "allow": true, "scope": "run" })).unwrap();
     assert_eq!(listed.reply().status, 200);
-    control.answer(&second, false).unwrap();
-    sibling.reply().assert_refused(403, "denied");
+    control.answer(&second, true).unwrap();
+    sibling.reply();
+    control.answer(&last, false).unwrap();
+    third.reply().assert_refused(403, "denied");
 }

@@ -4,7 +4,7 @@ use hb_browser::{Code, Fault, Result};
 use hb_records::{Grant, NewStep};
 use tokio::sync::SemaphorePermit;
 
-use super::{Job, TO_LOAD};
+use super::Job;
 use crate::home::{person, unrecorded};
 use crate::run::Run;
 use crate::run::holds::Question;
@@ -23,10 +23,14 @@ impl Run {
         let account = self.await_account(job).await?;
         self.change(|live| live.adapter.account = account);
         let slot =
-            self.on_the_clock(TO_LOAD, self.daemon.slots.acquire()).await.ok_or_else(|| {
+            self.on_the_clock(job.time, self.daemon.slots.acquire()).await.ok_or_else(|| {
                 let message =
                     "As many runs are open as `max_runs` allows, so the adapter did not run.";
-                Fault::new(Code::Timeout, message, "Close one, and try again.")
+                Fault::new(
+                    Code::Timeout,
+                    message,
+                    "`hb op runs` shows which wait for the person, and `hb op stop RUN` ends one.",
+                )
             })?;
         Ok(slot.ok())
     }
@@ -34,8 +38,12 @@ impl Run {
     /// Takes in that the person has approved, granted or revoked something.
     pub(crate) fn reconsider(&self) {
         let Some(job) = &self.job else { return };
-        if self.is_approved(job).unwrap_or(false) {
-            self.answer_first(|it| it.question() == Some(Question::Adapter), true);
+        // Once other content is approved, a yes to this would put the older in its place.
+        if let Ok(now) = self.records().approved_adapter(&job.adapter.name)
+            && now != job.approved
+        {
+            let is_this = now.as_ref() == Some(&job.adapter.text);
+            self.answer_first(|it| it.question() == Some(Question::Adapter), is_this);
         }
         if job.account.is_some() && self.granted_account(job).is_ok_and(|it| it == job.account) {
             self.answer_first(|it| it.question() == Some(Question::Account), true);

@@ -12,7 +12,7 @@ use hb_browser::{Attempt, Browser, Code, Command, Fault, Result, clip};
 use hb_policy::Target;
 use hb_records::Grant;
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::outcome::recorded_reply;
 use super::{Live, Run};
@@ -30,6 +30,8 @@ pub(crate) struct Job {
     pub(crate) adapter: Adapter,
     /// What the person is shown, if they have not approved this content.
     pub(crate) review: Option<Value>,
+    /// The content that was approved when the command came.
+    pub(crate) approved: Option<String>,
     pub(crate) args: BTreeMap<String, String>,
     pub(crate) account: Option<String>,
     /// For the function. It stands still while the person is asked.
@@ -62,6 +64,10 @@ impl Live {
     pub(super) fn is_kept_back(&self) -> bool {
         self.adapter.kept_by.is_some() || self.holds.waiting.iter().any(|it| it.own.is_some())
     }
+
+    fn has_waited_in_vain(&self) -> bool {
+        self.adapter.kept_by.is_some_and(|number| self.holds.expired.contains(&number))
+    }
 }
 
 impl Run {
@@ -79,7 +85,8 @@ impl Run {
                 fault = self.watch_holds(job, browser, &attempt) => Err(fault),
                 () = browser.dismiss_dialogs() => return,
             };
-            self.conclude(result, browser.report(&attempt).await);
+            let is_cut = self.is_writing(job, browser, &attempt);
+            self.conclude(result, browser.report(&attempt).await, is_cut);
         }
         pending().await
     }
@@ -93,7 +100,11 @@ impl Run {
         if let Some(start) = &job.adapter.start {
             let open = Command::Open { url: start.to_string(), new_tab: false, account: None };
             let loading = async {
-                browser.perform(&open, &browser.attempt(&open, Duration::ZERO)).await?;
+                let opening = browser.attempt(&open, Duration::ZERO);
+                tokio::select! {
+                    opened = browser.perform(&open, &opening) => drop(opened?),
+                    () = self.await_only_held(browser, &opening) => {}
+                }
                 browser.ready().await
             };
             self.on_the_clock(TO_LOAD, loading).await.ok_or_else(|| {
@@ -104,7 +115,7 @@ impl Run {
         }
         self.confine(job, &browser.confine(attempt, None)?).await?;
         self.change(|live| live.adapter.began_after = Some(live.holds.count));
-        let calling = browser.call_adapter(job.adapter.function(), &job.args, attempt);
+        let calling = browser.call_adapter(&job.adapter.text, &job.args, attempt);
         let returned = self.on_the_clock(job.time, calling).await.ok_or_else(|| {
             let message =
                 format!("The adapter did not return in {:.1?}, and was stopped.", job.time);
@@ -170,7 +181,7 @@ impl Run {
         Ok(job.adapter.is_read_only)
     }
 
-    /// `None` if `work` takes longer than `time`, which begins again after each answer.
+    /// `None` if `work` takes longer than `time`. The time that it waits for the person does not count.
     pub(super) async fn on_the_clock<T>(
         &self,
         time: Duration,
@@ -178,8 +189,11 @@ impl Run {
     ) -> Option<T> {
         let clock = async {
             let kept = || self.until(|live| live.is_kept_back().then_some(()));
-            while timeout(time, kept()).await.is_ok() {
+            let mut deadline = Instant::now() + time;
+            while timeout_at(deadline, kept()).await.is_ok() {
+                let since = Instant::now();
                 self.until(|live| (!live.is_kept_back()).then_some(())).await;
+                deadline += since.elapsed();
             }
         };
         tokio::select! {

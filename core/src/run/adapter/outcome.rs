@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hb_browser::{Code, Fault, MAX_CHARS, Result, Returned, clip, merge};
+use hb_browser::{Code, Fault, MAX_CHARS, Result, clip, merge};
 use hb_records::{Records, State};
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -11,15 +11,13 @@ use super::Job;
 use crate::daemon::report;
 use crate::home::unrecorded;
 use crate::reply::Reply;
+use crate::run::account::OUTCOME_UNKNOWN;
 use crate::run::holds::{Question, Waiting};
 use crate::run::{Ending, Live, Run, Stage};
 
 const REPLY: &str = "reply.json";
 const PREVIEW_CHARS: usize = 2000;
 const MAX_WITHHELD: usize = 10;
-
-/// A reply goes through parsers that stop at 128 levels.
-const MAX_DEPTH: usize = 100;
 
 const AFTER_ERROR: &str =
     "If it needs a login, give --account NAME. The person saves one on the page of `hb ui`.";
@@ -32,19 +30,24 @@ pub(crate) fn recorded_reply(records: &Records, record: &hb_records::Run) -> Rep
             let message = format!("The run has left no result. {}", record.summary);
             Reply::from(Fault::new(Code::NoRun, message, "Run the adapter again, if that is safe."))
         });
-    let note = (record.state == State::Unknown).then(|| json!({ "note": record.summary }));
-    reply.with(json!({ "run": record.run, "state": record.state })).with(note.unwrap_or_default())
+    let reply = reply.with(json!({ "run": record.run, "state": record.state }));
+    match (record.state, reply.text("status")) {
+        (State::Unknown, "ok") => reply.with(Reply::from(unknown_outcome()).json().clone()),
+        (State::Unknown, _) => reply.with(json!({ "note": record.summary })),
+        _ => reply,
+    }
+}
+
+fn unknown_outcome() -> Fault {
+    let message = "A write of the adapter has had no reply, and may or may not have taken effect.";
+    Fault::refused(OUTCOME_UNKNOWN, message, "Check on the site before anything is repeated.")
 }
 
 impl Run {
     /// Waits for the end, or for a hold that no reply has named. After `patience`, any hold will do.
     ///
     /// `None` means that the run has ended.
-    pub(crate) async fn await_adapter(
-        &self,
-        job: &Job,
-        patience: Option<Duration>,
-    ) -> Result<Option<Reply>> {
+    pub(crate) async fn await_adapter(&self, patience: Option<Duration>) -> Option<Reply> {
         let next = |is_late: bool| {
             self.until(move |live| match (&live.stage, keeping(live)) {
                 (Stage::Over(_), _) => Some(None),
@@ -58,11 +61,10 @@ impl Run {
             Ok(held) => held,
             Err(_) => next(true).await,
         };
-        let Some((number, reply)) = held else { return Ok(None) };
-        self.records().owe_result(&self.id, &job.call).map_err(unrecorded)?;
+        let (number, reply) = held?;
         self.change(|live| live.adapter.told = live.adapter.told.max(number));
         self.record_state();
-        Ok(Some(reply.with(json!({ "adapter": job.adapter.name }))))
+        Some(reply)
     }
 
     fn held_reply(&self, waiting: &Waiting) -> Reply {
@@ -76,29 +78,19 @@ impl Run {
             }
             _ => "the adapter waits for the person's answer",
         };
-        let next = "Tell the person to answer on the page of `hb ui`, or with `hb op holds` at a terminal. \
-            Then use `hb site wait`, or site_wait, for the result.";
+        let next = format!(
+            "Tell the person to answer on the page of `hb ui`, or with `hb op holds` at a terminal. \
+            Then get the result with `hb site wait --run {}`, or site_wait.",
+            self.id
+        );
         let message = format!("{what}. It goes on by itself after a yes.");
         let screenshot = waiting.screenshot.clone().flatten();
         Reply::held(json!({ "hold": hold, "message": message, "next": next, "run": self.id, "screenshot": screenshot }))
             .marked_as_data()
     }
 
-    /// Reads what the function returned: data, JSON in a string, or `{error, hint}`.
-    pub(super) fn read_result(&self, Returned { text, is_string }: Returned) -> Result<Reply> {
-        let data = match serde_json::from_str::<Value>(&text)
-            .ok()
-            .filter(|it| is_shallow(it, MAX_DEPTH))
-        {
-            Some(data) => data,
-            None if is_string => text.into(),
-            None => {
-                let message = format!(
-                    "The adapter ran, but its result is nested over {MAX_DEPTH} deep, or is no JSON."
-                );
-                return Err(Fault::new(Code::Adapter, message, "Have it return plain data."));
-            }
-        };
+    /// Reads what the function returned: data, or `{error, hint}`.
+    pub(super) fn read_result(&self, data: Value) -> Result<Reply> {
         let said = |key: &str| {
             let value = data
                 .get(key)
@@ -120,12 +112,12 @@ impl Run {
         Ok(Reply::ok(json!({
             "data": null, "size": kept.len(), "path": path.to_string_lossy(),
             "preview": kept.chars().take(PREVIEW_CHARS).collect::<String>(),
-            "note": "The result is too long to give whole. `wait` with a jq filter trims it, and runs nothing again.",
+            "note": format!("The result is too long to give whole. `hb site wait --run {} --jq FILTER` trims it, and runs nothing again.", self.id),
         })))
     }
 
-    /// Ends the run with this result. `news` is the browser's report.
-    pub(super) fn conclude(&self, result: Result<Reply>, news: Value) {
+    /// Ends the run with this result. `news` is the browser's report, and `is_cut` says that a write is still on its way.
+    pub(super) fn conclude(&self, result: Result<Reply>, news: Value, is_cut: bool) {
         let mut reply = result.unwrap_or_else(Reply::from);
         let withheld: Vec<_> = {
             let live = self.live.borrow();
@@ -153,6 +145,7 @@ impl Run {
         }
         // A summary has none of the adapter's words.
         let ending = match reply.text("code") {
+            _ if is_cut => Ending::Failed(Fault { code: Code::Adapter, ..unknown_outcome() }),
             "" => Ending::Closed,
             code => Ending::Failed(Fault::new(
                 Code::Adapter,
@@ -171,14 +164,16 @@ impl Run {
     pub(in crate::run) fn keep_reply(&self, job: &Job, otherwise: &Fault) {
         let (reply, has_begun) =
             self.change(|live| (live.adapter.reply.take(), live.adapter.began_after.is_some()));
-        let reply =
-            reply.unwrap_or(otherwise.clone().into()).with(json!({ "adapter": job.adapter.name }));
+        let reply = reply
+            .unwrap_or(otherwise.clone().into())
+            .with(json!({ "adapter": job.adapter.name, "arguments": job.args }));
         let (records, status, code) =
             (self.records(), reply.text("status"), reply.get("code").as_str());
         report(records.end_step((&self.id, 1), status, code, &json!(job.args)));
         report(records.save_file(&self.id, "results", REPLY, reply.json().to_string().as_bytes()));
+        let is_granted = self.granted_writes(job).is_some_and(|it| !it.is_empty());
         // To repeat the command is then no risk, and the cause may have been mended.
-        if !has_begun {
+        if !has_begun || code == Some("no-run") && job.adapter.is_read_only && !is_granted {
             report(records.settle_result(&self.id));
         }
     }
@@ -187,12 +182,4 @@ impl Run {
 fn keeping(live: &Live) -> Option<&Waiting> {
     let mut holds = live.holds.waiting.iter().filter(|_| live.ending.is_none());
     holds.find(|it| it.own.is_some() || Some(it.number) == live.adapter.kept_by)
-}
-
-fn is_shallow(value: &Value, levels: usize) -> bool {
-    match value {
-        Value::Array(inner) => levels > 0 && inner.iter().all(|it| is_shallow(it, levels - 1)),
-        Value::Object(inner) => levels > 0 && inner.values().all(|it| is_shallow(it, levels - 1)),
-        _ => true,
-    }
 }

@@ -8,11 +8,11 @@ use hb_control::{Hold, Kind, Scope};
 use hb_policy::Target;
 use hb_records::Grant;
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Job;
 use crate::home::unrecorded;
-use crate::run::holds::{Question, Waiting};
+use crate::run::holds::{Question, Waiting, unanswered};
 use crate::run::{Live, Run};
 use crate::site::grants;
 
@@ -88,6 +88,9 @@ impl Run {
             if let Err(fault) = self.answer_granted(job, &mut watch).await {
                 return fault;
             }
+            if self.live.borrow().has_waited_in_vain() {
+                return unanswered();
+            }
             let pending = browser.pending(attempt, !job.adapter.is_read_only);
             let kept_by = watch.keeping(&self.live.borrow(), &pending, browser.is_unready());
             if kept_by != self.live.borrow().adapter.kept_by {
@@ -113,6 +116,32 @@ impl Run {
             .waiting
             .iter()
             .any(|it| it.hold.kind != Kind::FirstVisit && is_own(it, before, &pending))
+    }
+
+    /// Waits until the page has loaded, and all that it still waits for is held. That may never be.
+    pub(super) async fn await_only_held(&self, browser: &Browser, attempt: &Attempt) {
+        loop {
+            sleep(GLANCE).await;
+            let (mut pending, live) = (browser.pending(attempt, false), self.live.borrow());
+            pending.retain(|it| it.matters && it.method.is_some());
+            let is_held = |request: &Pending| {
+                let mut holds = live.holds.waiting.iter();
+                holds.any(|it| it.since.elapsed() >= TO_TELL && is_of(request, &it.hold))
+            };
+            if browser.has_loaded() && !pending.is_empty() && pending.iter().all(is_held) {
+                return;
+            }
+        }
+    }
+
+    /// Whether a write of the adapter has left, and has had no reply.
+    pub(super) fn is_writing(&self, job: &Job, browser: &Browser, attempt: &Attempt) -> bool {
+        let (pending, live) =
+            (browser.pending(attempt, !job.adapter.is_read_only), self.live.borrow());
+        let is_held =
+            |request: &Pending| live.holds.waiting.iter().any(|it| is_of(request, &it.hold));
+        live.holds.expired.is_empty()
+            && pending.iter().any(|it| it.is_adapters && it.writes && !is_held(it))
     }
 
     /// The grant that would spare the person this question.

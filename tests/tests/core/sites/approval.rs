@@ -77,6 +77,10 @@ fn approval_at_the_terminal_releases_a_run_and_can_be_taken_back() {
     agent.site("ok", &["revoke", "a"]);
     agent.site("usage", &["revoke", "a"]);
     agent.site("held", &["run", "a"]);
+    agent.approved_adapter("a", json!({}), "return 'newer'");
+    agent.site("refused", &["wait"]);
+    agent.write_adapter("a", json!({}), "return 'newest'");
+    agent.site("held", &["run", "a"]);
     assert_eq!(agent.json(&["op", "stop", "default"])["state"], "stopped");
     assert_eq!(agent.project.shop.log(), NONE);
 }

@@ -86,7 +86,8 @@ fn grant_is_for_one_method_and_path_of_one_adapter() {
 
 #[test]
 fn other_host_waits_until_it_is_granted_and_a_grant_opens_no_address() {
-    let body = "for (const host of args.hosts.split(' ')) await fetch(`https://${host}.test:TLS/items`, { mode: 'no-cors' })";
+    let body = "const get = (host) => fetch(`https://${host}.test:TLS/items`, { mode: 'no-cors' });
+        await Promise.allSettled(args.hosts.split(' ').map(get))";
     let unlisted = WRITABLE.split_once('\n').unwrap().1;
     for policy in [WRITABLE, unlisted] {
         let agent = Agent::trusted(policy);
@@ -95,11 +96,15 @@ fn other_host_waits_until_it_is_granted_and_a_grant_opens_no_address() {
             agent.person(&["site", "grant", "a", "host", &host], &["y"])
         };
         agent.approved_adapter("a", json!({ "args": { "hosts": "" } }), body);
-        let hold = &agent.site("held", &["run", "a", "api.shop"])["hold"];
+        let hold = &agent.site("held", &["run", "a", "api.shop cdn.shop"])["hold"];
         assert_eq!([&hold["kind"], &hold["grant"]["kind"]], ["first-visit", "host"]);
         assert_eq!(hosts_seen(&agent), ["shop"]);
         grant("api.shop");
-        agent.site("ok", &["wait"]);
+        assert_has(
+            text(&agent.site("held", &["wait", "--timeout", "1"])["hold"]["url"]),
+            &["cdn.shop"],
+        );
+        agent.json(&["op", "stop"]);
         grant("intranet");
         let reply = agent.json(&["site", "run", "a", "api.shop intranet"]);
         assert_eq!(reply["refusals"][0]["reason"], "private-address", "{reply}");

@@ -1,6 +1,6 @@
 //! What comes back from an adapter, and from one that misbehaves.
 
-use hb_tests::Agent;
+use hb_tests::{Agent, Running, eventually};
 use serde_json::{Value, json};
 
 use crate::{assert_has, text};
@@ -57,6 +57,11 @@ fn each_form_of_result_is_read_and_text_stays_text() {
     let odd = "--json `${x}` \"); \u{1b}[2J 茶";
     let shown = agent.run(&["site", "run", "a", "echo", "--", odd]).stdout;
     assert_has(&shown, &["<page-data-", r#"--json `${x}` "); \u{1b}[2J 茶"#]);
+    agent
+        .project
+        .write("home/sites/b.js", "/* @meta {} */ async function() { return '1.10' }; // The end.");
+    agent.person(&["site", "approve", "b"], &["y"]);
+    assert_eq!(agent.site("ok", &["run", "b"])["data"], "1.10");
     agent.approved_adapter("a", json!({}), "\nreturn 1 +;");
     assert_has(text(&agent.site("script", &["run", "a"])["error"]), &["on line 6: SyntaxError"]);
 }
@@ -86,4 +91,41 @@ fn huge_result_goes_to_a_file_and_one_past_the_limit_is_refused() {
     assert_eq!(agent.run(&["site", "wait", "--jq", ".data | length"]).stdout, "3000\n");
     assert_eq!(agent.project.shop.connections(), before);
     assert_has(text(&agent.site("adapter", &["run", "a", "100000"])["error"]), &["over 32 MiB"]);
+}
+
+#[test]
+fn adapter_that_nobody_answers_ends_though_it_tries_again_and_its_page_keeps_writing() {
+    let policy = super::WRITABLE.replace("writable", "read_only") + "\n[limits]\nhold_seconds = 2";
+    let agent = Agent::trusted(&policy);
+    let tracked = json!({ "domain": "https://shop.test:TLS/store/tracked", "readOnly": false });
+    for (meta, body) in [
+        (json!({}), "for (;;) await fetch('/order', { method: 'POST' })"),
+        (tracked, "await new Promise((go) => setTimeout(go, 500))"),
+    ] {
+        agent.approved_adapter("a", meta, body);
+        agent.site("held", &["run", "a"]);
+        eventually("the end", || {
+            (agent.json(&["op", "status"])["state"] == "failed").then_some(())
+        });
+        assert_eq!(agent.site("refused", &["wait"])["reason"], "hold-expired");
+    }
+}
+
+#[test]
+fn write_is_not_repeated_after_its_caller_left_and_one_with_no_reply_is_said_to_be_unknown() {
+    let agent = Agent::trusted(super::WRITABLE);
+    let body = "fetch(args.path, { method: 'POST' }).then((it) => it.text());
+        if (args.path == '/slow') await (await fetch('/slow')).text(); return '茶😀'.slice(0, 2).split('|')";
+    agent.approved_adapter("a", json!({ "readOnly": false, "args": { "path": "" } }), body);
+    let caller = Running::start(&mut agent.command(&["site", "run", "a", "/slow"]));
+    eventually("the write", || agent.writes().pop());
+    drop(caller);
+    (0..2).for_each(|_| agent.project.shop.release());
+    let repeated = agent.run(&["site", "run", "a", "/slow", "--jq", ".data[0]"]);
+    assert_eq!(repeated.stdout, "茶\u{fffd}\n");
+    assert_has(&repeated.stderr, &["Nothing was run again"]);
+    assert_eq!(agent.writes(), ["POST /slow"]);
+
+    let reply = agent.site("refused", &["run", "a", "/stall", "--timeout", "0.5"]);
+    assert_eq!([&reply["reason"], &reply["state"]], ["outcome-unknown", "unknown"]);
 }
