@@ -41,6 +41,38 @@ pub(crate) struct Answer {
     size: Option<u64>,
 }
 
+impl Request {
+    pub(crate) fn time(&self) -> Option<jiff::Timestamp> {
+        self.time.parse().ok()
+    }
+
+    pub(crate) fn method(&self) -> &str {
+        self.method.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn url(&self) -> &str {
+        self.url.as_deref().unwrap_or_default()
+    }
+
+    /// Its site and its path.
+    pub(crate) fn place(&self) -> &str {
+        self.url().split_once("://").unwrap_or_default().1.split('?').next().unwrap_or_default()
+    }
+
+    pub(crate) fn site(&self) -> &str {
+        self.place().split('/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn was_forwarded(&self) -> bool {
+        self.action.as_deref() == Some("forwarded")
+    }
+
+    /// Whether the site has answered with an error.
+    pub(crate) fn was_rejected(&self) -> bool {
+        self.status.is_some_and(|status| status >= 400)
+    }
+}
+
 /// The names of the log's files, oldest first.
 pub(crate) fn files(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -67,7 +99,7 @@ pub(crate) fn requests(
                         (line.outcome, line.status, line.reason);
                 }
             } else if line.event == "request" {
-                let has_left = line.writes && line.action.as_deref() == Some("forwarded");
+                let has_left = line.writes && line.was_forwarded();
                 line.outcome = has_left.then(|| "unknown".into());
                 if is_wanted(&line) {
                     count += 1;

@@ -8,11 +8,13 @@ use hb_browser::{Code, Fault, Result};
 use serde_json::json;
 
 use crate::notice::Feature;
-use crate::op::Op;
+use crate::op::{Flight, Op};
 use crate::reply::Reply;
+use crate::routine::{self, RoutineCommand};
+use crate::schedule::{self, ScheduleCommand};
 use crate::site::{self, SiteCommand};
 use crate::wire::Request;
-use crate::{client, daemon, jq, mcp, person, show};
+use crate::{client, daemon, follow, jq, mcp, person, show};
 
 /// Gives an AI agent a browser that cannot reach your network, or change things on the web unasked.
 #[derive(Parser)]
@@ -49,7 +51,7 @@ enum Command {
         #[command(subcommand)]
         command: SiteCommand,
     },
-    /// See and stop runs, and answer what waits for you
+    /// Ask for a task, repeat it, see and stop runs, and answer what waits for you
     #[command(subcommand)]
     Op(OpCommand),
     /// Open the card page, where you watch, answer, take over and share
@@ -82,6 +84,21 @@ enum Command {
 enum OpCommand {
     #[command(flatten)]
     Shared(Op),
+    /// Have a model do a task in a sandboxed browser. It needs ANTHROPIC_API_KEY
+    Browse {
+        /// The task, in words
+        #[arg(required = true)]
+        task: Vec<String>,
+        /// Return at once, and do not wait for the end
+        #[arg(long)]
+        detach: bool,
+    },
+    /// Save a run, and repeat it with no model
+    #[command(subcommand)]
+    Routine(RoutineCommand),
+    /// Repeat a routine at set times
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
     /// Answer what waits for you, at a terminal. With --json or no terminal, only list it
     Holds {
         /// Keep asking about new ones
@@ -174,6 +191,12 @@ async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
         Command::Site { options, command } => site::carry_out(command, options).await?,
         Command::Trim => return Ok(None),
         Command::Op(OpCommand::Shared(op)) => client::op(op).await?,
+        Command::Op(OpCommand::Browse { task, detach }) => {
+            follow::at_command_line(Flight::Browse { task: task.join(" "), detach }, is_json)
+                .await?
+        }
+        Command::Op(OpCommand::Routine(command)) => routine::carry_out(command, is_json).await?,
+        Command::Op(OpCommand::Schedule(command)) => schedule::carry_out(command).await?,
         Command::Op(OpCommand::Holds { follow }) => person::holds(follow, is_json).await?,
         Command::Op(OpCommand::Consent { feature }) => person::consent(feature).await?,
         Command::Policy(PolicyCommand::Trust) => person::trust().await?,

@@ -62,6 +62,10 @@ impl Home {
         self.0.join("sources")
     }
 
+    pub(crate) fn routines(&self) -> PathBuf {
+        self.0.join("routines")
+    }
+
     /// The state folder of the runs that have no policy.
     pub(crate) fn state_without_policy(&self) -> PathBuf {
         self.0.join("projects/no-policy")

@@ -15,10 +15,12 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
-use crate::op::Op;
+use crate::op::{Flight, Op};
 use crate::reply::Reply;
-use crate::{client, jq, lock, random_hex, show, site, tools, wire};
+use crate::routine::{self, RoutineCommand};
+use crate::{client, follow, jq, lock, random_hex, show, site, tools, wire};
 
 const INSTRUCTIONS: &str = "First look with site_search for an adapter, which gets a site's data \
     more cheaply and surely. The browser runs in a sandbox. Start with browser_open, read with \
@@ -35,15 +37,17 @@ struct Server {
     own: String,
     /// The runs that this client has started. They end with it.
     started: Arc<Mutex<BTreeSet<String>>>,
-    /// The same for its adapters that were held, by id. Any other ends by itself.
+    /// The same for its tasks, its routines and its adapters that were held, by id.
     held: Arc<Mutex<BTreeSet<String>>>,
+    /// The task or routine that it has started, unless it has used its own browser since.
+    latest: Arc<Mutex<Option<String>>>,
 }
 
 pub(crate) async fn serve(has_browser: bool) -> Result<()> {
     let named = std::env::var("HB_RUN").ok().filter(|name| !name.is_empty());
     let own = named.unwrap_or_else(|| format!("mcp-{}", random_hex(6)));
-    let (started, held) = Default::default();
-    let server = Server { tools: tools::all(has_browser).into(), own, started, held };
+    let (started, held, latest) = Default::default();
+    let server = Server { tools: tools::all(has_browser).into(), own, started, held, latest };
     let mut terminated =
         signal(SignalKind::terminate()).map_err(|it| Fault::system("start", it))?;
     let serving = async {
@@ -114,7 +118,15 @@ impl ServerHandler for Server {
             match [tools::BROWSER, tools::SITE].map(|prefix| call.name.strip_prefix(prefix)) {
                 [Some(name), _] => self.browse(name, arguments, through).await,
                 [_, Some(name)] => self.site(name, arguments, through).await,
-                [None, None] => self.op(call.name.trim_start_matches(tools::OP), arguments).await,
+                [None, None] => match call.name.trim_start_matches(tools::OP) {
+                    name @ ("browse" | "routine_run") => {
+                        self.fly(command(name, arguments)?, through).await
+                    }
+                    "routine_list" => {
+                        routine::carry_out(RoutineCommand::List, true).await.map(as_object)
+                    }
+                    name => self.op(name, arguments).await,
+                },
             }
         };
         let result = context.ct.run_until_cancelled(calling).await;
@@ -134,6 +146,9 @@ impl Server {
         let timeout = arguments.remove("timeout").map(read).transpose()?;
         let command: Command = command(name, arguments)?;
         let is_screenshot = matches!(command, Command::Screenshot { .. });
+        if run == self.own {
+            *lock(&self.latest) = None;
+        }
         if run == self.own && matches!(command, Command::Open { .. }) {
             lock(&self.started).insert(run.clone());
         }
@@ -176,14 +191,36 @@ impl Server {
         }))
     }
 
+    /// A call that is cancelled, or whose client leaves, stops its run.
+    async fn fly(&self, flight: Flight, through: String) -> Result<CallToolResult> {
+        let (is_detached, started) =
+            (flight.is_detached(), follow::start(flight, through, false).await?);
+        let run = started.text("run").to_owned();
+        lock(&self.held).insert(run.clone());
+        *lock(&self.latest) = Some(run.clone());
+        if is_detached {
+            return Ok(as_object(started));
+        }
+        let ended = CancellationToken::new();
+        let (_guard, id) = (ended.clone().drop_guard(), run.clone());
+        tokio::spawn(async move {
+            ended.cancelled().await;
+            client::op(Op::Stop { run: Some(id) }).await
+        });
+        follow::to_end(&run, false, None).await.map(as_object)
+    }
+
     async fn op(&self, name: &str, arguments: Map<String, Value>) -> Result<CallToolResult> {
-        let own = || lock(&self.started).first().cloned();
+        let latest = || lock(&self.latest).clone();
+        let own = || latest().or_else(|| lock(&self.started).first().cloned());
         let op = match command(name, arguments)? {
             Op::Status { run, .. } => Op::Status { run: run.or_else(own), details: false },
-            Op::Stop { run } => Op::Stop { run: run.or_else(|| Some(self.own.clone())) },
+            Op::Stop { run } => {
+                Op::Stop { run: run.or_else(latest).or_else(|| Some(self.own.clone())) }
+            }
             runs => runs,
         };
-        Ok(CallToolResult::structured(client::op(op).await?.checked()?.json().clone()))
+        client::op(op).await?.checked().map(as_object)
     }
 }
 
@@ -197,6 +234,13 @@ fn read<T: DeserializeOwned>(value: Value) -> Result<T> {
         let message = format!("The arguments are wrong: {}.", clip(&error.to_string(), 300));
         Fault::new(Code::Usage, message, "Follow the tool's schema.")
     })
+}
+
+fn as_object(reply: Reply) -> CallToolResult {
+    match reply.text("status") {
+        "error" => CallToolResult::structured_error(reply.json().clone()),
+        _ => CallToolResult::structured(reply.json().clone()),
+    }
 }
 
 fn as_text(reply: &Reply) -> CallToolResult {

@@ -1,5 +1,7 @@
 //! The commands about runs. Like the browser's table, this gives the command line, the MCP tools and the reference.
 
+use std::collections::BTreeMap;
+
 use clap::Subcommand;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,4 +30,55 @@ pub(crate) enum Op {
         /// Its id or name. Without one, every run on the command line, and this client's own over MCP
         run: Option<String>,
     },
+}
+
+/// The runs that hb drives itself. Each waits for its end, unless it is detached.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
+pub(crate) enum Flight {
+    /// Have hb's own model do a task in a sandboxed browser. This costs money, and needs ANTHROPIC_API_KEY
+    Browse {
+        /// The task, in words
+        task: String,
+        /// Return at once, and do not wait for the end
+        #[serde(default)]
+        detach: bool,
+    },
+    /// Repeat a saved routine in a fresh sandbox, with no model call
+    RoutineRun {
+        /// Its name
+        name: String,
+        /// Values in place of those that were typed, by the names that op_routine_list gives
+        #[serde(default)]
+        inputs: BTreeMap<String, String>,
+        /// Without this, the latest version
+        at: Option<u32>,
+        /// Return at once, and do not wait for the end
+        #[serde(default)]
+        detach: bool,
+    },
+    #[schemars(skip)]
+    RoutineRepair {
+        name: String,
+        #[serde(default)]
+        detach: bool,
+    },
+}
+
+/// What MCP has beside the two tables above.
+#[derive(JsonSchema)]
+#[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
+#[allow(dead_code)]
+pub(crate) enum Listing {
+    /// List the saved routines, with their steps and inputs
+    RoutineList {},
+}
+
+impl Flight {
+    pub(crate) fn is_detached(&self) -> bool {
+        let (Self::Browse { detach, .. }
+        | Self::RoutineRun { detach, .. }
+        | Self::RoutineRepair { detach, .. }) = self;
+        *detach
+    }
 }

@@ -23,6 +23,16 @@ pub(crate) fn find(folder: &Path) -> Option<PathBuf> {
     folder.ancestors().map(|it| it.join(FILE_NAME)).find(|file| file.symlink_metadata().is_ok())
 }
 
+/// The policy file of a project that is named by its folder, which must be in that very folder.
+pub(crate) fn in_folder(project: Option<&Path>) -> Result<Option<PathBuf>> {
+    let policy = project.and_then(find);
+    if policy.as_deref().and_then(Path::parent) != project {
+        let next = "Put it back, or ask again in another project.";
+        return Err(Fault::new(Code::BadPolicy, "That project's hb-policy.toml is gone.", next));
+    }
+    Ok(policy)
+}
+
 impl Project {
     pub(crate) fn read(file: &Path) -> Result<Self> {
         let content = content(file)?;

@@ -10,7 +10,7 @@ use crate::tools;
 const HEAD: &str = "# Commands of hb
 
 This page is made from the table of commands. [The core](core.md) says how they work together. Over MCP, a command's
-arguments have the names that stand here, in lower case and with `_` for `-`. `--header` is the list `headers`.
+arguments have the names that stand here, in lower case and with `_` for `-`. `--header` is the list `headers`, and `--input` the object `inputs`.
 
 ";
 

@@ -1,10 +1,12 @@
 //! The person's own settings, in `settings.toml`. No project can change them.
 
+use std::collections::BTreeMap;
 use std::io::{ErrorKind, Read};
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use hb_agent::Price;
 use hb_browser::{Code, Fault, Result, clip};
 use hb_records::Retention;
 use serde::{Deserialize, Serialize};
@@ -34,6 +36,28 @@ pub(crate) struct Settings {
     pub(crate) answer_days: Option<NonZeroU16>,
     keep_files_days: NonZeroU16,
     keep_summaries_days: NonZeroU16,
+    pub(crate) model: String,
+    pub(crate) max_steps: NonZeroU32,
+    pub(crate) max_minutes: Amount,
+    pub(crate) max_usd: Amount,
+    pub(crate) page_text_to: Vec<String>,
+    pub(crate) pictures_to: Vec<String>,
+    pub(crate) prices: BTreeMap<String, Price>,
+}
+
+/// A number above 0.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub(crate) struct Amount(pub(crate) f64);
+
+impl TryFrom<f64> for Amount {
+    type Error = &'static str;
+
+    fn try_from(number: f64) -> Result<Self, Self::Error> {
+        (number > 0.0 && number.is_finite())
+            .then_some(Self(number))
+            .ok_or("it must be a number above 0")
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +71,7 @@ pub(crate) enum Backend {
 impl Default for Settings {
     fn default() -> Self {
         let days = |days| NonZeroU16::new(days).unwrap_or(NonZeroU16::MAX);
+        let endpoints = vec!["api.anthropic.com".to_owned(), "localhost".into()];
         Self {
             version: VERSION,
             browse: true,
@@ -62,6 +87,13 @@ impl Default for Settings {
             answer_days: None,
             keep_files_days: days(Retention::default().files),
             keep_summaries_days: days(Retention::default().summaries),
+            model: "claude-sonnet-5-5".into(),
+            max_steps: NonZeroU32::MIN.saturating_add(49),
+            max_minutes: Amount(15.0),
+            max_usd: Amount(1.0),
+            page_text_to: endpoints.clone(),
+            pictures_to: endpoints,
+            prices: BTreeMap::new(),
         }
     }
 }
@@ -86,7 +118,10 @@ impl Settings {
             let mut new: toml_edit::Value = match value {
                 Value::Bool(on) => (*on).into(),
                 Value::String(text) => text.trim().into(),
-                Value::Number(number) => number.as_i64().unwrap_or(-1).into(),
+                Value::Number(number) => {
+                    number.as_i64().map_or(number.as_f64().unwrap_or(-1.0).into(), Into::into)
+                }
+                Value::Array(texts) => texts.iter().filter_map(Value::as_str).collect(),
                 _ => {
                     file.remove(key);
                     continue;
@@ -95,7 +130,7 @@ impl Settings {
             if let Err(error) =
                 toml::from_str::<Self>(&format!("{} = {new}", toml_edit::Key::new(key)))
             {
-                let why = if value.is_number() {
+                let why = if value.is_number() && !matches!(&**key, "max_minutes" | "max_usd") {
                     "it is too large, or no whole number from 1 up"
                 } else {
                     error.message()

@@ -1,5 +1,6 @@
 //! A reply as text. All that a page may have chosen stands inside a fence that the page cannot close.
 
+use hb_browser::clip;
 use hb_policy::inert;
 use serde_json::Value;
 
@@ -35,7 +36,10 @@ pub(crate) fn text(reply: &Reply) -> String {
             _ => own_words(all),
         };
     }
-    let data = if reply.get("holds").is_null() { page_data(all) } else { own_words(all) };
+    let is_own = ["holds", "summary", "runs", "routines", "lines", "schedules"]
+        .iter()
+        .any(|key| all.get(key).is_some());
+    let data = if is_own { own_words(all) } else { page_data(all) };
     let fence = format!("page-data-{}", random_hex(8));
     let mut text = match reply.text("status") {
         "error" => format!("error: {}\n", field(all, "code")),
@@ -123,12 +127,48 @@ fn own_words(all: &Value) -> String {
         _ if all.get("running").is_some() => "The daemon is not running.\n".into(),
         _ if all.get("url").is_some() => words("{url}\n{message}\n", all),
         _ if all.get("message").is_some() => words("{message}\n", all),
+        _ if all.get("lines").is_some() => {
+            words("{name}, version {version}: {task}\n{folder}\n", all)
+        }
+        _ if ["routines", "schedules"]
+            .iter()
+            .any(|key| all.get(key).is_some_and(|it| *it == Value::Array(Vec::new()))) =>
+        {
+            "There are none.\n".into()
+        }
         _ if all.get("run").is_some() => {
-            words("{run} ({name}): {state}\n{summary}\n{folder}\n", all)
+            let cost = all.get("cost_usd").and_then(Value::as_f64).filter(|it| *it > 0.0);
+            let cost = cost.map(|usd| format!(", for ${usd:.4}")).unwrap_or_default();
+            words("{run} ({name}): {state}", all) + &cost + &words("\n{summary}\n{folder}\n", all)
         }
         _ => String::new(),
     };
-    text + &rows("runs", "{run}  {name}  {state}  {summary}")
+    let listed = |key: &str| all.get(key).and_then(Value::as_array).into_iter().flatten();
+    let run = |it: &Value| {
+        words("{run}  {name}  {state}  ", it)
+            + &clip(&field(it, "summary").replace('\n', " "), 300)
+            + "\n"
+    };
+    let schedule = |it: &Value| {
+        let parts = [
+            ("when", "{routine}  {when}"),
+            ("next", "\n  next: {next}"),
+            ("paused", "\n  paused: {paused}"),
+            ("last_run", "\n  last run: {last_run}"),
+            ("skipped", "\n  last skipped: {skipped}"),
+        ];
+        parts
+            .iter()
+            .filter(|(key, _)| !field(it, key).is_empty())
+            .map(|(_, form)| words(form, it))
+            .collect::<String>()
+            + "\n"
+    };
+    text + &listed("runs").map(run).collect::<String>()
+        + &listed("lines").map(|line| plain(line) + "\n").collect::<String>()
+        + &rows("inputs", "Input {name}: {default}")
+        + &rows("routines", "{name}  version {version}  {task}{error}")
+        + &listed("schedules").map(schedule).collect::<String>()
         + &rows("steps", "  step {step}: {action} {target}: {status} {error}")
         + &rows("holds", "  {kind}: {method} {url} {outcome}")
         + &rows("handovers", "  handover ({reason}): {started} to {ended}: {outcome}")

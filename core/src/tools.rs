@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use crate::op::Op;
+use crate::op::{Flight, Listing, Op};
 use crate::site::{Call, Query};
 
 pub(crate) const BROWSER: &str = "browser_";
@@ -15,7 +15,7 @@ pub(crate) const SITE: &str = "site_";
 pub(crate) const OP: &str = "op_";
 
 const READ_ONLY: &str = "snapshot find get screenshot wait tabs frames downloads network console errors status runs \
-    list search info recommend";
+    list search info recommend routine_list";
 
 pub(crate) fn all(has_browser: bool) -> Vec<Tool> {
     let shared = json!({
@@ -25,7 +25,9 @@ pub(crate) fn all(has_browser: bool) -> Vec<Tool> {
     let filter = json!({
         "jq": { "type": "string", "description": "A jq filter that trims the result, like .data.items[].name or .adapters[].name" },
     });
-    let mut tools = of_table::<Op>(OP, &json!({}));
+    let mut tools = [of_table::<Op>, of_table::<Flight>, of_table::<Listing>]
+        .map(|table| table(OP, &json!({})))
+        .concat();
     if has_browser {
         tools.extend(of_table::<hb_browser::Command>(BROWSER, &shared));
         tools.extend(of_table::<Query>(SITE, &filter));

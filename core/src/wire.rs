@@ -5,12 +5,14 @@ use std::io;
 
 use hb_browser::Command;
 use hb_records::Grant;
+use hb_routine::Language;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::notice::Feature;
-use crate::op::Op;
+use crate::op::{Flight, Op};
+use crate::schedule::ScheduleCall;
 use crate::site::{Call, Options};
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -32,6 +34,19 @@ pub(crate) enum Request {
     Browser(Box<Browse>),
     Site(Box<SiteCall>),
     Adapter(Decision),
+    Launch(Box<Launch>),
+    /// Waits a while for news of a run, and gives its steps after this one.
+    Follow {
+        run: String,
+        after: u32,
+    },
+    SaveRoutine {
+        run: String,
+        name: String,
+        language: Language,
+        folder: OsString,
+    },
+    Schedule(ScheduleCall),
     Op {
         op: Op,
         folder: OsString,
@@ -77,6 +92,16 @@ pub(crate) struct SiteCall {
     pub(crate) folder: OsString,
     pub(crate) through: String,
     pub(crate) env: Environment,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub(crate) flight: Flight,
+    pub(crate) folder: OsString,
+    pub(crate) through: String,
+    pub(crate) env: Environment,
+    /// Whether the client asks the run's questions at a terminal.
+    pub(crate) is_attended: bool,
 }
 
 /// What the person has decided about an adapter.

@@ -15,6 +15,22 @@ need_cargo_tool() {
   PATH=$root/bin:$PATH
 }
 
+# Installs Playwright Test at a fixed version, with a Node beside it, from conda-forge or else with npm.
+need_playwright_test() {
+  local version=$1
+  local root=${XDG_CACHE_HOME:-$HOME/.cache}/hb-tools/playwright-test-$version
+  [ ! -e "$root/whole" ] || return 0
+  say "Installing Playwright Test $version into $root"
+  if have micromamba; then
+    micromamba create -q -y -p "$root" -c conda-forge "playwright=$version"
+  else
+    need npm=npm
+    npm install --global --silent --prefix "$root" "playwright@$version"
+    ln -sf "$(command -v node)" "$root/bin/node"
+  fi
+  touch "$root/whole"
+}
+
 # Installs a PyPI package at a fixed version into a Python of its own, and prints that Python's folder of programs.
 python_tool() {
   local name=$1 version=$2

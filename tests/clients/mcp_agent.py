@@ -62,7 +62,12 @@ async def main():
     # One client begins with the older handshake, and the other with the newest protocol.
     async with Client(server(), mode="legacy") as client:
         names = [tool.name for tool in (await client.list_tools()).tools]
-        assert sorted(names) == ["op_runs", "op_status", "op_stop"], names
+        assert all(name.startswith("op_") for name in names) and "op_browse" in names, names
+        refused = await client.call_tool("op_browse", {"task": "Order"})
+        assert refused.is_error and "hb mcp --browser" in refused.content[0].text
+        assert "tea" in str((await client.call_tool("op_routine_list", {})).structured_content)
+        done = (await client.call_tool("op_routine_run", {"name": "tea"})).structured_content
+        assert done["state"] == "done" and os.path.isdir(done["folder"]), done
     async with Client(server("--browser")) as client:
         names = [tool.name for tool in (await client.list_tools()).tools]
         persons = "hold|answer|consent|trust|allow|approve|grant|source"

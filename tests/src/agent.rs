@@ -1,14 +1,17 @@
 //! An agent that uses `hb` in a project, and the person beside it.
 
 use std::process::Command;
+use std::sync::Mutex;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::{Finished, Project, Pty, Running, binary};
+use crate::{Finished, Model, Project, Pty, Running, binary};
 
 pub struct Agent {
     pub project: Project,
+    /// The address of the stand-in for the model.
+    pub(crate) model: Mutex<Option<String>>,
 }
 
 impl Agent {
@@ -20,7 +23,7 @@ impl Agent {
 
     /// A project whose policy and notice the person has not seen yet.
     pub fn new(policy: &str) -> Self {
-        let agent = Self { project: Project::new(policy) };
+        let agent = Self { project: Project::new(policy), model: Mutex::default() };
         std::fs::create_dir(agent.project.path("home")).unwrap();
         agent.set("backend = 'bubblewrap'");
         agent
@@ -80,7 +83,18 @@ impl Agent {
     /// `hb site …`, which must give this status, or fail with this code.
     #[track_caller]
     pub fn site(&self, expected: &str, words: &[&str]) -> Value {
-        let reply = self.json(&[&["site"], words].concat());
+        self.gives(expected, &[&["site"], words].concat())
+    }
+
+    /// The same for `hb op …`.
+    #[track_caller]
+    pub fn op(&self, expected: &str, words: &[&str]) -> Value {
+        self.gives(expected, &[&["op"], words].concat())
+    }
+
+    #[track_caller]
+    fn gives(&self, expected: &str, words: &[&str]) -> Value {
+        let reply = self.json(words);
         assert_eq!(
             reply.get("code").unwrap_or(&reply["status"]),
             expected,
@@ -100,6 +114,11 @@ impl Agent {
         let bus = format!("unix:path={}", self.project.path("bus").display());
         command.envs([("BROWSER", ""), ("DISPLAY", ""), ("WAYLAND_DISPLAY", "")]);
         command.env("DBUS_SESSION_BUS_ADDRESS", bus);
+        // Nor may it use their model, or write to their units.
+        let model = self.model.lock().unwrap().clone();
+        command.env("ANTHROPIC_API_KEY", if model.is_some() { Model::KEY } else { "" });
+        command.env("ANTHROPIC_BASE_URL", model.unwrap_or_default()).env("LC_ALL", "C.UTF-8");
+        command.env("XDG_CONFIG_HOME", self.project.path("config"));
         command
     }
 
@@ -187,6 +206,13 @@ impl Agent {
         let screen = self.person(&["ui", "--no-open"], &[]);
         let link = screen.split_whitespace().find(|word| word.contains("#token="));
         link.unwrap_or_else(|| panic!("no link in {screen}")).into()
+    }
+
+    /// Waits until the latest run is in this state, and gives its record.
+    #[track_caller]
+    pub fn awaits(&self, state: &str) -> Value {
+        let record = || self.json(&["op", "status", "--details"]);
+        crate::eventually(state, || Some(record()).filter(|it| it["state"] == state))
     }
 
     pub fn kill_daemon(&self) {

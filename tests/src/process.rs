@@ -26,11 +26,16 @@ pub fn binary(name: &str) -> PathBuf {
 
 /// The Python that `scripts/test` has given a package, named with its version.
 pub fn python_with(package: &str) -> PathBuf {
+    tool(package, "bin/python")
+}
+
+/// A file of a package that `scripts/test` has installed.
+pub fn tool(package: &str, file: &str) -> PathBuf {
     let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     let cache = cache.unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
-    let python = cache.join(format!("hb-tools/{package}/bin/python"));
-    assert!(python.exists(), "{package} is not installed: run scripts/test");
-    python
+    let path = cache.join(format!("hb-tools/{package}/{file}"));
+    assert!(path.exists(), "{package} is not installed: run scripts/test");
+    path
 }
 
 /// All that a stream has given so far, and whether it has ended.

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::clip;
+use crate::mouse::{Motion, Point};
 
 #[derive(Clone, Debug, PartialEq, Subcommand, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
@@ -247,6 +248,28 @@ pub enum Command {
         #[arg(long, value_name = "last_action|N")]
         since: Option<Since>,
     },
+
+    // Only hb's own loop and routines give these.
+    /// Use the mouse on an element, or else at a point
+    #[command(skip)]
+    #[schemars(skip)]
+    Mouse { r#ref: Option<Ref>, at: Option<Point>, motion: Motion },
+    /// Press keys in turn, each for so long
+    #[command(skip)]
+    #[schemars(skip)]
+    Keys { r#ref: Option<Ref>, keys: Vec<String>, seconds: f64 },
+    /// Type at the caret
+    #[command(skip)]
+    #[schemars(skip)]
+    Write { r#ref: Option<Ref>, text: String },
+    /// Take a picture of the view or a part of it, with no side longer than `pixels`
+    #[command(skip)]
+    #[schemars(skip)]
+    Look { region: Option<[Point; 2]>, pixels: u32 },
+    /// List the lines that best fit a description
+    #[command(skip)]
+    #[schemars(skip)]
+    Search { query: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize, JsonSchema)]
@@ -319,7 +342,7 @@ impl Command {
         !matches!(
             self,
             Snapshot { .. } | Find { .. } | Get { .. } | Screenshot { .. } | Wait { .. }
-        ) && !matches!(self, Tabs {} | Frames {} | Downloads {})
+        ) && !matches!(self, Tabs {} | Frames {} | Downloads {} | Look { .. } | Search { .. })
             && !matches!(self, Network { .. } | Console { .. } | Errors { .. })
     }
 
@@ -327,7 +350,10 @@ impl Command {
     pub fn needs_page(&self) -> bool {
         use Command::*;
         !matches!(self, Open { .. } | Close {} | Screenshot { .. } | Dialog { .. } | Downloads {})
-            && !matches!(self, Tabs {} | Tab { .. } | CloseTab { .. } | Handover { .. })
+            && !matches!(
+                self,
+                Tabs {} | Tab { .. } | CloseTab { .. } | Handover { .. } | Look { .. }
+            )
             && !matches!(self, Get { what: Property::Url | Property::Title, .. })
             && !matches!(self, Network { .. } | Console { .. } | Errors { .. })
     }
@@ -348,6 +374,9 @@ impl Command {
             | Get { r#ref, .. }
             | Screenshot { r#ref, .. }
             | Press { r#ref, .. }
+            | Mouse { r#ref, .. }
+            | Keys { r#ref, .. }
+            | Write { r#ref, .. }
             | Scroll { r#ref, .. } => *r#ref,
             _ => None,
         }
@@ -367,6 +396,7 @@ impl FromStr for Ref {
     fn from_str(text: &str) -> Result<Self, String> {
         let bare = text.trim().trim_matches(['@', '[', ']']);
         let bare = bare.strip_prefix("ref=").unwrap_or(bare);
+        let bare = bare.strip_prefix("ref_").unwrap_or(bare);
         let number = bare.strip_prefix('e').unwrap_or(bare).parse();
         number.map(Self).map_err(|_| {
             format!("\"{}\" is no ref. Take one from a snapshot: [ref=e7] is @e7", clip(text, 40))

@@ -38,6 +38,14 @@ impl Browser {
                     json!({ "requestId": id, "responseCode": 200, "body": login::BLANK_PAGE });
                 self.cdp.send(session, "Fetch.fulfillRequest", blank);
             }
+            (("Input", "dragIntercepted"), Some(tab)) => {
+                // Its files are left out: only an upload hands a page one.
+                let (items, mask) =
+                    (params.at("/data/items"), params.at("/data/dragOperationsMask"));
+                if let Some(tab) = state.tabs.get_mut(&tab) {
+                    tab.dragged = Some(json!({ "items": items, "dragOperationsMask": mask }));
+                }
+            }
             (("Page", event), Some(tab)) => self.on_page_event(state, tab, session, event, params),
             (("Network", event), Some(tab)) => traffic::on_event(state, tab, event, params),
             (("Runtime" | "Log", event), Some(tab)) => journal::on_event(state, tab, event, params),

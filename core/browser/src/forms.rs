@@ -108,8 +108,13 @@ impl Browser {
         self.cdp.call(&field.session, "DOM.setFileInputFiles", params).await
     }
 
+    /// Whether a ref stands for a `<select>`.
+    pub async fn is_list(&self, name: Ref) -> Result<bool> {
+        Ok(self.control(name).await?.run("isList", json!([])).await? == true)
+    }
+
     /// The element of a ref or, for a label or its text, the control that it names.
     pub(crate) async fn control(&self, name: Ref) -> Result<Node<'_>> {
-        self.node(name).await?.follow("control").await?.ok_or_else(|| gone(name))
+        self.node(name).await?.follow("control", json!([])).await?.ok_or_else(|| gone(name))
     }
 }

@@ -15,6 +15,7 @@ mod hand;
 mod journal;
 mod keyboard;
 mod login;
+mod mouse;
 mod navigate;
 mod node;
 mod perform;
@@ -27,6 +28,7 @@ mod settle;
 mod snapshot;
 mod state;
 mod text;
+mod trace;
 mod traffic;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -39,15 +41,19 @@ use tokio::sync::watch;
 pub use crate::adapter::Pending;
 pub use crate::attempt::{Attempt, Unanswered};
 use crate::cdp::{Cdp, Fields, ROOT};
-pub use crate::command::{Command, Need, Ref};
+pub use crate::command::{Answer, Command, Direction, Need, Property, Ref};
 pub use crate::downloads::Arrival;
 pub use crate::fault::{Code, Fault, Result, clip};
 pub use crate::hand::Input;
+pub use crate::keyboard::chord;
 pub use crate::login::Login;
+pub use crate::mouse::{Button, Motion, Point};
 pub use crate::perform::merge;
 pub use crate::scheme::typed as typed_url;
+pub use crate::snapshot::{Hop, Locator};
 use crate::state::State;
 pub use crate::text::MAX_CHARS;
+pub use crate::trace::Trace;
 
 /// What Chromium must be started with, beyond what the sandbox's launcher gives it.
 pub const FLAGS: [&str; 7] = [

@@ -100,7 +100,8 @@ impl Browser {
         Ok(json!({}))
     }
 
-    pub(crate) async fn list_tabs(&self) -> Result<Value> {
+    /// The result of `tabs`.
+    pub async fn list_tabs(&self) -> Result<Value> {
         let targets = self.cdp.call(ROOT, "Target.getTargets", json!({})).await?;
         let state = self.state();
         let tabs = state.tabs.iter().filter_map(|(number, tab)| {

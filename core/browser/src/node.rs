@@ -117,8 +117,8 @@ impl<'a> Node<'a> {
     }
 
     /// Calls a verb that gives another node.
-    pub(crate) async fn follow(&self, verb: &str) -> Result<Option<Node<'a>>> {
-        let result = self.call(verb, json!([]), false).await?;
+    pub(crate) async fn follow(&self, verb: &str, arguments: Value) -> Result<Option<Node<'a>>> {
+        let result = self.call(verb, arguments, false).await?;
         Ok(result.at("/objectId").as_str().map(|object| Node {
             frame: self.frame.clone(),
             session: self.session.clone(),

@@ -193,6 +193,22 @@ Reflect.set(self, "hb", (() => {
 
     flush: () => new Promise((resolve) => setTimeout(() => resolve({}))),
 
+    painted: () => nextFrame().then(nextFrame).then(() => ({})),
+
+    /** @param {Document | ShadowRoot} root @param {number} x @param {number} y */
+    at: (root, x, y) => root.elementFromPoint(x, y),
+
+    parent: parentOf,
+
+    /** @param {HTMLElement} owner @param {number} x @param {number} y */
+    intoFrame(owner, x, y) {
+      const content = contentOf(owner);
+      return [(x - content.x) / content.scale, (y - content.y) / content.scale];
+    },
+
+    /** @param {Element} element */
+    isList: (element) => element instanceof HTMLSelectElement,
+
     /** @param {Document | ShadowRoot} root */
     focused: (root) => root.activeElement,
 

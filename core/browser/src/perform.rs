@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::cdp::ROOT;
 use crate::command::{Command, Ref, Since};
 use crate::fault::{Code, Fault, Result};
+use crate::mouse::Motion;
 use crate::state::{OWN_TAB, State};
 use crate::{Attempt, Browser, scheme};
 
@@ -32,8 +33,13 @@ impl Browser {
             let is_open = state.is_behind_dialog();
             (is_open && (attempt.has_acted() || command.needs_page())).then_some(())
         });
-        let is_long =
-            matches!(command, Command::Type { .. } | Command::Fetch { .. } | Command::Eval { .. });
+        let is_long = matches!(
+            command,
+            Command::Type { .. }
+                | Command::Write { .. }
+                | Command::Fetch { .. }
+                | Command::Eval { .. }
+        );
         tokio::select! {
             biased;
             result = Box::pin(self.dispatch(command, attempt)) => result,
@@ -61,19 +67,26 @@ impl Browser {
             Snapshot { r#ref, interactive, changes, .. } => {
                 self.snapshot(*r#ref, *interactive, *changes).await
             }
-            Find { text } => self.find(text).await,
+            Find { text } => self.find(text, false).await,
             Get { what, r#ref, name, offset } => {
                 self.get(*what, *r#ref, name.as_deref(), offset.unwrap_or(0)).await
             }
             Screenshot { r#ref, full_page } => self.screenshot(*r#ref, *full_page, attempt).await,
             Click { r#ref, double, right } => self.click(*r#ref, *double, *right, attempt).await,
-            Hover { r#ref } => self.hover(*r#ref, attempt).await,
+            Hover { r#ref } => self.mouse(Some(*r#ref), None, &Motion::Move, attempt).await,
+            Mouse { r#ref, at, motion } => self.mouse(*r#ref, *at, motion, attempt).await,
+            Keys { r#ref, keys, seconds } => self.press(keys, *seconds, *r#ref, attempt).await,
+            Write { r#ref, text } => self.write(*r#ref, text, attempt).await,
+            Look { region, pixels } => self.look(*region, *pixels).await,
+            Search { query } => self.find(query, true).await,
             Fill { r#ref, text } => self.fill(*r#ref, text, attempt).await,
             Type { r#ref, text } => self.type_text(*r#ref, text, attempt).await,
             Check { r#ref } => self.set_checked(*r#ref, true, attempt).await,
             Uncheck { r#ref } => self.set_checked(*r#ref, false, attempt).await,
             Select { r#ref, options } => self.select(*r#ref, options, attempt).await,
-            Press { key, r#ref } => self.press(key, *r#ref, attempt).await,
+            Press { key, r#ref } => {
+                self.press(std::slice::from_ref(key), 0.0, *r#ref, attempt).await
+            }
             Scroll { direction, r#ref, pixels } => {
                 self.scroll(*direction, *r#ref, *pixels, attempt).await
             }

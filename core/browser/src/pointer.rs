@@ -1,10 +1,11 @@
-//! Clicking, hovering and scrolling.
+//! Clicking and scrolling, and sending input.
 
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::command::{Direction, Ref};
 use crate::fault::{Code, Fault, Result};
+use crate::mouse::Motion;
 use crate::{Attempt, Browser};
 
 impl Browser {
@@ -15,24 +16,7 @@ impl Browser {
         right: bool,
         attempt: &Attempt,
     ) -> Result<Value> {
-        let (x, y) = self.aim(&self.node(name).await?, true, attempt).await?;
-        let (button, buttons) = if right { ("right", 2) } else { ("left", 1) };
-        let mut events = vec![json!({ "type": "mouseMoved", "x": x, "y": y })];
-        for count in 1..=1 + u8::from(double) {
-            events.extend([("mousePressed", buttons), ("mouseReleased", 0)].map(|(kind, down)| {
-                json!({
-                    "type": kind, "x": x, "y": y,
-                    "button": button, "buttons": down, "clickCount": count,
-                })
-            }));
-        }
-        self.input("Input.dispatchMouseEvent", events, attempt).await
-    }
-
-    pub(crate) async fn hover(&self, name: Ref, attempt: &Attempt) -> Result<Value> {
-        let (x, y) = self.aim(&self.node(name).await?, false, attempt).await?;
-        let event = json!({ "type": "mouseMoved", "x": x, "y": y });
-        self.input("Input.dispatchMouseEvent", vec![event], attempt).await
+        self.mouse(Some(name), None, &Motion::click(double, right), attempt).await
     }
 
     pub(crate) async fn scroll(

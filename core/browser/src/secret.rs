@@ -6,7 +6,6 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::Browser;
-use crate::aim::MAX_NESTING;
 use crate::cdp::Fields;
 use crate::command::Need;
 use crate::fault::{Code, Fault, Result};
@@ -142,24 +141,10 @@ impl Browser {
 
     /// Fails if a key would go to such a field, in whichever frame or shadow root the focus is.
     pub(crate) async fn refuse_secret_focus(&self) -> Result<()> {
-        let mut root = self.document(&self.main_frame()?).await?;
-        for _ in 0..MAX_NESTING {
-            let Some(focused) = root.follow("focused").await? else { return Ok(()) };
-            let node = focused.describe().await?;
-            if let Some(need) = self.secret_of(&focused.frame, &node, "") {
-                return Err(refusal(need));
-            }
-            let mut shadows = node.list("/shadowRoots").iter();
-            let shadow = shadows.find(|root| root.text("/shadowRootType") != "user-agent");
-            root = match (node.text("/frameId"), shadow) {
-                (_, Some(root)) => {
-                    self.node_in(&focused.frame, root.number("/backendNodeId") as i64).await?
-                }
-                (frame, None) if frame.is_empty() || frame == focused.frame => return Ok(()),
-                (frame, None) => self.document(frame).await?,
-            };
-        }
-        Err(refusal(Need::Other))
+        let mut path = self.path_to(None).await?.into_iter();
+        path.find_map(|(node, about)| self.secret_of(&node.frame, &about, ""))
+            .map(refusal)
+            .map_or(Ok(()), Err)
     }
 }
 

@@ -67,6 +67,9 @@ pub(crate) struct Tab {
     pub(crate) failure: Option<(u64, Fault)>,
     /// The frame and the node of the file field whose chooser is open.
     pub(crate) chooser: Option<(String, i64)>,
+    /// Whether the left button is held, and what the page has given it to drag.
+    pub(crate) is_pressed: bool,
+    pub(crate) dragged: Option<serde_json::Value>,
     pub(crate) journal: Journal,
     pub(crate) snapshots: Taken,
 }

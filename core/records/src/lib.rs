@@ -7,6 +7,7 @@ mod files;
 mod handovers;
 mod retention;
 mod runs;
+mod schedules;
 mod steps;
 
 use std::fs::File;
@@ -24,10 +25,12 @@ pub use crate::adapters::Grant;
 pub use crate::files::sha256;
 pub use crate::retention::Retention;
 pub use crate::runs::{NewRun, Run, State};
+pub use crate::schedules::Schedule;
 pub use crate::steps::{NewHold, NewStep};
 
 /// Each brings the schema up by one version.
-const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("adapters.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("schema.sql"), include_str!("adapters.sql"), include_str!("routines.sql")];
 
 /// Why the records cannot be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -117,7 +120,9 @@ fn json(column: &str, value: ValueRef<'_>) -> Value {
     match value {
         ValueRef::Integer(number) => number.into(),
         ValueRef::Real(number) => number.into(),
-        ValueRef::Text(text) if matches!(column, "versions" | "arguments" | "plan") => {
+        ValueRef::Text(text)
+            if matches!(column, "versions" | "arguments" | "plan" | "replay" | "terms") =>
+        {
             serde_json::from_slice(text).unwrap_or_default()
         }
         ValueRef::Text(text) => String::from_utf8_lossy(text).into(),

@@ -105,8 +105,15 @@ mod tests {
             ("live", "d", None, None),
         ];
         for (number, (run, asked, routine, end)) in runs.into_iter().enumerate() {
-            let new =
-                NewRun { run, name: "n", feature: "browse", asked, asked_by: "u", project: None };
+            let new = NewRun {
+                run,
+                name: "n",
+                feature: "browse",
+                asked,
+                asked_by: "u",
+                project: None,
+                routine: None,
+            };
             records.begin(&new).unwrap();
             let sql = "UPDATE runs SET routine = ?, started = ? WHERE run = ?";
             records.execute(sql, (routine, number.to_string(), run)).unwrap();

@@ -48,6 +48,8 @@ pub struct NewRun<'a> {
     pub asked_by: &'a str,
     /// The folder of its policy.
     pub project: Option<&'a Path>,
+    /// The one that it repeats.
+    pub routine: Option<&'a str>,
 }
 
 /// The head of a run's record.
@@ -60,6 +62,7 @@ pub struct Run {
     pub state: State,
     pub summary: String,
     pub project: Option<String>,
+    pub cost_usd: f64,
     pub started: String,
     pub ended: Option<String>,
 }
@@ -75,9 +78,9 @@ impl Records {
     pub fn begin(&self, new: &NewRun<'_>) -> Result<()> {
         let project = new.project.map(Path::to_string_lossy);
         self.execute(
-            "INSERT INTO runs (run, name, feature, asked, asked_by, project, state, started)
-             VALUES (?, ?, ?, ?, ?, ?, 'queued', ?)",
-            params![new.run, new.name, new.feature, new.asked, new.asked_by, project, now()],
+            "INSERT INTO runs (run, name, feature, asked, asked_by, project, routine, state, started)
+             VALUES (?, ?, ?, ?, ?, ?, ?, 'queued', ?)",
+            params![new.run, new.name, new.feature, new.asked, new.asked_by, project, new.routine, now()],
         )?;
         Ok(DirBuilder::new().recursive(true).mode(0o700).create(self.folder(new.run))?)
     }
@@ -91,6 +94,17 @@ impl Records {
     /// Notes what the run was made with.
     pub fn set_versions(&self, run: &str, versions: &Value) -> Result<()> {
         self.execute("UPDATE runs SET versions = ? WHERE run = ?", [&versions.to_string(), run])
+    }
+
+    /// Notes what its model calls have cost so far.
+    pub fn set_cost(&self, run: &str, usd: f64) -> Result<()> {
+        self.execute("UPDATE runs SET cost_usd = ? WHERE run = ?", params![usd, run])
+    }
+
+    /// The latest run of a routine that has this file.
+    pub fn last_with_file(&self, routine: &str, path: &str) -> Result<Option<Run>> {
+        let filter = "routine = ? AND run IN (SELECT run FROM files WHERE path = ?) ORDER BY started DESC LIMIT 1";
+        Ok(self.heads(filter, [routine, path])?.pop())
     }
 
     /// Notes what the run may do.

@@ -15,6 +15,8 @@ pub struct NewStep<'a> {
     pub target: Option<&'a str>,
     /// The path of the latest picture.
     pub before: Option<&'a str>,
+    /// Why it is made.
+    pub reason: Option<&'a str>,
 }
 
 /// Something that waits for the person. Its body is not recorded.
@@ -32,9 +34,9 @@ impl Records {
     /// Records that a step begins.
     pub fn begin_step(&self, run: &str, new: &NewStep<'_>) -> Result<()> {
         self.execute(
-            "INSERT INTO steps (run, step, action, target, arguments, before, started)
-             VALUES (?, ?, ?, ?, '{}', ?, ?)",
-            params![run, new.step, new.action, new.target, new.before, now()],
+            "INSERT INTO steps (run, step, action, target, arguments, before, reason, started)
+             VALUES (?, ?, ?, ?, '{}', ?, ?, ?)",
+            params![run, new.step, new.action, new.target, new.before, new.reason, now()],
         )
     }
 
@@ -50,6 +52,22 @@ impl Records {
             "UPDATE steps SET status = ?, error = ?, arguments = ? WHERE run = ? AND step = ?",
             params![status, error, arguments.to_string(), run, step],
         )
+    }
+
+    /// Notes how a routine would repeat a step.
+    pub fn set_replay(&self, run: &str, step: u32, replay: &Value) -> Result<()> {
+        self.execute(
+            "UPDATE steps SET replay = ? WHERE run = ? AND step = ?",
+            params![replay.to_string(), run, step],
+        )
+    }
+
+    /// The plan that a run's model has stated, and the steps after this one.
+    pub fn progress(&self, run: &str, after: u32) -> Result<(Option<Value>, Vec<Value>)> {
+        let plan =
+            self.rows("SELECT plan ->> 'said' AS said FROM runs WHERE run = ?", [run])?.pop();
+        let sql = "SELECT step, action, target, reason FROM steps WHERE run = ? AND step > ? ORDER BY step";
+        Ok((plan.and_then(|it| it.get("said").cloned()), self.rows(sql, params![run, after])?))
     }
 
     /// Gives a step the path of the picture that followed it.

@@ -1,10 +1,13 @@
 //! The one process that keeps a user's runs. It starts on demand, and leaves when it has nothing to do.
 
+mod flights;
 mod ops;
 mod runs;
+mod schedules;
 mod sites;
 mod socket;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -26,6 +29,7 @@ use crate::client::ALREADY_RUNNING;
 use crate::desk::Page;
 use crate::home::{Home, unrecorded};
 use crate::op::Op;
+use crate::project;
 use crate::reply::Reply;
 use crate::run::{self, Run};
 use crate::settings::Settings;
@@ -91,7 +95,7 @@ async fn serve() -> Result<u8> {
                 clients.spawn_blocking(move || daemon.expire());
             }
             _ = glances.tick() => {
-                if !clients.is_empty() || !daemon.open_runs().is_empty() || daemon.page.is_in_use() {
+                if tokio::task::block_in_place(|| daemon.tend_schedules()) || !clients.is_empty() || !daemon.open_runs().is_empty() || daemon.page.is_in_use() {
                     last_busy = Instant::now();
                 }
                 if last_busy.elapsed() >= settings.daemon_idle() || socket.is_lost() {
@@ -154,11 +158,31 @@ impl Daemon {
         Ok(Reply::ok(match request {
             Request::Browser(browse) => return self.browse(*browse).await,
             Request::Site(call) => return self.site(*call).await,
+            Request::Launch(launch) => return self.flight_reply(&self.launch(*launch, None)?.id),
+            Request::Follow { run, after } => return self.follow(&run, after).await,
+            Request::SaveRoutine { run, name, language, folder } => {
+                let policy = project::find(folder.as_ref());
+                let saved = self.save_routine(
+                    &run,
+                    &name,
+                    language,
+                    policy.as_deref().and_then(Path::parent),
+                );
+                return Ok(Reply::ok(saved.await?).marked_as_data());
+            }
+            Request::Schedule(call) => self.schedule(call)?,
             Request::Adapter(decision) => self.decide(decision)?,
             Request::Op { op: op @ Op::Status { details: true, .. }, folder } => {
                 return Ok(Reply::ok(self.op(op, folder.as_ref()).await?).marked_as_data());
             }
-            Request::Op { op, folder } => self.op(op, folder.as_ref()).await?,
+            Request::Op { op, folder } => {
+                let reply = Reply::ok(self.op(op, folder.as_ref()).await?);
+                return Ok(if ops::may_quote_pages(reply.json()) {
+                    reply.marked_as_data()
+                } else {
+                    reply
+                });
+            }
             Request::Waiting => self.waiting(),
             Request::Answer { id, allow } => self.answer_question(&id, allow)?,
             Request::Consent { feature, agreed } => self.consent(feature, agreed)?,

@@ -20,6 +20,13 @@ pub(crate) async fn stop(runs: Vec<Arc<Run>>) {
     join_all(runs.iter().map(|run| run.end(Ending::Stopped))).await;
 }
 
+/// Whether a status or a list has a model's answer, or what a routine found.
+pub(super) fn may_quote_pages(status: &Value) -> bool {
+    let runs = status.get("runs").and_then(Value::as_array).into_iter().flatten().chain([status]);
+    runs.filter_map(|run| run.get("feature"))
+        .any(|feature| feature != "browse" && feature != crate::site::FEATURE)
+}
+
 impl Daemon {
     pub(super) async fn op(&self, op: Op, folder: &Path) -> Result<Value> {
         let project = project::find(folder);

@@ -10,12 +10,12 @@ use serde_json::json;
 
 use super::Daemon;
 use crate::home::check_name;
+use crate::lock;
 use crate::project::{self, Project};
 use crate::reply::Reply;
 use crate::run::{Ending, Order, Run};
 use crate::settings::Settings;
 use crate::wire::Browse;
-use crate::{lock, site};
 
 const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
 
@@ -64,14 +64,15 @@ impl Daemon {
         let is_it = |run: &&Arc<Run>| {
             (run.name == browse.run || run.id == browse.run)
                 && run.project.as_ref().map(|it| &*it.file) == policy
-                && run.job.is_none()
+                && run.takes_commands()
                 && !run.is_ending()
         };
         let (None, Command::Open { url, .. }) = (runs.iter().find(is_it), &browse.command) else {
             return Ok(runs.iter().find(is_it).cloned());
         };
         let (name, through, env) = (&browse.run, &browse.through, browse.env.clone());
-        self.start(&mut runs, Order { name, url, through, env, job: None }, policy).map(Some)
+        self.start(&mut runs, Order { name, url, through, env, job: None, pilot: None }, policy)
+            .map(Some)
     }
 
     pub(super) fn start(
@@ -100,9 +101,8 @@ impl Daemon {
     fn no_run(&self, name: &str, policy: Option<&Path>) -> Fault {
         let project = policy.and_then(Path::parent).map(Path::to_string_lossy);
         let mut earlier = self.records.runs(Some(name), 100).unwrap_or_default().into_iter();
-        let last = earlier.find(|run| {
-            run.project.as_deref() == project.as_deref() && run.feature != site::FEATURE
-        });
+        let last = earlier
+            .find(|run| run.project.as_deref() == project.as_deref() && run.feature == "browse");
         let message = format!("No run \"{name}\" is open in this project.");
         let (last, next) = match last {
             Some(run) if run.state == State::Unknown => (

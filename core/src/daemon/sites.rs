@@ -40,7 +40,7 @@ impl Drop for Debt<'_> {
 }
 
 impl Daemon {
-    pub(super) async fn site(self: &Arc<Self>, asked: SiteCall) -> Result<Reply> {
+    pub(crate) async fn site(self: &Arc<Self>, asked: SiteCall) -> Result<Reply> {
         let SiteCall { call, mut options, folder, through, env } = asked;
         let policy = project::find(folder.as_ref());
         let Call::Run { name, args, mut account } = call else {
@@ -91,7 +91,14 @@ impl Daemon {
             });
         }
         let url = adapter.url();
-        let order = Order { name: &options.run, url: &url, through: &through, env, job: Some(job) };
+        let order = Order {
+            name: &options.run,
+            url: &url,
+            through: &through,
+            env,
+            job: Some(job),
+            pilot: None,
+        };
         let run = self.start(&mut lock(&self.runs), order, policy.as_deref())?;
         self.result_of(&run.id, None).await
     }

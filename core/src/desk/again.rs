@@ -30,15 +30,7 @@ impl Daemon {
         if self.open_runs().iter().any(|run| run.name == name) {
             name = format!("{name:.50}-{}", random_hex(4));
         }
-        let policy = project.as_deref().and_then(project::find);
-        if policy.as_deref().and_then(|file| file.parent()) != project.as_deref() {
-            let next = "Put it back, or ask again in another project.";
-            return Err(Fault::new(
-                Code::BadPolicy,
-                "That project's hb-policy.toml is gone.",
-                next,
-            ));
-        }
+        let policy = project::in_folder(project.as_deref())?;
         let command =
             Command::Open { url: typed_url(&url, None)?.into(), new_tab: false, account: None };
         let (folder, through) = (project.unwrap_or_default(), "the card page".into());

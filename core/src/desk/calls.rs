@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use hb_browser::{Code, Command, Fault, Result};
 use hb_control::Scope;
 use hb_records::Grant;
+use hb_routine::Language;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::task::block_in_place;
@@ -18,10 +19,13 @@ use super::share::Share;
 use crate::daemon::{Daemon, stop};
 use crate::home::unrecorded;
 use crate::notice::Feature;
+use crate::op::Flight;
+use crate::routine::{self, Saved};
 use crate::run::{Ending, Run};
+use crate::schedule::ScheduleCall;
 use crate::settings::Settings;
 use crate::video;
-use crate::wire::Decision;
+use crate::wire::{Decision, Launch};
 
 #[derive(Deserialize)]
 #[serde(tag = "call", rename_all = "kebab-case")]
@@ -61,6 +65,28 @@ pub(super) enum Call {
         run: String,
     },
     Again(Again),
+    Launch {
+        flight: Flight,
+        project: Option<PathBuf>,
+    },
+    Routines {
+        language: Language,
+    },
+    SaveRoutine {
+        run: String,
+        name: String,
+        language: Language,
+    },
+    Code {
+        name: String,
+    },
+    MakeTest {
+        name: String,
+        project: PathBuf,
+    },
+    Schedule {
+        schedule: ScheduleCall,
+    },
     TakeOver {
         run: String,
     },
@@ -129,6 +155,27 @@ impl Daemon {
                 Ok(json!({}))
             }
             Call::Again(again) => self.again(again),
+            Call::Launch { flight, project } => {
+                crate::project::in_folder(project.as_deref())?;
+                let (folder, through, env) =
+                    (project.unwrap_or("/".into()).into(), "the card page".into(), self.page.env());
+                Ok(
+                    json!({ "run": self.launch(Launch { flight, folder, through, env, is_attended: false }, None)?.id }),
+                )
+            }
+            Call::Routines { language } => Ok(
+                json!({ "routines": routine::list(&self.home, language), "schedules": self.schedules()? }),
+            ),
+            Call::SaveRoutine { run, name, language } => {
+                self.save_routine(&run, &name, language, None).await
+            }
+            Call::Code { name } => {
+                Ok(json!({ "code": Saved::read(&self.home, &name, None)?.routine.playwright() }))
+            }
+            Call::MakeTest { name, project } => {
+                routine::write_test(&Saved::read(&self.home, &name, None)?, &project).await
+            }
+            Call::Schedule { schedule } => self.schedule(schedule),
             Call::TakeOver { run } => self.open_run(&run)?.take_over().map(done),
             Call::Steer { run, to } => self.open_run(&run)?.steer(&to).await,
             Call::GiveBack { run } => self.open_run(&run)?.give_back().await.map(done),

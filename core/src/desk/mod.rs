@@ -58,7 +58,7 @@ impl Page {
         }
     }
 
-    fn env(&self) -> Environment {
+    pub(crate) fn env(&self) -> Environment {
         lock(&self.env).clone()
     }
 }

@@ -36,7 +36,11 @@ impl Daemon {
                 None => head,
             }
         });
-        json!({ "turn": turn, "unlisted": unlisted, "runs": runs.collect::<Vec<_>>() })
+        let paused = report(self.records.schedules())
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|it| it.paused.is_some());
+        json!({ "paused": paused.map(|it| it.routine).collect::<Vec<_>>(), "turn": turn, "unlisted": unlisted, "runs": runs.collect::<Vec<_>>() })
     }
 }
 
@@ -64,7 +68,8 @@ fn cards(run: &Run) -> Vec<Value> {
     }
     let card = |(key, holds): (String, Vec<Value>)| {
         let all = |field| holds.iter().filter_map(|hold| text(hold, field)).collect::<Vec<_>>();
-        let japanese = (key == "notice").then(|| Feature::Browse.notice_in_japanese());
+        let notice = (key == "notice").then(|| Feature::Browse.notice_in_japanese().to_owned());
+        let japanese = notice.or(all("japanese").pop());
         // A card of writes shows only the first.
         let shown = holds.iter().take(if all("site").is_empty() { 1 } else { MAX_SITES });
         let grants: Vec<_> = shown

@@ -54,7 +54,7 @@ pub(crate) async fn add_source(home: &Home, url: &str, name: Option<&str>) -> Re
     let (name, terminal) = (sources::new_name(home, url, name)?, need_terminal("Adding a source")?);
     let card = format!(
         "hb: a source of adapters\n  {}\n  It changes only at `hb site update`, and none of it runs until you approve it.\n",
-        clip(&sources::without_login(url), 1000)
+        clip(&crate::git::without_login(url), 1000)
     );
     agree(&terminal, &card, &format!("Clone it as {name}?")).await?;
     sources::add(home, url, &name).await
@@ -119,7 +119,7 @@ async fn need_approval(home: &Home, (entry, adapter): (&Entry, &Adapter)) -> Res
         .map(|_| true)
 }
 
-async fn agree(terminal: &Terminal, card: &str, question: &str) -> Result<()> {
+pub(super) async fn agree(terminal: &Terminal, card: &str, question: &str) -> Result<()> {
     confirm(terminal, card, question).await?.then_some(()).ok_or_else(declined)
 }
 

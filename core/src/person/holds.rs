@@ -15,7 +15,7 @@ use crate::client;
 use crate::home::{Home, SocketPath};
 use crate::notice::Feature;
 use crate::reply::Reply;
-use crate::run::CONTROL_SOCKET;
+use crate::run::{CONTROL_SOCKET, child_name};
 use crate::wire::Request;
 
 /// How long a run gets to bring the hold that follows from an answer, before nothing is said to be left.
@@ -48,6 +48,34 @@ pub(crate) async fn holds(follow: bool, is_json: bool) -> Result<Reply> {
     }
 }
 
+/// Asks the first question of this run, or of one that it has started, unless that is answered elsewhere meanwhile.
+pub(crate) async fn ask_about_run(run: &str, terminal: &Terminal) -> Result<()> {
+    let is_its = |hold: &Value| {
+        hold.get("run").is_some_and(|it| it == run)
+            || hold.get("name").is_some_and(|it| *it == child_name(run))
+    };
+    let Some(hold) = waiting().await?.into_iter().find(is_its) else { return Ok(()) };
+    let answered = async {
+        while waiting().await?.iter().any(|it| it.get("id") == hold.get("id")) {
+            tokio::time::sleep(GLANCE).await;
+        }
+        // The proxy's own prompt sees that by itself, and goes on to its other holds.
+        if hold
+            .get("kind")
+            .and_then(Value::as_str)
+            .is_some_and(|it| ["write", "first-visit", "websocket"].contains(&it))
+        {
+            std::future::pending::<()>().await;
+        }
+        tokio::time::sleep(GLANCE).await;
+        say(terminal, "\nThat has been settled elsewhere.\n").await
+    };
+    tokio::select! {
+        result = ask(&hold, terminal) => result,
+        result = answered => result,
+    }
+}
+
 async fn waiting() -> Result<Vec<Value>> {
     let reply = client::ask_if_running(&Request::Waiting).await?.map(Reply::checked).transpose()?;
     Ok(reply.and_then(|reply| reply.get("holds").as_array().cloned()).unwrap_or_default())
@@ -71,6 +99,20 @@ async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
         "adapter" => {
             let allow = ask_approval(hold.get("review").unwrap_or(&Value::Null), terminal).await?;
             return answer(text("id"), allow, terminal).await;
+        }
+        kind @ ("instruction" | "limit" | "repair") => {
+            let (title, question) = match kind {
+                "instruction" => (
+                    "the model reports an instruction that is not yours",
+                    "Let it go on with your task? With n, the run stops.",
+                ),
+                "limit" => {
+                    ("the run has reached a limit", "Raise it for this run? With n, the run stops.")
+                }
+                _ => ("the model proposes a repair for a routine", "Save it as the next version?"),
+            };
+            let card = format!("hb: {title}\n{}", terminal.quote(text("preview")));
+            return answer(text("id"), confirm(terminal, &card, question).await?, terminal).await;
         }
         "javascript" => ("an agent wants to run a script in", "Run this script"),
         "upload" => ("an agent wants to give files to", "Give these files to the page"),

@@ -2,6 +2,7 @@
 
 mod adapters;
 mod holds;
+mod schedules;
 mod trust;
 mod ui;
 
@@ -10,7 +11,8 @@ use hb_prompt::Terminal;
 use serde_json::json;
 
 pub(crate) use self::adapters::{add_source, approve, grant, remove_source};
-pub(crate) use self::holds::holds;
+pub(crate) use self::holds::{ask_about_run, holds};
+pub(crate) use self::schedules::approve_schedule;
 pub(crate) use self::trust::trust;
 pub(crate) use self::ui::ui;
 use crate::client;
@@ -40,7 +42,7 @@ async fn ask_consent(feature: Feature, terminal: &Terminal) -> Result<bool> {
 }
 
 /// The terminal, if that is what stdin is. An answer that is piped in does not count.
-fn terminal() -> Option<Terminal> {
+pub(crate) fn terminal() -> Option<Terminal> {
     std::io::IsTerminal::is_terminal(&std::io::stdin()).then(Terminal::open)?
 }
 

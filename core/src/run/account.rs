@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use hb_browser::Code;
 use hb_records::{Error, Records, State};
 
 use super::Ending;
@@ -26,7 +27,12 @@ pub(super) fn record_end(
 ) -> Result<String, Error> {
     let folder = records.folder(run);
     let _ = fs::remove_file(folder.join(CONTROL_SOCKET));
-    let is_approved = |it: &audit::Request| it.write.is_some() && it.outcome.is_some();
+    // Nobody watches a routine, so each of its writes counts, asked about or not.
+    let is_routine =
+        records.runs(Some(run), 1)?.iter().any(|it| it.feature == crate::routine::FEATURE);
+    let is_approved =
+        |it: &audit::Request| (is_routine || it.write.is_some()) && it.outcome.is_some();
+    let writes_are = if is_routine { "Writes" } else { "Approved writes" };
     let writes = audit::requests(&folder, usize::MAX, is_approved);
     let (is_unread, (writes, _)) = (writes.is_err(), writes.unwrap_or_default());
     for write in &writes {
@@ -52,7 +58,10 @@ pub(super) fn record_end(
     };
     let is_said =
         matches!(ending, Some(Ending::Failed(it)) if it.reason.as_deref() == Some(OUTCOME_UNKNOWN));
-    let is_in_doubt = is_said || is_unread || unknown > 0 || state == State::Failed && sent > 0;
+    // A model and a routine fail between their actions, and not in the middle of one.
+    let is_between = matches!(ending, Some(Ending::Failed(it)) if matches!(it.code, Code::Model | Code::Routine));
+    let is_cut_off = state == State::Failed && !is_between;
+    let is_in_doubt = is_said || is_unread || unknown > 0 || is_cut_off && sent > 0;
     if !(was_watched || is_in_doubt || state == State::Failed) {
         let _ = fs::remove_file(folder.join(video::FILE_NAME));
     }
@@ -62,9 +71,9 @@ pub(super) fn record_end(
     let parts = [
         progress.into(),
         cause.into(),
-        if sent > 0 { format!("Approved writes sent: {sent}.") } else { String::new() },
+        if sent > 0 { format!("{writes_are} sent: {sent}.") } else { String::new() },
         if unknown > 0 {
-            format!("Approved writes with no known outcome: {unknown}.")
+            format!("{writes_are} with no known outcome: {unknown}.")
         } else {
             String::new()
         },

@@ -28,7 +28,7 @@ impl Run {
                 .map_or(it.hold.preview.clone(), |masking| masking.mask_fields(&it.hold.preview));
             merge(
                 merge(json!(it.hold), self.about_adapter(it)),
-                json!({ "kind": it.kind(), "screenshot": screenshot, "preview": preview }),
+                json!({ "kind": it.kind(), "screenshot": screenshot, "preview": preview, "japanese": it.japanese }),
             )
         });
         whole.collect()

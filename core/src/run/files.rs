@@ -57,12 +57,15 @@ impl Run {
 
     /// Keeps the text of the last page, to compare with that of the next such run.
     pub(super) async fn keep_page(&self) -> Option<String> {
+        let text = self.page_text().await?;
+        report(self.records().save_file(&self.id, "results", "page.txt", text.as_bytes()))
+    }
+
+    pub(crate) async fn page_text(&self) -> Option<String> {
         let browser = self
             .browser_now()
             .filter(|_| self.job.is_none() && !self.live.borrow().is_taken_over())?;
-        let text =
-            tokio::time::timeout(Duration::from_secs(1), browser.page_text()).await.ok()?.ok()?;
-        report(self.records().save_file(&self.id, "results", "page.txt", text.as_bytes()))
+        tokio::time::timeout(Duration::from_secs(1), browser.page_text()).await.ok()?.ok()
     }
 
     /// Moves a picture, or a text that is too long for a result, into a file whose `path` it then gives.

@@ -34,6 +34,8 @@ pub(super) struct Holds {
     pub(super) count_at_settled: u64,
     /// The numbers of those that nobody answered in time.
     pub(super) expired: HashSet<u64>,
+    /// The first of each kind, but for beacons, that did not go through.
+    pub(super) turned_down: Vec<(Kind, Fault)>,
     /// The ids of all that have been private.
     private: HashSet<String>,
 }
@@ -51,6 +53,8 @@ pub(super) struct Waiting {
     /// Whether it repeats such a one. To say so would tell an agent that it has guessed the body.
     repeats_private: bool,
     is_by_hand: bool,
+    /// Its preview in Japanese, if it is hb's own words.
+    pub(super) japanese: Option<String>,
     /// Absent while it is being taken.
     pub(super) screenshot: Option<Option<String>>,
 }
@@ -62,6 +66,10 @@ pub(super) enum Question {
     Upload,
     Account,
     Adapter,
+    /// The model has met one in a page.
+    Instruction,
+    Limit,
+    Repair,
 }
 
 /// Withdraws a question whose asker has gone.
@@ -76,6 +84,7 @@ impl Default for Holds {
             last_settled: Instant::now(),
             count_at_settled: 0,
             expired: HashSet::new(),
+            turned_down: Vec::new(),
             private: HashSet::new(),
         }
     }
@@ -113,6 +122,10 @@ impl Waiting {
         }
     }
 
+    pub(super) fn is_beacon(&self) -> bool {
+        self.hold.kind == Kind::Write && self.hold.group.is_some()
+    }
+
     pub(super) fn brief(&self) -> Value {
         let Hold { id, method, url, .. } = &self.hold;
         json!({ "id": id, "kind": self.kind(), "method": method, "url": hb_browser::clip(url, 200) })
@@ -145,6 +158,9 @@ impl Waiting {
             Some(Question::Upload) => "upload".into(),
             Some(Question::Account) => "account".into(),
             Some(Question::Adapter) => "adapter".into(),
+            Some(Question::Instruction) => "instruction".into(),
+            Some(Question::Limit) => "limit".into(),
+            Some(Question::Repair) => "repair".into(),
             None => json!(self.hold.kind),
         }
     }
@@ -266,6 +282,7 @@ impl Run {
             is_private,
             repeats_private,
             is_by_hand,
+            japanese: None,
             screenshot,
         };
         let (kind, Hold { id, method, url, sha256, .. }) = (waiting.kind(), &waiting.hold);
@@ -295,6 +312,23 @@ impl Run {
             let (is_taken_over, holds) = (live.is_taken_over(), &mut live.holds);
             let taken = holds.waiting.remove(holds.waiting.iter().position(is_it)?);
             holds.expired.extend((outcome == "expired").then_some(taken.number));
+            let (kind, word) = (taken.hold.kind, outcome.as_str().unwrap_or_default());
+            if ["denied", "expired", "not-sent", "unknown"].contains(&word)
+                && !(taken.is_beacon()
+                    || taken.is_by_hand
+                    || holds.turned_down.iter().any(|it| it.0 == kind))
+            {
+                let what =
+                    format!("{} {}", taken.hold.method, super::without_query(&taken.hold.url));
+                holds.turned_down.push((
+                    kind,
+                    Fault::refused(
+                        word,
+                        format!("{} was held, and its outcome is: {word}.", what.trim()),
+                        "",
+                    ),
+                ));
+            }
             // Its URL may tell of what the person typed.
             if is_taken_over && taken.is_by_hand && outcome != "unknown" {
                 return Some(taken);

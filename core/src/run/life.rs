@@ -9,12 +9,14 @@ use hb_records::State;
 use serde_json::json;
 use tokio::time::{sleep, sleep_until, timeout};
 
+use tokio_util::task::AbortOnDropHandle;
+
 use super::account::record_end;
 use super::holds::Question;
 use super::sandbox::Sandbox;
 use super::{Ending, Run, Stage};
 use crate::audit::AUDIT_LOG;
-use crate::daemon::report;
+use crate::daemon::{report, stop};
 use crate::home::unrecorded;
 use crate::notice::Feature;
 use crate::wire::{Environment, VERSION};
@@ -32,12 +34,20 @@ impl Run {
         let (mut sandbox, mut slot, mut refusal) = (None, None, None);
         let working = async {
             self.await_consent().await?;
-            slot = match &self.job {
-                Some(job) => self.admit(job).await?,
-                None => self.daemon.slots.acquire().await.ok(),
+            let serving = async {
+                self.until(|live| (self.pilot.is_none() || live.pilot.wants_browser).then_some(()))
+                    .await;
+                slot = match &self.job {
+                    Some(job) => self.admit(job).await?,
+                    None => self.daemon.slots.acquire().await.ok(),
+                };
+                self.change(|live| live.stage = Stage::Preparing);
+                self.work(&env, &mut sandbox).await
             };
-            self.change(|live| live.stage = Stage::Preparing);
-            self.work(&env, &mut sandbox).await
+            // It has a task of its own, so that nothing it does keeps the sandbox unserved.
+            let run = self.clone();
+            let _flight = AbortOnDropHandle::new(tokio::spawn(async move { run.fly().await }));
+            serving.await
         };
         let ending = tokio::select! {
             biased;
@@ -55,9 +65,12 @@ impl Run {
             () = self.record_states() => Ending::Stopped,
         };
         self.change(|live| live.ending = live.ending.take().or(Some(ending.clone())));
-        if let Some(sandbox) = &mut sandbox {
-            self.end_sandbox(sandbox, &ending).await;
-        }
+        let ending_own = async {
+            if let Some(sandbox) = &mut sandbox {
+                self.end_sandbox(sandbox, &ending).await;
+            }
+        };
+        tokio::join!(ending_own, stop(self.children()));
         let asked = self.live.borrow().ending.clone();
         let ending = match asked.unwrap_or(ending) {
             // Only now has the sandbox said all that it has to say.
@@ -74,6 +87,9 @@ impl Run {
         let recording =
             || record_end(self.records(), &self.id, Some(&ending), &progress, was_watched);
         let summary = report(tokio::task::block_in_place(recording));
+        tokio::task::block_in_place(|| {
+            self.review_schedule(&ending, summary.as_deref().unwrap_or_default())
+        });
         let fault = match (ending, refusal) {
             (Ending::Failed(fault), _) | (_, Some(fault)) => fault,
             _ if sandbox.is_none() && !self.has_consent().unwrap_or(true) => not_agreed(),
@@ -89,6 +105,7 @@ impl Run {
         self.change(|live| {
             live.holds.clear();
             live.unfinished.clear();
+            live.pilot.last_step = None;
             live.handover = None;
             live.stage = Stage::Over(fault);
         });
@@ -126,6 +143,9 @@ impl Run {
             let policy = self.project.as_ref().map(|it| hb_records::sha256(&it.content));
             let mut versions =
                 json!({ "hb": VERSION, "browser": version, "sandbox": kind, "policy": policy });
+            if let Some(saved) = self.routine() {
+                versions = merge(versions, json!({ "routine": saved.version }));
+            }
             if let Some(job) = &self.job {
                 versions = merge(versions, json!({ "adapter": job.adapter.sha256 }));
             }
@@ -173,7 +193,8 @@ impl Run {
                 () = finishing => return,
                 () = self.until(|live| matches!(live.ending, Some(Ending::Stopped)).then_some(())) => {}
             }
-        } else if matches!(ending, Ending::Failed(fault) if fault.code != Code::Adapter) {
+        } else if matches!(ending, Ending::Failed(fault) if ![Code::Adapter, Code::Routine, Code::Model].contains(&fault.code))
+        {
             // It is about to say why.
             let _ = timeout(STOP_GRACE, sandbox.ended()).await;
         }
@@ -240,8 +261,14 @@ impl Run {
             _ if live.handover.is_some() => {
                 (State::Waiting, progress + " It asks you to take over: run `hb ui`.")
             }
-            _ if live.is_kept_back() || self.job.is_none() && !live.holds.is_empty() => {
+            _ if live.is_kept_back()
+                || live.pilot.child_waits
+                || self.job.is_none() && !live.holds.is_empty() =>
+            {
                 (State::Waiting, progress + " It waits for you: run `hb ui` or `hb op holds`.")
+            }
+            Stage::Queued if self.pilot.is_some() && !live.pilot.wants_browser => {
+                (State::Running, progress)
             }
             Stage::Queued => (State::Queued, "It waits for another run to end.".into()),
             Stage::Preparing => (State::Preparing, "Its sandbox is starting.".into()),
@@ -250,6 +277,9 @@ impl Run {
     }
 
     fn progress(&self, live: &super::Live) -> String {
+        if self.pilot.is_some() {
+            return live.pilot.answer.clone().unwrap_or(format!("Steps made: {}.", live.steps));
+        }
         match (&self.job, live.steps, &self.site) {
             (Some(job), _, site) => format!("The adapter {}, at {site}.", job.adapter.name),
             (None, 1, site) => format!("1 step, starting at {site}."),

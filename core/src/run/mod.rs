@@ -10,9 +10,11 @@ mod handover;
 mod holds;
 mod later;
 mod life;
+mod notes;
 mod operate;
 mod permission;
 mod pictures;
+mod pilot;
 mod plan;
 mod sandbox;
 mod step;
@@ -30,6 +32,7 @@ use tokio::time::Instant;
 pub(crate) use self::account::record_cut_off;
 pub(crate) use self::adapter::{Job, recorded_reply};
 use self::holds::Holds;
+pub(crate) use self::pilot::{Break, Mission, Pilot, child_name};
 pub(crate) use self::sandbox::{CONTROL_SOCKET, supervisor};
 use crate::daemon::Daemon;
 use crate::home::{person, unrecorded};
@@ -48,14 +51,16 @@ pub(crate) struct Order<'a> {
     pub(crate) through: &'a str,
     pub(crate) env: Environment,
     pub(crate) job: Option<Job>,
+    pub(crate) pilot: Option<Pilot>,
 }
 
 pub(crate) struct Run {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) project: Option<Project>,
-    /// The adapter that it is for. With none, it takes browser commands.
+    /// The adapter that it is for.
     pub(crate) job: Option<Job>,
+    pilot: Option<Pilot>,
     /// The site of the page that it began with.
     site: String,
     /// Whether that page's URL had more than the records keep.
@@ -74,6 +79,7 @@ struct Live {
     ending: Option<Ending>,
     holds: Holds,
     adapter: adapter::Progress,
+    pilot: pilot::Progress,
     steps: u32,
     /// The latest step but for `wait`, which takes no turn.
     last_turn: u32,
@@ -119,14 +125,15 @@ pub(crate) enum Ending {
 impl Run {
     pub(crate) fn start(
         daemon: &Arc<Daemon>,
-        Order { name, url, through, env, job }: Order<'_>,
+        Order { name, url, through, env, job, pilot }: Order<'_>,
         project: Option<Project>,
         settings: Settings,
     ) -> Result<Arc<Self>> {
         let id = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_hex(6));
-        let (feature, asked) = match &job {
-            Some(job) => (site::FEATURE, format!("site run {}", job.adapter.name)),
-            None => (Feature::Browse.notice_id().0, format!("open {}", without_query(url))),
+        let (feature, asked) = match (&job, &pilot) {
+            (Some(job), _) => (site::FEATURE, format!("site run {}", job.adapter.name)),
+            (_, Some(pilot)) => pilot.mission.describe(),
+            (None, None) => (Feature::Browse.notice_id().0, format!("open {}", without_query(url))),
         };
         let new = NewRun {
             run: &id,
@@ -135,6 +142,10 @@ impl Run {
             asked: &asked,
             asked_by: &format!("{}, through {through}", person()),
             project: project.as_ref().map(Project::folder),
+            routine: match pilot.as_ref().map(|it| &it.mission) {
+                Some(Mission::Replay { saved, .. }) => Some(&saved.name),
+                _ => None,
+            },
         };
         daemon.records.begin(&new).map_err(unrecorded)?;
         let live = Live {
@@ -142,12 +153,13 @@ impl Run {
             ending: None,
             holds: Holds::default(),
             adapter: adapter::Progress::default(),
+            pilot: pilot::Progress::default(),
             steps: 0,
             last_turn: 0,
             has_opened: false,
             unfinished: Vec::new(),
-            // An adapter has a clock of its own.
-            busy: job.is_some().into(),
+            // These have clocks of their own.
+            busy: (job.is_some() || pilot.is_some()).into(),
             last_used: Instant::now(),
             handover: None,
             failures: 0,
@@ -160,6 +172,7 @@ impl Run {
             id,
             name: name.into(),
             job,
+            pilot,
             project,
             site: plan::site_of(url),
             had_query: url.contains(['?', '#']),
@@ -169,13 +182,22 @@ impl Run {
             turn: tokio::sync::Mutex::default(),
             pictures: Mutex::default(),
         });
-        run.plan_for(url);
+        if run.pilot.is_some() {
+            run.record_plan()
+        } else {
+            run.plan_for(url)
+        }
         tokio::spawn(run.clone().live_out(env));
         Ok(run)
     }
 
     pub(crate) fn folder(&self) -> PathBuf {
         self.records().folder(&self.id)
+    }
+
+    /// Whether an agent drives it, command by command.
+    pub(crate) fn takes_commands(&self) -> bool {
+        self.job.is_none() && self.pilot.is_none()
     }
 
     pub(crate) fn is_over(&self) -> bool {

@@ -66,8 +66,15 @@ impl Run {
                 let accounts = self.daemon.accounts();
                 let account = accounts.read(&name)?;
                 let lines: Vec<_> = [&name].into_iter().chain(&account.sites).cloned().collect();
-                self.ask_about(&super::without_query(&url), Question::Account, &lines.join("\n"))
+                // The person saw the account when they approved the schedule.
+                if self.scheduled().is_none() {
+                    self.ask_about(
+                        &super::without_query(&url),
+                        Question::Account,
+                        &lines.join("\n"),
+                    )
                     .await?;
+                }
                 browser.log_in(&accounts.unlock(account).await?).await?;
                 Ok(Command::Open { url, new_tab, account: None })
             }

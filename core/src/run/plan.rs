@@ -1,4 +1,4 @@
-//! What a run may do, for the top of its card. It comes from the policy, and not from the agent's word.
+//! What a run may do, for the top of its card. But for what the model has `said`, it comes from the policy.
 
 use serde_json::json;
 
@@ -19,6 +19,15 @@ impl Run {
             return;
         }
         sites.push(site);
+        self.change(|live| live.sites = sites);
+        self.record_plan();
+    }
+
+    pub(super) fn record_plan(&self) {
+        let (sites, said) = {
+            let live = self.live.borrow();
+            (live.sites.clone(), live.pilot.plan.clone())
+        };
         let now = jiff::Timestamp::now();
         let unasked =
             self.policy().listed_sites().into_iter().filter_map(|(site, key, expires)| {
@@ -27,8 +36,8 @@ impl Run {
             });
         let granted = self.job.as_ref().and_then(|job| self.granted_writes(job));
         let unasked = granted.unwrap_or_else(|| unasked.take(MAX_SITES + 1).collect());
-        let plan = json!({ "sites": sites, "apps": ["Chromium"], "unasked": unasked, "had_query": self.had_query });
+        let plan = json!({ "sites": sites, "apps": ["Chromium"], "unasked": unasked, "had_query": self.had_query, "said": said });
         report(self.records().set_plan(&self.id, &plan));
-        self.change(|live| live.sites = sites);
+        self.change(|_| ());
     }
 }

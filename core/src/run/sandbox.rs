@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use hb_browser::{Code, Fault, Result, clip};
 use hb_control::Client;
+use hb_policy::SecretSource;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -14,9 +15,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Run;
-use super::adapter::WITHIN;
 use crate::audit::AUDIT_LOG;
-use crate::home::{Home, SocketPath};
+use crate::home::{Home, SocketPath, replace_file};
+use crate::narrowing::WITHIN;
 use crate::settings::Backend;
 use crate::wire::Environment;
 
@@ -58,6 +59,10 @@ impl Run {
         if let Some(job) = &self.job
             && self.write_within(job)?
         {
+            command.args(["--within", WITHIN]);
+        }
+        if let Some(within) = self.scheduled() {
+            replace_file(&self.folder().join(WITHIN), within.as_bytes())?;
             command.args(["--within", WITHIN]);
         }
         command.args(self.settings.resolve.iter().map(|pair| format!("--resolve={pair}")));
@@ -140,6 +145,11 @@ impl Run {
     fn supervisor(&self, env: &Environment) -> Command {
         let mut command = supervisor(&self.daemon.home, env);
         command.current_dir(self.folder());
+        // The supervisor has no use for the model's key, unless the policy sends that somewhere.
+        let is_key = |source: &SecretSource| matches!(source, SecretSource::Env(name) if name == hb_agent::KEY);
+        if !self.policy().secrets().iter().any(|it| is_key(&it.source)) {
+            command.env_remove(hb_agent::KEY);
+        }
         command
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use hb_browser::{Attempt, Code, Command, Fault, Result};
+use hb_browser::{Attempt, Code, Command, Fault, Result, Trace};
 use hb_records::NewStep;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -30,6 +30,7 @@ pub(super) struct Step {
     patience: Duration,
     pub(super) time: Duration,
     pub(super) attempt: OnceLock<Attempt>,
+    pub(super) trace: OnceLock<Trace>,
 }
 
 /// Counts a command as under way.
@@ -118,7 +119,9 @@ impl Run {
             _ => command.target().zip(self.browser_now()).and_then(|(name, it)| it.label(name)),
         };
         let (action, before) = (name_of(&command), lock(&self.pictures).path.clone());
+        let reason = self.change(|live| live.pilot.reason.take());
         let new = NewStep {
+            reason: reason.as_deref(),
             step: number,
             action: &action,
             target: target.as_deref(),
@@ -130,16 +133,13 @@ impl Run {
         let time = match &command {
             Command::Wait { .. } => patience.max(Duration::from_millis(200)),
             Command::Downloads {} => patience + TO_EXPLAIN,
+            Command::Keys { .. } | Command::Write { .. } => 2 * FOR_A_COMMAND,
             _ => timeout.map_or(FOR_A_COMMAND, |timeout| timeout + TO_EXPLAIN),
         };
-        Ok(Arc::new(Step {
-            number,
-            command,
-            holds_before,
-            patience,
-            time,
-            attempt: OnceLock::new(),
-        }))
+        let (attempt, trace) = Default::default();
+        let step = Arc::new(Step { number, command, holds_before, patience, time, attempt, trace });
+        self.change(|live| live.pilot.last_step = Some(step.clone()));
+        Ok(step)
     }
 
     async fn work_on(self: Arc<Self>, step: Arc<Step>, from: PathBuf) -> Result<Value> {
@@ -162,10 +162,16 @@ impl Run {
         // Only a `wait` outlasts a handover, and it must not look meanwhile.
         loop {
             self.until(|live| (!live.is_taken_over()).then_some(())).await;
+            let performing = async {
+                if command.is_action() || matches!(command, Command::Wait { .. }) {
+                    let _ = step.trace.set(browser.trace(&command, attempt).await);
+                }
+                browser.perform(&command, attempt).await
+            };
             tokio::select! {
                 biased;
                 () = self.until(|live| live.is_taken_over().then_some(())) => {}
-                result = browser.perform(&command, attempt) => return self.save_bulk(step.number, result?),
+                result = performing => return self.save_bulk(step.number, result?),
             }
             if command.is_action() {
                 return Err(Fault::new(
@@ -242,10 +248,11 @@ impl Run {
             fields.retain(|key, value| {
                 !value.is_null()
                     && !["command", "url", "headers", "body"].contains(&&**key)
-                    && (status != "error" || !["text", "key"].contains(&&**key))
+                    && (status != "error" || !["text", "key", "keys"].contains(&&**key))
             });
         }
         report(self.records().end_step((&self.id, step.number), status, code, &arguments));
+        self.note_for_routine(step, &reply);
         if step.command.is_action()
             || matches!(step.command, Command::Snapshot { .. } | Command::Wait { .. })
         {

@@ -6,10 +6,10 @@ use hb_browser::{Code, Fault, Result, clip, typed_url};
 use hb_control::{Hold, Kind};
 use hb_policy::{Policy, Request, Ruling, Target};
 use hb_records::Grant;
-use toml_edit::Value as Toml;
 
 use super::format::Adapter;
 use crate::home::check_name;
+use crate::narrowing::Narrowing;
 
 /// Reads a grant as the person types it, and gives it in its one spelling.
 pub(crate) fn typed(adapter: &Adapter, kind: &str, target: &str) -> Result<Grant> {
@@ -69,30 +69,19 @@ pub(crate) fn words(Grant { kind, target }: &Grant) -> String {
     }
 }
 
-/// The text of the narrowing policy. Every write is held but the granted ones.
-///
 /// With `own` sites, only they and the granted hosts may be read unasked. With none, any site may, as while the page loads.
 pub(crate) fn within(grants: &[Grant], own: Option<&[String]>, project: &Policy) -> String {
-    let (mut sites, mut tables) = (own.unwrap_or_default().to_vec(), String::new());
-    for Grant { kind, target } in grants.iter().filter(|it| it.kind != Grant::ACCOUNT) {
-        let (site, path) = target.split_at(target.find('/').unwrap_or(target.len()));
-        sites.push(site.into());
-        if kind != Grant::HOST {
-            let [site, method, path] = [site, kind, path].map(Toml::from);
-            tables += &format!(
-                "[[rule]]\nsite = {site}\nmethods = [{method}]\npath = {path}\naction = \"allow\"\n"
-            );
-        }
+    let (hosts, writes): (Vec<_>, _) =
+        grants.iter().filter(|it| it.kind != Grant::ACCOUNT).partition(|it| it.kind == Grant::HOST);
+    let sites = own.unwrap_or_default().iter().chain(hosts.iter().map(|it| &it.target));
+    let writes = writes.iter().map(|it| (&*it.kind, &*it.target)).collect();
+    Narrowing {
+        reads_any: own.is_none(),
+        sites: sites.map(String::as_str).collect(),
+        writes,
+        ..Narrowing::default()
     }
-    for (site, range) in project.openings() {
-        let [site, range] = [site, range].map(Toml::from);
-        tables += &format!("[[private]]\nsite = {site}\naddresses = [{range}]\n");
-    }
-    let default = if own.is_some() { "ask" } else { "read-only" };
-    format!(
-        "version = 1\ndefault = \"{default}\"\nread_only = {}\n{tables}",
-        Toml::from_iter(sites)
-    )
+    .text(project)
 }
 
 /// Whether the person has answered `hold` beforehand. It is judged by the same engine as a rule is.

@@ -3,29 +3,16 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use hb_browser::{Code, Fault, Result, clip, merge};
 use serde_json::{Value, json};
-use tokio::process::Command;
 
 use super::library::{Library, PRIVATE};
+use crate::git;
 use crate::home::{Home, check_name};
 use crate::project::shown;
 use crate::reply::Reply;
-
-const GIT_TIME: Duration = Duration::from_secs(120);
-
-/// Nothing in a repository may run, link to a file of this machine, or lead git to another address.
-const CAUTIONS: [&str; 5] = [
-    "core.hooksPath=/dev/null",
-    "core.symlinks=false",
-    "submodule.recurse=false",
-    "fetch.recurseSubmodules=false",
-    "protocol.ext.allow=never",
-];
 
 /// Each source's name and folder, in the order in which they override each other.
 pub(super) fn folders(home: &Home) -> BTreeMap<String, PathBuf> {
@@ -63,9 +50,8 @@ pub(crate) async fn add(home: &Home, url: &str, name: &str) -> Result<Reply> {
     let failed = |error| Fault::system("make the source's folder", error);
     fs::create_dir_all(home.sources()).map_err(failed)?;
     let draft = tempfile::tempdir_in(home.sources()).map_err(failed)?;
-    let mut cloning = command();
-    cloning.args(["clone", "--quiet", "--", url]).arg(draft.path());
-    output(cloning).await.map_err(|why| {
+    let mut cloning = git::command(Path::new("."), &["clone", "--quiet", "--", url]);
+    git::output(cloning.arg(draft.path())).await.map_err(|why| {
         let next = "Check the URL, and that `git clone` can fetch it with no password prompt.";
         Fault::new(Code::LoadFailed, format!("Cannot clone it: {why}"), next)
     })?;
@@ -140,43 +126,6 @@ async fn commit(folder: &Path) -> Option<String> {
 }
 
 async fn git(folder: &Path, words: &[&str]) -> Result<String, String> {
-    let mut command = command();
     // Without these, git would take a repository round the folder for its own.
-    command.current_dir(folder).args(["--git-dir=.git", "--work-tree=."]).args(words);
-    output(command).await
-}
-
-fn command() -> Command {
-    let mut command = Command::new("git");
-    command.args(CAUTIONS.iter().flat_map(|setting| ["-c", setting]));
-    // A git hook that calls hb has these set for its own repository.
-    for name in ["DIR", "WORK_TREE", "INDEX_FILE", "OBJECT_DIRECTORY", "COMMON_DIR"] {
-        command.env_remove(format!("GIT_{name}"));
-    }
-    command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_LFS_SKIP_SMUDGE", "1")]);
-    command.stdin(Stdio::null()).kill_on_drop(true);
-    command
-}
-
-/// What git printed, or why it failed. Neither has the login of a URL.
-async fn output(mut command: Command) -> Result<String, String> {
-    let done = tokio::time::timeout(GIT_TIME, command.output()).await;
-    let done =
-        done.map_err(|_| format!("git did not finish in {} seconds.", GIT_TIME.as_secs()))?;
-    let done = done.map_err(|error| format!("git did not start: {error}. Install it."))?;
-    let said = |bytes: &[u8]| {
-        let text = String::from_utf8_lossy(bytes);
-        let lines = text.lines().filter(|line| !line.starts_with("hint:"));
-        clip(
-            &lines.flat_map(str::split_whitespace).map(without_login).collect::<Vec<_>>().join(" "),
-            500,
-        )
-    };
-    if done.status.success() { Ok(said(&done.stdout)) } else { Err(said(&done.stderr)) }
-}
-
-pub(crate) fn without_login(url: &str) -> String {
-    let parts =
-        url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
-    parts.map_or(url.into(), |(scheme, rest)| format!("{scheme}://{rest}"))
+    git::output(git::command(folder, &["--git-dir=.git", "--work-tree=."]).args(words)).await
 }

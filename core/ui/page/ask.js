@@ -5,7 +5,7 @@ import { call } from "./link.js";
 import { t } from "./words.js";
 
 /** @param {Run} run */
-export const urlOf = (run) => run.asked.replace(/^open /, "");
+export const urlOf = (run) => (run.feature === "browse" ? run.asked.replace(/^open /, "") : run.asked);
 
 /** @param {{ url: string, name: string, project: string | null, by_hand: boolean }} wanted */
 export async function start(wanted) {
@@ -14,13 +14,42 @@ export async function start(wanted) {
   dispatchEvent(new CustomEvent("show-run", { detail: run }));
 }
 
+/** @param {Record<string, unknown>} flight @param {string | null} project */
+export async function launch(flight, project) {
+  /** @type {{ run: string }} */
+  const { run } = await call("launch", { flight, project });
+  dispatchEvent(new CustomEvent("show-run", { detail: run }));
+}
+
+/** @param {string | null} [first] */
+export async function chooseProject(first) {
+  /** @type {{ projects: Project[] }} */
+  const { projects } = await call("projects");
+  const folders = new Set([first, ...projects.map(({ folder }) => folder)].filter((it) => it !== undefined));
+  return select(
+    [...folders].map((folder) => [folder || "", folder || t("noPolicy")]),
+    first || "-",
+  );
+}
+
+/** @param {Run} [earlier] */
+export async function askInWords(earlier) {
+  const project = await chooseProject(earlier?.project);
+  const task = h("textarea", { required: true, autofocus: true, rows: 4 }, earlier?.asked);
+  const submit = async () => {
+    await launch({ command: "browse", task: task.value }, project.value || null);
+    asking.close();
+  };
+  const fields = [field(t("task"), task), field(t("project"), project), faint(t("taskMeans"))];
+  const asking = dialog(t("askInWords"), form(submit, ...fields, h("button", { class: "primary" }, t("start"))));
+}
+
 /**
  * @param {Run} [earlier] the run to start from
  * @param {boolean} [isByHand]
  */
 export async function askAgain(earlier, isByHand = !earlier) {
-  /** @type {{ projects: Project[] }} */
-  const { projects } = await call("projects");
+  const project = await chooseProject(earlier?.project);
   const url = h("input", {
     required: true,
     autofocus: true,
@@ -28,13 +57,6 @@ export async function askAgain(earlier, isByHand = !earlier) {
     placeholder: "https://",
   });
   const name = h("input", { required: true, value: earlier?.name || "default" });
-  const folders = new Set(
-    [earlier && earlier.project, ...projects.map(({ folder }) => folder)].filter((it) => it !== undefined),
-  );
-  const project = select(
-    [...folders].map((folder) => [folder || "", folder || t("noPolicy")]),
-    earlier?.project || "-",
-  );
   const byHand = checkbox(t("byHand"), isByHand);
   const submit = async () => {
     await start({

@@ -1,10 +1,11 @@
 // The card of one run.
 
-import { askAgain, start, urlOf } from "./ask.js";
+import { askAgain, askInWords, launch, start, urlOf } from "./ask.js";
 import { button, changeDetector, dialog, faint, field, fill, form, h, toast } from "./dom.js";
 import { call } from "./link.js";
 import { LiveView } from "./live.js";
 import { takeOver } from "./question.js";
+import { askRepair, openRoutine, saveRoutine } from "./routines.js";
 import { share } from "./share.js";
 import { Tabs } from "./tabs.js";
 import { date, named, span, t } from "./words.js";
@@ -54,7 +55,7 @@ export class RunCard {
         h(
           "span",
           { class: "state" },
-          run.feature === "site" && run.state === "running" ? t("adapterRuns") : named("state", run.state),
+          run.state === "running" ? named("running", run.feature) : named("state", run.state),
         ),
         h("span", { class: "asked" }, urlOf(run).replace(/^https:\/\//, "")),
         h("span", { class: "faint", title: run.asked_by }, `${run.name} · ${date(run.started)}`),
@@ -78,8 +79,8 @@ export class RunCard {
 
   /** @returns {Child[]} */
   buttons() {
-    const { run, name, project, ended, state, plan, feature } = this.run;
-    if (feature === "site") return [button(t("share"), () => share(run))];
+    const { run, name, project, ended, state, plan, feature, routine, asked } = this.run;
+    if (feature === "site" || feature === "repair") return [button(t("share"), () => share(run))];
     const again = (/** @type {boolean} */ by_hand) => () =>
       plan.had_query ? askAgain(this.run, by_hand) : start({ url: urlOf(this.run), name, project, by_hand });
     if (state === "takeover") {
@@ -89,10 +90,25 @@ export class RunCard {
         button(t("finish"), () => call("finish", { run })),
       ];
     }
+    const canSave = state === "done" || (feature === "browse" && ["running", "stopped"].includes(state));
+    const saving = canSave && !routine && button(t("saveRoutine"), () => saveRoutine(this.run));
+    if (feature !== "browse") {
+      return [
+        !ended && button(t("byHand"), () => takeOver(run)),
+        ended && !routine && button(t("again"), () => launch({ command: "browse", task: asked }, project)),
+        routine
+          ? button(t("openRoutine"), () => openRoutine(routine, project))
+          : button(t("editAgain"), () => askInWords(this.run)),
+        routine && state === "failed" && button(t("repair"), () => askRepair(this.run)),
+        saving,
+        button(t("share"), () => share(run)),
+      ];
+    }
     return [
       button(t("byHand"), ended ? again(true) : () => takeOver(run)),
       button(t("again"), again(false)),
       button(t("editAgain"), () => askAgain(this.run)),
+      saving,
       button(t("share"), () => share(run)),
       !ended && button(t("finish"), () => call("finish", { run })),
     ];
@@ -100,7 +116,7 @@ export class RunCard {
 }
 
 /** @param {Run} run */
-function planOf({ plan: { sites = [], apps = [], unasked = [] } }) {
+function planOf({ plan: { sites = [], apps = [], unasked = [], said } }) {
   const list = (/** @type {string[]} */ all) =>
     all.slice(0, MAX_NAMED_SITES).join(", ") + (all.length > MAX_NAMED_SITES ? ", …" : "");
   const lasting = unasked.length > 0 ? t("lastingUnasked", { sites: list(unasked) }) : t("lastingAsked");
@@ -109,7 +125,8 @@ function planOf({ plan: { sites = [], apps = [], unasked = [] } }) {
     [t("apps"), list(apps)],
     [t("lasting"), lasting],
   ];
-  return parts.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)));
+  const stated = said && h("div", { class: "said" }, h("dt", {}, t("modelsPlan")), h("dd", {}, said));
+  return [...parts.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))), stated];
 }
 
 /** @param {string} run */

@@ -1,8 +1,9 @@
 // Starts the page, and joins its parts to the daemon's feed.
 
-import { askAgain } from "./ask.js";
+import { askAgain, askInWords } from "./ask.js";
 import { attempt, byId, toast } from "./dom.js";
 import { call, follow, redeemToken } from "./link.js";
+import { openRoutines } from "./routines.js";
 import { hearView, refreshRuns, showRuns, watch } from "./runs.js";
 import { applyTheme, openSettings } from "./settings.js";
 import { showTurn } from "./turn.js";
@@ -21,12 +22,15 @@ function onNews(news) {
   if (!news.overview) return hearView(news);
   showTurn(news.overview.turn, news.overview.unlisted);
   showRuns(news.overview.runs);
+  byId("paused").hidden = news.overview.paused.length === 0;
+  byId("paused").textContent = t("pausedSchedules", { names: news.overview.paused.join(", ") });
 }
 
 /** @param {"open" | "lost" | "locked"} state */
 function onState(state) {
   const isLocked = state === "locked";
-  for (const element of [main, byId("new-run"), byId("settings"), byId("stop")]) element.hidden = isLocked;
+  for (const element of [main, ...["ask", "routines", "new-run", "settings", "stop"].map(byId)])
+    element.hidden = isLocked;
   byId("locked").hidden = !isLocked;
   byId("link").textContent = state === "lost" ? t("lost") : "";
   main.toggleAttribute("inert", state !== "open");
@@ -48,6 +52,8 @@ Object.assign(
 );
 byId("language").addEventListener("click", switchLanguage);
 byId("new-run").addEventListener("click", () => attempt(askAgain));
+byId("ask").addEventListener("click", () => attempt(askInWords));
+for (const id of ["routines", "paused"]) byId(id).addEventListener("click", () => attempt(openRoutines));
 byId("settings").addEventListener("click", () => attempt(openSettings));
 byId("stop").addEventListener("click", () => attempt(stopAll));
 

@@ -40,6 +40,10 @@ function describeKind(question) {
     case "upload":
     case "account":
       return permission(question);
+    case "instruction":
+    case "limit":
+    case "repair":
+      return decision(question, question.kind);
     case "first-visit":
       return firstVisit(question);
     default:
@@ -149,6 +153,17 @@ function permission(question) {
     button(t("deny"), permit(false)),
   ];
   return { facts: [destination(question), ...what], answers };
+}
+
+/** @param {Question} question @param {"instruction" | "limit" | "repair"} kind */
+function decision({ id, preview, japanese }, kind) {
+  const permit = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
+  const facts = [quote((language === "ja" && japanese) || preview), faint(t(`means.${kind}`))];
+  const answers = [
+    button(t(`yes.${kind}`), permit(true), "primary"),
+    button(t(kind === "repair" ? "decline" : "stopRun"), permit(false)),
+  ];
+  return { facts, answers };
 }
 
 /** @param {Question} question */

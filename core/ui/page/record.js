@@ -42,13 +42,19 @@ export function result(report) {
   const last = [...steps].reverse().find(({ after }) => files.some(({ path }) => path === after))?.after;
   const sent = holds.filter(({ outcome }) => outcome === "sent").length;
   const time = ended && t("took", { time: span(Date.parse(ended) - Date.parse(started)) });
+  const cost = report.cost_usd > 0 && t("cost", { usd: report.cost_usd.toFixed(4) });
   const downloads = files.filter(({ path }) => path.startsWith("downloads/"));
   const words = h(
     "div",
     {},
     h("p", { class: state === "unknown" && "warning" }, named("result", state)),
-    ["failed", "unknown"].includes(state) && h("p", { lang: "en" }, report.summary),
-    faint([t("stepCount", { count: steps.length }), t("sentCount", { count: sent }), time].filter(Boolean).join(" · ")),
+    (["failed", "unknown"].includes(state) || (ended && !["browse", "site"].includes(report.feature))) &&
+      h("p", { class: "summary" }, report.summary),
+    faint(
+      [t("stepCount", { count: steps.length }), t("sentCount", { count: sent }), time, cost]
+        .filter(Boolean)
+        .join(" · "),
+    ),
     ...downloads.map((file) => h("p", { class: "path" }, `${file.path} (${size(file.size)})`)),
     h("p", { class: "path" }, report.folder),
   );
@@ -84,6 +90,7 @@ export function steps({ run, steps: all, holds, handovers, files }) {
       "div",
       {},
       h("p", { class: "step" }, stepText(step)),
+      step.reason && h("p", {}, step.reason),
       faint(
         [`#${step.step}`, clock(step.started), named("status", step.status || "open"), step.error]
           .filter(Boolean)

@@ -6,7 +6,7 @@ import { call } from "./link.js";
 import { showTiers } from "./tiers.js";
 import { date, named, t } from "./words.js";
 
-/** @typedef {Record<string, string | number | boolean | null>} Values */
+/** @typedef {Record<string, string | string[] | number | boolean | null>} Values */
 
 export function applyTheme() {
   document.documentElement.dataset.theme = localStorage.getItem("theme") || "auto";
@@ -51,6 +51,24 @@ export async function openSettings() {
     return field(named("setting", key), saving(key, input, read));
   }
 
+  /** @param {string} key */
+  function amount(key) {
+    const input = h("input", { type: "number", min: 0, step: "any", value: String(values[key]) });
+    return field(
+      named("setting", key),
+      saving(key, input, () => (input.value === "" ? null : input.valueAsNumber)),
+    );
+  }
+
+  /** @param {string} key */
+  function hosts(key) {
+    const input = h("input", { value: String(values[key]).replace(/,/g, ", ") });
+    return field(
+      named("setting", key),
+      saving(key, input, () => input.value.split(/[\s,、]+/).filter(Boolean)),
+    );
+  }
+
   const choices = (/** @type {string} */ kind, /** @type {string[]} */ all, /** @type {string} */ chosen) =>
     select(
       all.map((it) => [it, named(kind, it)]),
@@ -79,6 +97,12 @@ export async function openSettings() {
         ),
         entry("browser_image", "text"),
       ),
+    ),
+    section(
+      t("setting.model"),
+      row(entry("model", "text"), entry("max_steps"), amount("max_minutes"), amount("max_usd")),
+      row(hosts("page_text_to"), hosts("pictures_to")),
+      faint(t("modelMeans")),
     ),
     section(t("accounts"), accountList),
     section(t("adapters"), approvals),

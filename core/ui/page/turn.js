@@ -37,7 +37,9 @@ class QuestionCard {
     const isHeld = element.isConnected && isUnderPointer(element) && question.ids.includes(element.dataset.id || "");
     if (isHeld || !this.hasNewContent(content)) return;
     const { facts, answers } = describe(question);
-    const hasShot = !["notice", "handover", "first-visit", "account", "adapter"].includes(question.kind);
+    const hasShot = !["notice", "handover", "first-visit", "account", "adapter", "limit", "repair"].includes(
+      question.kind,
+    );
     element.dataset.id = question.id;
     element.setAttribute("aria-label", titleOf(question));
     fill(

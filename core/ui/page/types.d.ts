@@ -59,6 +59,8 @@ interface Run {
   run: string;
   name: string;
   feature: string;
+  routine: string | null;
+  cost_usd: number;
   asked: string;
   asked_by: string;
   project: string | null;
@@ -66,7 +68,7 @@ interface Run {
   summary: string;
   started: string;
   ended: string | null;
-  plan: { sites?: string[]; apps?: string[]; unasked?: string[]; had_query?: boolean };
+  plan: { sites?: string[]; apps?: string[]; unasked?: string[]; had_query?: boolean; said?: string | null };
   revision?: number;
   /** How many milliseconds anything waits for the person. */
   patience?: number;
@@ -76,6 +78,8 @@ interface Overview {
   turn: Question[];
   unlisted: number;
   runs: Run[];
+  /** The routines whose schedule is. */
+  paused: string[];
 }
 
 interface Step {
@@ -83,6 +87,7 @@ interface Step {
   action: string;
   target: string | null;
   arguments: Record<string, unknown>;
+  reason: string | null;
   status: string | null;
   error: string | null;
   before: string | null;
@@ -158,6 +163,36 @@ interface Account {
   saved?: string;
   store?: string;
   error?: string;
+}
+
+interface Routine {
+  name: string;
+  version: number;
+  task: string;
+  lines: string[];
+  inputs: { name: string; default: string | null }[];
+  error?: string;
+}
+
+interface Schedule {
+  routine: string;
+  when: string;
+  project: string | null;
+  next: string | null;
+  paused: string | null;
+  skipped: string | null;
+}
+
+/** A schedule that waits for its approval. */
+interface Proposal {
+  terms: { project: string | null; inputs: Record<string, string> };
+  when: string;
+  next: string;
+  lines: string[];
+  sites: string[];
+  accounts: string[];
+  lasting: string[];
+  asking: string[];
 }
 
 type News = { overview?: Overview; run?: string; jpeg?: string; window?: BrowserWindow };

@@ -3,7 +3,7 @@
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 
-const FILES: [(&str, &str); 27] = [
+const FILES: [(&str, &str); 29] = [
     ("adapters.js", include_str!("../page/adapters.js")),
     ("ask.js", include_str!("../page/ask.js")),
     ("card.js", include_str!("../page/card.js")),
@@ -21,7 +21,9 @@ const FILES: [(&str, &str); 27] = [
     ("picture.js", include_str!("../page/picture.js")),
     ("question.js", include_str!("../page/question.js")),
     ("record.js", include_str!("../page/record.js")),
+    ("routines.js", include_str!("../page/routines.js")),
     ("runs.js", include_str!("../page/runs.js")),
+    ("schedule.js", include_str!("../page/schedule.js")),
     ("settings.js", include_str!("../page/settings.js")),
     ("share.js", include_str!("../page/share.js")),
     ("steady.js", include_str!("../page/steady.js")),

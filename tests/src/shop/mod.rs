@@ -58,6 +58,7 @@ struct Seen {
     messages: Mutex<Vec<Message>>,
     gate: Semaphore,
     git: tempfile::TempDir,
+    page: Mutex<String>,
 }
 
 impl Shop {
@@ -81,6 +82,7 @@ impl Shop {
             messages: Mutex::default(),
             gate: Semaphore::new(0),
             git: tempfile::tempdir().unwrap(),
+            page: Mutex::default(),
         };
         let seen = Arc::new(seen);
         let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
@@ -129,6 +131,12 @@ impl Shop {
     /// The folder whose git repositories are served below `/git`.
     pub fn git_folder(&self) -> &std::path::Path {
         self.seen.git.path()
+    }
+
+    /// Sets what `/page` shows.
+    pub fn set_page(&self, html: &str) {
+        *self.seen.page.lock().unwrap() =
+            format!("<!doctype html><meta charset=utf-8><link rel=icon href=data:,>{html}");
     }
 
     /// Lets one reply from `/slow` or `/cut` go on.

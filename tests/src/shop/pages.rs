@@ -57,6 +57,9 @@ pub(super) async fn answer(
         "/busy.js" => {
             reply.header("content-type", "text/javascript").body(text(include_str!("busy.js")))
         }
+        "/page" => {
+            reply.header("content-type", "text/html").body(text(seen.page.lock().unwrap().clone()))
+        }
         "/items" => reply.body(text("42: a teapot, in stock\n")),
         "/order" => reply.body(text("order placed\n")),
         "/stall" => std::future::pending().await,

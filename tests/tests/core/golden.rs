@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use hb_tests::{Agent, Project, Running, binary};
+use hb_tests::{Agent, Model, Project, Running, binary};
 use serde_json::{Value, json};
 
 /// These differ from run to run, so only their type is pinned.
-const VARYING: &str =
-    "run id expires_at screenshot folder file path project started ended seq pid version time";
+const VARYING: &str = "run from_run id expires_at screenshot folder file path project started ended seq pid version time";
 
 fn steady(key: &str, value: &Value) -> Value {
     let varies = VARYING.split(' ').any(|it| it == key);
@@ -82,6 +81,20 @@ fn json_of_the_adapters() {
         }
     }
     assert_golden("adapters.txt", &agent.project, &said);
+}
+
+#[test]
+fn json_of_tasks_and_routines() {
+    let agent = Agent::trusted(crate::routines::WRITABLE);
+    let _model = Model::start(&agent, crate::tasks::ordering());
+    let script = "browse Order; routine save task tea; routine list; routine run tea; routine run tea -i x=y; schedule list";
+    let ask = |line: &str| {
+        (
+            format!("op {line}"),
+            agent.json(&["op"].into_iter().chain(line.split(' ')).collect::<Vec<_>>()),
+        )
+    };
+    assert_golden("routines.txt", &agent.project, &script.split("; ").map(ask).collect::<Vec<_>>());
 }
 
 #[test]

@@ -10,8 +10,10 @@ mod mcp;
 mod observation;
 mod person;
 mod records;
+mod routines;
 mod sites;
 mod snapshots;
+mod tasks;
 
 use serde_json::Value;
 

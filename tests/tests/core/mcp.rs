@@ -4,7 +4,9 @@ use hb_tests::{Agent, Running, binary, python_with};
 
 #[test]
 fn client_places_an_order_that_only_the_person_can_release() {
-    let agent = Agent::trusted(Agent::POLICY);
+    let agent = Agent::at("order", "");
+    agent.ok(&["close"]);
+    agent.op("ok", &["routine", "save", "default", "tea"]);
     agent.add_examples();
     agent.person(&["site", "approve", "shop/search"], &["y"]);
     let mut command = agent.project.command(python_with("mcp-2.4.1"));

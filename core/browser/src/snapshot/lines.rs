@@ -1,6 +1,7 @@
 //! Lays items out as lines, and gives out their refs.
 
 use super::outline::{Item, quoted, unmarked};
+use crate::command::Ref;
 use crate::fault::clip;
 use crate::state::{Element, State};
 
@@ -96,10 +97,13 @@ impl Printer<'_> {
     }
 
     fn mark(&mut self, item: &Item) -> String {
+        self.name(item).map(|name| format!(" [ref={name}]")).unwrap_or_default()
+    }
+
+    pub(super) fn name(&mut self, item: &Item) -> Option<Ref> {
         let (frame, document, node) = &item.node;
         let label = clip(&label(item), 100);
-        let name = self.0.name(*document, Element { frame: frame.to_string(), node: *node, label });
-        name.map(|name| format!(" [ref={name}]")).unwrap_or_default()
+        self.0.name(*document, Element { frame: frame.to_string(), node: *node, label })
     }
 }
 

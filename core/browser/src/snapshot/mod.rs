@@ -1,6 +1,9 @@
 //! A page as text: whole, in part, as its changes, or as the lines that have some words.
 
+mod likeness;
 mod lines;
+mod locate;
+mod locator;
 mod outline;
 mod tree;
 
@@ -10,6 +13,7 @@ use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
 use self::lines::{Printer, each, lines};
+pub use self::locator::{Hop, Locator};
 use self::outline::{Item, outline};
 use self::tree::Tree;
 use crate::Browser;
@@ -20,6 +24,7 @@ use crate::state::{Phase, stale};
 use crate::text::piece;
 
 const MAX_FOUND: usize = 50;
+const MAX_ALIKE: usize = 20;
 
 /// The forms of which a tab keeps its last snapshot.
 const MAX_KEPT: usize = 8;
@@ -31,6 +36,8 @@ pub(crate) struct Taken {
     last: String,
     /// Each with its scope, and whether it had only controls.
     forms: Vec<((Option<Ref>, bool), String)>,
+    /// The whole page as it was last read, in which an element is named for a routine.
+    items: Vec<Item>,
 }
 
 impl Browser {
@@ -68,6 +75,9 @@ impl Browser {
         taken.last = if changes { difference(&earlier, &text) } else { text.clone() };
         taken.forms.insert(0, (form, text));
         taken.forms.truncate(MAX_KEPT);
+        if scope.is_none() {
+            taken.items = items;
+        }
         piece("snapshot", &taken.last, 0)
     }
 
@@ -88,7 +98,8 @@ impl Browser {
         piece("snapshot", &self.state().tab()?.snapshots.last, offset)
     }
 
-    pub(crate) async fn find(&self, query: &str) -> Result<Value> {
+    /// With `is_loose`, `query` is a description, and need not have the page's own words.
+    pub(crate) async fn find(&self, query: &str, is_loose: bool) -> Result<Value> {
         let query = folded(query);
         if query.is_empty() {
             return Err(Fault::new(Code::Usage, "There is nothing to find.", "Give some words."));
@@ -97,8 +108,15 @@ impl Browser {
         let mut all = Vec::new();
         lines(&items, 0, &mut all);
         let mut found: Vec<_> = all.iter().map(|line| (folded(&line.words()), line)).collect();
-        found.retain(|(words, _)| query.split(' ').all(|word| words.contains(word)));
-        found.sort_by_key(|(words, _)| !words.contains(&query));
+        if is_loose {
+            found.retain(|(words, _)| likeness::score(&query, words) > 0);
+            found
+                .sort_by_cached_key(|(words, _)| std::cmp::Reverse(likeness::score(&query, words)));
+            found.truncate(MAX_ALIKE);
+        } else {
+            found.retain(|(words, _)| query.split(' ').all(|word| words.contains(word)));
+            found.sort_by_key(|(words, _)| !words.contains(&query));
+        }
         let mut state = self.state();
         state.is_unread = false;
         let mut printer = Printer(&mut state);
@@ -109,7 +127,8 @@ impl Browser {
             None => clip(line.trim_end(), 600) + "\n",
         };
         let text: String = shown.map(short).collect();
-        Ok(merge(piece("snapshot", &text, 0)?, json!({ "found": found.len() })))
+        let result = merge(piece("snapshot", &text, 0)?, json!({ "found": found.len() }));
+        state.tab().map(|tab| tab.snapshots.items = items).map(|()| result)
     }
 
     /// All names, texts and values of the page, folded.

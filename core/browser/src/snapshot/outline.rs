@@ -1,6 +1,6 @@
 //! Reduces an accessibility tree to the items that tell an agent something.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use hb_policy::inert;
 use serde_json::Value;
@@ -37,7 +37,7 @@ pub(super) struct Item {
     /// Its state and value, ready to print.
     pub(super) marks: String,
     /// Its frame, that frame's document, and its node.
-    pub(super) node: (Rc<str>, u64, i64),
+    pub(super) node: (Arc<str>, u64, i64),
     pub(super) is_control: bool,
     pub(super) needs_ref: bool,
     pub(super) children: Vec<Item>,
@@ -56,7 +56,7 @@ pub(super) fn outline(tree: Tree, scope: Option<i64>) -> Option<Vec<Item>> {
 
 struct Walk {
     tree: Tree,
-    frame: Rc<str>,
+    frame: Arc<str>,
     base: Option<Url>,
     is_in_popup: bool,
 }
@@ -215,7 +215,7 @@ impl Walk {
 }
 
 impl Item {
-    fn note(what: &str, node: (Rc<str>, u64, i64)) -> Self {
+    fn note(what: &str, node: (Arc<str>, u64, i64)) -> Self {
         Self { role: format!("({what})"), node, ..Self::default() }
     }
 
@@ -259,7 +259,7 @@ fn shown_role(node: &Node, role: String) -> String {
 }
 
 /// Only preformatted text has line ends of its own.
-fn add_text(items: &mut Vec<Item>, text: &str, place: &(Rc<str>, u64, i64)) {
+fn add_text(items: &mut Vec<Item>, text: &str, place: &(Arc<str>, u64, i64)) {
     for line in text.split_inclusive('\n') {
         if !items.last().is_some_and(|last| last.is_open) {
             items.push(Item { node: place.clone(), ..Item::default() });
@@ -278,7 +278,7 @@ fn end_line(items: &mut [Item]) {
 }
 
 /// `text` on one line, with nothing in it that a terminal would act on.
-fn tidy(text: &str) -> String {
+pub(super) fn tidy(text: &str) -> String {
     inert(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 

@@ -13,7 +13,7 @@ impl Run {
     /// Waits for what the person has to agree to, and then for a free place.
     pub(in crate::run) async fn admit(&self, job: &Job) -> Result<Option<SemaphorePermit<'_>>> {
         let (action, target) = ("adapter", Some(&*job.adapter.name));
-        let step = NewStep { step: 1, action, target, before: None };
+        let step = NewStep { step: 1, action, target, before: None, reason: None };
         self.records().begin_step(&self.id, &step).map_err(unrecorded)?;
         self.change(|live| {
             (live.steps, live.last_turn) = (1, 1);

@@ -17,11 +17,9 @@ use tokio::time::{Instant, timeout_at};
 pub(crate) use self::outcome::recorded_reply;
 use super::{Live, Run};
 use crate::home::{replace_file, unrecorded};
+use crate::narrowing::WITHIN;
 use crate::reply::Reply;
 use crate::site::{self, Adapter, grants};
-
-/// The narrowing policy of a read-only adapter, in the run's folder.
-pub(super) const WITHIN: &str = "within.toml";
 
 const TO_LOAD: Duration = Duration::from_secs(30);
 

@@ -61,7 +61,7 @@ impl Watch {
         if let Some(own) = open.iter().find(|it| is_own(it, before, pending)) {
             return Some(own.number);
         }
-        let suspects = || open.iter().filter(|it| it.number > before && !is_beacon(&it.hold));
+        let suspects = || open.iter().filter(|it| it.number > before && !it.is_beacon());
         if self.last_busy.elapsed() >= TO_STALL && suspects().next().is_some() {
             self.stalled_at.get_or_insert(live.holds.count);
         }
@@ -263,8 +263,4 @@ fn is_of(request: &Pending, hold: &Hold) -> bool {
         (Kind::WebSocket, None) => request.host == host,
         _ => false,
     }
-}
-
-fn is_beacon(hold: &Hold) -> bool {
-    hold.kind == Kind::Write && hold.group.is_some()
 }

@@ -21,6 +21,7 @@ pub(super) fn answer(name: &str, query: &str, headers: &HeaderMap) -> Response<S
             ("application/json", r#"{"orders": [{"item": 42, "count": 2}]}"#.into())
         }
         "orders" => return Response::builder().status(401).body("log in first\n".into()).unwrap(),
+        "board" => html(include_str!("board.html")),
         "tracked" => html(include_str!("tracked.html")),
         "gallery" => html(
             &["a", "b"].map(|name| format!("<img src='//{name}.test:{query}/items'>")).concat(),

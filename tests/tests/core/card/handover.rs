@@ -3,7 +3,7 @@
 use hb_tests::{Agent, Tab};
 use serde_json::json;
 
-use super::{PASSWORD, await_state, await_writes, files_with, log_in};
+use super::{PASSWORD, await_writes, files_with, log_in};
 use crate::{assert_has, text};
 
 #[test]
@@ -13,10 +13,10 @@ fn person_logs_in_while_the_agent_can_neither_act_nor_look_and_no_key_is_recorde
     let (user, password) = (agent.at_line("\"User\""), agent.at_line("\"Password\""));
     agent.fails("secret-field", &["fill", &password, "guess"]);
     tab.sees("A login needs you");
-    await_state(&agent, "waiting");
+    agent.awaits("waiting");
     agent.held(&["fill", &user, "eve"]);
     tab.click("Take over");
-    await_state(&agent, "takeover");
+    agent.awaits("takeover");
     let commands: [&[&str]; 9] = [
         &["snapshot"],
         &["screenshot"],
@@ -35,7 +35,7 @@ fn person_logs_in_while_the_agent_can_neither_act_nor_look_and_no_key_is_recorde
     log_in(&agent, &tab);
     assert_eq!(agent.json(&["op", "status", "--details"])["holds"], json!(null));
     tab.click("Give back");
-    await_state(&agent, "running");
+    agent.awaits("running");
 
     assert_has(text(&agent.fails("stale-ref", &["press", "Enter"])["next"]), &["new snapshot"]);
     assert!(!agent.ok(&["network"]).to_string().contains("session"));
@@ -46,7 +46,7 @@ fn person_logs_in_while_the_agent_can_neither_act_nor_look_and_no_key_is_recorde
     assert_eq!(guess["hold"]["repeat_of"], json!(null), "it would confirm the guess");
     tab.sees_under("Steps", "given back");
     agent.ok(&["close"]);
-    let handover = &await_state(&agent, "done")["handovers"][0];
+    let handover = &agent.awaits("done")["handovers"][0];
     assert_eq!([&handover["reason"], &handover["outcome"]], ["login", "given-back"]);
     assert!(text(&handover["started"]) < text(&handover["ended"]), "{handover}");
     let recorded = files_with(&agent.project.path("home"), &PASSWORD[..9]);
@@ -105,7 +105,7 @@ fn page_that_the_person_leaves_is_never_given_to_the_agent() {
     let agent = Agent::at("member", "[limits]\nhold_seconds = 2");
     let tab = Tab::open(&agent);
     tab.click("Operate by hand");
-    assert_eq!(await_state(&agent, "stopped")["handovers"][0]["outcome"], "expired");
+    assert_eq!(agent.awaits("stopped")["handovers"][0]["outcome"], "expired");
     agent.fails("no-run", &["snapshot"]);
 }
 
@@ -135,7 +135,7 @@ fn code_and_download_of_the_person_stay_theirs() {
     tab.ask("page.keyboard.type('555123\\n', delay=150)");
     await_read(&agent, "/store/order?k=555123");
     tab.click("Give back");
-    await_state(&agent, "running");
+    agent.awaits("running");
     assert_has(text(&agent.ok(&["get", "url"])["url"]), &["k=[hidden]"]);
     agent.fails("timeout", &["wait", "--url", "k=5", "--timeout", "1"]);
     assert_eq!(agent.ok(&["downloads"])["downloads"], json!([]));

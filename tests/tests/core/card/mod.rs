@@ -4,6 +4,7 @@ mod accounts;
 mod adapters;
 mod gate;
 mod handover;
+mod routines;
 mod runs;
 mod settings;
 mod share;
@@ -20,12 +21,6 @@ const ORDER: &str = "POST /order name=&count=1&day=&colour=b";
 const PASSWORD: &str = "Tr0ub4dor&3";
 
 #[track_caller]
-fn await_state(agent: &Agent, state: &str) -> Value {
-    let record = || agent.json(&["op", "status", "--details"]);
-    eventually(state, || Some(record()).filter(|it| it["state"] == state))
-}
-
-#[track_caller]
 fn await_writes(agent: &Agent, writes: &[&str]) {
     eventually("the writes", || (agent.writes().len() >= writes.len()).then_some(()));
     assert_eq!(agent.writes(), writes);
@@ -36,7 +31,7 @@ fn folder_of(record: &Value) -> PathBuf {
 }
 
 /// The files below `folder` that have `words`.
-fn files_with(folder: &Path, words: &str) -> Vec<PathBuf> {
+pub(crate) fn files_with(folder: &Path, words: &str) -> Vec<PathBuf> {
     let inside = |path: PathBuf| match std::fs::read(&path) {
         Ok(bytes) if String::from_utf8_lossy(&bytes).contains(words) => vec![path],
         _ if path.is_dir() => files_with(&path, words),

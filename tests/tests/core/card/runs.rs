@@ -2,7 +2,7 @@
 
 use hb_tests::{Agent, Running, Tab};
 
-use super::{ORDER, await_state, await_writes, folder_of};
+use super::{ORDER, await_writes, folder_of};
 use crate::assert_has;
 
 #[track_caller]
@@ -35,7 +35,7 @@ fn card_has_the_plan_a_live_view_and_the_difference_from_the_last_run() {
     tab.sees_under("Result", "This is the first run of this task");
 
     tab.click("Again");
-    await_state(&agent, "running");
+    agent.awaits("running");
     agent.sees("Teapots");
     assert_eq!(agent.click("Quick order")["status"], "held");
     assert_framed_in(&tab, "rgb(237, 169, 43)");
@@ -72,7 +72,7 @@ fn stop_works_from_a_card_a_dialog_and_the_keys_and_sends_nothing() {
         assert_eq!(agent.click("Quick order")["status"], "held");
         tab.has_questions(1);
         stop();
-        await_state(&agent, "stopped");
+        agent.awaits("stopped");
         tab.has_questions(0);
     }
     assert_eq!(agent.writes(), [""; 0]);
@@ -99,7 +99,7 @@ fn open_page_comes_back_with_the_next_daemon() {
 #[test]
 fn video_is_kept_only_of_a_run_that_was_watched_or_failed() {
     let agent = Agent::at("order", "");
-    let video = |state| folder_of(&await_state(&agent, state)).join("video.mkv");
+    let video = |state| folder_of(&agent.awaits(state)).join("video.mkv");
     let await_frame = || {
         let file = video("running");
         hb_tests::eventually("a frame", || (file.metadata().ok()?.len() > 2000).then_some(()))

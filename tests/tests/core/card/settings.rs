@@ -4,7 +4,7 @@ use std::fs::read_to_string;
 
 use hb_tests::{Agent, Tab};
 
-use super::{ORDER, await_state};
+use super::ORDER;
 use crate::{assert_has, text};
 
 #[test]
@@ -20,7 +20,7 @@ fn change_is_saved_beside_what_was_there_and_a_feature_that_is_off_starts_nothin
     tab.press("Tab");
     tab.sees("Saved.");
     tab.ask("page.get_by_label('Browser', exact=True).uncheck()");
-    await_state(&agent, "stopped");
+    agent.awaits("stopped");
     let saved = read_to_string(agent.project.path("home/settings.toml")).unwrap();
     assert_has(&saved, &["'bubblewrap' # as I like it", "keep_files_days = 7", "browse = false"]);
     assert_has(text(&agent.fails("tool-off", &["open", &agent.url("order")])["next"]), &["hb ui"]);

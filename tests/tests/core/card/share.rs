@@ -2,7 +2,7 @@
 
 use hb_tests::{Agent, Running, Tab};
 
-use super::{await_state, files_with, folder_of};
+use super::{files_with, folder_of};
 
 #[test]
 fn archive_has_only_what_the_person_left_in() {
@@ -12,7 +12,7 @@ fn archive_has_only_what_the_person_left_in() {
     agent.ok(&["fill", &agent.at_line("\"Name\""), "Ada Lovelace"]);
     agent.ok(&["fetch", "/items?for=grace"]);
     agent.ok(&["close"]);
-    let record = await_state(&agent, "done");
+    let record = agent.awaits("done");
     let (tab, connections) = (Tab::open(&agent), agent.project.shop.connections());
     tab.click("Share");
     tab.sees("Include (may show a login)");

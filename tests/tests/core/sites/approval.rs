@@ -25,9 +25,7 @@ fn adapter_waits_for_its_approval_and_then_runs_once() {
 
     agent.site("held", &order);
     agent.person(&["op", "holds"], &["y"]);
-    hb_tests::eventually("the end", || {
-        (agent.json(&["op", "status"])["state"] == "done").then_some(())
-    });
+    agent.awaits("done");
     agent.json(&["daemon", "stop"]);
     let repeated = agent.site("ok", &order);
     assert_eq!(repeated["data"], json!({ "said": "order placed" }));

@@ -104,9 +104,7 @@ fn adapter_that_nobody_answers_ends_though_it_tries_again_and_its_page_keeps_wri
     ] {
         agent.approved_adapter("a", meta, body);
         agent.site("held", &["run", "a"]);
-        eventually("the end", || {
-            (agent.json(&["op", "status"])["state"] == "failed").then_some(())
-        });
+        agent.awaits("failed");
         assert_eq!(agent.site("refused", &["wait"])["reason"], "hold-expired");
     }
 }

@@ -1,0 +1,165 @@
+//! Starts the runs that hb drives itself, tells of them, and saves a run as a routine.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hb_agent::{Api, Endpoint, Price};
+use hb_browser::{Code, Fault, Result};
+use hb_records::State;
+use hb_routine::Language;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::Daemon;
+use crate::home::unrecorded;
+use crate::op::Flight;
+use crate::reply::Reply;
+use crate::routine::{Saved, making};
+use crate::run::{Break, Mission, Order, Pilot, Run};
+use crate::settings::Settings;
+use crate::wire::{Environment, Launch};
+use crate::{lock, project};
+
+const MAX_TASK_CHARS: usize = 20_000;
+
+impl Daemon {
+    /// Without `named`, the run is called after what it does.
+    pub(crate) fn launch(
+        self: &Arc<Self>,
+        launch: Launch,
+        named: Option<&str>,
+    ) -> Result<Arc<Run>> {
+        let Launch { flight, folder, through, env, is_attended } = launch;
+        let (name, mission) = match flight {
+            Flight::Browse { task, .. } => {
+                if !(1..=MAX_TASK_CHARS).contains(&task.trim().chars().count()) {
+                    let message = format!("A task has 1 to {MAX_TASK_CHARS} characters.");
+                    return Err(Fault::new(
+                        Code::Usage,
+                        message,
+                        "Say in a few sentences what is to be done, and on which site.",
+                    ));
+                }
+                let (api, sends_pictures) = self.model(&env)?;
+                ("task".into(), Mission::Task { task: task.trim().into(), api, sends_pictures })
+            }
+            Flight::RoutineRun { name, inputs, at, .. } => {
+                let saved = Saved::read(&self.home, &name, at)?;
+                saved.routine.check_inputs(&inputs)?;
+                (saved.name.clone(), Mission::Replay { saved, inputs, within: None })
+            }
+            Flight::RoutineRepair { name, .. } => {
+                let saved = Saved::read(&self.home, &name, None)?;
+                let (broken, (api, _)) = (Break::last(&self.records, &saved)?, self.model(&env)?);
+                (saved.name.clone(), Mission::Repair { saved, broken, api: api.into() })
+            }
+        };
+        self.start_pilot(
+            named.unwrap_or(&name),
+            Pilot { mission, folder: folder.into(), env, is_attended },
+            &through,
+        )
+    }
+
+    pub(crate) fn start_pilot(
+        self: &Arc<Self>,
+        name: &str,
+        pilot: Pilot,
+        through: &str,
+    ) -> Result<Arc<Run>> {
+        let (policy, env) = (project::find(&pilot.folder), pilot.env.clone());
+        let order = Order { name, url: "about:blank", through, env, job: None, pilot: Some(pilot) };
+        self.start(&mut lock(&self.runs), order, policy.as_deref())
+    }
+
+    /// A run's status. One that has ended without being done is an error.
+    pub(crate) fn flight_reply(&self, id: &str) -> Result<Reply> {
+        let record = self.find_record(Some(id), None)?;
+        let reply = match record.state {
+            State::Failed | State::Stopped | State::Unknown => Fault::new(
+                Code::Unfinished,
+                &record.summary,
+                format!("`hb op status {id} --details` has its steps."),
+            )
+            .into(),
+            _ => Reply::ok(json!({})),
+        };
+        Ok(reply.with(self.status(&record)?).marked_as_data())
+    }
+
+    pub(super) async fn follow(&self, id: &str, after: u32) -> Result<Reply> {
+        let mut changes = self.changed.subscribe();
+        let is_open = || self.open_runs().iter().any(|run| run.id == id);
+        if is_open() {
+            let _ = timeout(Duration::from_secs(1), changes.changed()).await;
+            // Changes that come together go out as one.
+            sleep(Duration::from_millis(20)).await;
+        }
+        let (is_open, (plan, steps)) =
+            (is_open(), self.records.progress(id, after).map_err(unrecorded)?);
+        Ok(self
+            .flight_reply(id)?
+            .with(json!({ "news": { "is_open": is_open, "plan": plan, "steps": steps } })))
+    }
+
+    pub(crate) async fn save_routine(
+        &self,
+        called: &str,
+        name: &str,
+        language: Language,
+        project: Option<&Path>,
+    ) -> Result<Value> {
+        let record = self.find_record(Some(called), project)?;
+        let why = match record.state {
+            State::Failed | State::Unknown => Some("it did not go well"),
+            State::Waiting | State::Takeover => Some("it waits for the person"),
+            _ if record.ended.is_none() && record.feature != "browse" => Some("it has not ended"),
+            _ => None,
+        };
+        if let Some(why) = why {
+            let message = format!("The run {} cannot be saved: {why}.", record.run);
+            return Err(Fault::new(
+                Code::Usage,
+                message,
+                "Save one that is done. `hb op runs` lists them.",
+            ));
+        }
+        let folder = self.records.folder(&record.run);
+        let page = match self.open_runs().into_iter().find(|run| run.id == record.run) {
+            Some(run) => run.page_text().await,
+            None => std::fs::read_to_string(folder.join("results/page.txt")).ok(),
+        };
+        let details = self.records.details(&record.run).map_err(unrecorded)?;
+        let saved = tokio::task::block_in_place(|| {
+            Saved::add(
+                &self.home,
+                name.trim(),
+                &making::of_run(details, &folder, &page.unwrap_or_default())?,
+            )
+        });
+        Ok(saved?.describe(language))
+    }
+
+    /// The model of the settings, and whether it may get pictures.
+    fn model(&self, env: &Environment) -> Result<(Api, bool)> {
+        let var = |name: &str| {
+            Some(env.iter().find(|(key, _)| key == name)?.1.to_string_lossy().into_owned())
+        };
+        let (endpoint, settings) = (Endpoint::from_env(var)?, Settings::load(&self.home)?);
+        if !endpoint.is_among(&settings.page_text_to) {
+            let site = endpoint.site();
+            let next = format!(
+                "The person can add \"{site}\" to page_text_to, and to pictures_to, in settings.toml."
+            );
+            return Err(Fault::new(
+                Code::Model,
+                format!("The settings do not let {site} receive the text of pages."),
+                next,
+            ));
+        }
+        let (model, sends_pictures) =
+            (settings.model.trim(), endpoint.is_among(&settings.pictures_to));
+        Ok((Api::new(endpoint, model, Price::of(model, &settings.prices)?)?, sends_pictures))
+    }
+}

@@ -1,0 +1,104 @@
+//! The steps, the time and the money that a model may spend in one run. Only the person raises them.
+
+use std::time::Duration;
+
+use hb_agent::{Api, Conversation, Turn};
+use hb_browser::{Code, Fault, Result};
+use tokio::time::{Instant, timeout};
+
+use crate::home::unrecorded;
+use crate::run::Run;
+use crate::run::holds::Question;
+
+pub(super) struct Budget {
+    began: Instant,
+    steps: Limit,
+    minutes: Limit,
+    usd: Limit,
+}
+
+struct Limit {
+    setting: &'static str,
+    /// What a yes adds.
+    portion: f64,
+    most: f64,
+    used: f64,
+}
+
+impl Limit {
+    fn new(setting: &'static str, portion: f64) -> Self {
+        Self { setting, portion, most: portion, used: 0.0 }
+    }
+}
+
+impl Run {
+    pub(super) fn budget(&self) -> Budget {
+        let settings = &self.settings;
+        Budget {
+            began: Instant::now(),
+            steps: Limit::new("max_steps", settings.max_steps.get().into()),
+            minutes: Limit::new("max_minutes", settings.max_minutes.0),
+            usd: Limit::new("max_usd", settings.max_usd.0),
+        }
+    }
+
+    /// Counts one call of a tool.
+    pub(super) async fn spend_step(&self, budget: &mut Budget) -> Result<()> {
+        self.time_left(budget).await?;
+        self.stay_below(&mut budget.steps).await.map(|()| budget.steps.used += 1.0)
+    }
+
+    /// One call of the model. Its cost is known only afterwards, so the last may go past the limit.
+    pub(super) async fn consult(
+        &self,
+        api: &Api,
+        conversation: &mut Conversation,
+        budget: &mut Budget,
+    ) -> Result<Turn> {
+        self.stay_below(&mut budget.usd).await?;
+        let turn = loop {
+            // Nothing goes to the model while the person has the page.
+            self.for_person(self.until(|live| (!live.is_taken_over()).then_some(()))).await;
+            if let Ok(turn) = timeout(self.time_left(budget).await?, api.ask(conversation)).await {
+                break turn?;
+            }
+        };
+        budget.usd.used += turn.cost;
+        self.records()
+            .set_cost(&self.id, (budget.usd.used * 1e9).round() / 1e9)
+            .map_err(unrecorded)
+            .map(|()| turn)
+    }
+
+    async fn time_left(&self, budget: &mut Budget) -> Result<Duration> {
+        let minutes = &mut budget.minutes;
+        minutes.used =
+            budget.began.elapsed().saturating_sub(self.live.borrow().pilot.waited).as_secs_f64()
+                / 60.0;
+        self.stay_below(minutes).await?;
+        Ok(Duration::try_from_secs_f64((minutes.most - minutes.used) * 60.0)
+            .unwrap_or(Duration::MAX))
+    }
+
+    /// With nobody there to ask, the run stops at once.
+    async fn stay_below(&self, limit: &mut Limit) -> Result<()> {
+        let Limit { setting, portion, most, used } = *limit;
+        if used < most {
+            return Ok(());
+        }
+        let is_attended =
+            self.daemon.page.is_open() || self.pilot.as_ref().is_some_and(|it| it.is_attended);
+        let shown = |number: f64| (number * 1e4).round() / 1e4;
+        let raised = used.max(most) + portion;
+        let preview = format!("{setting}: {} → {}", shown(most), shown(raised));
+        if is_attended && self.for_person(self.ask(Question::Limit, "", &preview)?).await.is_ok() {
+            limit.most = raised;
+            return Ok(());
+        }
+        let message = format!(
+            "The run reached its limit, {setting} = {}, which only the person can raise.",
+            shown(most)
+        );
+        Err(Fault::new(Code::Unfinished, message, ""))
+    }
+}

@@ -1,0 +1,259 @@
+//! Runs that hb drives itself: by a model, or by a routine.
+
+mod limits;
+mod members;
+mod repair;
+mod replay;
+mod shortcuts;
+mod task;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hb_agent::Api;
+use hb_browser::{Attempt, Code, Command, Fault, Need, Result, clip};
+use hb_control::Kind;
+use hb_routine::Inputs;
+use serde_json::json;
+use tokio::time::{Instant, timeout};
+
+pub(crate) use self::repair::Break;
+use super::holds::Waiting;
+use super::step::Step;
+use super::{Ending, Live, Run};
+use crate::reply::Reply;
+use crate::routine::{self, Saved};
+use crate::wire::Environment;
+
+/// The `reason` of a command that was not done, since the person had the page.
+const HANDED_OVER: &str = "handed-over";
+
+/// For a free place and a sandbox.
+const TO_START: Duration = Duration::from_secs(300);
+
+const MAX_ANSWER_CHARS: usize = 4000;
+
+pub(crate) struct Pilot {
+    pub(crate) mission: Mission,
+    /// The client's current folder.
+    pub(crate) folder: PathBuf,
+    pub(crate) env: Environment,
+    /// Whether it was started at a terminal, where questions are then asked.
+    pub(crate) is_attended: bool,
+}
+
+pub(crate) enum Mission {
+    Task {
+        task: String,
+        api: Api,
+        sends_pictures: bool,
+    },
+    /// A schedule's run has the policy that its approval makes.
+    Replay {
+        saved: Saved,
+        inputs: Inputs,
+        within: Option<String>,
+    },
+    Repair {
+        saved: Saved,
+        broken: Break,
+        api: Api,
+    },
+}
+
+/// How far it has come.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// A task that an adapter can do needs no sandbox.
+    pub(super) wants_browser: bool,
+    /// The plan that the model has stated.
+    pub(super) plan: Option<String>,
+    /// Why the next step is made.
+    pub(super) reason: Option<String>,
+    pub(super) last_step: Option<Arc<Step>>,
+    /// What the summary begins with.
+    pub(super) answer: Option<String>,
+    /// Whether a run that it has started waits for the person.
+    pub(super) child_waits: bool,
+    /// For the person, in all.
+    waited: Duration,
+}
+
+/// The name of each run that this one starts.
+pub(crate) fn child_name(parent: &str) -> String {
+    format!("for-{parent}")
+}
+
+impl Mission {
+    /// Its `feature` in the records, and what was asked.
+    pub(super) fn describe(&self) -> (&'static str, String) {
+        match self {
+            Self::Task { task, .. } => ("task", task.clone()),
+            Self::Replay { saved, .. } => (routine::FEATURE, format!("routine run {}", saved.name)),
+            Self::Repair { saved, .. } => ("repair", format!("routine repair {}", saved.name)),
+        }
+    }
+}
+
+impl Run {
+    /// The routine that it repeats.
+    pub(crate) fn routine(&self) -> Option<&Saved> {
+        if let Mission::Replay { saved, .. } = &self.pilot.as_ref()?.mission {
+            Some(saved)
+        } else {
+            None
+        }
+    }
+
+    /// The narrowing policy, if a schedule has started it.
+    pub(super) fn scheduled(&self) -> Option<&str> {
+        if let Mission::Replay { within, .. } = &self.pilot.as_ref()?.mission {
+            within.as_deref()
+        } else {
+            None
+        }
+    }
+
+    /// Carries the mission out, if there is one, and ends the run.
+    pub(super) async fn fly(self: &Arc<Self>) {
+        if let Some(pilot) = &self.pilot {
+            let result = match &pilot.mission {
+                Mission::Task { task, api, sends_pictures } => {
+                    self.do_task(pilot, task, api, *sends_pictures).await
+                }
+                Mission::Replay { saved, inputs, .. } => self.replay(saved, inputs).await,
+                Mission::Repair { saved, broken, api } => self.repair(saved, broken, api).await,
+            };
+            let (answer, ending) = match result {
+                Ok(answer) => (Some(answer), Ending::Closed),
+                Err(fault) if fault.code == Code::Unfinished => {
+                    (Some(fault.message), Ending::Stopped)
+                }
+                Err(fault) => (
+                    None,
+                    Ending::Failed(Fault {
+                        message: format!("{} {}", fault.message, fault.next).trim().into(),
+                        ..fault
+                    }),
+                ),
+            };
+            self.change(|live| {
+                live.pilot.answer = answer.map(|it| it.chars().take(MAX_ANSWER_CHARS).collect());
+                live.has_opened = true;
+                live.ending.get_or_insert(ending);
+            });
+        }
+        std::future::pending().await
+    }
+
+    /// The open runs that it has started.
+    pub(super) fn children(&self) -> Vec<Arc<Self>> {
+        let open = self.pilot.iter().flat_map(|_| self.daemon.open_runs());
+        open.filter(|run| run.name == child_name(&self.id)).collect()
+    }
+
+    /// Makes one step, and waits through its holds. What may have reached the page is never done again.
+    async fn through(self: &Arc<Self>, command: Command) -> Reply {
+        if let Err(fault) = self.need_browser().await {
+            return fault.into();
+        }
+        let from = self.pilot.as_ref().map(|it| it.folder.clone()).unwrap_or_default();
+        loop {
+            let before = self.live.borrow().steps;
+            let reply = self.step(command.clone(), None, &from).await;
+            if reply.text("status") != "held" {
+                return reply;
+            }
+            let (hold, step) = (
+                reply.get("hold"),
+                self.live.borrow().pilot.last_step.clone().filter(|it| it.number > before),
+            );
+            let is_held = |it: &Waiting| hold.get("id").is_some_and(|id| *id == it.hold.id);
+            if let (Command::Wait { .. }, Some(step)) = (&command, &step)
+                && self.live.borrow().holds.waiting.iter().any(|it| is_held(it) && it.is_beacon())
+            {
+                return self.timed_out(step).into();
+            }
+            let is_own = |it: &super::later::Unfinished| {
+                step.as_ref().is_some_and(|step| step.number == it.step.number)
+            };
+            self.for_person(self.until(|live| {
+                let is_over = match live.unfinished.iter().find(|it| is_own(it)) {
+                    Some(own) => own.result.is_some(),
+                    None => {
+                        !live.holds.waiting.iter().any(is_held)
+                            && self.handover_before(live, &command).is_none()
+                    }
+                };
+                (is_over && !live.is_taken_over()).then_some(())
+            }))
+            .await;
+            let result = self.change(|live| {
+                live.unfinished.extract_if(.., |it| is_own(it)).find_map(|it| it.result)
+            });
+            match (result, &step) {
+                (Some(result), Some(step)) => match self.tell(step, result.clone()).await {
+                    told if told.text("status") == "held" => return result,
+                    told => return told,
+                },
+                (_, Some(step)) if step.attempt.get().is_some_and(Attempt::has_acted) => {
+                    let note = "The person took the page over after this was done. Read the page before you go on.";
+                    return Reply::ok(json!({ "note": note })).marked_as_data();
+                }
+                _ if hold.get("kind").is_some_and(|kind| kind == "handover") => {
+                    let message = "The person was asked to take the page over, or had it, so this was not done.";
+                    return Fault::refused(HANDED_OVER, message, "Read the page before you go on.")
+                        .into();
+                }
+                // The page was frozen, and nothing was done.
+                _ => {}
+            }
+        }
+    }
+
+    /// Asks the person to take over, and gives how that ended.
+    async fn hand_over(self: &Arc<Self>, reason: Need, note: &str) -> Result<String> {
+        self.need_browser().await?;
+        self.ask_handover(&reason.to_string(), note)?;
+        self.for_person(self.until(|live| live.handover.is_none().then_some(()))).await;
+        let live = self.live.borrow();
+        let ended = live
+            .holds
+            .settled
+            .iter()
+            .rfind(|it| it.get("kind").is_some_and(|kind| kind == "handover"));
+        Ok(ended.and_then(|it| it.get("outcome")?.as_str()).unwrap_or("expired").into())
+    }
+
+    /// Waits until the person has answered what must not be left behind, and does not have the page.
+    async fn await_answers(&self) {
+        let is_scheduled = self.scheduled().is_some();
+        let counts = |it: &Waiting| {
+            it.hold.group.is_none() || is_scheduled && it.hold.kind == Kind::FirstVisit
+        };
+        let is_clear =
+            |live: &Live| !live.is_taken_over() && !live.holds.waiting.iter().any(counts);
+        self.for_person(self.until(|live| is_clear(live).then_some(()))).await;
+    }
+
+    /// The time that `waiting` takes does not count toward the run's limit.
+    async fn for_person<T>(&self, waiting: impl Future<Output = T>) -> T {
+        let (began, value) = (Instant::now(), waiting.await);
+        self.change(|live| live.pilot.waited += began.elapsed());
+        value
+    }
+
+    async fn need_browser(&self) -> Result<Arc<hb_browser::Browser>> {
+        self.change(|live| live.pilot.wants_browser = true);
+        timeout(TO_START, self.browser()).await.map_err(|_| {
+            let message = "As many runs are open as `max_runs` allows, so this one got no browser.";
+            Fault::new(Code::Timeout, message, "End one, and try again.")
+        })?
+    }
+
+    fn give_reason(&self, reason: &str) {
+        let reason = clip(&reason.split_whitespace().collect::<Vec<_>>().join(" "), 300);
+        self.change(|live| live.pilot.reason = Some(reason).filter(|it| !it.is_empty()));
+    }
+}

@@ -1,0 +1,131 @@
+//! Schedules of routines, and what the person approves of one.
+
+mod command;
+mod unit;
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use hb_browser::{Code, Fault, Result, merge};
+use hb_policy::{Policy, Request, Ruling, Target};
+use hb_routine::{Action, Inputs, Language, Timing, Write};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(crate) use self::command::{ScheduleCommand, carry_out};
+use crate::narrowing::Narrowing;
+use crate::routine::Saved;
+
+/// What the person approves. The records store this.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub(crate) routine: String,
+    pub(crate) version: u32,
+    pub(crate) sha256: String,
+    /// The folder of its policy.
+    pub(crate) project: Option<PathBuf>,
+    pub(crate) timing: Timing,
+    pub(crate) inputs: Inputs,
+}
+
+/// A schedule as it is asked for. With no time, it is the one that there is, for the routine as it is now.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Wanted {
+    pub(crate) routine: String,
+    pub(crate) project: Option<PathBuf>,
+    pub(crate) at: Option<String>,
+    pub(crate) on: Option<String>,
+    pub(crate) zone: Option<String>,
+    pub(crate) every: Option<String>,
+    #[serde(default)]
+    pub(crate) inputs: Inputs,
+    pub(crate) language: Language,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "kebab-case")]
+pub(crate) enum ScheduleCall {
+    /// Gives the `terms`, and what they mean.
+    Propose(Box<Wanted>),
+    Approve {
+        terms: Box<Terms>,
+    },
+    List,
+    Pause {
+        routine: String,
+    },
+    Remove {
+        routine: String,
+    },
+}
+
+impl Wanted {
+    pub(crate) fn timing(&self) -> Result<Option<Timing>> {
+        match (&self.at, &self.every) {
+            (Some(at), None) => Timing::at(at, self.on.as_deref(), self.zone.as_deref()).map(Some),
+            (None, Some(every)) => Timing::every(every).map(Some),
+            (None, None) => Ok(None),
+            _ => Err(Fault::new(
+                Code::Usage,
+                "A schedule has a time of day or an interval.",
+                "Give one of the two.",
+            )),
+        }
+    }
+}
+
+/// The policy that an approval of this routine makes. Only its sites and its writes pass.
+pub(crate) fn within(saved: &Saved, project: &Policy) -> String {
+    let is_sound = |narrowing: Narrowing<'_>| {
+        Policy::parse(narrowing.text(&Policy::default()).as_bytes()).is_ok()
+    };
+    let is_site = |site: &&str| {
+        !site.contains('*') && is_sound(Narrowing { sites: vec![site], ..Narrowing::default() })
+    };
+    let (routine, writes) =
+        (&saved.routine, saved.routine.steps.iter().flat_map(|step| &step.writes));
+    // A path that no rule can name exactly is left to be held.
+    let writes = writes.map(|it| (&*it.method, &*it.place)).filter(|it| !it.1.contains('*'));
+    let writes = writes
+        .filter(|it| is_sound(Narrowing { writes: vec![*it], ..Narrowing::default() }))
+        .collect();
+    let [sites, blocked] = [&routine.sites, &routine.unread_sites]
+        .map(|all| all.iter().map(String::as_str).filter(is_site).collect());
+    Narrowing { reads_any: false, sites, blocked, writes }.text(project)
+}
+
+/// What the person is shown: the sites, the lasting steps, and what will wait for them all the same.
+pub(crate) fn explain(terms: &Terms, saved: &Saved, project: &Policy, language: Language) -> Value {
+    let mut narrowed = project.clone();
+    narrowed.narrow(Policy::parse(within(saved, project).as_bytes()).unwrap_or_default());
+    let passes = |Write { method, place }: &Write| {
+        let request = Target::parse(&format!("https://{place}"))
+            .and_then(|it| Request::new(method, it, [], true));
+        request.is_ok_and(|it| match narrowed.judge(&it, SystemTime::now()) {
+            Ruling::Proceed(cleared) => !cleared.must_hold(),
+            Ruling::Ask(_) | Ruling::Deny(_) => false,
+        })
+    };
+    let (lines, steps) = (saved.routine.in_words(language, &terms.inputs), &saved.routine.steps);
+    let those = |is_such: &dyn Fn(&hb_routine::Step) -> bool| -> Vec<_> {
+        steps.iter().zip(&lines).filter(|(step, _)| is_such(step)).map(|(_, line)| line).collect()
+    };
+    let asks = |step: &hb_routine::Step| {
+        !step.writes.iter().all(passes)
+            || matches!(
+                step.action,
+                Action::Handover { .. } | Action::Upload { .. } | Action::Eval { .. }
+            )
+    };
+    let accounts = steps.iter().filter_map(|step| {
+        if let Action::Open { account, .. } = &step.action { account.as_ref() } else { None }
+    });
+    let now = jiff::Timestamp::now();
+    merge(
+        json!({ "terms": terms, "when": terms.timing.to_string(), "next": terms.timing.next(now, now).map(|it| terms.timing.show(it)) }),
+        json!({
+            "lines": lines, "sites": saved.routine.sites, "accounts": accounts.collect::<std::collections::BTreeSet<_>>(),
+            "lasting": those(&|step| !step.writes.is_empty()), "asking": those(&asks),
+        }),
+    )
+}

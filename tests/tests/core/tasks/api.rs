@@ -1,0 +1,117 @@
+//! The calls of the API: what is refused beforehand, retries, pictures, cost and limits.
+
+use hb_tests::{Agent, Model, Pty};
+use serde_json::{Value, json};
+
+use super::open;
+use crate::{assert_has, text};
+
+const BACKEND: &str = "backend = 'bubblewrap'\n";
+
+#[test]
+fn nothing_starts_without_a_key_a_price_and_an_endpoint_that_may_get_pages() {
+    let agent = Agent::trusted(Agent::POLICY);
+    agent.json(&["daemon", "stop"]);
+    agent
+        .run(&["op", "browse", "x"])
+        .assert_says(1, &["ANTHROPIC_API_KEY is not set", "hb mcp --browser"]);
+    assert_eq!(agent.json(&["daemon", "status"])["running"], false);
+    let model =
+        Model::start(&agent, json!([{ "says": [["screenshot", {}]] }, { "says": ["Blind."] }]));
+    for (settings, cause) in [
+        ("model = 'claude-new'", "has no price"),
+        ("page_text_to = ['api.anthropic.com']", "do not let 127.0.0.1"),
+    ] {
+        agent.set(settings);
+        assert_has(text(&agent.op("model", &["browse", "x"])["error"]), &[cause]);
+    }
+    assert_eq!((agent.op("ok", &["runs"])["runs"].clone(), model.requests().len()), (json!([]), 0));
+
+    let price = "[prices.claude-new]\ninput = 1\noutput = 2.5\ncache_write = 0\ncache_read = 0";
+    agent.set(&format!("{BACKEND}model = 'claude-new'\npictures_to = []\n{price}"));
+    assert_eq!(agent.op("ok", &["browse", "x"])["cost_usd"], 0.0025);
+    assert_eq!(model.results()[0].0, "screenshot!");
+    assert_eq!(model.requests()[0]["tools"][0]["configs"]["zoom"]["enabled"], false);
+}
+
+#[test]
+fn call_of_the_api_is_tried_again_as_it_asks_and_no_action_is() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let error = |status: u16, headers: Value| json!({ "status": status, "headers": headers });
+    let model = Model::start(
+        &agent,
+        json!([
+            { "says": [open("items")] },
+            error(429, json!({ "retry-after": "1" })), error(529, json!({})), error(400, json!({ "x-should-retry": "true", "retry-after-ms": "1" })),
+            { "says": [open("order")], "stop": "max_tokens" },
+            { "says": ["Read."] },
+            error(401, json!({})),
+            error(500, json!({ "x-should-retry": "false" })),
+            error(307, json!({ "location": "/elsewhere" })),
+            { "says": ["Free?"], "usage": {} },
+            { "says": [], "stop": "refusal" },
+        ]),
+    );
+    assert_eq!(agent.op("ok", &["browse", "x"])["summary"], "Read.");
+    let times: Vec<_> = model.requests().iter().map(|it| it["time"].as_f64().unwrap()).collect();
+    assert!(times[2] - times[1] >= 1.0, "it did not wait as it was asked to");
+    assert_eq!(agent.project.shop.log(), ["GET /items"]);
+    for cause in [
+        "answered 401: no, Bearer [hidden]",
+        "answered 500",
+        "answered 307",
+        "none with its usage",
+        "(refusal)",
+    ] {
+        let reply = agent.op("unfinished", &["browse", "x"]);
+        assert_has(text(&reply["summary"]), &[cause]);
+        assert_eq!(reply["state"], "failed");
+    }
+    assert_eq!(model.requests().len(), 11);
+}
+
+#[test]
+fn only_the_latest_three_pictures_stay_and_the_cache_still_serves() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let look = json!({ "says": [["screenshot", {}]] });
+    let model = Model::start(
+        &agent,
+        json!([look, look, look, look, look, look, look, { "says": ["Seen."] }]),
+    );
+    agent.op("ok", &["browse", "Look"]);
+    let requests = model.requests();
+    let pictures: Vec<_> =
+        requests.iter().map(|it| it.to_string().matches("[1024,576]").count()).collect();
+    assert_eq!(pictures, [0, 1, 2, 3, 3, 3, 3, 3]);
+    assert!(model.results()[4..].iter().all(|it| it.1.contains("image")));
+    // All is read from the cache up to the turn whose picture has just gone.
+    let cached: Vec<_> = requests.iter().map(|it| it["cached"].as_u64().unwrap()).collect();
+    assert_eq!(cached, [0, 1, 3, 5, 1, 3, 5, 7]);
+}
+
+#[test]
+fn each_limit_stops_the_run_and_only_the_person_raises_one() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let pause = json!(["wait", { "duration": 0 }]);
+    let usage = json!({ "input_tokens": 100_000, "output_tokens": 10_000, "cache_creation_input_tokens": 100_000, "cache_read_input_tokens": 250_000 });
+    let dear = json!({ "says": [pause], "usage": usage });
+    let many = json!({ "says": vec![json!(["find_shortcuts", { "words": "" }]); 51] });
+    let model = Model::start(
+        &agent,
+        json!([dear, dear, many, many, { "says": ["Raised."] }, { "says": ["Late."], "delay": 30 }]),
+    );
+    let stopped = |limit: &str| {
+        let reply = agent.op("unfinished", &["browse", "x"]);
+        assert_has(text(&reply["summary"]), &[limit]);
+        assert_eq!(reply["state"], "stopped");
+        reply
+    };
+    assert_eq!(stopped("max_usd = 1")["cost_usd"], 1.2);
+    stopped("max_steps = 50");
+    let mut terminal = Pty::start(&agent.command(&["op", "browse", "x"]));
+    assert_has(&terminal.answer(1, "y"), &["max_steps: 50 → 100"]);
+    assert_has(&terminal.finish().1, &["Raised."]);
+    agent.set("max_minutes = 0.03");
+    stopped("max_minutes = 0.03");
+    assert_eq!(model.requests().len(), 6);
+}

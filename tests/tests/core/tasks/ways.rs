@@ -1,0 +1,75 @@
+//! Tasks that go well: by the browser, an adapter and a routine.
+
+use hb_tests::{Agent, Model, Running};
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::ordering;
+use crate::{assert_has, text};
+
+const ORDER: &str = "POST /order name=Ada&count=1&day=&colour=b";
+
+#[test]
+fn task_waits_through_a_hold_off_the_clock_and_becomes_a_routine_that_needs_no_model() {
+    let agent = Agent::trusted(Agent::POLICY);
+    agent.set("backend = 'bubblewrap'\nmax_minutes = 0.2");
+    let model = Model::start(&agent, ordering());
+    let mut task = Running::start(&mut agent.command(&["op", "browse", "Order a teapot for Ada"]));
+    task.stderr.wait_for("It waits for the person");
+    // Longer than the run's limit.
+    std::thread::sleep(std::time::Duration::from_secs(13));
+    assert_eq!(agent.writes(), [""; 0]);
+    agent.person(&["op", "holds"], &["y"]);
+    let done = task.finish();
+    done.assert_says(
+        0,
+        &["plan | Plan: fill the form in", "step | fill textbox \"Name\": Fill it in."],
+    );
+    assert_has(&done.stdout, &["<page-data-", "done, for $0.0090", "The teapot is ordered."]);
+    assert_has(&model.results()[4].1, &["order placed"]);
+
+    let saved = agent.op("ok", &["routine", "save", "task", "teapot"]);
+    assert_has(
+        text(&saved["lines"][2]),
+        &["3. Click the button \"Place the order\". Lasting: POST shop.test:"],
+    );
+    agent.op("ok", &["routine", "run", "teapot", "--input", "name=Bo", "--detach"]);
+    agent.awaits("waiting");
+    agent.person(&["op", "holds"], &["y"]);
+    assert_eq!(agent.awaits("done")["cost_usd"], 0.0);
+    assert_eq!(agent.writes(), [ORDER.into(), ORDER.replace("Ada", "Bo")]);
+    assert_eq!(model.requests().len(), 3);
+}
+
+#[test]
+fn model_is_offered_adapters_and_routines_and_a_stop_ends_what_it_has_started() {
+    let agent = Agent::at("order", "");
+    agent.click("All items");
+    agent.op("ok", &["routine", "save", "default", "items"]);
+    agent.ok(&["close"]);
+    agent.add_examples();
+    agent.person(&["site", "approve", "shop/search"], &["y"]);
+    let model = Model::start(
+        &agent,
+        json!([
+            { "says": [["run_adapter", { "name": "shop/search", "args": { "text": "no. 7" } }], ["run_routine", { "name": "items" }]] },
+            { "says": [["find_shortcuts", { "words": "order an item" }]] },
+            { "says": [["run_adapter", { "name": "shop/order", "args": { "item": "7" } }]] },
+        ]),
+    );
+    let mut task = Running::start(&mut agent.command(&["op", "browse", "Order no. 7"]));
+    task.stderr.wait_for("It waits for the person");
+    let (offered, results) = (model.requests()[0]["messages"][0].to_string(), model.results());
+    assert!(
+        offered.contains("shop/search")
+            && offered.contains("items")
+            && !offered.contains("shop/order")
+    );
+    assert_has(&results[0].1, &["<page-data-", "7.5"]);
+    assert_has(&results[1].1, &["Teapot no. 500"]);
+    assert_has(&results[2].1, &["shop/order"]);
+    task.signal(Signal::INT);
+    task.finish().assert_says(1, &["stopped"]);
+    assert_eq!(agent.json(&["daemon", "status"])["open_runs"], 0);
+    assert_eq!(agent.writes(), [""; 0]);
+}
