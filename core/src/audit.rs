@@ -56,7 +56,7 @@ impl Request {
 
     /// Its site and its path.
     pub(crate) fn place(&self) -> &str {
-        self.url().split_once("://").unwrap_or_default().1.split('?').next().unwrap_or_default()
+        place_of(self.url())
     }
 
     pub(crate) fn site(&self) -> &str {
@@ -67,10 +67,18 @@ impl Request {
         self.action.as_deref() == Some("forwarded")
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        self.reason.is_some()
+    }
+
     /// Whether the site has answered with an error.
     pub(crate) fn was_rejected(&self) -> bool {
         self.status.is_some_and(|status| status >= 400)
     }
+}
+
+pub(crate) fn place_of(url: &str) -> &str {
+    url.split_once("://").unwrap_or_default().1.split('?').next().unwrap_or_default()
 }
 
 /// The names of the log's files, oldest first.

@@ -124,7 +124,9 @@ fn own_words(all: &Value) -> String {
         _ if all.get("running").is_some_and(|it| it == true) => {
             words("The daemon runs, as process {pid}. Open runs: {open_runs}.\n", all)
         }
-        _ if all.get("running").is_some() => "The daemon is not running.\n".into(),
+        _ if all.get("running").is_some() && all.get("message").is_none() => {
+            "The daemon is not running.\n".into()
+        }
         _ if all.get("url").is_some() => words("{url}\n{message}\n", all),
         _ if all.get("message").is_some() => words("{message}\n", all),
         _ if all.get("lines").is_some() => {
@@ -166,6 +168,9 @@ fn own_words(all: &Value) -> String {
     };
     text + &listed("runs").map(run).collect::<String>()
         + &listed("lines").map(|line| plain(line) + "\n").collect::<String>()
+        + &listed("left_out")
+            .map(|step| format!("Left out: the run's step {step}, which failed or was refused.\n"))
+            .collect::<String>()
         + &rows("inputs", "Input {name}: {default}")
         + &rows("routines", "{name}  version {version}  {task}{error}")
         + &listed("schedules").map(schedule).collect::<String>()

@@ -100,6 +100,9 @@ def check_result(call, result):
         assert sum(tab.get("active", False) for tab in state["tabs"]) == bool(ids)
         assert state.get("state_changes") != [] and len(set(ids)) == len(ids)
         assert all(change["tab_id"] in ids for change in state.get("state_changes", []))
+        if call["name"] == "new_tab":
+            active = [tab["tab_id"] for tab in state["tabs"] if tab.get("active")]
+            assert [it["tab_id"] for it in state["state_changes"]] == active, "not one new tab"
 
 
 def check_request(headers, request):
@@ -117,6 +120,7 @@ def check_request(headers, request):
         assert [it["tool_use_id"] for it in results] == [it["id"] for it in calls], "results"
         for call, result in zip(calls, results):
             check_result(call, result)
+        assert message["content"][-1]["type"] != "thinking", "a message ends in thinking"
         calls = [block for block in message["content"] if block["type"] == "tool_use"]
         for block in blocks(message["content"]):
             assert block["type"] != "text" or block["text"].strip(), "an empty text"

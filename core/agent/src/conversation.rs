@@ -147,6 +147,13 @@ impl Conversation {
         content.retain(|block| {
             block.get("text").and_then(Value::as_str).is_none_or(|it| !it.trim().is_empty())
         });
+        // Nor does it take a reply that ends in thinking, as one that was cut off may.
+        while content
+            .pop_if(|it| {
+                it.get("type").and_then(Value::as_str).is_some_and(|it| it.ends_with("thinking"))
+            })
+            .is_some()
+        {}
         for block in &content {
             match block.get("type")?.as_str()? {
                 "text" => texts.push(block.get("text")?.as_str()?.trim()),

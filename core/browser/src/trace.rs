@@ -65,6 +65,11 @@ impl Browser {
         (state.tabs.keys().copied().collect(), state.current)
     }
 
+    /// The HTTP status of the current page, if that is an error.
+    pub fn page_error(&self) -> Option<u64> {
+        self.state().tab().ok()?.status.filter(|status| *status >= 400)
+    }
+
     /// The control or the text at a point, or else with the focus.
     pub(crate) async fn element_at(
         &self,

@@ -62,6 +62,14 @@ impl Records {
         )
     }
 
+    /// Names what a step has turned out to act on.
+    pub fn set_target(&self, run: &str, step: u32, target: &str) -> Result<()> {
+        self.execute(
+            "UPDATE steps SET target = ? WHERE run = ? AND step = ?",
+            params![target, run, step],
+        )
+    }
+
     /// The plan that a run's model has stated, and the steps after this one.
     pub fn progress(&self, run: &str, after: u32) -> Result<(Option<Value>, Vec<Value>)> {
         let plan =

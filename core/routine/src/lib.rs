@@ -114,9 +114,9 @@ mod tests {
         assert_eq!(english[1], r#"2. Fill the field "Name" with "Bo\u{1b}" (input name)."#);
         assert_eq!(
             english[2],
-            r#"3. In tab 2: Click the button "Add" in the row with "Teapot" in the frame (2 of 3). Lasting: POST shop.test/order."#
+            r#"3. In tab 2: Click the button "Add" in the row with "Teapot" in the frame (2 of 3). Lasting: POST shop.test/order. The page may send: POST shop.test/seen."#
         );
-        assert_eq!(japanese[1], r"2. 入力欄「Name」に「Bo\u{1b}」（入力 name）を入力する。");
+        assert_eq!(japanese[1], r"2. 入力欄「Name」に「Bo\u{1b}」（変数 name）を入力する。");
         assert!(
             routine.check_inputs(&given).unwrap_err().message.contains("needs the input \"url\"")
         );

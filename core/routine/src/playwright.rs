@@ -236,7 +236,7 @@ fn mouse(target: Option<String>, [x, y]: [f64; 2], motion: &Motion) -> Vec<Strin
 
 fn locator(hops: &[Hop]) -> String {
     let mut code = "page".to_owned();
-    for (at, Hop { role, name, with, nth }) in hops.iter().enumerate() {
+    for (at, Hop { role, name, with, nth, .. }) in hops.iter().enumerate() {
         let (is_named, name) = (!name.is_empty(), json!(name));
         code += &match &**role {
             "iframe" if is_named => format!(
@@ -262,7 +262,10 @@ fn locator(hops: &[Hop]) -> String {
             }
         };
         code.extend(with.iter().map(|text| {
-            format!(".filter({{ has: page.getByText({}, {{ exact: true }}) }})", json!(text))
+            let whole = format!("page.getByText({}, {{ exact: true }})", json!(text));
+            // Only this selector finds a text that has no element of its own.
+            let bare = format!(".or(page.locator({}))", json!(format!("text={}", json!(text))));
+            format!(".filter({{ has: {whole}{} }})", if role == "row" { "" } else { &bare })
         }));
         code.extend(nth.map(|(place, _)| format!(".nth({place})")));
         code.extend((role == "iframe" && at + 1 < hops.len()).then_some(".contentFrame()"));

@@ -22,6 +22,9 @@ pub struct Step {
     /// What it sent when it was recorded. A step with any is a lasting one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub writes: Vec<Write>,
+    /// The HTTP error that its page had when it was recorded, and so may have again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page_error: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +33,26 @@ pub struct Write {
     pub method: String,
     /// The site and the path.
     pub place: String,
+    /// Whether it was the page's own doing, so that the step does not depend on it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+}
+
+impl Write {
+    /// Whether its path may be another the next time.
+    pub fn has_id(&self) -> bool {
+        self.place.split('/').skip(1).any(is_id)
+    }
+
+    /// Whether a request is the same, but for the ids in its path.
+    pub fn is_like(&self, method: &str, place: &str) -> bool {
+        let [own, other] = [&*self.place, place].map(|it| it.split('/').enumerate());
+        self.method == method
+            && own.clone().count() == other.clone().count()
+            && own
+                .zip(other)
+                .all(|((at, own), (_, other))| own == other || at > 0 && is_id(own) && is_id(other))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,6 +154,29 @@ impl Action {
         })
     }
 
+    /// Whether it does the same each time, and so must send the same.
+    pub fn may_submit(&self) -> bool {
+        !self.only_looks()
+            && matches!(
+                self,
+                Self::Mouse { .. } | Self::Keys { .. } | Self::Dialog { .. } | Self::Upload { .. }
+            )
+    }
+
+    fn only_looks(&self) -> bool {
+        matches!(
+            self,
+            Self::Open { .. }
+                | Self::Back
+                | Self::Forward
+                | Self::Refresh
+                | Self::Scroll { .. }
+                | Self::Wait { .. }
+                | Self::CloseTab
+                | Self::Mouse { motion: Motion::Move | Motion::Wheel { .. }, .. }
+        )
+    }
+
     /// The value that an input can stand in for.
     pub(crate) fn typed(&self) -> Option<&str> {
         match self {
@@ -145,7 +191,7 @@ impl Action {
 
 impl Step {
     pub fn new(action: Action, tab: usize, target: Option<Locator>) -> Self {
-        Self { action, tab, target, input: None, writes: Vec::new() }
+        Self { action, tab, target, input: None, writes: Vec::new(), page_error: None }
     }
 
     /// Its action, with the given value in place of the typed one.
@@ -192,6 +238,13 @@ impl Step {
         })
     }
 
+    /// Whether all that is sent with it is the page's own doing.
+    pub fn only_looks(&self) -> bool {
+        let role = self.target.as_ref().and_then(|it| it.last()).map(|it| &*it.role);
+        self.action.only_looks()
+            || matches!((&self.action, role), (Action::Mouse { .. }, Some("textbox" | "searchbox")))
+    }
+
     /// Whether it takes place in the tab that `tab` names.
     pub fn needs_tab(&self) -> bool {
         !matches!(
@@ -219,6 +272,12 @@ impl Step {
             words.join("_").chars().take(MAX_NAME_CHARS).collect()
         })
     }
+}
+
+/// Of a part of a path. A version, such as `v2`, is none.
+fn is_id(part: &str) -> bool {
+    part.contains(|it: char| it.is_ascii_digit())
+        && part.strip_prefix('v').is_none_or(|it| it.parse::<u8>().is_err())
 }
 
 fn is_first(tab: &usize) -> bool {

@@ -8,6 +8,8 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::Language;
+
 const DAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
@@ -53,7 +55,7 @@ impl Timing {
             Some(read) => Ok(Self::Every { seconds: read.as_secs() }),
             None => Err(wrong(
                 span,
-                "interval from a second to a year",
+                "interval in hours, minutes or seconds, of up to a year",
                 "30m or 6h. For days, use --at",
             )),
         }
@@ -82,6 +84,28 @@ impl Timing {
                 dates
                     .filter_map(|date| zone.to_timestamp(date.to_datetime(*time)).ok())
                     .find(|it| *it > after)
+            }
+        }
+    }
+
+    pub fn in_words(&self, language: Language) -> String {
+        match (language, self) {
+            (Language::En, _) => self.to_string(),
+            (Language::Ja, Self::Every { seconds }) if seconds % 60 == 0 => {
+                format!("{} 分ごと", seconds / 60)
+            }
+            (Language::Ja, Self::Every { seconds }) => format!("{seconds} 秒ごと"),
+            (Language::Ja, Self::At { time, days, zone }) => {
+                let names: Vec<_> = days
+                    .iter()
+                    .filter_map(|day| ["月", "火", "水", "木", "金", "土", "日"].get(*day).copied())
+                    .collect();
+                let days = if names.len() == DAYS.len() {
+                    "毎日".into()
+                } else {
+                    format!("毎週 {}", names.join("・"))
+                };
+                format!("{days} {}（{zone}）", time.strftime("%H:%M"))
             }
         }
     }
@@ -210,5 +234,9 @@ mod tests {
         );
         assert!(["30", "0s", "-5m", "1d"].iter().all(|it| Timing::every(it).is_err()));
         assert!(Timing::at("9:00", None, Some("Tokyo")).is_err());
+        assert_eq!(
+            Timing::at("9:00", Some("mon,fri"), Some("UTC")).unwrap().in_words(Language::Ja),
+            "毎週 月・金 09:00（UTC）"
+        );
     }
 }

@@ -48,13 +48,14 @@ impl Language {
         self.of(format!("the point {x:.0}, {y:.0}"), format!("位置 {x:.0}, {y:.0} "))
     }
 
-    fn hop(self, Hop { role, name, with, nth }: &Hop) -> String {
+    fn hop(self, Hop { role, name, with, nth, near }: &Hop) -> String {
         let known = ROLES.iter().find(|it| it.0 == role).map(|it| self.of(it.1, it.2).to_owned());
         let (role, name) =
             (known.unwrap_or(clip(role, 30)), Some(name).filter(|it| !it.is_empty()));
         let name =
             name.map(|it| self.of(" ", "").to_owned() + &self.quoted(it)).unwrap_or_default();
-        let with = with.as_ref().map(|it| self.quoted(it));
+        let with: Vec<_> = with.iter().map(|it| self.quoted(it)).collect();
+        let with = Some(with.join(self.of(", ", "と"))).filter(|it| !it.is_empty());
         let with = with
             .map(|it| self.of(format!(" with {it}"), format!("{it}がある")))
             .unwrap_or_default();
@@ -63,7 +64,14 @@ impl Language {
             self.of(format!(" ({at} of {of})"), format!("（{of} 個中 {at} 番目）"))
         });
         let nth = nth.unwrap_or_default();
-        self.of(format!("the {role}{name}{with}{nth}"), format!("{with}{role}{name}{nth}"))
+        let near = near.first().map(|it| self.quoted(it));
+        let near = near
+            .map(|it| self.of(format!(" near {it}"), format!("{it}の近くの")))
+            .unwrap_or_default();
+        self.of(
+            format!("the {role}{name}{with}{nth}{near}"),
+            format!("{near}{with}{role}{name}{nth}"),
+        )
     }
 
     /// An element.
@@ -82,16 +90,19 @@ impl Step {
         let tab = self.tab.saturating_add(1);
         let tab = (tab > 1 && self.needs_tab())
             .then(|| say(format!("In tab {tab}: "), format!("タブ {tab} で、")));
-        let writes: Vec<_> = self
-            .writes
-            .iter()
-            .map(|it| clip(&format!("{} {}", it.method, it.place), 300))
-            .collect();
-        let lasting = Some(writes.join(", ")).filter(|it| !it.is_empty());
-        let lasting = lasting.map(|it| say(format!(" Lasting: {it}."), format!("残る変更: {it}")));
-        let sentence = self.sentence(language, &self.action_with(given));
-        [&*tab.unwrap_or_default(), &sentence, language.of(".", "。"), &lasting.unwrap_or_default()]
-            .concat()
+        let those = |optional: bool| {
+            let such = self.writes.iter().filter(|it| it.optional == optional);
+            let all: Vec<_> =
+                such.map(|it| clip(&format!("{} {}", it.method, it.place), 300)).collect();
+            Some(all.join(", ")).filter(|it| !it.is_empty())
+        };
+        let lasting =
+            those(false).map(|it| say(format!(" Lasting: {it}."), format!("残る変更: {it}。")));
+        let optional = those(true).map(|it| {
+            say(format!(" The page may send: {it}."), format!("ページからの送信: {it}。"))
+        });
+        let sentence = self.sentence(language, &self.action_with(given)) + language.of(".", "。");
+        [tab, Some(sentence), lasting, optional].into_iter().flatten().collect()
     }
 
     fn sentence(&self, language: Language, action: &Action) -> String {
@@ -102,7 +113,7 @@ impl Step {
         };
         let input = self.input.as_ref().map(|name| clip(name, 60));
         let input = input
-            .map(|it| language.of(format!(" (input {it})"), format!("（入力 {it}）")))
+            .map(|it| language.of(format!(" (input {it})"), format!("（変数 {it}）")))
             .unwrap_or_default();
         let value = |text: &str| language.quoted(text) + &input;
         let (english, japanese) = match action {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hb_agent::{Api, Endpoint, Price};
-use hb_browser::{Code, Fault, Result};
+use hb_browser::{Code, Fault, Result, merge};
 use hb_records::State;
 use hb_routine::Language;
 use serde_json::{Value, json};
@@ -47,6 +47,17 @@ impl Daemon {
             Flight::RoutineRun { name, inputs, at, .. } => {
                 let saved = Saved::read(&self.home, &name, at)?;
                 saved.routine.check_inputs(&inputs)?;
+                let is_same = |run: &Arc<Run>| {
+                    run.scheduled().is_some()
+                        && run.routine().is_some_and(|it| it.name == saved.name)
+                };
+                if let Some(run) = self.open_runs().into_iter().find(is_same) {
+                    return Err(Fault::new(
+                        Code::NotReady,
+                        format!("Its schedule is running it now, as {}.", run.id),
+                        "Wait until that run has ended.",
+                    ));
+                }
                 (saved.name.clone(), Mission::Replay { saved, inputs, within: None })
             }
             Flight::RoutineRepair { name, .. } => {
@@ -114,8 +125,8 @@ impl Daemon {
         let why = match record.state {
             State::Failed | State::Unknown => Some("it did not go well"),
             State::Waiting | State::Takeover => Some("it waits for the person"),
-            _ if record.ended.is_none() && record.feature != "browse" => Some("it has not ended"),
-            _ => None,
+            State::Done => None,
+            _ => (record.feature != "browse").then_some("it has not come to its end"),
         };
         if let Some(why) = why {
             let message = format!("The run {} cannot be saved: {why}.", record.run);
@@ -131,6 +142,7 @@ impl Daemon {
             None => std::fs::read_to_string(folder.join("results/page.txt")).ok(),
         };
         let details = self.records.details(&record.run).map_err(unrecorded)?;
+        let left_out = making::left_out(&details);
         let saved = tokio::task::block_in_place(|| {
             Saved::add(
                 &self.home,
@@ -138,7 +150,7 @@ impl Daemon {
                 &making::of_run(details, &folder, &page.unwrap_or_default())?,
             )
         });
-        Ok(saved?.describe(language))
+        Ok(merge(saved?.describe(language), json!({ "left_out": left_out })))
     }
 
     /// The model of the settings, and whether it may get pictures.

@@ -196,7 +196,7 @@ impl Daemon {
             Request::DaemonStop => {
                 self.leaving.cancel();
                 self.gone.cancelled().await;
-                json!({ "running": false })
+                json!({ "running": false, "message": "The daemon has stopped. No schedule runs until a command starts it again." })
             }
         }))
     }

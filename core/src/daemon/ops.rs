@@ -56,10 +56,19 @@ impl Daemon {
                 self.status(&self.find_record(Some(&found.run), None)?)
             }
             Op::Stop { run: None } => {
+                let paused = self.pause_schedules();
                 let runs = self.open_runs();
                 stop(runs.clone()).await;
                 let records = runs.iter().map(|run| self.find_record(Some(&run.id), None));
-                self.list(&records.collect::<Result<Vec<_>>>()?, "No run is open.")
+                let stopped =
+                    self.list(&records.collect::<Result<Vec<_>>>()?, "No run is open.")?;
+                Ok(match paused? {
+                    0 => stopped,
+                    count => merge(
+                        stopped,
+                        json!({ "message": format!("Schedules that are now paused: {count}. See `hb op schedule list`.") }),
+                    ),
+                })
             }
         }
     }

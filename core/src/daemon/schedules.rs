@@ -50,6 +50,19 @@ impl Daemon {
         Ok(json!({ "message": message }))
     }
 
+    /// Gives how many were in force.
+    pub(super) fn pause_schedules(&self) -> Result<usize> {
+        let mut all = self.records.schedules().map_err(unrecorded)?;
+        all.retain(|it| it.paused.is_none());
+        for it in &all {
+            self.records
+                .pause_schedule(&it.routine, "Everything was stopped.")
+                .map_err(unrecorded)?;
+        }
+        self.changed.send_replace(());
+        Ok(all.len())
+    }
+
     /// Fires those that are due, and says whether any is still in force.
     pub(super) fn tend_schedules(self: &Arc<Self>) -> bool {
         let mut all = report(self.records.schedules()).unwrap_or_default();
@@ -128,7 +141,8 @@ impl Daemon {
 
     /// The routine and the policy, if both are still what these terms are for.
     fn standing(&self, terms: &Terms) -> Result<(Saved, Policy)> {
-        let saved = Saved::read(&self.home, &terms.routine, None)?;
+        let saved = Saved::read(&self.home, &terms.routine, None)
+            .map_err(|fault| Fault { code: Code::Routine, ..fault })?;
         if (saved.version, &saved.sha256) != (terms.version, &terms.sha256) {
             return Err(Fault::new(
                 Code::Routine,

@@ -17,11 +17,15 @@ pub(crate) async fn approve_schedule(proposal: &Reply) -> Result<()> {
         ("lines", "Its steps"),
         ("sites", "The only sites that it may read"),
         ("accounts", "The accounts that it gets unasked"),
-        ("lasting", "The only steps that may change anything"),
+        (
+            "lasting",
+            "It may send only these methods and paths, but at any step, any number of times, with any query and body",
+        ),
         (
             "asking",
             "These will wait for you each time, since the policy holds them or they need you",
         ),
+        ("varying", "These have an id in a path. If the site changes it, the run waits for you"),
     ] {
         let lines: Vec<_> =
             proposal.get(key).as_array().into_iter().flatten().map(show::plain).collect();

@@ -21,7 +21,7 @@ pub(crate) enum RoutineCommand {
         /// The routine's name
         name: String,
     },
-    /// List the routines, with their inputs
+    /// List the routines
     List,
     /// Give a routine's steps, or its code
     Show {
@@ -55,6 +55,14 @@ pub(crate) enum RoutineCommand {
         /// Return at once, and do not wait for the end
         #[arg(long)]
         detach: bool,
+    },
+    /// Remove a routine, or one version of it, so that the one before counts again
+    Remove {
+        /// Its name
+        name: String,
+        /// Without this, every version
+        #[arg(long, value_name = "VERSION")]
+        at: Option<u32>,
     },
     /// Write a routine as a Playwright test, on a new git branch of this project
     Test {
@@ -102,6 +110,11 @@ pub(crate) async fn carry_out(command: RoutineCommand, is_json: bool) -> Result<
         }
         RoutineCommand::Repair { name, detach } => {
             follow::at_command_line(Flight::RoutineRepair { name, detach }, is_json).await
+        }
+        RoutineCommand::Remove { name, at } => {
+            let left =
+                Saved::remove(&home, &name, at)?.map(|it| format!(" Version {it} counts now."));
+            Ok(Reply::ok(json!({ "message": format!("Removed.{}", left.unwrap_or_default()) })))
         }
         RoutineCommand::Test { name } => {
             let here = client::folder()?;

@@ -20,8 +20,9 @@ pub(crate) async fn write_test(saved: &Saved, project: &Path) -> Result<Value> {
         let next = "Run this inside a git repository. If the branch is there already, look at it, or delete it first.";
         Fault::new(Code::Usage, format!("Cannot make the branch {branch}: {why}"), next)
     })?;
-    let message =
-        format!("Wrote {file} on the new branch {branch}. Your working tree is as it was.");
+    let message = format!(
+        "Wrote {file} on the new branch {branch}. Your working tree is as it was. The test holds each URL and each typed value, so read it before you push it."
+    );
     Ok(json!({ "branch": branch, "file": file, "message": message }))
 }
 

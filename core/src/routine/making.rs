@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hb_browser::{Code, Fault, Need, Result};
 use hb_routine::{Action, FORMAT, Routine, Step, Write};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,14 +14,15 @@ use crate::audit::{self, Request};
 /// What stands in a logged URL for a secret.
 const MASK: &str = "[masked]";
 
-const MAX_ENDING_LINES: usize = 5;
+/// A write that comes later than this after its step is the page's own.
+const PROMPT: SignedDuration = SignedDuration::from_secs(3);
 
 /// What the records keep of a step for this.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Note {
-    /// A URL is kept without its query, which the audit log has with its secrets masked.
-    Repeat { step: Box<Step>, has_query: bool, route: String },
+    /// A URL is kept without its query, which the audit log has with its secrets masked. `query` is the `mark` to find it by.
+    Repeat { step: Box<Step>, query: Option<String>, route: String },
     /// Why no routine can repeat it.
     Bar(String),
 }
@@ -39,6 +40,7 @@ struct Record {
 struct Made {
     step: u32,
     started: Timestamp,
+    status: Option<String>,
     replay: Option<Note>,
 }
 
@@ -54,6 +56,18 @@ struct Handed {
     started: Option<Timestamp>,
 }
 
+/// What tells the query of a URL from the others in a run. It is too short to confirm a guess at a secret.
+pub(crate) fn mark(url: &str) -> Option<String> {
+    let query = url.split('#').next()?.split_once('?')?.1;
+    let pairs: Vec<_> = url::form_urlencoded::parse(query.as_bytes()).collect();
+    Some(
+        hb_records::sha256(serde_json::json!(pairs).to_string().as_bytes())
+            .chars()
+            .take(4)
+            .collect(),
+    )
+}
+
 /// `details` is all that is recorded of the run, and `page` the snapshot of its last page.
 pub(crate) fn of_run(details: Value, folder: &Path, page: &str) -> Result<Routine> {
     let refuse = |why: String, next: &str| {
@@ -64,19 +78,21 @@ pub(crate) fn of_run(details: Value, folder: &Path, page: &str) -> Result<Routin
     let (requests, _) = audit::requests(folder, usize::MAX, |_| true)
         .map_err(|it| Fault::system("read the audit log", it))?;
     let mut steps = Vec::new();
-    for Made { step: number, started, replay } in record.steps {
+    for Made { step: number, started, replay, .. } in record.steps {
         match replay {
-            Some(Note::Repeat { mut step, has_query, route }) => {
+            Some(Note::Repeat { mut step, query, route }) => {
                 if let Action::Open { url, is_cut, .. } = &mut step.action {
-                    let later =
-                        requests.iter().filter(|it| it.time().is_some_and(|time| time >= started));
-                    let logged = later
-                        .map(Request::url)
-                        .find(|it| it.strip_prefix(&**url).is_some_and(|it| it.starts_with('?')));
-                    match logged.filter(|it| !it.contains(MASK)) {
-                        _ if !has_query => *url += &route,
-                        Some(whole) => *url = whole.to_owned() + &route,
-                        None => *is_cut = true,
+                    let is_it = |it: &&str| {
+                        it.strip_prefix(&**url).is_some_and(|it| it.starts_with('?'))
+                            && mark(it) == query
+                            && !it.contains(MASK)
+                    };
+                    let logged: BTreeSet<_> =
+                        requests.iter().map(Request::url).filter(is_it).collect();
+                    match logged.first() {
+                        _ if query.is_none() => *url += &route,
+                        Some(whole) if logged.len() == 1 => *url = format!("{whole}{route}"),
+                        _ => *is_cut = true,
                     }
                 }
                 steps.push((started, number, *step));
@@ -103,21 +119,7 @@ pub(crate) fn of_run(details: Value, folder: &Path, page: &str) -> Result<Routin
         steps.extend(started.map(|time| (time, u32::MAX, Step::new(action, 0, None))));
     }
     steps.sort_by_key(|(time, ..)| *time);
-    for request in requests.iter().filter(|it| it.writes && it.was_forwarded()) {
-        let hold = request.write.as_ref().and_then(|answer| answer.hold.as_ref());
-        let held_at =
-            record.holds.iter().find(|it| Some(&it.id) == hold).map_or(u32::MAX, |it| it.step);
-        let mut earlier = steps
-            .iter_mut()
-            .filter(|it| Some(it.0) <= request.time() && (it.1 <= held_at || it.1 == u32::MAX));
-        let write = Write { method: request.method().into(), place: request.place().into() };
-        // What the person sends by hand, they will be there to answer for.
-        if let Some((_, _, step)) =
-            earlier.next_back().filter(|it| it.1 != u32::MAX && !it.2.writes.contains(&write))
-        {
-            step.writes.push(write);
-        }
-    }
+    add_writes(&mut steps, &requests, &record.holds);
     let sites_of = |was_read: bool| -> BTreeSet<_> {
         let such =
             requests.iter().filter(|it| it.was_forwarded() == was_read && !it.site().is_empty());
@@ -132,36 +134,60 @@ pub(crate) fn of_run(details: Value, folder: &Path, page: &str) -> Result<Routin
         steps,
         sites,
         unread_sites,
-        ending: ending(page),
+        ending: super::ending::of_page(page),
     };
     routine.name_inputs();
     Ok(routine)
 }
 
-/// The page's headings, or else its first text, as lines of an aria snapshot. Its frames do not count.
-fn ending(page: &str) -> Vec<String> {
-    let (mut own, mut frame) = (Vec::new(), None);
-    for line in page.lines() {
-        let depth = line.len() - line.trim_start().len();
-        if frame.is_none_or(|outer| depth <= outer) {
-            frame = line.trim_start().starts_with("- iframe").then_some(depth);
-            own.push(line.trim_start());
+/// The numbers of the steps that a routine would lack, since they failed or still wait.
+pub(crate) fn left_out(details: &Value) -> Vec<u32> {
+    let steps = Record::deserialize(details).map(|it| it.steps).unwrap_or_default();
+    steps
+        .iter()
+        .filter(|it| it.replay.is_none() && it.status.as_deref() != Some("ok"))
+        .map(|it| it.step)
+        .collect()
+}
+
+/// Gives each write to the step before it. `steps` has the time and the number of each.
+fn add_writes(steps: &mut [(Timestamp, u32, Step)], requests: &[Request], holds: &[Held]) {
+    for request in requests.iter().filter(|it| it.writes && it.was_forwarded()) {
+        let hold = request.write.as_ref().and_then(|answer| answer.hold.as_ref());
+        let held_at = holds.iter().find(|it| Some(&it.id) == hold).map_or(u32::MAX, |it| it.step);
+        let mut earlier = steps
+            .iter_mut()
+            .filter(|it| Some(it.0) <= request.time() && (it.1 <= held_at || it.1 == u32::MAX));
+        // What the person sends by hand, they will be there to answer for.
+        let Some((started, _, step)) = earlier.next_back().filter(|it| it.1 != u32::MAX) else {
+            continue;
+        };
+        let is_late = hold.is_none()
+            && request.time().is_some_and(|time| time.duration_since(*started) > PROMPT);
+        let optional = is_late
+            || step.only_looks()
+            || request.was_rejected()
+            || request.outcome.as_deref() != Some("sent");
+        match step
+            .writes
+            .iter_mut()
+            .find(|it| (&*it.method, &*it.place) == (request.method(), request.place()))
+        {
+            Some(same) => same.optional &= optional,
+            None => step.writes.push(Write {
+                method: request.method().into(),
+                place: request.place().into(),
+                optional,
+            }),
         }
     }
-    let heading = |line: &&str| {
-        line.strip_prefix("- heading \"")?
-            .rsplit_once("\" [level=")
-            .map(|it| it.0.replace("\\\"", "\""))
-    };
-    let as_line = |name: String| {
-        format!("- '{}'", format!("heading {}", Value::from(name)).replace('\'', "''"))
-    };
-    let headings: Vec<_> =
-        own.iter().filter_map(heading).take(MAX_ENDING_LINES).map(as_line).collect();
-    let text = own.iter().find_map(|line| line.strip_prefix("- text: "));
-    if headings.is_empty() {
-        Vec::from_iter(text.map(|it| format!("- text: {}", Value::from(it))))
-    } else {
-        headings
+    // What a page sends at any time is no click's doing, unless that is all that the click sent.
+    let looking = steps.iter().filter(|it| it.2.only_looks());
+    let ambient: Vec<_> = looking.flat_map(|it| it.2.writes.clone()).collect();
+    let is_ambient =
+        |write: &Write| ambient.iter().any(|it| it.is_like(&write.method, &write.place));
+    let has_own = |step: &Step| step.writes.iter().any(|it| !it.optional && !is_ambient(it));
+    for (.., step) in steps.iter_mut().filter(|it| has_own(&it.2) || !it.2.action.may_submit()) {
+        step.writes.iter_mut().for_each(|it| it.optional |= is_ambient(it));
     }
 }

@@ -2,6 +2,7 @@
 
 mod command;
 mod draft;
+pub(crate) mod ending;
 pub(crate) mod making;
 
 use std::fs;
@@ -38,14 +39,7 @@ impl Saved {
         let versions = versions(&folder_of(home, name)?);
         let Some(version) = version.or(versions.last().copied()).filter(|it| versions.contains(it))
         else {
-            let which = version.map(|it| format!("version {it} of the ")).unwrap_or_default();
-            let next =
-                "`hb op routine list` has them all, and `hb op routine save RUN NAME` makes one.";
-            return Err(Fault::new(
-                Code::Usage,
-                format!("There is no {which}routine \"{name}\"."),
-                next,
-            ));
+            return Err(missing(name, version));
         };
         let folder = folder_of(home, name)?.join(version.to_string());
         let file = folder.join(FILE_NAME);
@@ -94,6 +88,23 @@ impl Saved {
         )
     }
 
+    /// Removes one version, or all. Gives the one that counts now.
+    pub(crate) fn remove(home: &Home, name: &str, version: Option<u32>) -> Result<Option<u32>> {
+        let (name, folder) = (name.trim(), folder_of(home, name.trim())?);
+        let mut all = versions(&folder);
+        all.retain(|it| version.is_none_or(|wanted| *it == wanted));
+        if all.is_empty() {
+            return Err(missing(name, version));
+        }
+        for version in all {
+            fs::remove_dir_all(folder.join(version.to_string()))
+                .map_err(|error| Fault::system("remove the routine", error))?;
+        }
+        // It stays if anything else is in it.
+        let _ = fs::remove_dir(&folder);
+        Ok(versions(&folder).pop())
+    }
+
     pub(crate) fn describe(&self, language: Language) -> Value {
         let inputs = self
             .routine
@@ -132,6 +143,12 @@ pub(crate) fn usual_language() -> Language {
     } else {
         Language::En
     }
+}
+
+fn missing(name: &str, version: Option<u32>) -> Fault {
+    let which = version.map(|it| format!("version {it} of the ")).unwrap_or_default();
+    let next = "`hb op routine list` has them all, and `hb op routine save RUN NAME` makes one.";
+    Fault::new(Code::Usage, format!("There is no {which}routine \"{name}\"."), next)
 }
 
 fn folder_of(home: &Home, name: &str) -> Result<PathBuf> {

@@ -8,7 +8,10 @@ use super::step::Step;
 use super::{Run, without_query};
 use crate::daemon::report;
 use crate::reply::Reply;
-use crate::routine::making::Note;
+use crate::routine::making::{Note, mark};
+
+/// A longer fragment that is no path may be a key.
+const MAX_ANCHOR_CHARS: usize = 20;
 
 impl Run {
     pub(super) fn note_for_routine(&self, step: &Step, reply: &Reply) {
@@ -19,13 +22,14 @@ impl Run {
         let was_astray =
             matches!(step.command, Command::Open { new_tab: false, account: None, .. })
                 && reply.get("http_status").as_u64().is_some_and(|status| status >= 400);
-        if let Some(note) = note(step).filter(|_| was_done && !was_astray) {
+        let page_error = self.browser_now().and_then(|it| it.page_error());
+        if let Some(note) = note(step, page_error).filter(|_| was_done && !was_astray) {
             report(self.records().set_replay(&self.id, step.number, &json!(note)));
         }
     }
 }
 
-fn note(step: &Step) -> Option<Note> {
+fn note(step: &Step, page_error: Option<u64>) -> Option<Note> {
     if let Command::Fetch { method, body, .. } = &step.command {
         let reads = body.is_none()
             && method.as_ref().is_none_or(|it| ["GET", "HEAD"].contains(&&*it.to_uppercase()));
@@ -35,7 +39,7 @@ fn note(step: &Step) -> Option<Note> {
     }
     let (mut action, trace) =
         (Action::of(step.command.clone())?, step.trace.get().cloned().unwrap_or_default());
-    let (mut has_query, mut route) = (false, String::new());
+    let (mut query, mut route) = (None, String::new());
     match &mut action {
         _ if step.command.target().is_some() && trace.target.is_none() => {
             return Some(Note::Bar(
@@ -44,19 +48,23 @@ fn note(step: &Step) -> Option<Note> {
         }
         Action::Mouse { at, .. } if trace.target.is_some() => *at = None,
         Action::Open { url, is_cut, .. } => {
-            let (page, fragment) = url.split_at(url.find('#').unwrap_or(url.len()));
-            // A fragment with a value may hold a token. Of the others, only an application's route matters.
-            *is_cut = fragment.contains('=');
-            route =
-                if !*is_cut && fragment.contains('/') { fragment.into() } else { String::new() };
-            has_query = page.contains('?');
+            let (_, fragment) = url.split_at(url.find('#').unwrap_or(url.len()));
+            // A fragment with a value may hold a token.
+            *is_cut = fragment.contains('=')
+                || !fragment.contains('/') && fragment.chars().count() > MAX_ANCHOR_CHARS;
+            route = if *is_cut { String::new() } else { fragment.into() };
+            query = mark(url);
             *url = without_query(url);
         }
         _ => {}
     }
     Some(Note::Repeat {
-        step: hb_routine::Step::new(action, trace.tab, trace.target).into(),
-        has_query,
+        step: hb_routine::Step {
+            page_error,
+            ..hb_routine::Step::new(action, trace.tab, trace.target)
+        }
+        .into(),
+        query,
         route,
     })
 }

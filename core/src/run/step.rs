@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use hb_browser::{Attempt, Code, Command, Fault, Result, Trace};
+use hb_browser::{Attempt, Code, Command, Fault, Motion, Result, Trace};
 use hb_records::NewStep;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -244,12 +244,28 @@ impl Run {
         }
         let mut arguments = json!(step.command);
         if let Some(fields) = arguments.as_object_mut() {
+            let is_plain_click = matches!(&step.command, Command::Mouse { motion, .. } if *motion == Motion::click(false, false));
+            fields.retain(|key, value| {
+                !(key == "motion" && is_plain_click || key == "seconds" && *value == 0.0)
+            });
             // Text that was refused may be a password, and a request's own parts may hold a token.
             fields.retain(|key, value| {
                 !value.is_null()
                     && !["command", "url", "headers", "body"].contains(&&**key)
                     && (status != "error" || !["text", "key", "keys"].contains(&&**key))
             });
+        }
+        if let Some(hop) = step
+            .trace
+            .get()
+            .and_then(|it| it.target.as_ref()?.last())
+            .filter(|_| step.command.target().is_none())
+        {
+            report(self.records().set_target(
+                &self.id,
+                step.number,
+                &hb_browser::clip(&hop.to_string(), 200),
+            ));
         }
         report(self.records().end_step((&self.id, step.number), status, code, &arguments));
         self.note_for_routine(step, &reply);
@@ -282,8 +298,20 @@ impl Drop for Busy<'_> {
     }
 }
 
+/// What only hb's own pilots send goes by the name of the nearest command.
 pub(super) fn name_of(command: &Command) -> String {
-    json!(command).get("command").and_then(Value::as_str).unwrap_or_default().into()
+    let json = json!(command);
+    match command {
+        Command::Mouse { motion: Motion::Move, .. } => "hover".into(),
+        Command::Mouse { motion: Motion::Wheel { .. }, .. } => "scroll".into(),
+        Command::Mouse { motion: Motion::Click { .. }, .. } => "click".into(),
+        Command::Mouse { .. } => "drag".into(),
+        Command::Write { .. } => "type".into(),
+        Command::Keys { .. } => "press".into(),
+        Command::Look { .. } => "screenshot".into(),
+        Command::Search { .. } => "find".into(),
+        _ => json.get("command").and_then(Value::as_str).unwrap_or_default().into(),
+    }
 }
 
 pub(super) fn finished(result: Result<Result<Value>, tokio::task::JoinError>) -> Result<Value> {

@@ -98,7 +98,7 @@ pub(crate) fn within(saved: &Saved, project: &Policy) -> String {
 pub(crate) fn explain(terms: &Terms, saved: &Saved, project: &Policy, language: Language) -> Value {
     let mut narrowed = project.clone();
     narrowed.narrow(Policy::parse(within(saved, project).as_bytes()).unwrap_or_default());
-    let passes = |Write { method, place }: &Write| {
+    let passes = |Write { method, place, .. }: &Write| {
         let request = Target::parse(&format!("https://{place}"))
             .and_then(|it| Request::new(method, it, [], true));
         request.is_ok_and(|it| match narrowed.judge(&it, SystemTime::now()) {
@@ -122,10 +122,11 @@ pub(crate) fn explain(terms: &Terms, saved: &Saved, project: &Policy, language: 
     });
     let now = jiff::Timestamp::now();
     merge(
-        json!({ "terms": terms, "when": terms.timing.to_string(), "next": terms.timing.next(now, now).map(|it| terms.timing.show(it)) }),
+        json!({ "terms": terms, "when": terms.timing.in_words(language), "next": terms.timing.next(now, now).map(|it| terms.timing.show(it)) }),
         json!({
             "lines": lines, "sites": saved.routine.sites, "accounts": accounts.collect::<std::collections::BTreeSet<_>>(),
             "lasting": those(&|step| !step.writes.is_empty()), "asking": those(&asks),
+            "varying": those(&|step| step.writes.iter().any(Write::has_id)),
         }),
     )
 }

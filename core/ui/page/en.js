@@ -195,8 +195,11 @@ export const en = {
   "terms.lines": "Its steps",
   "terms.sites": "The only sites that it may read",
   "terms.accounts": "The accounts that it gets unasked",
-  "terms.lasting": "The only steps that may change anything",
+  "terms.lasting":
+    "It may send only these methods and paths, but at any step, any number of times, with any query and body",
   "terms.asking": "These will wait for you each time",
+  "terms.varying": "These have an id in a path. If the site changes it, the run waits for you",
+  leftOut: "These steps of the run failed or were refused, and are left out: {steps}",
   noLasting: "No step may change anything.",
   firstOn: "It runs {when}, first on {next}. Project: {project}",
   scheduleMeans: "The proxy stops all else, and the run then asks you. A change to the routine voids this approval.",
@@ -229,7 +232,7 @@ export const en = {
   "result.unknown":
     "A write that you allowed may or may not have taken effect. Check on the site before anything is repeated.",
   stepCount: "Steps: {count}",
-  sentCount: "Allowed writes sent: {count}",
+  sentCount: "Sent after your yes: {count}",
   took: "Took {time}",
   lastPicture: "The last picture",
   difference: "Since the last such run",

@@ -18,8 +18,10 @@ export async function saveRoutine({ run, project }) {
     submit.textContent = t(routines.some((it) => it.name === name.value.trim()) ? "saveVersion" : "save");
   });
   const save = async () => {
-    await call("save-routine", { run, name: name.value, language });
+    /** @type {{ left_out: number[] }} */
+    const { left_out } = await call("save-routine", { run, name: name.value, language });
     asking.close();
+    if (left_out.length > 0) toast(t("leftOut", { steps: left_out.join(", ") }));
     await openRoutine(name.value.trim(), project);
   };
   const asking = dialog(t("saveRoutine"), form(save, field(t("accountName"), name), faint(t("routineMeans")), submit));
@@ -31,7 +33,11 @@ export async function openRoutine(name, folder) {
   const routine = routines.find((it) => it.name === name);
   if (!routine || routine.error) throw new Error(routine?.error || t("routineGone"));
   const boxes = routine.inputs.map((input) => {
-    const box = h("textarea", { rows: 1, required: input.default === null }, input.default);
+    const box = h(
+      "textarea",
+      { rows: Math.min((input.default || "").split("\n").length, 8), required: input.default === null },
+      input.default,
+    );
     return { input, box };
   });
   // What the page shows of a value has its odd characters spelt out, so only one that was edited is sent.

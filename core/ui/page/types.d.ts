@@ -193,6 +193,7 @@ interface Proposal {
   accounts: string[];
   lasting: string[];
   asking: string[];
+  varying: string[];
 }
 
 type News = { overview?: Overview; run?: string; jpeg?: string; window?: BrowserWindow };

@@ -9,7 +9,10 @@ use super::outline::{Item, quoted};
 /// The roles whose name is their own text, by which a row or a list item can be told from the others.
 const TEXTS: [&str; 6] = ["", "cell", "gridcell", "rowheader", "link", "heading"];
 
-/// The texts of one container that are tried.
+/// Those that stand for one of many things, even while it is the only one.
+const ENTRIES: [&str; 2] = ["row", "listitem"];
+
+/// The texts by which one container is named.
 const MAX_TEXTS: usize = 6;
 
 /// From the outside in: frames, what holds the element if that is needed, and the element. Routines store this.
@@ -24,12 +27,15 @@ pub struct Hop {
     /// The whole name. With none, any will do.
     #[serde(default)]
     pub name: String,
-    /// A whole text that is inside it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub with: Option<String>,
+    /// Whole texts, all of which are inside it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub with: Vec<String>,
     /// If nothing else tells it from the others, its place among them, from 0, and their number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nth: Option<(usize, usize)>,
+    /// With `nth`, the words around it, which must still be there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub near: Vec<String>,
 }
 
 impl fmt::Display for Hop {
@@ -38,7 +44,8 @@ impl fmt::Display for Hop {
         if !self.name.is_empty() {
             write!(f, " {}", quoted(&self.name))?;
         }
-        self.with.as_ref().map_or(Ok(()), |text| write!(f, " with {}", quoted(text)))
+        let texts: Vec<_> = self.with.iter().map(|it| quoted(it)).collect();
+        if texts.is_empty() { Ok(()) } else { write!(f, " with {}", texts.join(", ")) }
     }
 }
 
@@ -70,6 +77,11 @@ pub(super) fn resolve<'a>(mut scope: &'a [Item], locator: &[Hop]) -> Result<&'a 
                 ));
             }
         };
+        if !hop.near.is_empty() && hop.near != near(scope, item) {
+            let [was, is] = [hop.near.clone(), near(scope, item)]
+                .map(|it| it.iter().map(|it| quoted(it)).collect::<Vec<_>>().join(", "));
+            return Err(format!("the {hop} in that place is now near {is}, and was near {was}"));
+        }
         (scope, found) = (&item.children, Ok(item));
     }
     found
@@ -100,38 +112,80 @@ fn find_path<'a>(
 
 /// A place among equals changes whenever a list does, so it is the last resort.
 fn hops(scope: &[Item], target: &Item, around: &[&Item]) -> Vec<Hop> {
-    let plain =
-        |item: &Item| Hop { role: item.role.clone(), name: item.name.clone(), ..Hop::default() };
     let equals = matches(scope, &plain(target));
-    if equals.len() == 1 {
-        return vec![plain(target)];
-    }
-    let naming = |holder: &&Item| {
-        let mut texts: Vec<_> =
-            within(&holder.children).into_iter().filter(|it| is_text(it)).collect();
-        // A row's number or price changes more often than its words do.
-        texts.sort_by_key(|it| !it.name.contains(char::is_alphabetic));
-        let by_text = texts
-            .into_iter()
-            .take(MAX_TEXTS)
-            .map(|it| Hop { with: Some(it.name.clone()), ..plain(holder) });
-        let by_name = (!holder.name.is_empty() || holder.needs_ref).then(|| plain(holder));
-        by_name.into_iter().chain(by_text).find(|hop| matches(scope, hop).len() == 1)
-    };
     let holds_one = |it: &&&Item| matches(&it.children, &plain(target)).len() == 1;
-    match around
-        .iter()
-        .rev()
-        .take_while(holds_one)
-        .filter(|it| it.role != "generic")
-        .find_map(naming)
-    {
-        Some(holder) => vec![holder, plain(target)],
-        None => {
-            let place = equals.iter().position(|it| std::ptr::eq(*it, target)).unwrap_or_default();
-            vec![Hop { nth: Some((place, equals.len())), ..plain(target) }]
-        }
-    }
+    let mut holders = around.iter().rev().take_while(holds_one).filter(|it| it.role != "generic");
+    let holder = match equals.len() {
+        1 => holders
+            .find(|it| ENTRIES.contains(&&*it.role))
+            // A link that an entry begins with is its name already.
+            .filter(|it| texts_in(it).first().is_some_and(|first| !std::ptr::eq(*first, target)))
+            .and_then(|it| naming(scope, it, target)),
+        _ => holders.find_map(|it| naming(scope, it, target)),
+    };
+    let place = equals.iter().position(|it| std::ptr::eq(*it, target)).unwrap_or_default();
+    let nth = (holder.is_none() && equals.len() > 1).then_some((place, equals.len()));
+    let near =
+        if nth.is_some() && target.role != "iframe" { near(scope, target) } else { Vec::new() };
+    holder.into_iter().chain([Hop { nth, near, ..plain(target) }]).collect()
+}
+
+/// Nothing tells which text is a row's name and which its state. So it is named by its header, or else by all of its words.
+/// Numbers and ages change while the row stays what it is, and so they come last.
+fn naming(scope: &[Item], holder: &Item, target: &Item) -> Option<Hop> {
+    let own = within(&target.children);
+    let mut texts = texts_in(holder);
+    texts.retain(|it| !std::ptr::eq(*it, target) && !own.iter().any(|own| std::ptr::eq(*own, *it)));
+    let is_header = |it: &Item| ["rowheader", "heading"].contains(&&*it.role);
+    let by_those = |is_such: &dyn Fn(&Item) -> bool| {
+        let with: Vec<_> = texts
+            .iter()
+            .filter(|it| is_such(it))
+            .take(MAX_TEXTS)
+            .map(|it| it.name.clone())
+            .collect();
+        (!with.is_empty()).then(|| Hop { with, ..plain(holder) })
+    };
+    let is_entry = ENTRIES.contains(&&*holder.role);
+    let by_name = (!holder.name.is_empty() || holder.needs_ref && !is_entry).then(|| plain(holder));
+    let ways =
+        [by_name, by_those(&is_header), by_those(&is_words), by_those(&|it| !is_age(&it.name))];
+    ways.into_iter().flatten().find(|hop| matches(scope, hop).len() == 1)
+}
+
+/// The words before it, back to a heading, and the first after it. They stop at its equals.
+fn near(scope: &[Item], target: &Item) -> Vec<String> {
+    let (all, own) = (within(scope), within(&target.children).len());
+    let (before, after) =
+        all.split_at(all.iter().position(|it| std::ptr::eq(*it, target)).unwrap_or_default());
+    let is_other = |it: &&&Item| (&it.role, &it.name) != (&target.role, &target.name);
+    let is_fit = |it: &&&Item| is_text(it) && is_words(it) && it.name != target.name;
+    let mut texts: Vec<_> =
+        before.iter().rev().take_while(is_other).filter(is_fit).take(MAX_TEXTS / 2).collect();
+    texts
+        .truncate(texts.iter().position(|it| it.role == "heading").map_or(usize::MAX, |at| at + 1));
+    texts.reverse();
+    texts.extend(after.iter().skip(1 + own).take_while(is_other).find(is_fit));
+    texts.into_iter().map(|it| it.name.clone()).collect()
+}
+
+fn is_words(item: &Item) -> bool {
+    item.name.contains(char::is_alphabetic) && !is_age(&item.name)
+}
+
+fn is_age(text: &str) -> bool {
+    text.ends_with(" ago") || text.starts_with(char::is_numeric) && text.ends_with('前')
+}
+
+fn plain(item: &Item) -> Hop {
+    Hop { role: item.role.clone(), name: item.name.clone(), ..Hop::default() }
+}
+
+/// But for a cell that is named after what it holds.
+fn texts_in(holder: &Item) -> Vec<&Item> {
+    let mut texts = within(&holder.children);
+    texts.retain(|it| is_text(it) && (it.children.is_empty() || !it.role.ends_with("cell")));
+    texts
 }
 
 fn matches<'a>(scope: &'a [Item], hop: &Hop) -> Vec<&'a Item> {
@@ -142,7 +196,7 @@ fn matches<'a>(scope: &'a [Item], hop: &Hop) -> Vec<&'a Item> {
     all.retain(|item| {
         item.role == hop.role
             && (hop.name.is_empty() || item.name == hop.name)
-            && hop.with.as_ref().is_none_or(|text| has(item, text))
+            && hop.with.iter().all(|text| has(item, text))
     });
     all
 }
@@ -154,8 +208,16 @@ fn is_text(item: &Item) -> bool {
 /// The nearest of the same role.
 fn instead(scope: &[Item], hop: &Hop) -> String {
     let mut others = matches(scope, &Hop { role: hop.role.clone(), ..Hop::default() });
+    if let Some(text) = hop.with.last() {
+        others = others.into_iter().flat_map(texts_in).collect();
+        return nearest(others, text);
+    }
+    nearest(others, &hop.name)
+}
+
+fn nearest(mut others: Vec<&Item>, name: &str) -> String {
     others.retain(|it| (1..100).contains(&it.name.len()));
-    others.sort_by_cached_key(|it| strsim::levenshtein(&it.name, &hop.name));
+    others.sort_by_cached_key(|it| strsim::levenshtein(&it.name, name));
     others.dedup_by_key(|it| &it.name);
     let names: Vec<_> = others.iter().take(5).map(|it| quoted(&it.name)).collect();
     if names.is_empty() { String::new() } else { format!(", only {}", names.join(", ")) }

@@ -70,6 +70,23 @@ impl Run {
             .map(|()| turn)
     }
 
+    /// For a call that may take long, and that can be cut short.
+    pub(super) async fn within_time<T>(
+        &self,
+        budget: &mut Budget,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut call = std::pin::pin!(call);
+        loop {
+            let is_waiting = self.live.borrow().pilot.is_waiting;
+            let left =
+                if is_waiting { Duration::from_secs(1) } else { self.time_left(budget).await? };
+            if let Ok(result) = timeout(left, &mut call).await {
+                return result;
+            }
+        }
+    }
+
     async fn time_left(&self, budget: &mut Budget) -> Result<Duration> {
         let minutes = &mut budget.minutes;
         minutes.used =
@@ -90,7 +107,8 @@ impl Run {
             self.daemon.page.is_open() || self.pilot.as_ref().is_some_and(|it| it.is_attended);
         let shown = |number: f64| (number * 1e4).round() / 1e4;
         let raised = used.max(most) + portion;
-        let preview = format!("{setting}: {} → {}", shown(most), shown(raised));
+        let preview =
+            format!("{setting}: {} → {} ({} used)", shown(most), shown(raised), shown(used));
         if is_attended && self.for_person(self.ask(Question::Limit, "", &preview)?).await.is_ok() {
             limit.most = raised;
             return Ok(());

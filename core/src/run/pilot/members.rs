@@ -73,7 +73,10 @@ impl Run {
         };
         match outcome {
             Outcome::Done(content) => Outcome::Done(
-                content.into_iter().chain([self.browser_state(&before).await]).collect(),
+                content
+                    .into_iter()
+                    .chain([self.browser_state(&before, call.name == "new_tab").await])
+                    .collect(),
             ),
             other => other,
         }
@@ -164,7 +167,8 @@ impl Run {
         Ok(reply)
     }
 
-    async fn browser_state(&self, before: &[u32]) -> Value {
+    /// After `new_tab`, the API wants to hear of that tab alone.
+    async fn browser_state(&self, before: &[u32], is_of_new_tab: bool) -> Value {
         let listing = async {
             self.for_person(self.until(|live| (!live.is_taken_over()).then_some(()))).await;
             let browser = self.browser_now()?;
@@ -172,7 +176,14 @@ impl Run {
             browser.mask_urls(&mut listed);
             listed.get("tabs")?.as_array().cloned()
         };
-        let listed = listing.await.unwrap_or_default();
+        // The API refuses a state that lacks an open tab.
+        let untitled = || {
+            let (open, current) = self.browser_now().map(|it| it.tab_numbers()).unwrap_or_default();
+            open.into_iter()
+                .map(|tab| json!({ "tab": tab, "title": "", "url": "", "current": tab == current }))
+                .collect()
+        };
+        let listed: Vec<_> = listing.await.unwrap_or_else(untitled);
         let active = listed
             .iter()
             .position(|it| it.get("current").is_some_and(|it| it == true))
@@ -182,7 +193,9 @@ impl Run {
         let state = json!({ "type": "browser_state", "tabs": listed.iter().enumerate().map(entry).collect::<Vec<_>>() });
         let new = listed
             .iter()
-            .filter_map(id)
+            .enumerate()
+            .filter(|(at, _)| !is_of_new_tab || *at == active)
+            .filter_map(|(_, tab)| id(tab))
             .filter(|id| !before.iter().any(|it| it.to_string() == *id));
         let opened: Vec<_> = new.map(|id| json!({ "type": "tab_opened", "tab_id": id })).collect();
         if opened.is_empty() {

@@ -2,6 +2,7 @@
 
 mod limits;
 mod members;
+mod receipt;
 mod repair;
 mod replay;
 mod shortcuts;
@@ -58,7 +59,7 @@ pub(crate) enum Mission {
     Repair {
         saved: Saved,
         broken: Break,
-        api: Api,
+        api: Box<Api>,
     },
 }
 
@@ -78,6 +79,10 @@ pub(super) struct Progress {
     pub(super) child_waits: bool,
     /// For the person, in all.
     waited: Duration,
+    /// Whether it waits now, so that `waited` is not up to date.
+    is_waiting: bool,
+    /// The adapters and routines that it has used, whose writes have no known outcome.
+    doubts: Vec<String>,
 }
 
 /// The name of each run that this one starts.
@@ -107,7 +112,7 @@ impl Run {
     }
 
     /// The narrowing policy, if a schedule has started it.
-    pub(super) fn scheduled(&self) -> Option<&str> {
+    pub(crate) fn scheduled(&self) -> Option<&str> {
         if let Mission::Replay { within, .. } = &self.pilot.as_ref()?.mission {
             within.as_deref()
         } else {
@@ -125,7 +130,7 @@ impl Run {
                 Mission::Replay { saved, inputs, .. } => self.replay(saved, inputs).await,
                 Mission::Repair { saved, broken, api } => self.repair(saved, broken, api).await,
             };
-            let (answer, ending) = match result {
+            let (answer, ending) = match self.unless_in_doubt(result) {
                 Ok(answer) => (Some(answer), Ending::Closed),
                 Err(fault) if fault.code == Code::Unfinished => {
                     (Some(fault.message), Ending::Stopped)
@@ -145,6 +150,20 @@ impl Run {
             });
         }
         std::future::pending().await
+    }
+
+    /// A write in doubt is the news, whatever the model says.
+    fn unless_in_doubt(&self, result: Result<String>) -> Result<String> {
+        let doubts = self.live.borrow().pilot.doubts.join(", ");
+        if doubts.is_empty() {
+            return result;
+        }
+        let said = clip(&result.unwrap_or_else(|fault| fault.message), MAX_ANSWER_CHARS);
+        let message = format!("It is not known what {doubts} changed. {said}");
+        Err(Fault {
+            code: Code::Model,
+            ..Fault::refused(super::account::OUTCOME_UNKNOWN, message, "")
+        })
     }
 
     /// The open runs that it has started.
@@ -239,8 +258,12 @@ impl Run {
 
     /// The time that `waiting` takes does not count toward the run's limit.
     async fn for_person<T>(&self, waiting: impl Future<Output = T>) -> T {
+        self.change(|live| live.pilot.is_waiting = true);
         let (began, value) = (Instant::now(), waiting.await);
-        self.change(|live| live.pilot.waited += began.elapsed());
+        self.change(|live| {
+            (live.pilot.waited, live.pilot.is_waiting) =
+                (live.pilot.waited + began.elapsed(), false)
+        });
         value
     }
 

@@ -12,12 +12,15 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::HANDED_OVER;
 use crate::audit;
 use crate::daemon::report;
-use crate::routine::Saved;
+use crate::routine::{Saved, ending};
 use crate::run::{Ending, Run};
 
 /// How long a step's tab, its element and its write each get to come.
-const PATIENCE: Duration = Duration::from_secs(5);
-const GLANCE: Duration = Duration::from_millis(100);
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const GLANCE: Duration = Duration::from_millis(100);
+
+/// How the `reason` begins of a failure that is the site's, and may pass.
+const UPSTREAM: &str = "upstream";
 
 /// How long a page gets to be read at all.
 const TO_READ: Duration = Duration::from_secs(30);
@@ -28,7 +31,8 @@ impl Run {
         let browser = self.need_browser().await?;
         for (at, step) in routine.steps.iter().enumerate() {
             let words = step.in_words(Language::En, inputs);
-            if let Err(fault) = self.repeat(&browser, step, inputs, &words).await {
+            let earlier = routine.steps.get(..at).unwrap_or_default();
+            if let Err(fault) = self.repeat(&browser, (earlier, step), inputs, &words).await {
                 let is_lost =
                     fault.code == Code::WrongTarget && self.keep_break(saved, at, &fault, &browser);
                 let message = format!(
@@ -36,8 +40,13 @@ impl Run {
                     at + 1,
                     fault.message
                 );
-                let next = if is_lost {
+                let is_given = step.input.as_ref().is_some_and(|it| inputs.contains_key(it));
+                let next = if is_lost && is_given && matches!(step.action, Action::Select { .. }) {
+                    "Check the input that you gave.".into()
+                } else if is_lost {
                     format!("`hb op routine repair {name}` has the model propose a repair.")
+                } else if self.project.is_none() && matches!(step.action, Action::Open { .. }) {
+                    "It ran with no policy. If it needs a project's, run it in that folder.".into()
                 } else {
                     String::new()
                 };
@@ -45,7 +54,40 @@ impl Run {
                 return Err(Fault { reason, ..Fault::new(Code::Routine, message, next) });
             }
         }
+        if !self.has_ended_well(&browser, saved, inputs).await {
+            let message = format!(
+                "The routine {name} did its steps, but its last page has none of what it once showed: {}.",
+                clip(&routine.ending.join(" "), 600)
+            );
+            let next = "See what the site has done, and whether it wants a login. If all is well, save the routine again.";
+            return Err(Fault { code: Code::Routine, ..Fault::refused("broken", message, next) });
+        }
         Ok(format!("The routine {name}, version {version}, did its {} steps.", routine.steps.len()))
+    }
+
+    /// A site may answer a write with its login page, and call that no error.
+    async fn has_ended_well(&self, browser: &Browser, saved: &Saved, inputs: &Inputs) -> bool {
+        let is_lasting =
+            saved.routine.steps.iter().flat_map(|it| &it.writes).any(|it| !it.optional);
+        // Which tab the recorded run ended in is not known.
+        if !is_lasting || browser.tab_numbers().0.len() != 1 {
+            return true;
+        }
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let page = timeout_at(Instant::now() + TO_READ, browser.page_text()).await;
+            if ending::is_reached(
+                &saved.routine,
+                inputs,
+                &page.ok().and_then(Result::ok).unwrap_or_default(),
+            ) {
+                return true;
+            } else if Instant::now() > deadline {
+                return false;
+            }
+            sleep(GLANCE).await;
+            self.await_answers().await;
+        }
     }
 
     /// Pauses the schedule after a run that the next one must not simply follow. One that only met a site that is down does not.
@@ -55,13 +97,13 @@ impl Run {
             audit::requests(&self.folder(), 1, |it| it.outcome.is_some())
                 .map_or(true, |it| it.1 > 0)
         };
+        let is_site_down = |reason: &str| reason.starts_with(UPSTREAM) || reason == "dns-failed";
         let pauses = match ending {
             Ending::Closed => false,
-            Ending::Failed(Fault { reason: Some(reason), .. })
-                if !reason.starts_with("upstream") && reason != "dns-failed" =>
-            {
-                true
+            Ending::Failed(Fault { reason: Some(reason), .. }) if is_site_down(reason) => {
+                has_written()
             }
+            Ending::Failed(fault) if fault.reason.is_some() || fault.code == Code::Routine => true,
             _ => has_written(),
         };
         if pauses {
@@ -75,14 +117,15 @@ impl Run {
     async fn repeat(
         self: &Arc<Self>,
         browser: &Browser,
-        step: &Step,
+        (earlier, step): (&[Step], &Step),
         inputs: &Inputs,
         words: &str,
     ) -> Result<()> {
         if let Action::Handover { reason } = step.action {
             return match &*self.hand_over(reason, "").await? {
-                "expired" => Err(crate::run::holds::unanswered()),
-                _ => Ok(()),
+                "given-back" => Ok(()),
+                "declined" => Err(Fault::refused("denied", "the person would not take over.", "")),
+                _ => Err(crate::run::holds::unanswered()),
             };
         }
         let began = Timestamp::now();
@@ -108,26 +151,29 @@ impl Run {
                 break reply.checked();
             }
         };
-        let reply = reply.map_err(|fault| match fault.code {
+        reply.map_err(|fault| match fault.code {
             Code::Covered | Code::NotReady | Code::StaleRef => {
                 Fault { code: Code::WrongTarget, ..fault }
             }
+            Code::Timeout if matches!(step.action, Action::Open { .. }) => {
+                Fault { reason: Some(UPSTREAM.into()), ..fault }
+            }
             _ => fault,
         })?;
-        if let Some(status) = reply.get("http_status").as_u64().filter(|it| *it >= 400) {
-            return Err(Fault::new(
-                Code::LoadFailed,
-                format!("the site answered with HTTP {status}."),
-                "",
-            ));
-        }
-        self.await_write(step, began).await?;
+        self.await_writes(step, earlier, began).await?;
         self.await_answers().await;
-        self.check_answers()
+        self.check_answers()?;
+        match browser.page_error().filter(|it| step.page_error != Some(*it)) {
+            Some(status) => {
+                let reason = if status >= 500 || status == 429 { UPSTREAM } else { "broken" };
+                Err(Fault::refused(reason, format!("the site answered with HTTP {status}."), ""))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Fails after a write that did not go as it should, and under a schedule after any no.
-    fn check_answers(&self) -> Result<()> {
+    pub(super) fn check_answers(&self) -> Result<()> {
         let live = self.live.borrow();
         let mut counting = live
             .holds
@@ -148,7 +194,7 @@ impl Run {
                 Some(_) => return Ok(()),
                 None if open.is_empty() && place == 0 => return Ok(()),
                 None if Instant::now() > deadline => {
-                    return Err(Fault::refused("broken", "no such tab is open.", ""));
+                    return Err(broken("no such tab is open."));
                 }
                 None => sleep(GLANCE).await,
             }
@@ -185,59 +231,9 @@ impl Run {
             }
         }
     }
+}
 
-    /// A click that once sent something, and now sends nothing, has not done its job.
-    ///
-    /// A path may have an id in it, and a page's own writes come when they like, so a near one counts.
-    async fn await_write(&self, step: &Step, began: Timestamp) -> Result<()> {
-        let may_submit = matches!(
-            step.action,
-            Action::Mouse { .. } | Action::Keys { .. } | Action::Dialog { .. }
-        );
-        let Some(first) = step.writes.first().filter(|_| may_submit) else { return Ok(()) };
-        let is_like = |request: &audit::Request| {
-            let is_since = request.time().is_some_and(|time| time >= began);
-            let mut same = step.writes.iter().filter(|it| {
-                it.method == request.method() && request.writes && request.was_forwarded()
-            });
-            same.any(|it| {
-                it.place == request.place()
-                    || is_since && it.place.split('/').next() == Some(request.site())
-            })
-        };
-        let mut deadline = Instant::now() + PATIENCE;
-        loop {
-            let read =
-                tokio::task::block_in_place(|| audit::requests(&self.folder(), 100, is_like));
-            let (sent, _) = read.map_err(|error| Fault::system("read the audit log", error))?;
-            let own: Vec<_> =
-                sent.iter().filter(|it| it.time().is_some_and(|time| time >= began)).collect();
-            let is_late = Instant::now() > deadline;
-            match own.first() {
-                Some(one) if own.iter().all(|it| it.was_rejected()) => {
-                    let message =
-                        format!("{} {} was answered with an error.", one.method(), one.place());
-                    return Err(Fault::refused("broken", message, ""));
-                }
-                Some(_)
-                    if is_late || own.iter().any(|it| it.outcome.as_deref() == Some("sent")) =>
-                {
-                    return Ok(());
-                }
-                None if is_late && !sent.is_empty() && step.writes.len() > 1 => return Ok(()),
-                None if is_late => {
-                    let message = format!(
-                        "it sent nothing, where it once sent {} {}.",
-                        first.method,
-                        clip(&first.place, 300)
-                    );
-                    return Err(Fault::refused("broken", message, ""));
-                }
-                _ => sleep(GLANCE).await,
-            }
-            let (since, ()) = (Instant::now(), self.await_answers().await);
-            deadline += since.elapsed();
-            self.check_answers()?;
-        }
-    }
+/// What pauses a schedule.
+pub(super) fn broken(message: impl Into<String>) -> Fault {
+    Fault::refused("broken", message, "")
 }

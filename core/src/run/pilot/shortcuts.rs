@@ -13,7 +13,8 @@ use crate::home::unrecorded;
 use crate::op::Flight;
 use crate::reply::Reply;
 use crate::routine::making::Note;
-use crate::run::{Run, Stage};
+use crate::run::account::OUTCOME_UNKNOWN;
+use crate::run::{Live, Run, Stage};
 use crate::site::{Call, Library, Options};
 use crate::wire::{Launch, SiteCall};
 use crate::{routine, show};
@@ -92,21 +93,17 @@ impl Run {
                 Launch { flight, folder, through, env, is_attended: false },
                 Some(&child_name(&self.id)),
             )?;
-            let mut waits = false;
-            while let Some(now) = child
-                .until(|live| {
-                    match (&live.stage, !live.holds.is_empty() || live.handover.is_some()) {
-                        (Stage::Over(_), _) => Some(None),
-                        (_, now) => (now != waits).then_some(Some(now)),
-                    }
-                })
-                .await
-            {
-                waits = now;
-                self.change(|live| live.pilot.child_waits = now);
+            let is_over = |live: &Live| matches!(live.stage, Stage::Over(_));
+            let waits = |live: &Live| {
+                !is_over(live)
+                    && (live.holds.waiting.iter().any(|it| !it.is_beacon())
+                        || live.handover.is_some())
+            };
+            while child.until(|live| (is_over(live) || waits(live)).then(|| waits(live))).await {
+                self.change(|live| live.pilot.child_waits = true);
+                self.for_person(child.until(|live| (!waits(live)).then_some(()))).await;
+                self.change(|live| live.pilot.child_waits = false);
             }
-            let waited = child.live.borrow().pilot.waited;
-            self.change(|live| live.pilot.waited += waited);
             let page = std::fs::read_to_string(child.folder().join("results/page.txt"))
                 .unwrap_or_default();
             let page: String = page.chars().take(MAX_CHARS).collect();
@@ -114,7 +111,10 @@ impl Run {
             let outcome = if ended.text("status") == "ok" {
                 Reply::ok(json!({ "value": page }))
             } else {
-                Reply::from(ended.checked().map(|_| Value::Null))
+                let reason = (ended.text("state") == "unknown").then(|| OUTCOME_UNKNOWN.into());
+                Reply::from(
+                    ended.checked().map(|_| Value::Null).map_err(|fault| Fault { reason, ..fault }),
+                )
             };
             Ok(outcome.marked_as_data())
         };
@@ -143,8 +143,23 @@ impl Run {
         if let Err(error) = self.records().begin_step(&self.id, &new) {
             return unrecorded(error).into();
         }
-        let reply = work.await.unwrap_or_else(Reply::from);
-        self.change(|live| live.pilot.child_waits = false);
+        let called = format!("the {action} {}", clip(name.trim(), 100));
+        let was_in_doubt = self.live.borrow().pilot.doubts.contains(&called);
+        let reply = match was_in_doubt {
+            true => Fault::refused(
+                OUTCOME_UNKNOWN,
+                "It is not known what its last run changed, so it is not run again.",
+                "Tell the person.",
+            )
+            .into(),
+            false => work.await.unwrap_or_else(Reply::from),
+        };
+        self.change(|live| {
+            live.pilot.child_waits = false;
+            live.pilot.doubts.extend(
+                (!was_in_doubt && reply.text("reason") == OUTCOME_UNKNOWN).then_some(called),
+            );
+        });
         report(self.records().end_step(
             (&self.id, step),
             reply.text("status"),

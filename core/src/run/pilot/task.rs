@@ -12,6 +12,9 @@ use crate::run::holds::Question;
 
 const MAX_PLAN_CHARS: usize = 2000;
 
+/// The calls that the time limit cuts short. An action in the browser is left to finish.
+const LENGTHY: [&str; 3] = ["wait", "run_adapter", "run_routine"];
+
 const CUT: &str = "Your reply reached its token limit, and nothing in it was done. Be briefer.";
 
 impl Run {
@@ -64,7 +67,12 @@ impl Run {
                 }
                 self.take_words(&call.reason);
                 self.spend_step(&mut budget).await?;
-                outcomes.push((call, self.answer_call(pilot, call, &mut sight).await?));
+                let answering = self.answer_call(pilot, call, &mut sight);
+                let outcome = match LENGTHY.contains(&&*call.name) {
+                    true => self.within_time(&mut budget, answering).await?,
+                    false => answering.await?,
+                };
+                outcomes.push((call, outcome));
             }
             conversation.answer(outcomes);
         }

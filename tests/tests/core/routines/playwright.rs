@@ -17,11 +17,12 @@ fn run(agent: &Agent, program: impl AsRef<std::path::Path>, words: &[&str]) -> F
 fn exported_code_does_what_the_routine_does_and_its_test_is_on_a_branch() {
     let agent = Agent::trusted(WRITABLE);
     let (shop, odd) = (&agent.project.shop, "A \"b\" `${c}` \\ 茶");
-    shop.set_page(&format!("{FORM}<a href=/store/order target=_blank>Teapots</a><button onclick=\"fetch('/items?' + prompt())\">Ask</button>
+    shop.set_page(&format!("{FORM}<h2>Order 1/7 (new)</h2><ul><li>Green $9 <button onclick=\"fetch('/items?green')\">Taste</button><li>Black <button>Taste</button></ul><a href=/store/order target=_blank>Teapots</a><button onclick=\"fetch('/items?' + prompt())\">Ask</button>
         <iframe title=Inner src=/store/table?3 onload=\"contentDocument.onclick = (it) => fetch('/items?' + it.target.closest('tr').rowIndex)\"></iframe>"));
     agent.ok(&["open", &shop.https("/page")]);
     agent.ok(&["fill", &agent.at_line("Who"), odd]);
     agent.click("Teapot no. 2");
+    agent.click("Taste");
     agent.click("Ask");
     agent.ok(&["dialog", "accept", "me"]);
     agent.click("Teapots");
@@ -47,9 +48,10 @@ fn exported_code_does_what_the_routine_does_and_its_test_is_on_a_branch() {
     };
     let expected = effects();
     assert_eq!(
-        expected[..3],
+        expected[..4],
         [
             "GET /items?2",
+            "GET /items?green",
             "GET /items?me",
             "POST /order name=&count=10&day=2027-01-31&colour=g&gift=on"
         ]
@@ -101,7 +103,7 @@ fn exported_code_does_what_the_routine_does_and_its_test_is_on_a_branch() {
     playwright("all.spec").assert_says(0, &[]);
     assert_eq!(effects(), expected);
     playwright("module.spec").assert_says(0, &[]);
-    assert_eq!(effects(), [&expected[..3], &["POST /order who=Bo".into()]].concat());
+    assert_eq!(effects(), [&expected[..4], &["POST /order who=Bo".into()]].concat());
     agent.project.write("all.spec.js", &test.replace("heading \"Tea", "heading \"Coffee"));
     assert_eq!(playwright("all.spec").status, 1, "its assertion can fail");
 }

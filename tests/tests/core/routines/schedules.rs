@@ -32,8 +32,12 @@ fn schedule_needs_a_yes_never_overlaps_outlives_the_daemon_and_is_voided_by_a_ch
     );
     agent.op("usage", &["schedule", "add", "tea", "--at", "25:00"]);
     agent.project.shop.set_page(&format!("{FORM}<script src=/slow></script>"));
-    assert_has(&approve(&agent), &["only sites", "may change anything", "with \"Bo\"", "every 1s"]);
+    assert_has(&approve(&agent), &["only sites", "any query and body", "with \"Bo\"", "every 1s"]);
     assert_has(text(&awaits(&agent, "skipped")), &["still running"]);
+    assert_has(
+        text(&agent.op("not-ready", &["routine", "run", "tea"])["error"]),
+        &["running it now"],
+    );
     assert_eq!(fired(&agent).len(), 1);
     agent.project.shop.set_page(FORM);
     agent.project.shop.release();
@@ -96,6 +100,21 @@ fn schedule_pauses_after_a_write_whose_outcome_is_unknown() {
         assert_eq!(fired(&agent).pop().unwrap()["state"], "unknown");
     }
     assert_eq!(agent.writes()[1..], ["POST /die who=Bo", "POST /stall who=Bo"]);
+}
+
+#[test]
+fn schedule_outlasts_a_site_that_is_down_and_pauses_at_a_page_that_is_gone() {
+    let agent = with_routine(FORM);
+    let file = agent.project.path("home/routines/tea/1/routine.json");
+    let clean = std::fs::read_to_string(&file).unwrap();
+    std::fs::write(&file, clean.replace("/page", "/status?503")).unwrap();
+    approve(&agent);
+    eventually("a second run", || (fired(&agent).len() > 1).then_some(()));
+    assert_has(text(&agent.op("ok", &["stop"])["message"]), &["now paused: 1"]);
+    assert_eq!(awaits(&agent, "paused"), "Everything was stopped.");
+    std::fs::write(&file, clean.replace("/page", "/status?404")).unwrap();
+    approve(&agent);
+    assert_has(text(&awaits(&agent, "paused")), &["HTTP 404"]);
 }
 
 #[test]

@@ -44,6 +44,7 @@ fn call_of_the_api_is_tried_again_as_it_asks_and_no_action_is() {
             { "says": [open("items")] },
             error(429, json!({ "retry-after": "1" })), error(529, json!({})), error(400, json!({ "x-should-retry": "true", "retry-after-ms": "1" })),
             { "says": [open("order")], "stop": "max_tokens" },
+            { "says": [], "stop": "max_tokens" },
             { "says": ["Read."] },
             error(401, json!({})),
             error(500, json!({ "x-should-retry": "false" })),
@@ -67,7 +68,7 @@ fn call_of_the_api_is_tried_again_as_it_asks_and_no_action_is() {
         assert_has(text(&reply["summary"]), &[cause]);
         assert_eq!(reply["state"], "failed");
     }
-    assert_eq!(model.requests().len(), 11);
+    assert_eq!(model.requests().len(), 12);
 }
 
 #[test]
@@ -98,7 +99,7 @@ fn each_limit_stops_the_run_and_only_the_person_raises_one() {
     let many = json!({ "says": vec![json!(["find_shortcuts", { "words": "" }]); 51] });
     let model = Model::start(
         &agent,
-        json!([dear, dear, many, many, { "says": ["Raised."] }, { "says": ["Late."], "delay": 30 }]),
+        json!([dear, dear, many, many, { "says": ["Raised."] }, { "says": ["Late."], "delay": 30 }, { "says": [["wait", { "duration": 30 }]] }]),
     );
     let stopped = |limit: &str| {
         let reply = agent.op("unfinished", &["browse", "x"]);
@@ -113,5 +114,10 @@ fn each_limit_stops_the_run_and_only_the_person_raises_one() {
     assert_has(&terminal.finish().1, &["Raised."]);
     agent.set("max_minutes = 0.03");
     stopped("max_minutes = 0.03");
-    assert_eq!(model.requests().len(), 6);
+    stopped("max_minutes = 0.03");
+    assert_eq!(model.requests().len(), 7);
+    assert_has(
+        text(&agent.op("usage", &["routine", "save", "task", "x"])["error"]),
+        &["has not come to its end"],
+    );
 }

@@ -5,6 +5,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::ordering;
+use crate::routines::{FORM, with_routine};
 use crate::{assert_has, text};
 
 const ORDER: &str = "POST /order name=Ada&count=1&day=&colour=b";
@@ -72,4 +73,20 @@ fn model_is_offered_adapters_and_routines_and_a_stop_ends_what_it_has_started() 
     task.finish().assert_says(1, &["stopped"]);
     assert_eq!(agent.json(&["daemon", "status"])["open_runs"], 0);
     assert_eq!(agent.writes(), [""; 0]);
+}
+
+#[test]
+fn routine_whose_outcome_is_unknown_is_not_run_again_and_leaves_the_task_in_doubt() {
+    let agent = with_routine(FORM);
+    let file = agent.project.path("home/routines/tea/1/routine.json");
+    std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace("/order", "/die"))
+        .unwrap();
+    agent.project.shop.set_page(&FORM.replace("/order", "/die"));
+    let call = json!({ "says": [["run_routine", { "name": "tea" }]] });
+    let model = Model::start(&agent, json!([call, call, { "says": ["All done."] }]));
+    let reply = agent.op("unfinished", &["browse", "x"]);
+    assert_eq!(reply["state"], "unknown");
+    assert_has(text(&reply["summary"]), &["not known what the routine tea changed", "All done."]);
+    assert_has(&model.results()[1].1, &["not run again"]);
+    assert_eq!(agent.writes()[1..], ["POST /die who=Ada"]);
 }
