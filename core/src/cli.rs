@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use hb_browser::{Code, Fault, Result};
 use serde_json::json;
 
@@ -75,6 +75,8 @@ enum Command {
     /// See or stop the process that keeps the runs. It starts and ends by itself
     #[command(subcommand)]
     Daemon(DaemonCommand),
+    #[command(flatten)]
+    Manual(hb_manual::Manual),
     /// Applies --jq to stdin, for `hb mcp`
     #[command(hide = true)]
     Trim,
@@ -99,6 +101,9 @@ enum OpCommand {
     /// Repeat a routine at set times
     #[command(subcommand)]
     Schedule(ScheduleCommand),
+    /// Run Playwright tests in a sandbox
+    #[command(subcommand)]
+    Test(TestCommand),
     /// Answer what waits for you, at a terminal. With --json or no terminal, only list it
     Holds {
         /// Keep asking about new ones
@@ -109,6 +114,21 @@ enum OpCommand {
     Consent {
         /// The feature
         feature: Feature,
+    },
+}
+
+#[derive(Subcommand)]
+enum TestCommand {
+    /// Run a project's tests as they are, behind the proxy. It exits with 1 if any fails
+    Run {
+        /// The folder that has playwright.config.ts. Without this, the current one
+        dir: Option<String>,
+        /// Return at once, and do not wait for the end
+        #[arg(long)]
+        detach: bool,
+        /// Arguments for `playwright test`, such as a file or --grep
+        #[arg(last = true)]
+        args: Vec<String>,
     },
 }
 
@@ -144,6 +164,9 @@ pub(crate) fn main() -> ExitCode {
     }
     if matches!(cli.command, Command::Trim) {
         return jq::main(cli.jq.as_deref().unwrap_or("."));
+    }
+    if let Command::Manual(manual) = &cli.command {
+        return manual.run(Cli::command());
     }
     cli.take_trailing_options();
     let is_json = cli.json || cli.jq.is_some();
@@ -189,11 +212,14 @@ async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
             client::browse(command, run, timeout, "the command line".into()).await?
         }
         Command::Site { options, command } => site::carry_out(command, options).await?,
-        Command::Trim => return Ok(None),
+        Command::Trim | Command::Manual(_) => return Ok(None),
         Command::Op(OpCommand::Shared(op)) => client::op(op).await?,
         Command::Op(OpCommand::Browse { task, detach }) => {
             follow::at_command_line(Flight::Browse { task: task.join(" "), detach }, is_json)
                 .await?
+        }
+        Command::Op(OpCommand::Test(TestCommand::Run { dir, detach, args })) => {
+            follow::at_command_line(Flight::TestRun { dir, args, detach }, is_json).await?
         }
         Command::Op(OpCommand::Routine(command)) => routine::carry_out(command, is_json).await?,
         Command::Op(OpCommand::Schedule(command)) => schedule::carry_out(command).await?,

@@ -37,7 +37,7 @@ pub(crate) async fn at_command_line(flight: Flight, is_json: bool) -> Result<Rep
 }
 
 pub(crate) async fn start(flight: Flight, through: String, is_attended: bool) -> Result<Reply> {
-    if !matches!(flight, Flight::RoutineRun { .. }) {
+    if !matches!(flight, Flight::RoutineRun { .. } | Flight::TestRun { .. }) {
         Endpoint::from_env(|name| std::env::var(name).ok())?;
     }
     let (folder, env) = (client::folder()?.into(), std::env::vars_os().collect());
@@ -73,7 +73,8 @@ pub(crate) async fn to_end(run: &str, tells: bool, terminal: Option<&Terminal>) 
                 (_, true) => "{action} {target}: {reason}",
                 _ => "{action} {target}",
             };
-            tell(format!("step | {}\n", show::words(form, step).trim().replace(" :", ":")));
+            let kind = if reply.text("feature") == "test" { "test" } else { "step" };
+            tell(format!("{kind} | {}\n", show::words(form, step).trim().replace(" :", ":")));
         }
         if news.get("is_open").is_none_or(|it| it != true) {
             return Ok(reply);

@@ -20,6 +20,7 @@ mod reply;
 mod routine;
 mod run;
 mod schedule;
+mod screen;
 mod settings;
 mod show;
 mod site;

@@ -119,7 +119,7 @@ impl ServerHandler for Server {
                 [Some(name), _] => self.browse(name, arguments, through).await,
                 [_, Some(name)] => self.site(name, arguments, through).await,
                 [None, None] => match call.name.trim_start_matches(tools::OP) {
-                    name @ ("browse" | "routine_run") => {
+                    name @ ("browse" | "routine_run" | "test_run") => {
                         self.fly(command(name, arguments)?, through).await
                     }
                     "routine_list" => {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Feature {
     Browse,
+    Test,
 }
 
 impl Feature {
@@ -14,18 +15,33 @@ impl Feature {
     pub(crate) fn notice_id(self) -> (&'static str, u32) {
         match self {
             Self::Browse => ("browse", 1),
+            Self::Test => (crate::screen::FEATURE, 1),
+        }
+    }
+
+    /// That of a notice's hold.
+    pub(crate) fn of(hold: &serde_json::Value) -> Self {
+        hold.get("feature").and_then(|it| Self::deserialize(it).ok()).unwrap_or(Self::Browse)
+    }
+
+    pub(crate) fn noun(self) -> &'static str {
+        match self {
+            Self::Browse => "the browser",
+            Self::Test => "screen tests",
         }
     }
 
     pub(crate) fn notice_in_japanese(self) -> &'static str {
         match self {
             Self::Browse => include_str!("notice-browse.ja.txt"),
+            Self::Test => include_str!("notice-test.ja.txt"),
         }
     }
 
     pub(crate) fn notice(self) -> &'static str {
         match self {
             Self::Browse => include_str!("notice-browse.txt"),
+            Self::Test => include_str!("notice-test.txt"),
         }
     }
 }

@@ -57,6 +57,17 @@ pub(crate) enum Flight {
         #[serde(default)]
         detach: bool,
     },
+    /// Run a project's Playwright tests in a sandbox. Gives how many passed, failed, were flaky and were skipped
+    TestRun {
+        /// The folder that has playwright.config.ts. Without this, the current one
+        dir: Option<String>,
+        /// Arguments for `playwright test`, such as a file or --grep
+        #[serde(default)]
+        args: Vec<String>,
+        /// Return at once, and do not wait for the end
+        #[serde(default)]
+        detach: bool,
+    },
     #[schemars(skip)]
     RoutineRepair {
         name: String,
@@ -78,6 +89,7 @@ impl Flight {
     pub(crate) fn is_detached(&self) -> bool {
         let (Self::Browse { detach, .. }
         | Self::RoutineRun { detach, .. }
+        | Self::TestRun { detach, .. }
         | Self::RoutineRepair { detach, .. }) = self;
         *detach
     }

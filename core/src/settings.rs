@@ -23,7 +23,7 @@ const MAX_BYTES: u64 = 1 << 20;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     version: u32,
-    pub(crate) browse: bool,
+    browse: bool,
     desktop: bool,
     test: bool,
     pub(crate) backend: Backend,
@@ -99,6 +99,13 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(crate) fn is_on(&self, feature: crate::notice::Feature) -> bool {
+        match feature {
+            crate::notice::Feature::Browse => self.browse,
+            crate::notice::Feature::Test => self.test,
+        }
+    }
+
     pub(crate) fn load(home: &Home) -> Result<Self> {
         let mut settings = Self::parse(home, &text(home)?)?;
         settings.upstream_ca = settings.upstream_ca.map(|file| match file.strip_prefix("~") {

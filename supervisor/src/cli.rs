@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use hb_guest::guest::SetUp;
 use hb_guest::message::Access;
 use hb_proxy::console::Notices;
@@ -34,6 +34,8 @@ enum Command {
     /// Remove what killed runs have left, and never a live run
     Gc(crate::gc::Gc),
     Answers(hb_proxy::cli::Answers),
+    #[command(flatten)]
+    Manual(hb_manual::Manual),
     /// The first process of a sandbox
     #[command(hide = true)]
     Guest {
@@ -97,6 +99,7 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Ok(Command::Answers(answers)) => hb_proxy::cli::answers(answers),
+        Ok(Command::Manual(manual)) => manual.run(Cli::command()),
         Ok(Command::Probe) => crate::doctor::probe::main(),
         Ok(Command::Doctor(doctor)) => on_runtime(doctor.run()).unwrap_or(1).into(),
         Ok(Command::Image(command)) => on_runtime(command.run()).unwrap_or(1).into(),

@@ -40,6 +40,7 @@ pub enum Code {
     Adapter,
     Model,
     Routine,
+    Tests,
     Unfinished,
     LoadFailed,
     Timeout,

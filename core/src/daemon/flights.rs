@@ -17,6 +17,7 @@ use crate::op::Flight;
 use crate::reply::Reply;
 use crate::routine::{Saved, making};
 use crate::run::{Break, Mission, Order, Pilot, Run};
+use crate::screen::Suite;
 use crate::settings::Settings;
 use crate::wire::{Environment, Launch};
 use crate::{lock, project};
@@ -30,7 +31,7 @@ impl Daemon {
         launch: Launch,
         named: Option<&str>,
     ) -> Result<Arc<Run>> {
-        let Launch { flight, folder, through, env, is_attended } = launch;
+        let Launch { flight, mut folder, through, env, is_attended } = launch;
         let (name, mission) = match flight {
             Flight::Browse { task, .. } => {
                 if !(1..=MAX_TASK_CHARS).contains(&task.trim().chars().count()) {
@@ -59,6 +60,11 @@ impl Daemon {
                     ));
                 }
                 (saved.name.clone(), Mission::Replay { saved, inputs, within: None })
+            }
+            Flight::TestRun { dir, args, .. } => {
+                let suite = Suite::find(&self.home, folder.as_ref(), dir.as_deref(), args)?;
+                folder = suite.folder.clone().into();
+                ("test".into(), Mission::Test(suite))
             }
             Flight::RoutineRepair { name, .. } => {
                 let saved = Saved::read(&self.home, &name, None)?;

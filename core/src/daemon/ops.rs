@@ -11,8 +11,8 @@ use super::Daemon;
 use crate::home::{person, unrecorded};
 use crate::notice::Feature;
 use crate::op::Op;
-use crate::project;
 use crate::run::{Ending, Run};
+use crate::{project, screen};
 
 const MAX_LISTED: u32 = 1000;
 
@@ -96,9 +96,12 @@ impl Daemon {
     }
 
     pub(super) fn status(&self, record: &hb_records::Run) -> Result<Value> {
+        let folder = self.records.folder(&record.run);
+        let counts =
+            (record.feature == screen::FEATURE).then(|| screen::counts_in(&folder)).flatten();
         Ok(merge(
-            json!(record),
-            json!({ "folder": self.records.folder(&record.run).to_string_lossy() }),
+            merge(json!(record), counts.unwrap_or(json!({}))),
+            json!({ "folder": folder.to_string_lossy() }),
         ))
     }
 
@@ -135,7 +138,7 @@ impl Daemon {
         self.records
             .add_consent(feature.notice_id(), agreed, &person(), &machine)
             .map_err(unrecorded)?;
-        self.open_runs().iter().for_each(|run| run.answer_notice(agreed));
+        self.open_runs().iter().for_each(|run| run.answer_notice(feature, agreed));
         Ok(json!({}))
     }
 }

@@ -13,7 +13,7 @@ use crate::home::check_name;
 use crate::lock;
 use crate::project::{self, Project};
 use crate::reply::Reply;
-use crate::run::{Ending, Order, Run};
+use crate::run::{Ending, Order, Pilot, Run};
 use crate::settings::Settings;
 use crate::wire::Browse;
 
@@ -88,9 +88,14 @@ impl Daemon {
         }
         let project = policy.map(|file| Project::read_trusted(file, &self.records)).transpose()?;
         let settings = Settings::load(&self.home)?;
-        if !settings.browse {
+        let feature = Pilot::feature(order.pilot.as_ref());
+        if !settings.is_on(feature) {
             let next = "The person can turn it on again, in the settings of `hb ui`.";
-            return Err(Fault::new(Code::ToolOff, "The person has turned the browser off.", next));
+            return Err(Fault::new(
+                Code::ToolOff,
+                format!("The person has turned {} off.", feature.noun()),
+                next,
+            ));
         }
         let run = Run::start(self, order, project, settings)?;
         runs.push(run.clone());

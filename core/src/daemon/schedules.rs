@@ -51,7 +51,7 @@ impl Daemon {
     }
 
     /// Gives how many were in force.
-    pub(super) fn pause_schedules(&self) -> Result<usize> {
+    pub(crate) fn pause_schedules(&self) -> Result<usize> {
         let mut all = self.records.schedules().map_err(unrecorded)?;
         all.retain(|it| it.paused.is_none());
         for it in &all {

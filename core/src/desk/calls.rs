@@ -52,6 +52,7 @@ pub(super) enum Call {
         grant: Option<Grant>,
     },
     Consent {
+        feature: Option<Feature>,
         agreed: bool,
     },
     Detail {
@@ -86,6 +87,14 @@ pub(super) enum Call {
     },
     Schedule {
         schedule: ScheduleCall,
+    },
+    AcceptBaseline {
+        run: String,
+        actual: String,
+    },
+    OpenTrace {
+        run: String,
+        path: String,
     },
     TakeOver {
         run: String,
@@ -142,13 +151,16 @@ impl Daemon {
             Call::Permit { id, allow } => self.answer_question(&id, allow),
             Call::Grant { run, ids } => self.open_run(&run)?.grant_offered(&ids).map(done),
             Call::RevokeAdapter { name, grant } => self.decide(Decision::Revoke { name, grant }),
-            Call::Consent { agreed } => self.consent(Feature::Browse, agreed),
+            Call::Consent { feature, agreed } => {
+                self.consent(feature.unwrap_or(Feature::Browse), agreed)
+            }
             Call::Detail { run, id } => self.open_run(&run)?.detail(&id).await,
             Call::Stop { run } => {
+                let paused = run.is_none().then(|| self.pause_schedules());
                 let mut runs = self.open_runs();
                 runs.retain(|it| run.as_ref().is_none_or(|id| it.id == *id));
                 stop(runs.clone()).await;
-                Ok(json!({ "stopped": runs.len() }))
+                paused.transpose().map(|_| json!({ "stopped": runs.len() }))
             }
             Call::Finish { run } => {
                 self.open_run(&run)?.end(Ending::Closed).await;
@@ -176,6 +188,14 @@ impl Daemon {
                 routine::write_test(&Saved::read(&self.home, &name, None)?, &project).await
             }
             Call::Schedule { schedule } => self.schedule(schedule),
+            Call::AcceptBaseline { run, actual } => {
+                self.folder_of(&run)?;
+                block_in_place(|| {
+                    crate::screen::baselines::accept(&self.home, &self.records, &run, &actual)
+                })
+                .map(done)
+            }
+            Call::OpenTrace { run, path } => self.open_trace(&run, &path).await,
             Call::TakeOver { run } => self.open_run(&run)?.take_over().map(done),
             Call::Steer { run, to } => self.open_run(&run)?.steer(&to).await,
             Call::GiveBack { run } => self.open_run(&run)?.give_back().await.map(done),
@@ -205,9 +225,9 @@ impl Daemon {
             }
             Call::Change { values } => {
                 let settings = Settings::change(&self.home, &values)?;
-                if !settings.browse {
-                    stop(self.open_runs()).await;
-                }
+                let mut runs = self.open_runs();
+                runs.retain(|run| !settings.is_on(run.feature()));
+                stop(runs).await;
                 self.records.retain(settings.retention()).map_err(unrecorded).map(done)
             }
             Call::Projects => self.projects().await,

@@ -7,6 +7,7 @@ mod overview;
 mod projects;
 mod report;
 mod share;
+mod traces;
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
@@ -14,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use hb_browser::{Code, Fault, Result};
-use hb_ui::{Desk, Site};
+use hb_ui::{Desk, Site, Viewer};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -32,12 +33,19 @@ pub(crate) struct Page {
     viewers: AtomicUsize,
     /// That of the latest `hb ui`, which leads to the person's key store and a policy's secrets.
     env: Mutex<Environment>,
+    /// Those of the latest traces that were opened.
+    trace_viewers: Mutex<Vec<Viewer>>,
 }
 
 impl Page {
     pub(crate) fn reserve(home: &Home) -> Self {
         let env = Mutex::new(std::env::vars_os().collect());
-        Self { site: Site::reserve(&home.daemon("page.json")), viewers: 0.into(), env }
+        Self {
+            site: Site::reserve(&home.daemon("page.json")),
+            viewers: 0.into(),
+            env,
+            trace_viewers: Mutex::default(),
+        }
     }
 
     pub(crate) fn port(&self) -> Option<u16> {

@@ -51,7 +51,7 @@ fn cards(run: &Run) -> Vec<Value> {
     let mut groups = Vec::<(String, Vec<Value>)>::new();
     for hold in handover.into_iter().chain(run.questions()) {
         let key = match (text(&hold, "kind").as_deref(), text(&hold, "group")) {
-            (Some("notice"), _) => "notice".into(),
+            (Some("notice"), _) => format!("notice {}", Feature::of(&hold).notice_id().0),
             (Some("adapter"), _) => format!(
                 "{} {}",
                 text(&hold, "sha256").unwrap_or_default(),
@@ -68,7 +68,10 @@ fn cards(run: &Run) -> Vec<Value> {
     }
     let card = |(key, holds): (String, Vec<Value>)| {
         let all = |field| holds.iter().filter_map(|hold| text(hold, field)).collect::<Vec<_>>();
-        let notice = (key == "notice").then(|| Feature::Browse.notice_in_japanese().to_owned());
+        let notice = holds
+            .first()
+            .filter(|_| key.starts_with("notice "))
+            .map(|it| Feature::of(it).notice_in_japanese().to_owned());
         let japanese = notice.or(all("japanese").pop());
         // A card of writes shows only the first.
         let shown = holds.iter().take(if all("site").is_empty() { 1 } else { MAX_SITES });

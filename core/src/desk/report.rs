@@ -38,8 +38,7 @@ impl Daemon {
             )
         });
         let page = page.map(|text| text.chars().take(MAX_PAGE_CHARS).collect::<String>());
-        let more =
-            json!({ "page": page, "previous": previous, "folder": folder.to_string_lossy() });
+        let more = json!({ "page": page, "previous": previous, "tests": crate::screen::Results::read(&folder).map(|it| it.troubles()), "folder": folder.to_string_lossy() });
         Ok(merge(self.records.details(run).map_err(unrecorded)?, more))
     }
 

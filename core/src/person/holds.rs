@@ -95,7 +95,7 @@ async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
     }
     say(terminal, &head).await?;
     let (title, question) = match text("kind") {
-        "notice" => return ask_consent(Feature::Browse, terminal).await.map(drop),
+        "notice" => return ask_consent(Feature::of(hold), terminal).await.map(drop),
         "adapter" => {
             let allow = ask_approval(hold.get("review").unwrap_or(&Value::Null), terminal).await?;
             return answer(text("id"), allow, terminal).await;

@@ -58,8 +58,8 @@ pub(super) fn record_end(
     };
     let is_said =
         matches!(ending, Some(Ending::Failed(it)) if it.reason.as_deref() == Some(OUTCOME_UNKNOWN));
-    // A model and a routine fail between their actions, and not in the middle of one.
-    let is_between = matches!(ending, Some(Ending::Failed(it)) if matches!(it.code, Code::Model | Code::Routine));
+    // A model, a routine and tests fail between their actions, and not in the middle of one.
+    let is_between = matches!(ending, Some(Ending::Failed(it)) if matches!(it.code, Code::Model | Code::Routine | Code::Tests));
     let is_cut_off = state == State::Failed && !is_between;
     let is_in_doubt = is_said || is_unread || unknown > 0 || is_cut_off && sent > 0;
     if !(was_watched || is_in_doubt || state == State::Failed) {

@@ -80,7 +80,7 @@ impl Run {
                 let is_new = hold.number > step.holds_before || follows_answer;
                 (is_new && step.only_awaits_answer()).then_some(false)
             }
-            Some(Question::Notice) => Some(step.number == 1),
+            Some(Question::Notice(_)) => Some(step.number == 1),
             Some(_) => (hold.step == step.number).then_some(true),
             None if has_acted => {
                 let is_caused = requests.iter().any(|it| it.is_caused && hold.keeps(it));

@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout};
 use super::Run;
 use crate::daemon::report;
 use crate::home::unrecorded;
+use crate::notice::Feature;
 use crate::random_hex;
 
 const PRIVATE: &str = "[hidden: it may hold a secret]";
@@ -61,7 +62,7 @@ pub(super) struct Waiting {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Question {
-    Notice,
+    Notice(Feature),
     Javascript,
     Upload,
     Account,
@@ -114,7 +115,10 @@ impl Waiting {
             hold.preview = hold.preview.lines().next().unwrap_or_default().into();
             (hold.size, hold.sha256) = (0, String::new());
         }
-        let params = merge(json!(hold), json!({ "kind": self.kind() }));
+        let mut params = merge(json!(hold), json!({ "kind": self.kind() }));
+        if let Some(Question::Notice(feature @ Feature::Test)) = self.question() {
+            params = merge(params, json!({ "feature": feature }));
+        }
         match self.is_private && self.hold.size > 0 {
             // A short password can be guessed against the hash.
             true => merge(params, json!({ "preview": PRIVATE, "sha256": "" })),
@@ -153,7 +157,7 @@ impl Waiting {
 
     pub(super) fn kind(&self) -> Value {
         match self.question() {
-            Some(Question::Notice) => "notice".into(),
+            Some(Question::Notice(_)) => "notice".into(),
             Some(Question::Javascript) => "javascript".into(),
             Some(Question::Upload) => "upload".into(),
             Some(Question::Account) => "account".into(),
@@ -190,12 +194,14 @@ impl Run {
 
     /// Answers one of hb's own questions, and says whether it was there. A proxy's hold is not one.
     pub(crate) fn answer(&self, id: &str, allow: bool) -> bool {
-        self.answer_first(|it| it.hold.id == id && it.question() != Some(Question::Notice), allow)
-            || self.decline_handover(id)
+        self.answer_first(
+            |it| it.hold.id == id && !matches!(it.question(), Some(Question::Notice(_))),
+            allow,
+        ) || self.decline_handover(id)
     }
 
-    pub(crate) fn answer_notice(&self, agreed: bool) {
-        self.answer_first(|it| it.question() == Some(Question::Notice), agreed);
+    pub(crate) fn answer_notice(&self, feature: Feature, agreed: bool) {
+        self.answer_first(|it| it.question() == Some(Question::Notice(feature)), agreed);
     }
 
     /// Puts a question to the person. The future fails unless they say yes in time.

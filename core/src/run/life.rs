@@ -92,7 +92,9 @@ impl Run {
         });
         let fault = match (ending, refusal) {
             (Ending::Failed(fault), _) | (_, Some(fault)) => fault,
-            _ if sandbox.is_none() && !self.has_consent().unwrap_or(true) => not_agreed(),
+            _ if sandbox.is_none() && !self.has_consent().unwrap_or(true) => {
+                not_agreed(self.feature())
+            }
             _ => Fault::new(
                 Code::NoRun,
                 format!("The run has ended. {}", summary.unwrap_or_default()),
@@ -112,25 +114,28 @@ impl Run {
     }
 
     fn has_consent(&self) -> Result<bool> {
-        self.records().has_consent(Feature::Browse.notice_id()).map_err(unrecorded)
+        self.records().has_consent(self.feature().notice_id()).map_err(unrecorded)
     }
 
     async fn await_consent(&self) -> Result<()> {
         if self.has_consent()? {
             return Ok(());
         }
-        let asked = self.ask(Question::Notice, "", Feature::Browse.notice())?;
+        let asked = self.ask(Question::Notice(self.feature()), "", self.feature().notice())?;
         // The answer may have come just before the question.
         if self.has_consent()? {
-            self.answer_notice(true);
+            self.answer_notice(self.feature(), true);
         }
-        asked.await.map_err(|_| not_agreed())
+        asked.await.map_err(|_| not_agreed(self.feature()))
     }
 
     /// Starts the sandbox and the browser, and serves them until either goes.
     async fn work(self: &Arc<Self>, env: &Environment, kept: &mut Option<Sandbox>) -> Result<()> {
         let (sandbox, input, output) = self.start_sandbox(env).await?;
         let (kind, sandbox) = (sandbox.kind.clone(), kept.insert(sandbox));
+        if let Some(suite) = self.suite() {
+            return self.serve_tests(suite, &kind, input, output).await;
+        }
         let serving = async {
             let starting = Browser::start(input, output, self.policy().tools().console);
             let started =
@@ -140,16 +145,7 @@ impl Run {
                     let next = "Run `hb-supervisor doctor`.";
                     Fault::new(Code::Timeout, "The browser did not start in two minutes.", next)
                 })??;
-            let policy = self.project.as_ref().map(|it| hb_records::sha256(&it.content));
-            let mut versions =
-                json!({ "hb": VERSION, "browser": version, "sandbox": kind, "policy": policy });
-            if let Some(saved) = self.routine() {
-                versions = merge(versions, json!({ "routine": saved.version }));
-            }
-            if let Some(job) = &self.job {
-                versions = merge(versions, json!({ "adapter": job.adapter.sha256 }));
-            }
-            self.records().set_versions(&self.id, &versions).map_err(unrecorded)?;
+            self.record_versions(&kind, json!({ "browser": version }))?;
             self.change(|live| live.stage = Stage::Up(browser.clone()));
             tokio::select! {
                 failure = self.follow(control) => failure,
@@ -165,8 +161,21 @@ impl Run {
         }
     }
 
+    /// `own` has those of the programs in the sandbox.
+    pub(super) fn record_versions(&self, kind: &str, own: serde_json::Value) -> Result<()> {
+        let policy = self.project.as_ref().map(|it| hb_records::sha256(&it.content));
+        let mut versions = merge(own, json!({ "hb": VERSION, "sandbox": kind, "policy": policy }));
+        if let Some(saved) = self.routine() {
+            versions = merge(versions, json!({ "routine": saved.version }));
+        }
+        if let Some(job) = &self.job {
+            versions = merge(versions, json!({ "adapter": job.adapter.sha256 }));
+        }
+        self.records().set_versions(&self.id, &versions).map_err(unrecorded)
+    }
+
     /// Takes in the proxy's holds. Without them the agent could not be told, so their end is the run's.
-    async fn follow(self: &Arc<Self>, mut control: Client) -> Result<()> {
+    pub(super) async fn follow(self: &Arc<Self>, mut control: Client) -> Result<()> {
         while let Ok(Some(event)) = control.next_event().await {
             match event {
                 Event::Hold(hold) => self.add_hold(*hold)?,
@@ -193,7 +202,7 @@ impl Run {
                 () = finishing => return,
                 () = self.until(|live| matches!(live.ending, Some(Ending::Stopped)).then_some(())) => {}
             }
-        } else if matches!(ending, Ending::Failed(fault) if ![Code::Adapter, Code::Routine, Code::Model].contains(&fault.code))
+        } else if matches!(ending, Ending::Failed(fault) if ![Code::Adapter, Code::Routine, Code::Model, Code::Tests].contains(&fault.code))
         {
             // It is about to say why.
             let _ = timeout(STOP_GRACE, sandbox.ended()).await;
@@ -272,7 +281,7 @@ impl Run {
             }
             Stage::Queued => (State::Queued, "It waits for another run to end.".into()),
             Stage::Preparing => (State::Preparing, "Its sandbox is starting.".into()),
-            Stage::Up(_) | Stage::Over(_) => (State::Running, progress),
+            Stage::Up(_) | Stage::Testing | Stage::Over(_) => (State::Running, progress),
         }
     }
 
@@ -288,8 +297,14 @@ impl Run {
     }
 }
 
-fn not_agreed() -> Fault {
-    let next =
-        "Ask the person to run `hb op consent browse` at a terminal, and open the page again.";
-    Fault::refused("denied", "The person has not agreed to the use of the browser.", next)
+fn not_agreed(feature: Feature) -> Fault {
+    let next = format!(
+        "Ask the person to run `hb op consent {}` at a terminal, and try again.",
+        feature.notice_id().0
+    );
+    Fault::refused(
+        "denied",
+        format!("The person has not agreed to the use of {}.", feature.noun()),
+        next,
+    )
 }

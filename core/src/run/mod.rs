@@ -17,6 +17,7 @@ mod pictures;
 mod pilot;
 mod plan;
 mod sandbox;
+mod screen;
 mod step;
 mod uploads;
 
@@ -107,6 +108,8 @@ enum Stage {
     Queued,
     Preparing,
     Up(Arc<Browser>),
+    /// Its browsers are the tests' own.
+    Testing,
     /// With what a command that was still waiting is told.
     Over(Fault),
 }
@@ -195,6 +198,10 @@ impl Run {
         self.records().folder(&self.id)
     }
 
+    pub(crate) fn feature(&self) -> Feature {
+        Pilot::feature(self.pilot.as_ref())
+    }
+
     /// Whether an agent drives it, command by command.
     pub(crate) fn takes_commands(&self) -> bool {
         self.job.is_none() && self.pilot.is_none()
@@ -236,7 +243,7 @@ impl Run {
         self.until(|live| match &live.stage {
             Stage::Up(browser) => Some(Ok(browser.clone())),
             Stage::Over(fault) => Some(Err(fault.clone())),
-            Stage::Queued | Stage::Preparing => None,
+            Stage::Queued | Stage::Preparing | Stage::Testing => None,
         })
         .await
     }

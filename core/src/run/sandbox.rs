@@ -74,7 +74,20 @@ impl Run {
         command.args(image.iter().map(|image| format!("--image={image}")));
         let chromium = env.iter().find(|(name, _)| name == "HB_CHROMIUM" && image.is_none());
         command.args(chromium.map(|(_, path)| format!("--env=HB_CHROMIUM={}", path.display())));
-        command.args(["--", "hb-browser"]).args(hb_browser::FLAGS);
+        match self.suite() {
+            Some(suite) => {
+                // Settings of Playwright often depend on it.
+                let ci = env.iter().find(|(name, _)| name == "CI");
+                command.args(ci.map(|(_, value)| format!("--env=CI={}", value.display())));
+                // Without the dot, a name that ends in `:rw` would be read as that option.
+                command
+                    .arg("--work")
+                    .arg(suite.folder.join("."))
+                    .arg("--")
+                    .args(super::screen::COMMAND)
+            }
+            None => command.args(["--", "hb-browser"]).args(hb_browser::FLAGS),
+        };
         let mut options = std::fs::File::options();
         let log = options.write(true).create_new(true).mode(0o600).open(self.folder().join(LOG));
         let mut log =

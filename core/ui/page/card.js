@@ -61,7 +61,8 @@ export class RunCard {
         h("span", { class: "faint", title: run.asked_by }, `${run.name} · ${date(run.started)}`),
       );
       fill(this.plan, ...planOf(run));
-      this.stop.hidden = this.live.element.hidden = run.ended !== null;
+      this.stop.hidden = run.ended !== null;
+      this.live.element.hidden = run.ended !== null || run.feature === "test";
       this.live.setOperated(isOperated);
       this.hint.textContent = isOperated ? t("operating", { time: span(run.patience || 0) }) : "";
       // Another button may now stand where the focus was, and must not get a key that was meant for the old one.
@@ -80,7 +81,7 @@ export class RunCard {
   /** @returns {Child[]} */
   buttons() {
     const { run, name, project, ended, state, plan, feature, routine, asked } = this.run;
-    if (feature === "site" || feature === "repair") return [button(t("share"), () => share(run))];
+    if (["site", "repair", "test"].includes(feature)) return [button(t("share"), () => share(run))];
     const again = (/** @type {boolean} */ by_hand) => () =>
       plan.had_query ? askAgain(this.run, by_hand) : start({ url: urlOf(this.run), name, project, by_hand });
     if (state === "takeover") {

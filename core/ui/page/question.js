@@ -12,7 +12,7 @@ export const siteOf = (question) => question.url.split("/")[2] || question.url;
 export function titleOf(question) {
   if (question.kind === "handover") return named("need", question.reason);
   if (question.sites.length > 1) return t("askSites", { count: question.sites.length });
-  return named("ask", question.kind);
+  return named("ask", question.feature ? `${question.kind}.${question.feature}` : question.kind);
 }
 
 /**
@@ -168,6 +168,7 @@ function decision({ id, preview, japanese }, kind) {
 
 /** @param {Question} question */
 function notice(question) {
+  const { feature } = question;
   const text = (language === "ja" && question.japanese) || question.preview;
   const points = text
     .trim()
@@ -177,7 +178,7 @@ function notice(question) {
       const [head, ...rest] = point.split(": ");
       return [h("dt", {}, head), h("dd", {}, rest.join(": ").replace(/`/g, ""))];
     });
-  const consent = (/** @type {boolean} */ agreed) => () => call("consent", { agreed });
+  const consent = (/** @type {boolean} */ agreed) => () => call("consent", { feature, agreed });
   const answers = [button(t("agree"), consent(true), "primary"), button(t("decline"), consent(false))];
   return { facts: [h("dl", { class: "notice" }, ...points)], answers };
 }

@@ -2,6 +2,7 @@
 
 import { faint, h, table } from "./dom.js";
 import { thumbnail } from "./picture.js";
+import { troubles } from "./tests.js";
 import { clock, date, named, size, span, t } from "./words.js";
 
 const MAX_STEPS = 500;
@@ -61,7 +62,7 @@ export function result(report) {
   return [
     h("div", { class: "result" }, words, ended && last && thumbnail(run, last, t("lastPicture"))),
     report.feature === "site" && report.page && h("pre", { tabindex: 0, dir: "ltr", class: "data" }, report.page),
-    ...difference(report),
+    ...(report.feature === "test" ? troubles(report) : difference(report)),
   ];
 }
 

@@ -4,6 +4,8 @@ type State = "queued" | "preparing" | "running" | "waiting" | "takeover" | "done
 
 /** One card of "Your turn": the first of its holds, and the ids of all. */
 interface Question {
+  /** Of a notice that is not the browser's. */
+  feature?: string;
   key: string;
   ids: string[];
   id: string;
@@ -109,7 +111,17 @@ interface RecordedFile {
   login: number | null;
 }
 
+type Comparison = { expected?: string; actual?: string; diff?: string };
+type Baseline = { version: number; by: string; at: string; run: string };
+
+interface ScreenTest {
+  title: string;
+  outcome: string;
+  attempts: { error: string; files: string[]; pictures: Record<string, Comparison> }[];
+}
+
 interface RunReport extends Run {
+  tests: { tests: ScreenTest[]; notes: string[]; baselines: Record<string, Baseline> } | null;
   steps: Step[];
   holds: { step: number; kind: string; method: string; url: string; outcome: string | null }[];
   handovers: Handover[];

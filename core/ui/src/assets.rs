@@ -3,7 +3,7 @@
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 
-const FILES: [(&str, &str); 29] = [
+const FILES: [(&str, &str); 30] = [
     ("adapters.js", include_str!("../page/adapters.js")),
     ("ask.js", include_str!("../page/ask.js")),
     ("card.js", include_str!("../page/card.js")),
@@ -22,6 +22,7 @@ const FILES: [(&str, &str); 29] = [
     ("question.js", include_str!("../page/question.js")),
     ("record.js", include_str!("../page/record.js")),
     ("routines.js", include_str!("../page/routines.js")),
+    ("tests.js", include_str!("../page/tests.js")),
     ("runs.js", include_str!("../page/runs.js")),
     ("schedule.js", include_str!("../page/schedule.js")),
     ("settings.js", include_str!("../page/settings.js")),

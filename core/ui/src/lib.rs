@@ -6,6 +6,7 @@ mod gate;
 mod keys;
 mod peer;
 mod routes;
+mod viewer;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -22,6 +23,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
 use crate::keys::Keys;
+pub use crate::viewer::Viewer;
 
 const MAX_CONNECTIONS: usize = 128;
 const FOR_A_HEAD: Duration = Duration::from_secs(10);

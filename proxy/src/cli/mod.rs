@@ -13,7 +13,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 pub use self::answers::Answers;
 use crate::console::Notices;
@@ -45,6 +45,8 @@ enum Command {
     /// Verify or read an audit log, or draft a policy from one
     #[command(subcommand)]
     Audit(audit::Audit),
+    #[command(flatten)]
+    Manual(hb_manual::Manual),
 }
 
 /// The policy file that a command works on.
@@ -115,6 +117,7 @@ pub fn main() -> ExitCode {
         Command::Holds(holds) => on_runtime(holds.run()),
         Command::Answers(answers) => on_runtime(answers.run()),
         Command::Audit(audit) => audit.run(),
+        Command::Manual(manual) => Ok(manual.run(Cli::command())),
     };
     exit_status(result)
 }

@@ -72,7 +72,7 @@ impl Run {
         // The code is for the person, and would fill an agent's context.
         hold.as_object_mut().map(|fields| fields.remove("review"));
         let what = match waiting.question() {
-            Some(Question::Notice) => "the person has not yet agreed to the use of the browser",
+            Some(Question::Notice(_)) => "the person has not yet agreed to the use of the browser",
             Some(Question::Adapter) => {
                 "the person has not yet approved this content of the adapter"
             }

@@ -23,8 +23,10 @@ pub(crate) use self::repair::Break;
 use super::holds::Waiting;
 use super::step::Step;
 use super::{Ending, Live, Run};
+use crate::notice::Feature;
 use crate::reply::Reply;
 use crate::routine::{self, Saved};
+use crate::screen::{self, Suite};
 use crate::wire::Environment;
 
 /// The `reason` of a command that was not done, since the person had the page.
@@ -61,6 +63,7 @@ pub(crate) enum Mission {
         broken: Break,
         api: Box<Api>,
     },
+    Test(Suite),
 }
 
 /// How far it has come.
@@ -90,10 +93,24 @@ pub(crate) fn child_name(parent: &str) -> String {
     format!("for-{parent}")
 }
 
+impl Pilot {
+    /// Whose notice and whose switch a run is under.
+    pub(crate) fn feature(pilot: Option<&Self>) -> Feature {
+        match pilot.map(|it| &it.mission) {
+            Some(Mission::Test(_)) => Feature::Test,
+            _ => Feature::Browse,
+        }
+    }
+}
+
 impl Mission {
     /// Its `feature` in the records, and what was asked.
     pub(super) fn describe(&self) -> (&'static str, String) {
         match self {
+            Self::Test(Suite { folder, words, .. }) => (
+                screen::FEATURE,
+                format!("test run {} {}", folder.display(), words.join(" ")).trim().into(),
+            ),
             Self::Task { task, .. } => ("task", task.clone()),
             Self::Replay { saved, .. } => (routine::FEATURE, format!("routine run {}", saved.name)),
             Self::Repair { saved, .. } => ("repair", format!("routine repair {}", saved.name)),
@@ -124,6 +141,11 @@ impl Run {
     pub(super) async fn fly(self: &Arc<Self>) {
         if let Some(pilot) = &self.pilot {
             let result = match &pilot.mission {
+                // The sandbox carries that out.
+                Mission::Test(_) => {
+                    self.change(|live| live.pilot.wants_browser = true);
+                    std::future::pending().await
+                }
                 Mission::Task { task, api, sends_pictures } => {
                     self.do_task(pilot, task, api, *sends_pictures).await
                 }

@@ -45,6 +45,7 @@ fn task_is_asked_saved_run_and_scheduled_by_buttons() {
     tab.click("Make this a test");
     tab.sees("Cannot make the branch");
     tab.click("Run now");
+    tab.ask("expect(page.locator('dialog[open]')).to_have_count(0)");
     tab.sees("These schedules are paused: teapot");
     tab.click("Allow once");
     let order = |name: &str| format!("POST /order name={name}&count=1&day=&colour=b");

@@ -1,0 +1,79 @@
+// A reporter of Playwright Test. It tells hb of each attempt as a line of JSON, and sends a file's bytes after its line.
+
+const fs = require("node:fs");
+const path = require("node:path");
+
+const TO_HB = 3;
+const OUTCOMES = { expected: "passed", unexpected: "failed", flaky: "flaky", skipped: "skipped" };
+
+/** @typedef {{ name: string, path?: string, body?: Uint8Array }} Attachment */
+/** @typedef {{ message?: string, value?: string }} Failure */
+/** @typedef {{ status: string, retry: number, errors: Failure[], attachments: Attachment[] }} Attempt */
+/**
+ * @typedef {object} Test
+ * @property {string} id
+ * @property {string} expectedStatus
+ * @property {{ line: number }} location
+ * @property {Attempt[]} results
+ * @property {() => string[]} titlePath
+ * @property {() => keyof typeof OUTCOMES} outcome
+ */
+
+/** @param {object} event @param {Uint8Array} [bytes] */
+function tell(event, bytes = new Uint8Array()) {
+  const all = Buffer.concat([Buffer.from(`${JSON.stringify(event)}\n`), bytes]);
+  for (let sent = 0; sent < all.length; ) sent += fs.writeSync(TO_HB, all, sent);
+}
+
+/** @param {Failure[]} errors */
+const inWords = (errors) =>
+  errors
+    .map((error) => error.message || error.value)
+    .join("\n")
+    // eslint-disable-next-line no-control-regex
+    .replace(/\u001b\[[\d;]*m/g, "")
+    .slice(0, 4000);
+
+/** @param {Attachment} attachment @param {Attachment[]} all @param {boolean} isNew */
+function sendFile({ name, path: file, body }, all, isNew) {
+  const [, picture, role] = /^(.*)-(expected|actual|diff)\.png$/.exec(name) || [];
+  // Playwright has just written that one itself.
+  if (role === "expected" && isNew) return;
+  const expected = picture && all.find((it) => it.name === `${picture}-expected.png`)?.path;
+  const baseline = expected && path.relative(process.env.HB_BASELINES, expected);
+  const bytes = body || (file && fs.existsSync(file) && fs.readFileSync(file));
+  const shown = path.extname(name) || !file ? name : name + path.extname(file);
+  if (bytes) tell({ event: "file", name: shown, size: bytes.length, role, baseline }, bytes);
+}
+
+module.exports = class {
+  /** @param {unknown} _ @param {{ allTests: () => Test[] }} suite */
+  onBegin(_, suite) {
+    tell({ event: "begin", count: suite.allTests().length });
+  }
+
+  /** @param {Test} test @param {Attempt} attempt */
+  onTestEnd(test, { status, retry, errors, attachments }) {
+    const title = test.titlePath().filter(Boolean).join(" › ");
+    const outcome = status === "interrupted" ? "failed" : OUTCOMES[test.outcome()];
+    const error = inWords(errors);
+    tell({ event: "attempt", id: test.id, title, line: test.location.line, outcome, retry, error });
+    const isKept = retry > 0 || ![test.expectedStatus, "skipped"].includes(status);
+    for (const attachment of attachments) {
+      const differs = attachments.some((it) => it.name === attachment.name.replace(/-expected\.png$/, "-diff.png"));
+      if (isKept) sendFile(attachment, attachments, !differs);
+      // The scratch space is small.
+      if (["trace", "video"].includes(attachment.name) && attachment.path) fs.rmSync(attachment.path, { force: true });
+    }
+  }
+
+  /** @param {Failure} error */
+  onError(error) {
+    tell({ event: "problem", text: inWords([error]) });
+  }
+
+  /** @param {{ status: string }} result */
+  onEnd({ status }) {
+    tell({ event: "end", status });
+  }
+};

@@ -1,0 +1,184 @@
+// Runs in the sandbox. It copies the project, gives Playwright a browser and hb's settings, and starts it.
+
+const { spawnSync } = require("node:child_process");
+const { createHash } = require("node:crypto");
+const fs = require("node:fs");
+const { createRequire } = require("node:module");
+const path = require("node:path");
+
+const [WORKSPACE, COPY, OWN] = ["/workspace", "/tmp/project", "/tmp/hb"];
+const NOT_COPIED = [".git", "test-results", "playwright-report"];
+const GLOBAL_MODULES = ["/usr/local/lib/node_modules", "/usr/lib/node_modules", "/usr/share/nodejs"];
+const SHELL = "/usr/lib/chromium/chromium-headless-shell";
+const CHROMIUMS = [SHELL, "/usr/lib64/chromium-browser/headless_shell", "/usr/lib/chromium/chromium"];
+
+/** Where the versions of Playwright look for each program, below its folder. */
+const PLACES = {
+  chromium: ["chrome-linux/chrome", "chrome-linux64/chrome"],
+  "chromium-headless-shell": [
+    "chrome-linux/headless_shell",
+    "chrome-headless-shell-linux64/chrome-headless-shell",
+  ],
+  ffmpeg: ["ffmpeg-linux"],
+};
+
+/** @type {{ words: string[], config: string | null, baselines: string, accepted: Record<string, string>, reporter: string }} */
+const order = JSON.parse(fs.readFileSync(0, "utf8"));
+
+/** @param {"note" | "problem"} event @param {string} text */
+const tell = (event, text) => fs.writeSync(1, `${JSON.stringify({ event, text })}\n`);
+
+/** @param {string} target @param {string} name */
+function link(target, name) {
+  fs.mkdirSync(path.dirname(name), { recursive: true });
+  fs.symlinkSync(target, name);
+}
+
+/**
+ * Packages are linked one by one, since tools keep caches beside them. A baseline that nobody accepted is left out.
+ * @param {string} folder
+ */
+function copy(folder) {
+  fs.mkdirSync(path.join(COPY, folder), { recursive: true });
+  for (const entry of fs.readdirSync(path.join(WORKSPACE, folder), { withFileTypes: true })) {
+    const name = path.join(folder, entry.name);
+    const [from, to] = [path.join(WORKSPACE, name), path.join(COPY, name)];
+    if (NOT_COPIED.includes(entry.name)) continue;
+    if (path.basename(folder) === "node_modules" && entry.name !== "@playwright") {
+      if (![".cache", ".vite", ".vite-temp"].includes(entry.name)) link(from, to);
+    } else if (folder.endsWith("node_modules/@playwright")) link(from, to);
+    else if (entry.isDirectory()) copy(name);
+    else if (path.relative(order.baselines, name).split(path.sep)[0] !== "..") copyBaseline(name, entry.isFile());
+    else if (entry.isSymbolicLink()) link(fs.readlinkSync(from), to);
+    else if (entry.isFile()) fs.copyFileSync(from, to);
+  }
+}
+
+/** @param {string} name @param {boolean} isFile */
+function copyBaseline(name, isFile) {
+  if (!name.endsWith(".png")) return;
+  const bytes = isFile ? fs.readFileSync(path.join(WORKSPACE, name)) : "";
+  if (order.accepted[path.relative(order.baselines, name)] === createHash("sha256").update(bytes).digest("hex")) {
+    fs.writeFileSync(path.join(COPY, name), bytes);
+  } else {
+    tell("note", `Nobody has accepted ${name} as it is, so it was not used.`);
+  }
+}
+
+/** The folder of the test runner: the project's, or else the sandbox's. @returns {string} */
+function findPlaywright() {
+  const names = ["@playwright/test", "playwright"];
+  const own = path.join(COPY, "node_modules");
+  const isRunner = (/** @type {string} */ folder) => fs.existsSync(path.join(folder, "cli.js"));
+  const found = [own, ...GLOBAL_MODULES].flatMap((root) => names.map((name) => path.join(root, name))).find(isRunner);
+  if (!found) throw new Error("Neither the project nor the sandbox has Playwright Test. Install @playwright/test in the project.");
+  if (!found.startsWith(own)) link(found, path.join(own, found.endsWith("/test") ? names[0] : names[1]));
+  return fs.realpathSync(found);
+}
+
+/** @param {string} runner @returns {{ core: string, version: string, browsers: { name: string, revision: string, browserVersion?: string }[] }} */
+function describe(runner) {
+  const beside = (/** @type {string} */ folder, /** @type {string} */ name) =>
+    path.dirname(createRequire(path.join(folder, "cli.js")).resolve(`${name}/package.json`));
+  const core = beside(beside(runner, "playwright"), "playwright-core");
+  const read = (/** @type {string} */ name) => JSON.parse(fs.readFileSync(path.join(core, name), "utf8"));
+  return { core: path.relative(WORKSPACE, core), version: read("package.json").version, browsers: read("browsers.json").browsers };
+}
+
+/** @param {string} name @returns {string | undefined} */
+function findProgram(name) {
+  const inImage = (/** @type {keyof typeof PLACES} */ kind) =>
+    (fs.existsSync("/ms-playwright") ? fs.readdirSync("/ms-playwright") : [])
+      .filter((/** @type {string} */ it) => it.startsWith(`${kind.replace(/-/g, "_")}-`))
+      .flatMap((/** @type {string} */ it) => PLACES[kind].map((place) => `/ms-playwright/${it}/${place}`));
+  const all =
+    name === "ffmpeg"
+      ? [...inImage("ffmpeg"), "/usr/bin/ffmpeg"]
+      : [process.env.HB_CHROMIUM, ...inImage("chromium-headless-shell"), ...CHROMIUMS];
+  return all.find((it) => it && fs.existsSync(it));
+}
+
+/**
+ * Makes the folder that Playwright would have downloaded. It gives the version of Chromium.
+ * @param {ReturnType<typeof describe>} playwright @returns {string}
+ */
+function provideBrowsers({ version, browsers }) {
+  const chromium = findProgram("chromium");
+  if (!chromium) throw new Error("The sandbox has no Chromium. Install chromium-headless-shell, or build the browser image.");
+  for (const { name, revision } of browsers) {
+    const folder = `${name.replace(/-/g, "_")}-${revision}`;
+    const [program, places] = [findProgram(name), PLACES[/** @type {keyof typeof PLACES} */ (name)] || []];
+    const exact = `/ms-playwright/${folder}`;
+    if (fs.existsSync(exact)) link(exact, `${OWN}/browsers/${folder}`);
+    else if (program) places.forEach((place) => link(program, `${OWN}/browsers/${folder}/${place}`));
+  }
+  const [has = "?"] = /\d+(\.\d+){3}/.exec(spawnSync(chromium, ["--version"], { encoding: "utf8" }).stdout) || [];
+  const wants = browsers.find((it) => it.name === "chromium")?.browserVersion || "?";
+  if (has.split(".")[0] !== wants.split(".")[0]) {
+    const next = "If a test fails only here, set browser_image to the image of that Playwright.";
+    tell("note", `Playwright ${version} is made for Chromium ${wants}, and the sandbox has ${has}. ${next}`);
+  }
+  return has;
+}
+
+/**
+ * The project's settings with hb's on top. The text of this function goes into the file that Playwright reads.
+ * @param {any} config @param {object} use @param {string} pathTemplate
+ */
+function extend(config, use, pathTemplate) {
+  /** @param {any} part @param {any} expect */
+  const mend = (part, expect) => ({
+    ...part,
+    use: { ...part.use, ...use },
+    expect: { ...expect, toHaveScreenshot: { ...expect?.toHaveScreenshot, pathTemplate } },
+  });
+  const projects = config.projects?.map((/** @type {any} */ it) => mend(it, it.expect || config.expect));
+  return { ...mend(config, config.expect), ...(projects && { projects }) };
+}
+
+/** @returns {string} */
+function writeConfig() {
+  const hasVideo = findProgram("ffmpeg") !== undefined;
+  if (!hasVideo) tell("note", "The sandbox has no ffmpeg, so there are no videos.");
+  const use = { trace: "on", video: hasVideo ? "on" : "off" };
+  const template = `${COPY}/${order.baselines}/{testFilePath}/{arg}{-projectName}{ext}`;
+  const [extension, source] = [path.extname(order.config || "none.cjs"), JSON.stringify(`./${order.config}`)];
+  const made = `(${extend})(config, ${JSON.stringify(use)}, ${JSON.stringify(template)});`;
+  const text =
+    extension === ".cjs"
+      ? `const config = ${order.config ? `require(${source})` : "{}"};\nmodule.exports = ${made}`
+      : `import config from ${source};\nexport default ${made}`;
+  const file = `${COPY}/hb.config${extension}`;
+  fs.writeFileSync(file, text);
+  return file;
+}
+
+/** @returns {number} */
+function main() {
+  copy(".");
+  const runner = findPlaywright();
+  const playwright = describe(runner);
+  if (Number(playwright.version.split(".")[1]) < 50) {
+    throw new Error(`The project has Playwright ${playwright.version}, and hb needs 1.50 or later.`);
+  }
+  const browser = provideBrowsers(playwright);
+  fs.writeSync(1, `${JSON.stringify({ event: "versions", playwright: playwright.version, core: playwright.core, browser })}\n`);
+  fs.writeFileSync(`${OWN}/reporter.cjs`, order.reporter);
+  const own = [`--config=${writeConfig()}`, `--reporter=list,${OWN}/reporter.cjs`, `--output=${OWN}/results`];
+  const words = [path.join(runner, "cli.js"), "test", ...order.words, ...own, "--update-snapshots=missing"];
+  const env = {
+    ...process.env,
+    HB_BASELINES: `${COPY}/${order.baselines}`,
+    PLAYWRIGHT_BROWSERS_PATH: `${OWN}/browsers`,
+    PLAYWRIGHT_SKIP_VALIDATE_HOST_REQUIREMENTS: "1",
+  };
+  // What the tests print goes to the log, and the reporter gets the way to hb.
+  return spawnSync(process.execPath, words, { cwd: COPY, env, stdio: ["ignore", 2, 2, 1] }).status ?? 1;
+}
+
+try {
+  process.exitCode = main();
+} catch (error) {
+  tell("problem", /** @type {Error} */ (error).message);
+  process.exitCode = 1;
+}

@@ -1,0 +1,67 @@
+// The tests that failed in a run, with their pictures side by side.
+
+import { button, faint, fill, h } from "./dom.js";
+import { call } from "./link.js";
+import { thumbnail } from "./picture.js";
+import { date, named, t } from "./words.js";
+
+const ROLES = /** @type {const} */ (["expected", "actual", "diff"]);
+
+/** @param {RunReport} report @returns {Child[]} */
+export function troubles({ run, tests: found }) {
+  if (!found) return [];
+  const section = (/** @type {ScreenTest} */ { title, outcome, attempts }) => {
+    const failure = [...attempts].reverse().find(({ error }) => error) || attempts[0];
+    const pictures = Object.entries(failure.pictures);
+    return h(
+      "section",
+      { class: "test" },
+      h("h4", {}, `${named("test", outcome)}: ${title}`),
+      ...pictures.map(([name, files]) => comparison(run, name, files, found.baselines[name])),
+      h("pre", { tabindex: 0, dir: "ltr", class: "data" }, failure.error),
+      ...attempts.flatMap(({ files }) => files).map((path) => fileLine(run, path)),
+    );
+  };
+  return [...found.notes.map((note) => faint(note)), ...found.tests.map(section)];
+}
+
+/** @param {string} run @param {string} path */
+function fileLine(run, path) {
+  const open = async () => {
+    /** @type {{ url: string }} */
+    const { url } = await call("open-trace", { run, path });
+    window.open(url, "_blank", "noopener,noreferrer");
+  };
+  return h(
+    "p",
+    {},
+    h("span", { class: "path" }, path),
+    " ",
+    path.endsWith("/trace.zip") && button(t("openTrace"), open),
+  );
+}
+
+/** @param {string} run @param {string} name @param {Comparison} files @param {Baseline | undefined} baseline */
+function comparison(run, name, files, baseline) {
+  const figure = (/** @type {typeof ROLES[number]} */ role) => {
+    const [path, label] = [files[role], named("picture", role)];
+    return h("figure", {}, h("figcaption", {}, label), path ? thumbnail(run, path, label) : faint(t("noSuchPicture")));
+  };
+  const accept = async () => {
+    await call("accept-baseline", { run, actual: files.actual });
+    fill(answer, t("baselineAccepted"));
+  };
+  const answer = h(
+    "p",
+    { role: "status" },
+    baseline?.run !== run && files.actual && button(t("acceptBaseline"), accept),
+  );
+  return h(
+    "div",
+    {},
+    h("p", { class: "path" }, name),
+    h("div", { class: "comparison" }, ...ROLES.map(figure)),
+    baseline && faint(t("baselineOf", { version: baseline.version, by: baseline.by, date: date(baseline.at) })),
+    answer,
+  );
+}

@@ -1,0 +1,232 @@
+//! `hb op test run`, with real Playwright Test.
+
+use hb_tests::{Agent, Running, Tab, eventually, tool};
+use serde_json::{Value, json};
+
+use crate::{assert_has, text};
+
+const SERVER: &str = r#"require("http").createServer((_, reply) => reply.end("<h1>" + require("fs").readFileSync("heading.txt") + "</h1>")).listen(4173);"#;
+
+const CONFIG: &str = r#"import { defineConfig } from "@playwright/test";
+export default defineConfig({
+  retries: 1, workers: 1, expect: { timeout: 3000 }, use: { viewport: { width: 300, height: 200 } },
+  projects: [{ name: "chromium", use: { baseURL: "http://localhost:4173", trace: "off" } }],
+  webServer: { command: "node server.js", port: 4173 },
+});"#;
+
+/// An agent whose project has these tests in `app`.
+fn with_tests(policy: &str, tests: &str) -> Agent {
+    let agent = Agent::trusted(policy);
+    std::fs::create_dir_all(agent.project.path("app/node_modules/@playwright/test")).unwrap();
+    let package = tool("playwright-test-1.60.0", "lib/node_modules/playwright");
+    let mut copy = agent.project.command("cp");
+    Running::start(copy.arg("-rL").arg(package).arg("app/node_modules"))
+        .finish()
+        .assert_says(0, &[]);
+    let shop = &agent.project.shop;
+    let tests = tests.replace("SHOP", &shop.https("")).replace("TLS", &shop.tls_port.to_string());
+    for (name, text) in [
+        // This package has the test runner under another name.
+        ("node_modules/@playwright/test/index.js", "module.exports = require('playwright/test');"),
+        ("playwright.config.ts", CONFIG),
+        ("server.js", SERVER),
+        ("heading.txt", "Tea"),
+        ("a.spec.ts", &format!("import {{ test, expect }} from '@playwright/test';\n{tests}")),
+    ] {
+        agent.project.write(&format!("app/{name}"), text);
+    }
+    agent
+}
+
+fn agreed(agent: Agent) -> Agent {
+    agent.person(&["op", "consent", "test"], &["y"]);
+    agent
+}
+
+fn counts(reply: &Value) -> Value {
+    json!(["passed", "failed", "flaky", "skipped"].map(|key| &reply[key]))
+}
+
+#[test]
+fn project_runs_unchanged_and_files_are_kept_for_failures_and_retries() {
+    let agent = with_tests(Agent::POLICY, "
+        test('passes', async ({ page }) => {
+          await page.goto('/');
+          await expect(page.locator('body')).toMatchAriaSnapshot('- heading \"Tea\"');
+          require('fs').writeFileSync('heading.txt', 'changed');
+          expect(() => require('fs').writeFileSync('/workspace/heading.txt', 'changed')).toThrow();
+        });
+        test('fails <b>', async ({ page }) => { await page.goto('/'); expect(1, 'no tea').toBe(2); });
+        test('wavers', ({}, about) => expect(about.retry).toBe(1));
+        test.skip('rests', () => {});");
+    let mut run = Running::start(&mut agent.command(&["op", "test", "run", "app"]));
+    run.stderr.wait_for("It waits for the person");
+    assert_has(&agent.person(&["op", "holds"], &["y"]), &["before an agent may test"]);
+    run.stderr.wait_for("test | passed chromium › a.spec.ts › passes");
+    run.finish()
+        .assert_says(1, &["1 passed, 1 failed, 1 flaky, 1 skipped.", "wavers (retry 1)", "no tea"]);
+    let status = agent.op("ok", &["status", "--details"]);
+    assert_eq!((counts(&status), &status["state"]), (json!([1, 1, 1, 1]), &json!("failed")));
+    let files = status["files"].to_string();
+    assert_has(
+        &files,
+        &[
+            "tests/2-1/trace.zip",
+            "tests/2-2/video.webm",
+            "tests/3-1/trace.zip",
+            "tests/3-2/trace.zip",
+        ],
+    );
+    assert!(!files.contains("tests/1-"), "{files}");
+    let trace = std::fs::read(format!("{}/tests/2-1/trace.zip", text(&status["folder"]))).unwrap();
+    assert!(trace.starts_with(b"PK") && trace[trace.len() - 22..].starts_with(b"PK\x05\x06"));
+    assert_eq!(std::fs::read_to_string(agent.project.path("app/heading.txt")).unwrap(), "Tea");
+    assert_eq!(
+        counts(&agent.op("ok", &["test", "run", "app", "--", "--grep", "wavers|rests"])),
+        json!([0, 0, 1, 1])
+    );
+}
+
+#[test]
+fn tests_reach_only_what_the_policy_opens_and_their_write_waits() {
+    let agent = agreed(with_tests(Agent::POLICY, "
+        test('orders', async ({ page }) => {
+          expect((await page.goto('https://localhost:TLS/items')).status()).toBe(200);
+          expect((await page.goto('https://intranet.test:TLS/secret')).status()).toBe(403);
+          await page.goto('SHOP/items');
+          expect(await page.evaluate(async () => (await fetch('/order', { method: 'POST', body: 'tea' })).status)).toBe(200);
+        });"));
+    agent.op("ok", &["test", "run", "app", "--detach"]);
+    assert_eq!(agent.awaits("waiting")["holds"][0]["method"], "POST");
+    assert_eq!(agent.writes(), [""; 0]);
+    agent.person(&["op", "holds"], &["y"]);
+    assert_eq!(counts(&agent.awaits("done")), json!([1, 0, 0, 0]));
+    assert_eq!(agent.writes(), ["POST /order tea"]);
+    assert!(!agent.project.shop.log().contains(&"GET /secret".into()));
+}
+
+#[test]
+fn only_a_picture_that_the_person_has_accepted_is_a_baseline() {
+    let agent = agreed(with_tests(
+        Agent::POLICY,
+        "test('looks', async ({ page }) => { await page.goto('/'); await expect(page).toHaveScreenshot('home.png'); });",
+    ));
+    let run = |expected| agent.op(expected, &["test", "run", "app", "--", "--retries=0"]);
+    let (picture, log) = (
+        agent.project.path("app/hb-baselines/a.spec.ts/home-chromium.png"),
+        agent.project.path("app/hb-baselines/accepted.jsonl"),
+    );
+    assert_has(text(&run("unfinished")["summary"]), &["A picture is new or has changed"]);
+    assert!(!picture.exists());
+    let accept = || {
+        let tab = Tab::open(&agent);
+        tab.sees_under("Result", "This run");
+        tab.click("Accept as the baseline");
+        tab.sees("Accepted. Commit hb-baselines");
+    };
+    accept();
+    run("ok");
+
+    agent.project.write("app/heading.txt", "Coffee");
+    let changed = run("unfinished");
+    let file = |role: &str| {
+        std::fs::read(format!("{}/tests/1-1/home-{role}.png", text(&changed["folder"]))).unwrap()
+    };
+    assert!(
+        file("expected") == std::fs::read(&picture).unwrap()
+            && file("diff").starts_with(b"\x89PNG")
+    );
+    std::fs::write(&picture, file("actual")).unwrap();
+    assert_has(text(&run("unfinished")["summary"]), &["Nobody has accepted"]);
+    accept();
+    let lines = std::fs::read_to_string(&log).unwrap();
+    let last: Value = serde_json::from_str(lines.lines().nth(1).unwrap()).unwrap();
+    assert_eq!((&last["version"], text(&last["by"]).contains("uid")), (&json!(2), true));
+    assert_eq!(std::fs::read_dir(agent.project.path("home/baselines")).unwrap().count(), 2);
+    std::fs::write(&log, format!("\u{feff}{}", lines.replace('\n', "\r\n"))).unwrap();
+    run("ok");
+    std::fs::write(&log, format!("<<<<<<< HEAD\n{lines}")).unwrap();
+    assert_has(text(&run("usage")["error"]), &["merge conflict"]);
+}
+
+#[test]
+fn what_cannot_be_tested_says_why() {
+    let agent = agreed(with_tests(Agent::POLICY, "test('a', () => {"));
+    std::fs::create_dir(agent.project.path("empty")).unwrap();
+    for (words, cause) in [
+        (&["."][..], "hb's own folder"),
+        (&["/usr"], "outside this project"),
+        (&["empty"], "no playwright.config"),
+        (&["app", "--", "-u"], "-u is not for"),
+    ] {
+        assert_has(
+            text(&agent.op("usage", &[&["test", "run"], words].concat())["error"]),
+            &[cause],
+        );
+    }
+    let failure = |words: &[&str]| {
+        text(&agent.op("unfinished", &[&["test", "run"], words].concat())["summary"]).to_owned()
+    };
+    assert_has(&failure(&["app"]), &["SyntaxError"]);
+    assert_has(&failure(&["app", "--", "--nonsense"]), &["unknown option"]);
+    agent.project.write("empty/package.json", "{}");
+    assert_has(&failure(&["empty"]), &["Install @playwright/test"]);
+    agent.set("test = false");
+    agent.op("tool-off", &["test", "run", "app"]);
+}
+
+#[test]
+fn card_opens_a_trace_at_an_origin_that_cannot_call_the_page() {
+    let agent = agreed(with_tests(
+        Agent::POLICY,
+        "test('fails', async ({ page }) => { await page.goto('/'); await page.getByText('Tea').click(); expect(1, 'no tea').toBe(2); });",
+    ));
+    agent.op("unfinished", &["test", "run", "app", "--", "--retries=0"]);
+    let tab = Tab::open(&agent);
+    tab.sees_under("Result", "no tea");
+    let (own, key) = (tab.script("location.origin"), tab.script("localStorage.getItem('key')"));
+    tab.script("void (window.open = (url) => (window.opened = url))");
+    tab.click("Open the trace");
+    let url =
+        eventually("the viewer", || tab.script("window.opened ?? null").as_str().map(String::from));
+    tab.go(&url);
+    tab.sees("getByText('Tea')");
+    assert_ne!(tab.script("location.origin"), own);
+    let (stored, origin) =
+        (tab.script("JSON.stringify(localStorage)"), tab.script("location.origin"));
+    assert!(!text(&stored).contains(text(&key)));
+    let status = |words: &[&str]| {
+        let mut curl = agent.project.command("curl");
+        curl.args(["-s", "--path-as-is", "--noproxy", "*", "-o/dev/null", "-w%{http_code}"]);
+        Running::start(curl.args(words)).finish().stdout
+    };
+    let call = |from: &Value| {
+        let [from, key] =
+            [format!("origin: {}", text(from)), format!("authorization: Bearer {}", text(&key))];
+        status(&[
+            "-H",
+            &from,
+            "-H",
+            &key,
+            "-d",
+            r#"{"call": "settings"}"#,
+            &format!("{}/call", text(&own)),
+        ])
+    };
+    assert_eq!([call(&own), call(&origin)], ["200", "403"]);
+    let secret = url.split('/').nth(3).unwrap();
+    let plain = |path: &str| status(&[&format!("{}/{path}", text(&origin))]);
+    assert_eq!(
+        ["trace.zip", &format!("{secret}/../../../package.json"), &format!("{secret}/trace.zip")]
+            .map(plain),
+        ["404", "404", "200"]
+    );
+
+    agent.project.write(
+        "app/node_modules/playwright/node_modules/playwright-core/package.json",
+        r#"{"version": "1.61.0"}"#,
+    );
+    tab.go(text(&own));
+    tab.click("Open the trace");
+    tab.sees("does not have the version");
+}
