@@ -130,6 +130,15 @@ enum TestCommand {
         #[arg(last = true)]
         args: Vec<String>,
     },
+    /// Have a model mend the tests that failed, on a new git branch. It needs ANTHROPIC_API_KEY
+    Mend {
+        /// The id of their run. Without one, the latest
+        #[arg(default_value = "test", hide_default_value = true)]
+        run: String,
+        /// Return at once, and do not wait for the end
+        #[arg(long)]
+        detach: bool,
+    },
 }
 
 #[derive(Subcommand)]
@@ -220,6 +229,9 @@ async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
         }
         Command::Op(OpCommand::Test(TestCommand::Run { dir, detach, args })) => {
             follow::at_command_line(Flight::TestRun { dir, args, detach }, is_json).await?
+        }
+        Command::Op(OpCommand::Test(TestCommand::Mend { run, detach })) => {
+            follow::at_command_line(Flight::TestMend { run, detach }, is_json).await?
         }
         Command::Op(OpCommand::Routine(command)) => routine::carry_out(command, is_json).await?,
         Command::Op(OpCommand::Schedule(command)) => schedule::carry_out(command).await?,

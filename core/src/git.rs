@@ -1,5 +1,7 @@
 //! Runs git on this machine. No repository's own files or settings may make it run anything else.
 
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -35,22 +37,58 @@ pub(crate) fn command(folder: &Path, words: &[&str]) -> Command {
 
 /// What git printed, or why it failed. Neither has the login of a URL.
 pub(crate) async fn output(command: &mut Command) -> Result<String, String> {
+    bytes(command).await.map(|it| in_short(&it))
+}
+
+/// The same, with all that it printed, as it is.
+pub(crate) async fn bytes(command: &mut Command) -> Result<Vec<u8>, String> {
     let done = tokio::time::timeout(TIME, command.output()).await;
     let done = done.map_err(|_| format!("git did not finish in {} seconds.", TIME.as_secs()))?;
     let done = done.map_err(|error| format!("git did not start: {error}. Install it."))?;
-    let said = |bytes: &[u8]| {
-        let text = String::from_utf8_lossy(bytes);
-        let lines = text.lines().filter(|line| !line.starts_with("hint:"));
-        clip(
-            &lines
-                .flat_map(|line| line.split(' '))
-                .map(without_login)
-                .collect::<Vec<_>>()
-                .join(" "),
-            500,
-        )
+    if done.status.success() { Ok(done.stdout) } else { Err(in_short(&done.stderr)) }
+}
+
+/// Commits these files, by their paths below `project`, on a new branch. The working tree and its index are not used.
+pub(crate) async fn draft(
+    project: &Path,
+    branch: &str,
+    files: &BTreeMap<String, String>,
+    message: &str,
+) -> Result<(), String> {
+    let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
+    let (index, copy) = (scratch.path().join("index"), scratch.path().join("file"));
+    let git =
+        async |words: &[&str]| output(command(project, words).env("GIT_INDEX_FILE", &index)).await;
+    let prefix = git(&["rev-parse", "--show-prefix"]).await?;
+    let parent = git(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.ok();
+    git(&["read-tree", parent.as_deref().unwrap_or("--empty")]).await?;
+    for (name, text) in files {
+        std::fs::write(&copy, text).map_err(|error| error.to_string())?;
+        let blob = git(&["hash-object", "-w", "--no-filters", &copy.to_string_lossy()]).await?;
+        let is_program = project.join(name).metadata().is_ok_and(|it| it.mode() & 0o100 != 0);
+        let mode = if is_program { "100755" } else { "100644" };
+        git(&["update-index", "--add", "--cacheinfo", mode, &blob, &format!("{prefix}{name}")])
+            .await?;
+    }
+    let tree = git(&["write-tree"]).await?;
+    let is_known = git(&["var", "GIT_AUTHOR_IDENT"]).await.is_ok();
+    let mut words = if is_known {
+        Vec::new()
+    } else {
+        vec!["-c", "user.name=hb", "-c", "user.email=hb@localhost"]
     };
-    if done.status.success() { Ok(said(&done.stdout)) } else { Err(said(&done.stderr)) }
+    words.extend(["commit-tree", "--no-gpg-sign", "-m", message, &tree]);
+    words.extend(parent.iter().flat_map(|parent| ["-p", parent]));
+    let commit = git(&words).await?;
+    // The empty value says that no such branch may exist.
+    git(&["update-ref", &format!("refs/heads/{branch}"), &commit, ""]).await.map(drop)
+}
+
+fn in_short(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    let lines = text.lines().filter(|line| !line.starts_with("hint:"));
+    let words: Vec<_> = lines.flat_map(|line| line.split(' ')).map(without_login).collect();
+    clip(&words.join(" "), 500)
 }
 
 pub(crate) fn without_login(url: &str) -> String {

@@ -69,6 +69,12 @@ pub(crate) enum Flight {
         detach: bool,
     },
     #[schemars(skip)]
+    TestMend {
+        run: String,
+        #[serde(default)]
+        detach: bool,
+    },
+    #[schemars(skip)]
     RoutineRepair {
         name: String,
         #[serde(default)]
@@ -90,6 +96,7 @@ impl Flight {
         let (Self::Browse { detach, .. }
         | Self::RoutineRun { detach, .. }
         | Self::TestRun { detach, .. }
+        | Self::TestMend { detach, .. }
         | Self::RoutineRepair { detach, .. }) = self;
         *detach
     }

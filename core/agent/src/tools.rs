@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::{Call, Conversation};
 
 const BROWSE: &str = concat!(include_str!("rules.txt"), include_str!("browse.txt"));
+const MEND: &str = concat!(include_str!("rules.txt"), include_str!("mend.txt"));
 const REPAIR: &str = concat!(include_str!("rules.txt"), include_str!("repair.txt"));
 
 #[derive(Deserialize)]
@@ -60,6 +61,27 @@ pub struct Repair {
     #[serde(default)]
     pub skip: bool,
     pub why: String,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "name", content = "input", rename_all = "snake_case")]
+pub enum Mend {
+    ReadFile { path: String },
+    TryPatch { edits: Vec<Edit>, why: String },
+}
+
+#[derive(Deserialize)]
+pub struct Edit {
+    pub path: String,
+    pub old: String,
+    pub new: String,
+}
+
+impl Mend {
+    pub fn of(call: &Call) -> Result<Self, String> {
+        Self::deserialize(json!({ "name": call.name, "input": call.input }))
+            .map_err(|error| error.to_string())
+    }
 }
 
 impl Tool {
@@ -156,6 +178,26 @@ pub fn repairing(facts: &str) -> Conversation {
     let proposing =
         tool("propose_repair", "Proposes a change to the broken step.", properties, &["why"]);
     Conversation::new(REPAIR, vec![proposing], &[facts])
+}
+
+pub fn mending(facts: &str) -> Conversation {
+    let text = json!({ "type": "string" });
+    let edit = json!({ "type": "object", "properties": { "path": text, "old": text, "new": text }, "required": ["path", "old", "new"] });
+    let tools = vec![
+        tool(
+            "read_file",
+            "Gives the text of one of the listed files.",
+            json!({ "path": text }),
+            &["path"],
+        ),
+        tool(
+            "try_patch",
+            "Runs the tests with these edits. Each replaces a text that its file has just once. `why` is one line for the person.",
+            json!({ "edits": { "type": "array", "items": edit }, "why": text }),
+            &["edits", "why"],
+        ),
+    ];
+    Conversation::new(MEND, tools, &[facts])
 }
 
 fn tool(name: &str, description: &str, properties: Value, required: &[&str]) -> Value {

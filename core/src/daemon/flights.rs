@@ -16,8 +16,8 @@ use crate::home::unrecorded;
 use crate::op::Flight;
 use crate::reply::Reply;
 use crate::routine::{Saved, making};
-use crate::run::{Break, Mission, Order, Pilot, Run};
-use crate::screen::Suite;
+use crate::run::{Break, Failure, Mission, Order, Pilot, Run};
+use crate::screen::{Results, Suite};
 use crate::settings::Settings;
 use crate::wire::{Environment, Launch};
 use crate::{lock, project};
@@ -65,6 +65,29 @@ impl Daemon {
                 let suite = Suite::find(&self.home, folder.as_ref(), dir.as_deref(), args)?;
                 folder = suite.folder.clone().into();
                 ("test".into(), Mission::Test(suite))
+            }
+            Flight::TestMend { run, .. } => {
+                let policy = project::find(folder.as_ref());
+                let record =
+                    self.find_record(Some(&run), policy.as_deref().and_then(Path::parent))?;
+                let results = Results::read(&self.records.folder(&record.run))
+                    .filter(|it| record.state == State::Failed && !it.is_trial);
+                let results = results.ok_or_else(|| {
+                    Fault::new(
+                        Code::Usage,
+                        format!("The run {} has no failed tests to mend.", record.run),
+                        "Name another, or run the tests again.",
+                    )
+                })?;
+                let suite = Suite::find(
+                    &self.home,
+                    folder.as_ref(),
+                    results.folder.to_str(),
+                    results.words.clone(),
+                )?;
+                folder = suite.folder.clone().into();
+                let failure = Failure { run: record.run, results, suite }.into();
+                ("mend".into(), Mission::Mend { failure, api: self.model(&env)?.0.into() })
             }
             Flight::RoutineRepair { name, .. } => {
                 let saved = Saved::read(&self.home, &name, None)?;

@@ -33,7 +33,7 @@ use tokio::time::Instant;
 pub(crate) use self::account::record_cut_off;
 pub(crate) use self::adapter::{Job, recorded_reply};
 use self::holds::Holds;
-pub(crate) use self::pilot::{Break, Mission, Pilot, child_name};
+pub(crate) use self::pilot::{Break, Failure, Mission, Pilot, child_name};
 pub(crate) use self::sandbox::{CONTROL_SOCKET, supervisor};
 use crate::daemon::Daemon;
 use crate::home::{person, unrecorded};

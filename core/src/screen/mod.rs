@@ -1,12 +1,14 @@
 //! Screen tests: which to run, their results and their baseline pictures.
 
 pub(crate) mod baselines;
+mod patch;
 mod results;
 
 use std::path::{Path, PathBuf};
 
 use hb_browser::{Code, Fault, Result};
 
+pub(crate) use self::patch::{Patch, Sources};
 pub(crate) use self::results::{Outcome, Results, Role, counts_in};
 use crate::home::Home;
 use crate::project::shown;
@@ -31,12 +33,15 @@ const RESERVED: [&str; 10] = [
     "--",
 ];
 
+#[derive(Clone)]
 pub(crate) struct Suite {
     pub(crate) folder: PathBuf,
     /// The name of its settings file.
     pub(crate) config: Option<String>,
     /// For `playwright test`.
     pub(crate) words: Vec<String>,
+    /// What the sandbox's copy gets in place of the project's files.
+    pub(crate) patch: Patch,
 }
 
 impl Suite {
@@ -84,6 +89,6 @@ impl Suite {
             ));
         }
         baselines::accepted(&folder)?;
-        Ok(Self { folder, config, words })
+        Ok(Self { folder, config, words, patch: Patch::new() })
     }
 }

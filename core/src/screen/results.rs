@@ -8,6 +8,7 @@ use hb_records::Records;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Suite;
 use super::baselines::Accepted;
 
 const FORMAT: u32 = 1;
@@ -40,7 +41,11 @@ pub(crate) enum Role {
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Results {
     format: u32,
-    pub(super) folder: PathBuf,
+    pub(crate) folder: PathBuf,
+    /// What `playwright test` was given.
+    pub(crate) words: Vec<String>,
+    /// Whether it was the trial of a patch.
+    pub(crate) is_trial: bool,
     /// How many tests there are, run or not.
     pub(crate) count: usize,
     tests: Vec<Test>,
@@ -88,8 +93,10 @@ impl Outcome {
 }
 
 impl Results {
-    pub(crate) fn new(folder: &Path, accepted: Accepted) -> Self {
-        Self { format: FORMAT, folder: folder.into(), accepted, ..Self::default() }
+    pub(crate) fn new(suite: &Suite, accepted: Accepted) -> Self {
+        let (folder, words, is_trial) =
+            (suite.folder.clone(), suite.words.clone(), !suite.patch.is_empty());
+        Self { format: FORMAT, folder, words, is_trial, accepted, ..Self::default() }
     }
 
     /// Those of the run with this folder, until they expire.
@@ -159,7 +166,12 @@ impl Results {
 
     /// The name of the baseline that this file could become.
     pub(super) fn baseline_for(&self, actual: &str) -> Option<&str> {
-        let mut all = self.tests.iter().flat_map(|it| &it.attempts).flat_map(|it| &it.pictures);
+        let mut all = self
+            .tests
+            .iter()
+            .filter(|_| !self.is_trial)
+            .flat_map(|it| &it.attempts)
+            .flat_map(|it| &it.pictures);
         all.find(|(_, files)| files.get(&Role::Actual).is_some_and(|it| it == actual))
             .map(|(name, _)| &**name)
     }
@@ -215,12 +227,37 @@ impl Results {
             .filter(|_| package.get("version").is_some_and(|it| it == version))
     }
 
+    /// How many tests were not skipped.
+    pub(crate) fn ran(&self) -> usize {
+        self.tests.len() - self.with(Outcome::Skipped).count()
+    }
+
+    /// The first failures, each with what its page showed. `folder` is the run's.
+    pub(crate) fn for_model(&self, folder: &Path) -> String {
+        let describe = |test: &Test| {
+            let last = test.attempts.last()?;
+            let page = last.files.iter().find(|it| it.ends_with("/error-context.md"));
+            let page = page
+                .and_then(|it| super::baselines::read(&folder.join(it)).ok())
+                .unwrap_or_default();
+            let page: String = String::from_utf8_lossy(&page).chars().take(8000).collect();
+            Some(format!("{}, line {}:\n{}\n{page}", test.title, test.line, last.error))
+        };
+        let failures = self.with(Outcome::Failed).take(MAX_NAMED).filter_map(describe);
+        [self.summary()]
+            .into_iter()
+            .chain(self.problems.clone())
+            .chain(failures)
+            .collect::<Vec<_>>()
+            .join("\n\n")
+    }
+
     /// For the card: the tests that failed at any attempt.
     pub(crate) fn troubles(&self) -> Value {
         let tests: Vec<_> =
             self.with(Outcome::Failed).chain(self.with(Outcome::Flaky)).take(200).collect();
         let baselines = super::baselines::latest(&self.folder).unwrap_or_default();
-        json!({ "tests": tests, "notes": self.notes, "baselines": baselines })
+        json!({ "tests": tests, "notes": self.notes, "baselines": baselines, "is_trial": self.is_trial })
     }
 
     fn with(&self, outcome: Outcome) -> impl Iterator<Item = &Test> {

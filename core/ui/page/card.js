@@ -62,7 +62,7 @@ export class RunCard {
       );
       fill(this.plan, ...planOf(run));
       this.stop.hidden = run.ended !== null;
-      this.live.element.hidden = run.ended !== null || run.feature === "test";
+      this.live.element.hidden = run.ended !== null || ["test", "mend"].includes(run.feature);
       this.live.setOperated(isOperated);
       this.hint.textContent = isOperated ? t("operating", { time: span(run.patience || 0) }) : "";
       // Another button may now stand where the focus was, and must not get a key that was meant for the old one.
@@ -81,7 +81,7 @@ export class RunCard {
   /** @returns {Child[]} */
   buttons() {
     const { run, name, project, ended, state, plan, feature, routine, asked } = this.run;
-    if (["site", "repair", "test"].includes(feature)) return [button(t("share"), () => share(run))];
+    if (["site", "repair", "test", "mend"].includes(feature)) return [button(t("share"), () => share(run))];
     const again = (/** @type {boolean} */ by_hand) => () =>
       plan.had_query ? askAgain(this.run, by_hand) : start({ url: urlOf(this.run), name, project, by_hand });
     if (state === "takeover") {

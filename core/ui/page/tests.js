@@ -1,5 +1,6 @@
 // The tests that failed in a run, with their pictures side by side.
 
+import { launch } from "./ask.js";
 import { button, faint, fill, h } from "./dom.js";
 import { call } from "./link.js";
 import { thumbnail } from "./picture.js";
@@ -8,7 +9,7 @@ import { date, named, t } from "./words.js";
 const ROLES = /** @type {const} */ (["expected", "actual", "diff"]);
 
 /** @param {RunReport} report @returns {Child[]} */
-export function troubles({ run, tests: found }) {
+export function troubles({ run, state, project, tests: found }) {
   if (!found) return [];
   const section = (/** @type {ScreenTest} */ { title, outcome, attempts }) => {
     const failure = [...attempts].reverse().find(({ error }) => error) || attempts[0];
@@ -22,7 +23,9 @@ export function troubles({ run, tests: found }) {
       ...attempts.flatMap(({ files }) => files).map((path) => fileLine(run, path)),
     );
   };
-  return [...found.notes.map((note) => faint(note)), ...found.tests.map(section)];
+  const mend = () => launch({ command: "test-mend", run }, project);
+  const mending = state === "failed" && !found.is_trial && h("p", {}, button(t("mend"), mend), " ", t("mendMeans"));
+  return [...found.notes.map((note) => faint(note)), mending, ...found.tests.map(section)];
 }
 
 /** @param {string} run @param {string} path */

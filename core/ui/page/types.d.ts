@@ -121,7 +121,7 @@ interface ScreenTest {
 }
 
 interface RunReport extends Run {
-  tests: { tests: ScreenTest[]; notes: string[]; baselines: Record<string, Baseline> } | null;
+  tests: { tests: ScreenTest[]; notes: string[]; is_trial: boolean; baselines: Record<string, Baseline> } | null;
   steps: Step[];
   holds: { step: number; kind: string; method: string; url: string; outcome: string | null }[];
   handovers: Handover[];

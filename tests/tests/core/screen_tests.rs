@@ -1,6 +1,6 @@
 //! `hb op test run`, with real Playwright Test.
 
-use hb_tests::{Agent, Running, Tab, eventually, tool};
+use hb_tests::{Agent, Model, Running, Tab, eventually, tool};
 use serde_json::{Value, json};
 
 use crate::{assert_has, text};
@@ -229,4 +229,49 @@ fn card_opens_a_trace_at_an_origin_that_cannot_call_the_page() {
     tab.go(text(&own));
     tab.click("Open the trace");
     tab.sees("does not have the version");
+}
+
+#[test]
+fn mend_lands_on_a_branch_only_once_the_tests_pass_with_it() {
+    let agent = agreed(with_tests(
+        Agent::POLICY,
+        "test('greets', async ({ page }) => { await page.goto('/'); expect(await page.textContent('h1')).toBe('Coffee'); });",
+    ));
+    let git = |words: &[&str]| {
+        let mut git = agent.project.command("git");
+        Running::start(git.args(["-c", "user.name=a", "-c", "user.email=a@a.test"]).args(words))
+            .finish()
+            .stdout
+    };
+    agent.project.write("app/secret.txt", "hunter2");
+    git(&["init", "--quiet"]);
+    git(&["add", "app/a.spec.ts", "app/heading.txt"]);
+    git(&["commit", "--message=x"]);
+    let edit = |path, old, new| json!(["try_patch", { "edits": [{ "path": path, "old": old, "new": new }], "why": "It was renamed." }]);
+    let read = |path| json!(["read_file", { "path": path }]);
+    let model = Model::start(
+        &agent,
+        json!([
+            { "says": [read("secret.txt"), read("../shop-ca.pem"), read("heading.txt"), edit("heading.txt", "Milk", "")] },
+            { "says": [edit("a.spec.ts", "test('greets'", "test.skip('greets'"), edit("heading.txt", "Tea", "Cocoa")] },
+            { "says": [edit("heading.txt", "Tea", "Coffee")] },
+        ]),
+    );
+    agent.op("unfinished", &["test", "run", "app", "--", "--retries=0"]);
+    let before = git(&["status", "--short", "--branch"]);
+    let tab = Tab::open(&agent);
+    tab.click("Have the AI mend it");
+    let mended = eventually("the mend", || {
+        Some(agent.json(&["op", "status", "mend"])).filter(|it| it["ended"].is_string())
+    });
+    assert_eq!(mended["state"], "done", "{mended}");
+    let branch = format!("hb/mend-{}", text(&mended["run"]));
+    assert_eq!(git(&["diff", "--name-only", "HEAD", &branch]), "app/heading.txt\n");
+    assert_eq!(git(&["show", &format!("{branch}:app/heading.txt")]), "Coffee");
+    assert_eq!(git(&["status", "--short", "--branch"]), before);
+
+    let told = model.requests().pop().unwrap()["messages"].to_string();
+    assert_has(&told, &["greets, line 2", "is there 0 times", "Fewer tests ran", "Cocoa"]);
+    assert!(!told.contains("hunter2") && !told.contains("BEGIN CERT"));
+    agent.op("usage", &["test", "mend", text(&mended["run"])]);
 }

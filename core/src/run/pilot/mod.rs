@@ -2,6 +2,7 @@
 
 mod limits;
 mod members;
+mod mend;
 mod receipt;
 mod repair;
 mod replay;
@@ -19,6 +20,7 @@ use hb_routine::Inputs;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
+pub(crate) use self::mend::Failure;
 pub(crate) use self::repair::Break;
 use super::holds::Waiting;
 use super::step::Step;
@@ -64,6 +66,10 @@ pub(crate) enum Mission {
         api: Box<Api>,
     },
     Test(Suite),
+    Mend {
+        failure: Box<Failure>,
+        api: Box<Api>,
+    },
 }
 
 /// How far it has come.
@@ -97,7 +103,7 @@ impl Pilot {
     /// Whose notice and whose switch a run is under.
     pub(crate) fn feature(pilot: Option<&Self>) -> Feature {
         match pilot.map(|it| &it.mission) {
-            Some(Mission::Test(_)) => Feature::Test,
+            Some(Mission::Test(_) | Mission::Mend { .. }) => Feature::Test,
             _ => Feature::Browse,
         }
     }
@@ -111,6 +117,7 @@ impl Mission {
                 screen::FEATURE,
                 format!("test run {} {}", folder.display(), words.join(" ")).trim().into(),
             ),
+            Self::Mend { failure, .. } => ("mend", format!("test mend {}", failure.run)),
             Self::Task { task, .. } => ("task", task.clone()),
             Self::Replay { saved, .. } => (routine::FEATURE, format!("routine run {}", saved.name)),
             Self::Repair { saved, .. } => ("repair", format!("routine repair {}", saved.name)),
@@ -150,6 +157,7 @@ impl Run {
                     self.do_task(pilot, task, api, *sends_pictures).await
                 }
                 Mission::Replay { saved, inputs, .. } => self.replay(saved, inputs).await,
+                Mission::Mend { failure, api } => self.mend(pilot, failure, api).await,
                 Mission::Repair { saved, broken, api } => self.repair(saved, broken, api).await,
             };
             let (answer, ending) = match self.unless_in_doubt(result) {

@@ -93,17 +93,7 @@ impl Run {
                 Launch { flight, folder, through, env, is_attended: false },
                 Some(&child_name(&self.id)),
             )?;
-            let is_over = |live: &Live| matches!(live.stage, Stage::Over(_));
-            let waits = |live: &Live| {
-                !is_over(live)
-                    && (live.holds.waiting.iter().any(|it| !it.is_beacon())
-                        || live.handover.is_some())
-            };
-            while child.until(|live| (is_over(live) || waits(live)).then(|| waits(live))).await {
-                self.change(|live| live.pilot.child_waits = true);
-                self.for_person(child.until(|live| (!waits(live)).then_some(()))).await;
-                self.change(|live| live.pilot.child_waits = false);
-            }
+            self.await_child(&child).await;
             let page = std::fs::read_to_string(child.folder().join("results/page.txt"))
                 .unwrap_or_default();
             let page: String = page.chars().take(MAX_CHARS).collect();
@@ -121,7 +111,21 @@ impl Run {
         self.as_step("routine", &name, true, using).await
     }
 
-    async fn as_step(
+    /// The time that it waits for the person does not count.
+    pub(super) async fn await_child(&self, child: &Self) {
+        let is_over = |live: &Live| matches!(live.stage, Stage::Over(_));
+        let waits = |live: &Live| {
+            !is_over(live)
+                && (live.holds.waiting.iter().any(|it| !it.is_beacon()) || live.handover.is_some())
+        };
+        while child.until(|live| (is_over(live) || waits(live)).then(|| waits(live))).await {
+            self.change(|live| live.pilot.child_waits = true);
+            self.for_person(child.until(|live| (!waits(live)).then_some(()))).await;
+            self.change(|live| live.pilot.child_waits = false);
+        }
+    }
+
+    pub(super) async fn as_step(
         &self,
         action: &str,
         name: &str,

@@ -83,10 +83,10 @@ impl Run {
     ) -> Result<()> {
         let accepted = baselines::accepted(&suite.folder)?;
         let order = json!({
-            "words": suite.words, "config": suite.config, "baselines": baselines::FOLDER,
+            "words": suite.words, "config": suite.config, "patch": suite.patch, "baselines": baselines::FOLDER,
             "accepted": accepted, "reporter": include_str!("guest/reporter.js"),
         });
-        let mut results = Kept(self, Results::new(&suite.folder, accepted));
+        let mut results = Kept(self, Results::new(suite, accepted));
         let reading = async {
             // A sandbox that does not take it says why.
             let _ = input.write_all(order.to_string().as_bytes()).await;

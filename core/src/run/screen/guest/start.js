@@ -22,7 +22,7 @@ const PLACES = {
   ffmpeg: ["ffmpeg-linux"],
 };
 
-/** @type {{ words: string[], config: string | null, baselines: string, accepted: Record<string, string>, reporter: string }} */
+/** @type {{ words: string[], config: string | null, patch: Record<string, string>, baselines: string, accepted: Record<string, string>, reporter: string }} */
 const order = JSON.parse(fs.readFileSync(0, "utf8"));
 
 /** @param {"note" | "problem"} event @param {string} text */
@@ -156,6 +156,7 @@ function writeConfig() {
 /** @returns {number} */
 function main() {
   copy(".");
+  for (const [name, text] of Object.entries(order.patch)) fs.writeFileSync(path.join(COPY, name), text);
   const runner = findPlaywright();
   const playwright = describe(runner);
   if (Number(playwright.version.split(".")[1]) < 50) {

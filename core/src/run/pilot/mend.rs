@@ -1,0 +1,137 @@
+//! Has a model mend failed tests. Its patch is tried in a sandbox, and lands on a branch only if they then pass.
+
+use std::sync::Arc;
+
+use hb_agent::{Api, Mend, Outcome};
+use hb_browser::{Code, Fault, Result, clip};
+use serde_json::json;
+
+use super::{Mission, Pilot, child_name};
+use crate::reply::Reply;
+use crate::run::Run;
+use crate::screen::{Patch, Results, Sources, Suite};
+use crate::{git, show};
+
+const MAX_LISTED: usize = 2000;
+
+/// The run whose tests failed.
+pub(crate) struct Failure {
+    pub(crate) run: String,
+    pub(crate) results: Results,
+    pub(crate) suite: Suite,
+}
+
+impl Run {
+    pub(super) async fn mend(
+        self: &Arc<Self>,
+        pilot: &Pilot,
+        failure: &Failure,
+        api: &Api,
+    ) -> Result<String> {
+        let sources = Sources::of(&failure.suite.folder).await.map_err(|why| {
+            Fault::new(
+                Code::Model,
+                format!("A mend goes on a git branch: {why}"),
+                "Commit the project, and try again.",
+            )
+        })?;
+        let names: Vec<_> = sources.names.iter().take(MAX_LISTED).map(String::as_str).collect();
+        let failures = failure.results.for_model(&self.records().folder(&failure.run));
+        let mut conversation =
+            hb_agent::mending(&as_data(&format!("{failures}\nThe files:\n{}", names.join("\n"))));
+        let mut budget = self.budget();
+        loop {
+            let turn = self.consult(api, &mut conversation, &mut budget).await?;
+            if turn.calls.is_empty() || turn.stop_reason != "tool_use" {
+                let message = format!(
+                    "The model found no mend ({}). {}",
+                    clip(&turn.stop_reason, 60),
+                    clip(&turn.text, 2000)
+                );
+                return Err(Fault::new(Code::Model, message, ""));
+            }
+            let mut outcomes = Vec::new();
+            for call in &turn.calls {
+                self.spend_step(&mut budget).await?;
+                let said = match Mend::of(call) {
+                    Ok(Mend::ReadFile { path }) => sources.read(&path),
+                    Ok(Mend::TryPatch { edits, why }) => match sources.patch(&edits) {
+                        Ok(patch) => match self
+                            .within_time(&mut budget, self.try_patch(pilot, failure, &patch))
+                            .await?
+                        {
+                            Ok(()) => return commit(&self.id, &failure.suite, &patch, &why).await,
+                            Err(how) => Err(how),
+                        },
+                        Err(why) => Err(why),
+                    },
+                    Err(why) => Err(format!("The call is wrong: {}.", clip(&why, 600))),
+                };
+                outcomes.push((
+                    call,
+                    said.map_or_else(
+                        |it| Outcome::Failed(as_data(&it)),
+                        |it| Outcome::text(&as_data(&it)),
+                    ),
+                ));
+            }
+            conversation.answer(outcomes);
+        }
+    }
+
+    /// The inner error is for the model.
+    async fn try_patch(
+        self: &Arc<Self>,
+        pilot: &Pilot,
+        failure: &Failure,
+        patch: &Patch,
+    ) -> Result<Result<(), String>> {
+        let mission = Mission::Test(Suite { patch: patch.clone(), ..failure.suite.clone() });
+        let trial = Pilot {
+            mission,
+            folder: pilot.folder.clone(),
+            env: pilot.env.clone(),
+            is_attended: false,
+        };
+        let child = self.daemon.start_pilot(
+            &child_name(&self.id),
+            trial,
+            &format!("the run {}", self.id),
+        )?;
+        let ending = async {
+            self.await_child(&child).await;
+            self.daemon.flight_reply(&child.id)
+        };
+        let ended = self.as_step("test", &child.id, false, ending).await;
+        let results = Results::read(&child.folder()).unwrap_or_default();
+        Ok(match ended.text("state") {
+            "done" if results.ran() >= failure.results.ran() => Ok(()),
+            "done" => Err("Fewer tests ran than before. Do not skip or remove one.".into()),
+            "failed" => {
+                Err(format!("The tests still fail.\n{}", results.for_model(&child.folder())))
+            }
+            _ => {
+                let message =
+                    format!("The trial {} did not finish. {}", child.id, ended.text("summary"));
+                return Err(Fault::new(Code::Unfinished, message, ""));
+            }
+        })
+    }
+}
+
+async fn commit(run: &str, suite: &Suite, patch: &Patch, why: &str) -> Result<String> {
+    let (branch, why) = (format!("hb/mend-{run}"), clip(why, 600));
+    let message = format!("Mend failing tests\n\nA model wrote this. Its reason: {why}");
+    git::draft(&suite.folder, &branch, patch, &message).await.map_err(|why| {
+        Fault::new(Code::Model, format!("Cannot make the branch {branch}: {why}"), "")
+    })?;
+    let names: Vec<_> = patch.keys().map(String::as_str).collect();
+    Ok(format!(
+        "The tests pass with the patch on the branch {branch}, which changes {}. Read it before you merge. The model says: {why}",
+        names.join(", ")
+    ))
+}
+
+fn as_data(text: &str) -> String {
+    show::text(&Reply::ok(json!({ "value": text })).marked_as_data())
+}
