@@ -44,7 +44,15 @@ impl Manual {
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(*shell, &mut program, name, &mut script);
-                io::stdout().write_all(&script)
+                // For bash, clap_complete spells a program's name in two ways if that has a hyphen.
+                let [wrong, right] = ["__subcmd__", "__"].map(|it| name.replace('-', it));
+                let script = String::from_utf8_lossy(&script);
+                let script = if *shell == Shell::Bash {
+                    script.replace(&wrong, &right)
+                } else {
+                    script.into()
+                };
+                io::stdout().write_all(script.as_bytes())
             }
             Self::Man { folder } => {
                 std::fs::create_dir_all(folder)?;

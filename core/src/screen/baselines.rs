@@ -39,7 +39,7 @@ pub(crate) struct Version {
 /// Whether it is a path of a picture that stays in the folder.
 pub(super) fn is_name(name: &str) -> bool {
     let is_plain =
-        |part: &str| !part.is_empty() && !part.starts_with('.') && !part.contains(char::is_control);
+        |part: &str| !["", ".", "..", ".git"].contains(&part) && !part.contains(char::is_control);
     name.len() < 1000 && name.ends_with(".png") && name.split('/').all(is_plain)
 }
 

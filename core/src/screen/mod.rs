@@ -19,12 +19,11 @@ pub(crate) const FEATURE: &str = "test";
 /// In the order in which Playwright looks.
 const EXTENSIONS: [&str; 6] = ["ts", "js", "mts", "mjs", "cts", "cjs"];
 
-/// The options that hb sets itself, or that need a screen.
-const RESERVED: [&str; 10] = [
-    "--config",
-    "-c",
+/// The options that hb sets itself, that need a screen, or with which a run would pass unchecked.
+const RESERVED: [&str; 9] = [
     "--update-snapshots",
-    "-u",
+    "--ignore-snapshots",
+    "--list",
     "--reporter",
     "--output",
     "--ui",
@@ -36,10 +35,12 @@ const RESERVED: [&str; 10] = [
 #[derive(Clone)]
 pub(crate) struct Suite {
     pub(crate) folder: PathBuf,
-    /// The name of its settings file.
+    /// Its settings file, below `folder`.
     pub(crate) config: Option<String>,
-    /// For `playwright test`.
+    /// As they were given.
     pub(crate) words: Vec<String>,
+    /// Those for `playwright test`.
+    pub(crate) arguments: Vec<String>,
     /// What the sandbox's copy gets in place of the project's files.
     pub(crate) patch: Patch,
 }
@@ -73,22 +74,43 @@ impl Suite {
                 "Keep the tests and HB_HOME apart.",
             ));
         }
-        let config = EXTENSIONS
-            .iter()
-            .map(|it| format!("playwright.config.{it}"))
-            .find(|it| folder.join(it).is_file());
-        if config.is_none() && !folder.join("package.json").is_file() {
-            return Err(refuse("it has no playwright.config file and no package.json", next));
+        let (named, arguments) = take_config(&words);
+        let place = folder.join(named.unwrap_or("."));
+        let usual = EXTENSIONS.iter().map(|it| place.join(format!("playwright.config.{it}")));
+        let file = [place.clone()].into_iter().chain(usual).find(|it| it.is_file());
+        let config = file.and_then(|it| {
+            Some(it.canonicalize().ok()?.strip_prefix(&folder).ok()?.to_str()?.to_owned())
+        });
+        if config.is_none() && (named.is_some() || !folder.join("package.json").is_file()) {
+            return Err(refuse("no playwright.config file is there, inside that folder", next));
         }
-        if let Some(word) =
-            words.iter().filter_map(|it| it.split('=').next()).find(|it| RESERVED.contains(it))
+        let is_reserved = |word: &&str| {
+            RESERVED.contains(word)
+                || word
+                    .strip_prefix('-')
+                    .is_some_and(|it| it.trim_start_matches('x').starts_with(['u', 'c']))
+        };
+        if let Some(word) = arguments.iter().filter_map(|it| it.split('=').next()).find(is_reserved)
         {
             return Err(refuse(
-                &format!("{word} is not for a run in the sandbox"),
-                "Leave it out. A baseline is accepted on the page of `hb ui`.",
+                &format!("{} is not for a run in the sandbox", hb_browser::clip(word, 60)),
+                "Leave it out.",
             ));
         }
         baselines::accepted(&folder)?;
-        Ok(Self { folder, config, words, patch: Patch::new() })
+        Ok(Self { folder, config, words, arguments, patch: Patch::new() })
     }
+}
+
+/// The value of `--config`, and the other words.
+fn take_config(words: &[String]) -> (Option<&str>, Vec<String>) {
+    let (mut config, mut others, mut rest) = (None, Vec::new(), words.iter());
+    while let Some(word) = rest.next() {
+        match (&**word, word.strip_prefix("--config=")) {
+            ("--config" | "-c", _) => config = Some(rest.next().map_or("", String::as_str)),
+            (_, Some(value)) => config = Some(value),
+            _ => others.push(word.clone()),
+        }
+    }
+    (config, others)
 }

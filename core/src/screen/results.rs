@@ -183,6 +183,10 @@ impl Results {
         counts + &left.map(|it| format!(", {it} not run")).unwrap_or_default() + "."
     }
 
+    pub(crate) fn summary_with_notes(&self) -> String {
+        self.notes.iter().take(MAX_NAMED).fold(self.summary(), |text, note| text + "\n" + note)
+    }
+
     /// Passes only if Playwright says so, and all that it has told agrees. The error says what failed.
     pub(crate) fn verdict(&self, status: Option<&str>) -> Result<(), String> {
         let cause = |test: &Test| {
@@ -194,6 +198,9 @@ impl Results {
             problems.chain(self.with(Outcome::Failed).map(cause)).take(MAX_NAMED).collect();
         match status {
             Some("passed") if causes.is_empty() => return Ok(()),
+            Some("failed") if causes.is_empty() && self.with(Outcome::Flaky).next().is_some() => {
+                causes.push("The project lets no test be flaky.".into())
+            }
             Some(other) if causes.is_empty() => {
                 causes.push(format!("Playwright says: {}.", clip(other, 40)))
             }
@@ -206,7 +213,6 @@ impl Results {
                     .into(),
             );
         }
-        causes.extend(self.notes.iter().take(MAX_NAMED).cloned());
         Err(format!("\n{}", causes.join("\n")))
     }
 

@@ -44,13 +44,15 @@ export function result(report) {
   const sent = holds.filter(({ outcome }) => outcome === "sent").length;
   const time = ended && t("took", { time: span(Date.parse(ended) - Date.parse(started)) });
   const cost = report.cost_usd > 0 && t("cost", { usd: report.cost_usd.toFixed(4) });
+  // Those are listed below, with all that the summary says of them.
+  const hasTests = report.tests?.tests.some(({ outcome }) => outcome === "failed");
   const downloads = files.filter(({ path }) => path.startsWith("downloads/"));
   const words = h(
     "div",
     {},
-    h("p", { class: state === "unknown" && "warning" }, named("result", state)),
+    !(hasTests && state === "failed") && h("p", { class: state === "unknown" && "warning" }, named("result", state)),
     (["failed", "unknown"].includes(state) || (ended && !["browse", "site"].includes(report.feature))) &&
-      h("p", { class: "summary" }, report.summary),
+      h("p", { class: "summary" }, hasTests && state === "failed" ? report.summary.split("\n")[0] : report.summary),
     faint(
       [t("stepCount", { count: steps.length }), t("sentCount", { count: sent }), time, cost]
         .filter(Boolean)

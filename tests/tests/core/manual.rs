@@ -8,15 +8,15 @@ use crate::assert_has;
 fn bash_completes_each_program_and_each_command_has_a_man_page() {
     let project = Project::new("");
     for (program, typed, completed, page, words) in [
-        ("hb", "bro", "browser", "hb-op-routine-run.1", "fresh sandbox"),
-        ("hb-proxy", "li", "lint", "hb-proxy-lint.1", "Find mistakes"),
-        ("hb-supervisor", "doc", "doctor", "hb-supervisor-run.1", r"\-\-image"),
+        ("hb", "op sta", "status", "hb-op-routine-run.1", "fresh sandbox"),
+        ("hb-proxy", "audit ver", "verify", "hb-proxy-lint.1", "Find mistakes"),
+        ("hb-supervisor", "run --ima", "--image", "hb-supervisor-run.1", r"\-\-image"),
     ] {
         let run =
             |words: &[&str]| Running::start(project.command(binary(program)).args(words)).finish();
         project.write("complete.sh", &run(&["completions", "bash"]).stdout);
-        let script = r#". ./complete.sh; COMP_WORDS=("$@") COMP_CWORD=1
-            $(complete -p "$1" | grep -o -- '-F [^ ]*' | cut -c4-) "$1" "$2" "$1"; echo "${COMPREPLY[*]}""#;
+        let script = r#". ./complete.sh; COMP_WORDS=("$1" $2) COMP_CWORD=2
+            $(complete -p "$1" | grep -o -- '-F [^ ]*' | cut -c4-) "$1" "${COMP_WORDS[2]}" "${COMP_WORDS[1]}"; echo "${COMPREPLY[*]}""#;
         let shell =
             Running::start(project.command("bash").args(["-c", script, "-", program, typed]))
                 .finish();

@@ -139,6 +139,11 @@ fn only_a_picture_that_the_person_has_accepted_is_a_baseline() {
     std::fs::write(&picture, file("actual")).unwrap();
     assert_has(text(&run("unfinished")["summary"]), &["Nobody has accepted"]);
     accept();
+    let stale = json!({ "run": changed["run"], "actual": "tests/1-1/home-actual.png" });
+    let refusal = Tab::open(&agent).script(&format!(
+        "import('/link.js').then((it) => it.call('accept-baseline', {stale})).catch(String)"
+    ));
+    assert_has(text(&refusal), &["accepted since that run"]);
     let lines = std::fs::read_to_string(&log).unwrap();
     let last: Value = serde_json::from_str(lines.lines().nth(1).unwrap()).unwrap();
     assert_eq!((&last["version"], text(&last["by"]).contains("uid")), (&json!(2), true));
@@ -156,8 +161,10 @@ fn what_cannot_be_tested_says_why() {
     for (words, cause) in [
         (&["."][..], "hb's own folder"),
         (&["/usr"], "outside this project"),
+        (&["app", "--", "--ignore-snapshots"], "is not for"),
+        (&["app", "--", "-c", "../hb-policy.toml"], "inside that folder"),
         (&["empty"], "no playwright.config"),
-        (&["app", "--", "-u"], "-u is not for"),
+        (&["app", "--", "-xu"], "-xu is not for"),
     ] {
         assert_has(
             text(&agent.op("usage", &[&["test", "run"], words].concat())["error"]),
@@ -168,11 +175,13 @@ fn what_cannot_be_tested_says_why() {
         text(&agent.op("unfinished", &[&["test", "run"], words].concat())["summary"]).to_owned()
     };
     assert_has(&failure(&["app"]), &["SyntaxError"]);
-    assert_has(&failure(&["app", "--", "--nonsense"]), &["unknown option"]);
+    assert_has(&failure(&["app", "--", "--grep-invert"]), &["argument missing"]);
     agent.project.write("empty/package.json", "{}");
     assert_has(&failure(&["empty"]), &["Install @playwright/test"]);
+    std::os::unix::fs::symlink("../empty", agent.project.path("app/hb-baselines")).unwrap();
+    assert_has(text(&agent.op("usage", &["test", "run", "app"])["error"]), &["is a link"]);
     agent.set("test = false");
-    agent.op("tool-off", &["test", "run", "app"]);
+    agent.op("tool-off", &["test", "run", "empty"]);
 }
 
 #[test]
@@ -274,4 +283,26 @@ fn mend_lands_on_a_branch_only_once_the_tests_pass_with_it() {
     assert_has(&told, &["greets, line 2", "is there 0 times", "Fewer tests ran", "Cocoa"]);
     assert!(!told.contains("hunter2") && !told.contains("BEGIN CERT"));
     agent.op("usage", &["test", "mend", text(&mended["run"])]);
+}
+
+#[test]
+fn settings_below_the_packages_a_package_of_its_own_and_odd_files_all_count() {
+    let agent = agreed(with_tests(Agent::POLICY, "test('is not meant', () => expect(1).toBe(2));"));
+    for folder in ["app/e2e/test-results", "app/lib"] {
+        std::fs::create_dir_all(agent.project.path(folder)).unwrap();
+    }
+    std::os::unix::fs::symlink("../lib", agent.project.path("app/node_modules/lib")).unwrap();
+    std::fs::File::create(agent.project.path("app/large")).unwrap().set_len(2 << 30).unwrap();
+    agent.project.write("app/lib/index.js", "module.exports = 'old';");
+    agent.project.write(
+        "app/e2e/playwright.config.cjs",
+        "exports.default = Promise.resolve({ testMatch: '*.check.js', workers: 1 });",
+    );
+    agent.project.write("app/e2e/test-results/b.check.js", "const { test, expect } = require('@playwright/test');
+        test('builds', () => { require('fs').writeFileSync('lib/index.js', 'module.exports = 1'); expect(require('lib')).toBe(1); });
+        test('shouts', () => { throw new Error('🍵'.repeat(3000)); });
+        for (const n of [1, 2]) test('looks ' + n, ({ page }) => expect(page).toHaveScreenshot('same.png'));");
+    let reply = agent.op("unfinished", &["test", "run", "app", "--", "--config", "e2e"]);
+    assert_eq!(counts(&reply), json!([1, 3, 0, 0]), "{reply}");
+    assert_has(text(&reply["summary"]), &["hb-baselines/test-results/b.check.js/same.png", "🍵"]);
 }

@@ -83,7 +83,7 @@ impl Run {
     ) -> Result<()> {
         let accepted = baselines::accepted(&suite.folder)?;
         let order = json!({
-            "words": suite.words, "config": suite.config, "patch": suite.patch, "baselines": baselines::FOLDER,
+            "words": suite.arguments, "config": suite.config, "patch": suite.patch, "baselines": baselines::FOLDER,
             "accepted": accepted, "reporter": include_str!("guest/reporter.js"),
         });
         let mut results = Kept(self, Results::new(suite, accepted));
@@ -210,7 +210,7 @@ impl Drop for Kept<'_> {
     fn drop(&mut self) {
         let Self(run, results) = self;
         report(results.save(run.records(), &run.id));
-        run.change(|live| live.pilot.answer = Some(results.summary()));
+        run.change(|live| live.pilot.answer = Some(results.summary_with_notes()));
     }
 }
 

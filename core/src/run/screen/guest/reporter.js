@@ -19,9 +19,15 @@ const OUTCOMES = { expected: "passed", unexpected: "failed", flaky: "flaky", ski
  * @property {() => keyof typeof OUTCOMES} outcome
  */
 
+/**
+ * A cut may have left half of a character.
+ * @param {string} _ @param {unknown} value
+ */
+const whole = (_, value) => (typeof value === "string" ? Buffer.from(value.slice(0, 4000)).toString() : value);
+
 /** @param {object} event @param {Uint8Array} [bytes] */
 function tell(event, bytes = new Uint8Array()) {
-  const all = Buffer.concat([Buffer.from(`${JSON.stringify(event)}\n`), bytes]);
+  const all = Buffer.concat([Buffer.from(`${JSON.stringify(event, whole)}\n`), bytes]);
   for (let sent = 0; sent < all.length; ) sent += fs.writeSync(TO_HB, all, sent);
 }
 
@@ -31,14 +37,11 @@ const inWords = (errors) =>
     .map((error) => error.message || error.value)
     .join("\n")
     // eslint-disable-next-line no-control-regex
-    .replace(/\u001b\[[\d;]*m/g, "")
-    .slice(0, 4000);
+    .replace(/\u001b\[[\d;]*m/g, "");
 
-/** @param {Attachment} attachment @param {Attachment[]} all @param {boolean} isNew */
-function sendFile({ name, path: file, body }, all, isNew) {
+/** @param {Attachment} attachment @param {Attachment[]} all */
+function sendFile({ name, path: file, body }, all) {
   const [, picture, role] = /^(.*)-(expected|actual|diff)\.png$/.exec(name) || [];
-  // Playwright has just written that one itself.
-  if (role === "expected" && isNew) return;
   const expected = picture && all.find((it) => it.name === `${picture}-expected.png`)?.path;
   const baseline = expected && path.relative(process.env.HB_BASELINES, expected);
   const bytes = body || (file && fs.existsSync(file) && fs.readFileSync(file));
@@ -56,12 +59,14 @@ module.exports = class {
   onTestEnd(test, { status, retry, errors, attachments }) {
     const title = test.titlePath().filter(Boolean).join(" › ");
     const outcome = status === "interrupted" ? "failed" : OUTCOMES[test.outcome()];
-    const error = inWords(errors);
+    const error = inWords(errors) || (outcome === "failed" ? `Its status is ${status}, and should be ${test.expectedStatus}.` : "");
     tell({ event: "attempt", id: test.id, title, line: test.location.line, outcome, retry, error });
     const isKept = retry > 0 || ![test.expectedStatus, "skipped"].includes(status);
     for (const attachment of attachments) {
-      const differs = attachments.some((it) => it.name === attachment.name.replace(/-expected\.png$/, "-diff.png"));
-      if (isKept) sendFile(attachment, attachments, !differs);
+      // Playwright writes a baseline that is missing, and no later test may pass by that.
+      const isBaseline = attachment.path?.startsWith(`${process.env.HB_BASELINES}/`);
+      if (isBaseline && fs.statSync(attachment.path, { throwIfNoEntry: false })?.mtimeMs) fs.rmSync(attachment.path);
+      if (isKept) sendFile(attachment, attachments);
       // The scratch space is small.
       if (["trace", "video"].includes(attachment.name) && attachment.path) fs.rmSync(attachment.path, { force: true });
     }

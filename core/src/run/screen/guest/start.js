@@ -7,7 +7,10 @@ const { createRequire } = require("node:module");
 const path = require("node:path");
 
 const [WORKSPACE, COPY, OWN] = ["/workspace", "/tmp/project", "/tmp/hb"];
-const NOT_COPIED = [".git", "test-results", "playwright-report"];
+const OUTPUTS = ["test-results", "playwright-report"];
+const CACHES = [".cache", ".vite", ".vite-temp"];
+const BULK_MARKS = ["CACHEDIR.TAG", "pyvenv.cfg"];
+const MAX_COPIED_BYTES = 32 << 20;
 const GLOBAL_MODULES = ["/usr/local/lib/node_modules", "/usr/lib/node_modules", "/usr/share/nodejs"];
 const SHELL = "/usr/lib/chromium/chromium-headless-shell";
 const CHROMIUMS = [SHELL, "/usr/lib64/chromium-browser/headless_shell", "/usr/lib/chromium/chromium"];
@@ -40,17 +43,41 @@ function link(target, name) {
  */
 function copy(folder) {
   fs.mkdirSync(path.join(COPY, folder), { recursive: true });
+  const holdsPackages = /(^|\/)node_modules(\/@[^/]+)?$/.test(folder);
   for (const entry of fs.readdirSync(path.join(WORKSPACE, folder), { withFileTypes: true })) {
     const name = path.join(folder, entry.name);
     const [from, to] = [path.join(WORKSPACE, name), path.join(COPY, name)];
-    if (NOT_COPIED.includes(entry.name)) continue;
-    if (path.basename(folder) === "node_modules" && entry.name !== "@playwright") {
-      if (![".cache", ".vite", ".vite-temp"].includes(entry.name)) link(from, to);
-    } else if (folder.endsWith("node_modules/@playwright")) link(from, to);
+    if (entry.name === ".git" || OUTPUTS.includes(name) || (holdsPackages && CACHES.includes(entry.name))) continue;
+    if (holdsPackages && !(entry.isDirectory() && entry.name.startsWith("@"))) link(packageAt(from), to);
+    else if (!entry.isSymbolicLink() && isBulk(from)) link(from, to);
     else if (entry.isDirectory()) copy(name);
-    else if (path.relative(order.baselines, name).split(path.sep)[0] !== "..") copyBaseline(name, entry.isFile());
+    else if (name.startsWith(`${order.baselines}/`)) copyBaseline(name, entry.isFile());
     else if (entry.isSymbolicLink()) link(fs.readlinkSync(from), to);
     else if (entry.isFile()) fs.copyFileSync(from, to);
+  }
+}
+
+/**
+ * One of the project's own packages may be built or patched, so that is the copy.
+ * @param {string} place @returns {string}
+ */
+function packageAt(place) {
+  const real = fs.existsSync(place) ? fs.realpathSync(place) : place;
+  const isOwn = `${real}/`.startsWith(`${WORKSPACE}/`) && !real.includes("/node_modules/");
+  return isOwn ? COPY + real.slice(WORKSPACE.length) : place;
+}
+
+/**
+ * Whether it is too large to copy, another language's packages, or not to be read.
+ * @param {string} place @returns {boolean}
+ */
+function isBulk(place) {
+  if (place.startsWith(`${WORKSPACE}/${order.baselines}`)) return false;
+  try {
+    fs.accessSync(place, fs.constants.R_OK);
+    return fs.statSync(place).size > MAX_COPIED_BYTES || BULK_MARKS.some((it) => fs.existsSync(`${place}/${it}`));
+  } catch (_) {
+    return true;
   }
 }
 
@@ -60,18 +87,23 @@ function copyBaseline(name, isFile) {
   const bytes = isFile ? fs.readFileSync(path.join(WORKSPACE, name)) : "";
   if (order.accepted[path.relative(order.baselines, name)] === createHash("sha256").update(bytes).digest("hex")) {
     fs.writeFileSync(path.join(COPY, name), bytes);
+    // The reporter tells it by this from one that Playwright has written.
+    fs.utimesSync(path.join(COPY, name), 0, 0);
   } else {
     tell("note", `Nobody has accepted ${name} as it is, so it was not used.`);
   }
 }
 
-/** The folder of the test runner: the project's, or else the sandbox's. @returns {string} */
+/**
+ * The folder of the test runner: the project's, or else the sandbox's.
+ * @returns {string}
+ */
 function findPlaywright() {
   const names = ["@playwright/test", "playwright"];
   const own = path.join(COPY, "node_modules");
   const isRunner = (/** @type {string} */ folder) => fs.existsSync(path.join(folder, "cli.js"));
   const found = [own, ...GLOBAL_MODULES].flatMap((root) => names.map((name) => path.join(root, name))).find(isRunner);
-  if (!found) throw new Error("Neither the project nor the sandbox has Playwright Test. Install @playwright/test in the project.");
+  if (!found) throw new Error("Neither the project nor the sandbox has Playwright Test. Install @playwright/test, or name the folder that has node_modules, and add -- --config FILE.");
   if (!found.startsWith(own)) link(found, path.join(own, found.endsWith("/test") ? names[0] : names[1]));
   return fs.realpathSync(found);
 }
@@ -123,9 +155,13 @@ function provideBrowsers({ version, browsers }) {
 
 /**
  * The project's settings with hb's on top. The text of this function goes into the file that Playwright reads.
- * @param {any} config @param {object} use @param {string} pathTemplate
+ * @param {any} given @param {object} use @param {string} pathTemplate @returns {any}
  */
-function extend(config, use, pathTemplate) {
+function extend(given, use, pathTemplate) {
+  // Playwright takes a promise too, and what a compiler makes of a default export.
+  if (given?.then) return given.then((/** @type {any} */ it) => extend(it, use, pathTemplate));
+  if (given?.default) return extend(given.default, use, pathTemplate);
+  const config = given || {};
   /** @param {any} part @param {any} expect */
   const mend = (part, expect) => ({
     ...part,
@@ -140,15 +176,16 @@ function extend(config, use, pathTemplate) {
 function writeConfig() {
   const hasVideo = findProgram("ffmpeg") !== undefined;
   if (!hasVideo) tell("note", "The sandbox has no ffmpeg, so there are no videos.");
+  if (!order.config) tell("note", "The folder has no playwright.config file, so Playwright's defaults were used.");
   const use = { trace: "on", video: hasVideo ? "on" : "off" };
   const template = `${COPY}/${order.baselines}/{testFilePath}/{arg}{-projectName}{ext}`;
-  const [extension, source] = [path.extname(order.config || "none.cjs"), JSON.stringify(`./${order.config}`)];
+  const [extension, source] = [path.extname(order.config || "none.cjs"), JSON.stringify(`./${path.basename(order.config || "")}`)];
   const made = `(${extend})(config, ${JSON.stringify(use)}, ${JSON.stringify(template)});`;
   const text =
     extension === ".cjs"
       ? `const config = ${order.config ? `require(${source})` : "{}"};\nmodule.exports = ${made}`
       : `import config from ${source};\nexport default ${made}`;
-  const file = `${COPY}/hb.config${extension}`;
+  const file = path.join(COPY, path.dirname(order.config || ""), `hb.config${extension}`);
   fs.writeFileSync(file, text);
   return file;
 }
@@ -166,7 +203,7 @@ function main() {
   fs.writeSync(1, `${JSON.stringify({ event: "versions", playwright: playwright.version, core: playwright.core, browser })}\n`);
   fs.writeFileSync(`${OWN}/reporter.cjs`, order.reporter);
   const own = [`--config=${writeConfig()}`, `--reporter=list,${OWN}/reporter.cjs`, `--output=${OWN}/results`];
-  const words = [path.join(runner, "cli.js"), "test", ...order.words, ...own, "--update-snapshots=missing"];
+  const words = [path.join(runner, "cli.js"), "test", ...own, "--update-snapshots=missing", ...order.words];
   const env = {
     ...process.env,
     HB_BASELINES: `${COPY}/${order.baselines}`,
@@ -180,6 +217,7 @@ function main() {
 try {
   process.exitCode = main();
 } catch (error) {
-  tell("problem", /** @type {Error} */ (error).message);
+  const { message } = /** @type {Error} */ (error);
+tell("problem", message.startsWith("ENOSPC") ? "The folder's copy does not fit in 1 GiB. Name a smaller folder, or remove what was built there." : message);
   process.exitCode = 1;
 }
