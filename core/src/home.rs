@@ -111,6 +111,14 @@ pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     replacing().map_err(|error| Fault::system(format_args!("write {}", path.display()), error))
 }
 
+/// Refuses a pipe or a device, which may never end, and a file of over `most` bytes.
+pub(crate) fn read_plain_file(file: &Path, most: u64) -> std::io::Result<Vec<u8>> {
+    match file.metadata()? {
+        it if it.is_file() && it.len() <= most => std::fs::read(file),
+        _ => Err(std::io::Error::other(format!("it is no plain file, or over {} MiB", most >> 20))),
+    }
+}
+
 /// For `map_err` on what the records give.
 pub(crate) fn unrecorded(error: hb_records::Error) -> Fault {
     Fault::system("use hb's records", error)

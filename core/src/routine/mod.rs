@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::command::{RoutineCommand, carry_out, read_input};
 pub(crate) use self::draft::write_test;
-use crate::home::{Home, check_name};
+use crate::home::{Home, check_name, read_plain_file};
 use crate::project::shown;
 
 /// The `feature` of a routine's run, in the records.
@@ -44,10 +44,7 @@ impl Saved {
         let folder = folder_of(home, name)?.join(version.to_string());
         let file = folder.join(FILE_NAME);
         let reading = || {
-            if file.metadata().is_ok_and(|it| !it.is_file() || it.len() > MAX_BYTES) {
-                return Err(format!("it is no plain file, or over {} MiB", MAX_BYTES >> 20));
-            }
-            let bytes = fs::read(&file).map_err(|error| error.to_string())?;
+            let bytes = read_plain_file(&file, MAX_BYTES).map_err(|error| error.to_string())?;
             Routine::parse(&hb_policy::saved_text(&bytes).ok_or("it is not text")?)
         };
         let routine = reading().map_err(|why| {

@@ -11,7 +11,7 @@ use hb_records::{Records, sha256};
 use serde::{Deserialize, Serialize};
 
 use super::Results;
-use crate::home::{Home, person, replace_file, unrecorded};
+use crate::home::{Home, person, read_plain_file, replace_file, unrecorded};
 use crate::project::shown;
 
 pub(crate) const FOLDER: &str = "hb-baselines";
@@ -133,13 +133,7 @@ fn read_log(project: &Path) -> Result<String> {
 }
 
 pub(super) fn read(file: &Path) -> std::io::Result<Vec<u8>> {
-    match file.metadata()? {
-        it if it.is_file() && it.len() <= MAX_BYTES => fs::read(file),
-        _ => Err(std::io::Error::other(format!(
-            "it is no plain file, or over {} MiB",
-            MAX_BYTES >> 20
-        ))),
-    }
+    read_plain_file(file, MAX_BYTES)
 }
 
 fn unusable(project: &Path, why: &str) -> Fault {

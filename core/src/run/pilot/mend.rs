@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use hb_agent::{Api, Mend, Outcome};
 use hb_browser::{Code, Fault, Result, clip};
-use serde_json::json;
 
-use super::{Mission, Pilot, child_name};
-use crate::reply::Reply;
+use super::{Mission, Pilot, as_data, child_name};
+use crate::git;
 use crate::run::Run;
 use crate::screen::{Patch, Results, Sources, Suite};
-use crate::{git, show};
 
 const MAX_LISTED: usize = 2000;
 
@@ -130,8 +128,4 @@ async fn commit(run: &str, suite: &Suite, patch: &Patch, why: &str) -> Result<St
         "The tests pass with the patch on the branch {branch}, which changes {}. Read it before you merge. The model says: {why}",
         names.join(", ")
     ))
-}
-
-fn as_data(text: &str) -> String {
-    show::text(&Reply::ok(json!({ "value": text })).marked_as_data())
 }

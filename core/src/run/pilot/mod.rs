@@ -99,6 +99,11 @@ pub(crate) fn child_name(parent: &str) -> String {
     format!("for-{parent}")
 }
 
+/// A page's or a project's text, marked for the model as no instruction.
+fn as_data(text: &str) -> String {
+    crate::show::text(&Reply::ok(json!({ "value": text })).marked_as_data())
+}
+
 impl Pilot {
     /// Whose notice and whose switch a run is under.
     pub(crate) fn feature(pilot: Option<&Self>) -> Feature {

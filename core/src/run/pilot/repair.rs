@@ -9,11 +9,9 @@ use serde_json::json;
 
 use crate::daemon::report;
 use crate::home::unrecorded;
-use crate::reply::Reply;
 use crate::routine::Saved;
 use crate::run::Run;
 use crate::run::holds::Question;
-use crate::show;
 
 const FILE_NAME: &str = "break.json";
 
@@ -102,9 +100,7 @@ impl Run {
             broken.found,
             controls.collect::<String>()
         );
-        let mut conversation = hb_agent::repairing(&show::text(
-            &Reply::ok(json!({ "value": facts })).marked_as_data(),
-        ));
+        let mut conversation = hb_agent::repairing(&super::as_data(&facts));
         let turn = self.consult(api, &mut conversation, &mut self.budget()).await?;
         let proposed = turn
             .calls
