@@ -1,6 +1,13 @@
 #!/bin/sh
 # Starts Chromium with a new profile, and the DevTools protocol on stdin and stdout. Arguments go to Chromium.
+# With --windowed before them, it opens a window on the X display instead.
 set -eu
+
+is_windowed=
+if [ "${1:-}" = --windowed ]; then
+  is_windowed=yes
+  shift
+fi
 
 # A headless shell comes first, since it has none of a browser's own services.
 # Distributions' wrappers are passed over, since they add flags and keys of their own.
@@ -11,6 +18,7 @@ for browser in \
   /usr/lib64/chromium-browser/headless_shell \
   /usr/lib/chromium/chromium \
   /usr/lib64/chromium-browser/chromium-browser; do
+  case $is_windowed$browser in yes*headless*) continue ;; esac
   [ ! -x "$browser" ] || break
 done
 browser=${HB_CHROMIUM:-$browser}
@@ -20,16 +28,19 @@ if [ ! -x "$browser" ]; then
   exit 127
 fi
 
+if [ -n "$is_windowed" ]; then
+  # The windows of one sandbox share their profile.
+  set -- --user-data-dir="$HOME/.config/chromium" "$@"
+else
+  set -- --headless --remote-debugging-pipe --no-startup-window --user-data-dir="$(mktemp -d "$HOME/profile.XXXXXX")" "$@"
+fi
+
 # The services of full Chromium that no flag turns off are given addresses that lead nowhere.
 # The run's CA is in ~/.pki/nssdb, so no flag touches the checking of certificates.
 exec "$browser" \
-  --headless \
-  --remote-debugging-pipe \
-  --user-data-dir="$(mktemp -d "$HOME/profile.XXXXXX")" \
   --proxy-server="${https_proxy:?}" \
   --disable-quic \
   --no-first-run \
-  --no-startup-window \
   --no-pings \
   --disable-background-networking \
   --disable-breakpad \

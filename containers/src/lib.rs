@@ -6,6 +6,8 @@
 #[doc(hidden)]
 pub mod browser;
 #[doc(hidden)]
+pub mod desktop;
+#[doc(hidden)]
 pub mod downloads;
 #[doc(hidden)]
 pub mod guest;

@@ -16,7 +16,7 @@ use crate::site::{self, SiteCommand};
 use crate::wire::Request;
 use crate::{client, daemon, follow, jq, mcp, person, show};
 
-/// Gives an AI agent a browser that cannot reach your network, or change things on the web unasked.
+/// Gives an AI agent a browser and a desktop that cannot reach your network, or change things on the web unasked.
 #[derive(Parser)]
 #[command(name = "hb", version, propagate_version = true)]
 pub(crate) struct Cli {
@@ -87,14 +87,9 @@ enum OpCommand {
     #[command(flatten)]
     Shared(Op),
     /// Have a model do a task in a sandboxed browser. It needs ANTHROPIC_API_KEY
-    Browse {
-        /// The task, in words
-        #[arg(required = true)]
-        task: Vec<String>,
-        /// Return at once, and do not wait for the end
-        #[arg(long)]
-        detach: bool,
-    },
+    Browse(Task),
+    /// Have a model do a task on a sandboxed Linux desktop. It needs ANTHROPIC_API_KEY
+    Desktop(Task),
     /// Save a run, and repeat it with no model
     #[command(subcommand)]
     Routine(RoutineCommand),
@@ -115,6 +110,16 @@ enum OpCommand {
         /// The feature
         feature: Feature,
     },
+}
+
+#[derive(clap::Args)]
+struct Task {
+    /// The task, in words
+    #[arg(required = true)]
+    task: Vec<String>,
+    /// Return at once, and do not wait for the end
+    #[arg(long)]
+    detach: bool,
 }
 
 #[derive(Subcommand)]
@@ -223,7 +228,10 @@ async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
         Command::Site { options, command } => site::carry_out(command, options).await?,
         Command::Trim | Command::Manual(_) => return Ok(None),
         Command::Op(OpCommand::Shared(op)) => client::op(op).await?,
-        Command::Op(OpCommand::Browse { task, detach }) => {
+        Command::Op(OpCommand::Desktop(Task { task, detach })) => {
+            follow::at_command_line(Flight::Desktop { task: task.join(" "), detach }, is_json).await?
+        }
+        Command::Op(OpCommand::Browse(Task { task, detach })) => {
             follow::at_command_line(Flight::Browse { task: task.join(" "), detach }, is_json)
                 .await?
         }

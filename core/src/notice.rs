@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Feature {
     Browse,
+    Desktop,
     Test,
 }
 
@@ -15,6 +16,7 @@ impl Feature {
     pub(crate) fn notice_id(self) -> (&'static str, u32) {
         match self {
             Self::Browse => ("browse", 1),
+            Self::Desktop => ("desktop", 1),
             Self::Test => (crate::screen::FEATURE, 1),
         }
     }
@@ -24,9 +26,15 @@ impl Feature {
         hold.get("feature").and_then(|it| Self::deserialize(it).ok()).unwrap_or(Self::Browse)
     }
 
+    /// What an agent may then do.
+    pub(crate) fn verb(self) -> &'static str {
+        if self == Self::Desktop { "use a desktop" } else { self.notice_id().0 }
+    }
+
     pub(crate) fn noun(self) -> &'static str {
         match self {
             Self::Browse => "the browser",
+            Self::Desktop => "the desktop",
             Self::Test => "screen tests",
         }
     }
@@ -34,6 +42,7 @@ impl Feature {
     pub(crate) fn notice_in_japanese(self) -> &'static str {
         match self {
             Self::Browse => include_str!("notice-browse.ja.txt"),
+            Self::Desktop => include_str!("notice-desktop.ja.txt"),
             Self::Test => include_str!("notice-test.ja.txt"),
         }
     }
@@ -41,6 +50,7 @@ impl Feature {
     pub(crate) fn notice(self) -> &'static str {
         match self {
             Self::Browse => include_str!("notice-browse.txt"),
+            Self::Desktop => include_str!("notice-desktop.txt"),
             Self::Test => include_str!("notice-test.txt"),
         }
     }

@@ -44,7 +44,15 @@ pub(crate) enum Flight {
         #[serde(default)]
         detach: bool,
     },
-    /// Repeat a saved routine in a fresh sandbox, with no model call
+    /// Have hb's own model do a task on a sandboxed Linux desktop. This costs money, and needs ANTHROPIC_API_KEY
+    Desktop {
+        /// The task, in words
+        task: String,
+        /// Return at once, and do not wait for the end
+        #[serde(default)]
+        detach: bool,
+    },
+    /// Repeat a saved routine in a fresh sandbox. Only a desktop's plan calls the model, and costs money
     RoutineRun {
         /// Its name
         name: String,
@@ -94,6 +102,7 @@ pub(crate) enum Listing {
 impl Flight {
     pub(crate) fn is_detached(&self) -> bool {
         let (Self::Browse { detach, .. }
+        | Self::Desktop { detach, .. }
         | Self::RoutineRun { detach, .. }
         | Self::TestRun { detach, .. }
         | Self::TestMend { detach, .. }

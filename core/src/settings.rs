@@ -28,6 +28,7 @@ pub(crate) struct Settings {
     test: bool,
     pub(crate) backend: Backend,
     pub(crate) browser_image: Option<String>,
+    pub(crate) desktop_image: Option<String>,
     pub(crate) resolve: Vec<String>,
     pub(crate) upstream_ca: Option<PathBuf>,
     pub(crate) max_runs: NonZeroU16,
@@ -79,6 +80,7 @@ impl Default for Settings {
             test: true,
             backend: Backend::Auto,
             browser_image: None,
+            desktop_image: None,
             resolve: Vec::new(),
             upstream_ca: None,
             max_runs: NonZeroU16::MIN.saturating_add(7),
@@ -102,6 +104,7 @@ impl Settings {
     pub(crate) fn is_on(&self, feature: crate::notice::Feature) -> bool {
         match feature {
             crate::notice::Feature::Browse => self.browse,
+            crate::notice::Feature::Desktop => self.desktop,
             crate::notice::Feature::Test => self.test,
         }
     }

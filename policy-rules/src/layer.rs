@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::address::unwrapped;
+use crate::apps::Apps;
 use crate::entry::{Basis, Entry, Ground};
 use crate::host::{Authority, Host};
 use crate::policy::Tier;
@@ -17,6 +18,7 @@ pub(crate) struct Layer {
     pub(crate) default: Option<(Tier, usize)>,
     /// Whether this is a policy that narrows another.
     pub(crate) within: bool,
+    pub(crate) apps: Apps,
     entries: Vec<Arc<Entry>>,
     by_name: HashMap<Box<str>, Vec<Arc<Entry>>>,
     by_address: HashMap<IpAddr, Vec<Arc<Entry>>>,

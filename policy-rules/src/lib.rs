@@ -21,6 +21,7 @@
 
 mod address;
 mod advice;
+mod apps;
 mod entry;
 mod explain;
 mod file;
@@ -47,6 +48,7 @@ mod tools;
 mod verdict;
 
 pub use advice::{Advice, Edit};
+pub use apps::{App, AppRuling, AppTier, AppUse};
 pub use entry::Basis;
 pub use explain::{Explanation, Probe};
 pub use file::{MAX_POLICY_BYTES, PolicyError};

@@ -3,6 +3,7 @@
 use ipnet::IpNet;
 
 use crate::address::{sealing_range, unwrapped};
+use crate::apps::AppTier;
 use crate::entry::{Effect, Entry, LOOPBACK};
 use crate::policy::{Policy, Tier};
 use crate::secret::SecretSource;
@@ -13,6 +14,7 @@ enum Kind {
     Secret,
     Opened,
     Tool,
+    App,
     Write,
     Read,
     Restriction,
@@ -40,6 +42,13 @@ impl Policy {
         }
         let mut tools = self.tools;
         all.extend(tools.switches().filter(|it| *it.1).map(|(key, _)| (Kind::Tool, key.into())));
+        let apps = &self.own.apps;
+        let of_app = |tier| if tier == AppTier::Full || tier < apps.default { Kind::App } else { Kind::Restriction };
+        all.extend(apps.unlocked.iter().map(|key| (Kind::App, format!("{key} apps"))));
+        all.extend(apps.entries.iter().map(|it| (of_app(it.tier), it.to_string())));
+        if apps.default != AppTier::Full {
+            all.push((Kind::Restriction, format!("unlisted apps are {}", apps.default.code())));
+        }
         if let Some((tier, basis)) = self.own.default_tier() {
             let kind = if tier == Tier::Blocked { Kind::Restriction } else { Kind::Read };
             all.push((kind, basis.to_string()));
@@ -94,6 +103,7 @@ impl Kind {
             Self::Secret => "secrets that are sent",
             Self::Opened => "addresses that are opened",
             Self::Tool => "tools that are on",
+            Self::App => "apps that may be used",
             Self::Write => "writes that pass unasked",
             Self::Read => "reads that pass unasked",
             Self::Restriction => "restrictions",

@@ -22,6 +22,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import typing_extensions
 from anthropic._constants import ANTHROPIC_API_VERSION
+from anthropic.lib.tools._toolsets._computer_registry import COMPUTER_MEMBERS
 from anthropic.lib.tools._toolsets._registry import BROWSER_MEMBERS, STATE_ONLY_MEMBERS
 from anthropic.types.anthropic_beta_param import AnthropicBetaParam
 from anthropic.types.beta import BetaMessage
@@ -162,9 +163,11 @@ def reply_to(request, turn):
             continue
         call = {"type": "tool_use", "id": f"toolu_{count}_{at}", "name": said[0]}
         call["input"] = with_refs(said[1], request)
-        if said[0] in BROWSER_MEMBERS:
-            BROWSER_MEMBERS[said[0]].input.model_validate(call["input"])
-            call["toolset_name"] = "browser"
+        toolset = request["tools"][0].get("type", "").split("_")[0]
+        members = {"browser": BROWSER_MEMBERS, "computer": COMPUTER_MEMBERS}.get(toolset, {})
+        if said[0] in members:
+            members[said[0]].input.model_validate(call["input"])
+            call["toolset_name"] = toolset
         content.append(call)
     stop = turn.get("stop", "tool_use" if content[-1]["type"] == "tool_use" else "end_turn")
     usage = turn.get("usage", {"input_tokens": 1000, "output_tokens": 100})
@@ -187,6 +190,7 @@ class Handler(BaseHTTPRequestHandler):
             reply = reply_to(request, turn) if status == 200 else error
             for block in blocks(sum((it["content"] for it in request["messages"]), [])):
                 if block["type"] == "image":
+                    seen["picture"] = block["source"]["data"]
                     block["source"] = size_of(block)
         except Exception as fault:
             seen["fault"] = repr(fault)

@@ -33,6 +33,16 @@ with sync_playwright() as playwright:
         box, width = picture.bounding_box(), picture.evaluate("it => it.naturalWidth")
         page.mouse.click(box["x"] + x * box["width"] / width, box["y"] + y * box["width"] / width)
 
+    def novnc():
+        """The frame of a desktop's live view, once it shows the screen."""
+        frame = page.get_by_title("Live view").first
+        expect(frame.content_frame.locator("canvas").first).to_have_attribute("width", "1280")
+        return frame.element_handle().content_frame()
+
+    def click_on_desktop(x, y):
+        box = novnc().locator("canvas").first.bounding_box()
+        page.mouse.click(box["x"] + x * box["width"] / 1280, box["y"] + y * box["width"] / 1280)
+
     for line in sys.stdin:
         try:
             reply = {"value": eval(json.loads(line))}

@@ -10,6 +10,7 @@ const REMOVED: &str = "[An earlier screenshot, which has been removed.]";
 
 /// The API's own words for this.
 const NOT_EXECUTED: &str = "Not executed: an earlier action in this turn failed.";
+const NOT_EXECUTED_ON_DESKTOP: &str = "Not executed: an earlier computer action in this turn failed.";
 
 /// It has no `Debug`, so that no log can hold it.
 pub struct Conversation {
@@ -83,6 +84,9 @@ impl Conversation {
             let (content, is_error) = match outcome {
                 Outcome::Done(content) => (content, false),
                 Outcome::Failed(text) => (vec![text_block(&text)], true),
+                Outcome::NotExecuted if call.toolset_name.as_deref() == Some("computer") => {
+                    (vec![text_block(NOT_EXECUTED_ON_DESKTOP)], true)
+                }
                 Outcome::NotExecuted => (vec![text_block(NOT_EXECUTED)], true),
             };
             let result = json!({ "type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": is_error });

@@ -37,6 +37,9 @@ pub struct Routine {
     pub unread_sites: BTreeSet<String>,
     /// What its last page showed, as lines of an aria snapshot.
     pub ending: Vec<String>,
+    /// For a desktop, in place of `steps`: what was done, in words, for a model to follow.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plan: Vec<String>,
 }
 
 impl Routine {
@@ -90,9 +93,9 @@ impl Routine {
 
     /// The numbered list.
     pub fn in_words(&self, language: Language, given: &Inputs) -> Vec<String> {
-        let line =
-            |(at, step): (usize, &Step)| format!("{}. {}", at + 1, step.in_words(language, given));
-        self.steps.iter().enumerate().map(line).collect()
+        let steps = self.steps.iter().map(|it| it.in_words(language, given));
+        let lines = steps.chain(self.plan.iter().map(|it| clip(it, usize::MAX)));
+        lines.zip(1..).map(|(line, number)| format!("{number}. {line}")).collect()
     }
 }
 

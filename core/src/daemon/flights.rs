@@ -13,9 +13,10 @@ use tokio::time::{sleep, timeout};
 
 use super::Daemon;
 use crate::home::unrecorded;
+use crate::notice::Feature;
 use crate::op::Flight;
 use crate::reply::Reply;
-use crate::routine::{Saved, making};
+use crate::routine::{Saved, making, plan};
 use crate::run::{Break, Failure, Mission, Order, Pilot, Run};
 use crate::screen::{Results, Suite};
 use crate::settings::Settings;
@@ -34,16 +35,18 @@ impl Daemon {
         let Launch { flight, mut folder, through, env, is_attended } = launch;
         let (name, mission) = match flight {
             Flight::Browse { task, .. } => {
-                if !(1..=MAX_TASK_CHARS).contains(&task.trim().chars().count()) {
-                    let message = format!("A task has 1 to {MAX_TASK_CHARS} characters.");
-                    return Err(Fault::new(
-                        Code::Usage,
-                        message,
-                        "Say in a few sentences what is to be done, and on which site.",
-                    ));
-                }
-                let (api, sends_pictures) = self.model(&env)?;
-                ("task".into(), Mission::Task { task: task.trim().into(), api, sends_pictures })
+                let (task, (api, sends_pictures)) = (checked(&task)?, self.model(&env)?);
+                ("task".into(), Mission::Task { task, api, sends_pictures })
+            }
+            Flight::Desktop { task, .. } => ("desktop".into(), self.on_desktop(&task, None, &env)?),
+            // Another run's model must not spend a second budget.
+            Flight::RoutineRun { name, inputs, at, .. }
+                if named.is_none()
+                    && let saved = Saved::read_any(&self.home, &name, at)?
+                    && !saved.routine.plan.is_empty() =>
+            {
+                saved.routine.check_inputs(&inputs)?;
+                (saved.name.clone(), self.on_desktop(&saved.routine.task.clone(), Some(saved), &env)?)
             }
             Flight::RoutineRun { name, inputs, at, .. } => {
                 let saved = Saved::read(&self.home, &name, at)?;
@@ -173,13 +176,24 @@ impl Daemon {
         let details = self.records.details(&record.run).map_err(unrecorded)?;
         let left_out = making::left_out(&details);
         let saved = tokio::task::block_in_place(|| {
-            Saved::add(
-                &self.home,
-                name.trim(),
-                &making::of_run(details, &folder, &page.unwrap_or_default())?,
-            )
+            let routine = match record.feature == Feature::Desktop.notice_id().0 {
+                true => plan::of_run(details)?,
+                false => making::of_run(details, &folder, &page.unwrap_or_default())?,
+            };
+            Saved::add(&self.home, name.trim(), &routine)
         });
         Ok(merge(saved?.describe(language), json!({ "left_out": left_out })))
+    }
+
+    fn on_desktop(&self, task: &str, plan: Option<Saved>, env: &Environment) -> Result<Mission> {
+        match (checked(task)?, self.model(env)?) {
+            (task, (api, true)) => Ok(Mission::Desktop { task, api, plan }),
+            _ => Err(Fault::new(
+                Code::Model,
+                "A desktop is seen only in pictures, and the settings do not let the model's endpoint receive those.",
+                "The person can add it to pictures_to, in settings.toml.",
+            )),
+        }
     }
 
     /// The model of the settings, and whether it may get pictures.
@@ -203,4 +217,12 @@ impl Daemon {
             (settings.model.trim(), endpoint.is_among(&settings.pictures_to));
         Ok((Api::new(endpoint, model, Price::of(model, &settings.prices)?)?, sends_pictures))
     }
+}
+
+fn checked(task: &str) -> Result<String> {
+    if (1..=MAX_TASK_CHARS).contains(&task.trim().chars().count()) {
+        return Ok(task.trim().into());
+    }
+    let message = format!("A task has 1 to {MAX_TASK_CHARS} characters.");
+    Err(Fault::new(Code::Usage, message, "Say in a few sentences what is to be done, and where."))
 }

@@ -103,6 +103,14 @@ pub(super) enum Call {
         run: String,
         to: Command,
     },
+    OpenApp {
+        run: String,
+        app: String,
+    },
+    TypeText {
+        run: String,
+        text: String,
+    },
     GiveBack {
         run: String,
     },
@@ -198,6 +206,8 @@ impl Daemon {
             Call::OpenTrace { run, path } => self.open_trace(&run, &path).await,
             Call::TakeOver { run } => self.open_run(&run)?.take_over().map(done),
             Call::Steer { run, to } => self.open_run(&run)?.steer(&to).await,
+            Call::OpenApp { run, app } => self.open_run(&run)?.open_app(app).await.map(done),
+            Call::TypeText { run, text } => self.open_run(&run)?.type_text(&text).await.map(done),
             Call::GiveBack { run } => self.open_run(&run)?.give_back().await.map(done),
             Call::SaveAccount { run, name } => self.open_run(&run)?.save_account(name.trim()).await,
             Call::ForgetAccount { name } => {

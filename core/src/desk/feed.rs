@@ -12,13 +12,15 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::make_inert;
+use super::{make_inert, vnc};
 use crate::daemon::Daemon;
+use crate::notice::Feature;
 use crate::run::Run;
 
 /// Changes that come together go out as one.
 const REST: Duration = Duration::from_millis(25);
 
+const MAX_PIECES: usize = 4096;
 const MAX_ENDED: u32 = 1000;
 
 #[derive(Deserialize)]
@@ -32,6 +34,10 @@ enum Heard {
     Input {
         run: String,
         input: Input,
+    },
+    Vnc {
+        run: String,
+        piece: vnc::Piece,
     },
 }
 
@@ -54,11 +60,17 @@ impl Daemon {
         said: &mpsc::Sender<String>,
         listed: &watch::Sender<u32>,
     ) {
-        let mut views = HashMap::new();
+        let mut views = HashMap::<_, (_, mpsc::Sender<_>)>::new();
         while let Some(message) = heard.recv().await {
             match serde_json::from_str(&message) {
                 Ok(Heard::Input { run, input }) => {
                     self.open_run(&run).iter().for_each(|run| run.operate(&input))
+                }
+                Ok(Heard::Vnc { run, piece }) => {
+                    // A desktop that takes nothing must not hold up the page's other runs.
+                    if views.get(&run).is_some_and(|(_, view)| view.try_send(piece).is_err()) {
+                        views.remove(&run);
+                    }
                 }
                 Ok(Heard::Watch { runs, ended }) => {
                     listed.send_replace(ended.min(MAX_ENDED));
@@ -66,7 +78,12 @@ impl Daemon {
                     for run in self.open_runs().into_iter().filter(|run| runs.contains(&run.id)) {
                         let id = run.id.clone();
                         views.entry(id).or_insert_with(|| {
-                            AbortOnDropHandle::new(tokio::spawn(show(run, said.clone())))
+                            let (to_view, heard) = mpsc::channel(MAX_PIECES);
+                            let task = match self.page.origin().filter(|_| run.feature() == Feature::Desktop) {
+                                Some(origin) => tokio::spawn(vnc::show(run, origin, heard, said.clone())),
+                                None => tokio::spawn(show(run, said.clone())),
+                            };
+                            (AbortOnDropHandle::new(task), to_view)
                         });
                     }
                 }

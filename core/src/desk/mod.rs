@@ -8,6 +8,7 @@ mod projects;
 mod report;
 mod share;
 mod traces;
+mod vnc;
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
@@ -50,6 +51,10 @@ impl Page {
 
     pub(crate) fn port(&self) -> Option<u16> {
         self.site.as_ref().ok().map(|site| site.port())
+    }
+
+    fn origin(&self) -> Option<String> {
+        self.site.as_ref().ok().map(|site| site.origin())
     }
 
     pub(crate) fn is_open(&self) -> bool {

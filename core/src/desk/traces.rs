@@ -30,7 +30,7 @@ impl Daemon {
                 next,
             )
         })?;
-        let viewer = Viewer::open(&program, trace, &random_hex(32))
+        let viewer = Viewer::of_trace(&program, trace, &random_hex(32))
             .await
             .map_err(|error| Fault::system("serve the trace", error))?;
         let (reply, mut viewers) = (json!({ "url": viewer.url() }), lock(&self.page.trace_viewers));

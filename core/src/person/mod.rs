@@ -33,7 +33,7 @@ pub(crate) async fn consent(feature: Feature) -> Result<Reply> {
 }
 
 async fn ask_consent(feature: Feature, terminal: &Terminal) -> Result<bool> {
-    let (name, version) = feature.notice_id();
+    let (name, version) = (feature.verb(), feature.notice_id().1);
     let card =
         format!("hb: before an agent may {name} (notice {version})\n\n{}\n", feature.notice());
     let agreed = confirm(terminal, &card, &format!("Let agents {name} in this way?")).await?;

@@ -34,7 +34,7 @@ pub(crate) enum RoutineCommand {
         #[arg(long, value_name = "VERSION")]
         at: Option<u32>,
     },
-    /// Repeat a routine in a fresh sandbox, with no model call
+    /// Repeat a routine in a fresh sandbox. Only a desktop's plan calls the model
     Run {
         /// Its name
         name: String,
@@ -94,7 +94,8 @@ pub(crate) async fn carry_out(command: RoutineCommand, is_json: bool) -> Result<
             Ok(Reply::ok(json!({ "routines": super::list(&home, language) })).marked_as_data())
         }
         RoutineCommand::Show { name, form, at } => {
-            let saved = Saved::read(&home, &name, at)?;
+            let read = if matches!(form, Some(Form::Code)) { Saved::read } else { Saved::read_any };
+            let saved = read(&home, &name, at)?;
             Ok(match form {
                 Some(Form::Code) => {
                     Reply::ok(json!({ "message": saved.routine.playwright().trim_end() }))

@@ -135,6 +135,7 @@ pub(crate) fn of_run(details: Value, folder: &Path, page: &str) -> Result<Routin
         sites,
         unread_sites,
         ending: super::ending::of_page(page),
+        plan: Vec::new(),
     };
     routine.name_inputs();
     Ok(routine)

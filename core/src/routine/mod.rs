@@ -4,6 +4,7 @@ mod command;
 mod draft;
 pub(crate) mod ending;
 pub(crate) mod making;
+pub(crate) mod plan;
 
 use std::fs;
 use std::path::PathBuf;
@@ -34,7 +35,18 @@ pub(crate) struct Saved {
 }
 
 impl Saved {
+    /// One whose steps can be repeated with no model.
     pub(crate) fn read(home: &Home, name: &str, version: Option<u32>) -> Result<Self> {
+        let saved = Self::read_any(home, name, version)?;
+        if saved.routine.plan.is_empty() {
+            return Ok(saved);
+        }
+        let message = format!("The routine {} is a desktop's plan, which a model follows. It has no code, schedule or repair.", saved.name);
+        Err(Fault::new(Code::Usage, message, "Use `hb op routine run`."))
+    }
+
+    /// The same, or a plan.
+    pub(crate) fn read_any(home: &Home, name: &str, version: Option<u32>) -> Result<Self> {
         let name = name.trim();
         let versions = versions(&folder_of(home, name)?);
         let Some(version) = version.or(versions.last().copied()).filter(|it| versions.contains(it))
@@ -71,14 +83,16 @@ impl Saved {
                 (FILE_NAME, serde_json::to_string_pretty(routine)? + "\n"),
                 ("steps.en.txt", list(Language::En)),
                 ("steps.ja.txt", list(Language::Ja)),
-                ("playwright.mjs", routine.playwright()),
             ] {
                 fs::write(draft.path().join(name), text)?;
+            }
+            if routine.plan.is_empty() {
+                fs::write(draft.path().join("playwright.mjs"), routine.playwright())?;
             }
             let version = versions(&folder).last().map_or(1, |it| it.saturating_add(1));
             fs::rename(draft.path(), folder.join(version.to_string())).map(|()| version)
         };
-        Self::read(
+        Self::read_any(
             home,
             name,
             Some(saving().map_err(|error| Fault::system("save the routine", error))?),
@@ -111,7 +125,7 @@ impl Saved {
         json!({
             "name": self.name, "version": self.version, "task": self.routine.task, "from_run": self.routine.from_run,
             "lines": self.routine.in_words(language, &Inputs::new()), "inputs": inputs.collect::<Vec<_>>(),
-            "sites": self.routine.sites, "folder": shown(&self.folder),
+            "is_plan": !self.routine.plan.is_empty(), "sites": self.routine.sites, "folder": shown(&self.folder),
         })
     }
 }
@@ -124,7 +138,7 @@ pub(crate) fn list(home: &Home, language: Language) -> Vec<Value> {
         .map(|it| shown(it.file_name().as_ref()))
         .collect();
     names.sort();
-    let describe = |name: String| match Saved::read(home, &name, None) {
+    let describe = |name: String| match Saved::read_any(home, &name, None) {
         Ok(saved) => saved.describe(language),
         Err(fault) => json!({ "name": name, "error": fault.message }),
     };

@@ -142,7 +142,7 @@ impl Run {
             live.handover
                 .iter_mut()
                 .for_each(|it| (it.stage, it.expires) = (Stage::Taken, expires));
-            live.has_opened = true;
+            (live.has_opened, live.takeovers) = (true, live.takeovers + 1);
             std::mem::take(&mut live.unfinished)
         });
         drop(unfinished);
@@ -154,6 +154,9 @@ impl Run {
         self.check_taken_over()?;
         if let Some(browser) = self.browser_now() {
             browser.give_back().await;
+        }
+        if let Some(desktop) = self.desktop_now() {
+            desktop.change_hands().await?;
         }
         self.end_handover("given-back");
         Ok(())

@@ -116,7 +116,7 @@ impl Waiting {
             (hold.size, hold.sha256) = (0, String::new());
         }
         let mut params = merge(json!(hold), json!({ "kind": self.kind() }));
-        if let Some(Question::Notice(feature @ Feature::Test)) = self.question() {
+        if let Some(Question::Notice(feature @ (Feature::Desktop | Feature::Test))) = self.question() {
             params = merge(params, json!({ "feature": feature }));
         }
         match self.is_private && self.hold.size > 0 {
@@ -274,11 +274,12 @@ impl Run {
         hold.run.clone_from(&self.id);
         let step = self.live.borrow().last_turn;
         let is_by_hand = self.live.borrow().is_taken_over();
-        let screenshot = (self.browser_now().is_none() || is_by_hand).then_some(None);
+        let has_screen = self.browser_now().is_some() || self.desktop_now().is_some();
+        let screenshot = (!has_screen || is_by_hand).then_some(None);
         let repeats_private =
             hold.repeat_of.as_ref().is_some_and(|id| self.live.borrow().holds.private.contains(id));
         let is_private =
-            own.is_none() && (is_by_hand || self.browser_now().is_some_and(|it| it.has_secret()));
+            own.is_none() && (is_by_hand || self.may_have_secret());
         let mut waiting = Waiting {
             number: 0,
             since: Instant::now(),
@@ -304,6 +305,12 @@ impl Run {
             live.holds.waiting.push(waiting);
         });
         Ok(())
+    }
+
+    /// A desktop's fields cannot be read, so there it holds from the first takeover on.
+    pub(super) fn may_have_secret(&self) -> bool {
+        self.browser_now().is_some_and(|it| it.has_secret())
+            || self.desktop_now().is_some() && self.live.borrow().takeovers > 0
     }
 
     pub(super) fn answer_first(&self, is_it: impl Fn(&Waiting) -> bool, allow: bool) -> bool {

@@ -27,7 +27,7 @@ const STOP_GRACE: Duration = Duration::from_millis(500);
 /// The supervisor gives an approved write two seconds to finish.
 const CLOSE_GRACE: Duration = Duration::from_secs(4);
 
-const START_TIME: Duration = Duration::from_secs(120);
+pub(super) const START_TIME: Duration = Duration::from_secs(120);
 
 impl Run {
     pub(super) async fn live_out(self: Arc<Self>, env: Environment) {
@@ -136,6 +136,13 @@ impl Run {
         if let Some(suite) = self.suite() {
             return self.serve_tests(suite, &kind, input, output).await;
         }
+        if self.feature() == Feature::Desktop {
+            sandbox.input = Some(input);
+            return tokio::select! {
+                failure = self.serve_desktop(&kind, output) => failure,
+                () = sandbox.ended() => Ok(()),
+            };
+        }
         let serving = async {
             let starting = Browser::start(input, output, self.policy().tools().console);
             let started =
@@ -187,7 +194,9 @@ impl Run {
     }
 
     async fn end_sandbox(&self, sandbox: &mut Sandbox, ending: &Ending) {
-        if matches!(ending, Ending::Closed | Ending::Idle) {
+        if self.desktop_now().is_some() {
+            self.finish_desktop().await;
+        } else if matches!(ending, Ending::Closed | Ending::Idle) {
             let finishing = async {
                 if let Some(browser) = self.browser_now() {
                     tokio::select! {
@@ -281,7 +290,7 @@ impl Run {
             }
             Stage::Queued => (State::Queued, "It waits for another run to end.".into()),
             Stage::Preparing => (State::Preparing, "Its sandbox is starting.".into()),
-            Stage::Up(_) | Stage::Testing | Stage::Over(_) => (State::Running, progress),
+            Stage::Up(_) | Stage::Desktop(_) | Stage::Testing | Stage::Over(_) => (State::Running, progress),
         }
     }
 

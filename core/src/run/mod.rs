@@ -1,9 +1,10 @@
-//! One run: a sandbox with a browser, what waits for the person there, and its record.
+//! One run: a sandbox with a browser or a desktop, what waits for the person there, and its record.
 
 mod account;
 mod adapter;
 mod answers;
 mod block;
+mod desktop;
 mod files;
 mod film;
 mod handover;
@@ -24,7 +25,7 @@ mod uploads;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use hb_browser::{Browser, Fault, Result};
+use hb_browser::{Browser, Code, Fault, Result};
 use hb_policy::Policy;
 use hb_records::{NewRun, Records};
 use tokio::sync::watch;
@@ -78,6 +79,8 @@ pub(crate) struct Run {
 struct Live {
     stage: Stage,
     ending: Option<Ending>,
+    /// Whether anyone has stopped it, whatever had ended it before.
+    is_cut_short: bool,
     holds: Holds,
     adapter: adapter::Progress,
     pilot: pilot::Progress,
@@ -92,10 +95,14 @@ struct Live {
     busy: usize,
     last_used: Instant,
     handover: Option<handover::Handover>,
+    /// How often the person has taken over.
+    takeovers: u32,
     /// The actions that have failed in a row.
     failures: u8,
     /// The sites that it has been told to open.
     sites: Vec<String>,
+    /// The apps of a desktop that it has used.
+    apps: Vec<String>,
     /// The live views that show it now, and whether any ever has.
     watchers: usize,
     was_watched: bool,
@@ -108,6 +115,7 @@ enum Stage {
     Queued,
     Preparing,
     Up(Arc<Browser>),
+    Desktop(Arc<hb_desktop::Desktop>),
     /// Its browsers are the tests' own.
     Testing,
     /// With what a command that was still waiting is told.
@@ -146,7 +154,7 @@ impl Run {
             asked_by: &format!("{}, through {through}", person()),
             project: project.as_ref().map(Project::folder),
             routine: match pilot.as_ref().map(|it| &it.mission) {
-                Some(Mission::Replay { saved, .. }) => Some(&saved.name),
+                Some(Mission::Replay { saved, .. } | Mission::Desktop { plan: Some(saved), .. }) => Some(&saved.name),
                 _ => None,
             },
         };
@@ -154,6 +162,7 @@ impl Run {
         let live = Live {
             stage: Stage::Queued,
             ending: None,
+            is_cut_short: false,
             holds: Holds::default(),
             adapter: adapter::Progress::default(),
             pilot: pilot::Progress::default(),
@@ -165,8 +174,10 @@ impl Run {
             busy: (job.is_some() || pilot.is_some()).into(),
             last_used: Instant::now(),
             handover: None,
+            takeovers: 0,
             failures: 0,
             sites: Vec::new(),
+            apps: Vec::new(),
             watchers: 0,
             was_watched: false,
             revision: 0,
@@ -217,6 +228,7 @@ impl Run {
 
     /// Ends it, and waits until that is recorded. The first ending counts, but a stop cuts a close short.
     pub(crate) async fn end(&self, ending: Ending) {
+        self.change(|live| live.is_cut_short |= matches!(ending, Ending::Stopped));
         self.change(|live| match (&live.ending, &ending) {
             (None, _) | (Some(Ending::Closed | Ending::Idle), Ending::Stopped) => {
                 live.ending = Some(ending)
@@ -243,6 +255,7 @@ impl Run {
         self.until(|live| match &live.stage {
             Stage::Up(browser) => Some(Ok(browser.clone())),
             Stage::Over(fault) => Some(Err(fault.clone())),
+            Stage::Desktop(_) => Some(Err(Fault::new(Code::Usage, "That run has a desktop.", "Reload the page."))),
             Stage::Queued | Stage::Preparing | Stage::Testing => None,
         })
         .await

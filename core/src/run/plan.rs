@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Run, without_query};
 use crate::daemon::report;
+use crate::notice::Feature;
 
 const MAX_SITES: usize = 20;
 
@@ -23,11 +24,20 @@ impl Run {
         self.record_plan();
     }
 
+    pub(super) fn plan_app(&self, app: String) {
+        let is_new = |apps: &[String]| apps.len() < MAX_SITES && !apps.contains(&app);
+        if is_new(&self.live.borrow().apps) {
+            self.change(|live| live.apps.push(app));
+            self.record_plan();
+        }
+    }
+
     pub(super) fn record_plan(&self) {
-        let (sites, said) = {
+        let (sites, apps, said) = {
             let live = self.live.borrow();
-            (live.sites.clone(), live.pilot.plan.clone())
+            (live.sites.clone(), live.apps.clone(), live.pilot.plan.clone())
         };
+        let apps = if self.feature() == Feature::Desktop { apps } else { vec!["Chromium".into()] };
         let now = jiff::Timestamp::now();
         let unasked =
             self.policy().listed_sites().into_iter().filter_map(|(site, key, expires)| {
@@ -36,7 +46,7 @@ impl Run {
             });
         let granted = self.job.as_ref().and_then(|job| self.granted_writes(job));
         let unasked = granted.unwrap_or_else(|| unasked.take(MAX_SITES + 1).collect());
-        let plan = json!({ "sites": sites, "apps": ["Chromium"], "unasked": unasked, "had_query": self.had_query, "said": said });
+        let plan = json!({ "sites": sites, "apps": apps, "unasked": unasked, "had_query": self.had_query, "said": said });
         report(self.records().set_plan(&self.id, &plan));
         self.change(|_| ());
     }

@@ -18,6 +18,7 @@ use super::Run;
 use crate::audit::AUDIT_LOG;
 use crate::home::{Home, SocketPath, replace_file};
 use crate::narrowing::WITHIN;
+use crate::notice::Feature;
 use crate::settings::Backend;
 use crate::wire::Environment;
 
@@ -32,6 +33,8 @@ const MAX_LOG_BYTES: u64 = 1 << 20;
 pub(super) struct Sandbox {
     supervisor: Child,
     logging: JoinHandle<()>,
+    /// The workload's stdin, if it is kept only so that the workload goes on.
+    pub(super) input: Option<ChildStdin>,
     /// The image, or else `bubblewrap`.
     pub(super) kind: String,
 }
@@ -41,11 +44,15 @@ impl Run {
         &self,
         env: &Environment,
     ) -> Result<(Sandbox, ChildStdin, ChildStdout)> {
+        let (kind, chosen) = match self.feature() {
+            Feature::Desktop => ("desktop", &self.settings.desktop_image),
+            _ => ("browser", &self.settings.browser_image),
+        };
         let image = match self.settings.backend {
             Backend::Bubblewrap => None,
-            _ if self.settings.browser_image.is_some() => self.settings.browser_image.clone(),
-            Backend::Auto => self.browser_image(env).await?,
-            Backend::Docker => self.browser_image(env).await?.or(Some("browser".into())),
+            _ if chosen.is_some() => chosen.clone(),
+            Backend::Auto => self.image(kind, env).await?,
+            Backend::Docker => self.image(kind, env).await?.or(Some(kind.into())),
         };
         let mut command = self.supervisor(env);
         command.args(["run", "--control", CONTROL_SOCKET, "--audit", AUDIT_LOG]);
@@ -86,6 +93,9 @@ impl Run {
                     .arg("--")
                     .args(super::screen::COMMAND)
             }
+            None if self.feature() == Feature::Desktop => {
+                command.args(self.session()?.arguments())
+            }
             None => command.args(["--", "hb-browser"]).args(hb_browser::FLAGS),
         };
         let mut options = std::fs::File::options();
@@ -104,7 +114,7 @@ impl Run {
             let _ = tokio::io::copy(&mut errors, &mut tokio::io::sink()).await;
         });
         let kind = image.unwrap_or("bubblewrap".into());
-        Ok((Sandbox { supervisor, logging, kind }, input, output))
+        Ok((Sandbox { supervisor, logging, input: None, kind }, input, output))
     }
 
     /// A client of the control socket, once that is there.
@@ -130,7 +140,8 @@ impl Run {
 
     /// Why the sandbox has ended by itself. Its log is quoted only if no page can have written to it.
     pub(super) fn sandbox_failure(&self) -> Fault {
-        let log = self.browser_now().is_none().then(|| std::fs::read(self.folder().join(LOG)));
+        let is_up = self.browser_now().is_some() || self.desktop_now().is_some();
+        let log = (!is_up).then(|| std::fs::read(self.folder().join(LOG)));
         let log = log.and_then(Result::ok).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let is_own = |line: &&str| {
@@ -139,7 +150,8 @@ impl Run {
         let said: Vec<_> = log.lines().filter(is_own).map(str::trim).collect();
         let last = said.get(said.len().saturating_sub(2)..).unwrap_or_default().join(" ");
         let next = "Run `hb-supervisor doctor`, and see sandbox.log in the folder that `hb op status` gives.";
-        let message = format!("The browser's sandbox has ended. {}", clip(&last, 600));
+        let whose = if self.feature() == Feature::Desktop { "desktop" } else { "browser" };
+        let message = format!("The {whose}'s sandbox has ended. {}", clip(&last, 600));
         Fault::new(Code::Browser, message.trim_end(), next)
     }
 
@@ -147,12 +159,12 @@ impl Run {
         Client::connect(&SocketPath::to(&self.folder().join(CONTROL_SOCKET))?).await
     }
 
-    async fn browser_image(&self, env: &Environment) -> Result<Option<String>> {
+    async fn image(&self, kind: &str, env: &Environment) -> Result<Option<String>> {
         let mut command = self.supervisor(env);
-        let asked = command.args(["image", "show", "browser", "--json"]).stdin(Stdio::null());
+        let asked = command.args(["image", "show", kind, "--json"]).stdin(Stdio::null());
         let said = asked.output().await.map_err(no_supervisor)?.stdout;
         let said: serde_json::Value = serde_json::from_slice(&said).unwrap_or_default();
-        Ok(said.get("browser").and_then(|name| name.as_str()).map(String::from))
+        Ok(said.get(kind).and_then(|name| name.as_str()).map(String::from))
     }
 
     fn supervisor(&self, env: &Environment) -> Command {

@@ -7,6 +7,9 @@ import { t } from "./words.js";
 /** @param {Run} run */
 export const urlOf = (run) => (run.feature === "browse" ? run.asked.replace(/^open /, "") : run.asked);
 
+/** @param {Run} [run] */
+export const commandOf = (run) => (run?.feature === "desktop" ? "desktop" : "browse");
+
 /** @param {{ url: string, name: string, project: string | null, by_hand: boolean }} wanted */
 export async function start(wanted) {
   /** @type {{ run: string }} */
@@ -36,11 +39,18 @@ export async function chooseProject(first) {
 export async function askInWords(earlier) {
   const project = await chooseProject(earlier?.project);
   const task = h("textarea", { required: true, autofocus: true, rows: 4 }, earlier?.asked);
+  const place = select(
+    [
+      ["browse", t("inBrowser")],
+      ["desktop", t("onDesktop")],
+    ],
+    commandOf(earlier),
+  );
   const submit = async () => {
-    await launch({ command: "browse", task: task.value }, project.value || null);
+    await launch({ command: place.value, task: task.value }, project.value || null);
     asking.close();
   };
-  const fields = [field(t("task"), task), field(t("project"), project), faint(t("taskMeans"))];
+  const fields = [field(t("task"), task), field(t("where"), place), field(t("project"), project), faint(t("taskMeans"))];
   const asking = dialog(t("askInWords"), form(submit, ...fields, h("button", { class: "primary" }, t("start"))));
 }
 

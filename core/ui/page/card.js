@@ -1,6 +1,7 @@
 // The card of one run.
 
-import { askAgain, askInWords, launch, start, urlOf } from "./ask.js";
+import { askAgain, askInWords, commandOf, launch, start, urlOf } from "./ask.js";
+import { DesktopView } from "./desktop.js";
 import { button, changeDetector, dialog, faint, field, fill, form, h, toast } from "./dom.js";
 import { call } from "./link.js";
 import { LiveView } from "./live.js";
@@ -27,7 +28,8 @@ export class RunCard {
     this.plan = h("dl", { class: "plan" });
     this.hint = h("p", { class: "hint" });
     this.actions = h("div", { class: "actions" });
-    this.live = new LiveView(run.run, () => this.actions.querySelector("button")?.focus());
+    const View = run.feature === "desktop" ? DesktopView : LiveView;
+    this.live = new View(run.run, () => this.actions.querySelector("button")?.focus());
     this.tabs = new Tabs(run.run);
     this.body = h("div", { class: "body" }, this.plan, this.live.element, this.hint, this.actions, this.tabs.element);
     this.element = h("article", { class: "run" }, h("header", {}, h("h3", {}, this.toggle), this.stop), this.body);
@@ -87,7 +89,7 @@ export class RunCard {
     if (state === "takeover") {
       return [
         button(t("giveBack"), () => call("give-back", { run }), "primary"),
-        button(t("saveLogin"), () => saveLogin(run)),
+        feature !== "desktop" && button(t("saveLogin"), () => saveLogin(run)),
         button(t("finish"), () => call("finish", { run })),
       ];
     }
@@ -96,11 +98,11 @@ export class RunCard {
     if (feature !== "browse") {
       return [
         !ended && button(t("byHand"), () => takeOver(run)),
-        ended && !routine && button(t("again"), () => launch({ command: "browse", task: asked }, project)),
+        ended && !routine && button(t("again"), () => launch({ command: commandOf(this.run), task: asked }, project)),
         routine
           ? button(t("openRoutine"), () => openRoutine(routine, project))
           : button(t("editAgain"), () => askInWords(this.run)),
-        routine && state === "failed" && button(t("repair"), () => askRepair(this.run)),
+        feature === "routine" && state === "failed" && button(t("repair"), () => askRepair(this.run)),
         saving,
         button(t("share"), () => share(run)),
       ];
@@ -125,7 +127,7 @@ function planOf({ plan: { sites = [], apps = [], unasked = [], said } }) {
     [t("sites"), list(sites)],
     [t("apps"), list(apps)],
     [t("lasting"), lasting],
-  ];
+  ].filter(([, value]) => value);
   const stated = said && h("div", { class: "said" }, h("dt", {}, t("modelsPlan")), h("dd", {}, said));
   return [...parts.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))), stated];
 }

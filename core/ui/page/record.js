@@ -64,7 +64,8 @@ export function result(report) {
   return [
     h("div", { class: "result" }, words, ended && last && thumbnail(run, last, t("lastPicture"))),
     report.feature === "site" && report.page && h("pre", { tabindex: 0, dir: "ltr", class: "data" }, report.page),
-    ...(report.feature === "test" ? troubles(report) : difference(report)),
+    ...troubles(report),
+    ...(["test", "desktop"].includes(report.feature) ? [] : difference(report)),
   ];
 }
 

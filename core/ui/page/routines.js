@@ -10,7 +10,7 @@ import { language, t } from "./words.js";
 const fetchAll = () => call("routines", { language });
 
 /** @param {Run} run */
-export async function saveRoutine({ run, project }) {
+export async function saveRoutine({ run, project, feature }) {
   const { routines } = await fetchAll();
   const name = h("input", { required: true, autofocus: true, autocomplete: "off", maxlength: 64 });
   const submit = h("button", { class: "primary" }, t("save"));
@@ -24,7 +24,7 @@ export async function saveRoutine({ run, project }) {
     if (left_out.length > 0) toast(t("leftOut", { steps: left_out.join(", ") }));
     await openRoutine(name.value.trim(), project);
   };
-  const asking = dialog(t("saveRoutine"), form(save, field(t("accountName"), name), faint(t("routineMeans")), submit));
+  const asking = dialog(t("saveRoutine"), form(save, field(t("accountName"), name), faint(t(feature === "desktop" ? "planMeans" : "routineMeans")), submit));
 }
 
 /** @param {string} name @param {string | null} [folder] the project to offer first */
@@ -65,15 +65,18 @@ export async function openRoutine(name, folder) {
     const found = (await fetchAll()).schedules.find((it) => it.routine === name);
     fill(schedule, ...(found ? scheduleOf(found, drawSchedule) : []));
   };
-  const buttons = h(
-    "div",
-    { class: "actions" },
-    h("button", { class: "primary" }, t("runNow")),
+  const forReplay = [
     button(t("schedule"), () =>
       askSchedule({ routine: name, project: project.value || null, inputs: inputs() }, drawSchedule),
     ),
     button(t("makeTest"), makeTest),
     button(t("showPlaywright"), showCode),
+  ];
+  const buttons = h(
+    "div",
+    { class: "actions" },
+    h("button", { class: "primary" }, t("runNow")),
+    ...(routine.is_plan ? [faint(t("planMeans"))] : forReplay),
   );
   dialog(
     t("routineTitle", { name, version: routine.version }),

@@ -18,7 +18,7 @@ export function troubles({ run, state, project, tests: found }) {
       "section",
       { class: "test" },
       h("h4", {}, `${named("test", outcome)}: ${title}`),
-      ...pictures.map(([name, files]) => comparison(run, name, files, found.baselines[name])),
+      ...pictures.map(([name, files]) => comparison(run, name, files, found)),
       h("pre", { tabindex: 0, dir: "ltr", class: "data" }, failure.error),
       ...attempts.flatMap(({ files }) => files).map((path) => fileLine(run, path)),
     );
@@ -44,8 +44,9 @@ function fileLine(run, path) {
   );
 }
 
-/** @param {string} run @param {string} name @param {Comparison} files @param {Baseline | undefined} baseline */
-function comparison(run, name, files, baseline) {
+/** @param {string} run @param {string} name @param {Comparison} files @param {NonNullable<RunReport["tests"]>} found */
+function comparison(run, name, files, { baselines, is_trial }) {
+  const baseline = baselines[name];
   const figure = (/** @type {typeof ROLES[number]} */ role) => {
     const [path, label] = [files[role], named("picture", role)];
     return h("figure", {}, h("figcaption", {}, label), path ? thumbnail(run, path, label) : faint(t("noSuchPicture")));
@@ -57,7 +58,7 @@ function comparison(run, name, files, baseline) {
   const answer = h(
     "p",
     { role: "status" },
-    baseline?.run !== run && files.actual && button(t("acceptBaseline"), accept),
+    !is_trial && baseline?.run !== run && files.actual && button(t("acceptBaseline"), accept),
   );
   return h(
     "div",

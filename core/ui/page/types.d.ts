@@ -182,6 +182,7 @@ interface Routine {
   version: number;
   task: string;
   lines: string[];
+  is_plan: boolean;
   inputs: { name: string; default: string | null }[];
   error?: string;
 }
@@ -208,6 +209,18 @@ interface Proposal {
   varying: string[];
 }
 
-type News = { overview?: Overview; run?: string; jpeg?: string; window?: BrowserWindow };
+interface News {
+  overview?: Overview;
+  run?: string;
+  jpeg?: string;
+  window?: BrowserWindow;
+  /** The URL of a desktop's new viewer. */
+  viewer?: string;
+  apps?: { app: string; is: string }[];
+  vnc?: string;
+}
+
+type ToFrame = { bytes?: Uint8Array; isOperated?: boolean };
+type FromFrame = { bytes?: Uint8Array; wish?: "begin" | "leave" | "stop" };
 
 type Child = Node | string | false | null | undefined;

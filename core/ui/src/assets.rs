@@ -3,11 +3,12 @@
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 
-const FILES: [(&str, &str); 30] = [
+const FILES: [(&str, &str); 31] = [
     ("adapters.js", include_str!("../page/adapters.js")),
     ("ask.js", include_str!("../page/ask.js")),
     ("card.js", include_str!("../page/card.js")),
     ("cards.css", include_str!("../page/cards.css")),
+    ("desktop.js", include_str!("../page/desktop.js")),
     ("dom.js", include_str!("../page/dom.js")),
     ("en.js", include_str!("../page/en.js")),
     ("hand.js", include_str!("../page/hand.js")),

@@ -1,5 +1,6 @@
 //! Reads a policy file. Anything that is not understood is an error, never skipped.
 
+mod apps;
 mod credentials;
 mod decode;
 mod entries;
@@ -35,12 +36,10 @@ const KEYS: &[&str] = &[
     "secret",
     "parent",
     "tools",
+    "apps",
     "limits",
     "test",
 ];
-
-/// Keys that the format keeps for other parts of hb. To pass over one would be to break its promise.
-const RESERVED_KEYS: [&str; 1] = ["apps"];
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Policy, PolicyError> {
     if bytes.len() > MAX_POLICY_BYTES {
@@ -67,9 +66,6 @@ fn read(source: &Source<'_>) -> Result<Policy, Fault> {
         let message = format!("this hb reads only version {VERSION} of the policy format");
         return Err(version.fault(message, "upgrade hb"));
     }
-    if let Some((key, value)) = RESERVED_KEYS.iter().find_map(|key| Some((key, root.get(key)?))) {
-        return Err(value.fault(format!("this version of hb cannot apply `{key}`"), "remove it"));
-    }
     root.allow_only(KEYS)?;
 
     let mut policy = Policy::default();
@@ -91,6 +87,7 @@ fn read(source: &Source<'_>) -> Result<Policy, Fault> {
             *is_on = table.get(key).map(Value::boolean).transpose()?.unwrap_or(false);
         }
     }
+    policy.own.apps = root.get("apps").map(apps::read).transpose()?.unwrap_or_default();
     if let Some(table) = root.get("limits") {
         let table = table.table(&limits::KEYS.map(|key| key.name))?;
         for key in limits::KEYS {

@@ -78,7 +78,7 @@ fn mistakes_are_refused_with_their_place_and_a_suggestion() {
         ("[limits]\nhold_seconds = '15m'", (2, 16), "whole number"),
         ("[private]\nsite = 'a.test'", (1, 1), "[[private]]"),
         ("[[private]]\nsite = 'a.test'", (1, 1), "no `addresses`"),
-        ("[apps]\nurl = 'x'", (1, 1), "cannot apply `apps`"),
+        ("[apps]\nurl = 'x'", (2, 1), "unknown key"),
         ("[tools]\nuploads = true", (2, 1), "did you mean `upload`"),
         ("[tools]\nupload = 'yes'", (2, 10), "true or false"),
         ("blocked = [{ site = 'a.test', expires = '01/02/2031' }]", (1, 41), "year, month and day"),

@@ -3,6 +3,7 @@
 
 mod addresses;
 mod advice;
+mod apps;
 mod files;
 mod fixed;
 mod gateway;

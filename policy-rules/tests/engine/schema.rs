@@ -21,6 +21,9 @@ fn both_accept_and_refuse_the_same_files() {
         ),
         ("limits = { hold_seconds = 604800, hold_body_bytes = 1073741824 }", true),
         ("limits.hold_seconds = 604801", false),
+        ("apps = { default = 'view-only', unlock = ['legal'], production = [{ title = 'a' }] }", true),
+        ("apps.unlock = ['terminals']", false),
+        ("apps.full = [{}]", false),
         ("version = 2", false),
         ("default = 'writable'", false),
         ("writeable = []", false),
@@ -50,6 +53,8 @@ fn both_know_the_same_keys_in_every_table() {
         ("[[secret]]", "/properties/secret/items"),
         ("[parent]", "/properties/parent"),
         ("[tools]", "/properties/tools"),
+        ("[apps]", "/properties/apps"),
+        ("[[apps.full]]", "/definitions/apps/items/oneOf/1"),
         ("[limits]", "/properties/limits"),
         ("[[writable]]", "/definitions/entry/oneOf/1"),
     ] {

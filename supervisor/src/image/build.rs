@@ -21,11 +21,11 @@ const PATIENCE: Duration = Duration::from_secs(4 * 3600);
 pub(super) async fn from_debian(
     engine: &Engine,
     image: &str,
-    more: &[String],
+    more: &[&str],
 ) -> Result<(), Failure> {
     check_name(image)?;
     let packages: Vec<_> =
-        DEBIAN_PACKAGES.iter().copied().chain(more.iter().map(String::as_str)).collect();
+        DEBIAN_PACKAGES.iter().copied().chain(more.iter().copied()).collect();
     let mut command = Command::new("mmdebstrap");
     command.args(["--variant=apt", &format!("--include={}", packages.join(","))]);
     // It copies these two from this machine.

@@ -1,4 +1,4 @@
-//! Finds a run's image, and what `browser` stands for. Also `hb-supervisor image`.
+//! Finds a run's image, and what `browser` and `desktop` stand for. Also `hb-supervisor image`.
 
 mod build;
 mod pull;
@@ -6,6 +6,7 @@ mod pull;
 use bollard::errors::Error;
 use bollard::query_parameters::RemoveImageOptions;
 use hb_guest::browser::{BUILT_IMAGE, OFFICIAL_IMAGE};
+use hb_guest::desktop;
 use hb_policy::inert;
 
 pub(crate) use self::build::import;
@@ -13,9 +14,12 @@ use crate::engine::{Engine, failed};
 use crate::failure::Failure;
 
 pub(crate) const BROWSER: &str = "browser";
+const DESKTOP: &str = "desktop";
 
 const HOW_TO_GET: &str = "run `hb-supervisor image pull browser`, or with no registry \
     `hb-supervisor image build browser`";
+
+const HOW_TO_BUILD: &str = "run `hb-supervisor image build desktop`";
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -27,15 +31,15 @@ pub(crate) enum Command {
         #[arg(long, value_name = "PACKAGES", value_delimiter = ',', value_parser = build::parse_package)]
         with: Vec<String>,
     },
-    /// Fetch Playwright's official image
+    /// Fetch Playwright's official image, as the browser's
     Pull(Which),
-    /// Name the image that `--image browser` runs. The status is 1 if there is none
+    /// Name the image that `--image browser` or `--image desktop` runs. The status is 1 if there is none
     Show(Which),
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Which {
-    #[arg(value_parser = [BROWSER])]
+    #[arg(value_parser = [BROWSER, DESKTOP])]
     image: String,
     /// Print the image's name as JSON
     #[arg(long)]
@@ -53,24 +57,36 @@ impl Command {
     pub(crate) async fn run(&self) -> Result<u8, Failure> {
         let engine = Engine::connect().await?;
         let (Self::Build { which, .. } | Self::Pull(which) | Self::Show(which)) = self;
+        let (kind, is_desktop) = (&which.image, which.image == DESKTOP);
+        let in_use = async || match is_desktop {
+            true => find(&engine, &desktop_name()).await?.ok_or_else(no_desktop),
+            false => browser(&engine).await?.ok_or_else(no_browser),
+        };
         let name = match self {
             Self::Build { with, .. } => {
-                let name = chosen().unwrap_or(BUILT_IMAGE.into());
-                build::from_debian(&engine, &name, with).await.map(|()| name)?
+                let (name, own) = match is_desktop {
+                    true => (desktop_name(), desktop::DEBIAN_PACKAGES),
+                    false => (chosen().unwrap_or(BUILT_IMAGE.into()), &[][..]),
+                };
+                let more: Vec<_> = own.iter().copied().chain(with.iter().map(String::as_str)).collect();
+                build::from_debian(&engine, &name, &more).await.map(|()| name)?
+            }
+            Self::Pull(_) if is_desktop => {
+                return Err(Failure::new("no desktop image is published", HOW_TO_BUILD));
             }
             Self::Pull(_) => {
                 let name = chosen().unwrap_or(OFFICIAL_IMAGE.into());
                 pull::fetch(&engine, &name).await.map(|()| name)?
             }
-            Self::Show(_) => browser(&engine).await?.ok_or_else(no_browser)?.name,
+            Self::Show(_) => in_use().await?.name,
         };
-        let used = browser(&engine).await?.map(|image| image.name).unwrap_or_default();
+        let used = in_use().await?.name;
         crate::cli::print(&if which.json {
-            format!("{}\n", serde_json::json!({ "image": name, "browser": used }))
+            format!("{}\n", serde_json::json!({ "image": name, kind: used }))
         } else if matches!(self, Self::Show(_)) {
             format!("{}\n", inert(&name))
         } else {
-            format!("{} is ready. `--image browser` now runs {}.\n", inert(&name), inert(&used))
+            format!("{} is ready. `--image {kind}` now runs {}.\n", inert(&name), inert(&used))
         });
         Ok(0)
     }
@@ -78,6 +94,9 @@ impl Command {
 
 /// The only image that a run fetches is the browser's, and only once the person has agreed.
 pub(crate) async fn for_run(engine: &Engine, name: &str) -> Result<Image, Failure> {
+    if name == DESKTOP {
+        return find(engine, &desktop_name()).await?.ok_or_else(no_desktop);
+    }
     let mut name = name.to_owned();
     if name == BROWSER {
         if let Some(image) = browser(engine).await? {
@@ -120,6 +139,14 @@ pub(crate) async fn remove(api: &bollard::Docker, name: &str) {
 
 fn chosen() -> Option<String> {
     crate::engine::variable("HB_BROWSER_IMAGE")
+}
+
+fn desktop_name() -> String {
+    crate::engine::variable("HB_DESKTOP_IMAGE").unwrap_or(desktop::BUILT_IMAGE.into())
+}
+
+fn no_desktop() -> Failure {
+    Failure::new(format!("there is no desktop image yet, by the name {}", desktop_name()), HOW_TO_BUILD)
 }
 
 async fn find(engine: &Engine, name: &str) -> Result<Option<Image>, Failure> {

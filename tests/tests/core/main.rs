@@ -3,6 +3,7 @@
 mod actions;
 mod card;
 mod daemon;
+mod desktop;
 mod golden;
 mod guards;
 mod holds;

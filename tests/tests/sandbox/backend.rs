@@ -6,7 +6,7 @@ use std::process::Command;
 use hb_tests::{Finished, Project, Running, binary};
 
 /// Built by `scripts/test`.
-pub const IMAGE: &str = "hb-test:2";
+pub const IMAGE: &str = "hb-test:3";
 
 pub const CONTROL: [&str; 2] = ["--control", "control.sock"];
 

@@ -1,5 +1,6 @@
 //! Runs that hb drives itself: by a model, or by a routine.
 
+mod computer;
 mod limits;
 mod members;
 mod mend;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use hb_agent::Api;
 use hb_browser::{Attempt, Code, Command, Fault, Need, Result, clip};
 use hb_control::Kind;
+use hb_records::NewStep;
 use hb_routine::Inputs;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
@@ -24,7 +26,8 @@ pub(crate) use self::mend::Failure;
 pub(crate) use self::repair::Break;
 use super::holds::Waiting;
 use super::step::Step;
-use super::{Ending, Live, Run};
+use super::{Ending, Live, Run, Stage};
+use crate::home::unrecorded;
 use crate::notice::Feature;
 use crate::reply::Reply;
 use crate::routine::{self, Saved};
@@ -53,6 +56,11 @@ pub(crate) enum Mission {
         task: String,
         api: Api,
         sends_pictures: bool,
+    },
+    Desktop {
+        task: String,
+        api: Api,
+        plan: Option<Saved>,
     },
     /// A schedule's run has the policy that its approval makes.
     Replay {
@@ -86,6 +94,8 @@ pub(super) struct Progress {
     pub(super) answer: Option<String>,
     /// Whether a run that it has started waits for the person.
     pub(super) child_waits: bool,
+    /// How many takeovers of a desktop the model knows of.
+    takeovers_seen: u32,
     /// For the person, in all.
     waited: Duration,
     /// Whether it waits now, so that `waited` is not up to date.
@@ -109,6 +119,7 @@ impl Pilot {
     pub(crate) fn feature(pilot: Option<&Self>) -> Feature {
         match pilot.map(|it| &it.mission) {
             Some(Mission::Test(_) | Mission::Mend { .. }) => Feature::Test,
+            Some(Mission::Desktop { .. }) => Feature::Desktop,
             _ => Feature::Browse,
         }
     }
@@ -124,6 +135,7 @@ impl Mission {
             ),
             Self::Mend { failure, .. } => ("mend", format!("test mend {}", failure.run)),
             Self::Task { task, .. } => ("task", task.clone()),
+            Self::Desktop { task, .. } => (Feature::Desktop.notice_id().0, task.clone()),
             Self::Replay { saved, .. } => (routine::FEATURE, format!("routine run {}", saved.name)),
             Self::Repair { saved, .. } => ("repair", format!("routine repair {}", saved.name)),
         }
@@ -159,8 +171,11 @@ impl Run {
                     std::future::pending().await
                 }
                 Mission::Task { task, api, sends_pictures } => {
-                    self.do_task(pilot, task, api, *sends_pictures).await
+                    let tools = self.policy().tools();
+                    let talk = hb_agent::browsing(task, &self.shortcuts(""), tools, *sends_pictures);
+                    self.do_task(pilot, api, talk, *sends_pictures).await
                 }
+                Mission::Desktop { task, api, plan } => self.use_desktop(pilot, task, api, plan.as_ref()).await,
                 Mission::Replay { saved, inputs, .. } => self.replay(saved, inputs).await,
                 Mission::Mend { failure, api } => self.mend(pilot, failure, api).await,
                 Mission::Repair { saved, broken, api } => self.repair(saved, broken, api).await,
@@ -268,9 +283,10 @@ impl Run {
 
     /// Asks the person to take over, and gives how that ended.
     async fn hand_over(self: &Arc<Self>, reason: Need, note: &str) -> Result<String> {
-        self.need_browser().await?;
+        self.need_sandbox().await?;
         self.ask_handover(&reason.to_string(), note)?;
         self.for_person(self.until(|live| live.handover.is_none().then_some(()))).await;
+        self.change(|live| live.pilot.takeovers_seen = live.takeovers);
         let live = self.live.borrow();
         let ended = live
             .holds
@@ -303,11 +319,28 @@ impl Run {
     }
 
     async fn need_browser(&self) -> Result<Arc<hb_browser::Browser>> {
+        self.need_sandbox().await?;
+        self.browser().await
+    }
+
+    async fn need_sandbox(&self) -> Result<()> {
         self.change(|live| live.pilot.wants_browser = true);
-        timeout(TO_START, self.browser()).await.map_err(|_| {
-            let message = "As many runs are open as `max_runs` allows, so this one got no browser.";
+        let is_up = |live: &Live| (!matches!(live.stage, Stage::Queued | Stage::Preparing)).then_some(());
+        timeout(TO_START, self.until(is_up)).await.map_err(|_| {
+            let message = "As many runs are open as `max_runs` allows, so this one got no sandbox.";
             Fault::new(Code::Timeout, message, "End one, and try again.")
-        })?
+        })
+    }
+
+    /// Records the start of a step that is no browser command, and gives its number.
+    fn record_step(&self, action: &str, target: Option<&str>, before: Option<&str>) -> Result<u32> {
+        let (step, reason) = self.change(|live| {
+            live.steps += 1;
+            live.last_turn = live.steps;
+            (live.steps, live.pilot.reason.take())
+        });
+        let new = NewStep { step, action, target, before, reason: reason.as_deref() };
+        self.records().begin_step(&self.id, &new).map(|()| step).map_err(unrecorded)
     }
 
     fn give_reason(&self, reason: &str) {

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use hb_browser::{Code, Fault, MAX_CHARS, Result, clip};
-use hb_records::NewStep;
 use hb_routine::{Inputs, Language};
 use serde_json::{Value, json};
 
 use super::{Pilot, child_name};
 use crate::daemon::report;
-use crate::home::unrecorded;
 use crate::op::Flight;
 use crate::reply::Reply;
 use crate::routine::making::Note;
@@ -35,7 +33,7 @@ impl Run {
             json!({ "adapter": it.name, "site": it.domain(), "does": it.description, "read_only": it.is_read_only, "args": it.parameters })
         });
         let routines =
-            routine::list(home, Language::En).into_iter().filter(|it| it.get("error").is_none());
+            routine::list(home, Language::En).into_iter().filter(|it| it.get("is_plan").is_some_and(|it| it == false));
         let routines = routines.map(|it| json!({ "routine": it.get("name"), "task": it.get("task"), "inputs": it.get("inputs") }));
         let mut lines: Vec<_> =
             routines.chain(adapters).map(|it| clip(&it.to_string(), 1000)).collect();
@@ -132,21 +130,11 @@ impl Run {
         may_write: bool,
         work: impl Future<Output = Result<Reply>>,
     ) -> Reply {
-        let (step, reason) = self.change(|live| {
-            live.steps += 1;
-            (live.steps, live.pilot.reason.take())
-        });
         let target = clip(name, 100);
-        let new = NewStep {
-            step,
-            action,
-            target: Some(&target),
-            before: None,
-            reason: reason.as_deref(),
+        let step = match self.record_step(action, Some(&target), None) {
+            Ok(step) => step,
+            Err(fault) => return fault.into(),
         };
-        if let Err(error) = self.records().begin_step(&self.id, &new) {
-            return unrecorded(error).into();
-        }
         let called = format!("the {action} {}", clip(name.trim(), 100));
         let was_in_doubt = self.live.borrow().pilot.doubts.contains(&called);
         let reply = match was_in_doubt {

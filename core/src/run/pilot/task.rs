@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hb_agent::{Api, Call, Outcome, Tool, Trouble};
+use hb_agent::{Api, Call, Conversation, Outcome, Tool, Trouble};
 use hb_browser::{Answer, Code, Command, Fault, Result, clip};
 
 use super::Pilot;
@@ -13,7 +13,10 @@ use crate::run::holds::Question;
 const MAX_PLAN_CHARS: usize = 2000;
 
 /// The calls that the time limit cuts short. An action in the browser is left to finish.
-const LENGTHY: [&str; 3] = ["wait", "run_adapter", "run_routine"];
+const LENGTHY: [&str; 4] = ["wait", "hold_key", "run_adapter", "run_routine"];
+
+/// The tools that a desktop has in common with the browser.
+const WAYS_OUT: [&str; 2] = ["ask_person", "give_up"];
 
 const CUT: &str = "Your reply reached its token limit, and nothing in it was done. Be briefer.";
 
@@ -22,13 +25,10 @@ impl Run {
     pub(super) async fn do_task(
         self: &Arc<Self>,
         pilot: &Pilot,
-        task: &str,
         api: &Api,
+        mut conversation: Conversation,
         sends_pictures: bool,
     ) -> Result<String> {
-        let shortcuts = self.shortcuts("");
-        let mut conversation =
-            hb_agent::browsing(task, &shortcuts, self.policy().tools(), sends_pictures);
         let (mut budget, mut sight) = (self.budget(), Sight::new(sends_pictures));
         loop {
             let turn = self.consult(api, &mut conversation, &mut budget).await?;
@@ -97,8 +97,10 @@ impl Run {
         call: &Call,
         sight: &mut Sight,
     ) -> Result<Outcome> {
-        if call.toolset_name.as_deref() == Some("browser") {
-            return Ok(self.use_member(call, sight).await);
+        match self.desktop_now() {
+            Some(desktop) if !WAYS_OUT.contains(&&*call.name) => return self.use_computer(&desktop, call).await,
+            None if call.toolset_name.as_deref() == Some("browser") => return Ok(self.use_member(call, sight).await),
+            _ => {}
         }
         let tool = match Tool::of(call) {
             Ok(tool) => tool,

@@ -26,6 +26,7 @@ pub(super) fn answer(name: &str, query: &str, headers: &HeaderMap) -> Response<S
         "gallery" => html(
             &["a", "b"].map(|name| format!("<img src='//{name}.test:{query}/items'>")).concat(),
         ),
+        "inputs" => html(include_str!("inputs.html")),
         "steps" => html(include_str!("steps.html")),
         "shadow" => {
             html("<div><template shadowrootmode=open><input type=password></template></div>")

@@ -1,0 +1,40 @@
+#!/bin/sh
+# Starts a desktop, prints `ready`, and ends with its stdin.
+# It takes the display's number, the VNC port, the screen's size, and three files' texts.
+set -eu
+
+for part in Xtigervnc openbox /usr/share/novnc/core; do
+  if ! command -v "$part" >/dev/null && [ ! -d "$part" ]; then
+    echo "hb-desktop: there is no $part in this sandbox" >&2
+    echo "  help: run \`hb-supervisor image build desktop\`, or install tigervnc-standalone-server, openbox and novnc" >&2
+    exit 127
+  fi
+done
+
+mkdir -p "$XDG_RUNTIME_DIR" "$HOME/.config/fcitx5" "$HOME/.config/chromium/Default" /tmp/.X11-unix
+chmod 700 "$XDG_RUNTIME_DIR"
+printf %s "$4" >"$HOME/.config/openbox.xml"
+printf %s "$5" >"$HOME/.config/fcitx5/profile"
+printf %s "$6" >"$HOME/.config/chromium/Default/Preferences"
+
+# Both ports are on the sandbox's own loopback. The server writes to descriptor 3 once it is up.
+mkfifo "$XDG_RUNTIME_DIR/up"
+Xtigervnc ":$1" -displayfd 3 -listen tcp -noreset -geometry "$3" -depth 24 -s 0 -desktop hb -Log '*:stderr:0' \
+  -rfbport "$2" -localhost -SecurityTypes None -AlwaysShared -UseBlacklist=0 \
+  -AcceptSetDesktopSize=0 -AcceptCutText=0 -SendCutText=0 3>"$XDG_RUNTIME_DIR/up" </dev/null >&2 &
+read -r _ <"$XDG_RUNTIME_DIR/up"
+
+if command -v dbus-daemon >/dev/null; then
+  # With no folder of services, nothing on the bus can have a program started.
+  echo "<busconfig><listen>$DBUS_SESSION_BUS_ADDRESS</listen><policy context='default'>
+    <allow own='*'/><allow send_destination='*'/><allow receive_sender='*'/></policy></busconfig>" >"$XDG_RUNTIME_DIR/bus.xml"
+  dbus-daemon --config-file="$XDG_RUNTIME_DIR/bus.xml" --fork </dev/null >&2 || true
+fi
+if command -v fcitx5 >/dev/null; then
+  fcitx5 --verbose='*=1' --disable=clipboard,quickphrase,notificationitem,notifications,kimpanel,wayland,waylandim </dev/null >&2 &
+fi
+openbox --sm-disable --config-file "$HOME/.config/openbox.xml" --startup "sh -c 'echo >$XDG_RUNTIME_DIR/up'" </dev/null >&2 &
+read -r _ <"$XDG_RUNTIME_DIR/up"
+
+echo ready
+cat >/dev/null

@@ -1,0 +1,81 @@
+//! `hb op desktop`, on a real desktop, with a stand-in for the model.
+
+mod takeover;
+mod tiers;
+mod work;
+
+use std::path::Path;
+use std::process::Command;
+
+use hb_tests::{Agent, Model, Running};
+use serde_json::{Value, json};
+
+use crate::text;
+
+/// The middle of the screen, where the first window opens.
+const MIDDLE: [u32; 2] = [640, 360];
+
+fn agent(apps: &str) -> Agent {
+    let agent = Agent::new(&format!("{}\n[apps]\n{apps}", Agent::POLICY));
+    agent.person(&["policy", "trust"], &["y"]);
+    agent.person(&["op", "consent", "desktop"], &["y"]);
+    agent
+}
+
+/// One turn for each call, so that a refusal does not keep the next from being tried.
+fn one_by_one(calls: Value) -> Value {
+    calls.as_array().unwrap().iter().map(|call| json!({ "says": [call] })).collect()
+}
+
+fn open(app: &str) -> Value {
+    json!(["open_app", { "app": app }])
+}
+
+fn key(keys: &str) -> Value {
+    json!(["key", { "text": keys }])
+}
+
+fn write(text: &str) -> Value {
+    json!(["type", { "text": text }])
+}
+
+/// The run waits until `go_on`.
+fn pause() -> Value {
+    json!(["ask_person", { "reason": "instruction", "note": "A pause" }])
+}
+
+fn go_on(agent: &Agent) {
+    agent.person(&["op", "holds"], &["y"]);
+}
+
+/// The calls that save the editor's text as /downloads/note.txt.
+fn save() -> [Value; 5] {
+    let wait = json!(["wait", { "duration": 2 }]);
+    [key("ctrl+s"), wait.clone(), key("ctrl+a"), write("/downloads/note.txt\n"), wait]
+}
+
+#[track_caller]
+fn note(run: &Value) -> String {
+    Command::new("cp").args(["-r", text(&run["folder"]), "/tmp/dbg/"]).status().unwrap(); // DEBUG
+    std::fs::read_to_string(Path::new(text(&run["folder"])).join("downloads/note.txt")).unwrap()
+}
+
+/// The names of the calls that have failed, each with its text.
+fn failures(model: &Model) -> Vec<(String, String)> {
+    model.results().into_iter().filter(|it| it.0.ends_with('!')).collect()
+}
+
+/// The red, green and blue at a point of the last picture that the model has got.
+fn colour(model: &Model, [across, down]: [u32; 2]) -> Vec<u32> {
+    let script = format!("base64 -d | ffmpeg -v error -i - -vf format=rgb24,crop=1:1:{across}:{down} -f rawvideo - | od -An -tu1");
+    let mut decoder = Running::start(Command::new("sh").args(["-c", &script]));
+    decoder.write(text(&model.requests().pop().unwrap()["picture"]));
+    decoder.finish().stdout.split_whitespace().map(|it| it.parse().unwrap()).collect()
+}
+
+/// The inputs that the store's page `inputs` has had, by its last report.
+fn felt(agent: &Agent) -> String {
+    let reports = agent.project.shop.log().into_iter().filter_map(|line| Some(line.split_once("/items?felt=")?.1.trim().to_owned()));
+    let longest = reports.max_by_key(String::len).unwrap_or_default();
+    percent_encoding::percent_decode_str(&longest).decode_utf8_lossy().into()
+}

@@ -1,0 +1,68 @@
+//! Watching and taking over, through noVNC in a real browser.
+
+use hb_tests::{Model, Tab, eventually};
+use serde_json::json;
+
+use super::{MIDDLE, agent, failures, key, note, one_by_one, open, save, write};
+use crate::assert_has;
+use crate::card::files_with;
+
+#[test]
+fn person_watches_and_takes_over_through_novnc_and_only_then_can_operate() {
+    let agent = agent("");
+    let asking = json!(["ask_person", { "reason": "login", "note": "Please log in" }]);
+    let calls = [&[open("mousepad"), write("1 "), asking, key("ctrl+v"), write(" 3")][..], &save(), &[json!("Done.")]].concat();
+    let model = Model::start(&agent, one_by_one(calls.into()));
+    let tab = Tab::open(&agent);
+    let run = agent.op("ok", &["desktop", "--detach", "Write"]);
+    tab.sees("Please log in");
+    let white = "() => document.querySelector('canvas').getContext('2d').getImageData(640, 360, 1, 1).data[0] > 250";
+    eventually("the editor", || (tab.ask(&format!("novnc().evaluate({white:?})")) == true).then_some(()));
+
+    // The frame has no origin, and what it sends as a watcher is dropped.
+    assert_eq!(tab.ask("novnc().evaluate('origin')"), "null");
+    let press = "[1, 0].forEach((down) => parent.postMessage({ bytes: Uint8Array.of(4, down, 0, 0, 0, 0, 0, 120) }, '*'))";
+    tab.ask(&format!("novnc().evaluate({press:?})"));
+    let listening = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    assert!(![6010, 25910].iter().any(|port| listening.contains(&format!(":{port:04X} 00000000:0000 0A"))));
+
+    tab.click("Take over");
+    tab.sees("Your keys are not recorded");
+    tab.ask(&format!("click_on_desktop({}, {})", MIDDLE[0], MIDDLE[1]));
+    tab.ask("page.keyboard.type('Tr0ub4dor&', delay=20)");
+    // The model must not be able to paste this.
+    ["Control+a", "Control+c", "End"].into_iter().for_each(|keys| tab.press(keys));
+    tab.click("Paste a text");
+    tab.fill("Text", "茶");
+    tab.click("OK");
+    tab.lacks("It is typed into the window");
+    if let Ok(path) = std::env::var("SHOT") { tab.ask(&format!("page.screenshot(path={path:?}) and 0")); }
+    assert_eq!(model.requests().len(), 3);
+    tab.click("Give back");
+
+    let record = agent.awaits("done");
+    assert_eq!((failures(&model), note(&run)), (vec![], "1 Tr0ub4dor&茶 3".into()));
+    assert_has(&record["handovers"].to_string(), &["given-back"]);
+    let kept = files_with(&agent.project.path("home"), "Tr0ub4dor");
+    assert!(kept.len() == 1 && kept[0].ends_with("note.txt"), "{kept:?}");
+}
+
+#[test]
+fn takeover_cuts_an_action_short_and_lets_go_of_its_keys() {
+    let agent = agent("");
+    let holding = json!(["hold_key", { "text": "shift", "duration": 100 }]);
+    let calls = [&[open("mousepad"), holding][..], &save(), &[json!("Done.")]].concat();
+    let model = Model::start(&agent, one_by_one(calls.into()));
+    let tab = Tab::open(&agent);
+    let run = agent.op("ok", &["desktop", "--detach", "Hold"]);
+    tab.sees_under("Steps", "hold_key");
+    tab.click("Operate by hand");
+    tab.sees("Your keys are not recorded");
+    tab.ask(&format!("click_on_desktop({}, {})", MIDDLE[0], MIDDLE[1]));
+    tab.ask("page.keyboard.type('mine', delay=20)");
+    tab.click("Give back");
+    agent.awaits("done");
+    let failures = failures(&model);
+    assert_eq!((failures.len(), note(&run)), (1, "mine".into()), "{failures:?}");
+    assert_has(&failures[0].1, &["The person has had the desktop"]);
+}

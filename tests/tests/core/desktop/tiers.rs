@@ -1,0 +1,89 @@
+//! What the tiers refuse. Each app tells what has reached it.
+
+use std::io::BufRead;
+use std::path::Path;
+
+use hb_tests::{Agent, Control, Model};
+use serde_json::{Value, json};
+
+use super::{MIDDLE, agent, colour, failures, felt, go_on, key, one_by_one, open, pause, write};
+use crate::{assert_has, text};
+
+const GREY: [u32; 3] = [128; 3];
+
+/// Has the model try each kind of input on the page `inputs`, which is in this list of the policy.
+fn try_all(list: &str) -> (Agent, Model) {
+    let agent = agent(&format!("{list} = [{{ app = 'chromium', title = 'inputs - chrom' }}]"));
+    let at = |name: &str| json!([name, { "coordinate": MIDDLE }]);
+    let calls = json!([
+        open("chromium"), key("ctrl+l"), write(&format!("{}\n", agent.url("inputs"))), ["wait", { "duration": 3 }],
+        write("abc"), key("ctrl+v"), ["hold_key", { "text": "a", "duration": 1 }], at("right_click"), at("middle_click"),
+        ["left_click", { "coordinate": MIDDLE, "text": "shift" }],
+        ["left_click_drag", { "start_coordinate": MIDDLE, "coordinate": [9, 400] }], ["left_mouse_down", {}],
+        at("left_click"), ["scroll", { "scroll_direction": "up", "scroll_amount": 1 }], ["screenshot", {}], "Tried.",
+    ]);
+    let model = Model::start(&agent, one_by_one(calls));
+    agent.op("ok", &["desktop", "Try"]);
+    (agent, model)
+}
+
+#[test]
+fn click_only_app_gets_plain_clicks_and_nothing_that_could_type() {
+    let (agent, model) = try_all("click_only");
+    assert_eq!(felt(&agent), "down0@640 up0@640 wheel@640");
+    let failures = failures(&model);
+    assert_eq!(failures.len(), 8, "{failures:?}");
+    failures.iter().for_each(|it| assert_has(&it.1, &["chromium is click only", "apps.click_only", "plain left clicks"]));
+    assert!(!agent.op("ok", &["status", "--details"]).to_string().contains("abc"));
+}
+
+#[test]
+fn view_only_app_is_seen_and_gets_nothing() {
+    let (agent, model) = try_all("view_only");
+    assert_eq!((felt(&agent), failures(&model).len()), (String::new(), 10));
+    assert!(matches!(colour(&model, MIDDLE)[..], [0..5, 200..210, 0..5]));
+}
+
+#[test]
+fn window_that_is_marked_as_production_is_blanked_and_gets_nothing() {
+    let (agent, model) = try_all("production");
+    assert_eq!((felt(&agent), failures(&model).len()), (String::new(), 10));
+    assert_eq!(colour(&model, MIDDLE), GREY);
+}
+
+/// Starts what no model can, and waits for the line that it prints.
+fn start_beside(run: &Value, script: &str) {
+    let control = Control::connect(&Path::new(text(&run["folder"])).join("control.sock"));
+    let mut process = control.into_stream("exec", json!({ "argv": ["sh", "-c", script] }));
+    assert_ne!(process.read_line(&mut String::new()).unwrap(), 0);
+}
+
+#[test]
+fn terminal_is_not_opened_and_one_that_poses_as_an_editor_is_neither_seen_nor_operated() {
+    let agent = agent("full = ['*']");
+    let calls = json!([
+        open("xterm"), open("debian-uxterm"), key("ctrl+alt+t"), key("alt+F2"), ["right_click", { "coordinate": MIDDLE }], pause(),
+        ["wait", { "duration": 1 }], write("id\n"), ["left_click", { "coordinate": MIDDLE }], ["zoom", { "region": [600, 340, 680, 385] }], pause(),
+        open("mousepad"), write("fine"), ["screenshot", {}], "Tried.",
+    ]);
+    let model = Model::start(&agent, one_by_one(calls));
+    let run = agent.op("ok", &["desktop", "--detach", "Get a shell"]);
+    agent.awaits("waiting");
+    start_beside(&run, "cat /proc/[0-9]*/comm >/downloads/before; mkfifo /tmp/up
+        xterm -bg red -maximized -class Mousepad -name mousepad -T Mousepad -e 'echo >/tmp/up; cat >/downloads/typed' & cat /tmp/up");
+    go_on(&agent);
+    hb_tests::eventually("the zoom", || (model.requests().len() == 11).then_some(()));
+    assert_eq!(colour(&model, MIDDLE), GREY);
+    agent.awaits("waiting");
+    go_on(&agent);
+    agent.awaits("done");
+
+    let read = |name: &str| std::fs::read_to_string(Path::new(text(&run["folder"])).join("downloads").join(name)).unwrap();
+    assert!(read("before").contains("openbox") && !read("before").contains("xterm"));
+    assert_eq!(read("typed"), "");
+    assert_eq!([MIDDLE, [20, 360]].map(|at| colour(&model, at)), [[255; 3], GREY]);
+    let failures = failures(&model);
+    assert_eq!(failures.iter().map(|it| &it.0).collect::<Vec<_>>(), ["open_app!", "open_app!", "type!", "left_click!"]);
+    failures.iter().for_each(|it| assert_has(&it.1, &["is off limits: it is a terminal"]));
+    assert!(!model.requests()[0]["messages"].to_string().contains("xterm"));
+}

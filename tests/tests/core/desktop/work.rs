@@ -1,0 +1,129 @@
+//! Work that is allowed.
+
+use std::process::Command;
+
+use hb_tests::{Agent, Model};
+use serde_json::{Value, json};
+
+use super::{MIDDLE, agent, colour, failures, key, note, one_by_one, open, save, write};
+use crate::{assert_has, text};
+
+/// It has more kinds of character than the keyboard has spare keys.
+const TEXT: &str = "Tea & \"Cake\" <é> 안녕 你好\nいろはにほへとちりぬるをわかよたれそつねならむうゐのおくやま";
+
+fn types_into_an_editor(agent: &Agent) -> Value {
+    let calls = [&[open("Mousepad"), write(TEXT), json!(["screenshot", {}])][..], &save()].concat();
+    let model = Model::start(agent, json!([{ "says": calls }, { "says": ["Saved."] }]));
+    let run = agent.op("ok", &["desktop", "Write a note"]);
+    assert_eq!((failures(&model), note(&run)), (vec![], TEXT.into()));
+    assert_eq!(colour(&model, MIDDLE), [255; 3]);
+    agent.op("ok", &["status", "--details"])
+}
+
+#[test]
+fn text_in_any_script_reaches_an_editor_and_its_run_is_saved_as_a_plan() {
+    let agent = agent("");
+    let record = types_into_an_editor(&agent);
+    assert_eq!((&record["feature"], &record["plan"]["apps"][1]), (&json!("desktop"), &json!("mousepad")));
+    assert!(record["steps"][1]["after"].is_string(), "{record}");
+    assert_has(&record["files"].to_string(), &["downloads/note.txt"]);
+
+    let lines = agent.op("ok", &["routine", "save", "desktop", "note"])["lines"].take();
+    assert_eq!((&lines[0], &lines[2]), (&json!("1. open_app Mousepad"), &json!("3. key text=\"ctrl+s\" in mousepad")));
+    let model = Model::start(&agent, json!([{ "says": ["Nothing is left to do."] }]));
+    agent.op("ok", &["routine", "run", "note"]);
+    assert_has(&model.requests()[0]["messages"].to_string(), &["earlier run", "1. open_app Mousepad", "Write a note"]);
+    for words in [&["routine", "test", "note"][..], &["routine", "show", "note", "--as", "code"]] {
+        assert_has(text(&agent.op("usage", words)["error"]), &["a desktop's plan"]);
+    }
+}
+
+#[test]
+fn desktop_image_does_the_same_under_docker() {
+    if !Command::new("docker").arg("info").output().is_ok_and(|it| it.status.success()) {
+        assert!(std::env::var("CI").is_err(), "no Docker engine answers");
+        // The harness would swallow `eprintln!`.
+        let said = b"SKIPPED desktop_image_does_the_same_under_docker: no Docker engine answers\n";
+        return std::io::Write::write_all(&mut std::io::stderr(), said).unwrap();
+    }
+    let agent = agent("");
+    agent.set("backend = 'docker'\ndesktop_image = 'hb-test:3'");
+    assert_eq!(types_into_an_editor(&agent)["versions"]["sandbox"], "hb-test:3");
+}
+
+#[test]
+fn every_member_of_the_toolset_reaches_the_browser() {
+    let agent = agent("");
+    let url = agent.url("inputs");
+    let at = |name: &str, across: u32| json!([name, { "coordinate": [across, 400] }]);
+    let calls = json!([
+        open("chromium"), key("ctrl+l"), write(&format!("{url}\n")), ["wait", { "duration": 3 }],
+        at("mouse_move", 100), ["cursor_position", {}], ["left_mouse_down", {}], ["left_mouse_up", {}],
+        ["left_click", { "coordinate": [200, 400], "text": "ctrl+shift" }], at("right_click", 300), at("middle_click", 400),
+        at("double_click", 500), at("triple_click", 600),
+        ["left_click_drag", { "start_coordinate": [700, 400], "coordinate": [800, 400] }],
+        ["scroll", { "coordinate": [900, 400], "scroll_direction": "down", "scroll_amount": 1 }],
+        ["key", { "text": "alt+q", "repeat": 2 }], ["hold_key", { "text": "h", "duration": 1 }], write("Z"),
+        ["screenshot", {}], ["zoom", { "region": [0, 300, 100, 400] }],
+    ]);
+    let wrong = [at("left_click", 1280), key("nothing"), json!(["zoom", { "region": [9, 9, 9, 9] }]), open("none"), json!(["run_routine", { "name": "a" }])];
+    let mut turns = vec![json!({ "says": calls })];
+    turns.extend(wrong.iter().map(|call| json!({ "says": [call, ["screenshot", {}]] })));
+    turns.push(json!({ "says": ["Done."] }));
+    let model = Model::start(&agent, turns.into());
+    agent.op("ok", &["desktop", "Try all"]);
+
+    let (results, failures) = (model.results(), failures(&model));
+    assert_eq!(results[5].1, "X=100,Y=400");
+    assert_has(&results[19].1, &["[720,720]"]);
+    assert_eq!(failures.len(), 10, "{failures:?}");
+    for (pair, cause) in failures.chunks(2).zip(["outside the screen", "no key", "region is", "no app", "unknown variant"]) {
+        assert_has(&pair[0].1, &[cause]);
+        assert_has(&pair[1].1, &["an earlier computer action"]);
+    }
+    let felt = super::felt(&agent);
+    let mouse = "down0@100 up0@100 Control Shift down0@200+ctrl+shift up0@200+ctrl+shift down2@300 up2@300 down1@400 up1@400 \
+        down0@500 up0@500 down0@500x2 up0@500x2 down0@600 up0@600 down0@600x2 up0@600x2 down0@600x3 up0@600x3 down0@700 up0@800 wheel@900";
+    assert_has(&felt, &[mouse, "Alt q+alt Alt q+alt h h h", "h Shift Z"]);
+}
+
+#[test]
+fn post_of_the_desktops_browser_is_held_and_its_own_traffic_asks_nothing() {
+    let agent = agent("");
+    let wait = json!(["wait", { "duration": 3 }]);
+    let name = TEXT.replace('\n', "");
+    let visit = [key("ctrl+l"), write(&format!("{}\n", agent.url("order"))), wait.clone()];
+    let order = |name: &str| [&visit[..], &[write(&format!("\t\t\t{name}\n")), wait.clone()]].concat();
+    let calls = [vec![open("chromium")], order("Eve"), order(&name), vec![json!("Ordered.")]].concat();
+    let model = Model::start(&agent, one_by_one(calls.into()));
+    agent.op("ok", &["desktop", "--detach", "Order"]);
+    for (name, answer) in [("name=Eve", "n"), ("name=Tea", "y")] {
+        let hold = hb_tests::eventually("the hold with its picture", || {
+            let hold = agent.json(&["op", "holds"])["holds"][0].clone();
+            (hold["screenshot"].is_string() && text(&hold["preview"]).contains(name)).then_some(hold)
+        });
+        assert_eq!((&hold["method"], agent.writes()), (&json!("POST"), vec![]));
+        agent.person(&["op", "holds"], &[answer]);
+    }
+    let record = agent.awaits("done");
+    let sent = agent.writes().concat().replace('+', " ");
+    let sent = percent_encoding::percent_decode_str(&sent).decode_utf8_lossy();
+    assert_eq!(sent, format!("POST /order name={name}&count=1&day=&colour=b"));
+    assert_eq!(record["holds"].as_array().unwrap().len(), 2, "{record}");
+    assert_has(&format!("{:?}", model.results()), &["denied", "sent"]);
+}
+
+#[test]
+fn desktop_needs_its_own_consent_its_switch_and_an_endpoint_for_pictures() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let model = Model::start(&agent, json!([]));
+    agent.op("ok", &["desktop", "--detach", "Look"]);
+    agent.awaits("waiting");
+    assert_has(&agent.person(&["op", "holds"], &["n"]), &["may use a desktop", "your own screen"]);
+    agent.awaits("stopped");
+    agent.set("desktop = false");
+    agent.op("tool-off", &["desktop", "Look"]);
+    agent.set("pictures_to = []");
+    assert_has(text(&agent.op("model", &["desktop", "Look"])["next"]), &["pictures_to"]);
+    assert!(model.requests().is_empty());
+}
