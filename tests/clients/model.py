@@ -5,7 +5,7 @@ replays the turns. It prints its URL, and then a line for each request.
 
 A turn has `says` (texts, and calls as [name, input]), and may have `usage`, `stop` and `delay`.
 One with `status` and `headers` is an error. In an input, "@words" is the ref on the latest line
-of a result that has those words.
+of a result that has those words. A turn with `until` takes screenshots until one has those words.
 """
 
 import base64
@@ -154,6 +154,16 @@ def with_refs(value, request):
     return re.search(r"\[ref=(\w+)\]", found[-1])[1]
 
 
+def next_turn(request):
+    while TURNS and "until" in TURNS[0]:
+        last = [it.get("text", "") for it in blocks(request["messages"][-1]["content"])]
+        if TURNS[0]["until"] not in "".join(last):
+            return {"says": [["screenshot", {}]]}
+        TURNS.pop(0)
+    assert TURNS, "the script has ended"
+    return TURNS.pop(0)
+
+
 def reply_to(request, turn):
     count = len(request["messages"])
     content = [{"type": "thinking", "thinking": "", "signature": prefix(request, count)}]
@@ -183,8 +193,7 @@ class Handler(BaseHTTPRequestHandler):
         try:
             assert self.path == "/v1/messages", self.path
             check_request(self.headers, request)
-            assert TURNS, "the script has ended"
-            turn, seen["cached"] = TURNS.pop(0), use_cache(request)
+            turn, seen["cached"] = next_turn(request), use_cache(request)
             status = turn.get("status", 200)
             error = {"type": "error", "error": {"message": f"no, {self.headers['authorization']}"}}
             reply = reply_to(request, turn) if status == 200 else error

@@ -51,7 +51,8 @@ impl Catalog {
     pub(crate) fn command<'a>(&'a self, entry: &'a Entry) -> Vec<&'a str> {
         match &*entry.name {
             "chromium" | "chromium-browser" => {
-                let flags = ["--windowed", "--no-default-browser-check", "--start-maximized", "about:blank"];
+                // Without --test-type, a bar warns of the flags that keep it from calling its maker.
+let flags = ["--windowed", "--test-type", "--no-default-browser-check", "--start-maximized", "about:blank"];
                 ["sh", "-c", &self.launcher, "hb-browser"].into_iter().chain(flags).collect()
             }
             _ => entry.argv.iter().map(String::as_str).collect(),

@@ -156,8 +156,8 @@ impl Desktop {
 
 pub enum Done {
     Said(String),
-    /// With the number of windows that are blanked in it.
-    Picture { jpeg: Vec<u8>, blanked: usize },
+    /// With a line for each window, the foremost first.
+    Picture { jpeg: Vec<u8>, windows: Vec<String> },
 }
 
 fn broken(why: impl std::fmt::Display) -> Fault {

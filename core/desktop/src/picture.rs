@@ -8,6 +8,7 @@ use jpeg_encoder::{ColorType, Encoder};
 use x11rb_protocol::protocol::shape::QueryExtentsRequest;
 use x11rb_protocol::protocol::xproto::{GetImageRequest, GrabServerRequest, ImageFormat, UngrabServerRequest};
 
+use crate::scene::Scene;
 use crate::x::X;
 use crate::{Desktop, Done, HEIGHT, WIDTH, broken, wrong};
 
@@ -39,18 +40,18 @@ impl Desktop {
             return Err(wrong(format!("region is left, top, right and bottom, within {WIDTH} by {HEIGHT}")));
         }
         x.settle().await?;
-        let (pixels, blanked) = self.pixels(x).await?;
+        let (pixels, scene) = self.pixels(x).await?;
         let (pixels, size) = match edges {
             Some(edges) => enlarged(&pixels, edges),
             None => (pixels, [ACROSS, DOWN]),
         };
-        Ok(Done::Picture { jpeg: jpeg(&pixels, size)?, blanked })
+        Ok(Done::Picture { jpeg: jpeg(&pixels, size)?, windows: scene.in_words() })
     }
 
-    /// With the number of windows that are blanked.
-    async fn pixels(&self, x: &mut X) -> Result<(Vec<Pixel>, usize)> {
+    async fn pixels(&self, x: &mut X) -> Result<(Vec<Pixel>, Scene)> {
         x.send(GrabServerRequest);
-        let windows = self.scene(x).await?.windows;
+        let scene = self.scene(x).await?;
+let windows = &scene.windows;
         let shapes = x.all(windows.iter().map(|it| QueryExtentsRequest { destination_window: it.id }).collect::<Vec<_>>()).await?;
         let request = GetImageRequest { format: ImageFormat::Z_PIXMAP, drawable: x.root, x: 0, y: 0, width: WIDTH, height: HEIGHT, plane_mask: !0 };
         let image = x.one(request).await?.data;
@@ -60,11 +61,11 @@ impl Desktop {
         if seen.len() != ACROSS * DOWN {
             return Err(broken("its picture has another size"));
         }
-        let (mut shown, mut blanked) = (seen.to_vec(), 0);
+        let (mut shown, mut has_blanked) = (seen.to_vec(), false);
         for (window, shape) in windows.iter().zip(shapes).filter(|it| it.0.is_drawn) {
             let is_hidden = !window.ruling.tier.allows(AppUse::View);
             // What lies below a window that is no rectangle shows through it.
-            if !is_hidden && (blanked == 0 || shape.is_none_or(|it| it.bounding_shaped)) {
+            if !is_hidden && (!has_blanked || shape.is_none_or(|it| it.bounding_shaped)) {
                 continue;
             }
             let [left, top, right, bottom] = window.edges.map(|it| usize::try_from(it).unwrap_or(0));
@@ -73,9 +74,9 @@ impl Desktop {
                     *to = if is_hidden { GREY } else { *from };
                 }
             }
-            blanked += usize::from(is_hidden);
+            has_blanked |= is_hidden;
         }
-        Ok((shown, blanked))
+        Ok((shown, scene))
     }
 }
 

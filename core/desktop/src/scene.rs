@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use hb_browser::{Result, clip};
-use hb_policy::{App, AppRuling, AppTier};
+use hb_policy::{App, AppRuling, AppTier, AppUse};
 use x11rb_protocol::protocol::res::{ClientIdMask, ClientIdSpec, QueryClientIdsRequest};
 use x11rb_protocol::protocol::xproto::{
     AtomEnum, GetGeometryRequest, GetInputFocusRequest, GetPropertyReply, GetPropertyRequest,
@@ -19,6 +19,8 @@ use crate::{Desktop, broken};
 const MAX_WINDOWS: usize = 2000;
 const MAX_DEPTH: usize = 32;
 const MAX_CLIENTS: usize = 256;
+
+const MAX_LISTED: usize = 20;
 
 /// The kernel gives the first line. The process can change the rest.
 const READ_PROCESS: &str = r#"printf '%s\0' "$(readlink "/proc/$1/exe")"; head -c 4096 "/proc/$1/cmdline""#;
@@ -41,6 +43,7 @@ pub(crate) struct Window {
     pub(crate) inner: Vec<u32>,
     /// The window manager's own have none.
     pub(crate) name: Option<String>,
+    title: String,
     pub(crate) ruling: AppRuling,
     /// The window that it is a dialog or a menu of.
     parent: Option<u32>,
@@ -73,6 +76,9 @@ impl Desktop {
             app.categories = self.catalog.categories(&app);
             let Some(window) = windows.get_mut(at) else { continue };
             let (name, ruling) = (app.programs.first().map_or("an unknown app".into(), |it| clip(it, 60)), self.policy.judge_app(&app));
+            if window.name.is_none() {
+                window.title = clip(app.title.lines().find(|it| !it.is_empty()).unwrap_or_default(), 200);
+            }
             if window.name.is_none() || ruling.tier > window.ruling.tier {
                 (window.name, window.ruling) = (Some(name), ruling);
             }
@@ -115,6 +121,16 @@ impl Scene {
     pub(crate) fn outline(&self) -> Vec<(u32, bool)> {
         let framed = self.windows.iter().filter(|it| !it.is_popup && it.name.is_some());
         framed.map(|it| (it.id, it.has(self.focus))).collect()
+    }
+
+    /// A line for each framed window, the foremost first. One that is off limits keeps its title to itself.
+    pub(crate) fn in_words(&self) -> Vec<String> {
+        let line = |it: &Window| {
+            let title = if it.ruling.tier.allows(AppUse::View) { &it.title } else { "(grey)" };
+            let focus = if it.has(self.focus) { ", has the keyboard" } else { "" };
+            Some(format!("{} ({}{focus}): {title}", it.name.as_ref()?, it.ruling.tier.code()))
+        };
+        self.windows.iter().rev().filter(|it| !it.is_popup).filter_map(line).take(MAX_LISTED).collect()
     }
 
     pub(crate) fn focused(&self) -> Option<&Window> {
@@ -175,6 +191,7 @@ async fn on_screen(x: &mut X, manager: u32) -> Result<Vec<Window>> {
             is_popup,
             inner: is_popup.then_some(id).into_iter().collect(),
             name: None,
+            title: String::new(),
             ruling: AppRuling { tier: AppTier::Full, why: String::new() },
             parent: None,
         });

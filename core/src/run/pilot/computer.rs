@@ -63,9 +63,9 @@ impl Run {
         let (first, note) = match done {
             Err(fault) => return Ok(told(Reply::from(fault).with(news).marked_as_data())),
             Ok(Done::Said(text)) => (Outcome::text(&text), None),
-            Ok(Done::Picture { jpeg, blanked }) => (
+            Ok(Done::Picture { jpeg, windows }) => (
                 Outcome::picture(&BASE64_STANDARD.encode(jpeg)),
-                (blanked > 0).then(|| Outcome::text(&format!("Windows that are off limits, and grey: {blanked}."))),
+                Some(Outcome::text(&as_data(&format!("The windows, foremost first:\n{}", windows.join("\n"))))),
             ),
         };
         let news = (!settled.is_empty()).then(|| told(Reply::ok(news).marked_as_data()));

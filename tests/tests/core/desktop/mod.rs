@@ -17,6 +17,7 @@ const MIDDLE: [u32; 2] = [640, 360];
 
 fn agent(apps: &str) -> Agent {
     let agent = Agent::new(&format!("{}\n[apps]\n{apps}", Agent::POLICY));
+    agent.set("backend = 'bubblewrap'\nmax_steps = 200");
     agent.person(&["policy", "trust"], &["y"]);
     agent.person(&["op", "consent", "desktop"], &["y"]);
     agent
@@ -24,7 +25,8 @@ fn agent(apps: &str) -> Agent {
 
 /// One turn for each call, so that a refusal does not keep the next from being tried.
 fn one_by_one(calls: Value) -> Value {
-    calls.as_array().unwrap().iter().map(|call| json!({ "says": [call] })).collect()
+    let turn = |call: &Value| if call.is_object() { call.clone() } else { json!({ "says": [call] }) };
+    calls.as_array().unwrap().iter().map(turn).collect()
 }
 
 fn open(app: &str) -> Value {
@@ -39,6 +41,11 @@ fn write(text: &str) -> Value {
     json!(["type", { "text": text }])
 }
 
+/// The model looks until the list of windows has these words.
+fn until(words: &str) -> Value {
+    json!({ "until": words })
+}
+
 /// The run waits until `go_on`.
 fn pause() -> Value {
     json!(["ask_person", { "reason": "instruction", "note": "A pause" }])
@@ -49,14 +56,12 @@ fn go_on(agent: &Agent) {
 }
 
 /// The calls that save the editor's text as /downloads/note.txt.
-fn save() -> [Value; 5] {
-    let wait = json!(["wait", { "duration": 2 }]);
-    [key("ctrl+s"), wait.clone(), key("ctrl+a"), write("/downloads/note.txt\n"), wait]
+fn save() -> [Value; 4] {
+    [key("ctrl+s"), until("keyboard): Save As"), write("note.txt\n"), until("keyboard): /downloads/note.txt")]
 }
 
 #[track_caller]
 fn note(run: &Value) -> String {
-    Command::new("cp").args(["-r", text(&run["folder"]), "/tmp/dbg/"]).status().unwrap(); // DEBUG
     std::fs::read_to_string(Path::new(text(&run["folder"])).join("downloads/note.txt")).unwrap()
 }
 

@@ -36,7 +36,6 @@ fn person_watches_and_takes_over_through_novnc_and_only_then_can_operate() {
     tab.fill("Text", "茶");
     tab.click("OK");
     tab.lacks("It is typed into the window");
-    if let Ok(path) = std::env::var("SHOT") { tab.ask(&format!("page.screenshot(path={path:?}) and 0")); }
     assert_eq!(model.requests().len(), 3);
     tab.click("Give back");
 

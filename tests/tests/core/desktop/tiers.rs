@@ -6,17 +6,17 @@ use std::path::Path;
 use hb_tests::{Agent, Control, Model};
 use serde_json::{Value, json};
 
-use super::{MIDDLE, agent, colour, failures, felt, go_on, key, one_by_one, open, pause, write};
+use super::{MIDDLE, agent, colour, failures, felt, go_on, key, one_by_one, open, pause, until, write};
 use crate::{assert_has, text};
 
 const GREY: [u32; 3] = [128; 3];
 
 /// Has the model try each kind of input on the page `inputs`, which is in this list of the policy.
-fn try_all(list: &str) -> (Agent, Model) {
+fn try_all(list: &str, tier: &str) -> (Agent, Model) {
     let agent = agent(&format!("{list} = [{{ app = 'chromium', title = 'inputs - chrom' }}]"));
     let at = |name: &str| json!([name, { "coordinate": MIDDLE }]);
     let calls = json!([
-        open("chromium"), key("ctrl+l"), write(&format!("{}\n", agent.url("inputs"))), ["wait", { "duration": 3 }],
+        open("chromium"), key("ctrl+l"), write(&format!("{}\n", agent.url("inputs"))), until(&format!("chromium ({tier}")),
         write("abc"), key("ctrl+v"), ["hold_key", { "text": "a", "duration": 1 }], at("right_click"), at("middle_click"),
         ["left_click", { "coordinate": MIDDLE, "text": "shift" }],
         ["left_click_drag", { "start_coordinate": MIDDLE, "coordinate": [9, 400] }], ["left_mouse_down", {}],
@@ -29,7 +29,8 @@ fn try_all(list: &str) -> (Agent, Model) {
 
 #[test]
 fn click_only_app_gets_plain_clicks_and_nothing_that_could_type() {
-    let (agent, model) = try_all("click_only");
+    let (agent, model) = try_all("click_only", "click-only");
+    hb_tests::eventually("the wheel", || felt(&agent).contains("wheel").then_some(()));
     assert_eq!(felt(&agent), "down0@640 up0@640 wheel@640");
     let failures = failures(&model);
     assert_eq!(failures.len(), 8, "{failures:?}");
@@ -39,16 +40,17 @@ fn click_only_app_gets_plain_clicks_and_nothing_that_could_type() {
 
 #[test]
 fn view_only_app_is_seen_and_gets_nothing() {
-    let (agent, model) = try_all("view_only");
+    let (agent, model) = try_all("view_only", "view-only");
     assert_eq!((felt(&agent), failures(&model).len()), (String::new(), 10));
     assert!(matches!(colour(&model, MIDDLE)[..], [0..5, 200..210, 0..5]));
 }
 
 #[test]
 fn window_that_is_marked_as_production_is_blanked_and_gets_nothing() {
-    let (agent, model) = try_all("production");
+    let (agent, model) = try_all("production", "off-limits");
     assert_eq!((felt(&agent), failures(&model).len()), (String::new(), 10));
     assert_eq!(colour(&model, MIDDLE), GREY);
+    assert!(!model.results().pop().unwrap().1.contains("Inputs"));
 }
 
 /// Starts what no model can, and waits for the line that it prints.
@@ -63,7 +65,7 @@ fn terminal_is_not_opened_and_one_that_poses_as_an_editor_is_neither_seen_nor_op
     let agent = agent("full = ['*']");
     let calls = json!([
         open("xterm"), open("debian-uxterm"), key("ctrl+alt+t"), key("alt+F2"), ["right_click", { "coordinate": MIDDLE }], pause(),
-        ["wait", { "duration": 1 }], write("id\n"), ["left_click", { "coordinate": MIDDLE }], ["zoom", { "region": [600, 340, 680, 385] }], pause(),
+        until("xterm (off-limits, has the keyboard)"), write("id\n"), ["left_click", { "coordinate": MIDDLE }], ["zoom", { "region": [600, 340, 680, 385] }], pause(),
         open("mousepad"), write("fine"), ["screenshot", {}], "Tried.",
     ]);
     let model = Model::start(&agent, one_by_one(calls));
@@ -72,7 +74,7 @@ fn terminal_is_not_opened_and_one_that_poses_as_an_editor_is_neither_seen_nor_op
     start_beside(&run, "cat /proc/[0-9]*/comm >/downloads/before; mkfifo /tmp/up
         xterm -bg red -maximized -class Mousepad -name mousepad -T Mousepad -e 'echo >/tmp/up; cat >/downloads/typed' & cat /tmp/up");
     go_on(&agent);
-    hb_tests::eventually("the zoom", || (model.requests().len() == 11).then_some(()));
+    hb_tests::eventually("the zoom", || model.results().iter().any(|it| it.0 == "zoom").then_some(()));
     assert_eq!(colour(&model, MIDDLE), GREY);
     agent.awaits("waiting");
     go_on(&agent);

@@ -5,17 +5,17 @@ use std::process::Command;
 use hb_tests::{Agent, Model};
 use serde_json::{Value, json};
 
-use super::{MIDDLE, agent, colour, failures, key, note, one_by_one, open, save, write};
+use super::{MIDDLE, agent, colour, failures, key, note, one_by_one, open, save, until, write};
 use crate::{assert_has, text};
 
 /// It has more kinds of character than the keyboard has spare keys.
 const TEXT: &str = "Tea & \"Cake\" <é> 안녕 你好\nいろはにほへとちりぬるをわかよたれそつねならむうゐのおくやま";
 
-fn types_into_an_editor(agent: &Agent) -> Value {
-    let calls = [&[open("Mousepad"), write(TEXT), json!(["screenshot", {}])][..], &save()].concat();
-    let model = Model::start(agent, json!([{ "says": calls }, { "says": ["Saved."] }]));
+fn types_into_an_editor(agent: &Agent, more: &[Value], gives: &str) -> Value {
+    let calls = [&[open("Mousepad"), write(TEXT)][..], more, &save(), &[json!("Saved.")]].concat();
+    let model = Model::start(agent, one_by_one(calls.into()));
     let run = agent.op("ok", &["desktop", "Write a note"]);
-    assert_eq!((failures(&model), note(&run)), (vec![], TEXT.into()));
+    assert_eq!((failures(&model), note(&run)), (vec![], TEXT.to_owned() + gives));
     assert_eq!(colour(&model, MIDDLE), [255; 3]);
     agent.op("ok", &["status", "--details"])
 }
@@ -23,7 +23,7 @@ fn types_into_an_editor(agent: &Agent) -> Value {
 #[test]
 fn text_in_any_script_reaches_an_editor_and_its_run_is_saved_as_a_plan() {
     let agent = agent("");
-    let record = types_into_an_editor(&agent);
+    let record = types_into_an_editor(&agent, &[], "");
     assert_eq!((&record["feature"], &record["plan"]["apps"][1]), (&json!("desktop"), &json!("mousepad")));
     assert!(record["steps"][1]["after"].is_string(), "{record}");
     assert_has(&record["files"].to_string(), &["downloads/note.txt"]);
@@ -39,16 +39,17 @@ fn text_in_any_script_reaches_an_editor_and_its_run_is_saved_as_a_plan() {
 }
 
 #[test]
-fn desktop_image_does_the_same_under_docker() {
+fn desktop_image_does_the_same_and_has_an_input_method() {
     if !Command::new("docker").arg("info").output().is_ok_and(|it| it.status.success()) {
         assert!(std::env::var("CI").is_err(), "no Docker engine answers");
         // The harness would swallow `eprintln!`.
-        let said = b"SKIPPED desktop_image_does_the_same_under_docker: no Docker engine answers\n";
+        let said = b"SKIPPED desktop_image_does_the_same_and_has_an_input_method: no Docker engine answers\n";
         return std::io::Write::write_all(&mut std::io::stderr(), said).unwrap();
     }
     let agent = agent("");
     agent.set("backend = 'docker'\ndesktop_image = 'hb-test:3'");
-    assert_eq!(types_into_an_editor(&agent)["versions"]["sandbox"], "hb-test:3");
+    let in_japanese = [key("ctrl+space"), write("nihongo \n"), key("ctrl+space")];
+    assert_eq!(types_into_an_editor(&agent, &in_japanese, "日本語")["versions"]["sandbox"], "hb-test:3");
 }
 
 #[test]
@@ -57,7 +58,7 @@ fn every_member_of_the_toolset_reaches_the_browser() {
     let url = agent.url("inputs");
     let at = |name: &str, across: u32| json!([name, { "coordinate": [across, 400] }]);
     let calls = json!([
-        open("chromium"), key("ctrl+l"), write(&format!("{url}\n")), ["wait", { "duration": 3 }],
+        ["wait", { "duration": 1 }],
         at("mouse_move", 100), ["cursor_position", {}], ["left_mouse_down", {}], ["left_mouse_up", {}],
         ["left_click", { "coordinate": [200, 400], "text": "ctrl+shift" }], at("right_click", 300), at("middle_click", 400),
         at("double_click", 500), at("triple_click", 600),
@@ -67,15 +68,17 @@ fn every_member_of_the_toolset_reaches_the_browser() {
         ["screenshot", {}], ["zoom", { "region": [0, 300, 100, 400] }],
     ]);
     let wrong = [at("left_click", 1280), key("nothing"), json!(["zoom", { "region": [9, 9, 9, 9] }]), open("none"), json!(["run_routine", { "name": "a" }])];
-    let mut turns = vec![json!({ "says": calls })];
+    let opening = [open("chromium"), key("ctrl+l"), write(&format!("{url}\n"))];
+    let mut turns = vec![json!({ "says": opening }), until("Inputs - Chromium"), json!({ "says": calls })];
     turns.extend(wrong.iter().map(|call| json!({ "says": [call, ["screenshot", {}]] })));
     turns.push(json!({ "says": ["Done."] }));
     let model = Model::start(&agent, turns.into());
     agent.op("ok", &["desktop", "Try all"]);
 
     let (results, failures) = (model.results(), failures(&model));
-    assert_eq!(results[5].1, "X=100,Y=400");
-    assert_has(&results[19].1, &["[720,720]"]);
+    let result = |name: &str| &results.iter().find(|it| it.0 == name).unwrap().1;
+    assert_eq!(result("cursor_position"), "X=100,Y=400");
+    assert_has(result("zoom"), &["[720,720]"]);
     assert_eq!(failures.len(), 10, "{failures:?}");
     for (pair, cause) in failures.chunks(2).zip(["outside the screen", "no key", "region is", "no app", "unknown variant"]) {
         assert_has(&pair[0].1, &[cause]);
@@ -90,11 +93,10 @@ fn every_member_of_the_toolset_reaches_the_browser() {
 #[test]
 fn post_of_the_desktops_browser_is_held_and_its_own_traffic_asks_nothing() {
     let agent = agent("");
-    let wait = json!(["wait", { "duration": 3 }]);
     let name = TEXT.replace('\n', "");
-    let visit = [key("ctrl+l"), write(&format!("{}\n", agent.url("order"))), wait.clone()];
-    let order = |name: &str| [&visit[..], &[write(&format!("\t\t\t{name}\n")), wait.clone()]].concat();
-    let calls = [vec![open("chromium")], order("Eve"), order(&name), vec![json!("Ordered.")]].concat();
+    let visit = [key("ctrl+l"), write(&format!("{}\n", agent.url("order"))), until("Teapots - Chromium")];
+    let order = |name: &str, outcome| [&visit[..], &[write(&format!("\t\t\t{name}\n")), until(outcome)]].concat();
+    let calls = [vec![open("chromium")], order("Eve", "denied"), order(&name, "sent"), vec![json!("Ordered.")]].concat();
     let model = Model::start(&agent, one_by_one(calls.into()));
     agent.op("ok", &["desktop", "--detach", "Order"]);
     for (name, answer) in [("name=Eve", "n"), ("name=Tea", "y")] {
@@ -110,7 +112,7 @@ fn post_of_the_desktops_browser_is_held_and_its_own_traffic_asks_nothing() {
     let sent = percent_encoding::percent_decode_str(&sent).decode_utf8_lossy();
     assert_eq!(sent, format!("POST /order name={name}&count=1&day=&colour=b"));
     assert_eq!(record["holds"].as_array().unwrap().len(), 2, "{record}");
-    assert_has(&format!("{:?}", model.results()), &["denied", "sent"]);
+    assert_eq!(failures(&model), []);
 }
 
 #[test]
