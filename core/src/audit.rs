@@ -22,8 +22,8 @@ pub(crate) struct Request {
     url: Option<String>,
     verdict: Option<String>,
     action: Option<String>,
-    reason: Option<String>,
-    status: Option<u16>,
+    pub(crate) reason: Option<String>,
+    pub(crate) status: Option<u16>,
     pub(crate) writes: bool,
     /// The person's answer, if the write needed one.
     pub(crate) write: Option<Answer>,

@@ -140,6 +140,9 @@ enum TestCommand {
         /// The id of their run. Without one, the latest
         #[arg(default_value = "test", hide_default_value = true)]
         run: String,
+        /// Then push the branch, and open a draft pull request with `gh`. This asks you first, at a terminal
+        #[arg(long)]
+        pull_request: bool,
         /// Return at once, and do not wait for the end
         #[arg(long)]
         detach: bool,
@@ -229,7 +232,8 @@ async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
         Command::Trim | Command::Manual(_) => return Ok(None),
         Command::Op(OpCommand::Shared(op)) => client::op(op).await?,
         Command::Op(OpCommand::Desktop(Task { task, detach })) => {
-            follow::at_command_line(Flight::Desktop { task: task.join(" "), detach }, is_json).await?
+            follow::at_command_line(Flight::Desktop { task: task.join(" "), detach }, is_json)
+                .await?
         }
         Command::Op(OpCommand::Browse(Task { task, detach })) => {
             follow::at_command_line(Flight::Browse { task: task.join(" "), detach }, is_json)
@@ -238,8 +242,9 @@ async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
         Command::Op(OpCommand::Test(TestCommand::Run { dir, detach, args })) => {
             follow::at_command_line(Flight::TestRun { dir, args, detach }, is_json).await?
         }
-        Command::Op(OpCommand::Test(TestCommand::Mend { run, detach })) => {
-            follow::at_command_line(Flight::TestMend { run, detach }, is_json).await?
+        Command::Op(OpCommand::Test(TestCommand::Mend { run, pull_request, detach })) => {
+            let pull_request = pull_request && person::wants_pull_request().await?;
+            follow::at_command_line(Flight::TestMend { run, pull_request, detach }, is_json).await?
         }
         Command::Op(OpCommand::Routine(command)) => routine::carry_out(command, is_json).await?,
         Command::Op(OpCommand::Schedule(command)) => schedule::carry_out(command).await?,

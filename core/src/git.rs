@@ -1,4 +1,4 @@
-//! Runs git on this machine. No repository's own files or settings may make it run anything else.
+//! Runs git, and GitHub's `gh`, on this machine. No repository's own files or settings may make it run anything else.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use hb_browser::clip;
 use tokio::process::Command;
+
+use crate::wire::Environment;
 
 const TIME: Duration = Duration::from_secs(120);
 
@@ -22,17 +24,19 @@ const CAUTIONS: [&str; 6] = [
 
 pub(crate) fn command(folder: &Path, words: &[&str]) -> Command {
     let mut command = Command::new("git");
+    command.args(CAUTIONS.iter().flat_map(|setting| ["-c", setting])).args(words);
+    prepare(&mut command, folder);
     command
-        .current_dir(folder)
-        .args(CAUTIONS.iter().flat_map(|setting| ["-c", setting]))
-        .args(words);
+}
+
+fn prepare(command: &mut Command, folder: &Path) {
+    command.current_dir(folder).env_remove(hb_agent::KEY);
     // A git hook that calls hb has these set for its own repository.
     for name in ["DIR", "WORK_TREE", "INDEX_FILE", "OBJECT_DIRECTORY", "COMMON_DIR"] {
         command.env_remove(format!("GIT_{name}"));
     }
     command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_LFS_SKIP_SMUDGE", "1")]);
     command.stdin(Stdio::null()).kill_on_drop(true);
-    command
 }
 
 /// What git printed, or why it failed. Neither has the login of a URL.
@@ -42,9 +46,10 @@ pub(crate) async fn output(command: &mut Command) -> Result<String, String> {
 
 /// The same, with all that it printed, as it is.
 pub(crate) async fn bytes(command: &mut Command) -> Result<Vec<u8>, String> {
+    let name = command.as_std().get_program().to_string_lossy().into_owned();
     let done = tokio::time::timeout(TIME, command.output()).await;
-    let done = done.map_err(|_| format!("git did not finish in {} seconds.", TIME.as_secs()))?;
-    let done = done.map_err(|error| format!("git did not start: {error}. Install it."))?;
+    let done = done.map_err(|_| format!("{name} did not finish in {} seconds.", TIME.as_secs()))?;
+    let done = done.map_err(|error| format!("{name} did not start: {error}. Install it."))?;
     if done.status.success() { Ok(done.stdout) } else { Err(in_short(&done.stderr)) }
 }
 
@@ -82,6 +87,45 @@ pub(crate) async fn draft(
     let commit = git(&words).await?;
     // The empty value says that no such branch may exist.
     git(&["update-ref", &format!("refs/heads/{branch}"), &commit, ""]).await.map(drop)
+}
+
+/// Pushes the branch to `origin`, and gives the URL of a draft pull request into the current one.
+///
+/// `env` is the person's, which has their logins. No word of a model goes in the request, where it could mention people.
+pub(crate) async fn pull_request(
+    project: &Path,
+    branch: &str,
+    title: &str,
+    env: &Environment,
+) -> Result<String, String> {
+    let run = async |mut command: Command| {
+        prepare(command.env_clear().envs(env.iter().cloned()), project);
+        output(&mut command).await
+    };
+    let gh = |words: &[&str]| {
+        let mut command = Command::new("gh");
+        command.args(words);
+        command
+    };
+    let pushing = async {
+        let base = run(command(project, &["symbolic-ref", "--short", "HEAD"])).await?;
+        run(gh(&["--version"])).await?;
+        let place = format!("refs/heads/{branch}:refs/heads/{branch}");
+        run(command(
+            project,
+            &["push", "--no-follow-tags", "--recurse-submodules=no", "origin", &place],
+        ))
+        .await
+        .map(|_| base)
+    };
+    let base = pushing
+        .await
+        .map_err(|why| format!("The push failed, so there is no pull request: {why}"))?;
+    let body = "--body=A model wrote this patch, and the tests pass with it. Its reason is in the commit's message.";
+    let [head, base, title] = [("head", branch), ("base", &base), ("title", title)]
+        .map(|(key, it)| format!("--{key}={it}"));
+    let opened = run(gh(&["pr", "create", "--draft", &head, &base, &title, body])).await;
+    opened.map_err(|why| format!("It is pushed, but `gh pr create --draft` failed: {why}"))
 }
 
 fn in_short(bytes: &[u8]) -> String {

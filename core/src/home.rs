@@ -62,6 +62,11 @@ impl Home {
         self.0.join("sources")
     }
 
+    /// The Trace Viewers of images, by version.
+    pub(crate) fn viewers(&self) -> PathBuf {
+        self.0.join("viewers")
+    }
+
     pub(crate) fn routines(&self) -> PathBuf {
         self.0.join("routines")
     }

@@ -25,6 +25,7 @@ mod settings;
 mod show;
 mod site;
 mod tools;
+mod trace;
 mod video;
 mod wire;
 

@@ -80,6 +80,8 @@ pub(crate) enum Flight {
     TestMend {
         run: String,
         #[serde(default)]
+        pull_request: bool,
+        #[serde(default)]
         detach: bool,
     },
     #[schemars(skip)]

@@ -59,6 +59,29 @@ impl Project {
         ))
     }
 
+    /// For screen tests, a hash in the settings does as well.
+    pub(crate) fn read_for_tests(
+        file: &Path,
+        records: &Records,
+        hashes: &[String],
+    ) -> Result<Self> {
+        let project = Self::read(file)?;
+        let own = hb_records::sha256(&project.content);
+        if hashes
+            .iter()
+            .any(|it| it.split_whitespace().next().is_some_and(|it| it.eq_ignore_ascii_case(&own)))
+        {
+            return Ok(project);
+        }
+        Self::read_trusted(file, records).map_err(|fault| Fault {
+            next: format!(
+                "{} For CI, they add \"{own}\" to `policies` under [ci] in settings.toml.",
+                fault.next
+            ),
+            ..fault
+        })
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)
     }

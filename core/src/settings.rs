@@ -44,6 +44,17 @@ pub(crate) struct Settings {
     pub(crate) page_text_to: Vec<String>,
     pub(crate) pictures_to: Vec<String>,
     pub(crate) prices: BTreeMap<String, Price>,
+    pub(crate) ci: Ci,
+}
+
+/// The person's yes for screen tests, on a machine where nobody is at a terminal.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Ci {
+    /// The version of the notice that they agree to.
+    pub(crate) test_notice: Option<u32>,
+    /// The SHA-256 of each policy that they accept.
+    pub(crate) policies: Vec<String>,
 }
 
 /// A number above 0.
@@ -96,6 +107,7 @@ impl Default for Settings {
             page_text_to: endpoints.clone(),
             pictures_to: endpoints,
             prices: BTreeMap::new(),
+            ci: Ci::default(),
         }
     }
 }

@@ -43,7 +43,9 @@ impl Policy {
         let mut tools = self.tools;
         all.extend(tools.switches().filter(|it| *it.1).map(|(key, _)| (Kind::Tool, key.into())));
         let apps = &self.own.apps;
-        let of_app = |tier| if tier == AppTier::Full || tier < apps.default { Kind::App } else { Kind::Restriction };
+        let of_app = |tier| {
+            if tier == AppTier::Full || tier < apps.default { Kind::App } else { Kind::Restriction }
+        };
         all.extend(apps.unlocked.iter().map(|key| (Kind::App, format!("{key} apps"))));
         all.extend(apps.entries.iter().map(|it| (of_app(it.tier), it.to_string())));
         if apps.default != AppTier::Full {

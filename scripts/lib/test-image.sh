@@ -4,7 +4,7 @@
 # The tests name it too. A change to its packages needs a new tag.
 TEST_IMAGE=hb-test:3
 
-# Takes the path of hb-supervisor.
+# Takes the path of hb-supervisor, and a node_modules folder that has Playwright Test.
 need_test_image() {
   if docker image inspect "$TEST_IMAGE" >/dev/null 2>&1; then return; fi
   need mmdebstrap=mmdebstrap
@@ -12,7 +12,7 @@ need_test_image() {
   [ "$(id -u)" -eq 0 ] || need newuidmap=uidmap
   say "Making the Docker image $TEST_IMAGE. This takes a few minutes, once."
   local log
-  if ! log=$(HB_DESKTOP_IMAGE=$TEST_IMAGE "$1" image build desktop --with git,nodejs,python3 2>&1); then
+  if ! log=$(HB_DESKTOP_IMAGE=$TEST_IMAGE "$1" image build desktop --with git,python3 --playwright "$2" 2>&1); then
     say "$log"
     return 1
   fi

@@ -118,7 +118,7 @@ impl Agent {
         let model = self.model.lock().unwrap().clone();
         command.env("ANTHROPIC_API_KEY", if model.is_some() { Model::KEY } else { "" });
         command.env("ANTHROPIC_BASE_URL", model.unwrap_or_default()).env("LC_ALL", "C.UTF-8");
-        command.env("XDG_CONFIG_HOME", self.project.path("config"));
+        command.env("XDG_CONFIG_HOME", self.project.path("config")).env_remove("CI");
         command
     }
 

@@ -10,7 +10,8 @@ const REMOVED: &str = "[An earlier screenshot, which has been removed.]";
 
 /// The API's own words for this.
 const NOT_EXECUTED: &str = "Not executed: an earlier action in this turn failed.";
-const NOT_EXECUTED_ON_DESKTOP: &str = "Not executed: an earlier computer action in this turn failed.";
+const NOT_EXECUTED_ON_DESKTOP: &str =
+    "Not executed: an earlier computer action in this turn failed.";
 
 /// It has no `Debug`, so that no log can hold it.
 pub struct Conversation {

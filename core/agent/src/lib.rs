@@ -13,5 +13,7 @@ pub use crate::api::Api;
 pub use crate::conversation::{Call, Conversation, Outcome, Turn};
 pub use crate::endpoint::{Endpoint, KEY};
 pub use crate::prices::Price;
-pub use crate::tools::{Edit, Mend, Repair, Tool, Trouble, browsing, mending, operating, repairing};
+pub use crate::tools::{
+    Edit, Mend, Repair, Tool, Trouble, browsing, mending, operating, repairing,
+};
 pub use crate::toolset::{Deed, Member};

@@ -18,10 +18,16 @@ pub(crate) type Point = [i16; 2];
 #[serde(tag = "name", content = "input", rename_all = "snake_case")]
 pub enum Action {
     Screenshot {},
-    Zoom { region: [i16; 4] },
+    Zoom {
+        region: [i16; 4],
+    },
     CursorPosition {},
-    Wait { duration: f64 },
-    MouseMove { coordinate: Point },
+    Wait {
+        duration: f64,
+    },
+    MouseMove {
+        coordinate: Point,
+    },
     LeftClick(Click),
     RightClick(Click),
     MiddleClick(Click),
@@ -29,17 +35,31 @@ pub enum Action {
     TripleClick(Click),
     LeftMouseDown {},
     LeftMouseUp {},
-    LeftClickDrag { start_coordinate: Point, coordinate: Point, text: Option<String> },
+    LeftClickDrag {
+        start_coordinate: Point,
+        coordinate: Point,
+        text: Option<String>,
+    },
     Scroll {
         scroll_direction: Direction,
         scroll_amount: u32,
         #[serde(flatten)]
         at: Click,
     },
-    Type { text: String },
-    Key { text: String, repeat: Option<usize> },
-    HoldKey { text: String, duration: f64 },
-    OpenApp { app: String },
+    Type {
+        text: String,
+    },
+    Key {
+        text: String,
+        repeat: Option<usize>,
+    },
+    HoldKey {
+        text: String,
+        duration: f64,
+    },
+    OpenApp {
+        app: String,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +87,8 @@ impl Action {
 
     /// Its input, for the records.
     pub fn arguments(&self) -> serde_json::Map<String, Value> {
-        let mut fields = json!(self).get("input").and_then(Value::as_object).cloned().unwrap_or_default();
+        let mut fields =
+            json!(self).get("input").and_then(Value::as_object).cloned().unwrap_or_default();
         fields.retain(|key, value| !value.is_null() && key != "app");
         fields
     }
@@ -82,10 +103,15 @@ impl Action {
             Screenshot {} | Zoom { .. } | CursorPosition {} | Wait { .. } | OpenApp { .. } => None,
             Type { .. } | Key { .. } | HoldKey { .. } => Some(Aim::Focus),
             LeftMouseDown {} | LeftMouseUp {} => Some(Aim::Pointer(None)),
-            MouseMove { coordinate: at } | LeftClickDrag { start_coordinate: at, .. } => Some(Aim::Pointer(Some(*at))),
-            LeftClick(at) | RightClick(at) | MiddleClick(at) | DoubleClick(at) | TripleClick(at) | Scroll { at, .. } => {
-                Some(Aim::Pointer(at.coordinate))
+            MouseMove { coordinate: at } | LeftClickDrag { start_coordinate: at, .. } => {
+                Some(Aim::Pointer(Some(*at)))
             }
+            LeftClick(at)
+            | RightClick(at)
+            | MiddleClick(at)
+            | DoubleClick(at)
+            | TripleClick(at)
+            | Scroll { at, .. } => Some(Aim::Pointer(at.coordinate)),
         }
     }
 }

@@ -11,8 +11,10 @@ const READ_ENTRIES: &str = r"grep -saHE '^(\[|(Name|Exec|Categories|Terminal|NoD
 /usr/share/applications/*.desktop /usr/local/share/applications/*.desktop";
 
 /// Their script says which app they are.
-const INTERPRETERS: [&str; 12] =
-    ["bash", "dash", "electron", "env", "gjs", "java", "mono", "node", "perl", "python", "ruby", "sh"];
+const INTERPRETERS: [&str; 12] = [
+    "bash", "dash", "electron", "env", "gjs", "java", "mono", "node", "perl", "python", "ruby",
+    "sh",
+];
 
 const MAX_OFFERED: usize = 200;
 
@@ -32,8 +34,10 @@ pub(crate) struct Entry {
 
 impl Catalog {
     pub(crate) async fn read(session: &Session) -> Result<Self> {
-        let (entries, launcher) =
-            tokio::try_join!(session.output(READ_ENTRIES, &[]), session.output("cat /run/hb/bin/hb-browser", &[]))?;
+        let (entries, launcher) = tokio::try_join!(
+            session.output(READ_ENTRIES, &[]),
+            session.output("cat /run/hb/bin/hb-browser", &[])
+        )?;
         Ok(Self { entries: parse(&entries), launcher })
     }
 
@@ -52,7 +56,13 @@ impl Catalog {
         match &*entry.name {
             "chromium" | "chromium-browser" => {
                 // Without --test-type, a bar warns of the flags that keep it from calling its maker.
-let flags = ["--windowed", "--test-type", "--no-default-browser-check", "--start-maximized", "about:blank"];
+                let flags = [
+                    "--windowed",
+                    "--test-type",
+                    "--no-default-browser-check",
+                    "--start-maximized",
+                    "about:blank",
+                ];
                 ["sh", "-c", &self.launcher, "hb-browser"].into_iter().chain(flags).collect()
             }
             _ => entry.argv.iter().map(String::as_str).collect(),
@@ -61,8 +71,12 @@ let flags = ["--windowed", "--test-type", "--no-default-browser-check", "--start
 
     /// Those of each entry that may be this window's.
     pub(crate) fn categories(&self, window: &App) -> Vec<String> {
-        let is_own = |name: &String| window.programs.iter().chain(&window.claims).any(|it| it.eq_ignore_ascii_case(name));
-        let fits = |it: &&Entry| !it.needs_terminal && it.app.programs.iter().chain(&it.app.claims).any(is_own);
+        let is_own = |name: &String| {
+            window.programs.iter().chain(&window.claims).any(|it| it.eq_ignore_ascii_case(name))
+        };
+        let fits = |it: &&Entry| {
+            !it.needs_terminal && it.app.programs.iter().chain(&it.app.claims).any(is_own)
+        };
         self.entries.iter().filter(fits).flat_map(|it| it.app.categories.clone()).collect()
     }
 }
@@ -74,12 +88,18 @@ pub(crate) fn base_name(path: &str) -> &str {
 /// The name of a program, or of the script that it is told to run.
 pub(crate) fn program_name<'a>(program: &'a str, arguments: &[&'a str]) -> &'a str {
     let is_interpreter = |name: &str| {
-        INTERPRETERS.contains(&name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.').trim_end_matches("-console"))
+        INTERPRETERS.contains(
+            &name
+                .trim_end_matches(|it: char| it.is_ascii_digit() || it == '.')
+                .trim_end_matches("-console"),
+        )
     };
     let operands = arguments.iter().copied().filter(|it| !it.starts_with('-') && !it.contains('='));
     let mut names = [program].into_iter().chain(operands).map(base_name);
     let name = names.find(|it| !is_interpreter(it) && !it.is_empty()).unwrap_or(base_name(program));
-    [".py", ".jar", ".js", ".pl", ".exe"].iter().fold(name, |name, ending| name.trim_end_matches(ending))
+    [".py", ".jar", ".js", ".pl", ".exe"]
+        .iter()
+        .fold(name, |name, ending| name.trim_end_matches(ending))
 }
 
 /// Reads lines of `PATH:LINE`.
@@ -87,7 +107,9 @@ fn parse(text: &str) -> Vec<Entry> {
     let (mut files, mut is_main) = (BTreeMap::<_, BTreeMap<_, _>>::new(), false);
     for (path, line) in text.lines().filter_map(|line| line.split_once(".desktop:")) {
         match line.split_once('=') {
-            Some((key, value)) if is_main => _ = files.entry(base_name(path)).or_default().insert(key.trim(), value.trim()),
+            Some((key, value)) if is_main => {
+                _ = files.entry(base_name(path)).or_default().insert(key.trim(), value.trim())
+            }
             _ if line.starts_with('[') => is_main = line.trim() == "[Desktop Entry]",
             _ => {}
         }
@@ -103,15 +125,19 @@ fn entry(id: &str, keys: &BTreeMap<&str, &str>) -> Option<Entry> {
     let (first, rest) = words.split_first()?;
     let needs_terminal = value("Terminal") == "true";
     let categories = value("Categories").split(';').chain(needs_terminal.then_some("ConsoleOnly"));
-    let texts = |all: &[&str]| all.iter().filter(|it| !it.is_empty()).map(|it| it.to_string()).collect::<Vec<_>>();
+    let texts = |all: &[&str]| {
+        all.iter().filter(|it| !it.is_empty()).map(|it| it.to_string()).collect::<Vec<_>>()
+    };
     let app = App {
         programs: texts(&[program_name(first, rest)]),
         claims: texts(&[id, value("StartupWMClass")]),
         categories: texts(&categories.collect::<Vec<_>>()),
         title: value("Name").into(),
     };
-    let is_part_of_session = app.categories.iter().any(|it| it == "Settings") || id.contains("fcitx");
-    let is_offered = !is_part_of_session && value("NoDisplay") != "true" && value("Hidden") != "true";
+    let is_part_of_session =
+        app.categories.iter().any(|it| it == "Settings") || id.contains("fcitx");
+    let is_offered =
+        !is_part_of_session && value("NoDisplay") != "true" && value("Hidden") != "true";
     let name = if id.matches('.').count() > 1 { id.rsplit('.').next()? } else { id }.to_lowercase();
     Some(Entry { name, app, argv, is_offered, needs_terminal })
 }
@@ -122,7 +148,14 @@ mod tests {
 
     #[test]
     fn entry_has_its_main_command_and_is_known_by_its_script() {
-        let lines = ["[Desktop Entry]", "Name = Notes", "Exec=env A=1 python3.11 -u \"/opt/my notes.py\" %U", "Categories=Office;Finance;", "[Desktop Action new]", "Exec=xterm"];
+        let lines = [
+            "[Desktop Entry]",
+            "Name = Notes",
+            "Exec=env A=1 python3.11 -u \"/opt/my notes.py\" %U",
+            "Categories=Office;Finance;",
+            "[Desktop Action new]",
+            "Exec=xterm",
+        ];
         let text = lines.map(|line| format!("/a/org.example.Notes.desktop:{line}\r\n")).concat();
         let catalog = Catalog { entries: parse(&text), launcher: String::new() };
         let entry = catalog.find(" NOTES").unwrap();

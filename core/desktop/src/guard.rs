@@ -3,8 +3,8 @@
 use hb_browser::{Fault, Result, clip};
 use hb_policy::{AppRuling, AppTier, AppUse};
 use x11rb_protocol::protocol::xproto::{
-    CreateWindowRequest, GrabKeyboardRequest, GrabMode, GrabPointerRequest, GrabServerRequest, GrabStatus,
-    TranslateCoordinatesRequest, UngrabServerRequest, WindowClass, DestroyWindowRequest,
+    CreateWindowRequest, DestroyWindowRequest, GrabKeyboardRequest, GrabMode, GrabPointerRequest,
+    GrabServerRequest, GrabStatus, TranslateCoordinatesRequest, UngrabServerRequest, WindowClass,
 };
 
 use crate::Desktop;
@@ -24,7 +24,13 @@ pub(crate) enum Aim {
 
 impl Desktop {
     /// Sends `events` if each window that they could reach may be used so.
-    pub(crate) async fn guarded(&self, x: &mut X, aims: &[Aim], wanted: AppUse, events: &[Event]) -> Result<()> {
+    pub(crate) async fn guarded(
+        &self,
+        x: &mut X,
+        aims: &[Aim],
+        wanted: AppUse,
+        events: &[Event],
+    ) -> Result<()> {
         x.send(GrabServerRequest);
         let judged = self.judge(x, aims, wanted).await;
         if judged.is_ok() {
@@ -71,7 +77,15 @@ impl Scene {
     async fn under(&self, x: &mut X, at: Point) -> Result<Vec<&Window>> {
         // Only the server knows the windows' shapes.
         let [src_x, src_y] = at;
-        let hit = x.one(TranslateCoordinatesRequest { src_window: x.root, dst_window: x.root, src_x, src_y }).await?.child;
+        let hit = x
+            .one(TranslateCoordinatesRequest {
+                src_window: x.root,
+                dst_window: x.root,
+                src_x,
+                src_y,
+            })
+            .await?
+            .child;
         let mut found: Vec<_> = self.windows.iter().filter(|it| it.id == hit).collect();
         // What is being dragged has a picture under the pointer, and falls through that.
         if x.pointer().await?.is_down {
@@ -83,8 +97,12 @@ impl Scene {
 
 pub(crate) fn refusal(name: &str, AppRuling { tier, why }: &AppRuling) -> Fault {
     let next = match tier {
-        AppTier::ClickOnly => "Use plain left clicks and scrolling there. If that will not do, ask the person to take over.",
-        _ => "Do not look for a way round it. Work in another window, or ask the person to take over.",
+        AppTier::ClickOnly => {
+            "Use plain left clicks and scrolling there. If that will not do, ask the person to take over."
+        }
+        _ => {
+            "Do not look for a way round it. Work in another window, or ask the person to take over."
+        }
     };
     let message = format!("{} is {}: {why}.", clip(name, 100), tier.code().replace('-', " "));
     Fault::refused(REASON, message, next)
@@ -93,10 +111,35 @@ pub(crate) fn refusal(name: &str, AppRuling { tier, why }: &AppRuling) -> Fault 
 /// A grab on a window that is not shown always fails, and says whether another client has one.
 async fn is_grabbed(x: &mut X, aim: Aim) -> Result<bool> {
     let (grab_window, mode) = (x.new_id(), GrabMode::ASYNC);
-    x.send(CreateWindowRequest { wid: grab_window, parent: x.root, width: 1, height: 1, class: WindowClass::INPUT_ONLY, ..Default::default() });
+    x.send(CreateWindowRequest {
+        wid: grab_window,
+        parent: x.root,
+        width: 1,
+        height: 1,
+        class: WindowClass::INPUT_ONLY,
+        ..Default::default()
+    });
     let status = match aim {
-        Aim::Focus => x.one(GrabKeyboardRequest { grab_window, pointer_mode: mode, keyboard_mode: mode, ..Default::default() }).await?.status,
-        Aim::Pointer(_) => x.one(GrabPointerRequest { grab_window, pointer_mode: mode, keyboard_mode: mode, ..Default::default() }).await?.status,
+        Aim::Focus => {
+            x.one(GrabKeyboardRequest {
+                grab_window,
+                pointer_mode: mode,
+                keyboard_mode: mode,
+                ..Default::default()
+            })
+            .await?
+            .status
+        }
+        Aim::Pointer(_) => {
+            x.one(GrabPointerRequest {
+                grab_window,
+                pointer_mode: mode,
+                keyboard_mode: mode,
+                ..Default::default()
+            })
+            .await?
+            .status
+        }
     };
     x.send(DestroyWindowRequest { window: grab_window });
     Ok(status != GrabStatus::NOT_VIEWABLE)

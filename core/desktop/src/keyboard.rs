@@ -6,8 +6,8 @@ use hb_browser::{Code, Fault, Result};
 use hb_policy::AppUse;
 use tokio::time::{Instant, sleep, sleep_until};
 use x11rb_protocol::protocol::xproto::{
-    AutoRepeatMode, ChangeKeyboardControlAux, ChangeKeyboardControlRequest, ChangeKeyboardMappingRequest,
-    GetKeyboardMappingRequest, QueryKeymapRequest,
+    AutoRepeatMode, ChangeKeyboardControlAux, ChangeKeyboardControlRequest,
+    ChangeKeyboardMappingRequest, GetKeyboardMappingRequest, QueryKeymapRequest,
 };
 use xkeysym::Keysym;
 
@@ -35,9 +35,14 @@ impl Desktop {
         if text.chars().nth(MAX_CHARS).is_some() {
             return Err(wrong(format!("one text has at most {MAX_CHARS} characters")));
         }
-        let symbols: Vec<_> = text.replace("\r\n", "\n").chars().map(keys::of_character).collect::<Result<_>>()?;
+        let symbols: Vec<_> =
+            text.replace("\r\n", "\n").chars().map(keys::of_character).collect::<Result<_>>()?;
         if self.scene(x).await?.focused().is_none_or(|it| it.name.is_none()) {
-            return Err(Fault::new(Code::WrongTarget, "No window has the keyboard.", "Click in one first."));
+            return Err(Fault::new(
+                Code::WrongTarget,
+                "No window has the keyboard.",
+                "Click in one first.",
+            ));
         }
         let mut has_moved = false;
         for (count, symbol) in symbols.into_iter().enumerate() {
@@ -48,7 +53,8 @@ impl Desktop {
             let events = around(&self.codes(x, &[symbol]).await?, &[]);
             match self.guarded(x, aim.as_slice(), AppUse::Type, &events).await {
                 Err(fault) if count > 0 => {
-                    let message = format!("{} Characters typed before that: {count}.", fault.message);
+                    let message =
+                        format!("{} Characters typed before that: {count}.", fault.message);
                     return Err(Fault { message, ..fault });
                 }
                 typed => typed?,
@@ -59,7 +65,8 @@ impl Desktop {
 
     pub(crate) async fn press(&self, x: &mut X, text: &str, repeat: usize) -> Result<()> {
         let text = if text == " " { "space".into() } else { text.replace(" + ", "+") };
-        let once: Vec<_> = text.split_whitespace().take(MAX_KEYS + 1).map(keys::chord).collect::<Result<_>>()?;
+        let once: Vec<_> =
+            text.split_whitespace().take(MAX_KEYS + 1).map(keys::chord).collect::<Result<_>>()?;
         let count = once.len().saturating_mul(repeat);
         if !(1..=MAX_KEYS).contains(&count) {
             return Err(wrong(format!("one call presses 1 to {MAX_KEYS} keys")));
@@ -75,8 +82,12 @@ impl Desktop {
     pub(crate) async fn hold(&self, x: &mut X, text: &str, time: Duration) -> Result<()> {
         let chord = keys::chord(text.trim())?;
         let (codes, end) = (self.codes(x, &chord).await?, Instant::now() + time);
-        let repeated = codes.last().filter(|_| chord.last().is_some_and(|it| !it.is_modifier_key()));
-        let again: Vec<_> = repeated.iter().flat_map(|code| [false, true].map(|is_down| Event::Key(**code, is_down))).collect();
+        let repeated =
+            codes.last().filter(|_| chord.last().is_some_and(|it| !it.is_modifier_key()));
+        let again: Vec<_> = repeated
+            .iter()
+            .flat_map(|code| [false, true].map(|is_down| Event::Key(**code, is_down)))
+            .collect();
         let down: Vec<_> = codes.iter().map(|code| Event::Key(*code, true)).collect();
         set_repeats(x, AutoRepeatMode::OFF);
         let holding = async {
@@ -94,7 +105,8 @@ impl Desktop {
 
     pub(crate) async fn release_keys(&self, x: &mut X) -> Result<()> {
         let bits = x.one(QueryKeymapRequest).await?.keys;
-        let is_down = |code: &u8| bits.get(usize::from(code / 8)).is_some_and(|it| it >> (code % 8) & 1 == 1);
+        let is_down =
+            |code: &u8| bits.get(usize::from(code / 8)).is_some_and(|it| it >> (code % 8) & 1 == 1);
         (FIRST_CODE..=u8::MAX).filter(is_down).for_each(|code| x.fake(Event::Key(code, false)));
         set_repeats(x, AutoRepeatMode::ON);
         x.sync().await
@@ -109,7 +121,9 @@ impl Desktop {
         let mut codes = Vec::new();
         for symbol in symbols {
             let (code, mut needs_shift) = self.code(x, *symbol).await?;
-            if symbols.len() == 1 && u8::try_from(symbol.raw()).is_ok_and(|it| it.is_ascii_alphabetic()) {
+            if symbols.len() == 1
+                && u8::try_from(symbol.raw()).is_ok_and(|it| it.is_ascii_alphabetic())
+            {
                 needs_shift ^= x.pointer().await?.has_caps_lock;
             }
             if needs_shift {
@@ -121,10 +135,18 @@ impl Desktop {
     }
 
     async fn code(&self, x: &mut X, symbol: Keysym) -> Result<(u8, bool)> {
-        let request = GetKeyboardMappingRequest { first_keycode: FIRST_CODE, count: u8::MAX - FIRST_CODE + 1 };
+        let request = GetKeyboardMappingRequest {
+            first_keycode: FIRST_CODE,
+            count: u8::MAX - FIRST_CODE + 1,
+        };
         let map = x.one(request).await?;
-        let rows = || (FIRST_CODE..=u8::MAX).zip(map.keysyms.chunks(usize::from(map.keysyms_per_keycode).max(1)));
-        let at_level = |level| Some((rows().find(|(_, row)| row.get(level) == Some(&symbol.raw()))?.0, level == 1));
+        let rows = || {
+            (FIRST_CODE..=u8::MAX)
+                .zip(map.keysyms.chunks(usize::from(map.keysyms_per_keycode).max(1)))
+        };
+        let at_level = |level| {
+            Some((rows().find(|(_, row)| row.get(level) == Some(&symbol.raw()))?.0, level == 1))
+        };
         if let Some(found) = at_level(0).or_else(|| at_level(1)) {
             return Ok(found);
         }
@@ -148,15 +170,23 @@ impl Desktop {
 /// `inner`, with these keys held.
 pub(crate) fn around(codes: &[u8], inner: &[Event]) -> Vec<Event> {
     let down = codes.iter().map(|code| Event::Key(*code, true));
-    down.chain(inner.iter().copied()).chain(codes.iter().rev().map(|code| Event::Key(*code, false))).collect()
+    down.chain(inner.iter().copied())
+        .chain(codes.iter().rev().map(|code| Event::Key(*code, false)))
+        .collect()
 }
 
 fn assign(x: &mut X, first_keycode: u8, symbol: u32) {
     let keysyms = vec![symbol; 2].into();
-    x.send(ChangeKeyboardMappingRequest { keycode_count: 1, first_keycode, keysyms_per_keycode: 2, keysyms });
+    x.send(ChangeKeyboardMappingRequest {
+        keycode_count: 1,
+        first_keycode,
+        keysyms_per_keycode: 2,
+        keysyms,
+    });
 }
 
 fn set_repeats(x: &mut X, mode: AutoRepeatMode) {
-    let value_list = std::borrow::Cow::Owned(ChangeKeyboardControlAux::new().auto_repeat_mode(mode));
+    let value_list =
+        std::borrow::Cow::Owned(ChangeKeyboardControlAux::new().auto_repeat_mode(mode));
     x.send(ChangeKeyboardControlRequest { value_list });
 }

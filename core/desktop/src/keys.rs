@@ -42,7 +42,10 @@ pub(crate) fn chord(text: &str) -> Result<Vec<Keysym>> {
         return Err(wrong("name one to six keys, joined by +"));
     }
     // A capital in a shortcut is only a way to write it.
-    names.iter().map(|name| named(&if names.len() > 1 { name.to_lowercase() } else { name.to_string() })).collect()
+    names
+        .iter()
+        .map(|name| named(&if names.len() > 1 { name.to_lowercase() } else { name.to_string() }))
+        .collect()
 }
 
 pub(crate) fn modifiers(text: &str) -> Result<Vec<Keysym>> {
@@ -70,7 +73,8 @@ fn named(name: &str) -> Result<Keysym> {
     let plain = |name: &str| name.trim().replace(['_', '-'], "").to_lowercase();
     let wanted = plain(name);
     let alias = ALIASES.iter().find(|it| it.0 == wanted).map(|it| Keysym::new(it.1));
-    let is_it = |it: &Keysym| it.name().is_some_and(|own| plain(own.trim_start_matches("XK_")) == wanted);
+    let is_it =
+        |it: &Keysym| it.name().is_some_and(|own| plain(own.trim_start_matches("XK_")) == wanted);
     let known = || (0x20..0x7f).chain(0xff00..=0xffff).map(Keysym::new).find(is_it);
     alias.or_else(known).ok_or_else(|| wrong(format!("there is no key \"{}\"", clip(name, 40))))
 }

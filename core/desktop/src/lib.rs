@@ -68,13 +68,14 @@ impl Desktop {
     pub fn apps(&self) -> Vec<Value> {
         let judged = self.catalog.offered().map(|it| (it, self.policy.judge_app(&it.app).tier));
         let open = judged.filter(|(_, tier)| tier.allows(AppUse::View));
-        open.map(|(it, tier)| json!({ "app": it.name, "is": it.app.title, "tier": tier.code() })).collect()
+        open.map(|(it, tier)| json!({ "app": it.name, "is": it.app.title, "tier": tier.code() }))
+            .collect()
     }
 
     /// The app that would get `action` now.
     pub async fn receiver(&self, action: &Action) -> Option<String> {
         if let Action::OpenApp { app } = action {
-            return Some(clip(app, 100));
+            return Some(clip(self.catalog.find(app).map_or(app, |it| &it.name), 100));
         }
         let (aim, mut x) = (action.aim()?, self.x().await.ok()?);
         let scene = self.scene(&mut x).await.ok()?;
@@ -95,7 +96,9 @@ impl Desktop {
             Action::OpenApp { app } => self.open(x, app).await?,
             Action::Type { text } => self.write(x, text, Some(Aim::Focus)).await?,
             Action::Key { text, repeat } => self.press(x, text, repeat.unwrap_or(1)).await?,
-            Action::HoldKey { text, duration } => self.hold(x, text, action::seconds(*duration)?).await?,
+            Action::HoldKey { text, duration } => {
+                self.hold(x, text, action::seconds(*duration)?).await?
+            }
             _ => self.use_mouse(x, action).await?,
         }
         x.settle().await.map(|()| Done::Said("Done.".into()))
@@ -157,11 +160,15 @@ impl Desktop {
 pub enum Done {
     Said(String),
     /// With a line for each window, the foremost first.
-    Picture { jpeg: Vec<u8>, windows: Vec<String> },
+    Picture {
+        jpeg: Vec<u8>,
+        windows: Vec<String>,
+    },
 }
 
 fn broken(why: impl std::fmt::Display) -> Fault {
-    let message = format!("The desktop did not answer as it should: {}.", clip(&why.to_string(), 200));
+    let message =
+        format!("The desktop did not answer as it should: {}.", clip(&why.to_string(), 200));
     Fault::new(Code::System, message, "Take a screenshot before you act again.")
 }
 

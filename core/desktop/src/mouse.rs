@@ -33,10 +33,20 @@ impl Desktop {
                 self.click(x, at, *scroll_direction as u8, *count).await
             }
             Action::MouseMove { coordinate } => self.go(x, *coordinate, AppUse::Click).await,
-            Action::LeftMouseDown {} => self.guarded(x, &here, AppUse::Type, &[Event::Button(1, true)]).await,
-            Action::LeftMouseUp {} => self.guarded(x, &here, AppUse::Click, &[Event::Button(1, false)]).await,
+            Action::LeftMouseDown {} => {
+                self.guarded(x, &here, AppUse::Type, &[Event::Button(1, true)]).await
+            }
+            Action::LeftMouseUp {} => {
+                self.guarded(x, &here, AppUse::Click, &[Event::Button(1, false)]).await
+            }
             Action::LeftClickDrag { start_coordinate, coordinate, text } => {
-                self.drag(x, on_screen(*start_coordinate)?, on_screen(*coordinate)?, text.as_deref()).await
+                self.drag(
+                    x,
+                    on_screen(*start_coordinate)?,
+                    on_screen(*coordinate)?,
+                    text.as_deref(),
+                )
+                .await
             }
             _ => Err(wrong(format!("scroll_amount is at most {MAX_NOTCHES}"))),
         }
@@ -67,11 +77,18 @@ impl Desktop {
         let held = self.modifiers(x, text).await?;
         self.guarded(x, &[Aim::Pointer(Some(to))], AppUse::Type, &[]).await?;
         self.go(x, from, AppUse::Type).await?;
-        let down: Vec<_> = held.iter().map(|code| Event::Key(*code, true)).chain([Event::Button(1, true)]).collect();
+        let down: Vec<_> = held
+            .iter()
+            .map(|code| Event::Key(*code, true))
+            .chain([Event::Button(1, true)])
+            .collect();
         self.guarded(x, &aims(&held), AppUse::Type, &down).await?;
         // An app begins a drag after a first move, and finds its target in the later ones.
         let near = |[across, down]: Point, [other_across, other_down]: Point, most: i16| {
-            [across + (other_across - across).clamp(-most, most), down + (other_down - down).clamp(-most, most)]
+            [
+                across + (other_across - across).clamp(-most, most),
+                down + (other_down - down).clamp(-most, most),
+            ]
         };
         let dragging = async {
             for point in [near(from, to, 12), near(to, from, 1), to] {

@@ -6,7 +6,9 @@ use hb_browser::Result;
 use hb_policy::AppUse;
 use jpeg_encoder::{ColorType, Encoder};
 use x11rb_protocol::protocol::shape::QueryExtentsRequest;
-use x11rb_protocol::protocol::xproto::{GetImageRequest, GrabServerRequest, ImageFormat, UngrabServerRequest};
+use x11rb_protocol::protocol::xproto::{
+    GetImageRequest, GrabServerRequest, ImageFormat, UngrabServerRequest,
+};
 
 use crate::scene::Scene;
 use crate::x::X;
@@ -36,8 +38,12 @@ impl Desktop {
 
     pub(crate) async fn look(&self, x: &mut X, region: Option<[i16; 4]>) -> Result<Done> {
         let edges = region.map(|it| it.map(|edge| usize::try_from(edge).unwrap_or(usize::MAX)));
-        if edges.is_some_and(|[left, top, right, bottom]| left >= right || top >= bottom || right > ACROSS || bottom > DOWN) {
-            return Err(wrong(format!("region is left, top, right and bottom, within {WIDTH} by {HEIGHT}")));
+        if edges.is_some_and(|[left, top, right, bottom]| {
+            left >= right || top >= bottom || right > ACROSS || bottom > DOWN
+        }) {
+            return Err(wrong(format!(
+                "region is left, top, right and bottom, within {WIDTH} by {HEIGHT}"
+            )));
         }
         x.settle().await?;
         let (pixels, scene) = self.pixels(x).await?;
@@ -51,9 +57,24 @@ impl Desktop {
     async fn pixels(&self, x: &mut X) -> Result<(Vec<Pixel>, Scene)> {
         x.send(GrabServerRequest);
         let scene = self.scene(x).await?;
-let windows = &scene.windows;
-        let shapes = x.all(windows.iter().map(|it| QueryExtentsRequest { destination_window: it.id }).collect::<Vec<_>>()).await?;
-        let request = GetImageRequest { format: ImageFormat::Z_PIXMAP, drawable: x.root, x: 0, y: 0, width: WIDTH, height: HEIGHT, plane_mask: !0 };
+        let windows = &scene.windows;
+        let shapes = x
+            .all(
+                windows
+                    .iter()
+                    .map(|it| QueryExtentsRequest { destination_window: it.id })
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
+        let request = GetImageRequest {
+            format: ImageFormat::Z_PIXMAP,
+            drawable: x.root,
+            x: 0,
+            y: 0,
+            width: WIDTH,
+            height: HEIGHT,
+            plane_mask: !0,
+        };
         let image = x.one(request).await?.data;
         x.send(UngrabServerRequest);
         x.sync().await?;
@@ -68,8 +89,11 @@ let windows = &scene.windows;
             if !is_hidden && (!has_blanked || shape.is_none_or(|it| it.bounding_shaped)) {
                 continue;
             }
-            let [left, top, right, bottom] = window.edges.map(|it| usize::try_from(it).unwrap_or(0));
-            for (to, from) in shown.chunks_mut(ACROSS).zip(seen.chunks(ACROSS)).take(bottom).skip(top) {
+            let [left, top, right, bottom] =
+                window.edges.map(|it| usize::try_from(it).unwrap_or(0));
+            for (to, from) in
+                shown.chunks_mut(ACROSS).zip(seen.chunks(ACROSS)).take(bottom).skip(top)
+            {
                 for (to, from) in to.iter_mut().zip(from).take(right).skip(left) {
                     *to = if is_hidden { GREY } else { *from };
                 }
@@ -96,7 +120,9 @@ fn enlarged(pixels: &[Pixel], [left, top, right, bottom]: [usize; 4]) -> (Vec<Pi
         for (row, share) in near(at / size[0], top, bottom) {
             for (column, part) in near(at % size[0], left, right) {
                 let pixel = pixels.get(row * ACROSS + column).unwrap_or(&GREY);
-                sum.iter_mut().zip(pixel).for_each(|(sum, it)| *sum += f32::from(*it) * share * part);
+                sum.iter_mut()
+                    .zip(pixel)
+                    .for_each(|(sum, it)| *sum += f32::from(*it) * share * part);
             }
         }
         sum.map(|it| it as u8)
@@ -106,6 +132,11 @@ fn enlarged(pixels: &[Pixel], [left, top, right, bottom]: [usize; 4]) -> (Vec<Pi
 
 fn jpeg(pixels: &[Pixel], [across, down]: [usize; 2]) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let encoded = Encoder::new(&mut bytes, QUALITY).encode(pixels.as_flattened(), across as u16, down as u16, ColorType::Bgra);
+    let encoded = Encoder::new(&mut bytes, QUALITY).encode(
+        pixels.as_flattened(),
+        across as u16,
+        down as u16,
+        ColorType::Bgra,
+    );
     encoded.map(|()| bytes).map_err(broken)
 }

@@ -37,7 +37,11 @@ impl Viewer {
     /// A length that has not come yet reads as 0, which still leaves the message short.
     fn next(&self) -> Option<(usize, bool)> {
         let number = |from: usize, to: usize| {
-            self.unread.get(from..to).unwrap_or_default().iter().fold(0, |sum, it| sum << 8 | usize::from(*it))
+            self.unread
+                .get(from..to)
+                .unwrap_or_default()
+                .iter()
+                .fold(0, |sum, it| sum << 8 | usize::from(*it))
         };
         if let Some(size) = GREETINGS.get(self.greetings) {
             return Some((*size, false));
@@ -80,8 +84,12 @@ mod tests {
         let stream = messages.map(|it| it.0).concat();
         for size in 1..=stream.len() {
             let mut viewer = Viewer::default();
-            let heard: Vec<_> = stream.chunks(size).flat_map(|it| viewer.hear(it).unwrap()).collect();
-            assert_eq!(heard, messages.map(|(bytes, is_input)| Said { bytes: bytes.into(), is_input }));
+            let heard: Vec<_> =
+                stream.chunks(size).flat_map(|it| viewer.hear(it).unwrap()).collect();
+            assert_eq!(
+                heard,
+                messages.map(|(bytes, is_input)| Said { bytes: bytes.into(), is_input })
+            );
             assert_eq!(viewer.hear(&[77]), None);
         }
     }

@@ -23,7 +23,8 @@ const MAX_CLIENTS: usize = 256;
 const MAX_LISTED: usize = 20;
 
 /// The kernel gives the first line. The process can change the rest.
-const READ_PROCESS: &str = r#"printf '%s\0' "$(readlink "/proc/$1/exe")"; head -c 4096 "/proc/$1/cmdline""#;
+const READ_PROCESS: &str =
+    r#"printf '%s\0' "$(readlink "/proc/$1/exe")"; head -c 4096 "/proc/$1/cmdline""#;
 
 pub(crate) struct Scene {
     /// From the lowest up.
@@ -64,20 +65,30 @@ impl Desktop {
             }
         }
         let processes = self.processes_of(x, faces.iter().map(|it| it.1).collect()).await?;
-        let [class, old_title, parent] = [AtomEnum::WM_CLASS, AtomEnum::WM_NAME, AtomEnum::WM_TRANSIENT_FOR].map(u32::from);
+        let [class, old_title, parent] =
+            [AtomEnum::WM_CLASS, AtomEnum::WM_NAME, AtomEnum::WM_TRANSIENT_FOR].map(u32::from);
         let wanted = [class, x.names.role, x.names.title, old_title, parent];
-        let requests: Vec<_> = faces.iter().flat_map(|(_, id)| wanted.map(|it| property(*id, it))).collect();
+        let requests: Vec<_> =
+            faces.iter().flat_map(|(_, id)| wanted.map(|it| property(*id, it))).collect();
         let replies = x.all(requests).await?;
-        for ((at, id), [class, role, title, old_title, parent]) in faces.into_iter().zip(replies.as_chunks().0) {
+        for ((at, id), [class, role, title, old_title, parent]) in
+            faces.into_iter().zip(replies.as_chunks().0)
+        {
             let mut app = processes.get(&x.owner(id)).cloned().unwrap_or_default();
             let claims = [class, role].map(text).join("\0");
-            app.claims.extend(claims.split('\0').filter(|it| !it.is_empty()).map(|it| it.replace('\n', " ")));
+            app.claims.extend(
+                claims.split('\0').filter(|it| !it.is_empty()).map(|it| it.replace('\n', " ")),
+            );
             app.title = [title, old_title].map(text).join("\n");
             app.categories = self.catalog.categories(&app);
             let Some(window) = windows.get_mut(at) else { continue };
-            let (name, ruling) = (app.programs.first().map_or("an unknown app".into(), |it| clip(it, 60)), self.policy.judge_app(&app));
+            let (name, ruling) = (
+                app.programs.first().map_or("an unknown app".into(), |it| clip(it, 60)),
+                self.policy.judge_app(&app),
+            );
             if window.name.is_none() {
-                window.title = clip(app.title.lines().find(|it| !it.is_empty()).unwrap_or_default(), 200);
+                window.title =
+                    clip(app.title.lines().find(|it| !it.is_empty()).unwrap_or_default(), 200);
             }
             if window.name.is_none() || ruling.tier > window.ruling.tier {
                 (window.name, window.ruling) = (Some(name), ruling);
@@ -103,12 +114,16 @@ impl Desktop {
         };
         let replies = x.all(owners.iter().map(ask).collect::<Vec<_>>()).await?;
         let pids = replies.into_iter().map(|it| it?.ids.first()?.value.first().copied());
-        let open: Vec<_> = owners.into_iter().zip(pids).filter_map(|(owner, pid)| Some((owner, pid?))).collect();
+        let open: Vec<_> =
+            owners.into_iter().zip(pids).filter_map(|(owner, pid)| Some((owner, pid?))).collect();
         let mut known = self.processes.lock().await.clone();
         known.retain(|key, _| open.contains(key));
         for key in open {
             if !known.contains_key(&key) {
-                known.insert(key, process(&self.session.output(READ_PROCESS, &[&key.1.to_string()]).await?));
+                known.insert(
+                    key,
+                    process(&self.session.output(READ_PROCESS, &[&key.1.to_string()]).await?),
+                );
             }
         }
         self.processes.lock().await.clone_from(&known);
@@ -130,7 +145,13 @@ impl Scene {
             let focus = if it.has(self.focus) { ", has the keyboard" } else { "" };
             Some(format!("{} ({}{focus}): {title}", it.name.as_ref()?, it.ruling.tier.code()))
         };
-        self.windows.iter().rev().filter(|it| !it.is_popup).filter_map(line).take(MAX_LISTED).collect()
+        self.windows
+            .iter()
+            .rev()
+            .filter(|it| !it.is_popup)
+            .filter_map(line)
+            .take(MAX_LISTED)
+            .collect()
     }
 
     pub(crate) fn focused(&self) -> Option<&Window> {
@@ -147,7 +168,9 @@ impl Scene {
                 None if own.is_popup => self.focused().filter(|it| owner(it) == owner(own)),
                 parent => parent,
             };
-            if let Some((ruling, own)) = parent.map(|it| it.ruling.clone()).zip(self.windows.get_mut(at)) {
+            if let Some((ruling, own)) =
+                parent.map(|it| it.ruling.clone()).zip(self.windows.get_mut(at))
+            {
                 own.ruling = own.ruling.clone().or_stricter(ruling);
             }
         }
@@ -176,17 +199,30 @@ async fn on_screen(x: &mut X, manager: u32) -> Result<Vec<Window>> {
     if ids.len() > MAX_WINDOWS {
         return Err(too_many());
     }
-    let states = x.all(ids.iter().map(|&window| GetWindowAttributesRequest { window }).collect::<Vec<_>>()).await?;
-    let mut shown: Vec<_> = ids.into_iter().zip(states).filter_map(|(id, state)| Some((id, state?))).collect();
+    let states = x
+        .all(ids.iter().map(|&window| GetWindowAttributesRequest { window }).collect::<Vec<_>>())
+        .await?;
+    let mut shown: Vec<_> =
+        ids.into_iter().zip(states).filter_map(|(id, state)| Some((id, state?))).collect();
     shown.retain(|(_, state)| state.map_state == MapState::VIEWABLE);
-    let boxes = x.all(shown.iter().map(|it| GetGeometryRequest { drawable: it.0 }).collect::<Vec<_>>()).await?;
+    let boxes = x
+        .all(shown.iter().map(|it| GetGeometryRequest { drawable: it.0 }).collect::<Vec<_>>())
+        .await?;
     let mut windows = Vec::new();
-    for ((id, state), place) in shown.into_iter().zip(boxes).filter_map(|(it, place)| Some((it, place?))) {
-        let (left, top, border) = (i32::from(place.x), i32::from(place.y), 2 * i32::from(place.border_width));
+    for ((id, state), place) in
+        shown.into_iter().zip(boxes).filter_map(|(it, place)| Some((it, place?)))
+    {
+        let (left, top, border) =
+            (i32::from(place.x), i32::from(place.y), 2 * i32::from(place.border_width));
         let is_popup = x.owner(id) != manager;
         windows.push(Window {
             id,
-            edges: [left, top, left + i32::from(place.width) + border, top + i32::from(place.height) + border],
+            edges: [
+                left,
+                top,
+                left + i32::from(place.width) + border,
+                top + i32::from(place.height) + border,
+            ],
             is_drawn: state.class != WindowClass::INPUT_ONLY,
             is_popup,
             inner: is_popup.then_some(id).into_iter().collect(),
@@ -199,16 +235,24 @@ async fn on_screen(x: &mut X, manager: u32) -> Result<Vec<Window>> {
     let mut level: Vec<_> = windows.iter().map(|it| it.id).enumerate().collect();
     let mut count = level.len();
     for _ in 0..MAX_DEPTH {
-        let trees = x.all(level.iter().map(|it| QueryTreeRequest { window: it.1 }).collect::<Vec<_>>()).await?;
-        let below = level.into_iter().zip(trees).filter_map(|((at, _), tree)| Some((at, tree?.children)));
-        level = below.flat_map(|(at, ids)| ids.into_iter().map(move |id| (at, id))).filter(|it| x.owner(it.1) != manager).collect();
+        let trees = x
+            .all(level.iter().map(|it| QueryTreeRequest { window: it.1 }).collect::<Vec<_>>())
+            .await?;
+        let below =
+            level.into_iter().zip(trees).filter_map(|((at, _), tree)| Some((at, tree?.children)));
+        level = below
+            .flat_map(|(at, ids)| ids.into_iter().map(move |id| (at, id)))
+            .filter(|it| x.owner(it.1) != manager)
+            .collect();
         count += level.len();
         if count > MAX_WINDOWS {
             break;
         } else if level.is_empty() {
             return Ok(windows);
         }
-        level.iter().for_each(|(at, id)| windows.get_mut(*at).into_iter().for_each(|it| it.inner.push(*id)));
+        level.iter().for_each(|(at, id)| {
+            windows.get_mut(*at).into_iter().for_each(|it| it.inner.push(*id))
+        });
     }
     Err(too_many())
 }
@@ -216,9 +260,14 @@ async fn on_screen(x: &mut X, manager: u32) -> Result<Vec<Window>> {
 fn process(said: &str) -> App {
     let words: Vec<_> = said.split('\0').collect();
     let [path, called, arguments @ ..] = &*words else { return App::default() };
-    let own = Some(program_name(path.trim_end_matches(" (deleted)"), arguments)).filter(|it| !it.is_empty());
+    let own = Some(program_name(path.trim_end_matches(" (deleted)"), arguments))
+        .filter(|it| !it.is_empty());
     let claims = [base_name(path), base_name(called.split(' ').next().unwrap_or_default())];
-    App { programs: own.into_iter().map(String::from).collect(), claims: claims.map(String::from).into(), ..App::default() }
+    App {
+        programs: own.into_iter().map(String::from).collect(),
+        claims: claims.map(String::from).into(),
+        ..App::default()
+    }
 }
 
 fn property(window: u32, property: u32) -> GetPropertyRequest {

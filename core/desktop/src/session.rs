@@ -22,7 +22,8 @@ pub struct Session {
 impl Session {
     /// `control` is the supervisor's socket, and `taken` the sandbox's ports that lead to this machine.
     pub fn new(control: impl AsRef<Path> + Send + Sync + 'static, taken: &[u16]) -> Self {
-        let is_free = |display: &u16| ![6000, 25900].iter().any(|it| taken.contains(&(it + display)));
+        let is_free =
+            |display: &u16| ![6000, 25900].iter().any(|it| taken.contains(&(it + display)));
         Self { control: Box::new(control), display: (10..5000).find(is_free).unwrap_or(10) }
     }
 
@@ -64,7 +65,10 @@ impl Session {
         25900 + self.display
     }
 
-    pub(crate) async fn connect(&self, port: u16) -> Result<impl AsyncRead + AsyncWrite + Send + Unpin + use<>> {
+    pub(crate) async fn connect(
+        &self,
+        port: u16,
+    ) -> Result<impl AsyncRead + AsyncWrite + Send + Unpin + use<>> {
         self.client().await?.into_port(port).await.map_err(broken)
     }
 

@@ -75,17 +75,25 @@ impl X {
     }
 
     pub(crate) async fn learn_names(&mut self) -> Result<Names> {
-        let ask = |name: &'static str| xproto::QueryExtensionRequest { name: name.as_bytes().into() };
+        let ask =
+            |name: &'static str| xproto::QueryExtensionRequest { name: name.as_bytes().into() };
         let found = self.all(EXTENSIONS.map(ask)).await?;
         for ((own, found), name) in self.names.extensions.iter_mut().zip(found).zip(EXTENSIONS) {
-            *own = found.filter(|it| it.present).ok_or_else(|| broken(format!("it lacks {name}")))?.major_opcode;
+            *own = found
+                .filter(|it| it.present)
+                .ok_or_else(|| broken(format!("it lacks {name}")))?
+                .major_opcode;
         }
         let mut atom = async |name: &str| {
-            let request = xproto::InternAtomRequest { only_if_exists: false, name: name.as_bytes().to_vec().into() };
+            let request = xproto::InternAtomRequest {
+                only_if_exists: false,
+                name: name.as_bytes().to_vec().into(),
+            };
             self.one(request).await.map(|it| it.atom)
         };
         let (title, role) = (atom("_NET_WM_NAME").await?, atom("WM_WINDOW_ROLE").await?);
-        let (manager, clipboard) = (atom("_NET_SUPPORTING_WM_CHECK").await?, atom("CLIPBOARD").await?);
+        let (manager, clipboard) =
+            (atom("_NET_SUPPORTING_WM_CHECK").await?, atom("CLIPBOARD").await?);
         self.names = Names { title, role, manager, clipboard, ..self.names };
         Ok(self.names)
     }
@@ -103,7 +111,8 @@ impl X {
     /// Queues a request. It goes out with the next that has a reply.
     pub(crate) fn send<R: Request>(&mut self, request: R) -> u16 {
         let mut opcodes = EXTENSIONS.into_iter().zip(self.names.extensions);
-        let opcode = opcodes.find(|(name, _)| Some(*name) == R::EXTENSION_NAME).unwrap_or_default().1;
+        let opcode =
+            opcodes.find(|(name, _)| Some(*name) == R::EXTENSION_NAME).unwrap_or_default().1;
         self.unsent.extend(request.serialize(opcode).0);
         self.sequence = self.sequence.wrapping_add(1);
         self.sequence
@@ -134,9 +143,8 @@ impl X {
                 let is_wanted = packet.get(2..4) == Some(&wanted.to_ne_bytes());
                 match packet.first() {
                     Some(0) if is_wanted => replies.push(None),
-                    Some(1) if is_wanted => {
-                        replies.push(Some(R::Reply::try_parse(&packet).map_err(io::Error::other)?.0))
-                    }
+                    Some(1) if is_wanted => replies
+                        .push(Some(R::Reply::try_parse(&packet).map_err(io::Error::other)?.0)),
                     Some(0 | 1) => return Err(io::Error::other("it refused a request")),
                     _ => {}
                 }
@@ -157,7 +165,8 @@ impl X {
 
     pub(crate) async fn pointer(&mut self) -> Result<Pointer> {
         let it = self.one(xproto::QueryPointerRequest { window: self.root }).await?;
-        let [is_down, has_caps_lock] = [KeyButMask::BUTTON1, KeyButMask::LOCK].map(|bit| it.mask.contains(bit));
+        let [is_down, has_caps_lock] =
+            [KeyButMask::BUTTON1, KeyButMask::LOCK].map(|bit| it.mask.contains(bit));
         Ok(Pointer { at: [it.root_x, it.root_y], is_down, has_caps_lock })
     }
 
@@ -175,8 +184,13 @@ impl X {
 
     pub(crate) async fn watch(&mut self) -> Result<u32> {
         let damage = self.new_id();
-        self.one(damage::QueryVersionRequest { client_major_version: 1, client_minor_version: 1 }).await?;
-        self.send(damage::CreateRequest { damage, drawable: self.root, level: damage::ReportLevel::NON_EMPTY });
+        self.one(damage::QueryVersionRequest { client_major_version: 1, client_minor_version: 1 })
+            .await?;
+        self.send(damage::CreateRequest {
+            damage,
+            drawable: self.root,
+            level: damage::ReportLevel::NON_EMPTY,
+        });
         Ok(damage)
     }
 
@@ -211,7 +225,8 @@ impl X {
     async fn packet(&mut self, room: &mut usize) -> io::Result<Vec<u8>> {
         let mut head = [0; 32];
         self.stream.read_exact(&mut head).await?;
-        let words = if head[0] == 1 { u32::from_ne_bytes([head[4], head[5], head[6], head[7]]) } else { 0 };
+        let words =
+            if head[0] == 1 { u32::from_ne_bytes([head[4], head[5], head[6], head[7]]) } else { 0 };
         let size = (words as usize).saturating_mul(4).saturating_add(head.len());
         *room = room.checked_sub(size).ok_or(io::Error::other("it sent too much"))?;
         let mut packet = head.to_vec();

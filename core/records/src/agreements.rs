@@ -21,12 +21,12 @@ impl Records {
         self.execute(sql, params![feature, version, agreed, person, machine, now()])
     }
 
-    /// Whether the latest answer to this version of a notice is a yes.
-    pub fn has_consent(&self, (feature, version): (&str, u32)) -> Result<bool> {
+    /// The latest answer to this version of a notice.
+    pub fn consent(&self, (feature, version): (&str, u32)) -> Result<Option<bool>> {
         let sql =
             "SELECT agreed FROM consents WHERE feature = ? AND version = ? ORDER BY rowid DESC";
         let latest = self.database().query_row(sql, params![feature, version], |row| row.get(0));
-        Ok(latest.optional()?.unwrap_or(false))
+        Ok(latest.optional()?)
     }
 
     /// Records that `person` accepts this content for the policy at `path`, in place of any other.

@@ -156,7 +156,7 @@ mod tests {
         .unwrap();
         drop(old);
         let records = Records::open(home.path()).unwrap();
-        assert!(records.has_consent(("browse", 1)).unwrap());
+        assert_eq!(records.consent(("browse", 1)).unwrap(), Some(true));
         assert_eq!(records.opened_sites().unwrap(), [("a.test".into(), 1)]);
         records.approve_adapter("a/b", "code", "p").unwrap();
         assert_eq!(records.approved_adapter("a/b").unwrap().unwrap(), "code");

@@ -46,7 +46,10 @@ impl Daemon {
                     && !saved.routine.plan.is_empty() =>
             {
                 saved.routine.check_inputs(&inputs)?;
-                (saved.name.clone(), self.on_desktop(&saved.routine.task.clone(), Some(saved), &env)?)
+                (
+                    saved.name.clone(),
+                    self.on_desktop(&saved.routine.task.clone(), Some(saved), &env)?,
+                )
             }
             Flight::RoutineRun { name, inputs, at, .. } => {
                 let saved = Saved::read(&self.home, &name, at)?;
@@ -69,7 +72,7 @@ impl Daemon {
                 folder = suite.folder.clone().into();
                 ("test".into(), Mission::Test(suite))
             }
-            Flight::TestMend { run, .. } => {
+            Flight::TestMend { run, pull_request, .. } => {
                 let policy = project::find(folder.as_ref());
                 let record =
                     self.find_record(Some(&run), policy.as_deref().and_then(Path::parent))?;
@@ -89,7 +92,9 @@ impl Daemon {
                     results.words.clone(),
                 )?;
                 folder = suite.folder.clone().into();
-                let failure = Failure { run: record.run, results, suite }.into();
+                let failure =
+                    Failure { run: record.run, results, suite, wants_pull_request: pull_request }
+                        .into();
                 ("mend".into(), Mission::Mend { failure, api: self.model(&env)?.0.into() })
             }
             Flight::RoutineRepair { name, .. } => {

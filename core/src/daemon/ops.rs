@@ -74,7 +74,7 @@ impl Daemon {
     }
 
     /// Of the runs with this id or name, or of all: an open one before one that has ended, then this project's.
-    pub(super) fn find_record(
+    pub(crate) fn find_record(
         &self,
         called: Option<&str>,
         project: Option<&Path>,

@@ -13,7 +13,7 @@ use crate::home::check_name;
 use crate::lock;
 use crate::project::{self, Project};
 use crate::reply::Reply;
-use crate::run::{Ending, Order, Pilot, Run};
+use crate::run::{Ending, Mission, Order, Pilot, Run};
 use crate::settings::Settings;
 use crate::wire::Browse;
 
@@ -86,8 +86,14 @@ impl Daemon {
             let message = "The daemon is stopping, or has too many runs.";
             return Err(Fault::new(Code::NotReady, message, "See `hb op runs`, and try again."));
         }
-        let project = policy.map(|file| Project::read_trusted(file, &self.records)).transpose()?;
         let settings = Settings::load(&self.home)?;
+        let read = |file| match order.pilot.as_ref().map(|it| &it.mission) {
+            Some(Mission::Test(_)) => {
+                Project::read_for_tests(file, &self.records, &settings.ci.policies)
+            }
+            _ => Project::read_trusted(file, &self.records),
+        };
+        let project = policy.map(read).transpose()?;
         let feature = Pilot::feature(order.pilot.as_ref());
         if !settings.is_on(feature) {
             let next = "The person can turn it on again, in the settings of `hb ui`.";

@@ -79,8 +79,14 @@ impl Daemon {
                         let id = run.id.clone();
                         views.entry(id).or_insert_with(|| {
                             let (to_view, heard) = mpsc::channel(MAX_PIECES);
-                            let task = match self.page.origin().filter(|_| run.feature() == Feature::Desktop) {
-                                Some(origin) => tokio::spawn(vnc::show(run, origin, heard, said.clone())),
+                            let task = match self
+                                .page
+                                .origin()
+                                .filter(|_| run.feature() == Feature::Desktop)
+                            {
+                                Some(origin) => {
+                                    tokio::spawn(vnc::show(run, origin, heard, said.clone()))
+                                }
                                 None => tokio::spawn(show(run, said.clone())),
                             };
                             (AbortOnDropHandle::new(task), to_view)

@@ -48,7 +48,10 @@ impl Daemon {
             (self.folder_of(run)?, if only_writes { MAX_WRITES } else { MAX_READS });
         let read = audit::requests(&folder, most, |request| request.writes || !only_writes);
         let (requests, count) = read.map_err(|error| Fault::system("read the audit log", error))?;
-        Ok(json!({ "requests": requests, "count": count, "expired": !folder.exists() }))
+        let trace = Some(crate::trace::FILE_NAME).filter(|it| folder.join(it).is_file());
+        Ok(
+            json!({ "requests": requests, "count": count, "expired": !folder.exists(), "trace": trace }),
+        )
     }
 }
 

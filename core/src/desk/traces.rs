@@ -1,4 +1,6 @@
-//! Opens the trace of a test.
+//! Opens the trace of a run or of a test.
+
+use std::path::Path;
 
 use hb_browser::{Code, Fault, Result};
 use hb_ui::Viewer;
@@ -7,28 +9,37 @@ use serde_json::{Value, json};
 use crate::daemon::Daemon;
 use crate::home::unrecorded;
 use crate::screen::Results;
+use crate::trace::viewers;
 use crate::{lock, random_hex};
 
 const MAX_VIEWERS: usize = 8;
 
 impl Daemon {
     pub(super) async fn open_trace(&self, run: &str, path: &str) -> Result<Value> {
-        let (Some(results), Some(trace)) = (
-            Results::read(&self.folder_of(run)?),
-            self.records.file(run, path).map_err(unrecorded)?,
-        ) else {
-            return Err(Fault::new(Code::Usage, "That trace is gone.", "Run the tests again."));
+        let folder = self.folder_of(run)?;
+        let trace = self.records.file(run, path).map_err(unrecorded)?;
+        let trace =
+            trace.ok_or_else(|| Fault::new(Code::Usage, "That trace is gone.", "Run it again."))?;
+        let program = match Results::read(&folder) {
+            Some(results) => {
+                let brought = || viewers::brought(&self.home, &results.playwright.as_ref()?.0);
+                results.trace_viewer().or_else(brought).ok_or(
+                    "The project does not have the version of Playwright that made this trace.",
+                )
+            }
+            None => {
+                let project = self.find_record(Some(run), None)?.project;
+                let found =
+                    viewers::any(&self.home, project.as_deref().map(Path::new), &self.page.env());
+                found.ok_or("The viewer is a part of Playwright, which is neither on the PATH nor in the project.")
+            }
         };
-        let program = results.trace_viewer().ok_or_else(|| {
+        let program = program.map_err(|why| {
             let next = format!(
                 "Install it there, or use `npx playwright show-trace {}`.",
                 trace.display()
             );
-            Fault::new(
-                Code::Usage,
-                "The project does not have the version of Playwright that made this trace.",
-                next,
-            )
+            Fault::new(Code::Usage, why, next)
         })?;
         let viewer = Viewer::of_trace(&program, trace, &random_hex(32))
             .await

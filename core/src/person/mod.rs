@@ -46,6 +46,13 @@ pub(crate) fn terminal() -> Option<Terminal> {
     std::io::IsTerminal::is_terminal(&std::io::stdin()).then(Terminal::open)?
 }
 
+pub(crate) async fn wants_pull_request() -> Result<bool> {
+    let card = "If the tests pass with its patch, the new branch goes to `origin` before you have read it.\n\
+        Your commits that are not pushed yet go with it, and your changes to the files that it edits.\n";
+    confirm(&need_terminal("A pull request")?, card, "Push it, and open a draft pull request?")
+        .await
+}
+
 fn need_terminal(what: &str) -> Result<Terminal> {
     terminal().ok_or_else(|| {
         let next = "Ask the person to run this command at a terminal of their own.";

@@ -41,7 +41,10 @@ impl Saved {
         if saved.routine.plan.is_empty() {
             return Ok(saved);
         }
-        let message = format!("The routine {} is a desktop's plan, which a model follows. It has no code, schedule or repair.", saved.name);
+        let message = format!(
+            "The routine {} is a desktop's plan, which a model follows. It has no code, schedule or repair.",
+            saved.name
+        );
         Err(Fault::new(Code::Usage, message, "Use `hb op routine run`."))
     }
 

@@ -33,15 +33,18 @@ struct Handed {
 }
 
 pub(crate) fn of_run(details: Value) -> Result<Routine> {
-    let Record { run, asked, mut steps, handovers } =
-        Record::deserialize(details).map_err(|error| Fault::system("read the run's record", error))?;
+    let Record { run, asked, mut steps, handovers } = Record::deserialize(details)
+        .map_err(|error| Fault::system("read the run's record", error))?;
     steps.retain(|it| it.status.as_deref() == Some("ok") && !LOOKS.contains(&&*it.action));
     if steps.is_empty() {
         let message = "That run cannot be saved: it did nothing on the desktop.";
         return Err(Fault::new(Code::Usage, message, "Name another run."));
     }
-    let by_hand = handovers.into_iter().filter_map(|it| Some((it.started?, format!("ask_person to take over ({})", it.reason))));
-    let mut lines: Vec<_> = steps.iter().map(|it| (it.started, it.in_words())).chain(by_hand).collect();
+    let by_hand = handovers
+        .into_iter()
+        .filter_map(|it| Some((it.started?, format!("ask_person to take over ({})", it.reason))));
+    let mut lines: Vec<_> =
+        steps.iter().map(|it| (it.started, it.in_words())).chain(by_hand).collect();
     lines.sort_by_key(|it| it.0);
     let plan = lines.into_iter().map(|it| it.1).collect();
     Ok(Routine { format: FORMAT, task: asked, from_run: run, plan, ..Routine::default() })

@@ -68,6 +68,8 @@ pub(super) fn record_end(
     for name in [LOG, video::FILE_NAME].iter().filter(|name| folder.join(name).is_file()) {
         records.add_file(run, name)?;
     }
+    // The run's end is recorded without it too.
+    crate::daemon::report(crate::trace::record(records, run));
     let parts = [
         progress.into(),
         cause.into(),

@@ -25,7 +25,9 @@ impl Run {
             Stage::Desktop(desktop) => Some(Ok(desktop.clone())),
             Stage::Queued | Stage::Preparing => None,
             Stage::Over(fault) => Some(Err(fault.clone())),
-            Stage::Up(_) | Stage::Testing => Some(Err(Fault::new(Code::Usage, "That run has no desktop.", "Reload the page."))),
+            Stage::Up(_) | Stage::Testing => {
+                Some(Err(Fault::new(Code::Usage, "That run has no desktop.", "Reload the page.")))
+            }
         })
         .await
     }
@@ -51,7 +53,11 @@ impl Run {
     }
 
     pub(super) fn desktop_now(&self) -> Option<Arc<Desktop>> {
-        if let Stage::Desktop(desktop) = &self.live.borrow().stage { Some(desktop.clone()) } else { None }
+        if let Stage::Desktop(desktop) = &self.live.borrow().stage {
+            Some(desktop.clone())
+        } else {
+            None
+        }
     }
 
     pub(super) fn session(&self) -> Result<Session> {
@@ -62,7 +68,11 @@ impl Run {
     }
 
     /// Returns when the sandbox has gone.
-    pub(super) async fn serve_desktop(self: &Arc<Self>, kind: &str, output: ChildStdout) -> Result<()> {
+    pub(super) async fn serve_desktop(
+        self: &Arc<Self>,
+        kind: &str,
+        output: ChildStdout,
+    ) -> Result<()> {
         let starting = async {
             let mut line = String::new();
             let _ = BufReader::new(output.take(100)).read_line(&mut line).await;
@@ -71,10 +81,16 @@ impl Run {
                 std::future::pending::<()>().await;
             }
             let control = self.await_control().await;
-            Desktop::start(self.session()?, self.policy().into_owned()).await.map(|it| (Arc::new(it), control))
+            Desktop::start(self.session()?, self.policy().into_owned())
+                .await
+                .map(|it| (Arc::new(it), control))
         };
         let (desktop, control) = timeout(START_TIME, starting).await.map_err(|_| {
-            Fault::new(Code::Timeout, "The desktop did not start in two minutes.", "See sandbox.log in the run's folder.")
+            Fault::new(
+                Code::Timeout,
+                "The desktop did not start in two minutes.",
+                "See sandbox.log in the run's folder.",
+            )
         })??;
         self.record_versions(kind, json!({}))?;
         self.change(|live| live.stage = Stage::Desktop(desktop.clone()));
@@ -119,7 +135,8 @@ impl Run {
             let (mut video, began) = (Video::create(&self.folder()).ok()?, Instant::now());
             let mut last = Vec::new();
             loop {
-                if let Some(jpeg) = self.picture_of_desktop(desktop).await.filter(|it| *it != last) {
+                if let Some(jpeg) = self.picture_of_desktop(desktop).await.filter(|it| *it != last)
+                {
                     video.add(began.elapsed(), &jpeg).ok()?;
                     last = jpeg;
                 }

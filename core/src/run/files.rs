@@ -29,13 +29,18 @@ impl Run {
     /// Fetches all that is in a desktop's `/downloads`, and says what it could not.
     pub(super) async fn save_all_downloads(&self) -> Result<()> {
         let (script, mut listing) = (r"find /downloads -type f -printf '%s %p\0'", Vec::new());
-        let listed = self.exec(script, &[]).await?.take(MAX_LISTING_BYTES).read_to_end(&mut listing).await;
+        let listed =
+            self.exec(script, &[]).await?.take(MAX_LISTING_BYTES).read_to_end(&mut listing).await;
         listed.map_err(|error| Fault::system("list the downloads", error))?;
         let listing = String::from_utf8_lossy(&listing);
         let mut outcome = Ok(());
         for (count, line) in listing.split_terminator('\0').enumerate() {
             if count == MAX_FILES {
-                return Err(Fault::new(Code::System, format!("Only {MAX_FILES} files are kept."), ""));
+                return Err(Fault::new(
+                    Code::System,
+                    format!("Only {MAX_FILES} files are kept."),
+                    "",
+                ));
             }
             let (size, path) = line.split_once(' ').unwrap_or_default();
             let name = path.rsplit('/').next().unwrap_or_default();
@@ -60,11 +65,7 @@ impl Run {
             let size = tokio::io::copy(&mut stream.take(expected + 1), &mut file).await?;
             file.flush().await?;
             // A stream that is cut ends like any other.
-            if size == expected {
-                Ok(())
-            } else {
-                Err(std::io::ErrorKind::UnexpectedEof.into())
-            }
+            if size == expected { Ok(()) } else { Err(std::io::ErrorKind::UnexpectedEof.into()) }
         };
         let copied: std::io::Result<()> = copying.await;
         if let Err(error) = copied {

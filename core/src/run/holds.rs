@@ -116,7 +116,9 @@ impl Waiting {
             (hold.size, hold.sha256) = (0, String::new());
         }
         let mut params = merge(json!(hold), json!({ "kind": self.kind() }));
-        if let Some(Question::Notice(feature @ (Feature::Desktop | Feature::Test))) = self.question() {
+        if let Some(Question::Notice(feature @ (Feature::Desktop | Feature::Test))) =
+            self.question()
+        {
             params = merge(params, json!({ "feature": feature }));
         }
         match self.is_private && self.hold.size > 0 {
@@ -278,8 +280,7 @@ impl Run {
         let screenshot = (!has_screen || is_by_hand).then_some(None);
         let repeats_private =
             hold.repeat_of.as_ref().is_some_and(|id| self.live.borrow().holds.private.contains(id));
-        let is_private =
-            own.is_none() && (is_by_hand || self.may_have_secret());
+        let is_private = own.is_none() && (is_by_hand || self.may_have_secret());
         let mut waiting = Waiting {
             number: 0,
             since: Instant::now(),

@@ -114,12 +114,26 @@ impl Run {
     }
 
     fn has_consent(&self) -> Result<bool> {
-        self.records().has_consent(self.feature().notice_id()).map_err(unrecorded)
+        let notice = self.feature().notice_id();
+        let is_in_settings =
+            self.suite().is_some() && self.settings.ci.test_notice == Some(notice.1);
+        Ok(self.records().consent(notice).map_err(unrecorded)?.unwrap_or(is_in_settings))
     }
 
     async fn await_consent(&self) -> Result<()> {
         if self.has_consent()? {
             return Ok(());
+        }
+        let is_ci = |it: &super::Pilot| {
+            !it.is_attended && it.env.iter().any(|(name, value)| name == "CI" && !value.is_empty())
+        };
+        if self.suite().is_some() && self.pilot.as_ref().is_some_and(is_ci) {
+            let message = format!(
+                "Nobody has agreed to the notice of screen tests. For CI, the person reads it with \
+                `hb op consent test`, and puts `test_notice = {}` under [ci] in settings.toml.",
+                self.feature().notice_id().1
+            );
+            return Err(Fault::new(Code::Tests, message, ""));
         }
         let asked = self.ask(Question::Notice(self.feature()), "", self.feature().notice())?;
         // The answer may have come just before the question.
@@ -290,7 +304,9 @@ impl Run {
             }
             Stage::Queued => (State::Queued, "It waits for another run to end.".into()),
             Stage::Preparing => (State::Preparing, "Its sandbox is starting.".into()),
-            Stage::Up(_) | Stage::Desktop(_) | Stage::Testing | Stage::Over(_) => (State::Running, progress),
+            Stage::Up(_) | Stage::Desktop(_) | Stage::Testing | Stage::Over(_) => {
+                (State::Running, progress)
+            }
         }
     }
 

@@ -154,7 +154,9 @@ impl Run {
             asked_by: &format!("{}, through {through}", person()),
             project: project.as_ref().map(Project::folder),
             routine: match pilot.as_ref().map(|it| &it.mission) {
-                Some(Mission::Replay { saved, .. } | Mission::Desktop { plan: Some(saved), .. }) => Some(&saved.name),
+                Some(
+                    Mission::Replay { saved, .. } | Mission::Desktop { plan: Some(saved), .. },
+                ) => Some(&saved.name),
                 _ => None,
             },
         };
@@ -255,7 +257,9 @@ impl Run {
         self.until(|live| match &live.stage {
             Stage::Up(browser) => Some(Ok(browser.clone())),
             Stage::Over(fault) => Some(Err(fault.clone())),
-            Stage::Desktop(_) => Some(Err(Fault::new(Code::Usage, "That run has a desktop.", "Reload the page."))),
+            Stage::Desktop(_) => {
+                Some(Err(Fault::new(Code::Usage, "That run has a desktop.", "Reload the page.")))
+            }
             Stage::Queued | Stage::Preparing | Stage::Testing => None,
         })
         .await

@@ -74,8 +74,12 @@ impl Run {
         let is_wanted = || !self.is_over() && !self.live.borrow().is_taken_over();
         let taking = async {
             let (bytes, is_login) = match (browser.filter(|_| is_wanted()), self.desktop_now()) {
-                (Some(it), _) => tokio::join!(it.picture(tab, PICTURE_TIME), it.shows_secret_field(tab)),
-                (None, desktop) => (self.picture_of_desktop(&*desktop?).await, self.may_have_secret()),
+                (Some(it), _) => {
+                    tokio::join!(it.picture(tab, PICTURE_TIME), it.shows_secret_field(tab))
+                }
+                (None, desktop) => {
+                    (self.picture_of_desktop(&*desktop?).await, self.may_have_secret())
+                }
             };
             let path = self.keep_picture(&bytes.filter(|_| is_wanted())?)?;
             report(self.records().set_login(&self.id, &path, is_login));

@@ -93,9 +93,7 @@ impl Run {
                     .arg("--")
                     .args(super::screen::COMMAND)
             }
-            None if self.feature() == Feature::Desktop => {
-                command.args(self.session()?.arguments())
-            }
+            None if self.feature() == Feature::Desktop => command.args(self.session()?.arguments()),
             None => command.args(["--", "hb-browser"]).args(hb_browser::FLAGS),
         };
         let mut options = std::fs::File::options();

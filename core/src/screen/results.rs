@@ -229,7 +229,7 @@ impl Results {
         };
         let package: Value =
             serde_json::from_slice(&super::baselines::read(&inside("package.json")?).ok()?).ok()?;
-        inside("lib/vite/traceViewer")
+        inside(crate::trace::viewers::IN_CORE)
             .filter(|_| package.get("version").is_some_and(|it| it == version))
     }
 

@@ -66,7 +66,8 @@ export class RunCard {
       this.stop.hidden = run.ended !== null;
       this.live.element.hidden = run.ended !== null || ["test", "mend"].includes(run.feature);
       this.live.setOperated(isOperated);
-      this.hint.textContent = isOperated ? t("operating", { time: span(run.patience || 0) }) : "";
+      const hint = run.feature === "desktop" ? "operatingDesktop" : "operating";
+      this.hint.textContent = isOperated ? t(hint, { time: span(run.patience || 0) }) : "";
       // Another button may now stand where the focus was, and must not get a key that was meant for the old one.
       if (this.actions.contains(document.activeElement)) this.toggle.focus({ preventScroll: true });
       fill(this.actions, ...this.buttons());

@@ -111,6 +111,8 @@ export const en = {
   operateHere: "The page. Press Escape twice to leave it",
   operating:
     "Click and type in the page. Your keys are not recorded, but the URLs that it asks for are. Press Escape twice to leave it. After {time} with no input, the run stops.",
+  operatingDesktop:
+    "Click and type on the desktop. Your keys are not recorded, but the URLs that its apps ask for are. Press Escape twice to leave it. After {time} with no input, the run stops.",
   again: "Again",
   editAgain: "Edit and ask again",
   byHand: "Operate by hand",
@@ -170,6 +172,7 @@ export const en = {
   "running.mend": "Model is mending",
   mend: "Have the AI mend it",
   mendMeans: "The model gets the failures and the project's files. It costs money.",
+  pullRequest: "Then push the branch, and open a draft pull request",
   openTrace: "Open the trace",
   noSuchPicture: "None",
   acceptBaseline: "Accept as the baseline",

@@ -113,6 +113,8 @@ export const ja = {
   operateHere: "ページ。Esc を 2 回押すと抜けます",
   operating:
     "ページ内をクリックして入力してください。キー入力は記録されませんが、アクセスした URL は残ります。Esc を 2 回押すと抜けます。{time} のあいだ操作がないと実行は停止します。",
+  operatingDesktop:
+    "デスクトップをクリックして入力してください。キー入力は記録されませんが、アプリがアクセスした URL は残ります。Esc を 2 回押すと抜けます。{time} のあいだ操作がないと実行は停止します。",
   again: "もう一度",
   editAgain: "編集してもう一度",
   byHand: "手動で操作",
@@ -173,6 +175,7 @@ export const ja = {
   "running.mend": "モデルが修正中",
   mend: "AI に直させる",
   mendMeans: "失敗の内容とプロジェクトのファイルをモデルに送ります。費用がかかります。",
+  pullRequest: "その後ブランチをプッシュし、ドラフトのプルリクエストを作成する",
   openTrace: "トレースを開く",
   noSuchPicture: "なし",
   acceptBaseline: "基準画像として承認",

@@ -3,6 +3,7 @@
 import { changeDetector, faint, fill, h } from "./dom.js";
 import { call } from "./link.js";
 import * as record from "./record.js";
+import { fileLine } from "./tests.js";
 import { Player } from "./video.js";
 import { named, t } from "./words.js";
 
@@ -94,7 +95,8 @@ export class Tabs {
     if (chosen === "trace" || chosen === "sent") {
       /** @type {Requests} */
       const found = await call("requests", { run, writes: chosen === "sent" });
-      return [found, () => record[chosen](found)];
+      const file = () => chosen === "trace" && found.trace && fileLine(run, found.trace);
+      return [found, () => [file(), ...record[chosen](found)]];
     }
     /** @type {RunReport} */
     const report = await call("report", { run });

@@ -1,7 +1,7 @@
 // The tests that failed in a run, with their pictures side by side.
 
 import { launch } from "./ask.js";
-import { button, faint, fill, h } from "./dom.js";
+import { button, checkbox, faint, fill, h } from "./dom.js";
 import { call } from "./link.js";
 import { thumbnail } from "./picture.js";
 import { date, named, t } from "./words.js";
@@ -23,13 +23,15 @@ export function troubles({ run, state, project, tests: found }) {
       ...attempts.flatMap(({ files }) => files).map((path) => fileLine(run, path)),
     );
   };
-  const mend = () => launch({ command: "test-mend", run }, project);
-  const mending = state === "failed" && !found.is_trial && h("p", {}, button(t("mend"), mend), " ", t("mendMeans"));
-  return [...found.notes.map((note) => faint(note)), mending, ...found.tests.map(section)];
+  const pushes = checkbox(t("pullRequest"), false);
+  const mend = () => launch({ command: "test-mend", run, pull_request: pushes.input.checked }, project);
+  const mending = [h("p", {}, button(t("mend"), mend), " ", t("mendMeans")), pushes.element];
+  const offer = state === "failed" && !found.is_trial ? mending : [];
+  return [...found.notes.map((note) => faint(note)), ...offer, ...found.tests.map(section)];
 }
 
 /** @param {string} run @param {string} path */
-function fileLine(run, path) {
+export function fileLine(run, path) {
   const open = async () => {
     /** @type {{ url: string }} */
     const { url } = await call("open-trace", { run, path });
@@ -40,7 +42,7 @@ function fileLine(run, path) {
     {},
     h("span", { class: "path" }, path),
     " ",
-    path.endsWith("/trace.zip") && button(t("openTrace"), open),
+    /(^|\/)trace\.zip$/.test(path) && button(t("openTrace"), open),
   );
 }
 

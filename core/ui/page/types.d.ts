@@ -146,6 +146,7 @@ interface Requests {
   requests: LoggedRequest[];
   count: number;
   expired: boolean;
+  trace: string | null;
 }
 
 interface PageDialog {

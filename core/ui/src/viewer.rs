@@ -70,7 +70,11 @@ impl Viewer {
     }
 
     /// `modules` are noVNC's, and `parent` is the origin that may frame it.
-    pub async fn of_desktop(mut modules: BTreeMap<String, String>, parent: &str, secret: &str) -> io::Result<Self> {
+    pub async fn of_desktop(
+        mut modules: BTreeMap<String, String>,
+        parent: &str,
+        secret: &str,
+    ) -> io::Result<Self> {
         modules.extend(FRAME.map(|(name, text)| (name.into(), text.into())));
         Self::open(Files::Desktop(modules), format!("{DESKTOP_POLICY} {parent}"), secret).await
     }
@@ -86,7 +90,10 @@ impl Viewer {
         let url = format!("http://{host}/{secret}/index.html");
         let shown = Shown { host, secret: format!("/{secret}/"), policy, files };
         let routes = Router::new().fallback(get(serve)).with_state(Arc::new(shown));
-        Ok(Self { url, _accepting: AbortOnDropHandle::new(tokio::spawn(crate::accept(listener, routes))) })
+        Ok(Self {
+            url,
+            _accepting: AbortOnDropHandle::new(tokio::spawn(crate::accept(listener, routes))),
+        })
     }
 }
 
@@ -95,19 +102,27 @@ impl Files {
         let path = match self {
             Self::Desktop(texts) => return texts.get(name).cloned().map(Body::from),
             Self::Trace { trace, .. } if name == TRACE => trace.clone(),
-            Self::Trace { program, .. } => program.join(name).canonicalize().ok().filter(|it| it.starts_with(program))?,
+            Self::Trace { program, .. } => {
+                program.join(name).canonicalize().ok().filter(|it| it.starts_with(program))?
+            }
         };
         let file = tokio::fs::File::open(Some(path).filter(|it| it.is_file())?).await.ok()?;
         Some(Body::from_stream(ReaderStream::with_capacity(file, 64 << 10)))
     }
 }
 
-async fn serve(State(shown): State<Arc<Shown>>, Extension(visitor): Extension<Visitor>, request: Request) -> Response {
+async fn serve(
+    State(shown): State<Arc<Shown>>,
+    Extension(visitor): Extension<Visitor>,
+    request: Request,
+) -> Response {
     let is_own = visitor.is_own && request.headers().get_all(header::HOST).iter().eq([&shown.host]);
     let Some(name) = request.uri().path().strip_prefix(&shown.secret).filter(|_| is_own) else {
         return StatusCode::NOT_FOUND.into_response();
     };
-    let Some(body) = shown.files.get(name).await else { return StatusCode::NOT_FOUND.into_response() };
+    let Some(body) = shown.files.get(name).await else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
     let kind = KINDS.iter().find(|it| name.rsplit('.').next() == Some(it.0));
     let headers = [
         ("content-type", kind.map_or("application/octet-stream", |it| it.1)),
@@ -119,7 +134,9 @@ async fn serve(State(shown): State<Arc<Shown>>, Extension(visitor): Extension<Vi
     let mut reply = (headers, body).into_response();
     // A frame with no origin asks for its modules as a stranger.
     if matches!(shown.files, Files::Desktop(_)) {
-        reply.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
+        reply
+            .headers_mut()
+            .insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
     }
     reply
 }

@@ -83,7 +83,8 @@ impl Policy {
 }
 
 impl AppTier {
-    pub(crate) const ALL: [Self; 4] = [Self::Full, Self::ClickOnly, Self::ViewOnly, Self::OffLimits];
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Full, Self::ClickOnly, Self::ViewOnly, Self::OffLimits];
 
     /// Whether an app of this tier may be used so.
     pub fn allows(self, wanted: AppUse) -> bool {
@@ -137,15 +138,19 @@ impl Apps {
         if let Some(List { kind, is_fixed, key, .. }) = self.lock_on(app) {
             return closed(match is_fixed {
                 true => format!("it is {kind}, and no policy lifts that"),
-                false => format!("it is {kind}, and `unlock` in the policy's [apps] lacks \"{key}\""),
+                false => {
+                    format!("it is {kind}, and `unlock` in the policy's [apps] lacks \"{key}\"")
+                }
             });
         }
         if app.programs.is_empty() {
             return closed("hb cannot tell which program it belongs to".into());
         }
-        let ruling = |it: &AppEntry| AppRuling { tier: it.tier, why: format!("the policy has {it}") };
-        let names_program =
-            |it: &&AppEntry| it.title.is_none() && it.name.as_ref().is_some_and(|name| app.runs(name));
+        let ruling =
+            |it: &AppEntry| AppRuling { tier: it.tier, why: format!("the policy has {it}") };
+        let names_program = |it: &&AppEntry| {
+            it.title.is_none() && it.name.as_ref().is_some_and(|name| app.runs(name))
+        };
         let own = self.entries.iter().find(names_program).map(ruling).unwrap_or_else(|| {
             AppRuling { tier: self.default, why: "that is the policy's default for apps".into() }
         });

@@ -57,7 +57,9 @@ fn program(value: Value<'_>) -> Result<String, Fault> {
     let typed = text(value)?;
     let name = typed.rsplit('/').next().unwrap_or_default().trim_end_matches(".desktop");
     match name.is_empty() || name.contains([',', '、', ';']) {
-        true => Err(value.fault("this is not one app's name", "write it like [\"mousepad\", \"gimp\"]")),
+        true => {
+            Err(value.fault("this is not one app's name", "write it like [\"mousepad\", \"gimp\"]"))
+        }
         false => Ok(name.into()),
     }
 }
@@ -65,7 +67,10 @@ fn program(value: Value<'_>) -> Result<String, Fault> {
 fn text(value: Value<'_>) -> Result<String, Fault> {
     let text = value.string()?.trim();
     if !(1..=200).contains(&text.chars().count()) {
-        return Err(value.fault("this is empty, or over 200 characters", "write a name, or a few words of a title"));
+        return Err(value.fault(
+            "this is empty, or over 200 characters",
+            "write a name, or a few words of a title",
+        ));
     }
     match crate::inert(text) == text {
         true => Ok(text.into()),
@@ -76,13 +81,17 @@ fn text(value: Value<'_>) -> Result<String, Fault> {
 /// An entry that seems to allow what it cannot is an error.
 fn check_effect(apps: &Apps, entry: &AppEntry) -> Result<(), Fault> {
     if entry.tier == AppTier::Full && entry.title.is_some() {
-        return Err(Fault::new("a title can only restrict, since a window chooses its own", "name the app alone"));
+        return Err(Fault::new(
+            "a title can only restrict, since a window chooses its own",
+            "name the app alone",
+        ));
     }
     let app = App { programs: entry.name.iter().cloned().collect(), ..App::default() };
     match apps.lock_on(&app).filter(|_| entry.tier != AppTier::OffLimits) {
-        Some(list) if list.is_fixed => {
-            Err(Fault::new(format!("this is {}, which is always off limits", list.kind), "remove it"))
-        }
+        Some(list) if list.is_fixed => Err(Fault::new(
+            format!("this is {}, which is always off limits", list.kind),
+            "remove it",
+        )),
         Some(list) => Err(Fault::new(
             format!("this is {}, which is off limits by default", list.kind),
             format!("add unlock = [\"{}\"] to [apps]", list.key),

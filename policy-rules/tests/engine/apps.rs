@@ -24,7 +24,8 @@ fn check(policy: &Policy, cases: &[(&str, AppTier)]) {
 
 #[test]
 fn each_tier_allows_its_own_uses() {
-    let uses = |tier: AppTier| [AppUse::View, AppUse::Click, AppUse::Type].map(|it| tier.allows(it));
+    let uses =
+        |tier: AppTier| [AppUse::View, AppUse::Click, AppUse::Type].map(|it| tier.allows(it));
     assert_eq!(
         [Full, ClickOnly, ViewOnly, OffLimits].map(uses),
         [[true; 3], [true, true, false], [true, false, false], [false; 3]]
@@ -33,7 +34,8 @@ fn each_tier_allows_its_own_uses() {
 
 #[test]
 fn fixed_kinds_are_off_limits_under_the_widest_policy() {
-    let widest = policy("full = ['*']\nunlock = ['medical', 'legal', 'government', 'send-screens']");
+    let widest =
+        policy("full = ['*']\nunlock = ['medical', 'legal', 'government', 'send-screens']");
     for (text, kind) in [
         ("claude-desktop", "AI app"),
         ("chromium///ChatGPT - Chromium", "AI app"),
@@ -51,7 +53,10 @@ fn fixed_kinds_are_off_limits_under_the_widest_policy() {
         let ruling = widest.judge_app(&app(text));
         assert!(ruling.tier == OffLimits && ruling.why.contains(kind), "{text}: {ruling:?}");
     }
-    check(&widest, &[("mousepad///~/hb - Mousepad", Full), ("chromium///terminal 2 - Search", Full)]);
+    check(
+        &widest,
+        &[("mousepad///~/hb - Mousepad", Full), ("chromium///terminal 2 - Search", Full)],
+    );
 }
 
 #[test]
@@ -72,7 +77,10 @@ fn kinds_that_are_closed_by_default_open_only_with_their_own_key() {
             check(&policy(&format!("unlock = ['{unlocked}']")), &[(text, tier)]);
         }
     }
-    check(&Policy::default(), &[("thunderbird/Mail/Email/Inbox", Full), ("other/thunderbird/Email", OffLimits)]);
+    check(
+        &Policy::default(),
+        &[("thunderbird/Mail/Email/Inbox", Full), ("other/thunderbird/Email", OffLimits)],
+    );
 }
 
 #[test]
@@ -81,19 +89,22 @@ fn only_the_program_loosens_and_the_strictest_entry_wins() {
         "default = 'View_Only'\nfull = [' /usr/bin/Mousepad ', 'chrom*', 'both']\nclick_only = ['both', { title = 'x' }]
          production = [{ app = 'chromium', title = 'PROD' }]\npersonal_data = ['org.example.People.desktop']",
     );
-    check(&policy, &[
-        ("mousepad", Full),
-        ("other", ViewOnly),
-        ("other/mousepad", ViewOnly),
-        ("other.mousepad", ViewOnly),
-        ("other///x", ViewOnly),
-        ("mousepad///a box", ClickOnly),
-        ("both", ClickOnly),
-        ("chromium///staging", Full),
-        ("chromium///db.prod.example", OffLimits),
-        ("mousepad///prod", Full),
-        ("mousepad/org.example.People", OffLimits),
-    ]);
+    check(
+        &policy,
+        &[
+            ("mousepad", Full),
+            ("other", ViewOnly),
+            ("other/mousepad", ViewOnly),
+            ("other.mousepad", ViewOnly),
+            ("other///x", ViewOnly),
+            ("mousepad///a box", ClickOnly),
+            ("both", ClickOnly),
+            ("chromium///staging", Full),
+            ("chromium///db.prod.example", OffLimits),
+            ("mousepad///prod", Full),
+            ("mousepad/org.example.People", OffLimits),
+        ],
+    );
     let why = policy.judge_app(&app("chromium///secret prod")).why;
     assert_eq!(why, r#"the policy has "chromium" with "PROD" in its title in apps.production"#);
 }
@@ -102,7 +113,16 @@ fn only_the_program_loosens_and_the_strictest_entry_wins() {
 fn policy_within_another_only_narrows() {
     let mut own = policy("unlock = ['medical']\nclick_only = ['a']");
     own.narrow(policy("full = ['a']\nview_only = ['b']\nunlock = ['legal']"));
-    check(&own, &[("a", ClickOnly), ("b", ViewOnly), ("c", Full), ("gnumed", OffLimits), ("clio", OffLimits)]);
+    check(
+        &own,
+        &[
+            ("a", ClickOnly),
+            ("b", ViewOnly),
+            ("c", Full),
+            ("gnumed", OffLimits),
+            ("clio", OffLimits),
+        ],
+    );
 }
 
 #[test]

@@ -21,7 +21,10 @@ fn both_accept_and_refuse_the_same_files() {
         ),
         ("limits = { hold_seconds = 604800, hold_body_bytes = 1073741824 }", true),
         ("limits.hold_seconds = 604801", false),
-        ("apps = { default = 'view-only', unlock = ['legal'], production = [{ title = 'a' }] }", true),
+        (
+            "apps = { default = 'view-only', unlock = ['legal'], production = [{ title = 'a' }] }",
+            true,
+        ),
         ("apps.unlock = ['terminals']", false),
         ("apps.full = [{}]", false),
         ("version = 2", false),

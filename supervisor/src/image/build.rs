@@ -1,6 +1,7 @@
 //! Makes an image from Debian's packages.
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -18,18 +19,30 @@ use crate::failure::Failure;
 /// The engine answers only when the whole archive has come.
 const PATIENCE: Duration = Duration::from_secs(4 * 3600);
 
+/// Where npm installs globally.
+const MODULES: &str = "/usr/local/lib/node_modules";
+
 pub(super) async fn from_debian(
     engine: &Engine,
     image: &str,
     more: &[&str],
+    modules: Option<&Path>,
 ) -> Result<(), Failure> {
     check_name(image)?;
-    let packages: Vec<_> =
-        DEBIAN_PACKAGES.iter().copied().chain(more.iter().copied()).collect();
+    let packages: Vec<_> = DEBIAN_PACKAGES.iter().copied().chain(more.iter().copied()).collect();
     let mut command = Command::new("mmdebstrap");
     command.args(["--variant=apt", &format!("--include={}", packages.join(","))]);
     // It copies these two from this machine.
     command.arg(r#"--customize-hook=rm -f "$1/etc/resolv.conf" "$1/etc/hostname""#);
+    if let Some(folder) = modules {
+        // A hook is split into words, so the folder's name stays out of it.
+        command.current_dir(folder).args([
+            "--include=nodejs".into(),
+            format!(r#"--customize-hook=mkdir -p "$1{MODULES}""#),
+            format!("--customize-hook=sync-in . {MODULES}"),
+            format!(r#"--customize-hook=chmod -R a+rX "$1{MODULES}""#),
+        ]);
+    }
     command.args([DEBIAN_SUITE, "-"]).stdin(Stdio::null()).stdout(Stdio::piped());
     let mut child = command.spawn().map_err(|error| {
         Failure::new(
@@ -87,4 +100,10 @@ pub(super) fn parse_package(text: &str) -> Result<String, &'static str> {
     let is_name = name.bytes().next().is_some_and(is_plain)
         && name.bytes().all(|byte| is_plain(byte) || b"+-.".contains(&byte));
     is_name.then(|| name.into()).ok_or("write the names of Debian packages, as in git,python3")
+}
+
+pub(super) fn parse_modules(text: &str) -> Result<PathBuf, &'static str> {
+    let has = |name: &&str| Path::new(text).join(name).join("cli.js").is_file();
+    let is_one = ["@playwright/test", "playwright"].iter().any(has);
+    is_one.then(|| text.into()).ok_or("name a node_modules folder that has @playwright/test")
 }

@@ -3,6 +3,8 @@
 mod build;
 mod pull;
 
+use std::path::PathBuf;
+
 use bollard::errors::Error;
 use bollard::query_parameters::RemoveImageOptions;
 use hb_guest::browser::{BUILT_IMAGE, OFFICIAL_IMAGE};
@@ -30,6 +32,9 @@ pub(crate) enum Command {
         /// Further Debian packages, separated by commas
         #[arg(long, value_name = "PACKAGES", value_delimiter = ',', value_parser = build::parse_package)]
         with: Vec<String>,
+        /// Add Node and this node_modules folder, whose Playwright Test serves projects that have none
+        #[arg(long, value_name = "FOLDER", value_parser = build::parse_modules)]
+        playwright: Option<PathBuf>,
     },
     /// Fetch Playwright's official image, as the browser's
     Pull(Which),
@@ -63,13 +68,16 @@ impl Command {
             false => browser(&engine).await?.ok_or_else(no_browser),
         };
         let name = match self {
-            Self::Build { with, .. } => {
+            Self::Build { with, playwright, .. } => {
                 let (name, own) = match is_desktop {
                     true => (desktop_name(), desktop::DEBIAN_PACKAGES),
                     false => (chosen().unwrap_or(BUILT_IMAGE.into()), &[][..]),
                 };
-                let more: Vec<_> = own.iter().copied().chain(with.iter().map(String::as_str)).collect();
-                build::from_debian(&engine, &name, &more).await.map(|()| name)?
+                let more: Vec<_> =
+                    own.iter().copied().chain(with.iter().map(String::as_str)).collect();
+                build::from_debian(&engine, &name, &more, playwright.as_deref())
+                    .await
+                    .map(|()| name)?
             }
             Self::Pull(_) if is_desktop => {
                 return Err(Failure::new("no desktop image is published", HOW_TO_BUILD));
@@ -146,7 +154,10 @@ fn desktop_name() -> String {
 }
 
 fn no_desktop() -> Failure {
-    Failure::new(format!("there is no desktop image yet, by the name {}", desktop_name()), HOW_TO_BUILD)
+    Failure::new(
+        format!("there is no desktop image yet, by the name {}", desktop_name()),
+        HOW_TO_BUILD,
+    )
 }
 
 async fn find(engine: &Engine, name: &str) -> Result<Option<Image>, Failure> {

@@ -31,3 +31,18 @@ fn assert_has(text: &str, parts: &[&str]) {
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is no text"))
 }
+
+/// Without one the test is skipped and named, but not in CI.
+fn has_engine() -> bool {
+    let info = std::process::Command::new("docker").arg("info").output();
+    let answers = info.is_ok_and(|it| it.status.success());
+    if !answers {
+        assert!(std::env::var("CI").is_err(), "no Docker engine answers");
+        let test = std::thread::current();
+        let said =
+            format!("SKIPPED {}: no Docker engine answers\n", test.name().unwrap_or_default());
+        // The harness would swallow `eprintln!`.
+        std::io::Write::write_all(&mut std::io::stderr(), said.as_bytes()).unwrap();
+    }
+    answers
+}

@@ -37,7 +37,11 @@ impl Run {
     }
 
     /// A step that cannot be recorded is not made, and ends the run.
-    pub(super) async fn use_computer(self: &Arc<Self>, desktop: &Desktop, call: &Call) -> Result<Outcome> {
+    pub(super) async fn use_computer(
+        self: &Arc<Self>,
+        desktop: &Desktop,
+        call: &Call,
+    ) -> Result<Outcome> {
         let action = match Action::of(&call.name, &call.input) {
             Ok(action) => action,
             Err(fault) => return Ok(told(fault.into())),
@@ -52,7 +56,12 @@ impl Run {
         };
         // Text that was refused may be a password.
         arguments.retain(|key, _| done.is_ok() || key != "text");
-        report(self.records().end_step((&self.id, step), status, code.as_ref().and_then(Value::as_str), &json!(arguments)));
+        report(self.records().end_step(
+            (&self.id, step),
+            status,
+            code.as_ref().and_then(Value::as_str),
+            &json!(arguments),
+        ));
         if let Some(app) = app.filter(|_| done.is_ok()) {
             self.plan_app(app);
         }
@@ -65,7 +74,10 @@ impl Run {
             Ok(Done::Said(text)) => (Outcome::text(&text), None),
             Ok(Done::Picture { jpeg, windows }) => (
                 Outcome::picture(&BASE64_STANDARD.encode(jpeg)),
-                Some(Outcome::text(&as_data(&format!("The windows, foremost first:\n{}", windows.join("\n"))))),
+                Some(Outcome::text(&as_data(&format!(
+                    "The windows, foremost first:\n{}",
+                    windows.join("\n")
+                )))),
             ),
         };
         let news = (!settled.is_empty()).then(|| told(Reply::ok(news).marked_as_data()));
@@ -76,7 +88,9 @@ impl Run {
     /// An action that was chosen before the person had the desktop is meant for a screen that has gone.
     async fn unless_handed_over(&self, desktop: &Desktop, action: &Action) -> Result<Done> {
         let turns = self.live.borrow().takeovers;
-        if self.change(|live| std::mem::replace(&mut live.pilot.takeovers_seen, turns)) == turns || action.only_looks() {
+        if self.change(|live| std::mem::replace(&mut live.pilot.takeovers_seen, turns)) == turns
+            || action.only_looks()
+        {
             tokio::select! {
                 biased;
                 () = self.until(|live| (live.takeovers != turns || live.is_taken_over()).then_some(())) => {}

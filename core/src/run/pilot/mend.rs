@@ -9,7 +9,9 @@ use super::{Mission, Pilot, as_data, child_name};
 use crate::git;
 use crate::run::Run;
 use crate::screen::{Patch, Results, Sources, Suite};
+use crate::wire::Environment;
 
+const TITLE: &str = "Mend failing tests";
 const MAX_LISTED: usize = 2000;
 
 /// The run whose tests failed.
@@ -17,6 +19,7 @@ pub(crate) struct Failure {
     pub(crate) run: String,
     pub(crate) results: Results,
     pub(crate) suite: Suite,
+    pub(crate) wants_pull_request: bool,
 }
 
 impl Run {
@@ -58,7 +61,9 @@ impl Run {
                             .within_time(&mut budget, self.try_patch(pilot, failure, &patch))
                             .await?
                         {
-                            Ok(()) => return commit(&self.id, &failure.suite, &patch, &why).await,
+                            Ok(()) => {
+                                return commit(&self.id, failure, &patch, &why, &pilot.env).await;
+                            }
                             Err(how) => Err(how),
                         },
                         Err(why) => Err(why),
@@ -117,15 +122,28 @@ impl Run {
     }
 }
 
-async fn commit(run: &str, suite: &Suite, patch: &Patch, why: &str) -> Result<String> {
+async fn commit(
+    run: &str,
+    failure: &Failure,
+    patch: &Patch,
+    why: &str,
+    env: &Environment,
+) -> Result<String> {
+    let folder = &failure.suite.folder;
     let (branch, why) = (format!("hb/mend-{run}"), clip(why, 600));
-    let message = format!("Mend failing tests\n\nA model wrote this. Its reason: {why}");
-    git::draft(&suite.folder, &branch, patch, &message).await.map_err(|why| {
+    let message = format!("{TITLE}\n\nA model wrote this. Its reason: {why}");
+    git::draft(folder, &branch, patch, &message).await.map_err(|why| {
         Fault::new(Code::Model, format!("Cannot make the branch {branch}: {why}"), "")
     })?;
     let names: Vec<_> = patch.keys().map(String::as_str).collect();
-    Ok(format!(
-        "The tests pass with the patch on the branch {branch}, which changes {}. Read it before you merge. The model says: {why}",
+    let mut news = format!(
+        "The tests pass with the patch on the branch {branch}, which changes {}.",
         names.join(", ")
-    ))
+    );
+    if failure.wants_pull_request {
+        let url = git::pull_request(folder, &branch, TITLE, env).await;
+        let url = url.map_err(|why| Fault::new(Code::Model, format!("{news} {why}"), ""))?;
+        news += &format!(" Its draft pull request is <{url}>.");
+    }
+    Ok(format!("{news} Read it before you merge. The model says: {why}"))
 }

@@ -172,10 +172,13 @@ impl Run {
                 }
                 Mission::Task { task, api, sends_pictures } => {
                     let tools = self.policy().tools();
-                    let talk = hb_agent::browsing(task, &self.shortcuts(""), tools, *sends_pictures);
+                    let talk =
+                        hb_agent::browsing(task, &self.shortcuts(""), tools, *sends_pictures);
                     self.do_task(pilot, api, talk, *sends_pictures).await
                 }
-                Mission::Desktop { task, api, plan } => self.use_desktop(pilot, task, api, plan.as_ref()).await,
+                Mission::Desktop { task, api, plan } => {
+                    self.use_desktop(pilot, task, api, plan.as_ref()).await
+                }
                 Mission::Replay { saved, inputs, .. } => self.replay(saved, inputs).await,
                 Mission::Mend { failure, api } => self.mend(pilot, failure, api).await,
                 Mission::Repair { saved, broken, api } => self.repair(saved, broken, api).await,
@@ -325,7 +328,8 @@ impl Run {
 
     async fn need_sandbox(&self) -> Result<()> {
         self.change(|live| live.pilot.wants_browser = true);
-        let is_up = |live: &Live| (!matches!(live.stage, Stage::Queued | Stage::Preparing)).then_some(());
+        let is_up =
+            |live: &Live| (!matches!(live.stage, Stage::Queued | Stage::Preparing)).then_some(());
         timeout(TO_START, self.until(is_up)).await.map_err(|_| {
             let message = "As many runs are open as `max_runs` allows, so this one got no sandbox.";
             Fault::new(Code::Timeout, message, "End one, and try again.")

@@ -32,8 +32,9 @@ impl Run {
         let adapters = adapters.map(|it| {
             json!({ "adapter": it.name, "site": it.domain(), "does": it.description, "read_only": it.is_read_only, "args": it.parameters })
         });
-        let routines =
-            routine::list(home, Language::En).into_iter().filter(|it| it.get("is_plan").is_some_and(|it| it == false));
+        let routines = routine::list(home, Language::En)
+            .into_iter()
+            .filter(|it| it.get("is_plan").is_some_and(|it| it == false));
         let routines = routines.map(|it| json!({ "routine": it.get("name"), "task": it.get("task"), "inputs": it.get("inputs") }));
         let mut lines: Vec<_> =
             routines.chain(adapters).map(|it| clip(&it.to_string(), 1000)).collect();

@@ -98,8 +98,12 @@ impl Run {
         sight: &mut Sight,
     ) -> Result<Outcome> {
         match self.desktop_now() {
-            Some(desktop) if !WAYS_OUT.contains(&&*call.name) => return self.use_computer(&desktop, call).await,
-            None if call.toolset_name.as_deref() == Some("browser") => return Ok(self.use_member(call, sight).await),
+            Some(desktop) if !WAYS_OUT.contains(&&*call.name) => {
+                return self.use_computer(&desktop, call).await;
+            }
+            None if call.toolset_name.as_deref() == Some("browser") => {
+                return Ok(self.use_member(call, sight).await);
+            }
             _ => {}
         }
         let tool = match Tool::of(call) {

@@ -14,6 +14,7 @@ use super::{Ending, Mission, Run, Stage};
 use crate::daemon::report;
 use crate::home::unrecorded;
 use crate::screen::{Outcome, Results, Role, Suite, baselines};
+use crate::trace::viewers::Intake;
 
 /// Says what is missing if there is no Node, and else runs its argument.
 pub(super) const COMMAND: [&str; 5] = [
@@ -34,6 +35,11 @@ const MAX_FILE_BYTES: u64 = 2 << 30;
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 enum Event {
+    /// A file of the sandbox's own Trace Viewer. Its bytes follow.
+    Viewer {
+        name: String,
+        size: u64,
+    },
     Versions {
         playwright: String,
         browser: String,
@@ -126,7 +132,7 @@ impl Run {
     ) -> Result<Option<String>> {
         let unread =
             |error: &dyn std::fmt::Display| Fault::system("read the tests' results", error);
-        let mut room = MAX_FILE_BYTES;
+        let (mut room, mut viewer) = (MAX_FILE_BYTES, None);
         for _ in 0..MAX_EVENTS {
             let mut line = Vec::new();
             if (&mut output)
@@ -139,7 +145,23 @@ impl Run {
                 return Ok(None);
             }
             match serde_json::from_slice(&line).map_err(|it| unread(&clip(&it.to_string(), 200)))? {
+                Event::Viewer { .. } if results.playwright.is_some() => {
+                    return Err(unread(&"a test has sent a Trace Viewer"));
+                }
+                Event::Viewer { name, size } => {
+                    let keeping = async {
+                        let mut intake =
+                            viewer.take().map_or_else(|| Intake::new(&self.daemon.home), Ok)?;
+                        let mut file = tokio::fs::File::from_std(intake.create(&name, size)?);
+                        viewer = Some(intake);
+                        tokio::io::copy(&mut (&mut output).take(size), &mut file).await
+                    };
+                    keeping.await.map_err(|it| Fault::system("keep the Trace Viewer", it))?;
+                }
                 Event::Versions { playwright, browser, core } => {
+                    if let Some(intake) = viewer.take() {
+                        intake.keep(&self.daemon.home, &playwright);
+                    }
                     results.playwright.get_or_insert((playwright.clone(), core));
                     let own = json!({ "playwright": clip(&playwright, 40), "browser": clip(&browser, 40) });
                     self.record_versions(kind, own)?;
@@ -158,9 +180,10 @@ impl Run {
                             .create_file(&self.id, &results.folder_of_last(), &name)
                             .map_err(unrecorded)?;
                         let mut file = tokio::fs::File::from_std(file);
-                        tokio::io::copy(&mut bytes, &mut file)
-                            .await
-                            .map_err(|it| Fault::system("keep a test's file", it))?;
+                        let kept = tokio::io::copy(&mut bytes, &mut file).await;
+                        if kept.map_err(|it| Fault::system("keep a test's file", it))? < size {
+                            results.note(&format!("{path} is cut short."));
+                        }
                         tokio::task::block_in_place(|| self.records().add_file(&self.id, &path))
                             .map_err(unrecorded)?;
                         results.add_file(path, role.zip(baseline));

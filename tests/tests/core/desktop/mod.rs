@@ -25,7 +25,8 @@ fn agent(apps: &str) -> Agent {
 
 /// One turn for each call, so that a refusal does not keep the next from being tried.
 fn one_by_one(calls: Value) -> Value {
-    let turn = |call: &Value| if call.is_object() { call.clone() } else { json!({ "says": [call] }) };
+    let turn =
+        |call: &Value| if call.is_object() { call.clone() } else { json!({ "says": [call] }) };
     calls.as_array().unwrap().iter().map(turn).collect()
 }
 
@@ -57,7 +58,12 @@ fn go_on(agent: &Agent) {
 
 /// The calls that save the editor's text as /downloads/note.txt.
 fn save() -> [Value; 4] {
-    [key("ctrl+s"), until("keyboard): Save As"), write("note.txt\n"), until("keyboard): /downloads/note.txt")]
+    [
+        key("ctrl+s"),
+        until("keyboard): Save As"),
+        write("note.txt\n"),
+        until("keyboard): /downloads/note.txt"),
+    ]
 }
 
 #[track_caller]
@@ -72,7 +78,9 @@ fn failures(model: &Model) -> Vec<(String, String)> {
 
 /// The red, green and blue at a point of the last picture that the model has got.
 fn colour(model: &Model, [across, down]: [u32; 2]) -> Vec<u32> {
-    let script = format!("base64 -d | ffmpeg -v error -i - -vf format=rgb24,crop=1:1:{across}:{down} -f rawvideo - | od -An -tu1");
+    let script = format!(
+        "base64 -d | ffmpeg -v error -i - -vf format=rgb24,crop=1:1:{across}:{down} -f rawvideo - | od -An -tu1"
+    );
     let mut decoder = Running::start(Command::new("sh").args(["-c", &script]));
     decoder.write(text(&model.requests().pop().unwrap()["picture"]));
     decoder.finish().stdout.split_whitespace().map(|it| it.parse().unwrap()).collect()
@@ -80,7 +88,12 @@ fn colour(model: &Model, [across, down]: [u32; 2]) -> Vec<u32> {
 
 /// The inputs that the store's page `inputs` has had, by its last report.
 fn felt(agent: &Agent) -> String {
-    let reports = agent.project.shop.log().into_iter().filter_map(|line| Some(line.split_once("/items?felt=")?.1.trim().to_owned()));
+    let reports = agent
+        .project
+        .shop
+        .log()
+        .into_iter()
+        .filter_map(|line| Some(line.split_once("/items?felt=")?.1.trim().to_owned()));
     let longest = reports.max_by_key(String::len).unwrap_or_default();
     percent_encoding::percent_decode_str(&longest).decode_utf8_lossy().into()
 }

@@ -11,20 +11,31 @@ use crate::card::files_with;
 fn person_watches_and_takes_over_through_novnc_and_only_then_can_operate() {
     let agent = agent("");
     let asking = json!(["ask_person", { "reason": "login", "note": "Please log in" }]);
-    let calls = [&[open("mousepad"), write("1 "), asking, key("ctrl+v"), write(" 3")][..], &save(), &[json!("Done.")]].concat();
+    let calls = [
+        &[open("mousepad"), write("1 "), asking, key("ctrl+v"), write(" 3")][..],
+        &save(),
+        &[json!("Done.")],
+    ]
+    .concat();
     let model = Model::start(&agent, one_by_one(calls.into()));
     let tab = Tab::open(&agent);
     let run = agent.op("ok", &["desktop", "--detach", "Write"]);
     tab.sees("Please log in");
     let white = "() => document.querySelector('canvas').getContext('2d').getImageData(640, 360, 1, 1).data[0] > 250";
-    eventually("the editor", || (tab.ask(&format!("novnc().evaluate({white:?})")) == true).then_some(()));
+    eventually("the editor", || {
+        (tab.ask(&format!("novnc().evaluate({white:?})")) == true).then_some(())
+    });
 
     // The frame has no origin, and what it sends as a watcher is dropped.
     assert_eq!(tab.ask("novnc().evaluate('origin')"), "null");
     let press = "[1, 0].forEach((down) => parent.postMessage({ bytes: Uint8Array.of(4, down, 0, 0, 0, 0, 0, 120) }, '*'))";
     tab.ask(&format!("novnc().evaluate({press:?})"));
     let listening = std::fs::read_to_string("/proc/net/tcp").unwrap();
-    assert!(![6010, 25910].iter().any(|port| listening.contains(&format!(":{port:04X} 00000000:0000 0A"))));
+    assert!(
+        ![6010, 25910]
+            .iter()
+            .any(|port| listening.contains(&format!(":{port:04X} 00000000:0000 0A")))
+    );
 
     tab.click("Take over");
     tab.sees("Your keys are not recorded");

@@ -6,7 +6,9 @@ use std::path::Path;
 use hb_tests::{Agent, Control, Model};
 use serde_json::{Value, json};
 
-use super::{MIDDLE, agent, colour, failures, felt, go_on, key, one_by_one, open, pause, until, write};
+use super::{
+    MIDDLE, agent, colour, failures, felt, go_on, key, one_by_one, open, pause, until, write,
+};
 use crate::{assert_has, text};
 
 const GREY: [u32; 3] = [128; 3];
@@ -34,7 +36,9 @@ fn click_only_app_gets_plain_clicks_and_nothing_that_could_type() {
     assert_eq!(felt(&agent), "down0@640 up0@640 wheel@640");
     let failures = failures(&model);
     assert_eq!(failures.len(), 8, "{failures:?}");
-    failures.iter().for_each(|it| assert_has(&it.1, &["chromium is click only", "apps.click_only", "plain left clicks"]));
+    failures.iter().for_each(|it| {
+        assert_has(&it.1, &["chromium is click only", "apps.click_only", "plain left clicks"])
+    });
     assert!(!agent.op("ok", &["status", "--details"]).to_string().contains("abc"));
 }
 
@@ -74,18 +78,26 @@ fn terminal_is_not_opened_and_one_that_poses_as_an_editor_is_neither_seen_nor_op
     start_beside(&run, "cat /proc/[0-9]*/comm >/downloads/before; mkfifo /tmp/up
         xterm -bg red -maximized -class Mousepad -name mousepad -T Mousepad -e 'echo >/tmp/up; cat >/downloads/typed' & cat /tmp/up");
     go_on(&agent);
-    hb_tests::eventually("the zoom", || model.results().iter().any(|it| it.0 == "zoom").then_some(()));
+    hb_tests::eventually("the zoom", || {
+        model.results().iter().any(|it| it.0 == "zoom").then_some(())
+    });
     assert_eq!(colour(&model, MIDDLE), GREY);
     agent.awaits("waiting");
     go_on(&agent);
     agent.awaits("done");
 
-    let read = |name: &str| std::fs::read_to_string(Path::new(text(&run["folder"])).join("downloads").join(name)).unwrap();
+    let read = |name: &str| {
+        std::fs::read_to_string(Path::new(text(&run["folder"])).join("downloads").join(name))
+            .unwrap()
+    };
     assert!(read("before").contains("openbox") && !read("before").contains("xterm"));
     assert_eq!(read("typed"), "");
     assert_eq!([MIDDLE, [20, 360]].map(|at| colour(&model, at)), [[255; 3], GREY]);
     let failures = failures(&model);
-    assert_eq!(failures.iter().map(|it| &it.0).collect::<Vec<_>>(), ["open_app!", "open_app!", "type!", "left_click!"]);
+    assert_eq!(
+        failures.iter().map(|it| &it.0).collect::<Vec<_>>(),
+        ["open_app!", "open_app!", "type!", "left_click!"]
+    );
     failures.iter().for_each(|it| assert_has(&it.1, &["is off limits: it is a terminal"]));
     assert!(!model.requests()[0]["messages"].to_string().contains("xterm"));
 }

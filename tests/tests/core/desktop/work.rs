@@ -1,7 +1,5 @@
 //! Work that is allowed.
 
-use std::process::Command;
-
 use hb_tests::{Agent, Model};
 use serde_json::{Value, json};
 
@@ -9,7 +7,8 @@ use super::{MIDDLE, agent, colour, failures, key, note, one_by_one, open, save, 
 use crate::{assert_has, text};
 
 /// It has more kinds of character than the keyboard has spare keys.
-const TEXT: &str = "Tea & \"Cake\" <é> 안녕 你好\nいろはにほへとちりぬるをわかよたれそつねならむうゐのおくやま";
+const TEXT: &str =
+    "Tea & \"Cake\" <é> 안녕 你好\nいろはにほへとちりぬるをわかよたれそつねならむうゐのおくやま";
 
 fn types_into_an_editor(agent: &Agent, more: &[Value], gives: &str) -> Value {
     let calls = [&[open("Mousepad"), write(TEXT)][..], more, &save(), &[json!("Saved.")]].concat();
@@ -24,15 +23,24 @@ fn types_into_an_editor(agent: &Agent, more: &[Value], gives: &str) -> Value {
 fn text_in_any_script_reaches_an_editor_and_its_run_is_saved_as_a_plan() {
     let agent = agent("");
     let record = types_into_an_editor(&agent, &[], "");
-    assert_eq!((&record["feature"], &record["plan"]["apps"][1]), (&json!("desktop"), &json!("mousepad")));
+    assert_eq!(
+        (&record["feature"], &record["plan"]["apps"]),
+        (&json!("desktop"), &json!(["mousepad"]))
+    );
     assert!(record["steps"][1]["after"].is_string(), "{record}");
     assert_has(&record["files"].to_string(), &["downloads/note.txt"]);
 
     let lines = agent.op("ok", &["routine", "save", "desktop", "note"])["lines"].take();
-    assert_eq!((&lines[0], &lines[2]), (&json!("1. open_app Mousepad"), &json!("3. key text=\"ctrl+s\" in mousepad")));
+    assert_eq!(
+        (&lines[0], &lines[2]),
+        (&json!("1. open_app mousepad"), &json!("3. key text=\"ctrl+s\" in mousepad"))
+    );
     let model = Model::start(&agent, json!([{ "says": ["Nothing is left to do."] }]));
     agent.op("ok", &["routine", "run", "note"]);
-    assert_has(&model.requests()[0]["messages"].to_string(), &["earlier run", "1. open_app Mousepad", "Write a note"]);
+    assert_has(
+        &model.requests()[0]["messages"].to_string(),
+        &["earlier run", "1. open_app mousepad", "Write a note"],
+    );
     for words in [&["routine", "test", "note"][..], &["routine", "show", "note", "--as", "code"]] {
         assert_has(text(&agent.op("usage", words)["error"]), &["a desktop's plan"]);
     }
@@ -40,16 +48,16 @@ fn text_in_any_script_reaches_an_editor_and_its_run_is_saved_as_a_plan() {
 
 #[test]
 fn desktop_image_does_the_same_and_has_an_input_method() {
-    if !Command::new("docker").arg("info").output().is_ok_and(|it| it.status.success()) {
-        assert!(std::env::var("CI").is_err(), "no Docker engine answers");
-        // The harness would swallow `eprintln!`.
-        let said = b"SKIPPED desktop_image_does_the_same_and_has_an_input_method: no Docker engine answers\n";
-        return std::io::Write::write_all(&mut std::io::stderr(), said).unwrap();
+    if !crate::has_engine() {
+        return;
     }
     let agent = agent("");
     agent.set("backend = 'docker'\ndesktop_image = 'hb-test:3'");
     let in_japanese = [key("ctrl+space"), write("nihongo \n"), key("ctrl+space")];
-    assert_eq!(types_into_an_editor(&agent, &in_japanese, "日本語")["versions"]["sandbox"], "hb-test:3");
+    assert_eq!(
+        types_into_an_editor(&agent, &in_japanese, "日本語")["versions"]["sandbox"],
+        "hb-test:3"
+    );
 }
 
 #[test]
@@ -67,9 +75,16 @@ fn every_member_of_the_toolset_reaches_the_browser() {
         ["key", { "text": "alt+q", "repeat": 2 }], ["hold_key", { "text": "h", "duration": 1 }], write("Z"),
         ["screenshot", {}], ["zoom", { "region": [0, 300, 100, 400] }],
     ]);
-    let wrong = [at("left_click", 1280), key("nothing"), json!(["zoom", { "region": [9, 9, 9, 9] }]), open("none"), json!(["run_routine", { "name": "a" }])];
+    let wrong = [
+        at("left_click", 1280),
+        key("nothing"),
+        json!(["zoom", { "region": [9, 9, 9, 9] }]),
+        open("none"),
+        json!(["run_routine", { "name": "a" }]),
+    ];
     let opening = [open("chromium"), key("ctrl+l"), write(&format!("{url}\n"))];
-    let mut turns = vec![json!({ "says": opening }), until("Inputs - Chromium"), json!({ "says": calls })];
+    let mut turns =
+        vec![json!({ "says": opening }), until("Inputs - Chromium"), json!({ "says": calls })];
     turns.extend(wrong.iter().map(|call| json!({ "says": [call, ["screenshot", {}]] })));
     turns.push(json!({ "says": ["Done."] }));
     let model = Model::start(&agent, turns.into());
@@ -80,7 +95,13 @@ fn every_member_of_the_toolset_reaches_the_browser() {
     assert_eq!(result("cursor_position"), "X=100,Y=400");
     assert_has(result("zoom"), &["[720,720]"]);
     assert_eq!(failures.len(), 10, "{failures:?}");
-    for (pair, cause) in failures.chunks(2).zip(["outside the screen", "no key", "region is", "no app", "unknown variant"]) {
+    for (pair, cause) in failures.chunks(2).zip([
+        "outside the screen",
+        "no key",
+        "region is",
+        "no app",
+        "unknown variant",
+    ]) {
         assert_has(&pair[0].1, &[cause]);
         assert_has(&pair[1].1, &["an earlier computer action"]);
     }
@@ -94,15 +115,25 @@ fn every_member_of_the_toolset_reaches_the_browser() {
 fn post_of_the_desktops_browser_is_held_and_its_own_traffic_asks_nothing() {
     let agent = agent("");
     let name = TEXT.replace('\n', "");
-    let visit = [key("ctrl+l"), write(&format!("{}\n", agent.url("order"))), until("Teapots - Chromium")];
-    let order = |name: &str, outcome| [&visit[..], &[write(&format!("\t\t\t{name}\n")), until(outcome)]].concat();
-    let calls = [vec![open("chromium")], order("Eve", "denied"), order(&name, "sent"), vec![json!("Ordered.")]].concat();
+    let visit =
+        [key("ctrl+l"), write(&format!("{}\n", agent.url("order"))), until("Teapots - Chromium")];
+    let order = |name: &str, outcome| {
+        [&visit[..], &[write(&format!("\t\t\t{name}\n")), until(outcome)]].concat()
+    };
+    let calls = [
+        vec![open("chromium")],
+        order("Eve", "denied"),
+        order(&name, "sent"),
+        vec![json!("Ordered.")],
+    ]
+    .concat();
     let model = Model::start(&agent, one_by_one(calls.into()));
     agent.op("ok", &["desktop", "--detach", "Order"]);
     for (name, answer) in [("name=Eve", "n"), ("name=Tea", "y")] {
         let hold = hb_tests::eventually("the hold with its picture", || {
             let hold = agent.json(&["op", "holds"])["holds"][0].clone();
-            (hold["screenshot"].is_string() && text(&hold["preview"]).contains(name)).then_some(hold)
+            (hold["screenshot"].is_string() && text(&hold["preview"]).contains(name))
+                .then_some(hold)
         });
         assert_eq!((&hold["method"], agent.writes()), (&json!("POST"), vec![]));
         agent.person(&["op", "holds"], &[answer]);

@@ -190,6 +190,21 @@ function writeConfig() {
   return file;
 }
 
+/**
+ * The sandbox's own Trace Viewer goes out before any of the project's code runs.
+ * @param {string} root @param {string} folder
+ */
+function sendViewer(root, folder) {
+  for (const entry of fs.readdirSync(path.join(root, folder), { withFileTypes: true })) {
+    const name = path.join(folder, entry.name);
+    if (entry.isDirectory()) sendViewer(root, name);
+    if (!entry.isFile()) continue;
+    const bytes = fs.readFileSync(path.join(root, name));
+    fs.writeFileSync(1, `${JSON.stringify({ event: "viewer", name, size: bytes.length })}\n`);
+    fs.writeFileSync(1, bytes);
+  }
+}
+
 /** @returns {number} */
 function main() {
   copy(".");
@@ -200,6 +215,9 @@ function main() {
     throw new Error(`The project has Playwright ${playwright.version}, and hb needs 1.50 or later.`);
   }
   const browser = provideBrowsers(playwright);
+  if (GLOBAL_MODULES.some((it) => runner.startsWith(`${it}/`))) {
+    sendViewer(path.resolve(WORKSPACE, playwright.core, "lib/vite/traceViewer"), ".");
+  }
   fs.writeSync(1, `${JSON.stringify({ event: "versions", playwright: playwright.version, core: playwright.core, browser })}\n`);
   fs.writeFileSync(`${OWN}/reporter.cjs`, order.reporter);
   const own = [`--config=${writeConfig()}`, `--reporter=list,${OWN}/reporter.cjs`, `--output=${OWN}/results`];

@@ -1,6 +1,9 @@
 //! `hb op test run`, with real Playwright Test.
 
-use hb_tests::{Agent, Model, Running, Tab, eventually, tool};
+mod mend;
+mod traces;
+
+use hb_tests::{Agent, Running, Tab, tool};
 use serde_json::{Value, json};
 
 use crate::{assert_has, text};
@@ -17,6 +20,11 @@ export default defineConfig({
 /// An agent whose project has these tests in `app`.
 fn with_tests(policy: &str, tests: &str) -> Agent {
     let agent = Agent::trusted(policy);
+    add_tests(&agent, tests);
+    agent
+}
+
+fn add_tests(agent: &Agent, tests: &str) {
     std::fs::create_dir_all(agent.project.path("app/node_modules/@playwright/test")).unwrap();
     let package = tool("playwright-test-1.60.0", "lib/node_modules/playwright");
     let mut copy = agent.project.command("cp");
@@ -35,7 +43,6 @@ fn with_tests(policy: &str, tests: &str) -> Agent {
     ] {
         agent.project.write(&format!("app/{name}"), text);
     }
-    agent
 }
 
 fn agreed(agent: Agent) -> Agent {
@@ -185,107 +192,6 @@ fn what_cannot_be_tested_says_why() {
 }
 
 #[test]
-fn card_opens_a_trace_at_an_origin_that_cannot_call_the_page() {
-    let agent = agreed(with_tests(
-        Agent::POLICY,
-        "test('fails', async ({ page }) => { await page.goto('/'); await page.getByText('Tea').click(); expect(1, 'no tea').toBe(2); });",
-    ));
-    agent.op("unfinished", &["test", "run", "app", "--", "--retries=0"]);
-    let tab = Tab::open(&agent);
-    tab.sees_under("Result", "no tea");
-    let (own, key) = (tab.script("location.origin"), tab.script("localStorage.getItem('key')"));
-    tab.script("void (window.open = (url) => (window.opened = url))");
-    tab.click("Open the trace");
-    let url =
-        eventually("the viewer", || tab.script("window.opened ?? null").as_str().map(String::from));
-    tab.go(&url);
-    tab.sees("getByText('Tea')");
-    assert_ne!(tab.script("location.origin"), own);
-    let (stored, origin) =
-        (tab.script("JSON.stringify(localStorage)"), tab.script("location.origin"));
-    assert!(!text(&stored).contains(text(&key)));
-    let status = |words: &[&str]| {
-        let mut curl = agent.project.command("curl");
-        curl.args(["-s", "--path-as-is", "--noproxy", "*", "-o/dev/null", "-w%{http_code}"]);
-        Running::start(curl.args(words)).finish().stdout
-    };
-    let call = |from: &Value| {
-        let [from, key] =
-            [format!("origin: {}", text(from)), format!("authorization: Bearer {}", text(&key))];
-        status(&[
-            "-H",
-            &from,
-            "-H",
-            &key,
-            "-d",
-            r#"{"call": "settings"}"#,
-            &format!("{}/call", text(&own)),
-        ])
-    };
-    assert_eq!([call(&own), call(&origin)], ["200", "403"]);
-    let secret = url.split('/').nth(3).unwrap();
-    let plain = |path: &str| status(&[&format!("{}/{path}", text(&origin))]);
-    assert_eq!(
-        ["trace.zip", &format!("{secret}/../../../package.json"), &format!("{secret}/trace.zip")]
-            .map(plain),
-        ["404", "404", "200"]
-    );
-
-    agent.project.write(
-        "app/node_modules/playwright/node_modules/playwright-core/package.json",
-        r#"{"version": "1.61.0"}"#,
-    );
-    tab.go(text(&own));
-    tab.click("Open the trace");
-    tab.sees("does not have the version");
-}
-
-#[test]
-fn mend_lands_on_a_branch_only_once_the_tests_pass_with_it() {
-    let agent = agreed(with_tests(
-        Agent::POLICY,
-        "test('greets', async ({ page }) => { await page.goto('/'); expect(await page.textContent('h1')).toBe('Coffee'); });",
-    ));
-    let git = |words: &[&str]| {
-        let mut git = agent.project.command("git");
-        Running::start(git.args(["-c", "user.name=a", "-c", "user.email=a@a.test"]).args(words))
-            .finish()
-            .stdout
-    };
-    agent.project.write("app/secret.txt", "hunter2");
-    git(&["init", "--quiet"]);
-    git(&["add", "app/a.spec.ts", "app/heading.txt"]);
-    git(&["commit", "--message=x"]);
-    let edit = |path, old, new| json!(["try_patch", { "edits": [{ "path": path, "old": old, "new": new }], "why": "It was renamed." }]);
-    let read = |path| json!(["read_file", { "path": path }]);
-    let model = Model::start(
-        &agent,
-        json!([
-            { "says": [read("secret.txt"), read("../shop-ca.pem"), read("heading.txt"), edit("heading.txt", "Milk", "")] },
-            { "says": [edit("a.spec.ts", "test('greets'", "test.skip('greets'"), edit("heading.txt", "Tea", "Cocoa")] },
-            { "says": [edit("heading.txt", "Tea", "Coffee")] },
-        ]),
-    );
-    agent.op("unfinished", &["test", "run", "app", "--", "--retries=0"]);
-    let before = git(&["status", "--short", "--branch"]);
-    let tab = Tab::open(&agent);
-    tab.click("Have the AI mend it");
-    let mended = eventually("the mend", || {
-        Some(agent.json(&["op", "status", "mend"])).filter(|it| it["ended"].is_string())
-    });
-    assert_eq!(mended["state"], "done", "{mended}");
-    let branch = format!("hb/mend-{}", text(&mended["run"]));
-    assert_eq!(git(&["diff", "--name-only", "HEAD", &branch]), "app/heading.txt\n");
-    assert_eq!(git(&["show", &format!("{branch}:app/heading.txt")]), "Coffee");
-    assert_eq!(git(&["status", "--short", "--branch"]), before);
-
-    let told = model.requests().pop().unwrap()["messages"].to_string();
-    assert_has(&told, &["greets, line 2", "is there 0 times", "Fewer tests ran", "Cocoa"]);
-    assert!(!told.contains("hunter2") && !told.contains("BEGIN CERT"));
-    agent.op("usage", &["test", "mend", text(&mended["run"])]);
-}
-
-#[test]
 fn settings_below_the_packages_a_package_of_its_own_and_odd_files_all_count() {
     let agent = agreed(with_tests(Agent::POLICY, "test('is not meant', () => expect(1).toBe(2));"));
     for folder in ["app/e2e/test-results", "app/lib"] {
@@ -305,4 +211,30 @@ fn settings_below_the_packages_a_package_of_its_own_and_odd_files_all_count() {
     let reply = agent.op("unfinished", &["test", "run", "app", "--", "--config", "e2e"]);
     assert_eq!(counts(&reply), json!([1, 3, 0, 0]), "{reply}");
     assert_has(text(&reply["summary"]), &["hb-baselines/test-results/b.check.js/same.png", "🍵"]);
+}
+
+#[test]
+fn settings_stand_in_for_the_person_in_ci_and_for_tests_alone() {
+    let agent = Agent::new(Agent::POLICY);
+    add_tests(&agent, "test('passes', () => {});");
+    let in_ci =
+        || Running::start(agent.command(&["op", "test", "run", "app"]).env("CI", "true")).finish();
+    let sum =
+        Running::start(agent.project.command("sha256sum").arg("hb-policy.toml")).finish().stdout;
+    in_ci().assert_says(1, &["under [ci]", &sum[..64]]);
+    let set = |more: &str| {
+        agent.set(&format!(
+            "backend = 'bubblewrap'\n[ci]\npolicies = [{:?}]\n{more}",
+            sum.to_uppercase()
+        ))
+    };
+    set("test_notice = 0");
+    in_ci().assert_says(1, &["test_notice = 1"]);
+    set("test_notice = 1");
+    assert_has(&in_ci().stdout, &["done", "1 passed"]);
+    agent.fails("untrusted-policy", &["open", &agent.url("order")]);
+    agent.person(&["op", "consent", "test"], &["n"]);
+    in_ci().assert_says(1, &["Nobody has agreed"]);
+    agent.project.write("hb-policy.toml", "writable = ['a.test']");
+    in_ci().assert_says(1, &["has not been accepted"]);
 }
