@@ -20,8 +20,11 @@ const MAX_KEYS: usize = 200;
 
 const FIRST_CODE: u8 = 8;
 
-/// A form takes Return only once it has checked its field, and moves the focus only a moment after it.
+/// A form moves the focus only a moment after Tab or Return.
 const TO_CATCH_UP: Duration = Duration::from_millis(100);
+
+/// It takes Return only once it has checked its field. GTK's file dialog begins that 150 ms after the last key.
+const TO_CHECK_A_FIELD: Duration = Duration::from_millis(400);
 
 const BEFORE_REPEATS: Duration = Duration::from_millis(500);
 const BETWEEN_REPEATS: Duration = Duration::from_millis(40);
@@ -44,11 +47,13 @@ impl Desktop {
                 "Click in one first.",
             ));
         }
-        let mut has_moved = false;
+        let (mut has_moved, length) = (false, symbols.len());
         for (count, symbol) in symbols.into_iter().enumerate() {
             let moves = matches!(symbol, Keysym::Return | Keysym::Tab);
             if moves != std::mem::replace(&mut has_moved, moves) && count > 0 {
-                x.await_quiet(TO_CATCH_UP, 5 * TO_CATCH_UP).await?;
+                let submits = symbol == Keysym::Return && count + 1 == length;
+                let quiet = if submits { TO_CHECK_A_FIELD } else { TO_CATCH_UP };
+                x.await_quiet(quiet, 5 * quiet).await?;
             }
             let events = around(&self.codes(x, &[symbol]).await?, &[]);
             match self.guarded(x, aim.as_slice(), AppUse::Type, &events).await {

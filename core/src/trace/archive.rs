@@ -135,8 +135,9 @@ impl Run {
         let at = request.time().unwrap_or(self.started);
         let empty = json!({ "httpVersion": "", "cookies": [], "headers": [], "headersSize": -1, "bodySize": -1 });
         let asked = json!({ "method": request.method(), "url": request.url(), "queryString": [] });
+        // The log has no status of a read. -1 shows as cancelled.
         let answered = json!({
-            "status": request.status.map_or(-1, i32::from), "statusText": request.reason.as_deref().unwrap_or_default(),
+            "status": request.status.map_or(if request.was_forwarded() && !request.has_failed() { 0 } else { -1 }, i32::from), "statusText": request.reason.as_deref().unwrap_or_default(),
             "content": { "size": -1, "mimeType": "x-unknown" }, "redirectURL": "",
         });
         json!({ "type": "resource-snapshot", "snapshot": {

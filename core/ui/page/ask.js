@@ -50,7 +50,12 @@ export async function askInWords(earlier) {
     await launch({ command: place.value, task: task.value }, project.value || null);
     asking.close();
   };
-  const fields = [field(t("task"), task), field(t("where"), place), field(t("project"), project), faint(t("taskMeans"))];
+  const fields = [
+    field(t("task"), task),
+    field(t("where"), place),
+    field(t("project"), project),
+    faint(t("taskMeans")),
+  ];
   const asking = dialog(t("askInWords"), form(submit, ...fields, h("button", { class: "primary" }, t("start"))));
 }
 

@@ -76,7 +76,10 @@ export class DesktopView {
   }
 
   draw() {
-    const controls = [button(t("openApp"), () => this.askApp(), "plain"), button(t("typeText"), () => this.askText(), "plain")];
+    const controls = [
+      button(t("openApp"), () => this.askApp(), "plain"),
+      button(t("typeText"), () => this.askText(), "plain"),
+    ];
     fill(this.bar, h("p", { class: "address" }, t("desktopView")), ...(this.isOperated ? controls : []));
     this.hand.toggleAttribute("inert", !this.isOperated);
     this.post({ isOperated: this.isOperated });
@@ -87,7 +90,10 @@ export class DesktopView {
       await call("open-app", { run: this.run, app });
       asking.close();
     };
-    const asking = dialog(t("openApp"), h("div", { class: "actions" }, ...this.apps.map(({ app, is }) => button(is || app, open(app)))));
+    const asking = dialog(
+      t("openApp"),
+      h("div", { class: "actions" }, ...this.apps.map(({ app, is }) => button(is || app, open(app)))),
+    );
   }
 
   askText() {
@@ -96,6 +102,9 @@ export class DesktopView {
       await call("type-text", { run: this.run, text: text.value });
       asking.close();
     };
-    const asking = dialog(t("typeText"), form(type, field(t("text"), text), faint(t("typeTextMeans")), h("button", { class: "primary" }, t("ok"))));
+    const asking = dialog(
+      t("typeText"),
+      form(type, field(t("text"), text), faint(t("typeTextMeans")), h("button", { class: "primary" }, t("ok"))),
+    );
   }
 }

@@ -24,7 +24,10 @@ export async function saveRoutine({ run, project, feature }) {
     if (left_out.length > 0) toast(t("leftOut", { steps: left_out.join(", ") }));
     await openRoutine(name.value.trim(), project);
   };
-  const asking = dialog(t("saveRoutine"), form(save, field(t("accountName"), name), faint(t(feature === "desktop" ? "planMeans" : "routineMeans")), submit));
+  const asking = dialog(
+    t("saveRoutine"),
+    form(save, field(t("accountName"), name), faint(t(feature === "desktop" ? "planMeans" : "routineMeans")), submit),
+  );
 }
 
 /** @param {string} name @param {string | null} [folder] the project to offer first */

@@ -129,7 +129,7 @@ fn post_of_the_desktops_browser_is_held_and_its_own_traffic_asks_nothing() {
     .concat();
     let model = Model::start(&agent, one_by_one(calls.into()));
     agent.op("ok", &["desktop", "--detach", "Order"]);
-    for (name, answer) in [("name=Eve", "n"), ("name=Tea", "y")] {
+    for (name, answer) in [("Eve", "n"), ("Cake", "y")] {
         let hold = hb_tests::eventually("the hold with its picture", || {
             let hold = agent.json(&["op", "holds"])["holds"][0].clone();
             (hold["screenshot"].is_string() && text(&hold["preview"]).contains(name))

@@ -25,7 +25,7 @@ fn with_tests(policy: &str, tests: &str) -> Agent {
 }
 
 fn add_tests(agent: &Agent, tests: &str) {
-    std::fs::create_dir_all(agent.project.path("app/node_modules/@playwright/test")).unwrap();
+    std::fs::create_dir_all(agent.project.path("app/node_modules")).unwrap();
     let package = tool("playwright-test-1.60.0", "lib/node_modules/playwright");
     let mut copy = agent.project.command("cp");
     Running::start(copy.arg("-rL").arg(package).arg("app/node_modules"))
@@ -34,8 +34,6 @@ fn add_tests(agent: &Agent, tests: &str) {
     let shop = &agent.project.shop;
     let tests = tests.replace("SHOP", &shop.https("")).replace("TLS", &shop.tls_port.to_string());
     for (name, text) in [
-        // This package has the test runner under another name.
-        ("node_modules/@playwright/test/index.js", "module.exports = require('playwright/test');"),
         ("playwright.config.ts", CONFIG),
         ("server.js", SERVER),
         ("heading.txt", "Tea"),

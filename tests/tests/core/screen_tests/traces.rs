@@ -3,7 +3,7 @@
 use hb_tests::{Agent, Running, Tab, eventually, tool};
 use serde_json::Value;
 
-use super::{CONFIG, agreed, with_tests};
+use super::{SERVER, agreed, with_tests};
 use crate::text;
 
 /// Takes the tab where the card's button leads, and gives that URL.
@@ -76,7 +76,8 @@ fn project_with_no_playwright_gets_the_images_and_its_viewer() {
     let agent = agreed(with_tests(Agent::POLICY, ""));
     agent.set("backend = 'docker'\nbrowser_image = 'hb-test:3'");
     std::fs::remove_dir_all(agent.project.path("app/node_modules")).unwrap();
-    agent.project.write("app/playwright.config.ts", CONFIG);
+    agent.project.write("app/package.json", r#"{"type": "module"}"#);
+    agent.project.write("app/server.js", &format!("import {{ createRequire }} from 'module'; const require = createRequire(import.meta.url);\n{SERVER}"));
     let test = "test('fails', async ({ page }) => { await page.goto('/'); await page.getByText('Tea').click(); expect(1).toBe(2); });";
     agent.project.write(
         "app/a.spec.ts",
@@ -109,5 +110,4 @@ fn browser_run_has_a_trace_of_its_steps_pictures_and_requests() {
     tab.ask("expect(page.frame_locator('iframe.snapshot-visible').locator('img')).to_have_js_property('naturalWidth', 1280)");
     tab.ask("page.get_by_role('tab', name='Network').click()");
     tab.sees("store.js");
-    tab.ask("page.screenshot(path='/tmp/s.png') and 1");
 }

@@ -59,7 +59,8 @@ module.exports = class {
   onTestEnd(test, { status, retry, errors, attachments }) {
     const title = test.titlePath().filter(Boolean).join(" › ");
     const outcome = status === "interrupted" ? "failed" : OUTCOMES[test.outcome()];
-    const error = inWords(errors) || (outcome === "failed" ? `Its status is ${status}, and should be ${test.expectedStatus}.` : "");
+    const error =
+      inWords(errors) || (outcome === "failed" ? `Its status is ${status}, and should be ${test.expectedStatus}.` : "");
     tell({ event: "attempt", id: test.id, title, line: test.location.line, outcome, retry, error });
     const isKept = retry > 0 || ![test.expectedStatus, "skipped"].includes(status);
     for (const attachment of attachments) {

@@ -18,10 +18,7 @@ const CHROMIUMS = [SHELL, "/usr/lib64/chromium-browser/headless_shell", "/usr/li
 /** Where the versions of Playwright look for each program, below its folder. */
 const PLACES = {
   chromium: ["chrome-linux/chrome", "chrome-linux64/chrome"],
-  "chromium-headless-shell": [
-    "chrome-linux/headless_shell",
-    "chrome-headless-shell-linux64/chrome-headless-shell",
-  ],
+  "chromium-headless-shell": ["chrome-linux/headless_shell", "chrome-headless-shell-linux64/chrome-headless-shell"],
   ffmpeg: ["ffmpeg-linux"],
 };
 
@@ -103,9 +100,25 @@ function findPlaywright() {
   const own = path.join(COPY, "node_modules");
   const isRunner = (/** @type {string} */ folder) => fs.existsSync(path.join(folder, "cli.js"));
   const found = [own, ...GLOBAL_MODULES].flatMap((root) => names.map((name) => path.join(root, name))).find(isRunner);
-  if (!found) throw new Error("Neither the project nor the sandbox has Playwright Test. Install @playwright/test, or name the folder that has node_modules, and add -- --config FILE.");
+  if (!found)
+    throw new Error(
+      "Neither the project nor the sandbox has Playwright Test. Install @playwright/test, or name the folder that has node_modules, and add -- --config FILE.",
+    );
   if (!found.startsWith(own)) link(found, path.join(own, found.endsWith("/test") ? names[0] : names[1]));
+  if (!fs.existsSync(path.join(own, names[0]))) alias(path.join(own, names[0]), `${names[1]}/test`);
   return fs.realpathSync(found);
+}
+
+/**
+ * Tests import `@playwright/test`, which is no more than another name for a part of `playwright`.
+ * @param {string} folder @param {string} real
+ */
+function alias(folder, real) {
+  const exports = { import: "./index.mjs", default: "./index.js" };
+  fs.mkdirSync(folder, { recursive: true });
+  fs.writeFileSync(`${folder}/package.json`, JSON.stringify({ exports }));
+  fs.writeFileSync(`${folder}/index.js`, `module.exports = require("${real}");`);
+  fs.writeFileSync(`${folder}/index.mjs`, `export * from "${real}";\nexport { default } from "${real}";`);
 }
 
 /** @param {string} runner @returns {{ core: string, version: string, browsers: { name: string, revision: string, browserVersion?: string }[] }} */
@@ -114,7 +127,11 @@ function describe(runner) {
     path.dirname(createRequire(path.join(folder, "cli.js")).resolve(`${name}/package.json`));
   const core = beside(beside(runner, "playwright"), "playwright-core");
   const read = (/** @type {string} */ name) => JSON.parse(fs.readFileSync(path.join(core, name), "utf8"));
-  return { core: path.relative(WORKSPACE, core), version: read("package.json").version, browsers: read("browsers.json").browsers };
+  return {
+    core: path.relative(WORKSPACE, core),
+    version: read("package.json").version,
+    browsers: read("browsers.json").browsers,
+  };
 }
 
 /** @param {string} name @returns {string | undefined} */
@@ -136,7 +153,8 @@ function findProgram(name) {
  */
 function provideBrowsers({ version, browsers }) {
   const chromium = findProgram("chromium");
-  if (!chromium) throw new Error("The sandbox has no Chromium. Install chromium-headless-shell, or build the browser image.");
+  if (!chromium)
+    throw new Error("The sandbox has no Chromium. Install chromium-headless-shell, or build the browser image.");
   for (const { name, revision } of browsers) {
     const folder = `${name.replace(/-/g, "_")}-${revision}`;
     const [program, places] = [findProgram(name), PLACES[/** @type {keyof typeof PLACES} */ (name)] || []];
@@ -179,7 +197,10 @@ function writeConfig() {
   if (!order.config) tell("note", "The folder has no playwright.config file, so Playwright's defaults were used.");
   const use = { trace: "on", video: hasVideo ? "on" : "off" };
   const template = `${COPY}/${order.baselines}/{testFilePath}/{arg}{-projectName}{ext}`;
-  const [extension, source] = [path.extname(order.config || "none.cjs"), JSON.stringify(`./${path.basename(order.config || "")}`)];
+  const [extension, source] = [
+    path.extname(order.config || "none.cjs"),
+    JSON.stringify(`./${path.basename(order.config || "")}`),
+  ];
   const made = `(${extend})(config, ${JSON.stringify(use)}, ${JSON.stringify(template)});`;
   const text =
     extension === ".cjs"
@@ -218,7 +239,10 @@ function main() {
   if (GLOBAL_MODULES.some((it) => runner.startsWith(`${it}/`))) {
     sendViewer(path.resolve(WORKSPACE, playwright.core, "lib/vite/traceViewer"), ".");
   }
-  fs.writeSync(1, `${JSON.stringify({ event: "versions", playwright: playwright.version, core: playwright.core, browser })}\n`);
+  fs.writeSync(
+    1,
+    `${JSON.stringify({ event: "versions", playwright: playwright.version, core: playwright.core, browser })}\n`,
+  );
   fs.writeFileSync(`${OWN}/reporter.cjs`, order.reporter);
   const own = [`--config=${writeConfig()}`, `--reporter=list,${OWN}/reporter.cjs`, `--output=${OWN}/results`];
   const words = [path.join(runner, "cli.js"), "test", ...own, "--update-snapshots=missing", ...order.words];
@@ -236,6 +260,11 @@ try {
   process.exitCode = main();
 } catch (error) {
   const { message } = /** @type {Error} */ (error);
-tell("problem", message.startsWith("ENOSPC") ? "The folder's copy does not fit in 1 GiB. Name a smaller folder, or remove what was built there." : message);
+  tell(
+    "problem",
+    message.startsWith("ENOSPC")
+      ? "The folder's copy does not fit in 1 GiB. Name a smaller folder, or remove what was built there."
+      : message,
+  );
   process.exitCode = 1;
 }
