@@ -132,6 +132,7 @@ fn post_of_the_desktops_browser_is_held_and_its_own_traffic_asks_nothing() {
     for (name, answer) in [("Eve", "n"), ("Cake", "y")] {
         let hold = hb_tests::eventually("the hold with its picture", || {
             let hold = agent.json(&["op", "holds"])["holds"][0].clone();
+            assert_ne!(hold["kind"], "first-visit", "{hold}");
             (hold["screenshot"].is_string() && text(&hold["preview"]).contains(name))
                 .then_some(hold)
         });
