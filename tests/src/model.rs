@@ -60,3 +60,15 @@ impl Model {
         calls.zip(results).map(describe).collect()
     }
 }
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let text = self.process.stdout.text();
+            eprintln!(
+                "the model's last request: {:.20000}",
+                text.lines().last().unwrap_or_default()
+            );
+        }
+    }
+}

@@ -141,7 +141,7 @@ fn launcher_gives_a_sandboxed_browser_with_cjk_fonts_that_calls_nobody(backend: 
             *--type=rendere[r]*) echo renderer $(grep NSpid $process/status | wc -w);;
             *--no-sandbo[x]* | *--ignore-certificat[e]*) echo loosened;;
             *--disable-qui[c]*--type*) ;;
-            *--user-data-dir=/run/hb/home/profil[e]*--disable-quic*) echo browser;;
+            *--disable-qui[c]*--user-data-dir=/run/hb/home/profile*) echo browser;;
           esac
         done 2>/dev/null | sort -u"#;
     let seen = project.control().into_stream("exec", json!({ "argv": ["sh", "-c", script] }));

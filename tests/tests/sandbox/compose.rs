@@ -100,8 +100,10 @@ fn example_leaves_the_proxy_as_the_only_way_out(_: Backend) {
     );
 
     // Other ways out are read off the set-up, not tried.
-    let seen =
-        example.agent("ls /sys/class/net /etc/hb; grep -c eth0 /proc/net/if_inet6").finish().stdout;
+    let seen = example
+        .agent("ls -I subsys /sys/class/net /etc/hb; grep -c eth0 /proc/net/if_inet6")
+        .finish()
+        .stdout;
     assert_eq!(
         seen.split_whitespace().collect::<Vec<_>>(),
         ["/etc/hb:", "ca.pem", "/sys/class/net:", "eth0", "lo", "0"]
