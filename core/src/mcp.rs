@@ -119,13 +119,13 @@ impl ServerHandler for Server {
                 [Some(name), _] => self.browse(name, arguments, through).await,
                 [_, Some(name)] => self.site(name, arguments, through).await,
                 [None, None] => match call.name.trim_start_matches(tools::OP) {
-                    name @ ("browse" | "routine_run" | "test_run") => {
-                        self.fly(command(name, arguments)?, through).await
-                    }
                     "routine_list" => {
                         routine::carry_out(RoutineCommand::List, true).await.map(as_object)
                     }
-                    name => self.op(name, arguments).await,
+                    name if <Op as clap::Subcommand>::has_subcommand(name) => {
+                        self.op(name, arguments).await
+                    }
+                    name => self.fly(command(name, arguments)?, through).await,
                 },
             }
         };

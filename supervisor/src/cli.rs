@@ -28,7 +28,7 @@ enum Command {
     Run(Box<Run>),
     /// Try real sandboxes on this machine, and say how to mend what fails
     Doctor(crate::doctor::Doctor),
-    /// Make or fetch the image for `--image browser`
+    /// Make or fetch the image for `--image browser` or `--image desktop`
     #[command(subcommand)]
     Image(crate::image::Command),
     /// Remove what killed runs have left, and never a live run
@@ -57,7 +57,7 @@ pub(crate) struct Run {
     /// What makes the sandbox [default: docker with --image, else bubblewrap]
     #[arg(long, value_enum)]
     pub(crate) backend: Option<Backend>,
-    /// Run in this Docker image, instead of using this host's programs. `browser` is one with Chromium
+    /// Run in this Docker image, instead of using this host's programs. `browser` and `desktop` are hb's own
     #[arg(long)]
     pub(crate) image: Option<String>,
     /// Show this folder at /workspace, and start there. It is read-only unless it ends in :rw

@@ -63,6 +63,9 @@ async def main():
     async with Client(server(), mode="legacy") as client:
         names = [tool.name for tool in (await client.list_tools()).tools]
         assert all(name.startswith("op_") for name in names) and "op_browse" in names, names
+        for name in names:
+            said = await client.call_tool(name, {"run": 1, "task": 1, "name": 1, "detach": 1})
+            assert "unknown variant" not in said.content[0].text, name
         refused = await client.call_tool("op_browse", {"task": "Order"})
         assert refused.is_error and "hb mcp --browser" in refused.content[0].text
         assert "tea" in str((await client.call_tool("op_routine_list", {})).structured_content)

@@ -226,7 +226,7 @@ pub enum Command {
         /// A file field, or a button that opens a file chooser
         #[arg(value_name = "REF")]
         r#ref: Ref,
-        /// Paths of files in the work folder
+        /// Paths of files in the project's folder
         #[arg(required = true)]
         files: Vec<String>,
     },

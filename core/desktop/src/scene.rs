@@ -1,6 +1,6 @@
 //! The windows on the screen, whose they are, and their tiers.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use hb_browser::{Result, clip};
 use hb_policy::{App, AppRuling, AppTier, AppUse};
@@ -119,11 +119,10 @@ impl Desktop {
         let mut known = self.processes.lock().await.clone();
         known.retain(|key, _| open.contains(key));
         for key in open {
-            if !known.contains_key(&key) {
-                known.insert(
-                    key,
-                    process(&self.session.output(READ_PROCESS, &[&key.1.to_string()]).await?),
-                );
+            if let Entry::Vacant(new) = known.entry(key) {
+                new.insert(process(
+                    &self.session.output(READ_PROCESS, &[&key.1.to_string()]).await?,
+                ));
             }
         }
         self.processes.lock().await.clone_from(&known);

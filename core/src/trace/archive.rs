@@ -19,7 +19,7 @@ use crate::audit;
 
 pub(crate) const FILE_NAME: &str = "trace.zip";
 
-/// Playwright reads this one from 1.53 on.
+/// The version of the trace format that Playwright 1.60 writes.
 const FORMAT: u32 = 8;
 
 /// A stop waits for the trace, so it has only the latest of each.

@@ -56,6 +56,7 @@ export class DesktopView {
     if (wish === "leave") this.leave();
     if (wish === "stop") byId("stop").click();
     if (wish === "begin") {
+      /** @type {ToFrame[]} */
       const early = this.early || [];
       this.early = null;
       early.forEach((message) => this.post(message));

@@ -342,7 +342,7 @@ export const en = {
   "setting.browse": "Browser",
   "setting.desktop": "Desktop",
   "setting.test": "Screen tests",
-  featuresMean: "Turning one off stops its runs. This version has only the browser.",
+  featuresMean: "Turning one off stops its runs.",
   images: "Images",
   "setting.backend": "Sandbox",
   "backend.auto": "Docker if it has the image",

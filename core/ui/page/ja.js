@@ -344,7 +344,7 @@ export const ja = {
   "setting.browse": "ブラウザ",
   "setting.desktop": "デスクトップ",
   "setting.test": "画面テスト",
-  featuresMean: "オフにすると、その機能の実行は停止します。このバージョンにあるのはブラウザだけです。",
+  featuresMean: "オフにすると、その機能の実行は停止します。",
   images: "イメージ",
   "setting.backend": "サンドボックス",
   "backend.auto": "イメージがあれば Docker",

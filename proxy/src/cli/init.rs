@@ -31,7 +31,7 @@ impl Init {
             print(serde_json::json!({ "file": path.to_string_lossy() }))?;
         } else {
             print(format!(
-                "Wrote {name}. Edit it, check it with `hb-proxy lint`, and give it to hb with --policy."
+                "Wrote {name}. Edit it, check it with `hb-proxy lint`, and accept it with `hb policy trust`. hb-proxy and hb-supervisor take it with --policy."
             ))?;
         }
         Ok(ExitCode::SUCCESS)

@@ -47,7 +47,7 @@ pub(super) async fn from_debian(
     let mut child = command.spawn().map_err(|error| {
         Failure::new(
             format!("cannot run mmdebstrap: {error}"),
-            "install it (`apt install mmdebstrap debian-archive-keyring`), or run `hb-supervisor image pull browser`",
+            "install it (`apt install mmdebstrap debian-archive-keyring`). For the browser alone, `hb-supervisor image pull browser` does without it",
         )
     })?;
     let archive =

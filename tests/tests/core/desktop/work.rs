@@ -1,6 +1,6 @@
 //! Work that is allowed.
 
-use hb_tests::{Agent, Model};
+use hb_tests::{Agent, Model, Running, binary, python_with};
 use serde_json::{Value, json};
 
 use super::{MIDDLE, agent, colour, failures, key, note, one_by_one, open, save, until, write};
@@ -160,4 +160,14 @@ fn desktop_needs_its_own_consent_its_switch_and_an_endpoint_for_pictures() {
     agent.set("pictures_to = []");
     assert_has(text(&agent.op("model", &["desktop", "Look"])["next"]), &["pictures_to"]);
     assert!(model.requests().is_empty());
+}
+
+#[test]
+fn mcp_client_has_a_task_done() {
+    let agent = agent("");
+    let _model = Model::start(&agent, one_by_one(json!([["screenshot", {}], "It is empty."])));
+    let mut command = agent.project.command(python_with("mcp-2.4.1"));
+    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/mcp_call.py")).arg(binary("hb"));
+    let client = Running::start(command.args(["op_desktop", r#"{"task": "Look"}"#]));
+    assert_has(&client.finish().stdout, &[r#""state":"done""#, "It is empty."]);
 }
