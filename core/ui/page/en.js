@@ -332,7 +332,7 @@ export const en = {
   maskHow: "Drag over what to hide. Or move the box with the arrow keys, size it with Shift, and press Enter.",
   done: "Done",
   otherFiles: "Other files",
-  notReviewed: "These go in whole and unmasked. The video may show a login.",
+  notReviewed: "These go in whole and unmasked. The video and trace.zip may show a login.",
   buildArchive: "Build the archive",
   archiveAt: "The archive is ready:",
   download: "Download",

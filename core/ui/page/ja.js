@@ -334,7 +334,7 @@ export const ja = {
   maskHow: "隠す範囲をドラッグします。矢印キーで枠を動かし、Shift で大きさを変え、Enter で塗ることもできます。",
   done: "完了",
   otherFiles: "その他のファイル",
-  notReviewed: "これらは伏せずにそのまま含まれます。動画にはログイン画面が映っていることがあります。",
+  notReviewed: "これらは伏せずにそのまま含まれます。動画と trace.zip にはログイン画面が映っていることがあります。",
   buildArchive: "アーカイブを作成",
   archiveAt: "アーカイブを作成しました:",
   download: "ダウンロード",

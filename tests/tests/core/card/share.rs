@@ -7,7 +7,7 @@ use super::{files_with, folder_of};
 #[test]
 fn archive_has_only_what_the_person_left_in() {
     let agent = Agent::at("member", "");
-    agent.snapshot(&[]);
+    assert_eq!(first_picture_is_a_login(&agent), 1);
     agent.ok(&["open", &agent.url("order")]);
     agent.ok(&["fill", &agent.at_line("\"Name\""), "Ada Lovelace"]);
     agent.ok(&["fetch", "/items?for=grace"]);
@@ -57,9 +57,13 @@ fn archive_has_only_what_the_person_left_in() {
 
 #[test]
 fn picture_of_a_secret_field_in_a_shadow_root_counts_as_a_login() {
-    let agent = Agent::at("shadow", "");
-    let login = hb_tests::eventually("a picture", || {
+    assert_eq!(first_picture_is_a_login(&Agent::at("shadow", "")), 1);
+}
+
+/// On a busy machine a step may go without its picture.
+fn first_picture_is_a_login(agent: &Agent) -> i64 {
+    hb_tests::eventually("a picture", || {
+        agent.snapshot(&[]);
         agent.json(&["op", "status", "--details"])["files"][0]["login"].as_i64()
-    });
-    assert_eq!(login, 1);
+    })
 }
