@@ -105,7 +105,8 @@ fn other_signals_are_passed_on_and_orphans_are_reaped(backend: Backend) {
     let project = Project::new("");
     let script =
         "orphan=$(sh -c 'true & echo $!'); while test -e /proc/$orphan; do sleep 0.01; done
-        sleep 600 & trap 'echo heard' USR1; echo reaped; until read -r line; do :; done
+        sleep 600 & until grep -q '(sleep) S' /proc/$!/stat; do sleep 0.01; done
+        trap 'echo heard' USR1; echo reaped; until read -r line; do :; done
         grep -q sleeping /proc/$!/status && echo $line";
     let mut run = backend.start(&project, &[], script);
     run.stdout.wait_for("reaped\n");
