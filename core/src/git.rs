@@ -124,7 +124,13 @@ pub(crate) async fn pull_request(
     let body = "--body=A model wrote this patch, and the tests pass with it. Its reason is in the commit's message.";
     let [head, base, title] = [("head", branch), ("base", &base), ("title", title)]
         .map(|(key, it)| format!("--{key}={it}"));
-    let opened = run(gh(&["pr", "create", "--draft", &head, &base, &title, body])).await;
+    let mut opening = gh(&["pr", "create", "--draft", &head, &base, &title, body]);
+    // Of several, gh would prefer `upstream`, which lacks the branch.
+    if run(command(project, &["remote"])).await?.split_whitespace().count() > 1 {
+        let origin = run(command(project, &["remote", "get-url", "origin"])).await?;
+        opening.arg(format!("--repo={origin}"));
+    }
+    let opened = run(opening).await;
     opened.map_err(|why| format!("It is pushed, but `gh pr create --draft` failed: {why}"))
 }
 

@@ -65,9 +65,10 @@ impl Drop for Model {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let text = self.process.stdout.text();
+            let last = serde_json::from_str::<Value>(text.lines().last().unwrap_or_default());
             eprintln!(
-                "the model's last request: {:.20000}",
-                text.lines().last().unwrap_or_default()
+                "the model's last messages: {:.20000}",
+                last.unwrap_or_default()["messages"].to_string()
             );
         }
     }

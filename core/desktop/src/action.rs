@@ -93,10 +93,6 @@ impl Action {
         fields
     }
 
-    pub fn only_looks(&self) -> bool {
-        self.aim().is_none() && !matches!(self, Self::OpenApp { .. })
-    }
-
     pub(crate) fn aim(&self) -> Option<Aim> {
         use Action::*;
         match self {

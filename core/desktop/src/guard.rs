@@ -20,6 +20,8 @@ pub(crate) enum Aim {
     Focus,
     /// With no point, where it is.
     Pointer(Option<Point>),
+    /// A shortcut that the window manager takes, unless an app has grabbed the keyboard.
+    Manager,
 }
 
 impl Desktop {
@@ -59,6 +61,7 @@ impl Scene {
     /// The windows that may get such input, the likeliest first.
     pub(crate) async fn receivers(&self, x: &mut X, aim: Aim) -> Result<Vec<&Window>> {
         let mut found = match (aim, self.focused()) {
+            (Aim::Manager, _) => Vec::new(),
             (Aim::Focus, Some(window)) => vec![window],
             (Aim::Pointer(Some(at)), _) => self.under(x, at).await?,
             // With no window in focus, keys follow the pointer.
@@ -120,7 +123,7 @@ async fn is_grabbed(x: &mut X, aim: Aim) -> Result<bool> {
         ..Default::default()
     });
     let status = match aim {
-        Aim::Focus => {
+        Aim::Focus | Aim::Manager => {
             x.one(GrabKeyboardRequest {
                 grab_window,
                 pointer_mode: mode,

@@ -78,7 +78,10 @@ impl Desktop {
         }
         for chord in once.iter().cycle().take(count) {
             let events = around(&self.codes(x, chord).await?, &[]);
-            self.guarded(x, &[Aim::Focus], AppUse::Type, &events).await?;
+            // It is the way out of a window that takes no keys.
+            let aim =
+                if *chord == [Keysym::Alt_L, Keysym::Tab] { Aim::Manager } else { Aim::Focus };
+            self.guarded(x, &[aim], AppUse::Type, &events).await?;
         }
         Ok(())
     }

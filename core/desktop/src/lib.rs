@@ -39,6 +39,13 @@ const HEIGHT: u16 = 720;
 
 const FOR_A_WINDOW: Duration = Duration::from_secs(30);
 
+/// While it is on, it would convert what hb types.
+const END_INPUT_METHOD: &str = "fcitx5-remote -c 2>/dev/null";
+
+const AWAIT_DOWNLOADS: &str = r#"for _ in $(seq 20); do
+  [ -n "$(find /downloads -name '*.crdownload')" ] || exit 0; sleep 0.2
+done; echo unfinished"#;
+
 pub struct Desktop {
     session: Session,
     policy: Policy,
@@ -106,10 +113,11 @@ impl Desktop {
 
     /// Types for the person, whom no tier binds.
     pub async fn type_for_person(&self, text: &str) -> Result<()> {
+        self.session.output(END_INPUT_METHOD, &[]).await?;
         self.write(&mut self.x().await?, text, None).await
     }
 
-    /// Lets go of all keys and buttons, and empties the clipboards, as the desktop changes hands.
+    /// Lets go of all keys and buttons, empties the clipboards and turns the input method off, as the desktop changes hands.
     pub async fn change_hands(&self) -> Result<()> {
         let x = &mut self.x().await?;
         self.release_keys(x).await?;
@@ -119,7 +127,13 @@ impl Desktop {
         for selection in [1, self.names.clipboard] {
             x.send(SetSelectionOwnerRequest { owner: 0, selection, time: 0 });
         }
-        x.sync().await
+        x.sync().await?;
+        self.session.output(END_INPUT_METHOD, &[]).await.map(drop)
+    }
+
+    /// Waits a little for the browser's downloads, and says whether they have all ended.
+    pub async fn finish_downloads(&self) -> Result<bool> {
+        self.session.output(AWAIT_DOWNLOADS, &[]).await.map(|said| said.is_empty())
     }
 
     /// A new connection to the VNC server.

@@ -102,22 +102,24 @@ impl Run {
     }
 
     /// Keeps the last pictures and the files. A stop does not wait for that.
-    pub(super) async fn finish_desktop(&self) {
+    pub(super) async fn finish_desktop(&self, desktop: &Desktop) {
         let fetching = async {
             self.await_pictures().await;
-            self.save_all_downloads().await
+            let are_whole = desktop.finish_downloads().await.unwrap_or(true);
+            self.save_all_downloads().await.map(|()| are_whole)
         };
         let why = tokio::select! {
             biased;
             () = self.until(|live| live.is_cut_short.then_some(())) => return,
             fetched = timeout(TO_FETCH, fetching) => match fetched {
-                Ok(Ok(())) => return,
+                Ok(Ok(true)) => return,
+                Ok(Ok(false)) => "A download had not ended.".into(),
                 Ok(Err(fault)) => fault.message,
                 Err(_) => "The time ran out.".into(),
             },
         };
         let note = format!(" Not all files in /downloads were kept. {why}");
-        self.change(|live| live.pilot.answer.iter_mut().for_each(|it| *it += &note));
+        self.change(|live| live.pilot.answer = Some(self.progress(live) + &note));
     }
 
     /// The model may have left a key or a button down. It never returns.

@@ -208,8 +208,8 @@ impl Run {
     }
 
     async fn end_sandbox(&self, sandbox: &mut Sandbox, ending: &Ending) {
-        if self.desktop_now().is_some() {
-            self.finish_desktop().await;
+        if let Some(desktop) = self.desktop_now() {
+            self.finish_desktop(&desktop).await;
         } else if matches!(ending, Ending::Closed | Ending::Idle) {
             let finishing = async {
                 if let Some(browser) = self.browser_now() {
@@ -310,7 +310,7 @@ impl Run {
         }
     }
 
-    fn progress(&self, live: &super::Live) -> String {
+    pub(super) fn progress(&self, live: &super::Live) -> String {
         if self.pilot.is_some() {
             return live.pilot.answer.clone().unwrap_or(format!("Steps made: {}.", live.steps));
         }

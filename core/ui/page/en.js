@@ -172,7 +172,7 @@ export const en = {
   "running.mend": "Model is mending",
   mend: "Have the AI mend it",
   mendMeans: "The model gets the failures and the project's files. It costs money.",
-  pullRequest: "Then push the branch, and open a draft pull request",
+  pullRequest: "Then push the branch, and open a draft pull request. It goes unread, with your unpushed commits and your changes to the files that it edits",
   openTrace: "Open the trace",
   noSuchPicture: "None",
   acceptBaseline: "Accept as the baseline",

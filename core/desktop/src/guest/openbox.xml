@@ -10,6 +10,8 @@
     <keybind key="A-F4"><action name="Close" /></keybind>
     <keybind key="A-Tab">
       <action name="NextWindow">
+        <interactive>no</interactive>
+        <linear>yes</linear>
         <dialog>none</dialog>
         <bar>no</bar>
         <finalactions><action name="Focus" /><action name="Raise" /></finalactions>

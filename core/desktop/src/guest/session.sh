@@ -15,6 +15,7 @@ mkdir -p "$XDG_RUNTIME_DIR" "$HOME/.config/fcitx5" "$HOME/.config/chromium/Defau
 chmod 700 "$XDG_RUNTIME_DIR"
 printf %s "$4" >"$HOME/.config/openbox.xml"
 printf %s "$5" >"$HOME/.config/fcitx5/profile"
+printf '[Behavior]\nShareInputState=All\n' >"$HOME/.config/fcitx5/config"
 printf %s "$6" >"$HOME/.config/chromium/Default/Preferences"
 
 # Both ports are on the sandbox's own loopback. The server writes to descriptor 3 once it is up.
@@ -33,7 +34,12 @@ fi
 if command -v fcitx5 >/dev/null; then
   fcitx5 --verbose='*=1' --disable=clipboard,quickphrase,notificationitem,notifications,kimpanel,wayland,waylandim </dev/null >&2 &
 fi
-openbox --sm-disable --config-file "$HOME/.config/openbox.xml" --startup "sh -c 'echo >$XDG_RUNTIME_DIR/up'" </dev/null >&2 &
+# The desktop ends with Openbox. The next app would get its client id, and pass for the window manager.
+{
+  openbox --sm-disable --config-file "$HOME/.config/openbox.xml" --startup "sh -c 'echo >$XDG_RUNTIME_DIR/up'" || true
+  echo "hb-desktop: the window manager has ended"
+  kill $$
+} </dev/null >&2 &
 read -r _ <"$XDG_RUNTIME_DIR/up"
 
 echo ready

@@ -88,9 +88,7 @@ impl Run {
     /// An action that was chosen before the person had the desktop is meant for a screen that has gone.
     async fn unless_handed_over(&self, desktop: &Desktop, action: &Action) -> Result<Done> {
         let turns = self.live.borrow().takeovers;
-        if self.change(|live| std::mem::replace(&mut live.pilot.takeovers_seen, turns)) == turns
-            || action.only_looks()
-        {
+        if self.change(|live| std::mem::replace(&mut live.pilot.takeovers_seen, turns)) == turns {
             tokio::select! {
                 biased;
                 () = self.until(|live| (live.takeovers != turns || live.is_taken_over()).then_some(())) => {}

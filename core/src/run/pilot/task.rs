@@ -31,6 +31,7 @@ impl Run {
     ) -> Result<String> {
         let (mut budget, mut sight) = (self.budget(), Sight::new(sends_pictures));
         loop {
+            let takeovers = self.live.borrow().takeovers;
             let turn = self.consult(api, &mut conversation, &mut budget).await?;
             match (&*turn.stop_reason, turn.calls.is_empty()) {
                 ("end_turn" | "stop_sequence", true) => {
@@ -61,14 +62,18 @@ impl Run {
             }
             let mut outcomes = Vec::new();
             for call in &turn.calls {
-                if outcomes.iter().any(|(_, it)| !matches!(it, Outcome::Done(_))) {
+                // The later calls were chosen for a screen that the person has had since.
+                let is_stale = self.live.borrow().takeovers != takeovers;
+                if outcomes.iter().any(|(_, it)| is_stale || !matches!(it, Outcome::Done(_))) {
                     outcomes.push((call, Outcome::NotExecuted));
                     continue;
                 }
                 self.take_words(&call.reason);
                 self.spend_step(&mut budget).await?;
                 let answering = self.answer_call(pilot, call, &mut sight);
-                let outcome = match LENGTHY.contains(&&*call.name) {
+                // On a desktop it stops the X server time and again, and may not be left half way.
+                let must_finish = call.name == "hold_key" && self.desktop_now().is_some();
+                let outcome = match LENGTHY.contains(&&*call.name) && !must_finish {
                     true => self.within_time(&mut budget, answering).await?,
                     false => answering.await?,
                 };

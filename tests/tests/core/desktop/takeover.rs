@@ -76,3 +76,23 @@ fn takeover_cuts_an_action_short_and_lets_go_of_its_keys() {
     assert_eq!((failures.len(), note(&run)), (1, "mine".into()), "{failures:?}");
     assert_has(&failures[0].1, &["The person has had the desktop"]);
 }
+
+#[test]
+fn calls_behind_a_handover_are_dropped_and_the_input_method_is_turned_off() {
+    if !crate::has_engine() {
+        return;
+    }
+    let agent = agent("");
+    agent.set("backend = 'docker'\ndesktop_image = 'hb-test:3'");
+    let batch = json!({ "says": [["ask_person", { "reason": "login", "note": "Log in" }], write("stale")] });
+    let before = [open("mousepad"), key("ctrl+space"), batch, write("plain")];
+    let model =
+        Model::start(&agent, one_by_one([&before[..], &save(), &[json!("Done.")]].concat().into()));
+    let tab = Tab::open(&agent);
+    let run = agent.op("ok", &["desktop", "--detach", "Write"]);
+    tab.click("Take over");
+    tab.sees("Your keys are not recorded");
+    tab.click("Give back");
+    agent.awaits("done");
+    assert_eq!((failures(&model).len(), note(&run)), (1, "plain".into()));
+}

@@ -101,3 +101,39 @@ fn terminal_is_not_opened_and_one_that_poses_as_an_editor_is_neither_seen_nor_op
     failures.iter().for_each(|it| assert_has(&it.1, &["is off limits: it is a terminal"]));
     assert!(!model.requests()[0]["messages"].to_string().contains("xterm"));
 }
+
+#[test]
+fn alt_tab_leaves_a_window_that_takes_no_keys() {
+    let agent = agent("view_only = ['chromium']");
+    let calls = json!([
+        open("mousepad"),
+        open("chromium"),
+        until("chromium (view-only, has the keyboard"),
+        key("Tab"),
+        key("alt+Tab"),
+        until("mousepad (full, has the keyboard"),
+        "Back.",
+    ]);
+    let model = Model::start(&agent, one_by_one(calls));
+    agent.op("ok", &["desktop", "Turn"]);
+    assert_eq!(failures(&model).len(), 1);
+}
+
+#[test]
+fn desktop_ends_with_its_window_manager_and_a_failed_run_tells_of_lost_files() {
+    let agent = agent("");
+    for (script, words) in [
+        ("echo; openbox --exit", "sandbox has ended"),
+        ("touch /downloads/a.crdownload; echo", "A download had not ended"),
+    ] {
+        let calls = json!([pause(), ["give_up", { "why": "No" }]]);
+        let _model = Model::start(&agent, one_by_one(calls));
+        let run = agent.op("ok", &["desktop", "--detach", "Wait"]);
+        agent.awaits("waiting");
+        start_beside(&run, script);
+        if script.contains("crdownload") {
+            go_on(&agent);
+        }
+        assert_has(text(&agent.awaits("failed")["summary"]), &[words]);
+    }
+}

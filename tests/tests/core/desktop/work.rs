@@ -167,7 +167,8 @@ fn mcp_client_has_a_task_done() {
     let agent = agent("");
     let _model = Model::start(&agent, one_by_one(json!([["screenshot", {}], "It is empty."])));
     let mut command = agent.project.command(python_with("mcp-2.4.1"));
+    command.envs(agent.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
     command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/mcp_call.py")).arg(binary("hb"));
-    let client = Running::start(command.args(["op_desktop", r#"{"task": "Look"}"#]));
+    let mut client = Running::start(command.args(["op_desktop", r#"{"task": "Look"}"#]));
     assert_has(&client.finish().stdout, &[r#""state":"done""#, "It is empty."]);
 }

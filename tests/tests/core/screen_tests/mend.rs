@@ -74,6 +74,7 @@ fn mend_lands_on_a_branch_only_once_the_tests_pass_with_it() {
 #[test]
 fn draft_pull_request_is_opened_only_when_the_person_asks() {
     let agent = failed();
+    git(&agent, &["remote", "add", "upstream", "http://github.localhost/others/shop.git"]);
     let asked = Arc::new(Mutex::new(String::new()));
     let bodies = asked.clone();
     // The real gh takes this for GitHub's API, as its proxy.
@@ -117,5 +118,5 @@ fn draft_pull_request_is_opened_only_when_the_person_asks() {
         &asked,
         &[r#""draft":true"#, r#""baseRefName":"main""#, &format!(r#""headRefName":"{branch}""#)],
     );
-    assert!(!asked.contains("@all"));
+    assert!(!asked.contains("@all") && !asked.contains("others"), "{asked}");
 }
