@@ -7,6 +7,14 @@ use super::{MIDDLE, agent, failures, key, note, one_by_one, open, save, write};
 use crate::assert_has;
 use crate::card::files_with;
 
+/// Until noVNC has connected and drawn, it drops what is typed.
+fn await_editor(tab: &Tab) {
+    let white = "() => document.querySelector('canvas').getContext('2d').getImageData(640, 360, 1, 1).data[0] > 250";
+    eventually("the editor", || {
+        (tab.ask(&format!("novnc().evaluate({white:?})")) == true).then_some(())
+    });
+}
+
 #[test]
 fn person_watches_and_takes_over_through_novnc_and_only_then_can_operate() {
     let agent = agent("");
@@ -21,10 +29,7 @@ fn person_watches_and_takes_over_through_novnc_and_only_then_can_operate() {
     let tab = Tab::open(&agent);
     let run = agent.op("ok", &["desktop", "--detach", "Write"]);
     tab.sees("Please log in");
-    let white = "() => document.querySelector('canvas').getContext('2d').getImageData(640, 360, 1, 1).data[0] > 250";
-    eventually("the editor", || {
-        (tab.ask(&format!("novnc().evaluate({white:?})")) == true).then_some(())
-    });
+    await_editor(&tab);
 
     // The frame has no origin, and what it sends as a watcher is dropped.
     assert_eq!(tab.ask("novnc().evaluate('origin')"), "null");
@@ -68,6 +73,7 @@ fn takeover_cuts_an_action_short_and_lets_go_of_its_keys() {
     tab.sees_under("Steps", "hold_key");
     tab.click("Operate by hand");
     tab.sees("Your keys are not recorded");
+    await_editor(&tab);
     tab.ask(&format!("click_on_desktop({}, {})", MIDDLE[0], MIDDLE[1]));
     tab.ask("page.keyboard.type('mine', delay=20)");
     tab.click("Give back");
