@@ -57,11 +57,8 @@ function comparison(run, name, files, { baselines, is_trial }) {
     await call("accept-baseline", { run, actual: files.actual });
     fill(answer, t("baselineAccepted"));
   };
-  const answer = h(
-    "p",
-    { role: "status" },
-    !is_trial && baseline?.run !== run && files.actual && button(t("acceptBaseline"), accept),
-  );
+  const offer = !is_trial && files.actual && button(t("acceptBaseline"), accept);
+  const answer = h("p", { role: "status" }, baseline?.run === run ? t("baselineAccepted") : offer);
   return h(
     "div",
     {},

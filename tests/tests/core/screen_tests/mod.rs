@@ -128,6 +128,10 @@ fn only_a_picture_that_the_person_has_accepted_is_a_baseline() {
         tab.sees_under("Result", "This run");
         tab.click("Accept as the baseline");
         tab.sees("Accepted. Commit hb-baselines");
+        // It stays when the panel is drawn anew.
+        tab.ask("page.reload()");
+        tab.sees_under("Result", "The baseline is now version");
+        tab.sees("Accepted. Commit hb-baselines");
     };
     accept();
     run("ok");
