@@ -11,6 +11,7 @@ mod keyboard;
 mod keys;
 mod mouse;
 mod picture;
+mod quiet;
 mod rfb;
 mod scene;
 mod session;

@@ -31,9 +31,7 @@ impl Desktop {
 
     /// Returns once anything is drawn, or after `time`. Says which.
     pub async fn await_drawing(&self, time: Duration) -> Result<bool> {
-        let x = &mut self.x().await?;
-        let watch = x.watch().await?;
-        x.await_drawing(watch, time).await
+        self.x().await?.await_drawing(time).await
     }
 
     pub(crate) async fn look(&self, x: &mut X, region: Option<[i16; 4]>) -> Result<Done> {

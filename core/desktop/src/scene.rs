@@ -269,7 +269,7 @@ fn process(said: &str) -> App {
     }
 }
 
-fn property(window: u32, property: u32) -> GetPropertyRequest {
+pub(crate) fn property(window: u32, property: u32) -> GetPropertyRequest {
     GetPropertyRequest { window, property, long_length: 4096, ..Default::default() }
 }
 
@@ -277,6 +277,6 @@ fn text(reply: &Option<GetPropertyReply>) -> String {
     reply.as_ref().map(|it| String::from_utf8_lossy(&it.value).into()).unwrap_or_default()
 }
 
-fn number(reply: &Option<GetPropertyReply>) -> Option<u32> {
+pub(crate) fn number(reply: &Option<GetPropertyReply>) -> Option<u32> {
     reply.as_ref()?.value32()?.next()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hb_browser::Result;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use x11rb_protocol::protocol::xproto::{self, KeyButMask, Setup, SetupRequest};
 use x11rb_protocol::protocol::{damage, res, shape, xtest};
 use x11rb_protocol::x11_utils::{ReplyRequest, Request, Serialize, TryParse};
@@ -18,9 +18,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Of the replies to one batch of requests. A screenshot takes under 4 MiB.
 const MAX_BYTES: usize = 8 << 20;
 
-/// The screen has settled after this long with no drawing.
-const QUIET: Duration = Duration::from_millis(200);
-const TO_SETTLE: Duration = Duration::from_secs(2);
+/// Marks an event that a client has sent.
+const SENT: u8 = 0x80;
 
 const EXTENSIONS: [&str; 4] = [
     xtest::X11_EXTENSION_NAME,
@@ -43,6 +42,16 @@ pub(crate) struct X {
     last_id: u32,
     pub(crate) root: u32,
     pub(crate) names: Names,
+    pub(crate) heard: Heard,
+}
+
+/// The events that have come beside the replies.
+#[derive(Default)]
+pub(crate) struct Heard {
+    /// Something was drawn, or a window has changed.
+    pub(crate) change: bool,
+    /// A client's message, such as the answer to a ping.
+    pub(crate) message: bool,
 }
 
 /// The numbers that this server has given to names.
@@ -53,6 +62,9 @@ pub(crate) struct Names {
     pub(crate) role: u32,
     pub(crate) manager: u32,
     pub(crate) clipboard: u32,
+    pub(crate) active: u32,
+    pub(crate) protocols: u32,
+    pub(crate) ping: u32,
 }
 
 /// With whether it goes down.
@@ -94,7 +106,10 @@ impl X {
         let (title, role) = (atom("_NET_WM_NAME").await?, atom("WM_WINDOW_ROLE").await?);
         let (manager, clipboard) =
             (atom("_NET_SUPPORTING_WM_CHECK").await?, atom("CLIPBOARD").await?);
-        self.names = Names { title, role, manager, clipboard, ..self.names };
+        let (active, protocols) = (atom("_NET_ACTIVE_WINDOW").await?, atom("WM_PROTOCOLS").await?);
+        let ping = atom("_NET_WM_PING").await?;
+        self.names =
+            Names { title, role, manager, clipboard, active, protocols, ping, ..self.names };
         Ok(self.names)
     }
 
@@ -145,8 +160,13 @@ impl X {
                     Some(0) if is_wanted => replies.push(None),
                     Some(1) if is_wanted => replies
                         .push(Some(R::Reply::try_parse(&packet).map_err(io::Error::other)?.0)),
+                    // A window may go just before its ping.
+                    Some(0) if packet.get(10) == Some(&xproto::SEND_EVENT_REQUEST) => {}
                     Some(0 | 1) => return Err(io::Error::other("it refused a request")),
-                    _ => {}
+                    Some(kind) if kind & !SENT == xproto::CLIENT_MESSAGE_EVENT => {
+                        self.heard.message = true
+                    }
+                    _ => self.heard.change = true,
                 }
             }
             Ok(replies)
@@ -170,35 +190,9 @@ impl X {
         Ok(Pointer { at: [it.root_x, it.root_y], is_down, has_caps_lock })
     }
 
-    /// Waits until the apps have stopped drawing, or have drawn for long.
-    pub(crate) async fn settle(&mut self) -> Result<()> {
-        self.await_quiet(QUIET, TO_SETTLE).await
-    }
-
-    pub(crate) async fn await_quiet(&mut self, quiet: Duration, most: Duration) -> Result<()> {
-        let (watch, end) = (self.watch().await?, Instant::now() + most);
-        while Instant::now() < end && self.await_drawing(watch, quiet).await? {}
-        self.send(damage::DestroyRequest { damage: watch });
-        Ok(())
-    }
-
-    pub(crate) async fn watch(&mut self) -> Result<u32> {
-        let damage = self.new_id();
-        self.one(damage::QueryVersionRequest { client_major_version: 1, client_minor_version: 1 })
-            .await?;
-        self.send(damage::CreateRequest {
-            damage,
-            drawable: self.root,
-            level: damage::ReportLevel::NON_EMPTY,
-        });
-        Ok(damage)
-    }
-
-    /// Whether anything is drawn from now on, within `time`.
-    pub(crate) async fn await_drawing(&mut self, watch: u32, time: Duration) -> Result<bool> {
-        self.send(damage::SubtractRequest { damage: watch, repair: 0, parts: 0 });
-        self.sync().await?;
-        Ok(timeout(time, self.stream.fill_buf()).await.is_ok())
+    /// Whether the server sends anything within `time`.
+    pub(crate) async fn speaks_within(&mut self, time: Duration) -> bool {
+        timeout(time, self.stream.fill_buf()).await.is_ok()
     }
 
     async fn greet(stream: Box<dyn Stream>, names: Names) -> Result<Self> {
@@ -215,7 +209,8 @@ impl X {
         });
         let Setup { resource_id_base: base, resource_id_mask: mask, roots, .. } = setup.await?;
         let root = roots.first().ok_or_else(|| broken("it has no screen"))?.root;
-        Ok(Self { stream, unsent: Vec::new(), sequence: 0, base, mask, last_id: 0, root, names })
+        let (unsent, heard) = Default::default();
+        Ok(Self { stream, unsent, sequence: 0, base, mask, last_id: 0, root, names, heard })
     }
 
     async fn flush(&mut self) -> io::Result<()> {

@@ -4,10 +4,11 @@ mod takeover;
 mod tiers;
 mod work;
 
+use std::io::BufRead;
 use std::path::Path;
 use std::process::Command;
 
-use hb_tests::{Agent, Model, Running};
+use hb_tests::{Agent, Control, Model, Running};
 use serde_json::{Value, json};
 
 use crate::text;
@@ -54,6 +55,13 @@ fn pause() -> Value {
 
 fn go_on(agent: &Agent) {
     agent.person(&["op", "holds"], &["y"]);
+}
+
+/// Starts what no model can, and waits for the line that it prints.
+fn start_beside(run: &Value, script: &str) {
+    let control = Control::connect(&Path::new(text(&run["folder"])).join("control.sock"));
+    let mut process = control.into_stream("exec", json!({ "argv": ["sh", "-c", script] }));
+    assert_ne!(process.read_line(&mut String::new()).unwrap(), 0);
 }
 
 /// The calls that save the editor's text as /downloads/note.txt.

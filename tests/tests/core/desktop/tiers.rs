@@ -1,13 +1,13 @@
 //! What the tiers refuse. Each app tells what has reached it.
 
-use std::io::BufRead;
 use std::path::Path;
 
-use hb_tests::{Agent, Control, Model};
-use serde_json::{Value, json};
+use hb_tests::{Agent, Model};
+use serde_json::json;
 
 use super::{
-    MIDDLE, agent, colour, failures, felt, go_on, key, one_by_one, open, pause, until, write,
+    MIDDLE, agent, colour, failures, felt, go_on, key, one_by_one, open, pause, start_beside,
+    until, write,
 };
 use crate::{assert_has, text};
 
@@ -55,13 +55,6 @@ fn window_that_is_marked_as_production_is_blanked_and_gets_nothing() {
     assert_eq!((felt(&agent), failures(&model).len()), (String::new(), 10));
     assert_eq!(colour(&model, MIDDLE), GREY);
     assert!(!model.results().pop().unwrap().1.contains("Inputs"));
-}
-
-/// Starts what no model can, and waits for the line that it prints.
-fn start_beside(run: &Value, script: &str) {
-    let control = Control::connect(&Path::new(text(&run["folder"])).join("control.sock"));
-    let mut process = control.into_stream("exec", json!({ "argv": ["sh", "-c", script] }));
-    assert_ne!(process.read_line(&mut String::new()).unwrap(), 0);
 }
 
 #[test]

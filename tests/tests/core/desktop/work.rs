@@ -3,7 +3,10 @@
 use hb_tests::{Agent, Model, Running, binary, python_with};
 use serde_json::{Value, json};
 
-use super::{MIDDLE, agent, colour, failures, key, note, one_by_one, open, save, until, write};
+use super::{
+    MIDDLE, agent, colour, failures, go_on, key, note, one_by_one, open, pause, save, start_beside,
+    until, write,
+};
 use crate::{assert_has, text};
 
 /// It has more kinds of character than the keyboard has spare keys.
@@ -44,6 +47,25 @@ fn text_in_any_script_reaches_an_editor_and_its_run_is_saved_as_a_plan() {
     for words in [&["routine", "test", "note"][..], &["routine", "show", "note", "--as", "code"]] {
         assert_has(text(&agent.op("usage", words)["error"]), &["a desktop's plan"]);
     }
+}
+
+#[test]
+fn return_waits_for_an_app_that_has_fallen_behind() {
+    let agent = agent("");
+    let [asking, asked, naming, saved] = save();
+    let calls =
+        json!([open("mousepad"), write("late"), asking, asked, pause(), naming, saved, "Saved."]);
+    let model = Model::start(&agent, one_by_one(calls));
+    let run = agent.op("ok", &["desktop", "--detach", "Write a note"]);
+    agent.awaits("waiting");
+    start_beside(
+        &run,
+        "editor=$(grep -lx mousepad /proc/[0-9]*/comm | cut -d/ -f3)
+        kill -STOP $editor && echo && sleep 2.5; kill -CONT $editor",
+    );
+    go_on(&agent);
+    agent.awaits("done");
+    assert_eq!((failures(&model), note(&run)), (vec![], "late".into()));
 }
 
 #[test]
