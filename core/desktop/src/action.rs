@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::guard::Aim;
-use crate::wrong;
+use crate::keyboard::aim_of;
+use crate::{keys, wrong};
 
 const MAX_SECONDS: f64 = 100.0;
 
@@ -97,7 +98,8 @@ impl Action {
         use Action::*;
         match self {
             Screenshot {} | Zoom { .. } | CursorPosition {} | Wait { .. } | OpenApp { .. } => None,
-            Type { .. } | Key { .. } | HoldKey { .. } => Some(Aim::Focus),
+            Key { text, .. } => Some(keys::chord(text).map_or(Aim::Focus, |it| aim_of(&it))),
+            Type { .. } | HoldKey { .. } => Some(Aim::Focus),
             LeftMouseDown {} | LeftMouseUp {} => Some(Aim::Pointer(None)),
             MouseMove { coordinate: at } | LeftClickDrag { start_coordinate: at, .. } => {
                 Some(Aim::Pointer(Some(*at)))

@@ -50,8 +50,8 @@ impl Desktop {
         let (mut has_moved, length) = (false, symbols.len());
         for (count, symbol) in symbols.into_iter().enumerate() {
             let moves = matches!(symbol, Keysym::Return | Keysym::Tab);
-            if moves != std::mem::replace(&mut has_moved, moves) && count > 0 {
-                let submits = symbol == Keysym::Return && count + 1 == length;
+            let submits = symbol == Keysym::Return && count + 1 == length;
+            if (moves != std::mem::replace(&mut has_moved, moves) || submits) && count > 0 {
                 let quiet = if submits { TO_CHECK_A_FIELD } else { TO_CATCH_UP };
                 x.await_quiet(quiet, 5 * quiet).await?;
             }
@@ -78,10 +78,7 @@ impl Desktop {
         }
         for chord in once.iter().cycle().take(count) {
             let events = around(&self.codes(x, chord).await?, &[]);
-            // It is the way out of a window that takes no keys.
-            let aim =
-                if *chord == [Keysym::Alt_L, Keysym::Tab] { Aim::Manager } else { Aim::Focus };
-            self.guarded(x, &[aim], AppUse::Type, &events).await?;
+            self.guarded(x, &[aim_of(chord)], AppUse::Type, &events).await?;
         }
         Ok(())
     }
@@ -173,6 +170,11 @@ impl Desktop {
         assign(x, code, symbol.raw());
         Ok((code, false))
     }
+}
+
+/// Alt+Tab goes to no app. It is the way out of a window that takes no keys.
+pub(crate) fn aim_of(chord: &[Keysym]) -> Aim {
+    if chord == [Keysym::Alt_L, Keysym::Tab] { Aim::Manager } else { Aim::Focus }
 }
 
 /// `inner`, with these keys held.

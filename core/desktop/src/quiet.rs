@@ -19,7 +19,7 @@ const TO_SETTLE: Duration = Duration::from_secs(2);
 
 const BETWEEN_PINGS: Duration = Duration::from_millis(50);
 
-/// What an app that does not answer can add to one wait.
+/// What an app that does not answer can add to one wait. One that hangs adds it once to an action.
 const FOR_A_BUSY_APP: Duration = Duration::from_secs(3);
 
 impl X {
@@ -39,11 +39,17 @@ impl X {
             let is_asked = busy < FOR_A_BUSY_APP && self.ping().await?;
             sleep(BETWEEN_PINGS).await;
             self.forget_drawing(watch).await?;
+            if self.heard.message {
+                self.unanswered = Duration::ZERO;
+            }
+            let is_behind = is_asked && !self.heard.message && self.unanswered < FOR_A_BUSY_APP;
+            if is_behind {
+                busy += BETWEEN_PINGS;
+                self.unanswered += BETWEEN_PINGS;
+            }
             if self.heard.change {
                 still = Duration::ZERO;
-            } else if is_asked && !self.heard.message {
-                busy += BETWEEN_PINGS;
-            } else {
+            } else if !is_behind {
                 still += BETWEEN_PINGS;
             }
         }

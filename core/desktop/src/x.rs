@@ -43,6 +43,8 @@ pub(crate) struct X {
     pub(crate) root: u32,
     pub(crate) names: Names,
     pub(crate) heard: Heard,
+    /// How long pings have been waited for since the last answer.
+    pub(crate) unanswered: Duration,
 }
 
 /// The events that have come beside the replies.
@@ -209,8 +211,19 @@ impl X {
         });
         let Setup { resource_id_base: base, resource_id_mask: mask, roots, .. } = setup.await?;
         let root = roots.first().ok_or_else(|| broken("it has no screen"))?.root;
-        let (unsent, heard) = Default::default();
-        Ok(Self { stream, unsent, sequence: 0, base, mask, last_id: 0, root, names, heard })
+        let (unsent, heard, unanswered) = Default::default();
+        Ok(Self {
+            stream,
+            unsent,
+            sequence: 0,
+            base,
+            mask,
+            last_id: 0,
+            root,
+            names,
+            heard,
+            unanswered,
+        })
     }
 
     async fn flush(&mut self) -> io::Result<()> {

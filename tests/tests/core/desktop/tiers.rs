@@ -110,6 +110,8 @@ fn alt_tab_leaves_a_window_that_takes_no_keys() {
     let model = Model::start(&agent, one_by_one(calls));
     agent.op("ok", &["desktop", "Turn"]);
     assert_eq!(failures(&model).len(), 1);
+    let lines = agent.op("ok", &["routine", "save", "desktop", "turn"])["lines"].take();
+    assert_eq!(lines[2], "3. key text=\"alt+Tab\"", "{lines}");
 }
 
 #[test]

@@ -50,20 +50,31 @@ fn text_in_any_script_reaches_an_editor_and_its_run_is_saved_as_a_plan() {
 }
 
 #[test]
-fn return_waits_for_an_app_that_has_fallen_behind() {
+fn return_waits_for_an_app_that_has_fallen_behind_but_only_once_for_one_that_hangs() {
     let agent = agent("");
     let [asking, asked, naming, saved] = save();
-    let calls =
-        json!([open("mousepad"), write("late"), asking, asked, pause(), naming, saved, "Saved."]);
+    let calls = json!([
+        open("mousepad"),
+        write("late"),
+        asking,
+        asked,
+        pause(),
+        naming,
+        saved,
+        pause(),
+        write(&"line\n".repeat(20)),
+        "Saved.",
+    ]);
     let model = Model::start(&agent, one_by_one(calls));
     let run = agent.op("ok", &["desktop", "--detach", "Write a note"]);
-    agent.awaits("waiting");
-    start_beside(
-        &run,
-        "editor=$(grep -lx mousepad /proc/[0-9]*/comm | cut -d/ -f3)
-        kill -STOP $editor && echo && sleep 2.5; kill -CONT $editor",
-    );
-    go_on(&agent);
+    let stop = "it=$(grep -lx mousepad /proc/[0-9]*/comm | cut -d/ -f3); kill -STOP $it && echo";
+    for then in ["sleep 2.5; kill -CONT $it", "true"] {
+        agent.awaits("waiting");
+        start_beside(&run, &format!("{stop}; {then}"));
+        let turns = model.requests().len();
+        go_on(&agent);
+        hb_tests::eventually("the next turn", || (model.requests().len() > turns).then_some(()));
+    }
     agent.awaits("done");
     assert_eq!((failures(&model), note(&run)), (vec![], "late".into()));
 }
