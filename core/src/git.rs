@@ -102,14 +102,14 @@ pub(crate) async fn pull_request(
         prepare(command.env_clear().envs(env.iter().cloned()), project);
         output(&mut command).await
     };
-    let gh = |words: &[&str]| {
-        let mut command = Command::new("gh");
+    let program = |name, words: &[&str]| {
+        let mut command = Command::new(name);
         command.args(words);
         command
     };
     let pushing = async {
         let base = run(command(project, &["symbolic-ref", "--short", "HEAD"])).await?;
-        run(gh(&["--version"])).await?;
+        run(program("gh", &["--version"])).await?;
         let place = format!("refs/heads/{branch}:refs/heads/{branch}");
         run(command(
             project,
@@ -124,14 +124,33 @@ pub(crate) async fn pull_request(
     let body = "--body=A model wrote this patch, and the tests pass with it. Its reason is in the commit's message.";
     let [head, base, title] = [("head", branch), ("base", &base), ("title", title)]
         .map(|(key, it)| format!("--{key}={it}"));
-    let mut opening = gh(&["pr", "create", "--draft", &head, &base, &title, body]);
+    let mut opening = program("gh", &["pr", "create", "--draft", &head, &base, &title, body]);
     // Of several, gh would prefer `upstream`, which lacks the branch.
     if run(command(project, &["remote"])).await?.split_whitespace().count() > 1 {
         let origin = run(command(project, &["remote", "get-url", "origin"])).await?;
-        opening.arg(format!("--repo={origin}"));
+        let repository = match over_ssh(&origin) {
+            // gh resolves the aliases of ~/.ssh/config in a remote, but not in `--repo`.
+            Some((alias, path)) => {
+                let settings = run(program("ssh", &["-G", "--", alias])).await.unwrap_or_default();
+                let host = settings.split(' ').skip_while(|it| *it != "hostname").nth(1);
+                format!("ssh://{}/{path}", host.unwrap_or(alias))
+            }
+            None => origin,
+        };
+        opening.arg(format!("--repo={repository}"));
     }
     let opened = run(opening).await;
     opened.map_err(|why| format!("It is pushed, but `gh pr create --draft` failed: {why}"))
+}
+
+/// The host and the path of a remote that git reaches through ssh.
+fn over_ssh(url: &str) -> Option<(&str, &str)> {
+    let (place, path) = match url.split_once("://") {
+        Some(("ssh", rest)) => rest.split_once('/')?,
+        Some(_) => return None,
+        None => url.split_once(':')?,
+    };
+    Some((place.rsplit('@').next()?.split(':').next()?, path))
 }
 
 fn in_short(bytes: &[u8]) -> String {

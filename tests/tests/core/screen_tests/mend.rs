@@ -1,6 +1,7 @@
 //! A model's patch for tests that have failed.
 
 use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Mutex};
 
 use hb_tests::{Agent, Model, Pty, Running, Scripted, Tab, eventually};
@@ -20,7 +21,7 @@ fn failed() -> Agent {
     git(&agent, &["add", "app/a.spec.ts", "app/heading.txt"]);
     git(&agent, &["commit", "--message=x"]);
     git(&agent, &["init", "--quiet", "--bare", "remote"]);
-    git(&agent, &["remote", "add", "origin", "http://github.localhost/tea/shop.git"]);
+    git(&agent, &["remote", "add", "origin", "git@work.localhost:tea/shop.git"]);
     git(
         &agent,
         &["remote", "set-url", "--push", "origin", agent.project.path("remote").to_str().unwrap()],
@@ -108,6 +109,14 @@ fn draft_pull_request_is_opened_only_when_the_person_asks() {
         ("GH_NO_UPDATE_NOTIFIER", "1"),
     ]);
     command.envs([("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy)]).env("NO_PROXY", "127.0.0.1");
+    // ssh takes its settings from the account's home, whatever HOME says.
+    agent.project.write("ssh_config", "Host work.localhost\nHostName github.localhost");
+    let [settings, tools] = ["ssh_config", "tools"].map(|it| agent.project.path(it));
+    std::fs::create_dir(&tools).unwrap();
+    let ssh = format!("#!/bin/sh\nexec /usr/bin/ssh -F '{}' \"$@\"", settings.display());
+    agent.project.write("tools/ssh", &ssh);
+    std::fs::set_permissions(tools.join("ssh"), std::fs::Permissions::from_mode(0o755)).unwrap();
+    command.env("PATH", format!("{}:{}", tools.display(), std::env::var("PATH").unwrap()));
     let mut terminal = Pty::start(&command);
     terminal.answer(1, "y");
     assert_has(&terminal.finish().1, &["tea/shop/pull/7"]);
