@@ -207,7 +207,7 @@ impl Results {
             _ => {}
         }
         let last_attempts = self.with(Outcome::Failed).filter_map(|it| it.attempts.last());
-        if last_attempts.flat_map(|it| &it.pictures).next().is_some() {
+        if !self.is_trial && last_attempts.flat_map(|it| &it.pictures).next().is_some() {
             causes.push(
                 "A picture is new or has changed. The person can accept it on the page of `hb ui`."
                     .into(),

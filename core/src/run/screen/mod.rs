@@ -181,12 +181,14 @@ impl Run {
                             .map_err(unrecorded)?;
                         let mut file = tokio::fs::File::from_std(file);
                         let kept = tokio::io::copy(&mut bytes, &mut file).await;
-                        if kept.map_err(|it| Fault::system("keep a test's file", it))? < size {
+                        let is_whole =
+                            kept.map_err(|it| Fault::system("keep a test's file", it))? == size;
+                        if !is_whole {
                             results.note(&format!("{path} is cut short."));
                         }
                         tokio::task::block_in_place(|| self.records().add_file(&self.id, &path))
                             .map_err(unrecorded)?;
-                        results.add_file(path, role.zip(baseline));
+                        results.add_file(path, role.zip(baseline).filter(|_| is_whole));
                         room = left;
                     } else {
                         tokio::io::copy(&mut bytes, &mut tokio::io::sink())
