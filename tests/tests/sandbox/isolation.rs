@@ -16,6 +16,7 @@ crate::cases![
     loopback_is_the_only_interface_and_is_not_the_hosts,
     udp_icmp_dns_and_ipv6_have_no_way_out,
     only_system_folders_of_the_host_are_visible where Backend::is_bubblewrap,
+    hosts_font_cache_can_be_read_and_not_changed where Backend::is_bubblewrap,
     host_sockets_and_pipes_are_out_of_reach,
     socket_families_that_no_namespace_confines_cannot_be_made,
     workload_has_no_privilege_and_nothing_of_the_caller,
@@ -75,10 +76,19 @@ fn udp_icmp_dns_and_ipv6_have_no_way_out(backend: Backend) {
 }
 
 fn only_system_folders_of_the_host_are_visible(backend: Backend) {
-    let script = "ls -A / | grep -v -e ^lib -e bin$ | xargs; ls /run; ls -A /tmp
+    let script = "ls -A / | grep -v -e ^lib -e bin$ | xargs; ls /run; ls -A /tmp; echo /var/* /var/*/*
         ls -d /etc/shadow /etc/ssh /etc/ssl/private /etc/machine-id /etc/apt 2>/dev/null; wc -l </etc/passwd";
     let done = backend.run(&Project::new(""), &[], script);
-    assert_eq!(done.stdout, ".hb dev downloads etc proc run tmp usr\nhb\n1\n");
+    assert_eq!(
+        done.stdout,
+        ".hb dev downloads etc proc run tmp usr var\nhb\n/var/cache /var/cache/fontconfig\n1\n"
+    );
+}
+
+fn hosts_font_cache_can_be_read_and_not_changed(backend: Backend) {
+    let script = "cd /var/cache/fontconfig && cat *.cache-* >/dev/null && LC_ALL=C touch new 2>&1";
+    let said = backend.run(&Project::new(""), &[], script).stdout;
+    assert!(said.contains("Read-only file system"), "{said}");
 }
 
 fn host_sockets_and_pipes_are_out_of_reach(backend: Backend) {

@@ -36,6 +36,9 @@ const ETC: &[&str] = &[
     "ssl/openssl.cnf",
 ];
 
+/// Without it, a browser reads every font at each start.
+const FONT_CACHE: &str = "/var/cache/fontconfig";
+
 pub(super) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub(super) struct Arguments {
@@ -89,9 +92,8 @@ impl Arguments {
                 shown.push(PathBuf::from(folder));
             }
         }
-        shown.extend(
-            ETC.iter().map(|name| Path::new("/etc").join(name)).filter(|path| path.exists()),
-        );
+        let settings = ETC.iter().map(|name| Path::new("/etc").join(name));
+        shown.extend(settings.chain([FONT_CACHE.into()]).filter(|path| path.exists()));
         for path in &shown {
             self.bind(path, path);
         }
