@@ -63,6 +63,20 @@ impl Payload {
     }
 }
 
+/// Notes at the end of a wait whether the policy now refuses. A WebSocket may hear that first, and drop the wait.
+struct Waiter<'a> {
+    ticket: &'a Ticket,
+    standing: &'a Standing,
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        let step = self.standing.step(&self.standing.gateway.settings());
+        let is_refused = step.is_err_and(|refusal| matches!(refusal.code, Code::Policy(_)));
+        self.ticket.overruled.store(is_refused, Ordering::Relaxed);
+    }
+}
+
 impl Plea<'_> {
     /// Waits until the person has agreed to `site`. All requests to it share one question.
     ///
@@ -182,14 +196,13 @@ impl Plea<'_> {
             Opened::Answered(answer) => (Some(answer), None),
             Opened::Waiting(ticket) => {
                 asked.hold = Some(ticket.id.clone());
+                let waiter = Waiter { ticket: &ticket, standing: self.standing };
                 let answer = tokio::select! {
                     biased;
                     answer = ticket.wait() => answer,
-                    refusal = self.standing.wait_ended() => {
-                        ticket.overruled.store(matches!(refusal.code, Code::Policy(_)), Ordering::Relaxed);
-                        return Err(refusal);
-                    }
+                    refusal = self.standing.wait_ended() => return Err(refusal),
                 };
+                drop(waiter);
                 (answer, Some(ticket))
             }
         };
