@@ -45,6 +45,7 @@ fn card_shows_the_code_or_its_changes_and_grants_what_it_says() {
     agent.site("held", &["run", "a"]);
     tab.sees("return '<b>one</b>'");
     tab.click("Approve");
+    assert_eq!(agent.site("held", &["wait"])["hold"]["kind"], "write");
     tab.sees("/order, with any query and body");
     tab.lacks("Operate by hand");
     assert_eq!(agent.writes(), [""; 0]);
