@@ -5,7 +5,8 @@ replays the turns. It prints its URL, and then a line for each request.
 
 A turn has `says` (texts, and calls as [name, input]), and may have `usage`, `stop` and `delay`.
 One with `status` and `headers` is an error. In an input, "@words" is the ref on the latest line
-of a result that has those words. A turn with `until` takes screenshots until one has those words.
+of a result that has those words. A turn with `until` takes screenshots until one has those words,
+each after the calls in its `tries`.
 """
 
 import base64
@@ -158,7 +159,7 @@ def next_turn(request):
     while TURNS and "until" in TURNS[0]:
         last = [it.get("text", "") for it in blocks(request["messages"][-1]["content"])]
         if TURNS[0]["until"] not in "".join(last):
-            return {"says": [["screenshot", {}]]}
+            return {"says": [*TURNS[0].get("tries", []), ["screenshot", {}]]}
         TURNS.pop(0)
     assert TURNS, "the script has ended"
     return TURNS.pop(0)

@@ -19,7 +19,7 @@ fn try_all(list: &str, tier: &str) -> (Agent, Model) {
     let at = |name: &str| json!([name, { "coordinate": MIDDLE }]);
     let calls = json!([
         open("chromium"), key("ctrl+l"), write(&format!("{}\n", agent.url("inputs"))), until(&format!("chromium ({tier}")),
-        write("abc"), key("ctrl+v"), ["hold_key", { "text": "a", "duration": 1 }], at("right_click"), at("middle_click"),
+        write("oolong"), key("ctrl+v"), ["hold_key", { "text": "a", "duration": 1 }], at("right_click"), at("middle_click"),
         ["left_click", { "coordinate": MIDDLE, "text": "shift" }],
         ["left_click_drag", { "start_coordinate": MIDDLE, "coordinate": [9, 400] }], ["left_mouse_down", {}],
         at("left_click"), ["scroll", { "scroll_direction": "up", "scroll_amount": 1 }], ["screenshot", {}], "Tried.",
@@ -39,7 +39,7 @@ fn click_only_app_gets_plain_clicks_and_nothing_that_could_type() {
     failures.iter().for_each(|it| {
         assert_has(&it.1, &["chromium is click only", "apps.click_only", "plain left clicks"])
     });
-    assert!(!agent.op("ok", &["status", "--details"]).to_string().contains("abc"));
+    assert!(!agent.op("ok", &["status", "--details"]).to_string().contains("oolong"));
 }
 
 #[test]
@@ -103,8 +103,8 @@ fn alt_tab_leaves_a_window_that_takes_no_keys() {
         open("chromium"),
         until("chromium (view-only, has the keyboard"),
         key("Tab"),
-        key("alt+Tab"),
-        until("mousepad (full, has the keyboard"),
+        // While Chromium starts, one press may have no lasting effect.
+        { "until": "mousepad (full, has the keyboard", "tries": [key("alt+Tab")] },
         "Back.",
     ]);
     let model = Model::start(&agent, one_by_one(calls));
