@@ -1,0 +1,1 @@
+//! What a command returns is exact, or says what is missing.

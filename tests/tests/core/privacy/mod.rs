@@ -1,0 +1,1 @@
+//! What hb stores holds no secret, and a login does not travel.
