@@ -92,6 +92,11 @@ impl Policy {
             held_within |= theirs.as_ref().is_ok_and(|opinion| opinion.hold);
             own = stricter(own, theirs);
         }
+        for layer in &self.blocking {
+            if let Some(denial) = layer.block(request, now) {
+                own = stricter(own, Err(denial));
+            }
+        }
         let Opinion { unlisted, hold, wants_body, basis } = own?;
         let (scheme, site) = (request.target().scheme(), site.clone());
         let cleared = Cleared { scheme, site, now, hold, held_within, wants_body, basis };
@@ -104,8 +109,21 @@ impl Policy {
 }
 
 impl Layer {
-    /// The checks stand in the order of their reasons.
+    /// The denial, if this layer's own words call for it. Addresses are another layer's to open.
+    fn block(&self, request: &Request, now: Timestamp) -> Option<Denial> {
+        self.judge_entries(request, now).err().filter(|denial| denial.basis.is_some())
+    }
+
     fn judge(&self, request: &Request, now: Timestamp) -> Result<Opinion, Denial> {
+        let opinion = self.judge_entries(request, now);
+        match self.check_evident_address(request.target().authority(), now) {
+            Ok(()) => opinion,
+            Err(closed) => stricter(opinion, Err(closed)),
+        }
+    }
+
+    /// The checks stand in the order of their reasons.
+    fn judge_entries(&self, request: &Request, now: Timestamp) -> Result<Opinion, Denial> {
         let site = request.target().authority();
         let entries: Vec<_> = self.covering(site, now).collect();
         let those = |wanted: fn(&Entry) -> bool| {
@@ -129,7 +147,6 @@ impl Layer {
             );
             return Err(Denial::new(Reason::BlockedSite, cause, next).by(basis));
         }
-        self.check_evident_address(site, now)?;
         let (tier, basis) = listed.or_else(|| self.default_tier()).unzip();
         if let (Some(Tier::Blocked), Some(basis)) = (tier, &basis) {
             let cause = format!(

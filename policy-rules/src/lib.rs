@@ -33,6 +33,8 @@ mod judge;
 mod layer;
 mod limits;
 mod lint;
+#[doc(hidden)]
+pub mod mask;
 mod parent;
 mod path;
 mod permit;
@@ -57,6 +59,7 @@ pub use inert::inert;
 pub use judge::{Cleared, Question, Ruling};
 pub use limits::Limits;
 pub use lint::Finding;
+pub use mask::{Keep, MASK, mask_url};
 pub use parent::Parent;
 pub use permit::{Machine, Permit};
 pub use policy::{Policy, Tier};

@@ -20,6 +20,8 @@ pub struct Policy {
     pub(crate) own: Layer,
     /// Each judges a request by itself, and the strictest verdict stands.
     pub(crate) within: Vec<Layer>,
+    /// Policies that only refuse: what they allow, hold or ask about makes no difference.
+    pub(crate) blocking: Vec<Layer>,
     pub(crate) limits: Stated,
     pub(crate) tests: Vec<Test>,
     pub(crate) secrets: Vec<Secret>,
@@ -62,6 +64,11 @@ impl Policy {
         }
     }
 
+    /// Also refuses what `other` refuses by site or by rule. Nothing else of it is taken over.
+    pub fn add_blocks_of(&mut self, other: Self) {
+        self.blocking.push(other.own);
+    }
+
     /// The limits, with the default for each that the policy does not set.
     pub fn limits(&self) -> Limits {
         self.limits.in_force()
@@ -84,7 +91,8 @@ impl Policy {
 
     /// The next moment at which something expires, and verdicts may change.
     pub fn next_expiry(&self, now: SystemTime) -> Option<SystemTime> {
-        let ends = self.layers().flat_map(Layer::entries).filter_map(|entry| entry.expires);
+        let entries = self.layers().chain(&self.blocking).flat_map(Layer::entries);
+        let ends = entries.filter_map(|entry| entry.expires);
         let wait = ends.filter(|end| *end > instant(now)).min()?.duration_since(instant(now));
         now.checked_add(wait.unsigned_abs())
     }

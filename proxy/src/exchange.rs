@@ -15,7 +15,6 @@ use crate::client::Client;
 use crate::forward::{Admitted, Forwarded, forward};
 use crate::hold::{Payload, Plea, Spool};
 use crate::parse;
-use crate::preview::masked_url;
 use crate::refusal::{Code, Format, Refusal};
 use crate::standing::{Standing, Step};
 
@@ -58,7 +57,7 @@ async fn admit(
     let (mut head, mut body) = request.into_parts();
     record.method = Some(head.method.to_string());
     let target = parse::target(&client.via, &head)?;
-    record.url = Some(masked_url(&target));
+    record.url = Some(gateway.audit.mask(&target));
     let limits = gateway.settings().limits;
     if head.version == Version::HTTP_2 {
         parse::http2_fields(&mut head, limits.header_bytes)?;

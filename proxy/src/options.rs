@@ -10,6 +10,9 @@ use hb_policy::{Host, MAX_POLICY_BYTES, Policy, PolicyError, Tier, inert};
 use crate::digest::sha256_hex;
 use crate::error::Error;
 
+/// The usual name of a policy file.
+pub(crate) const POLICY_FILE: &str = "hb-policy.toml";
+
 /// Where the policy comes from.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -33,6 +36,9 @@ pub struct PolicyOptions {
     /// Block a site and the names below it
     #[arg(long, value_name = "SITE")]
     pub blocked: Vec<String>,
+    /// Policy files that nobody named, of which only the blocks count.
+    #[arg(skip)]
+    nearby: Vec<PathBuf>,
 }
 
 /// All that a proxy needs, but for its clients.
@@ -76,6 +82,26 @@ pub struct Options {
 }
 
 impl PolicyOptions {
+    /// With no `file`, also blocks what the nearest `hb-policy.toml` at or above each folder blocks.
+    ///
+    /// A cloned repository may have brought that file, so it opens nothing and adds no secret.
+    pub fn heed_nearby(&mut self, folders: &[&Path]) {
+        if self.file.is_some() {
+            return;
+        }
+        for folder in folders.iter().filter_map(|folder| folder.canonicalize().ok()) {
+            let mut files = folder.ancestors().map(|above| above.join(POLICY_FILE));
+            let nearest = files.find(|file| file.is_file());
+            if let Some(file) = nearest.filter(|file| !self.nearby.contains(file)) {
+                tracing::warn!(
+                    "what {} blocks is blocked. To use the rest of it, give it with --policy",
+                    inert(&file.to_string_lossy())
+                );
+                self.nearby.push(file);
+            }
+        }
+    }
+
     pub(crate) fn load(&self) -> Result<Policy, Error> {
         let read = |path| read_pinned(path, self.policy_sha256.as_deref());
         let mut policy = self.file.as_deref().map_or_else(|| Ok(Policy::default()), read)?;
@@ -101,11 +127,14 @@ impl PolicyOptions {
             }
             policy.narrow(narrower);
         }
+        for file in &self.nearby {
+            policy.add_blocks_of(read_policy(file)?);
+        }
         Ok(policy)
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
-        self.file.as_deref().into_iter().chain(self.within.as_deref())
+        self.file.iter().chain(&self.within).chain(&self.nearby).map(PathBuf::as_path)
     }
 }
 

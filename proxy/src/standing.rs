@@ -11,7 +11,6 @@ use crate::audit::Record;
 use crate::gateway::Gateway;
 use crate::hold::Subject;
 use crate::lock;
-use crate::preview::masked_url;
 use crate::refusal::{Code, Refusal};
 use crate::settings::Settings;
 
@@ -66,7 +65,7 @@ impl Standing {
     pub(crate) fn record(&self) -> Record {
         let mut record = self.gateway.audit.begin();
         record.method = Some(self.request.method().into());
-        record.url = Some(masked_url(self.request.target()));
+        record.url = Some(self.gateway.audit.mask(self.request.target()));
         record.writes = self.request.is_write();
         record.addresses.clone_from(&self.addresses);
         record

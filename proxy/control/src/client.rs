@@ -104,6 +104,12 @@ impl Client {
         self.call::<Value>("reload", json!({})).await.map(drop)
     }
 
+    /// Says that a person starts or stops using the client by hand. Meanwhile the audit log keeps only
+    /// the method and the origin of each request.
+    pub async fn handover(&mut self, on: bool) -> Result<(), Error> {
+        self.call::<Value>("handover", json!({ "on": on })).await.map(drop)
+    }
+
     /// Turns this connection into one to `port` on the sandbox's loopback. It needs a supervisor.
     pub async fn into_port(
         mut self,

@@ -58,7 +58,8 @@ pub struct Hold {
     /// For a first visit, the domain and port that the answer covers, or with `once_only` the one host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<String>,
-    /// Whether a yes counts for this request alone, whatever its scope. It is so under `--within`.
+    /// Whether a yes counts for this request alone, whatever its scope. It is so under `--within`,
+    /// and for a body that hb cannot parse.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub once_only: bool,
     /// Other methods that the request claims, by a header or a `_method` parameter.
@@ -73,6 +74,15 @@ pub struct Hold {
     /// The headers that the proxy will add from its secrets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,
+    /// The GraphQL operations that it asks for, such as `mutation DeleteUser`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
+    /// Whether it says that a page sent it and cannot read the reply, as with `sendBeacon`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub beacon: bool,
+    /// What the receipt's `write.digest` will be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
 }
 
 /// What a hold asks.
@@ -100,7 +110,7 @@ pub enum Kind {
 pub enum Scope {
     /// This write or message alone.
     Once,
-    /// Until the run ends: writes with this method and URL, or visits to this site.
+    /// Until the run ends: writes of this shape, or visits to this site.
     Run,
     /// Visits to this site, in every run that uses the state folder.
     Always,
@@ -145,6 +155,9 @@ pub struct Detail {
     /// For a compressed body, the text inside it, up to 16 MiB.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decoded: Option<String>,
+    /// The key of the receipt's `write.digest`. The proxy stores it nowhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest_key: Option<String>,
 }
 
 /// An answer that stands in for later questions.

@@ -12,10 +12,10 @@ use std::io;
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use hb_control::{Outcome, Scope};
-use hb_policy::{Basis, Cleared, Verdict};
+use hb_policy::{Basis, Cleared, Keep, Target, Verdict, mask_url};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -33,6 +33,8 @@ pub(crate) struct Audit {
     run: String,
     requests: AtomicU64,
     metrics: Arc<Metrics>,
+    /// Whether a person is using the client by hand, and may be logging in.
+    in_handover: AtomicBool,
 }
 
 /// What is known of a request so far. If it is dropped unwritten, the client left.
@@ -135,7 +137,23 @@ impl Audit {
             ),
             _ => Error::file("open the audit log", path, error, "--audit"),
         })?;
-        Ok(Arc::new(Self { log, run: run.into(), requests: AtomicU64::new(0), metrics }))
+        Ok(Arc::new(Self {
+            log,
+            run: run.into(),
+            requests: AtomicU64::new(0),
+            metrics,
+            in_handover: false.into(),
+        }))
+    }
+
+    pub(crate) fn set_handover(&self, on: bool) {
+        self.in_handover.store(on, Ordering::SeqCst);
+    }
+
+    /// A URL as the log may keep it now.
+    pub(crate) fn mask(&self, target: &Target) -> String {
+        let keep = if self.in_handover.load(Ordering::SeqCst) { Keep::Origin } else { Keep::Names };
+        mask_url(&target.to_string(), keep)
     }
 
     pub(crate) fn begin(self: &Arc<Self>) -> Record {

@@ -18,6 +18,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 pub use self::answers::Answers;
 use crate::console::Notices;
 use crate::error::Error;
+use crate::options::POLICY_FILE;
 
 /// A policy proxy: reads pass, private addresses are closed, and writes wait for a person.
 #[derive(Parser)]
@@ -62,7 +63,7 @@ struct PolicyFile {
 
 impl PolicyFile {
     fn path(&self) -> &Path {
-        self.file.as_deref().or(self.policy.as_deref()).unwrap_or(Path::new("hb-policy.toml"))
+        self.file.as_deref().or(self.policy.as_deref()).unwrap_or(Path::new(POLICY_FILE))
     }
 }
 

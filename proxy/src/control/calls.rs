@@ -80,6 +80,10 @@ async fn call(
     struct Id {
         id: String,
     }
+    #[derive(Deserialize)]
+    struct Handover {
+        on: bool,
+    }
     let holds = &gateway.holds;
     let failed = |error: std::io::Error| Failed(INTERNAL_ERROR, error.to_string());
     match method {
@@ -105,9 +109,10 @@ async fn call(
         "reload" => {
             gateway.reload().await.map_err(|error| Failed(BAD_POLICY, error.to_string()))?
         }
+        "handover" => gateway.audit.set_handover(read::<Handover>(params)?.on),
         "stop" => gateway.stop_request.cancel(),
         _ => {
-            let known = "the methods are answer, answers, detail, holds, reload, revoke and stop, and in a supervisor connect and exec";
+            let known = "the methods are answer, answers, detail, handover, holds, reload, revoke and stop, and in a supervisor connect and exec";
             return Err(Failed(UNKNOWN_METHOD, known.into()));
         }
     }

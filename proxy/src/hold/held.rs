@@ -35,6 +35,7 @@ impl Held {
         hold.kind = kind;
         hold.method = request.method().to_owned();
         hold.overrides = request.overrides().iter().map(|method| inert(method)).collect();
+        hold.beacon = kind == Kind::Write && is_beacon(&self.headers);
         hold.url = masked_url(request.target());
         let content_type = self.headers.get(CONTENT_TYPE);
         hold.content_type =

@@ -5,7 +5,6 @@ use std::io::{self, BufRead, Read};
 use brotli_decompressor::{BrotliDecoderParameter, Decompressor};
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use hyper::header::{CONTENT_ENCODING, HeaderMap};
-use ruzstd::decoding::StreamingDecoder;
 
 /// The most that is taken out of one body, and the most memory that it may ask for.
 const MAX_BYTES: u64 = 16 << 20;
@@ -33,7 +32,11 @@ pub(super) fn open<'a, R: BufRead>(
             brotli.set_parameter(BrotliDecoderParameter::BROTLI_DECODER_PARAM_LARGE_WINDOW, 0);
             Box::new(brotli)
         }
-        "zstd" => Box::new(StreamingDecoder::new_with_max_window_size(body, MAX_BYTES).ok()?),
+        "zstd" => {
+            let mut zstd = zstd::Decoder::with_buffer(body).ok()?;
+            zstd.window_log_max(MAX_BYTES.ilog2()).ok()?;
+            Box::new(zstd)
+        }
         _ => return None,
     };
     Some(content.take(MAX_BYTES))

@@ -2,8 +2,9 @@
 //!
 //! The text is not parsed into a tree, which would lose repeated keys and fail on a body cut short.
 
+use hb_policy::mask::is_secret;
+
 use super::mask::{Masker, marker, take, unescaped};
-use super::secrets::is_secret;
 
 impl Masker {
     pub(super) fn json(&mut self, mut rest: &str) -> String {

@@ -1,8 +1,7 @@
 //! Masks secrets in text, by the name in front of them or by their own shape.
 
+use hb_policy::mask::{is_secret, is_secret_parameter, is_token};
 use percent_encoding::percent_decode_str;
-
-use super::secrets::{is_secret, is_secret_parameter, is_token};
 
 #[derive(Default)]
 pub(super) struct Masker {

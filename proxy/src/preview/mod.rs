@@ -5,7 +5,6 @@ mod json;
 mod layout;
 mod mask;
 mod multipart;
-mod secrets;
 
 use std::io::{self, BufRead, Read};
 

@@ -5,10 +5,10 @@
 use std::io::{self, Read};
 
 use hb_policy::inert;
+use hb_policy::mask::is_secret;
 use memchr::memmem::Finder;
 
 use super::mask::{Masker, marker};
-use super::secrets::is_secret;
 use super::{MAX_LINES, Shown, as_text};
 
 /// How much of each part is looked at.

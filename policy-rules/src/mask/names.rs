@@ -46,7 +46,8 @@ const TOKEN_PREFIXES: &[&str] = &[
     "xoxp-",
 ];
 
-pub(super) fn is_secret(name: &str) -> bool {
+/// Whether a field, header or key of this name holds a secret.
+pub fn is_secret(name: &str) -> bool {
     let joined: String =
         name.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
     // A capital after a small letter starts a word too.
@@ -61,10 +62,11 @@ pub(super) fn is_secret(name: &str) -> bool {
 }
 
 /// In a URL, `key` and `code` are mostly API keys and OAuth codes.
-pub(super) fn is_secret_parameter(name: &str) -> bool {
+pub fn is_secret_parameter(name: &str) -> bool {
     name.eq_ignore_ascii_case("key") || name.eq_ignore_ascii_case("code") || is_secret(name)
 }
 
-pub(super) fn is_token(word: &str) -> bool {
+/// Whether `word` begins as a well-known kind of token does.
+pub fn is_token(word: &str) -> bool {
     word.len() >= 20 && TOKEN_PREFIXES.iter().any(|prefix| word.starts_with(prefix))
 }

@@ -1,0 +1,65 @@
+//! Tells random text, such as a token, from words. In doubt it says random.
+
+use super::names::is_token;
+
+/// This many characters in words that nobody would write make a text random.
+const MIN_RANDOM_CHARACTERS: usize = 14;
+
+/// Hardly a word of any language is as long as this.
+const LONG_WORD: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Digit,
+    Lower,
+    Upper,
+}
+
+/// Whether `text` has a well-known kind of token in it, a UUID, or a long random part.
+pub fn looks_random(text: &str) -> bool {
+    if text.len() < LONG_WORD {
+        return false;
+    }
+    let in_token = |character: char| character.is_ascii_alphanumeric() || "_-.".contains(character);
+    let in_hex = |character: char| character.is_ascii_hexdigit() || character == '-';
+    let words = text.split(|character: char| !character.is_ascii_alphanumeric());
+    text.split(|character| !in_token(character)).any(is_token)
+        || text.split(|character| !in_hex(character)).any(|hex| hex.len() >= 32)
+        || words.filter(|word| is_random(word.as_bytes())).map(str::len).sum::<usize>()
+            >= MIN_RANDOM_CHARACTERS
+}
+
+fn is_random(word: &[u8]) -> bool {
+    // `getUserV2` has the parts `get`, `User`, `V` and `2`.
+    let parts = || {
+        word.chunk_by(|before, after| match (class(*before), class(*after)) {
+            (Class::Upper, Class::Lower) => true,
+            (before, after) => before == after,
+        })
+    };
+    let count = parts().count();
+    let is_choppy = count >= 3 && word.len() < 3 * count;
+    is_choppy || word.len() >= LONG_WORD && !(has_vowels(word) && parts().all(is_pronounceable))
+}
+
+fn has_vowels(word: &[u8]) -> bool {
+    4 * word.iter().filter(|letter| is_vowel(**letter)).count() > word.len()
+}
+
+fn is_pronounceable(part: &[u8]) -> bool {
+    let mut consonants = part.split(|letter| is_vowel(*letter));
+    let capitals = part.iter().filter(|letter| letter.is_ascii_uppercase()).count();
+    part.len() < LONG_WORD && capitals <= 5 && consonants.all(|run| run.len() <= 4)
+}
+
+fn is_vowel(letter: u8) -> bool {
+    b"aeiouy".contains(&letter.to_ascii_lowercase())
+}
+
+fn class(byte: u8) -> Class {
+    match byte {
+        b'0'..=b'9' => Class::Digit,
+        b'a'..=b'z' => Class::Lower,
+        _ => Class::Upper,
+    }
+}
