@@ -63,6 +63,12 @@ pub(crate) struct Run {
     /// Show this folder at /workspace, and start there. It is read-only unless it ends in :rw
     #[arg(long, value_name = "DIR[:rw]", value_parser = OsStringValueParser::new().map(parse_work))]
     pub(crate) work: Option<(PathBuf, Access)>,
+    /// Lift the default protection of this path in a folder that is shown. Repeat it for more
+    #[arg(long, value_name = "PATH", requires = "work")]
+    pub(crate) expose: Vec<PathBuf>,
+    /// The same for every .env file
+    #[arg(long, requires = "work")]
+    pub(crate) expose_dotenv: bool,
     /// Save here what is left in /downloads
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<PathBuf>,
