@@ -5,6 +5,7 @@ mod adapters;
 mod agreements;
 mod files;
 mod handovers;
+mod mask;
 mod retention;
 mod runs;
 mod schedules;
@@ -23,6 +24,7 @@ use serde_json::Value;
 
 pub use crate::adapters::Grant;
 pub use crate::files::sha256;
+pub use crate::mask::{mask_arguments, mask_link, mask_part, mask_strings, mask_text, mask_typed};
 pub use crate::retention::Retention;
 pub use crate::runs::{NewRun, Run, State};
 pub use crate::schedules::Schedule;

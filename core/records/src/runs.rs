@@ -4,11 +4,12 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
+use hb_policy::Keep;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Records, Result, now};
+use crate::{Records, Result, mask_strings, mask_text, now};
 
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +68,11 @@ pub struct Run {
     pub ended: Option<String>,
 }
 
+/// A task and a model's answer mean little without the plain values of their links.
+fn mask_prose(text: &str) -> String {
+    mask_text(text, Keep::PlainValues)
+}
+
 impl State {
     fn word(self) -> String {
         json!(self).as_str().unwrap_or_default().into()
@@ -80,7 +86,7 @@ impl Records {
         self.execute(
             "INSERT INTO runs (run, name, feature, asked, asked_by, project, routine, state, started)
              VALUES (?, ?, ?, ?, ?, ?, ?, 'queued', ?)",
-            params![new.run, new.name, new.feature, new.asked, new.asked_by, project, new.routine, now()],
+            params![new.run, new.name, new.feature, mask_prose(new.asked), new.asked_by, project, new.routine, now()],
         )?;
         Ok(DirBuilder::new().recursive(true).mode(0o700).create(self.folder(new.run))?)
     }
@@ -88,7 +94,7 @@ impl Records {
     /// Changes the state of a run that has not ended.
     pub fn set_state(&self, run: &str, state: State, summary: &str) -> Result<()> {
         let sql = "UPDATE runs SET state = ?, summary = ? WHERE run = ? AND ended IS NULL";
-        self.execute(sql, params![state.word(), summary, run])
+        self.execute(sql, params![state.word(), mask_prose(summary), run])
     }
 
     /// Notes what the run was made with.
@@ -109,6 +115,8 @@ impl Records {
 
     /// Notes what the run may do.
     pub fn set_plan(&self, run: &str, plan: &Value) -> Result<()> {
+        let mut plan = plan.clone();
+        mask_strings(&mut plan, &|text| mask_text(text, Keep::Names));
         self.execute("UPDATE runs SET plan = ? WHERE run = ?", [&plan.to_string(), run])
     }
 
@@ -132,7 +140,7 @@ impl Records {
     /// Gives a run its last state. From now on its files age.
     pub fn end(&self, run: &str, state: State, summary: &str) -> Result<()> {
         let sql = "UPDATE runs SET state = ?, summary = ?, ended = ? WHERE run = ?";
-        self.execute(sql, params![state.word(), summary, now(), run])?;
+        self.execute(sql, params![state.word(), mask_prose(summary), now(), run])?;
         self.date_files()
     }
 

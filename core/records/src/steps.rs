@@ -1,9 +1,10 @@
-//! The steps of a run, and the holds that they caused.
+//! The steps of a run, and the holds that they caused. Their texts are masked here, as they are stored.
 
+use hb_policy::{Keep, mask_url};
 use rusqlite::params;
 use serde_json::Value;
 
-use crate::{Records, Result, now};
+use crate::{Records, Result, mask_arguments, mask_text, now};
 
 /// A step, before anything is done for it.
 pub struct NewStep<'a> {
@@ -27,16 +28,19 @@ pub struct NewHold<'a> {
     pub kind: &'a str,
     pub method: &'a str,
     pub url: &'a str,
+    /// Never that of a body, against which a guessed password could be checked.
     pub sha256: &'a str,
 }
 
 impl Records {
     /// Records that a step begins.
     pub fn begin_step(&self, run: &str, new: &NewStep<'_>) -> Result<()> {
+        let [target, reason] =
+            [new.target, new.reason].map(|text| text.map(|text| mask_text(text, Keep::Names)));
         self.execute(
             "INSERT INTO steps (run, step, action, target, arguments, before, reason, started)
              VALUES (?, ?, ?, ?, '{}', ?, ?, ?)",
-            params![run, new.step, new.action, new.target, new.before, new.reason, now()],
+            params![run, new.step, new.action, target, new.before, reason, now()],
         )
     }
 
@@ -50,7 +54,7 @@ impl Records {
     ) -> Result<()> {
         self.execute(
             "UPDATE steps SET status = ?, error = ?, arguments = ? WHERE run = ? AND step = ?",
-            params![status, error, arguments.to_string(), run, step],
+            params![status, error, mask_arguments(arguments.clone()).to_string(), run, step],
         )
     }
 
@@ -66,7 +70,7 @@ impl Records {
     pub fn set_target(&self, run: &str, step: u32, target: &str) -> Result<()> {
         self.execute(
             "UPDATE steps SET target = ? WHERE run = ? AND step = ?",
-            params![target, run, step],
+            params![mask_text(target, Keep::Names), run, step],
         )
     }
 
@@ -90,7 +94,7 @@ impl Records {
     pub fn add_hold(&self, run: &str, new: &NewHold<'_>) -> Result<()> {
         self.execute(
             "INSERT INTO holds (run, id, step, kind, method, url, sha256) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            params![run, new.id, new.step, new.kind, new.method, new.url, new.sha256],
+            params![run, new.id, new.step, new.kind, new.method, mask_url(new.url, Keep::Names), new.sha256],
         )
     }
 

@@ -1,6 +1,7 @@
 //! One step of a routine, from the command that made it to the command that repeats it.
 
 use hb_browser::{Answer, Command, Direction, Locator, Motion, Need, Point, Ref};
+use hb_policy::{Keep, MASK, mask_url};
 use serde::{Deserialize, Serialize};
 
 use crate::Inputs;
@@ -44,9 +45,20 @@ impl Write {
         self.place.split('/').skip(1).any(is_id)
     }
 
-    /// Whether a request is the same, but for the ids in its path.
+    /// Whether a part of its path was not stored, so that no rule can name it.
+    pub fn is_masked(&self) -> bool {
+        self.place.contains(MASK)
+    }
+
+    /// Whether a request is the same, but for the ids in its path. Either place may be masked.
     pub fn is_like(&self, method: &str, place: &str) -> bool {
-        let [own, other] = [&*self.place, place].map(|it| it.split('/').enumerate());
+        let places =
+            [&*self.place, place].map(|place| mask_url(&format!("//{place}"), Keep::Names));
+        // What follows a `;` is a session's id, and no part of the name.
+        let [own, other] = places.each_ref().map(|place| {
+            let segments = place.trim_start_matches('/').split('/');
+            segments.map(|segment| segment.split(';').next().unwrap_or_default()).enumerate()
+        });
         self.method == method
             && own.clone().count() == other.clone().count()
             && own
@@ -58,7 +70,7 @@ impl Write {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Action {
-    /// With `is_cut`, the URL lacks its query, and the whole must be given.
+    /// With `is_cut`, the URL lacks its query or a secret, and the whole must be given.
     Open {
         url: String,
         is_cut: bool,
@@ -177,8 +189,13 @@ impl Action {
         )
     }
 
-    /// The value that an input can stand in for.
+    /// The default of its input. Text that was not stored is `MASK`, and leaves none.
     pub(crate) fn typed(&self) -> Option<&str> {
+        self.value().filter(|text| *text != MASK)
+    }
+
+    /// The value that an input can stand in for.
+    fn value(&self) -> Option<&str> {
         match self {
             Self::Fill { text } | Self::Type { text } | Self::Write { text } => Some(text),
             Self::Select { options } if options.len() == 1 => options.first().map(String::as_str),
@@ -257,7 +274,7 @@ impl Step {
         if let Action::Open { is_cut, .. } = self.action {
             return is_cut.then(|| "url".into());
         }
-        self.action.typed().filter(|text| !text.is_empty())?;
+        self.action.value().filter(|text| !text.is_empty())?;
         let field = self
             .target
             .as_ref()
@@ -276,8 +293,9 @@ impl Step {
 
 /// Of a part of a path. A version, such as `v2`, is none.
 fn is_id(part: &str) -> bool {
-    part.contains(|it: char| it.is_ascii_digit())
-        && part.strip_prefix('v').is_none_or(|it| it.parse::<u8>().is_err())
+    part == MASK
+        || part.contains(|it: char| it.is_ascii_digit())
+            && part.strip_prefix('v').is_none_or(|it| it.parse::<u8>().is_err())
 }
 
 fn is_first(tab: &usize) -> bool {
