@@ -129,7 +129,7 @@ impl Waiting {
     }
 
     pub(super) fn is_beacon(&self) -> bool {
-        self.hold.kind == Kind::Write && self.hold.group.is_some()
+        self.hold.kind == Kind::Write && self.hold.beacon
     }
 
     pub(super) fn brief(&self) -> Value {
