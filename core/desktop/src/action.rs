@@ -98,7 +98,10 @@ impl Action {
         use Action::*;
         match self {
             Screenshot {} | Zoom { .. } | CursorPosition {} | Wait { .. } | OpenApp { .. } => None,
-            Key { text, .. } => Some(keys::chord(text).map_or(Aim::Focus, |it| aim_of(&it))),
+            Key { text, .. } => {
+                let first = keys::chords(text).next().and_then(Result::ok);
+                Some(first.map_or(Aim::Focus, |chord| aim_of(&chord)))
+            }
             Type { .. } | HoldKey { .. } => Some(Aim::Focus),
             LeftMouseDown {} | LeftMouseUp {} => Some(Aim::Pointer(None)),
             MouseMove { coordinate: at } | LeftClickDrag { start_coordinate: at, .. } => {
@@ -118,5 +121,22 @@ pub(crate) fn seconds(duration: f64) -> Result<Duration> {
     match (0.0..=MAX_SECONDS).contains(&duration) {
         true => Ok(Duration::from_secs_f64(duration)),
         false => Err(wrong(format!("duration is 0 to {MAX_SECONDS} seconds"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn key_is_aimed_as_it_is_pressed() {
+        let goes_to_manager = |text: &str| {
+            let action = Action::of("key", &json!({ "text": text })).unwrap();
+            matches!(action.aim(), Some(Aim::Manager))
+        };
+        for text in ["alt+Tab", "alt + Tab", " alt+Tab\n", "alt+Tab alt+Tab"] {
+            assert!(goes_to_manager(text), "{text}");
+        }
+        assert!(!goes_to_manager("a alt+Tab") && !goes_to_manager(" "));
     }
 }

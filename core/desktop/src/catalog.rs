@@ -16,8 +16,6 @@ const INTERPRETERS: [&str; 12] = [
     "sh",
 ];
 
-const MAX_OFFERED: usize = 200;
-
 pub(crate) struct Catalog {
     entries: Vec<Entry>,
     /// The text of `hb-browser`. Its file is in a folder that an editor can write to.
@@ -42,7 +40,7 @@ impl Catalog {
     }
 
     pub(crate) fn offered(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|it| it.is_offered).take(MAX_OFFERED)
+        self.entries.iter().filter(|it| it.is_offered)
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<&Entry> {

@@ -69,9 +69,7 @@ impl Desktop {
     }
 
     pub(crate) async fn press(&self, x: &mut X, text: &str, repeat: usize) -> Result<()> {
-        let text = if text == " " { "space".into() } else { text.replace(" + ", "+") };
-        let once: Vec<_> =
-            text.split_whitespace().take(MAX_KEYS + 1).map(keys::chord).collect::<Result<_>>()?;
+        let once: Vec<_> = keys::chords(text).take(MAX_KEYS + 1).collect::<Result<_>>()?;
         let count = once.len().saturating_mul(repeat);
         if !(1..=MAX_KEYS).contains(&count) {
             return Err(wrong(format!("one call presses 1 to {MAX_KEYS} keys")));
@@ -85,7 +83,7 @@ impl Desktop {
 
     /// The server's own repeats would pass unjudged, so hb makes them.
     pub(crate) async fn hold(&self, x: &mut X, text: &str, time: Duration) -> Result<()> {
-        let chord = keys::chord(text.trim())?;
+        let chord = keys::one_chord(text)?;
         let (codes, end) = (self.codes(x, &chord).await?, Instant::now() + time);
         let repeated =
             codes.last().filter(|_| chord.last().is_some_and(|it| !it.is_modifier_key()));

@@ -31,8 +31,24 @@ const ALIASES: [(&str, u32); 22] = [
     ("windows", key::Super_L),
 ];
 
+/// Reads chords that follow one another, such as `ctrl + a Delete`. A lone space is that key.
+pub(crate) fn chords(text: &str) -> impl Iterator<Item = Result<Vec<Keysym>>> {
+    let text = if text == " " { "space".into() } else { text.replace(" + ", "+") };
+    let words: Vec<_> = text.split_whitespace().map(String::from).collect();
+    words.into_iter().map(|word| chord(&word))
+}
+
+/// The same, where only one is wanted.
+pub(crate) fn one_chord(text: &str) -> Result<Vec<Keysym>> {
+    let mut all = chords(text);
+    match (all.next(), all.next()) {
+        (Some(only), None) => only,
+        _ => Err(wrong("name one to six keys, joined by +")),
+    }
+}
+
 /// Reads keys that are pressed together, such as `ctrl+s` or `ctrl++`.
-pub(crate) fn chord(text: &str) -> Result<Vec<Keysym>> {
+fn chord(text: &str) -> Result<Vec<Keysym>> {
     let (rest, plus) = match text.strip_suffix('+') {
         Some(rest) if rest.is_empty() || rest.ends_with('+') => (rest, Some("+")),
         _ => (text, None),
@@ -49,7 +65,7 @@ pub(crate) fn chord(text: &str) -> Result<Vec<Keysym>> {
 }
 
 pub(crate) fn modifiers(text: &str) -> Result<Vec<Keysym>> {
-    let all = chord(text)?;
+    let all = one_chord(text)?;
     match all.iter().all(|it| it.is_modifier_key()) {
         true => Ok(all),
         false => Err(wrong("only keys such as ctrl and shift can be held with the mouse")),

@@ -144,13 +144,11 @@ impl Scene {
             let focus = if it.has(self.focus) { ", has the keyboard" } else { "" };
             Some(format!("{} ({}{focus}): {title}", it.name.as_ref()?, it.ruling.tier.code()))
         };
-        self.windows
-            .iter()
-            .rev()
-            .filter(|it| !it.is_popup)
-            .filter_map(line)
-            .take(MAX_LISTED)
-            .collect()
+        let mut all = self.windows.iter().rev().filter(|it| !it.is_popup).filter_map(line);
+        let mut listed: Vec<_> = all.by_ref().take(MAX_LISTED).collect();
+        let behind = all.count();
+        listed.extend((behind > 0).then(|| format!("[And {behind} more behind these.]")));
+        listed
     }
 
     pub(crate) fn focused(&self) -> Option<&Window> {

@@ -77,7 +77,10 @@ impl Session {
         let argv = [&["sh", "-c", script, "sh"], arguments].concat();
         let process = self.client().await?.into_process(&argv).await.map_err(broken)?;
         let mut bytes = Vec::new();
-        crate::x::in_time(process.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)).await?;
+        crate::x::in_time(process.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes)).await?;
+        if bytes.len() as u64 > MAX_OUTPUT_BYTES {
+            return Err(broken(format!("it gave over {} MiB", MAX_OUTPUT_BYTES >> 20)));
+        }
         Ok(String::from_utf8_lossy(&bytes).into())
     }
 
