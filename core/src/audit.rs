@@ -1,9 +1,10 @@
 //! Reads a run's audit log, which a crash does not lose.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
-use std::path::Path;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -96,28 +97,124 @@ pub(crate) fn requests(
     most: usize,
     is_wanted: impl Fn(&Request) -> bool,
 ) -> io::Result<(Vec<Request>, usize)> {
-    let (mut kept, mut count) = (BTreeMap::<u64, Request>::new(), 0);
-    for name in files(folder) {
-        for line in BufReader::new(File::open(folder.join(name))?).split(b'\n') {
-            // A torn line is a receipt whose write never left.
-            let Ok(mut line) = serde_json::from_slice::<Request>(&line?) else { continue };
-            if let Some(earlier) = kept.get_mut(&line.request) {
-                if line.event == "outcome" {
-                    (earlier.outcome, earlier.status, earlier.reason) =
-                        (line.outcome, line.status, line.reason);
+    let mut reader = Reader::new(folder, most);
+    reader.catch_up(is_wanted)?;
+    Ok((reader.kept.into_values().collect(), reader.count))
+}
+
+/// Follows a log as it grows, and parses each line once.
+pub(crate) struct Reader {
+    folder: PathBuf,
+    most: usize,
+    /// How far each file has been read, by its inode, since a full file gets another name.
+    offsets: HashMap<u64, u64>,
+    kept: BTreeMap<u64, Request>,
+    count: usize,
+}
+
+impl Reader {
+    /// It keeps the latest `most` requests.
+    pub(crate) fn new(folder: &Path, most: usize) -> Self {
+        Self {
+            folder: folder.into(),
+            most,
+            offsets: HashMap::new(),
+            kept: BTreeMap::new(),
+            count: 0,
+        }
+    }
+
+    /// Those that it has kept, in order.
+    pub(crate) fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.kept.values()
+    }
+
+    /// Reads what has been added, and keeps the requests that are wanted.
+    pub(crate) fn catch_up(&mut self, is_wanted: impl Fn(&Request) -> bool) -> io::Result<()> {
+        let mut offsets = HashMap::new();
+        for mut file in open_all(&self.folder)? {
+            let inode = file.metadata()?.ino();
+            let mut offset = self.offsets.get(&inode).copied().unwrap_or_default();
+            file.seek(SeekFrom::Start(offset))?;
+            let (mut file, mut bytes) = (BufReader::new(file), Vec::new());
+            while file.read_until(b'\n', &mut bytes)? > 0 {
+                match serde_json::from_slice(&bytes) {
+                    Ok(line) => self.take_in(line, &is_wanted),
+                    // The rest of it may be on its way.
+                    Err(_) if !bytes.ends_with(b"\n") => break,
+                    // A torn line is a receipt whose write never left.
+                    Err(_) => {}
                 }
-            } else if line.event == "request" {
-                let has_left = line.writes && line.was_forwarded();
-                line.outcome = has_left.then(|| "unknown".into());
-                if is_wanted(&line) {
-                    count += 1;
-                    kept.insert(line.request, line);
-                }
-                if kept.len() > most {
-                    kept.pop_first();
-                }
+                offset += bytes.len() as u64;
+                bytes.clear();
+            }
+            offsets.insert(inode, offset);
+        }
+        self.offsets = offsets;
+        Ok(())
+    }
+
+    fn take_in(&mut self, mut line: Request, is_wanted: impl Fn(&Request) -> bool) {
+        if let Some(earlier) = self.kept.get_mut(&line.request) {
+            if line.event == "outcome" {
+                (earlier.outcome, earlier.status, earlier.reason) =
+                    (line.outcome, line.status, line.reason);
+            }
+        } else if line.event == "request" {
+            let has_left = line.writes && line.was_forwarded();
+            line.outcome = has_left.then(|| "unknown".into());
+            if is_wanted(&line) {
+                self.count += 1;
+                self.kept.insert(line.request, line);
+            }
+            if self.kept.len() > self.most {
+                self.kept.pop_first();
             }
         }
     }
-    Ok((kept.into_values().collect(), count))
+}
+
+/// The log's files, oldest first. If the proxy starts a new one meanwhile, one could be missed, so they are opened anew.
+fn open_all(folder: &Path) -> io::Result<Vec<File>> {
+    loop {
+        let names = files(folder);
+        let opened = names.iter().map(|name| File::open(folder.join(name))).collect();
+        if files(folder) == names {
+            return opened;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn each_line_is_parsed_once_however_the_log_grows() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join(AUDIT_LOG);
+        let append = |text: &str| {
+            let mut file = File::options().create(true).append(true).open(&log).unwrap();
+            file.write_all(text.as_bytes()).unwrap();
+        };
+        let (mut reader, judged) = (Reader::new(folder.path(), 10), std::cell::Cell::new(0));
+        let mut outcomes = || {
+            let is_wanted = |request: &Request| {
+                judged.set(judged.get() + 1);
+                request.writes
+            };
+            reader.catch_up(is_wanted).unwrap();
+            reader.requests().map(|request| request.outcome.clone().unwrap()).collect::<Vec<_>>()
+        };
+        append("{\"event\":\"request\",\"request\":1}\n{\"event\":\"request\",\"request\":2,");
+        assert!(outcomes().is_empty());
+        append("\"writes\":true,\"action\":\"forwarded\"}\n{\"torn\n");
+        assert_eq!(outcomes(), ["unknown"]);
+        fs::rename(&log, folder.path().join("audit.jsonl.1")).unwrap();
+        append("{\"event\":\"outcome\",\"request\":2,\"outcome\":\"sent\"}\n");
+        assert_eq!([outcomes(), outcomes()], [["sent"]; 2]);
+        assert_eq!(judged.get(), 2);
+    }
 }

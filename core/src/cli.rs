@@ -266,12 +266,10 @@ async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
 fn finish(reply: &Reply, is_json: bool, filter: Option<&str>) -> ExitCode {
     let text = match filter.filter(|_| reply.text("status") == "ok") {
         Some(filter) => {
-            match site::whole(reply).and_then(|whole| jq::apply(filter, whole.json())) {
+            match site::whole(reply).and_then(|whole| jq::apply(filter, &whole.to_string())) {
                 Ok(text) => {
                     let beside = site::beside_data(reply);
-                    if !reply.get("adapter").is_null()
-                        && beside.as_object().is_some_and(|it| it.len() > 1)
-                    {
+                    if beside.as_object().is_some_and(|it| it.len() > 1) {
                         let _ =
                             std::io::stderr().write_all(show::text(&Reply::ok(beside)).as_bytes());
                     }
@@ -280,7 +278,7 @@ fn finish(reply: &Reply, is_json: bool, filter: Option<&str>) -> ExitCode {
                 Err(fault) => return finish(&Reply::from(fault).marked_as_data(), true, None),
             }
         }
-        None if is_json => show::json(&reply.json().to_string()) + "\n",
+        None if is_json => show::json(&reply.to_string()) + "\n",
         None => show::text(reply),
     };
     let _ = match reply.text("status") == "error" && !is_json {

@@ -1,5 +1,6 @@
 //! `--jq`.
 
+use std::io::Write;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use jaq_core::load::{Arena, File, Loader};
 use jaq_core::{Compiler, Ctx, Filter, Vars, data};
 use jaq_json::Val;
 use rustix::process::{Resource, Rlimit, setrlimit};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use crate::reply::Reply;
@@ -26,7 +27,7 @@ pub(crate) fn check(filter: &str) -> Result<()> {
 }
 
 /// Each output on a line, and a string without its quotes.
-pub(crate) fn apply(code: &str, input: &Value) -> Result<String> {
+pub(crate) fn apply(code: &str, input: &str) -> Result<String> {
     let failed = |why: String| {
         let message = format!("The command was carried out, but --jq failed: {}.", clip(&why, 300));
         Fault::new(
@@ -36,7 +37,7 @@ pub(crate) fn apply(code: &str, input: &Value) -> Result<String> {
         )
     };
     let (filter, mut text) = (compile(code)?, String::new());
-    let input = jaq_json::read::parse_single(input.to_string().as_bytes());
+    let input = jaq_json::read::parse_single(input.as_bytes());
     let input = input.map_err(|error| failed(error.to_string()))?;
     for output in filter.id.run((Ctx::<Data>::new(&filter.lut, Vars::new([])), input)) {
         let why = |it: jaq_core::Exn<'_, Val>| {
@@ -51,7 +52,7 @@ pub(crate) fn apply(code: &str, input: &Value) -> Result<String> {
 }
 
 /// The same for an agent's filter, as a reply's `value`. In a process of its own, it cannot read the environment or run for ever.
-pub(crate) async fn apply_apart(code: &str, input: &Value) -> Result<Reply> {
+pub(crate) async fn apply_apart(code: &str, input: &Reply) -> Result<Reply> {
     let asking = async {
         let mut command = tokio::process::Command::new("/proc/self/exe");
         command.args([&format!("--jq={code}"), "trim"]).env_clear().kill_on_drop(true);
@@ -79,12 +80,12 @@ pub(crate) fn main(code: &str) -> ExitCode {
         (Resource::Core, 0),
     ];
     limits.into_iter().for_each(|(resource, most)| _ = setrlimit(resource, at_most(most)));
-    let input = serde_json::from_reader(std::io::stdin().lock()).unwrap_or_default();
+    let input = std::io::read_to_string(std::io::stdin().lock()).unwrap_or_default();
     let result = apply(code, &input).map(|text| match text.char_indices().nth(MAX_CHARS) {
-        Some((end, _)) => json!({ "value": text.get(..end), "note": "This is cut. Give `wait` a narrower filter." }),
+        Some((end, _)) => json!({ "value": text.get(..end), "cut": "The filter's output is cut. Give `wait` a narrower filter." }),
         None => json!({ "value": text }),
     });
-    println!("{}", Reply::from(result).json());
+    let _ = writeln!(std::io::stdout(), "{}", Reply::from(result).json());
     ExitCode::SUCCESS
 }
 

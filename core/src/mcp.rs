@@ -184,7 +184,7 @@ impl Server {
         };
         Ok(as_text(&match filter.filter(|_| reply.text("status") == "ok") {
             Some(filter) => {
-                let trimmed = jq::apply_apart(&filter, site::whole(&reply)?.json()).await?;
+                let trimmed = jq::apply_apart(&filter, &site::whole(&reply)?).await?;
                 trimmed.or(site::beside_data(&reply))
             }
             None => reply,

@@ -1,6 +1,6 @@
 //! A reply as text. All that a page may have chosen stands inside a fence that the page cannot close.
 
-use hb_browser::clip;
+use hb_browser::{ExactJson, clip};
 use hb_policy::inert;
 use serde_json::Value;
 
@@ -52,6 +52,7 @@ pub(crate) fn text(reply: &Reply) -> String {
     for (key, before, after) in [
         ("screenshot", "Screenshot: ", ""),
         ("path", "Saved in ", ""),
+        ("cut", "", ""),
         ("next_offset", "There is more. Read on with offset ", "."),
         ("note", "", ""),
         ("next", "", ""),
@@ -85,9 +86,17 @@ fn page_data(all: &Value) -> String {
     add("waiting", &|hold| format!("Also waiting for the person: {}", request(hold)));
     add("settled", &|hold| format!("{}: {}", field(hold, "outcome"), request(hold)));
     add("earlier", &|it| {
-        words("The earlier `{command}`: {status}\n", it) + &page_data(it) + &words("{path}", it)
+        words("The earlier `{command}`: {status}\n", it)
+            + &page_data(it)
+            + &words("{path} {cut} {note}", it)
     });
     add("refusals", &|it| words("Refused {count}× ({reason}): {method} {url}: {cause} {next}", it));
+    add("unlisted_refusals", &|count| {
+        format!("Earlier refused requests that are not listed: {count}")
+    });
+    add("refused_tabs", &|count| {
+        format!("New tabs that were closed, since the run has as many as it may: {count}")
+    });
     add("dialog", &|it| {
         words("A dialog ({kind}) waits for `dialog accept` or `dialog dismiss`: {message}", it)
     });
@@ -110,9 +119,28 @@ fn page_data(all: &Value) -> String {
     add("selected", &|label| format!("Selected: {}", plain(label)));
     add("found", &|count| format!("Lines found: {count}"));
     add("snapshot", &|it| if it == "" { "(nothing)".into() } else { plain(it) });
-    add("value", &|it| if it.is_null() { "null".into() } else { plain(it) });
+    add("value", &|value| match ExactJson::from_carrier(value) {
+        Some(exact) => exact.as_string().map_or_else(|| json(exact.as_str()), |text| lines(&text)),
+        None if value.is_null() => "null".into(),
+        None => plain(value),
+    });
     add("body", &plain);
-    text + &site::show::data(all)
+    text + &site::show::data(all) + &inexact(all)
+}
+
+fn inexact(all: &Value) -> String {
+    let listed = all.get("inexact").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    let line = |loss: &Value| {
+        let what = match &*field(loss, "was") {
+            "unsafe-integer" => "is past 2^53, so JavaScript may have rounded it. A string, a BigInt or the JSON's own text stays exact".into(),
+            "half-character" => "had half of a character, which is now U+FFFD".into(),
+            other => format!("was {other}, which JSON cannot hold"),
+        };
+        format!("Inexact: {} {what}.\n", field(loss, "at"))
+    };
+    let count = all.get("inexact_count").and_then(Value::as_u64).unwrap_or_default();
+    let total = (count > listed.len() as u64).then(|| format!("Inexact values in all: {count}.\n"));
+    listed.iter().map(line).chain(total).collect()
 }
 
 fn own_words(all: &Value) -> String {

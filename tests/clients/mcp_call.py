@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 
 
 async def main(hb, tool, arguments):
-    server = StdioServerParameters(command=hb, args=["mcp"], env=dict(os.environ))
+    server = StdioServerParameters(command=hb, args=["mcp", "--browser"], env=dict(os.environ))
     async with Client(server) as client:
         print((await client.call_tool(tool, json.loads(arguments))).content[0].text)
 

@@ -162,6 +162,9 @@ impl Asked {
                 (r#ref, Value::Bool(true)) => Command::Check { r#ref },
                 (r#ref, Value::Bool(false)) => Command::Uncheck { r#ref },
                 (field, Value::String(text)) => return Ok(Deed::Set { field, text }),
+                (_, Value::Number(number)) if hb_browser::may_be_rounded(&number) => {
+                    return Err("value has too many digits for a number, so give a string".into());
+                }
                 (field, Value::Number(number)) if number.is_f64() => {
                     return Ok(Deed::Set {
                         field,
@@ -202,7 +205,11 @@ impl Asked {
             }
             Self::LeftClickDrag { .. } => return Err("from must be a coordinate".into()),
             Self::Scroll { target, scroll_direction, scroll_amount } => {
-                let far = f64::from(scroll_amount.unwrap_or(3).clamp(1, 10)) * NOTCH_PIXELS;
+                let notches = scroll_amount.unwrap_or(3);
+                if !(1..=10).contains(&notches) {
+                    return Err("scroll_amount is 1 to 10".into());
+                }
+                let far = f64::from(notches) * NOTCH_PIXELS;
                 let (across, down) = match scroll_direction {
                     Direction::Left => (-far, 0.0),
                     Direction::Right => (far, 0.0),

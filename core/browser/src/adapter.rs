@@ -6,23 +6,17 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::cdp::{Fields, mend_surrogates};
+use crate::cdp::Fields;
 use crate::fault::{Code, Fault, Result, clip};
 use crate::journal::thrown;
+use crate::returned::{self, Returned};
 use crate::settle::TO_BEGIN;
 use crate::state::{Phase, State};
 use crate::traffic::Flight;
 use crate::{Attempt, Browser};
 
-const CALL: &str = include_str!("adapter.js");
-
-const MAX_RESULT_BYTES: usize = 32 << 20;
-
 /// How long a request that the function has left behind gets to show, and to be held.
 const TO_SHOW: Duration = Duration::from_millis(200);
-
-/// A reply goes through parsers that stop at 128 levels.
-const MAX_DEPTH: usize = 100;
 
 /// A request that has had no reply, or a WebSocket that is open.
 pub struct Pending {
@@ -49,7 +43,7 @@ impl Browser {
         function: &str,
         args: &BTreeMap<String, String>,
         attempt: &Attempt,
-    ) -> Result<Value> {
+    ) -> Result<Returned> {
         let (session, origin) = (self.session()?, json!(self.check_place(attempt)?.origin));
         // All on the first line, so that an error's line is that of the file.
         let expression = format!(
@@ -58,32 +52,12 @@ impl Browser {
         self.act(attempt);
         let made = self.cdp.call(&session, "Runtime.evaluate", json!({ "expression": expression }));
         let made = unless_thrown(made.await)?;
-        let params = json!({
-            "objectId": made.at("/result/objectId"), "functionDeclaration": CALL,
-            "arguments": [{ "value": args }, { "value": MAX_RESULT_BYTES }],
-            "awaitPromise": true, "returnByValue": true,
-        });
+        let params = returned::writing(made.at("/result/objectId"), Some(args));
         let said = unless_thrown(self.cdp.call(&session, "Runtime.callFunctionOn", params).await)?;
-        let text = said.text("/result/value/text");
-        if said.is("/result/value/isTooLarge") || text.len() > MAX_RESULT_BYTES {
-            let message =
-                format!("The adapter ran, but its result is over {} MiB.", MAX_RESULT_BYTES >> 20);
-            return Err(Fault::new(Code::Adapter, message, "Have it return less."));
-        }
-        let mut json = text.as_bytes().to_vec();
-        mend_surrogates(&mut json);
-        // A string such as "1.10" stays one.
-        let is_json =
-            !said.is("/result/value/isString") || text.trim_start().starts_with(['{', '[', '"']);
-        match serde_json::from_slice(&json).ok().filter(|it| is_json && is_shallow(it, MAX_DEPTH)) {
-            Some(data) => Ok(data),
-            None if said.is("/result/value/isString") => Ok(text.into()),
-            None => {
-                let message =
-                    format!("The adapter ran, but its result is nested over {MAX_DEPTH} deep.");
-                Err(Fault::new(Code::Adapter, message, "Have it return plain data."))
-            }
-        }
+        Returned::read(&said).map(Returned::unwrapped).map_err(|why| {
+            let message = format!("The adapter ran, but its result is {why}.");
+            Fault::new(Code::Adapter, message, "Have it return less, as plain data.")
+        })
     }
 
     /// Waits until the writes that the function has set off and not awaited have had their replies.
@@ -181,14 +155,6 @@ pub(crate) fn is_by_page(initiator: &Value) -> bool {
 
 fn is_unready(state: &mut State) -> bool {
     state.tab().is_ok_and(|tab| matches!(tab.progress.phase, Phase::Fetching | Phase::Parsing))
-}
-
-fn is_shallow(value: &Value, levels: usize) -> bool {
-    match value {
-        Value::Array(inner) => levels > 0 && inner.iter().all(|it| is_shallow(it, levels - 1)),
-        Value::Object(inner) => levels > 0 && inner.values().all(|it| is_shallow(it, levels - 1)),
-        _ => true,
-    }
 }
 
 fn unless_thrown(said: Result<Value>) -> Result<Value> {

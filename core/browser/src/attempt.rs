@@ -188,8 +188,11 @@ impl Browser {
             ("new_tabs", json!(new_tabs)),
             ("downloads", json!(downloads)),
             ("refusals", json!(std::mem::take(&mut state.traffic.refusals))),
+            ("unlisted_refusals", json!(std::mem::take(&mut state.traffic.unlisted_refusals))),
+            ("refused_tabs", json!(std::mem::take(&mut state.refused_tabs))),
         ];
-        let says_nothing = |value: &Value| [json!(null), json!(false), json!([])].contains(value);
+        let says_nothing =
+            |value: &Value| [json!(null), json!(false), json!(0), json!([])].contains(value);
         fields.into_iter().filter(|(_, value)| !says_nothing(value)).collect()
     }
 }

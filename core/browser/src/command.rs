@@ -79,6 +79,9 @@ pub enum Command {
         #[arg(long)]
         #[serde(default)]
         full_page: bool,
+        /// Go on from an earlier result's `next_offset`, in pixels from the top
+        #[arg(long, value_name = "N")]
+        offset: Option<u32>,
     },
     /// Click an element
     Click {

@@ -67,6 +67,7 @@ impl Browser {
         let (kind, id) = (info.text("/type"), info.text("/targetId"));
         let send = |method, params| self.cdp.send(session, method, params);
         let is_crowded = state.tabs.len() >= MAX_TABS && kind == "page";
+        state.refused_tabs += usize::from(is_crowded);
         if kind == "service_worker" || is_crowded || state.sessions.len() >= MAX_FRAMES {
             return self.cdp.send(ROOT, "Target.closeTarget", json!({ "targetId": id }));
         }

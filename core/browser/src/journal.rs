@@ -126,10 +126,15 @@ fn describe(object: &Value) -> String {
     let properties = object.list("/preview/properties");
     match (object.get("value"), object.get("description")) {
         (Some(Value::String(text)), _) => text.clone(),
+        (Some(Value::Number(_)), Some(Value::String(digits))) => digits.clone(),
         (Some(value), _) => value.to_string(),
         _ if !properties.is_empty() && object.text("/subtype") != "error" => {
             let pair = |it: &Value| format!("{}: {}", it.text("/name"), it.text("/value"));
-            format!("{{{}}}", properties.iter().map(pair).collect::<Vec<_>>().join(", "))
+            let more = object.is("/preview/overflow").then(|| "…".into());
+            format!(
+                "{{{}}}",
+                properties.iter().map(pair).chain(more).collect::<Vec<_>>().join(", ")
+            )
         }
         (None, Some(_)) => object.text("/description").into(),
         (None, None) => object.text("/type").into(),

@@ -12,6 +12,8 @@ use crate::perform::{dialog_open, merge};
 use crate::state::{Element, Phase, Tab};
 use crate::{Attempt, Browser, scheme};
 
+const MAX_LISTED_FRAMES: usize = 200;
+
 impl Browser {
     pub(crate) fn session(&self) -> Result<String> {
         Ok(self.state().tab()?.session.clone())
@@ -140,15 +142,16 @@ impl Browser {
             frames.filter_map(row).collect()
         };
         inner.sort();
+        let cut = crate::text::listed_of("first frames", MAX_LISTED_FRAMES, inner.len());
         let mut frames = Vec::new();
-        for (_, id, parent, url) in inner.into_iter().take(200) {
+        for (_, id, parent, url) in inner.into_iter().take(MAX_LISTED_FRAMES) {
             let Ok(owner) = self.owner(&id).await else { continue };
             let state = &mut *self.state();
             let document = state.frame(&parent)?.document;
             let element = Element { frame: parent, node: owner.id, label: "iframe".into() };
             frames.push(json!({ "ref": state.name(document, element), "url": clip(&url, 200) }));
         }
-        Ok(json!({ "frames": frames }))
+        Ok(merge(json!({ "frames": frames }), cut))
     }
 
     pub(crate) async fn answer_dialog(

@@ -19,6 +19,9 @@ Reflect.set(self, "hb", (() => {
   const TYPED = ["email", "number", "password", "search", "tel", "text", "url"];
   const GONE = { problem: "gone" };
 
+  /** @param {string} text @param {number} most */
+  const clip = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
+
   /** @param {string} detail */
   const notReady = (detail) => ({ problem: "not-ready", detail });
 
@@ -101,7 +104,7 @@ Reflect.set(self, "hb", (() => {
     const top = /** @type {HTMLElement} */ (hit || document.documentElement);
     const mark = top.id ? `#${top.id}` : [...top.classList].slice(0, 2).map((name) => `.${name}`);
     const words = top.getAttribute("aria-label") || top.innerText || "";
-    const text = words.replace(/\s+/g, " ").trim().slice(0, 80);
+    const text = clip(words.replace(/\s+/g, " ").trim(), 80);
     const detail = `<${top.localName}${[mark].flat().join("")}>${text && ` "${text}"`}`;
     return { problem: "covered", detail };
   }
@@ -341,7 +344,7 @@ Reflect.set(self, "hb", (() => {
       if (!forReal) return {};
       list.selectedIndex = -1;
       chosen.forEach((option) => option && (option.selected = true));
-      const selected = [...list.selectedOptions].map((option) => option.label.slice(0, 200));
+      const selected = [...list.selectedOptions].map((option) => clip(option.label, 200));
       announce(list);
       return { selected };
     },
@@ -421,7 +424,6 @@ Reflect.set(self, "hb", (() => {
     fields: (page) =>
       inputsOf(page)
         .filter((field) => boxesOf(field).length > 0)
-        .slice(0, 200)
         .map((field) => ({
           localName: "input",
           attributes: [...field.attributes].flatMap(({ name, value }) => (name === "value" ? [] : [name, value])),
@@ -434,16 +436,11 @@ Reflect.set(self, "hb", (() => {
         const reply = await fetch(url, init);
         const [blob, type] = [await bodyOf(reply, most), reply.headers.get("content-type") || ""];
         const head = { status: reply.status, type, isRefusal: reply.headers.has("hb-reason") };
-        try {
-          const charset = /charset="?([\w-]+)/i.exec(type);
-          const decoder = new TextDecoder(charset ? charset[1] : "utf-8", { fatal: true });
-          return { ...head, text: decoder.decode(await blob.arrayBuffer()) };
-        } catch (notText) {
-          const reader = new FileReader();
-          reader.readAsDataURL(blob);
-          await new Promise((resolve) => (reader.onloadend = resolve));
-          return { ...head, base64: String(reader.result).split(",")[1] };
-        }
+        const reader = new FileReader();
+        reader.readAsDataURL(blob);
+        await new Promise((resolve) => (reader.onloadend = resolve));
+        if (reader.error) throw reader.error;
+        return { ...head, base64: String(reader.result).split(",")[1] };
       } catch (error) {
         return { failure: /** @type {Error} */ (error).message };
       }

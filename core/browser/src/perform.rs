@@ -7,6 +7,7 @@ use crate::command::{Command, Ref, Since};
 use crate::fault::{Code, Fault, Result};
 use crate::mouse::Motion;
 use crate::state::{OWN_TAB, State};
+use crate::text::listed_of;
 use crate::{Attempt, Browser, scheme};
 
 /// The downloads that fit in one result.
@@ -71,7 +72,9 @@ impl Browser {
             Get { what, r#ref, name, offset } => {
                 self.get(*what, *r#ref, name.as_deref(), offset.unwrap_or(0)).await
             }
-            Screenshot { r#ref, full_page } => self.screenshot(*r#ref, *full_page, attempt).await,
+            Screenshot { r#ref, full_page, offset } => {
+                self.screenshot(*r#ref, *full_page, *offset, attempt).await
+            }
             Click { r#ref, double, right } => self.click(*r#ref, *double, *right, attempt).await,
             Hover { r#ref } => self.mouse(Some(*r#ref), None, &Motion::Move, attempt).await,
             Mouse { r#ref, at, motion } => self.mouse(*r#ref, *at, motion, attempt).await,
@@ -101,7 +104,9 @@ impl Browser {
                 self.finish_downloads(attempt.patience).await;
                 let state = self.state();
                 let all: Vec<_> = state.downloads.iter().filter(|it| !it.is_by_hand).collect();
-                Ok(json!({ "downloads": all.get(all.len().saturating_sub(MAX_LISTED)..) }))
+                let latest = all.get(all.len().saturating_sub(MAX_LISTED)..);
+                let listing = json!({ "downloads": latest });
+                Ok(merge(listing, listed_of("latest downloads", MAX_LISTED, all.len())))
             }
             Fetch { url, method, headers, body } => {
                 self.fetch(url, method.as_deref(), headers, body.as_deref(), attempt).await

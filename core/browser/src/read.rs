@@ -11,12 +11,15 @@ use crate::aim::when_ready;
 use crate::cdp::{Fields, ROOT};
 use crate::command::{Property, Ref};
 use crate::fault::{Code, Fault, Result};
-use crate::perform::dialog_open;
+use crate::perform::{dialog_open, merge};
 use crate::text::piece;
 use crate::{Attempt, Browser};
 
-/// A taller picture would take hundreds of MiB to make.
-const MAX_PIXELS: f64 = 16_384.0;
+/// The area of one picture. Chromium needs 4 bytes for each pixel, several times over.
+const MAX_PIXELS: f64 = 8192.0 * 8192.0;
+
+/// Chromium encodes no picture with a much longer side.
+const MAX_SIDE: f64 = 60_000.0;
 
 impl Browser {
     pub(crate) async fn get(
@@ -75,6 +78,7 @@ impl Browser {
         &self,
         name: Option<Ref>,
         full_page: bool,
+        offset: Option<u32>,
         attempt: &Attempt,
     ) -> Result<Value> {
         let session = self.session()?;
@@ -82,22 +86,49 @@ impl Browser {
             return Err(dialog_open());
         }
         let mut params = json!({ "format": "png" });
-        if name.is_some() || full_page {
+        let mut rest = json!({});
+        if name.is_some() || full_page || offset.is_some() {
             let node = self.node_or_page(name).await?;
             let area = when_ready(attempt, |_| node.run("area", json!([]))).await?;
             let area = self.lift(&node.frame, area, "frameArea").await?;
             let layout = self.cdp.call(&session, "Page.getLayoutMetrics", json!({})).await?;
+            let [whole_width, whole_height] =
+                ["/width", "/height"].map(|side| area.number(side).max(1.0));
+            let top = f64::from(offset.unwrap_or(0));
+            if top >= whole_height {
+                let message = format!("It is only {whole_height:.0} pixels high.");
+                return Err(Fault::new(
+                    Code::Usage,
+                    message,
+                    "Give a `next_offset`, or no offset.",
+                ));
+            }
+            let width = whole_width.min(MAX_SIDE);
+            let height =
+                (whole_height - top).clamp(1.0, (MAX_PIXELS / width).min(MAX_SIDE).floor());
+            if width < whole_width || top + height < whole_height {
+                let cut = format!(
+                    "The picture has {width:.0} by {height:.0} of {whole_width:.0} by {whole_height:.0} pixels."
+                );
+                rest = json!({ "cut": cut });
+            }
+            if top + height < whole_height {
+                rest = merge(rest, json!({ "next_offset": (top + height) as u64 }));
+            }
             let clip = json!({
                 "x": area.number("/x") + layout.number("/cssLayoutViewport/pageX"),
-                "y": area.number("/y") + layout.number("/cssLayoutViewport/pageY"),
-                "width": area.number("/width").clamp(1.0, MAX_PIXELS / 4.0),
-                "height": area.number("/height").clamp(1.0, MAX_PIXELS),
+                "y": area.number("/y") + layout.number("/cssLayoutViewport/pageY") + top,
+                "width": width,
+                "height": height,
                 "scale": 1,
             });
             params = json!({ "format": "png", "clip": clip, "captureBeyondViewport": true });
         }
         let taken = self.cdp.call(&session, "Page.captureScreenshot", params).await?;
-        Ok(json!({ "png": taken.text("/data") }))
+        match taken.text("/data") {
+            "" => Err(Fault::browser("it gave an empty picture")),
+            png => Ok(merge(json!({ "png": png }), rest)),
+        }
     }
 
     /// A JPEG of a tab, or else of the current one, for the records. A page that does not paint in time gives none.

@@ -160,7 +160,8 @@ fn mask(value: &mut Value, name: &str) {
             for key in ['?', '&'].map(|before| format!("{before}{name}=")) {
                 let mut parts = text.split(&key);
                 let start = parts.next().unwrap_or_default().to_owned();
-                let is_of_value = |it: char| !matches!(it, '&' | '#' | '"') && !it.is_whitespace();
+                let is_of_value =
+                    |it: char| !matches!(it, '&' | '#' | '"' | '\\') && !it.is_whitespace();
                 *text = parts.fold(start, |text, part| {
                     text + &key + HIDDEN + part.trim_start_matches(is_of_value)
                 });
@@ -176,7 +177,7 @@ pub(crate) fn attribute<'a>(node: &'a Value, wanted: &str) -> &'a str {
     pair.and_then(|pair| pair.get(1)?.as_str()).unwrap_or_default()
 }
 
-fn asks_for(node: &Value, label: &str) -> Option<Need> {
+pub(crate) fn asks_for(node: &Value, label: &str) -> Option<Need> {
     let kind = attribute(node, "type").trim().to_lowercase();
     let takes_no_text =
         ["checkbox", "radio", "submit", "button", "reset", "image", "email", "file"];

@@ -25,6 +25,8 @@ pub(crate) struct State {
     pub(crate) tabs: BTreeMap<u32, Tab>,
     pub(crate) current: u32,
     pub(crate) last_tab: u32,
+    /// The tabs that were closed for want of room, of which no result has told.
+    pub(crate) refused_tabs: usize,
     /// The tab that each session belongs to.
     pub(crate) sessions: HashMap<String, u32>,
     pub(crate) frames: HashMap<String, Frame>,

@@ -1,4 +1,4 @@
-//! Long text, a piece at a time.
+//! Long text, a piece at a time, or cut with a word on what is missing.
 
 use serde_json::{Value, json};
 
@@ -21,6 +21,34 @@ pub(crate) fn piece(key: &str, text: &str, offset: usize) -> Result<Value> {
     let line_end = fits.rfind('\n').filter(|end| *end > most / 2);
     let piece = line_end.and_then(|end| fits.get(..=end)).unwrap_or(fits);
     Ok(json!({ key: piece, "next_offset": offset + piece.chars().count() }))
+}
+
+/// As much of `text` as a result holds, under `key`. If that is not all, `cut` says so.
+pub(crate) fn start_of(key: &str, text: &str) -> Value {
+    let start: String = text.chars().take(MAX_CHARS).collect();
+    if start.len() == text.len() {
+        return json!({ key: start });
+    }
+    let count = text.chars().count();
+    json!({ key: start, "cut": format!("`{key}` has only the first {MAX_CHARS} of {count} characters.") })
+}
+
+/// The `cut` of a list that has at most `most` of `count` things. It is empty if that is all of them.
+pub fn listed_of(things: &str, most: usize, count: usize) -> Value {
+    match count > most {
+        true => json!({ "cut": format!("Only the {most} {things} are listed, of {count}.") }),
+        false => json!({}),
+    }
+}
+
+/// `text`, or its first `most` characters and a line that says how many more there were.
+pub fn abridge(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most).and_then(|(end, _)| text.split_at_checked(end)) {
+        Some((start, rest)) => {
+            format!("{start}…\n[Cut: {} more characters.]", rest.chars().count())
+        }
+        None => text.into(),
+    }
 }
 
 #[cfg(test)]

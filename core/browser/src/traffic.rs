@@ -27,6 +27,8 @@ pub(crate) struct Traffic {
     pub(crate) flights: HashMap<String, Flight>,
     /// Those that no result has told of yet.
     pub(crate) refusals: Vec<Refusal>,
+    /// How many more such requests there were, which made way for later ones.
+    pub(crate) unlisted_refusals: usize,
     /// The `seq` at which a page last sent on a WebSocket.
     pub(crate) last_message: u64,
     /// A reply's headers come from another process than its request's events, so before or after them.
@@ -95,7 +97,7 @@ impl Traffic {
             return;
         }
         if self.refusals.len() == MAX_REFUSALS {
-            self.refusals.remove(0);
+            self.unlisted_refusals += self.refusals.remove(0).count;
         }
         self.refusals.push(Refusal {
             method: method.into(),

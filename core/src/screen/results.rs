@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use hb_browser::clip;
+use hb_browser::{abridge, clip};
 use hb_records::Records;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -19,8 +19,14 @@ const COUNTS: &str = "counts.json";
 
 const MAX_REMARKS: usize = 20;
 const MAX_NAMED: usize = 5;
+const MAX_ON_CARD: usize = 200;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// A little more than the reporter sends, so that its own mark of a cut stays.
+const MAX_ERROR_CHARS: usize = 4200;
+
+const MORE_REMARKS: &str = "There were more, which are not kept.";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Outcome {
     Passed,
@@ -61,6 +67,9 @@ pub(crate) struct Results {
     places: HashMap<String, usize>,
     #[serde(skip)]
     last: usize,
+    /// How many of `tests` have each outcome, kept up to date since each attempt needs it.
+    #[serde(skip)]
+    tally: HashMap<Outcome, usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,12 +111,15 @@ impl Results {
     /// Those of the run with this folder, until they expire.
     pub(crate) fn read(folder: &Path) -> Option<Self> {
         let bytes = std::fs::read(folder.join("results").join(FILE_NAME)).ok()?;
-        serde_json::from_slice(&bytes).ok().filter(|it: &Self| it.format == FORMAT)
+        let mut results =
+            serde_json::from_slice(&bytes).ok().filter(|it: &Self| it.format == FORMAT)?;
+        results.tally = Outcome::ALL.map(|outcome| (outcome, results.with(outcome).count())).into();
+        Some(results)
     }
 
     pub(crate) fn save(&self, records: &Records, run: &str) -> Result<(), hb_records::Error> {
         let counts: Value =
-            Outcome::ALL.into_iter().map(|it| (it.word(), self.with(it).count())).collect();
+            Outcome::ALL.into_iter().map(|it| (it.word(), self.count_of(it))).collect();
         let all = serde_json::to_vec(self).map_err(std::io::Error::from)?;
         records.save_file(run, "results", FILE_NAME, &all)?;
         records.save_file(run, "results", COUNTS, counts.to_string().as_bytes()).map(drop)
@@ -127,9 +139,13 @@ impl Results {
             self.tests.push(Test { title: title.clone(), line, outcome, attempts: Vec::new() });
         }
         if let Some(test) = self.tests.get_mut(self.last) {
+            if !test.attempts.is_empty() {
+                self.tally.entry(test.outcome).and_modify(|count| *count -= 1);
+            }
+            *self.tally.entry(outcome).or_default() += 1;
             test.outcome = outcome;
             test.attempts
-                .push(Attempt { error: error.chars().take(4000).collect(), ..Attempt::default() });
+                .push(Attempt { error: abridge(error, MAX_ERROR_CHARS), ..Attempt::default() });
         }
         if retry == 0 { title } else { format!("{title} (retry {retry})") }
     }
@@ -178,13 +194,14 @@ impl Results {
 
     pub(crate) fn summary(&self) -> String {
         let counts =
-            Outcome::ALL.map(|it| format!("{} {}", self.with(it).count(), it.word())).join(", ");
+            Outcome::ALL.map(|it| format!("{} {}", self.count_of(it), it.word())).join(", ");
         let left = Some(self.count.saturating_sub(self.tests.len())).filter(|it| *it > 0);
         counts + &left.map(|it| format!(", {it} not run")).unwrap_or_default() + "."
     }
 
     pub(crate) fn summary_with_notes(&self) -> String {
-        self.notes.iter().take(MAX_NAMED).fold(self.summary(), |text, note| text + "\n" + note)
+        let notes = first_few(self.notes.iter().cloned(), self.notes.len());
+        notes.iter().fold(self.summary(), |text, note| text + "\n" + note)
     }
 
     /// Passes only if Playwright says so, and all that it has told agrees. The error says what failed.
@@ -194,8 +211,8 @@ impl Results {
             format!("{}: {}", test.title, clip(error.unwrap_or_default(), 300))
         };
         let problems = self.problems.iter().map(|it| clip(&it.replace('\n', " "), 600));
-        let mut causes: Vec<_> =
-            problems.chain(self.with(Outcome::Failed).map(cause)).take(MAX_NAMED).collect();
+        let count = self.problems.len() + self.count_of(Outcome::Failed);
+        let mut causes = first_few(problems.chain(self.with(Outcome::Failed).map(cause)), count);
         match status {
             Some("passed") if causes.is_empty() => return Ok(()),
             Some("failed") if causes.is_empty() && self.with(Outcome::Flaky).next().is_some() => {
@@ -235,7 +252,7 @@ impl Results {
 
     /// How many tests were not skipped.
     pub(crate) fn ran(&self) -> usize {
-        self.tests.len() - self.with(Outcome::Skipped).count()
+        self.tests.len() - self.count_of(Outcome::Skipped)
     }
 
     /// The first failures, each with what its page showed. `folder` is the run's.
@@ -246,10 +263,13 @@ impl Results {
             let page = page
                 .and_then(|it| super::baselines::read(&folder.join(it)).ok())
                 .unwrap_or_default();
-            let page: String = String::from_utf8_lossy(&page).chars().take(8000).collect();
+            let page = abridge(&String::from_utf8_lossy(&page), 8000);
             Some(format!("{}, line {}:\n{}\n{page}", test.title, test.line, last.error))
         };
-        let failures = self.with(Outcome::Failed).take(MAX_NAMED).filter_map(describe);
+        let failures = first_few(
+            self.with(Outcome::Failed).filter_map(describe),
+            self.count_of(Outcome::Failed),
+        );
         [self.summary()]
             .into_iter()
             .chain(self.problems.clone())
@@ -261,9 +281,15 @@ impl Results {
     /// For the card: the tests that failed at any attempt.
     pub(crate) fn troubles(&self) -> Value {
         let tests: Vec<_> =
-            self.with(Outcome::Failed).chain(self.with(Outcome::Flaky)).take(200).collect();
+            self.with(Outcome::Failed).chain(self.with(Outcome::Flaky)).take(MAX_ON_CARD).collect();
+        let unlisted = self.count_of(Outcome::Failed) + self.count_of(Outcome::Flaky) - tests.len();
+        let notes: Vec<_> = self.notes.iter().cloned().chain(and_more(unlisted)).collect();
         let baselines = super::baselines::latest(&self.folder).unwrap_or_default();
-        json!({ "tests": tests, "notes": self.notes, "baselines": baselines, "is_trial": self.is_trial })
+        json!({ "tests": tests, "notes": notes, "baselines": baselines, "is_trial": self.is_trial })
+    }
+
+    fn count_of(&self, outcome: Outcome) -> usize {
+        self.tally.get(&outcome).copied().unwrap_or_default()
     }
 
     fn with(&self, outcome: Outcome) -> impl Iterator<Item = &Test> {
@@ -277,8 +303,22 @@ pub(crate) fn counts_in(folder: &Path) -> Option<Value> {
 }
 
 fn remark(all: &mut Vec<String>, text: &str) {
-    let text: String = text.chars().take(2000).collect();
-    if all.len() < MAX_REMARKS && !all.contains(&text) {
-        all.push(text);
+    let text = abridge(text, 2000);
+    if all.contains(&text) {
+        return;
     }
+    match all.len() {
+        ..MAX_REMARKS => all.push(text),
+        MAX_REMARKS => all.push(MORE_REMARKS.into()),
+        _ => {}
+    }
+}
+
+/// The first of `count` lines, and then one that says how many follow.
+fn first_few(lines: impl Iterator<Item = String>, count: usize) -> Vec<String> {
+    lines.take(MAX_NAMED).chain(and_more(count.saturating_sub(MAX_NAMED))).collect()
+}
+
+fn and_more(count: usize) -> Option<String> {
+    (count > 0).then(|| format!("And {count} more, in results/{FILE_NAME}."))
 }

@@ -38,6 +38,12 @@ impl Default for Given {
     }
 }
 
+impl Word {
+    fn may_be_rounded(&self) -> bool {
+        matches!(self, Self::Number(number) if hb_browser::may_be_rounded(number))
+    }
+}
+
 impl From<Word> for String {
     fn from(word: Word) -> Self {
         match word {
@@ -50,6 +56,15 @@ impl From<Word> for String {
 
 impl Adapter {
     pub(crate) fn read_arguments(&self, given: Given) -> Result<Arguments> {
+        let is_rounded = match &given {
+            Given::Words(words) => words.iter().any(Word::may_be_rounded),
+            Given::Named(named) => named.values().any(Word::may_be_rounded),
+        };
+        if is_rounded {
+            return Err(self.misused(
+                "was given a number with too many digits to be exact. Give it as a string".into(),
+            ));
+        }
         let read = match given {
             Given::Words(words) => self.read_words(words.into_iter().map(String::from))?,
             Given::Named(named) => {

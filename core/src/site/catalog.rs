@@ -1,6 +1,6 @@
 //! What can be asked about adapters without running one.
 
-use hb_browser::{Code, Fault, Result, merge};
+use hb_browser::{Code, Fault, Result, listed_of, merge};
 use hb_records::Records;
 use serde_json::{Value, json};
 
@@ -82,11 +82,14 @@ impl Catalog {
         let rows = self.rows(fitting.iter().copied())?.into_iter().zip(&fitting);
         let rows = rows.map(|(row, it)| merge(row, json!({ "runs": runs_at(it.1) })));
         let lacking = sites.iter().filter(|(site, _)| !fitting.iter().any(|it| serves(it.1, site)));
+        let cut =
+            listed_of("most used sites with no adapter", MAX_LACKING, lacking.clone().count());
         let lacking =
             lacking.take(MAX_LACKING).map(|(site, runs)| json!({ "site": site, "runs": runs }));
         let note = sites.is_empty().then_some("No run on this machine has opened a site yet.");
         Ok(listing(rows.collect())
-            .with(json!({ "lacking": lacking.collect::<Vec<_>>(), "note": note })))
+            .with(json!({ "lacking": lacking.collect::<Vec<_>>(), "note": note }))
+            .with(cut))
     }
 
     fn rows<'a>(

@@ -12,6 +12,7 @@ use serde_json::Value;
 pub(super) const MAX_BYTES: usize = 512 << 10;
 
 const MAX_NAME_CHARS: usize = 100;
+const MAX_CAPABILITIES: usize = 20;
 const MAX_PARAMETERS: usize = 100;
 
 #[derive(Clone)]
@@ -97,14 +98,19 @@ impl Adapter {
             |value: &Value| filled(value.get(0).unwrap_or(value).as_str().map(String::from));
         let name = filled(meta.name).unwrap_or(default_name.into());
         check_name(&name)?;
-        let capabilities = meta.capabilities.as_array().into_iter().flatten().take(20);
+        let capabilities = meta.capabilities.as_array().into_iter().flatten();
+        let mut capabilities: Vec<_> =
+            capabilities.filter_map(|it| Some(clip(it.as_str()?, 50))).collect();
+        if capabilities.len() > MAX_CAPABILITIES {
+            capabilities.splice(MAX_CAPABILITIES.., ["…".into()]);
+        }
         Ok(Self {
             description: clip(&shown(&meta.description).unwrap_or_default(), 500),
             start: filled(meta.domain).map(|domain| start_of(&domain)).transpose()?,
             parameters: meta.args.unwrap_or_default().0,
             is_read_only: meta.read_only.unwrap_or(meta.misspelt == true),
             example: shown(&meta.example).map(|example| clip(&as_ours(&example), 500)),
-            capabilities: capabilities.filter_map(|it| Some(clip(it.as_str()?, 50))).collect(),
+            capabilities,
             sha256: hb_records::sha256(text.as_bytes()),
             name,
             text,

@@ -52,7 +52,7 @@ pub(crate) fn typed(adapter: &Adapter, kind: &str, target: &str) -> Result<Grant
         _ => return Err(wrong(format!("\"{}\" is nothing that can be granted.", clip(&kind, 20)))),
     };
     match Policy::parse(
-        within(std::slice::from_ref(&grant), Some(&[]), &Policy::default()).as_bytes(),
+        narrowing(std::slice::from_ref(&grant), Some(&[])).text(&Policy::default()).as_bytes(),
     ) {
         Ok(_) => Ok(grant),
         Err(error) => {
@@ -70,7 +70,16 @@ pub(crate) fn words(Grant { kind, target }: &Grant) -> String {
 }
 
 /// With `own` sites, only they and the granted hosts may be read unasked. With none, any site may, as while the page loads.
+///
+/// Every write is held under it, a granted one too: only a hold shows what its body asks for. [`cover`] then answers.
 pub(crate) fn within(grants: &[Grant], own: Option<&[String]>, project: &Policy) -> String {
+    let mut narrowing = narrowing(grants, own);
+    let writes = std::mem::take(&mut narrowing.writes);
+    narrowing.sites.extend(writes.iter().filter_map(|(_, place)| place.split('/').next()));
+    narrowing.text(project)
+}
+
+fn narrowing<'a>(grants: &'a [Grant], own: Option<&'a [String]>) -> Narrowing<'a> {
     let (hosts, writes): (Vec<_>, _) =
         grants.iter().filter(|it| it.kind != Grant::ACCOUNT).partition(|it| it.kind == Grant::HOST);
     let sites = own.unwrap_or_default().iter().chain(hosts.iter().map(|it| &it.target));
@@ -81,7 +90,6 @@ pub(crate) fn within(grants: &[Grant], own: Option<&[String]>, project: &Policy)
         writes,
         ..Narrowing::default()
     }
-    .text(project)
 }
 
 /// Whether the person has answered `hold` beforehand. It is judged by the same engine as a rule is.
@@ -92,16 +100,26 @@ pub(crate) fn cover(
     hold: &Hold,
     request: &Request,
 ) -> bool {
-    let Ok(granted) = Policy::parse(within(grants, Some(own), project).as_bytes()) else {
+    let Ok(granted) = Policy::parse(narrowing(grants, Some(own)).text(project).as_bytes()) else {
         return false;
     };
     match (hold.kind, granted.judge(request, SystemTime::now())) {
         (Kind::FirstVisit, Ruling::Proceed(_)) => true,
         (Kind::Write, Ruling::Proceed(cleared)) => {
-            !cleared.must_hold() && request.is_write() && !is_held_by_rule(project, request)
+            !cleared.must_hold()
+                && request.is_write()
+                && is_what_it_seems(hold)
+                && !is_held_by_rule(project, request)
         }
         _ => false,
     }
+}
+
+/// A grant names a method and a path. Another method or a GraphQL mutation is more than the person was shown.
+fn is_what_it_seems(hold: &Hold) -> bool {
+    let mut operations = hold.operation.iter().flat_map(|all| all.split(", "));
+    hold.overrides.is_empty()
+        && operations.all(|operation| operation.split(' ').next() == Some("query"))
 }
 
 /// The request of a hold. Without its `headers`, it is only as good as what a card shows.
@@ -114,7 +132,7 @@ pub(crate) fn request_of(hold: &Hold, url: &str, headers: &[(String, String)]) -
 pub(crate) fn offer(adapter: &Adapter, project: &Policy, hold: &Hold) -> Option<Grant> {
     let url = hold.url.split('?').next()?;
     let request = request_of(hold, &hold.url, &[])?;
-    let is_exact = request.is_write() && hold.overrides.is_empty() && !url.contains(['*', '[']);
+    let is_exact = request.is_write() && is_what_it_seems(hold) && !url.contains(['*', '[']);
     let grant = match hold.kind {
         Kind::Write | Kind::FirstVisit if is_exact => typed(adapter, &hold.method, url),
         Kind::FirstVisit => typed(

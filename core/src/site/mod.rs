@@ -11,7 +11,7 @@ pub(crate) mod show;
 pub(crate) mod sources;
 mod starter;
 
-use hb_browser::{Fault, Result};
+use hb_browser::{ExactJson, Fault, Result};
 use hb_records::Grant;
 use serde_json::json;
 
@@ -89,19 +89,23 @@ pub(crate) fn whole(reply: &Reply) -> Result<Reply> {
     if reply.get("preview").is_null() {
         return Ok(reply.clone());
     }
-    let reading =
-        || std::io::Result::Ok(serde_json::from_slice(&std::fs::read(reply.text("path"))?)?);
-    let data: serde_json::Value =
-        reading().map_err(|error| Fault::system("read the whole result", error))?;
-    Ok(reply.clone().with(serde_json::Value::from_iter([("data", data)])))
+    let unread = |error: std::io::Error| Fault::system("read the whole result", error);
+    let text = std::fs::read_to_string(reply.text("path")).map_err(unread)?;
+    let data =
+        ExactJson::parse(&text).ok_or_else(|| unread(std::io::ErrorKind::InvalidData.into()))?;
+    Ok(reply.clone().with(json!({ "data": data.into_carrier() })))
 }
 
 /// What is still worth saying beside a result that a filter has trimmed.
 pub(crate) fn beside_data(reply: &Reply) -> serde_json::Value {
-    let is_long = !reply.get("preview").is_null();
-    let keys =
-        ["untrusted", "refusals", "withheld"].into_iter().chain((!is_long).then_some("note"));
-    keys.filter(|key| !reply.get(key).is_null()).map(|key| (key, reply.get(key).clone())).collect()
+    let mut keys = vec!["untrusted", "cut", "next_offset", "inexact", "inexact_count"];
+    keys.extend((!reply.get("cut").is_null()).then_some("path"));
+    if !reply.get("adapter").is_null() {
+        keys.extend(["refusals", "unlisted_refusals", "withheld"]);
+        keys.extend(reply.get("preview").is_null().then_some("note"));
+    }
+    keys.retain(|key| !reply.get(key).is_null());
+    keys.into_iter().map(|key| (key, reply.get(key).clone())).collect()
 }
 
 /// It only narrows, so it needs no terminal. It works for an adapter whose file has gone, too.

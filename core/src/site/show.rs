@@ -1,6 +1,6 @@
 //! The replies of `hb site` as text. All of this stands inside the fence.
 
-use hb_browser::MAX_CHARS;
+use hb_browser::{ExactJson, MAX_CHARS};
 use serde_json::Value;
 
 use crate::show::{self, field, words};
@@ -86,10 +86,10 @@ fn update(row: &Value) -> String {
 }
 
 fn result(data: &Value) -> String {
-    let indented = format!("{data:#}");
-    match data {
-        Value::String(text) => show::lines(text) + "\n",
-        _ if indented.len() > MAX_CHARS / 10 => show::json(&data.to_string()) + "\n",
-        _ => indented.lines().map(|line| show::json(line) + "\n").collect(),
+    let Some(exact) = ExactJson::from_carrier(data) else { return show::plain(data) + "\n" };
+    match (exact.as_string(), exact.indented()) {
+        (Some(text), _) => show::lines(&text) + "\n",
+        (None, indented) if indented.len() > MAX_CHARS / 10 => show::json(exact.as_str()) + "\n",
+        (None, indented) => indented.lines().map(|line| show::json(line) + "\n").collect(),
     }
 }

@@ -1,6 +1,6 @@
 //! `hb site new`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{ErrorKind, Write};
 
 use hb_browser::{Code, Fault, Result};
@@ -27,8 +27,11 @@ pub(super) fn write(home: &Home, name: &str, domain: &str) -> Result<Reply> {
     Adapter::parse(text.as_bytes(), name).map_err(wrong)?;
     let path = home.sites().join(format!("{name}.js"));
     let writing = || {
-        fs::create_dir_all(path.parent().unwrap_or(&path))?;
-        File::create_new(&path)?.write_all(text.as_bytes())
+        let folder = path.parent().unwrap_or(&path);
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(text.as_bytes())?;
+        draft.persist_noclobber(&path).map(drop).map_err(|failure| failure.error)
     };
     writing().map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => Fault::new(

@@ -27,17 +27,18 @@ impl Browser {
         found.ok_or_else(|| Fault::browser("the page has navigated"))
     }
 
-    /// The locator of each control that the page had when it was last read.
-    pub fn controls(&self) -> Value {
+    /// The locator of each control that the page had when it was last read, and how many more there were.
+    pub fn controls(&self) -> (Value, usize) {
         let mut state = self.state();
         let items = state.tab().map(|tab| &*tab.snapshots.items).unwrap_or_default();
         let mut controls = Vec::new();
         each(items, &mut |item| controls.extend(item.is_control.then_some(item)));
+        let unlisted = controls.len().saturating_sub(MAX_CHOICES);
         let named = controls
             .into_iter()
             .take(MAX_CHOICES)
             .filter_map(|it| locator::of(items, &|other| std::ptr::eq(other, it)));
-        json!(named.collect::<Vec<_>>())
+        (json!(named.collect::<Vec<_>>()), unlisted)
     }
 
     /// The locator of the first of these nodes that has an item, or with `only_controls` is a control.

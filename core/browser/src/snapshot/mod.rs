@@ -5,6 +5,7 @@ mod lines;
 mod locate;
 mod locator;
 mod outline;
+mod spans;
 mod tree;
 
 use std::time::Duration;
@@ -21,7 +22,7 @@ use crate::command::{Command, Ref};
 use crate::fault::{Code, Fault, Result, clip};
 use crate::perform::merge;
 use crate::state::{Phase, stale};
-use crate::text::piece;
+use crate::text::{listed_of, piece};
 
 const MAX_FOUND: usize = 50;
 const MAX_ALIKE: usize = 20;
@@ -112,7 +113,6 @@ impl Browser {
             found.retain(|(words, _)| likeness::score(&query, words) > 0);
             found
                 .sort_by_cached_key(|(words, _)| std::cmp::Reverse(likeness::score(&query, words)));
-            found.truncate(MAX_ALIKE);
         } else {
             found.retain(|(words, _)| query.split(' ').all(|word| words.contains(word)));
             found.sort_by_key(|(words, _)| !words.contains(&query));
@@ -120,7 +120,8 @@ impl Browser {
         let mut state = self.state();
         state.is_unread = false;
         let mut printer = Printer(&mut state);
-        let shown = found.iter().take(MAX_FOUND).map(|(_, line)| printer.line(line, true));
+        let most = if is_loose { MAX_ALIKE } else { MAX_FOUND };
+        let shown = found.iter().take(most).map(|(_, line)| printer.line(line, true));
         // The ref of a long text is at its end.
         let short = |line: String| match line.rsplit_once(" [ref=") {
             Some((start, end)) => format!("{} [ref={}\n", clip(start, 600), clip(end.trim(), 300)),
@@ -128,6 +129,7 @@ impl Browser {
         };
         let text: String = shown.map(short).collect();
         let result = merge(piece("snapshot", &text, 0)?, json!({ "found": found.len() }));
+        let result = merge(result, listed_of("best lines", most, found.len()));
         state.tab().map(|tab| tab.snapshots.items = items).map(|()| result)
     }
 

@@ -3,15 +3,21 @@
 use std::sync::Arc;
 
 use hb_policy::inert;
-use serde_json::Value;
+use serde_json::{Number, Value};
 use url::{Position, Url};
 
+use super::spans::Span;
 use super::tree::{Node, Tree};
 use crate::fault::clip;
 use crate::secret::HIDDEN;
 
 /// Chromium's own parser nests elements no deeper than 512.
 const MAX_DEPTH: usize = 300;
+
+/// From here on, 32 bits do not hold each integer.
+const FIRST_ROUNDED_INTEGER: f32 = 16_777_216.0;
+
+const TOO_DEEP: &str = "nested too deeply to show";
 
 const CONTROLS: &str = "button link textbox searchbox checkbox radio combobox listbox option \
     slider spinbutton switch tab menuitem menuitemcheckbox menuitemradio treeitem \
@@ -94,7 +100,7 @@ impl Walk {
         let is_one_of = |roles: &str| roles.split(' ').any(|listed| listed == role);
         let place = (self.frame.clone(), self.tree.document, node.dom);
         if depth > MAX_DEPTH {
-            return items.push(Item::note("nested too deeply to show", place));
+            return items.push(Item::note(TOO_DEEP, place));
         }
         match &*role {
             "inlinetextbox" => return,
@@ -160,6 +166,7 @@ impl Walk {
                     let root = tree.root.clone();
                     Self::new(tree).items(&[root], depth + 1)
                 }
+                None if self.tree.is_deepest => vec![Item::note(TOO_DEEP, Default::default())],
                 None => vec![Item::note("not loaded yet", Default::default())],
             };
         }
@@ -186,9 +193,7 @@ impl Walk {
                 _ => {}
             }
         }
-        for (name, span) in ["colspan", "rowspan"].iter().zip(node.spans).filter(|it| it.1 > 1) {
-            marks += &format!(" [{name}={span}]");
-        }
+        marks.extend(node.span.map(Span::marks));
         match &node.value.value {
             _ if node.is_secret => {
                 marks += " [secret]";
@@ -199,7 +204,7 @@ impl Walk {
             Value::String(text) if !text.is_empty() => {
                 marks += &format!(" = {}", quoted(&clip(text, 2000)));
             }
-            Value::Number(number) => marks += &format!(" = {number}"),
+            Value::Number(number) => marks += &format!(" = {}", number_of(node, number)),
             _ => {}
         }
         if let (Some(url), "link") = (node.property("url").as_str(), node.role.text())
@@ -244,6 +249,17 @@ impl Item {
             let repeats = |it: &Self| it.name == name || is_wordy && name.contains(&it.name);
             self.children.retain(|child| !(is_plain(child) && repeats(child)));
         }
+    }
+}
+
+/// Chromium keeps the number of a field or a slider in 32 bits, so the control's own text goes first.
+fn number_of(node: &Node, number: &Number) -> String {
+    let rounded = number.as_f64().unwrap_or_default() as f32;
+    let own = node.property("valuetext").as_str().map(str::trim);
+    match own.filter(|text| text.parse::<f32>().is_ok_and(f32::is_finite)) {
+        Some(text) => clip(text, 2000),
+        None if rounded.abs() >= FIRST_ROUNDED_INTEGER => format!("about {rounded}"),
+        None => rounded.to_string(),
     }
 }
 

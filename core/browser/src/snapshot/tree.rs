@@ -1,6 +1,6 @@
 //! Fetches the accessibility tree of a frame and of the frames inside it, with secrets taken out.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
@@ -8,18 +8,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use super::spans::Span;
 use crate::Browser;
 use crate::cdp::Fields;
 use crate::fault::Result;
-use crate::secret::{HIDDEN, attribute};
+use crate::secret::HIDDEN;
 
 /// How long a frame inside the page may keep the snapshot back.
 const FRAME_TIME: Duration = Duration::from_secs(5);
 
 const MAX_FRAME_DEPTH: usize = 8;
-
-/// The cells of a frame that are asked for their spans, which takes a call each.
-const MAX_CELLS: usize = 400;
 
 pub(super) struct Tree {
     pub(super) frame: String,
@@ -29,13 +27,14 @@ pub(super) struct Tree {
     pub(super) nodes: HashMap<String, Node>,
     /// The tree inside each frame's element, if it could be read.
     pub(super) frames: HashMap<i64, Tree>,
+    /// Whether frames inside it are too deep to be read.
+    pub(super) is_deepest: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Node {
     node_id: String,
-    parent_id: String,
     pub(super) ignored: bool,
     pub(super) role: Wrapped,
     pub(super) name: Wrapped,
@@ -46,9 +45,8 @@ pub(super) struct Node {
     pub(super) dom: i64,
     #[serde(skip)]
     pub(super) is_secret: bool,
-    /// The columns and rows that a cell takes, if that was asked.
     #[serde(skip)]
-    pub(super) spans: [u32; 2],
+    pub(super) span: Option<Span>,
 }
 
 #[derive(Default, Deserialize)]
@@ -75,6 +73,10 @@ impl Node {
         found.map_or(&Value::Null, |property| &property.value.value)
     }
 
+    fn is_row(&self) -> bool {
+        matches!(self.role.text(), "row" | "LayoutTableRow")
+    }
+
     pub(super) fn is_frame(&self) -> bool {
         self.role.text().starts_with("Iframe")
     }
@@ -97,9 +99,11 @@ impl Browser {
             let params = json!({ "frameId": frame });
             let fetching = self.cdp.ask(&session, "Accessibility.getFullAXTree", params);
             let Fetched { mut nodes } = fetching.await?;
-            let cells = cells_of_uneven_tables(&nodes);
-            let asked = (nodes.iter_mut())
-                .filter(|node| node.is_frame() || node.is_field() || cells.contains(&node.dom));
+            if nodes.iter().any(Node::is_row) {
+                let spans = self.spans(&session).await?;
+                nodes.iter_mut().for_each(|node| node.span = spans.get(&node.dom).copied());
+            }
+            let asked = nodes.iter_mut().filter(|node| node.is_frame() || node.is_field());
             let described = join_all(asked.map(|node| {
                 let params = json!({ "backendNodeId": node.dom });
                 let call = self.cdp.call(&session, "DOM.describeNode", params);
@@ -113,12 +117,7 @@ impl Browser {
                     continue;
                 }
                 let about = about.as_ref().map(|about| about.at("/node"));
-                if !node.is_field() {
-                    let span = |name| attribute(about.ok()?, name).trim().parse().ok();
-                    node.spans = ["colspan", "rowspan"].map(|name| span(name).unwrap_or(1));
-                } else if about
-                    .map_or(true, |it| self.secret_of(&frame, it, node.name.text()).is_some())
-                {
+                if about.map_or(true, |it| self.secret_of(&frame, it, node.name.text()).is_some()) {
                     node.is_secret = true;
                     secrets.push(node.value.text().to_owned());
                     self.note_secret_name(
@@ -140,7 +139,15 @@ impl Browser {
             let root = nodes.first().map(|node| node.node_id.clone()).unwrap_or_default();
             let by_id = |mut node: Node| (std::mem::take(&mut node.node_id), node);
             let nodes = nodes.into_iter().map(by_id).collect();
-            Ok(Tree { frame, document, url, root, nodes, frames })
+            Ok(Tree {
+                frame,
+                document,
+                url,
+                root,
+                nodes,
+                frames,
+                is_deepest: depth == MAX_FRAME_DEPTH,
+            })
         })
     }
 
@@ -152,27 +159,4 @@ impl Browser {
         }
         Some((owner, timeout(FRAME_TIME, self.tree(frame, depth)).await.ok()?.ok()?))
     }
-}
-
-/// The cells that may span others: those of a short row, and of the row above it.
-fn cells_of_uneven_tables(nodes: &[Node]) -> HashSet<i64> {
-    let is_row = |node: &&Node| matches!(node.role.text(), "row" | "LayoutTableRow");
-    if !nodes.iter().any(|node| is_row(&node)) {
-        return HashSet::new();
-    }
-    let by_id: HashMap<_, _> = nodes.iter().map(|node| (&node.node_id, node)).collect();
-    let mut tables = HashMap::<_, Vec<&Node>>::new();
-    for row in nodes.iter().filter(is_row) {
-        let group =
-            by_id.get(&row.parent_id).filter(|it| it.ignored || it.role.text() == "rowgroup");
-        tables.entry(group.map_or(&row.parent_id, |it| &it.parent_id)).or_default().push(row);
-    }
-    let mut suspects = Vec::new();
-    for rows in tables.values() {
-        let widest = rows.iter().map(|row| row.child_ids.len()).max().unwrap_or_default();
-        let is_short = |at| rows.get(at).is_some_and(|row: &&Node| row.child_ids.len() < widest);
-        let near = rows.iter().enumerate().filter(|(at, _)| is_short(*at) || is_short(at + 1));
-        suspects.extend(near.flat_map(|(_, row)| &row.child_ids));
-    }
-    suspects.into_iter().filter_map(|id| Some(by_id.get(id)?.dom)).take(MAX_CELLS).collect()
 }

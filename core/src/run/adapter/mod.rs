@@ -1,6 +1,7 @@
 //! The run of a site adapter, which goes from its start to its end by itself.
 
 mod admit;
+mod data;
 mod outcome;
 mod watch;
 

@@ -2,38 +2,52 @@
 
 use std::time::Duration;
 
-use hb_browser::{Code, Fault, MAX_CHARS, Result, clip, merge};
-use hb_records::{Records, State};
+use hb_browser::{Code, Fault, Result, listed_of, merge};
+use hb_policy::{Keep, mask_url};
+use hb_records::{Records, State, mask_arguments, mask_strings, mask_text};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::Job;
 use crate::daemon::report;
-use crate::home::unrecorded;
 use crate::reply::Reply;
 use crate::run::account::OUTCOME_UNKNOWN;
 use crate::run::holds::{Question, Waiting};
 use crate::run::{Ending, Live, Run, Stage};
 
 const REPLY: &str = "reply.json";
-const PREVIEW_CHARS: usize = 2000;
 const MAX_WITHHELD: usize = 10;
-
-const AFTER_ERROR: &str =
-    "If it needs a login, give --account NAME. The person saves one on the page of `hb ui`.";
 
 /// The reply of a run that has ended.
 pub(crate) fn recorded_reply(records: &Records, record: &hb_records::Run) -> Reply {
-    let kept = std::fs::read(records.folder(&record.run).join("results").join(REPLY));
-    let reply =
-        kept.ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_else(|| {
-            let message = format!("The run has left no result. {}", record.summary);
-            Reply::from(Fault::new(Code::NoRun, message, "Run the adapter again, if that is safe."))
-        });
-    let reply = reply.with(json!({ "run": record.run, "state": record.state }));
+    let kept = std::fs::read_to_string(records.folder(&record.run).join("results").join(REPLY));
+    let reply = kept.ok().and_then(|json| Reply::parse(&json)).unwrap_or_else(|| {
+        let message = format!("The run has left no result. {}", record.summary);
+        Reply::from(Fault::new(Code::NoRun, message, "Run the adapter again, if that is safe."))
+    });
+    no_better_than(record, reply).with(json!({ "run": record.run, "state": record.state }))
+}
+
+/// What the run's end has brought to light counts, whatever the adapter returned. Its `data` stays.
+fn no_better_than(record: &hb_records::Run, reply: Reply) -> Reply {
+    let with_summary = |message: &str| match message.contains(&record.summary) {
+        true => message.to_owned(),
+        false => format!("{message} {}", record.summary),
+    };
     match (record.state, reply.text("status")) {
-        (State::Unknown, "ok") => reply.with(Reply::from(unknown_outcome()).json().clone()),
-        (State::Unknown, _) => reply.with(json!({ "note": record.summary })),
+        (State::Unknown, "ok") => {
+            let fault = unknown_outcome();
+            let fault = Fault { message: with_summary(&fault.message), ..fault };
+            reply.with(Reply::from(fault).json().clone())
+        }
+        (State::Unknown, _) => {
+            let doubt = json!({ "error": with_summary(reply.text("error")), "next": unknown_outcome().next });
+            reply.with(doubt).or(json!({ "reason": OUTCOME_UNKNOWN }))
+        }
+        (State::Failed, "ok") => {
+            let fault = Fault::new(Code::Unfinished, &record.summary, "See `hb op status`.");
+            reply.with(Reply::from(fault).json().clone())
+        }
         _ => reply,
     }
 }
@@ -89,50 +103,23 @@ impl Run {
             .marked_as_data()
     }
 
-    /// Reads what the function returned: data, or `{error, hint}`.
-    pub(super) fn read_result(&self, data: Value) -> Result<Reply> {
-        let said = |key: &str| {
-            let value = data
-                .get(key)
-                .filter(|it| ![json!(null), json!(false), json!(""), json!(0)].contains(it))?;
-            Some(clip(&value.as_str().map_or_else(|| value.to_string(), String::from), 2000))
-        };
-        if let Some(error) = said("error") {
-            return Ok(Reply::from(Fault::new(Code::Adapter, error, AFTER_ERROR))
-                .with(json!({ "hint": said("hint") })));
-        }
-        let compact = data.to_string();
-        let is_long = compact.chars().nth(MAX_CHARS).is_some();
-        let kept = if is_long { compact } else { format!("{data:#}\n") };
-        let path = self.records().save_file(&self.id, "results", "data.json", kept.as_bytes());
-        let path = self.folder().join(path.map_err(unrecorded)?);
-        if !is_long {
-            return Ok(Reply::ok(json!({ "data": data })));
-        }
-        Ok(Reply::ok(json!({
-            "data": null, "size": kept.len(), "path": path.to_string_lossy(),
-            "preview": kept.chars().take(PREVIEW_CHARS).collect::<String>(),
-            "note": format!("The result is too long to give whole. `hb site wait --run {} --jq FILTER` trims it, and runs nothing again.", self.id),
-        })))
-    }
-
     /// Ends the run with this result. `news` is the browser's report, and `is_cut` says that a write is still on its way.
     pub(super) fn conclude(&self, result: Result<Reply>, news: Value, is_cut: bool) {
         let mut reply = result.unwrap_or_else(Reply::from);
-        let withheld: Vec<_> = {
+        let (withheld, count): (Vec<_>, _) = {
             let live = self.live.borrow();
             let mut holds: Vec<_> = live.holds.waiting.iter().collect();
-            holds.sort_by_key(|it| it.hold.group.is_some());
+            holds.sort_by_key(|it| (it.is_beacon(), it.hold.group.is_some()));
             // They may be why it has failed. Beside a result, a page's trackers are noise.
             holds.retain(|it| {
                 reply.text("status") == "error" || it.hold.kind != hb_control::Kind::FirstVisit
             });
-            holds
-                .into_iter()
-                .take(MAX_WITHHELD)
-                .map(|it| merge(it.brief(), self.about_adapter(it)))
-                .collect()
+            (holds.iter().take(MAX_WITHHELD).map(|hold| self.withheld(hold)).collect(), holds.len())
         };
+        reply = reply.with(listed_of("first requests that were not sent", MAX_WITHHELD, count));
+        if let Some(count) = news.get("unlisted_refusals") {
+            reply = reply.with(json!({ "unlisted_refusals": count }));
+        }
         let list = |key: &str| news.get(key).and_then(Value::as_array).cloned().unwrap_or_default();
         for (key, rows) in [
             ("withheld", withheld),
@@ -160,21 +147,52 @@ impl Run {
         });
     }
 
+    /// A hold that was never answered. A grant would spell out its whole path, so one with a token offers none.
+    fn withheld(&self, waiting: &Waiting) -> Value {
+        let mut row = merge(waiting.brief(), self.about_adapter(waiting));
+        let place = waiting.hold.url.split('?').next().unwrap_or_default();
+        if let Some(fields) = row.as_object_mut() {
+            // A brief one may be cut in the middle of a token, which could then not be told.
+            fields.insert("url".into(), waiting.hold.url.clone().into());
+            fields.retain(|key, _| key != "grant" || mask_url(place, Keep::Names) == place);
+        }
+        row
+    }
+
     /// Records the reply, which is `otherwise` if the adapter never came to an end of its own.
     pub(in crate::run) fn keep_reply(&self, job: &Job, otherwise: &Fault) {
         let (reply, has_begun) =
             self.change(|live| (live.adapter.reply.take(), live.adapter.began_after.is_some()));
-        let reply = reply
-            .unwrap_or(otherwise.clone().into())
-            .with(json!({ "adapter": job.adapter.name, "arguments": job.args }));
+        let mut reply = reply.unwrap_or(otherwise.clone().into());
+        mask_fields(reply.json_mut());
+        reply = reply.with(
+            json!({ "adapter": job.adapter.name, "arguments": mask_arguments(json!(job.args)) }),
+        );
+        if let Some(record) =
+            report(self.records().runs(Some(&self.id), 1)).and_then(|mut runs| runs.pop())
+        {
+            reply = no_better_than(&record, reply);
+        }
         let (records, status, code) =
             (self.records(), reply.text("status"), reply.get("code").as_str());
         report(records.end_step((&self.id, 1), status, code, &json!(job.args)));
-        report(records.save_file(&self.id, "results", REPLY, reply.json().to_string().as_bytes()));
+        report(records.save_file(&self.id, "results", REPLY, reply.to_string().as_bytes()));
         let is_granted = self.granted_writes(job).is_some_and(|it| !it.is_empty());
         // To repeat the command is then no risk, and the cause may have been mended.
         if !has_begun || code == Some("no-run") && job.adapter.is_read_only && !is_granted {
             report(records.settle_result(&self.id));
+        }
+    }
+}
+
+/// Masks all that is to be recorded, but for the adapter's data and the paths of this machine.
+fn mask_fields(object: &mut Value) {
+    for (key, value) in object.as_object_mut().into_iter().flatten() {
+        match (&**key, value) {
+            ("data" | "preview" | "path", _) => {}
+            ("url", Value::String(url)) => *url = mask_url(url, Keep::Names),
+            (_, Value::Array(rows)) => rows.iter_mut().for_each(mask_fields),
+            (_, value) => mask_strings(value, &|text| mask_text(text, Keep::Names)),
         }
     }
 }

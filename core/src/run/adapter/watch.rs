@@ -46,7 +46,9 @@ impl Watch {
     /// The hold that the adapter is waiting for.
     fn keeping(&mut self, live: &Live, pending: &[Pending], is_unready: bool) -> Option<u64> {
         let is_open = |it: &&Waiting| {
-            it.own.is_none() && it.since.elapsed() >= TO_TELL && !self.answered.contains(&it.number)
+            let lacks_grant =
+                self.judged.contains(&it.number) && !self.answered.contains(&it.number);
+            it.own.is_none() && it.since.elapsed() >= TO_TELL && lacks_grant
         };
         let open: Vec<_> = live.holds.waiting.iter().filter(is_open).collect();
         let is_busy = pending.iter().any(|it| it.is_adapters && it.method.is_some());

@@ -140,7 +140,10 @@ impl Run {
                     .cloned()
                     .collect();
                 all.sort_by_key(|entry| entry.get("seq").and_then(Value::as_u64));
-                logged.with(json!({ "entries": all }))
+                let in_either =
+                    |key: &str| [&logged, &thrown].iter().any(|journal| *journal.get(key) == true);
+                let (has_more, has_dropped) = (in_either("more"), in_either("dropped"));
+                logged.with(json!({ "entries": all, "more": has_more, "dropped": has_dropped }))
             }
             Deed::Network => self.read_journal("network", tab, sight).await?,
             Deed::Pause(time) => {

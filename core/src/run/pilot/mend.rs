@@ -36,7 +36,11 @@ impl Run {
                 "Commit the project, and try again.",
             )
         })?;
-        let names: Vec<_> = sources.names.iter().take(MAX_LISTED).map(String::as_str).collect();
+        let mut names: Vec<_> = sources.names.iter().take(MAX_LISTED).cloned().collect();
+        let unlisted = sources.names.len() - names.len();
+        names.extend(
+            (unlisted > 0).then(|| format!("[And {unlisted} more, which you can read too.]")),
+        );
         let failures = failure.results.for_model(&self.records().folder(&failure.run));
         let mut conversation =
             hb_agent::mending(&as_data(&format!("{failures}\nThe files:\n{}", names.join("\n"))));

@@ -15,9 +15,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hb_agent::Api;
-use hb_browser::{Attempt, Code, Command, Fault, Need, Result, clip};
+use hb_browser::{Attempt, Code, Command, Fault, Need, Result, abridge, clip};
 use hb_control::Kind;
-use hb_records::NewStep;
+use hb_policy::Keep;
+use hb_records::{NewStep, mask_text};
 use hb_routine::Inputs;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
@@ -27,6 +28,7 @@ pub(crate) use self::repair::Break;
 use super::holds::Waiting;
 use super::step::Step;
 use super::{Ending, Live, Run, Stage};
+use crate::daemon::report;
 use crate::home::unrecorded;
 use crate::notice::Feature;
 use crate::reply::Reply;
@@ -196,13 +198,26 @@ impl Run {
                     }),
                 ),
             };
+            let answer = answer.map(|whole| self.shortened(whole));
             self.change(|live| {
-                live.pilot.answer = answer.map(|it| it.chars().take(MAX_ANSWER_CHARS).collect());
+                live.pilot.answer = answer;
                 live.has_opened = true;
                 live.ending.get_or_insert(ending);
             });
         }
         std::future::pending().await
+    }
+
+    /// As much of an answer as a summary holds. The whole of a longer one is saved.
+    fn shortened(&self, answer: String) -> String {
+        if answer.chars().nth(MAX_ANSWER_CHARS).is_none() {
+            return answer;
+        }
+        let masked = mask_text(&answer, Keep::PlainValues);
+        let saved =
+            report(self.records().save_file(&self.id, "results", "answer.txt", masked.as_bytes()));
+        let place = saved.map(|path| format!(" The whole answer is {path}, in the run's folder."));
+        abridge(&answer, MAX_ANSWER_CHARS) + &place.unwrap_or_default()
     }
 
     /// A write in doubt is the news, whatever the model says.
@@ -211,7 +226,7 @@ impl Run {
         if doubts.is_empty() {
             return result;
         }
-        let said = clip(&result.unwrap_or_else(|fault| fault.message), MAX_ANSWER_CHARS);
+        let said = self.shortened(result.unwrap_or_else(|fault| fault.message));
         let message = format!("It is not known what {doubts} changed. {said}");
         Err(Fault {
             code: Code::Model,
@@ -242,8 +257,17 @@ impl Run {
                 self.live.borrow().pilot.last_step.clone().filter(|it| it.number > before),
             );
             let is_held = |it: &Waiting| hold.get("id").is_some_and(|id| *id == it.hold.id);
+            // Such writes may never end, so a wait that only they outlast has run out.
+            let is_one_of_many =
+                |held: &Waiting| held.hold.kind == Kind::Write && held.hold.group.is_some();
             if let (Command::Wait { .. }, Some(step)) = (&command, &step)
-                && self.live.borrow().holds.waiting.iter().any(|it| is_held(it) && it.is_beacon())
+                && self
+                    .live
+                    .borrow()
+                    .holds
+                    .waiting
+                    .iter()
+                    .any(|it| is_held(it) && is_one_of_many(it))
             {
                 return self.timed_out(step).into();
             }
@@ -305,9 +329,21 @@ impl Run {
         let counts = |it: &Waiting| {
             it.hold.group.is_none() || is_scheduled && it.hold.kind == Kind::FirstVisit
         };
-        let is_clear =
-            |live: &Live| !live.is_taken_over() && !live.holds.waiting.iter().any(counts);
-        self.for_person(self.until(|live| is_clear(live).then_some(()))).await;
+        // The writes of a group count too, but only those that have come by the time that the others
+        // are answered. A page that keeps on writing would otherwise keep the run waiting for good.
+        let mut last_grouped = None;
+        let is_clear = |live: &Live| {
+            let mut waiting = live.holds.waiting.iter();
+            if live.is_taken_over() || waiting.clone().any(counts) {
+                last_grouped = None;
+                return None;
+            }
+            let last = *last_grouped.get_or_insert(live.holds.count);
+            let is_grouped_write =
+                |held: &Waiting| held.hold.kind == Kind::Write && !held.is_beacon();
+            (!waiting.any(|held| is_grouped_write(held) && held.number <= last)).then_some(())
+        };
+        self.for_person(self.until(is_clear)).await;
     }
 
     /// The time that `waiting` takes does not count toward the run's limit.

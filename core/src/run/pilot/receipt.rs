@@ -9,19 +9,18 @@ use tokio::time::{Instant, sleep};
 
 use super::replay::{GLANCE, PATIENCE, broken};
 use crate::audit::{self, Request};
-use crate::run::Run;
 use crate::run::account::OUTCOME_UNKNOWN;
+use crate::run::holds::Waiting;
+use crate::run::{Live, Run};
 
 /// How long a site gets to answer a write.
 const TO_ANSWER: Duration = Duration::from_secs(120);
-
-/// The latest writes that are looked at.
-const MAX_WRITES: usize = 200;
 
 impl Run {
     /// Waits until the site has accepted each write of `step`, which began at `began` and came after `earlier`.
     pub(super) async fn await_writes(
         &self,
+        log: &mut audit::Reader,
         step: &Step,
         earlier: &[Step],
         began: Timestamp,
@@ -40,18 +39,33 @@ impl Run {
                 .flat_map(|it| &it.writes)
                 .any(|it| it.is_like(&write.method, &write.place))
         };
+        // A beacon is waited for only where it is a write that the step once made, and only once.
+        let held_by_now = self.live.borrow().holds.count;
+        let is_awaited = |held: &Waiting| {
+            let place = audit::place_of(&held.hold.url);
+            held.number <= held_by_now
+                && wanted.iter().any(|write| write.is_like(&held.hold.method, place))
+        };
+        let is_answered = |live: &Live| (!live.holds.waiting.iter().any(is_awaited)).then_some(());
+        self.for_person(self.until(is_answered)).await;
         let mut since = Instant::now();
         loop {
-            let is_wanted =
-                |it: &Request| it.outcome.is_some() && wanted.iter().any(|write| fits(write, it));
-            let read = tokio::task::block_in_place(|| {
-                audit::requests(&self.folder(), MAX_WRITES, is_wanted)
-            });
-            let (sent, _) = read.map_err(|error| Fault::system("read the audit log", error))?;
+            let (asked, ()) = (Instant::now(), self.await_answers().await);
+            since += asked.elapsed();
+            self.check_answers()?;
+            tokio::task::block_in_place(|| log.catch_up(|request| request.writes))
+                .map_err(|error| Fault::system("read the audit log", error))?;
+            let own = log.requests().filter(|request| is_own(request));
+            let own: Vec<_> =
+                own.filter(|request| wanted.iter().any(|write| fits(write, request))).collect();
             let mut is_under_way = false;
-            for request in sent.iter().filter(|it| is_own(it)) {
+            for request in &own {
                 let what = clip(&format!("{} {}", request.method(), request.place()), 300);
                 match request.outcome.as_deref() {
+                    None => {
+                        let reason = request.reason.as_deref().unwrap_or("no reason given");
+                        return Err(broken(format!("{what} was refused ({reason}).")));
+                    }
                     _ if request.was_rejected() => {
                         return Err(broken(format!("{what} was answered with an error.")));
                     }
@@ -68,8 +82,9 @@ impl Run {
                 }
             }
             let has_come = |write: &Write| {
-                sent.iter().any(|it| fits(write, it) && (is_own(it) || may_be_early(write)))
-                    || self.is_beacon(write)
+                let is_sent = |request: &Request| request.outcome.is_some() && fits(write, request);
+                own.iter().any(|request| is_sent(request))
+                    || may_be_early(write) && log.requests().any(is_sent)
             };
             match wanted.iter().find(|it| !has_come(it)) {
                 _ if is_under_way => {}
@@ -85,16 +100,6 @@ impl Run {
                 }
             }
             sleep(GLANCE).await;
-            let (asked, ()) = (Instant::now(), self.await_answers().await);
-            since += asked.elapsed();
-            self.check_answers()?;
         }
-    }
-
-    /// Whether it is held as one. No step waits for those.
-    fn is_beacon(&self, write: &Write) -> bool {
-        self.live.borrow().holds.waiting.iter().any(|it| {
-            it.is_beacon() && write.is_like(&it.hold.method, audit::place_of(&it.hold.url))
-        })
     }
 }

@@ -24,6 +24,9 @@ pub(crate) struct Break {
     step: usize,
     found: String,
     controls: Vec<Locator>,
+    /// How many more controls the page had.
+    #[serde(default)]
+    unlisted: usize,
 }
 
 impl Break {
@@ -76,7 +79,8 @@ impl Run {
         fault: &Fault,
         browser: &Browser,
     ) -> bool {
-        let broken = json!({ "sha256": saved.sha256, "step": step, "found": fault.message, "controls": browser.controls() });
+        let (controls, unlisted) = browser.controls();
+        let broken = json!({ "sha256": saved.sha256, "step": step, "found": fault.message, "controls": controls, "unlisted": unlisted });
         report(self.records().save_file(
             &self.id,
             "results",
@@ -93,12 +97,13 @@ impl Run {
             .iter()
             .enumerate()
             .map(|(number, it)| format!("{number}: {}\n", Language::En.locator(it)));
+        let unlisted = (broken.unlisted > 0).then(|| format!("[And {} more.]\n", broken.unlisted));
         let facts = format!(
             "The steps:\n{}\n\nStep {} broke: {}\n\nThe controls:\n{}",
             routine.in_words(Language::En, &none).join("\n"),
             broken.step + 1,
             broken.found,
-            controls.collect::<String>()
+            controls.chain(unlisted).collect::<String>()
         );
         let mut conversation = hb_agent::repairing(&super::as_data(&facts));
         let turn = self.consult(api, &mut conversation, &mut self.budget()).await?;

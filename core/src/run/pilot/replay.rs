@@ -29,10 +29,13 @@ impl Run {
     pub(super) async fn replay(self: &Arc<Self>, saved: &Saved, inputs: &Inputs) -> Result<String> {
         let Saved { name, version, routine, .. } = saved;
         let browser = self.need_browser().await?;
+        let mut log = audit::Reader::new(&self.folder(), usize::MAX);
         for (at, step) in routine.steps.iter().enumerate() {
             let words = step.in_words(Language::En, inputs);
             let earlier = routine.steps.get(..at).unwrap_or_default();
-            if let Err(fault) = self.repeat(&browser, (earlier, step), inputs, &words).await {
+            if let Err(fault) =
+                self.repeat(&browser, &mut log, (earlier, step), inputs, &words).await
+            {
                 let is_lost =
                     fault.code == Code::WrongTarget && self.keep_break(saved, at, &fault, &browser);
                 let message = format!(
@@ -117,6 +120,7 @@ impl Run {
     async fn repeat(
         self: &Arc<Self>,
         browser: &Browser,
+        log: &mut audit::Reader,
         (earlier, step): (&[Step], &Step),
         inputs: &Inputs,
         words: &str,
@@ -160,7 +164,7 @@ impl Run {
             }
             _ => fault,
         })?;
-        self.await_writes(step, earlier, began).await?;
+        self.await_writes(log, step, earlier, began).await?;
         self.await_answers().await;
         self.check_answers()?;
         match browser.page_error().filter(|it| step.page_error != Some(*it)) {
@@ -215,8 +219,14 @@ impl Run {
                 Ok(element) => return Ok(element),
                 Err(fault) => fault,
             };
-            let is_held =
-                |live: &crate::run::Live| live.holds.waiting.iter().any(|it| !it.is_beacon());
+            // Later holds do not count, or a page that keeps on writing would keep this waiting.
+            let held_by_now = self.live.borrow().holds.count;
+            let is_held = |live: &crate::run::Live| {
+                live.holds
+                    .waiting
+                    .iter()
+                    .any(|held| !held.is_beacon() && held.number <= held_by_now)
+            };
             if Instant::now() < deadline {
                 sleep(GLANCE).await;
             } else if is_held(&self.live.borrow()) && !std::mem::replace(&mut has_waited, true) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hb_browser::{Code, Fault, MAX_CHARS, Result, clip};
+use hb_browser::{Code, Fault, MAX_CHARS, Result, abridge, clip, listed_of};
 use hb_routine::{Inputs, Language};
 use serde_json::{Value, json};
 
@@ -44,8 +44,10 @@ impl Run {
             "Adapters and routines that fit: {}. find_shortcuts searches all that there are.",
             lines.len()
         );
+        let cut = listed_of("first", MAX_LISTED, lines.len());
         lines.truncate(MAX_LISTED);
-        show::text(&Reply::ok(json!({ "value": lines.join("\n"), "note": note })).marked_as_files())
+        let listing = Reply::ok(json!({ "value": lines.join("\n"), "note": note }));
+        show::text(&listing.with(cut).marked_as_files())
     }
 
     pub(super) async fn use_adapter(
@@ -95,10 +97,9 @@ impl Run {
             self.await_child(&child).await;
             let page = std::fs::read_to_string(child.folder().join("results/page.txt"))
                 .unwrap_or_default();
-            let page: String = page.chars().take(MAX_CHARS).collect();
             let ended = self.daemon.flight_reply(&child.id)?;
             let outcome = if ended.text("status") == "ok" {
-                Reply::ok(json!({ "value": page }))
+                Reply::ok(json!({ "value": abridge(&page, MAX_CHARS) }))
             } else {
                 let reason = (ended.text("state") == "unknown").then(|| OUTCOME_UNKNOWN.into());
                 Reply::from(
@@ -147,11 +148,11 @@ impl Run {
             .into(),
             false => work.await.unwrap_or_else(Reply::from),
         };
+        let is_in_doubt =
+            reply.text("reason") == OUTCOME_UNKNOWN || reply.text("state") == "unknown";
         self.change(|live| {
             live.pilot.child_waits = false;
-            live.pilot.doubts.extend(
-                (!was_in_doubt && reply.text("reason") == OUTCOME_UNKNOWN).then_some(called),
-            );
+            live.pilot.doubts.extend((!was_in_doubt && is_in_doubt).then_some(called));
         });
         report(self.records().end_step(
             (&self.id, step),

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use hb_agent::{Api, Call, Conversation, Outcome, Tool, Trouble};
-use hb_browser::{Answer, Code, Command, Fault, Result, clip};
+use hb_browser::{Answer, Code, Command, Fault, Result, abridge, clip};
+use hb_control::Kind;
+use serde_json::Value;
 
-use super::Pilot;
 use super::members::{Sight, told};
+use super::{Pilot, as_data};
 use crate::run::Run;
 use crate::run::holds::Question;
+use crate::show;
 
 const MAX_PLAN_CHARS: usize = 2000;
 
@@ -20,6 +23,8 @@ const WAYS_OUT: [&str; 2] = ["ask_person", "give_up"];
 
 const CUT: &str = "Your reply reached its token limit, and nothing in it was done. Be briefer.";
 
+const OVERTAKEN: &str = "That came after your answer. If the task needed that write, give up. If not, give your answer again.";
+
 impl Run {
     /// Gives the model's answer.
     pub(super) async fn do_task(
@@ -30,15 +35,23 @@ impl Run {
         sends_pictures: bool,
     ) -> Result<String> {
         let (mut budget, mut sight) = (self.budget(), Sight::new(sends_pictures));
+        let mut was_asked_again = false;
         loop {
             let takeovers = self.live.borrow().takeovers;
             let turn = self.consult(api, &mut conversation, &mut budget).await?;
             match (&*turn.stop_reason, turn.calls.is_empty()) {
                 ("end_turn" | "stop_sequence", true) => {
                     self.await_answers().await;
-                    return Ok(Some(turn.text)
-                        .filter(|it| !it.is_empty())
-                        .unwrap_or("The model gave no answer.".into()));
+                    let answer = Some(turn.text).filter(|it| !it.is_empty());
+                    let answer = answer.unwrap_or("The model gave no answer.".into());
+                    match self.unsent_write() {
+                        None => return Ok(answer),
+                        // A page that keeps on writing gets the model asked again only once.
+                        Some(news) if was_asked_again => return Ok(format!("{news} {answer}")),
+                        Some(news) => conversation.say(&format!("{}{OVERTAKEN}", as_data(&news))),
+                    }
+                    was_asked_again = true;
+                    continue;
                 }
                 ("tool_use" | "end_turn", false) => {}
                 ("max_tokens" | "pause_turn", has_none) => {
@@ -83,13 +96,25 @@ impl Run {
         }
     }
 
+    /// A write that was turned down after the model last heard of the page, in words. Beacons alone do not count.
+    fn unsent_write(&self) -> Option<String> {
+        let is_unsent_write = |news: &&Value| {
+            show::field(news, "kind") == "write"
+                && ["denied", "expired", "not-sent"].contains(&&*show::field(news, "outcome"))
+        };
+        let (settled, matters) = self.change(|live| {
+            let matters = live.holds.turned_down.iter().any(|(kind, _)| *kind == Kind::Write);
+            (std::mem::take(&mut live.holds.settled), matters)
+        });
+        let unsent = settled.iter().find(is_unsent_write).filter(|_| matters)?;
+        Some(show::words("{method} {url} was not sent ({outcome}).", unsent))
+    }
+
     /// The first words are the plan, and their last line is the first step's reason.
     fn take_words(&self, words: &str) {
         let is_plan = self.live.borrow().pilot.plan.is_none() && !words.is_empty();
         if is_plan {
-            self.change(|live| {
-                live.pilot.plan = Some(words.chars().take(MAX_PLAN_CHARS).collect())
-            });
+            self.change(|live| live.pilot.plan = Some(abridge(words, MAX_PLAN_CHARS)));
             self.record_plan();
         }
         self.give_reason(if is_plan { words.lines().last().unwrap_or_default() } else { words });
@@ -131,11 +156,7 @@ impl Run {
                 told(self.through(Command::Dialog { answer, text }).await)
             }
             Tool::AskPerson { reason: Trouble::Instruction, note } => {
-                let asked = self.ask(
-                    Question::Instruction,
-                    "",
-                    &note.chars().take(2000).collect::<String>(),
-                )?;
+                let asked = self.ask(Question::Instruction, "", &abridge(&note, 2000))?;
                 self.picture_holds();
                 self.for_person(asked).await.map_err(|fault| {
                     let message =

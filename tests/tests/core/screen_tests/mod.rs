@@ -2,6 +2,7 @@
 
 mod mend;
 mod traces;
+mod whole;
 
 use hb_tests::{Agent, Running, Tab, tool};
 use serde_json::{Value, json};

@@ -160,3 +160,46 @@ fn adapter_that_may_write_still_meets_the_policy_and_its_clock_stops_meanwhile()
     assert_eq!(agent.site("ok", &["wait"])["state"], "done");
     assert_eq!(agent.writes(), ["POST /order item=7&count=1"]);
 }
+
+#[test]
+fn grant_covers_no_mutation_and_no_other_method_in_a_body() {
+    let body = "const headers = { 'content-type': args.body.includes('{') ? 'application/json' : 'application/x-www-form-urlencoded' };
+        return (await fetch('/order', { method: 'POST', headers, body: args.body })).status";
+    let query = r#"{"query":"query Teas { teas { name } }"}"#;
+    let mutation = r#"{"query":"mutation Drop { dropTea(id: 1) }"}"#;
+    for policy in [WRITABLE, Agent::POLICY] {
+        let agent = Agent::trusted(policy);
+        agent.approved_adapter("a", json!({ "args": { "body": "" } }), body);
+        agent.person(&["site", "grant", "a", "POST", "/order"], &["y"]);
+        for covered in [query, "word=tea"] {
+            assert_eq!(agent.site("ok", &["run", "a", covered])["data"], 200);
+        }
+        for more in [mutation, &format!("[{query},{mutation}]"), "word=tea&_method=DELETE"] {
+            let hold = &agent.site("held", &["run", "a", more])["hold"];
+            assert!(hold["grant"].is_null(), "no grant is offered that would not cover it: {hold}");
+            agent.json(&["op", "stop"]);
+        }
+        assert_eq!(agent.writes(), [&format!("POST /order {query}"), "POST /order word=tea"]);
+    }
+}
+
+#[test]
+fn recorded_result_has_no_token_of_a_request_that_was_withheld_or_refused() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let token = "Zk3v9QxT7bLm2WpA8cYd";
+    let port = agent.project.shop.tls_port;
+    agent.project.shop.set_page(&format!(
+        "<script>fetch('/hook/{token}', {{ method: 'POST' }}); fetch('/track?id={token}', {{ method: 'POST' }})</script>
+        <img src='https://intranet.test:{port}/reset/{token}?t={token}'>"
+    ));
+    let body = "throw new Error('no ' + document.images[0].src)";
+    agent.approved_adapter("a", json!({ "domain": "https://shop.test:TLS/page" }), body);
+    let reply = agent.site("script", &["run", "a"]);
+    assert_has(&reply["withheld"].to_string(), &["/hook/[masked]", "/track?id=[masked]"]);
+    assert_has(text(&reply["error"]), &["/reset/[masked]"]);
+    assert_has(text(&reply["refusals"][0]["url"]), &["/reset/[masked]"]);
+    assert!(!reply.to_string().contains("sha256"), "{reply}");
+    let folder = agent.op("ok", &["status"])["folder"].clone();
+    let results = std::path::Path::new(text(&folder)).join("results");
+    assert!(crate::card::files_with(&results, token).is_empty(), "{reply}");
+}

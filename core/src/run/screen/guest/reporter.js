@@ -4,6 +4,7 @@ const fs = require("node:fs");
 const path = require("node:path");
 
 const TO_HB = 3;
+const MAX_TEXT = 4000;
 const OUTCOMES = { expected: "passed", unexpected: "failed", flaky: "flaky", skipped: "skipped" };
 
 /** @typedef {{ name: string, path?: string, body?: Uint8Array }} Attachment */
@@ -19,15 +20,17 @@ const OUTCOMES = { expected: "passed", unexpected: "failed", flaky: "flaky", ski
  * @property {() => keyof typeof OUTCOMES} outcome
  */
 
-/**
- * A cut may have left half of a character.
- * @param {string} _ @param {unknown} value
- */
-const whole = (_, value) => (typeof value === "string" ? Buffer.from(value.slice(0, 4000)).toString() : value);
+/** @param {string} _ @param {unknown} value */
+function bounded(_, value) {
+  if (typeof value !== "string") return value;
+  const mark = value.length > MAX_TEXT ? "…\n[Cut. sandbox.log has what Playwright printed.]" : "";
+  // A cut may have left half of a character.
+  return Buffer.from(value.slice(0, MAX_TEXT)).toString() + mark;
+}
 
 /** @param {object} event @param {Uint8Array} [bytes] */
 function tell(event, bytes = new Uint8Array()) {
-  const all = Buffer.concat([Buffer.from(`${JSON.stringify(event, whole)}\n`), bytes]);
+  const all = Buffer.concat([Buffer.from(`${JSON.stringify(event, bounded)}\n`), bytes]);
   for (let sent = 0; sent < all.length; ) sent += fs.writeSync(TO_HB, all, sent);
 }
 

@@ -180,10 +180,15 @@ function extend(given, use, pathTemplate) {
   if (given?.then) return given.then((/** @type {any} */ it) => extend(it, use, pathTemplate));
   if (given?.default) return extend(given.default, use, pathTemplate);
   const config = given || {};
+  // Playwright turns Chromium's own sandbox off unless it is told otherwise. A project's options replace the top ones.
+  const launch = (/** @type {any} */ part) => ({
+    chromiumSandbox: true,
+    ...(part.use?.launchOptions ?? config.use?.launchOptions),
+  });
   /** @param {any} part @param {any} expect */
   const mend = (part, expect) => ({
     ...part,
-    use: { ...part.use, ...use },
+    use: { ...part.use, ...use, launchOptions: launch(part) },
     expect: { ...expect, toHaveScreenshot: { ...expect?.toHaveScreenshot, pathTemplate } },
   });
   const projects = config.projects?.map((/** @type {any} */ it) => mend(it, it.expect || config.expect));

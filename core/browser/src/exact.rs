@@ -1,0 +1,137 @@
+//! JSON that a script has returned, kept as text. Parsing it would round long numbers and sort its keys.
+
+use std::fmt;
+
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+/// The one key of the object that carries such text inside a [`Value`].
+const CARRIER: &str = "exact-json";
+
+/// `--jq` and most readers of a reply stop at 128 levels.
+pub(crate) const MAX_DEPTH: usize = 100;
+
+/// Valid JSON with no space between its tokens, each of which is as it was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ExactJson(String);
+
+impl ExactJson {
+    /// `None` if `text` is no JSON, or is nested too deeply.
+    pub fn parse(text: &str) -> Option<Self> {
+        serde_json::from_str::<&RawValue>(text).ok()?;
+        let (mut compact, mut depth) = (String::with_capacity(text.len()), 0_usize);
+        for token in tokens(text) {
+            match token {
+                "[" | "{" if depth == MAX_DEPTH => return None,
+                "[" | "{" => depth += 1,
+                "]" | "}" => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            // Most readers take `-0` for an integer, and lose its sign.
+            compact += if token == "-0" { "-0.0" } else { token };
+        }
+        Some(Self(compact))
+    }
+
+    /// The JSON string that holds `text`.
+    pub fn of_string(text: &str) -> Self {
+        Self(Value::from(text).to_string())
+    }
+
+    /// Its text, if it is a string.
+    pub fn as_string(&self) -> Option<String> {
+        serde_json::from_str(&self.0).ok()
+    }
+
+    /// The JSON on one line.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// A value that stands for it in a reply until that is printed.
+    pub fn into_carrier(self) -> Value {
+        json!({ CARRIER: self.0 })
+    }
+
+    /// What [`Self::into_carrier`] was given.
+    pub fn from_carrier(value: &Value) -> Option<Self> {
+        Some(Self(value.get(CARRIER)?.as_str()?.into()))
+    }
+
+    /// The JSON with each member on a line of its own.
+    pub fn indented(&self) -> String {
+        let (mut text, mut depth, mut previous) = (String::new(), 0_usize, "");
+        for token in tokens(&self.0) {
+            let follows_opening = matches!(previous, "[" | "{");
+            let is_closing = matches!(token, "]" | "}");
+            depth = (depth + usize::from(follows_opening)).saturating_sub(is_closing.into());
+            if follows_opening != is_closing || previous == "," {
+                text.push('\n');
+                text.extend(std::iter::repeat_n("  ", depth));
+            } else if previous == ":" {
+                text.push(' ');
+            }
+            text += token;
+            previous = token;
+        }
+        text
+    }
+}
+
+impl fmt::Display for ExactJson {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// The strings, numbers, words and punctuation of valid JSON.
+fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
+    let is_punctuation = |byte: u8| b"[]{},:".contains(&byte);
+    std::iter::from_fn(move || {
+        rest = rest.trim_ascii_start();
+        let mut bytes = rest.bytes();
+        let length = match bytes.next()? {
+            b'"' => {
+                let mut is_escaped = false;
+                2 + bytes.position(|byte| {
+                    let is_end = byte == b'"' && !is_escaped;
+                    is_escaped = byte == b'\\' && !is_escaped;
+                    is_end
+                })?
+            }
+            first if is_punctuation(first) => 1,
+            _ => {
+                let is_inside = |byte: &u8| !is_punctuation(*byte) && !byte.is_ascii_whitespace();
+                1 + bytes.take_while(is_inside).count()
+            }
+        };
+        let (token, after) = rest.split_at_checked(length)?;
+        rest = after;
+        Some(token)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_space_between_tokens_changes() {
+        let text = " { \"z\" : [ 1.10, 1e999 ,\n123456789012345678901234567890 ], \"a \\\" ]\\\\\": \"茶 , \" } ";
+        assert_eq!(
+            ExactJson::parse(text).unwrap().as_str(),
+            r#"{"z":[1.10,1e999,123456789012345678901234567890],"a \" ]\\":"茶 , "}"#
+        );
+        for bad in ["", "{", "[1,]", "1 2", &("[".repeat(101) + &"]".repeat(101))] {
+            assert_eq!(ExactJson::parse(bad), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn indenting_agrees_with_serde_json() {
+        for value in [json!({ "a": [], "b": [{}, [1, { "c": null }]], "d": ",:{" }), json!(1)] {
+            let exact = ExactJson::parse(&value.to_string()).unwrap();
+            assert_eq!(exact.indented(), format!("{value:#}"));
+        }
+    }
+}
