@@ -151,6 +151,9 @@ fn proceeding(request: &Request, cleared: &Cleared) -> Explanation {
         (Some(Action::AllowQueries), true) => {
             "It waits for a person. Only plain GraphQL queries pass, and a POST needs the Content-Type application/json or application/graphql.".into()
         }
+        (_, true) if request.may_hide_method() && rule.is_none_or(|rule| rule.action == Action::Allow) => {
+            "Its body cannot be read and might claim another method, so it waits for a person.".into()
+        }
         (Some(_), true) => "A rule makes it wait for a person.".into(),
         (Some(_), false) => "A rule lets it pass.".into(),
         (None, true) => {

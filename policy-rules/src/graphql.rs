@@ -1,12 +1,12 @@
-//! Tells GraphQL queries from all else. Whatever two servers might read differently is not a query.
+//! Reads GraphQL, and tells its queries from all else. Whatever two servers might read differently is not a query.
 
-use apollo_parser::Parser;
-use apollo_parser::cst::Definition;
+use apollo_parser::cst::{Definition, Document, OperationDefinition, Selection};
+use apollo_parser::{Lexer, Parser, TokenKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 /// The most text that is parsed.
-const MAX_BYTES: usize = 1 << 20;
+pub(crate) const MAX_BYTES: usize = 1 << 20;
 const MAX_TOKENS: usize = 50_000;
 const MAX_DEPTH: usize = 100;
 
@@ -28,6 +28,49 @@ struct Envelope {
 struct Extensions {
     #[serde(rename = "clientLibrary")]
     _client_library: Option<IgnoredAny>,
+}
+
+/// What a document asks for.
+pub(crate) struct Outline {
+    /// Its tokens, with a placeholder for each string and number.
+    pub(crate) without_literals: String,
+    /// Each operation with its top fields, as in `mutation Leave { deleteUser }`.
+    pub(crate) operations: Vec<String>,
+}
+
+/// `None` if `text` is no GraphQL document with an operation.
+pub(crate) fn outline(text: &str) -> Option<Outline> {
+    let operation = |definition| match definition {
+        Definition::OperationDefinition(operation) => Some(describe(&operation)),
+        _ => None,
+    };
+    let operations: Vec<_> = parse(text)?.definitions().filter_map(operation).collect();
+    let mut without_literals = String::new();
+    for token in Lexer::new(text).flatten() {
+        let kept = match token.kind() {
+            TokenKind::Whitespace | TokenKind::Comment | TokenKind::Comma => continue,
+            TokenKind::StringValue | TokenKind::Int | TokenKind::Float => "?",
+            _ => token.data(),
+        };
+        without_literals.extend([kept, " "]);
+    }
+    (!operations.is_empty()).then_some(Outline { without_literals, operations })
+}
+
+fn describe(operation: &OperationDefinition) -> String {
+    let kind = match operation.operation_type() {
+        Some(kind) if kind.mutation_token().is_some() => "mutation",
+        Some(kind) if kind.subscription_token().is_some() => "subscription",
+        _ => "query",
+    };
+    let name = operation.name().map(|name| format!(" {:.80}", name.text().as_str()));
+    let selections = operation.selection_set().into_iter().flat_map(|set| set.selections());
+    let fields = selections.map(|selection| match selection {
+        Selection::Field(field) => field.name().map(|name| name.text().to_string()),
+        _ => None,
+    });
+    let fields: Vec<_> = fields.map(|name| name.unwrap_or_else(|| "...".into())).collect();
+    format!("{kind}{} {{ {:.200} }}", name.unwrap_or_default(), fields.join(" "))
 }
 
 /// Whether the body of a POST, with these URL parameters, holds nothing but queries.
@@ -78,22 +121,24 @@ pub(crate) fn might_mutate(text: &str) -> bool {
     after_keyword && !is_queries(text, None)
 }
 
-fn is_queries(text: &str, operation_name: Option<&str>) -> bool {
+fn parse(text: &str) -> Option<Document> {
     // Parsers disagree on whether these end a comment.
     let odd = |c: char| {
         c.is_control() && !matches!(c, '\t' | '\n' | '\r') || matches!(c, '\u{2028}' | '\u{2029}')
     };
     if text.len() > MAX_BYTES || text.contains(odd) || text.replace("\r\n", "").contains('\r') {
-        return false;
+        return None;
     }
     let tree = Parser::new(text).recursion_limit(MAX_DEPTH).token_limit(MAX_TOKENS).parse();
-    if tree.errors().next().is_some() {
-        return false;
-    }
+    (tree.errors().len() == 0).then(|| tree.document())
+}
+
+fn is_queries(text: &str, operation_name: Option<&str>) -> bool {
+    let Some(document) = parse(text) else { return false };
     // A name that the document lacks might select a query that the server has stored.
     let wanted = operation_name.filter(|name| !name.is_empty());
     let mut found = false;
-    for definition in tree.document().definitions() {
+    for definition in document.definitions() {
         match definition {
             Definition::FragmentDefinition(_) => {}
             Definition::OperationDefinition(operation)

@@ -15,6 +15,8 @@ use crate::rule::Action;
 use crate::target::{Scheme, Target};
 use crate::verdict::{Denial, Reason, Verdict};
 
+const WITHIN_TOO: &str = ", and have the --within policy allow it";
+
 /// What the policy says to a request's name, method and path.
 #[derive(Debug)]
 #[must_use]
@@ -77,6 +79,7 @@ impl Policy {
     }
 
     fn rule_on(&self, request: &Request, now: Timestamp) -> Result<Ruling, Denial> {
+        request.check_overrides()?;
         let site = request.target().authority();
         if let Some((list, basis)) = built_in_block(&site.host) {
             return Err(fixed(
@@ -93,9 +96,7 @@ impl Policy {
             own = stricter(own, theirs);
         }
         for layer in &self.blocking {
-            if let Some(denial) = layer.block(request, now) {
-                own = stricter(own, Err(denial));
-            }
+            own = stricter(own, layer.blocks(request, now));
         }
         let Opinion { unlisted, hold, wants_body, basis } = own?;
         let (scheme, site) = (request.target().scheme(), site.clone());
@@ -109,9 +110,13 @@ impl Policy {
 }
 
 impl Layer {
-    /// The denial, if this layer's own words call for it. Addresses are another layer's to open.
-    fn block(&self, request: &Request, now: Timestamp) -> Option<Denial> {
-        self.judge_entries(request, now).err().filter(|denial| denial.basis.is_some())
+    /// Only what an entry or the default refuses. Addresses are another layer's to open.
+    fn blocks(&self, request: &Request, now: Timestamp) -> Result<Opinion, Denial> {
+        let wants_body = match self.judge_entries(request, now) {
+            Err(denial) if denial.basis.is_some() => return Err(denial),
+            opinion => opinion.is_ok_and(|opinion| opinion.wants_body),
+        };
+        Ok(Opinion { unlisted: false, hold: false, wants_body, basis: None })
     }
 
     fn judge(&self, request: &Request, now: Timestamp) -> Result<Opinion, Denial> {
@@ -141,10 +146,12 @@ impl Layer {
             .and_then(|(_, entry)| Some((entry.tier()?, self.basis(entry))));
         if let Some((Tier::Blocked, basis)) = listed {
             let cause = format!("{} is blocked by the entry {basis}.", site.as_entry());
-            let next = format!(
-                "Do without this site, or ask {} to list it under read_only.",
-                self.owner()
-            );
+            let edit = match basis.entry().filter(|entry| entry.site.host == site.host) {
+                // A second entry for the same host would lose the tie.
+                Some(_) => "move that entry to read_only",
+                None => "list it under read_only",
+            };
+            let next = format!("Do without this site, or ask {} to {edit}.", self.owner());
             return Err(Denial::new(Reason::BlockedSite, cause, next).by(basis));
         }
         let (tier, basis) = listed.or_else(|| self.default_tier()).unzip();
@@ -183,12 +190,18 @@ impl Layer {
         let reads_graphql = |entry: &&Arc<Entry>| {
             entry.rule().is_some_and(|rule| rule.action == Action::AllowQueries)
         };
+        let may_be_spared = verdict == Verdict::Hold
+            && request.may_be_only_queries()
+            && entries.iter().any(reads_graphql);
+        let method_matters = || {
+            let (paths, writable) = (request.paths(), tier == Some(Tier::Writable));
+            let mut rules = entries.iter().filter_map(|entry| entry.rule());
+            rules.any(|rule| rule.depends_on_method(&paths, writable))
+        };
         Ok(Opinion {
             unlisted: tier.is_none(),
-            hold: verdict == Verdict::Hold,
-            wants_body: verdict == Verdict::Hold
-                && request.may_be_only_queries()
-                && entries.iter().any(reads_graphql),
+            hold: verdict == Verdict::Hold || request.may_hide_method() && method_matters(),
+            wants_body: may_be_spared || request.may_claim_method_in_body() && method_matters(),
             basis: by_rule.map(|entry| self.basis(entry)).or(basis),
         })
     }
@@ -243,9 +256,23 @@ impl Cleared {
         self.hold
     }
 
-    /// Whether [showing the body](Request::show_body) and judging again might spare the hold.
+    /// Whether [showing the body](Request::show_body) and judging again might change the verdict: by
+    /// GraphQL queries that a rule allows, or by a `_method` that a rule restricts.
     pub fn wants_body(&self) -> bool {
         self.wants_body
+    }
+
+    /// The edit after which the entry that holds this request no longer does, as in `add "a.example" to writable`.
+    pub fn edit_to_allow(&self) -> String {
+        let edit = match self.basis.as_ref().and_then(Basis::entry) {
+            Some(entry) if entry.rule().is_some() => format!("change or remove {entry}"),
+            // A second entry for the same host would lose the tie.
+            Some(entry) if entry.site.host == self.site.host => {
+                format!("move \"{}\" from read_only to writable", entry.site)
+            }
+            _ => format!("add \"{}\" to writable", self.site.as_entry()),
+        };
+        edit + if self.held_within { WITHIN_TOO } else { "" }
     }
 
     /// Whether an earlier yes may stand in for the hold. It may not, if a narrowing policy holds.
@@ -264,6 +291,12 @@ impl Question {
     pub fn subject(&self) -> String {
         let site = &self.if_agreed.site;
         with_port(site.host.registrable(), site.port)
+    }
+
+    /// The edit after which the site is no longer asked about.
+    pub fn edit_to_allow(&self) -> String {
+        let place = if self.asked_within { WITHIN_TOO } else { "" };
+        format!("add \"{}\" to read_only{place}", self.if_agreed.site.as_entry())
     }
 
     /// Whether an earlier yes may stand in for the question. It may not, if a narrowing policy asks.

@@ -22,6 +22,7 @@
 mod address;
 mod advice;
 mod apps;
+mod body;
 mod entry;
 mod explain;
 mod file;
@@ -43,6 +44,9 @@ mod ranges;
 mod request;
 mod rule;
 mod secret;
+#[doc(hidden)]
+pub mod secret_files;
+mod shape;
 mod site;
 mod statements;
 mod target;
@@ -65,13 +69,14 @@ pub use permit::{Machine, Permit};
 pub use policy::{Policy, Tier};
 pub use request::Request;
 pub use secret::{Secret, SecretSource};
+pub use shape::Shape;
 pub use target::{Scheme, Target};
 pub use tools::Tools;
 pub use verdict::{Denial, Reason, Verdict};
 
-// These two serve hb-proxy. They are no part of the library's interface.
+// These serve hb-proxy. They are no part of the library's interface.
 #[doc(hidden)]
-pub use {file::saved_text, request::is_judged_header};
+pub use {body::Piece, body::next_piece, file::saved_text, request::is_judged_header};
 
 /// A commented policy to start from.
 pub const STARTER: &str = include_str!("../starter.toml");

@@ -1,11 +1,15 @@
 //! A request as the policy sees it, and what counts as a write.
 
+use std::io::{BufRead, Read};
+
 use url::form_urlencoded;
 
+use crate::body::{self, Findings};
 use crate::graphql;
 use crate::host::Authority;
 use crate::inert::quoted;
 use crate::path::Paths;
+use crate::shape::Shape;
 use crate::target::Target;
 use crate::verdict::{Denial, Reason};
 
@@ -14,10 +18,13 @@ const OVERRIDE_HEADERS: [&str; 3] =
     ["x-http-method-override", "x-http-method", "x-method-override"];
 
 /// A request is judged once under each method that it claims.
-const MAX_OVERRIDES: usize = 4;
+pub(crate) const MAX_OVERRIDES: usize = 4;
 
 /// Headers by which some servers let a request claim another path.
 const PATH_HEADERS: [&str; 2] = ["x-original-url", "x-rewrite-url"];
+
+/// Headers that choose what a request does, in SOAP, WebDAV, Next.js and the APIs of AWS.
+const OPERATION_HEADERS: [&str; 4] = ["soapaction", "destination", "next-action", "x-amz-target"];
 
 /// The types of the pings and reports that a browser sends by itself.
 const REPORT_TYPES: [&str; 3] = ["text/ping", "application/csp-report", "application/reports+json"];
@@ -33,13 +40,17 @@ pub struct Request {
     has_body: bool,
     target: Target,
     claimed_paths: Vec<String>,
-    /// Its `Content-Type` and `Content-Encoding` values, joined. Only a lone type can be GraphQL's.
-    content: String,
+    /// Its `Content-Type` values.
+    content_types: Vec<String>,
+    is_compressed: bool,
+    operation_headers: Vec<String>,
     mutation_in_url: bool,
     /// Whether it says that it is a ping or a report. A client can lie, so this only ever refuses.
     pub(crate) is_report: bool,
     /// Whether the body is nothing but GraphQL queries, once it has been shown.
     body_is_queries: Option<bool>,
+    /// What else the body says, once it has been shown.
+    findings: Option<Box<Findings>>,
 }
 
 impl Request {
@@ -65,7 +76,10 @@ impl Request {
             has_body,
             target,
             claimed_paths: Vec::new(),
-            content: String::new(),
+            content_types: Vec::new(),
+            is_compressed: false,
+            operation_headers: Vec::new(),
+            findings: None,
             mutation_in_url: false,
             is_report: false,
             body_is_queries: None,
@@ -78,12 +92,16 @@ impl Request {
                 request.has_body |= value.trim_ascii().iter().any(|digit| *digit != b'0');
             } else if name.eq_ignore_ascii_case("transfer-encoding") {
                 request.has_body = true;
-            } else if is_header(name, "content-type") || is_header(name, "content-encoding") {
-                let is_first_type = request.content.is_empty()
-                    && name.eq_ignore_ascii_case("content-type")
-                    && !value.is_empty();
-                request.content += if is_first_type { "" } else { "," };
-                request.content += &String::from_utf8_lossy(value);
+            } else if is_header(name, "content-type") {
+                // Only some servers take a header that is spelt otherwise, so it counts as a second.
+                let is_misspelt = !name.eq_ignore_ascii_case("content-type");
+                request.content_types.extend(is_misspelt.then(String::new));
+                request.content_types.push(String::from_utf8_lossy(value).into());
+            } else if is_header(name, "content-encoding") {
+                request.is_compressed = true;
+            } else if OPERATION_HEADERS.iter().any(|known| is_header(name, known)) {
+                let value = String::from_utf8_lossy(value);
+                request.operation_headers.push(format!("{}: {value}", name.to_ascii_lowercase()));
             } else if name.eq_ignore_ascii_case("sec-fetch-dest") {
                 request.is_report |= value.trim_ascii().eq_ignore_ascii_case(b"report");
             } else if PATH_HEADERS.iter().any(|known| is_header(name, known)) {
@@ -92,24 +110,73 @@ impl Request {
                 request.overrides.extend(methods_in(&String::from_utf8_lossy(value)));
             }
         }
-        let media_type = request.content.split([';', ',']).next().unwrap_or_default().trim();
+        let first_type = request.content_types.first().map_or("", String::as_str);
+        let media_type = first_type.split([';', ',']).next().unwrap_or_default().trim();
         request.is_report |= REPORT_TYPES.iter().any(|kind| media_type.eq_ignore_ascii_case(kind));
         request.read_query();
         request.overrides.sort_unstable();
         request.overrides.dedup();
-        if request.overrides.len() > MAX_OVERRIDES {
-            let cause = format!("The request claims over {MAX_OVERRIDES} other methods.");
-            return Err(Denial::new(Reason::Malformed, cause, "Claim one at most."));
-        }
+        request.check_overrides()?;
         check_host(&hosts, &request.target)?;
         Ok(request)
     }
 
-    /// Shows the whole body, for a rule that [wants](crate::Cleared::wants_body) it.
+    /// Shows the whole body, for a rule that [wants](crate::Cleared::wants_body) it, and for its [shape](Self::shape).
     pub fn show_body(&mut self, body: &[u8]) {
-        self.has_body |= !body.is_empty();
-        self.body_is_queries =
-            Some(graphql::body_is_queries(&self.content, body, &parameters(self.target.query())));
+        self.read_body(|| body);
+    }
+
+    /// The same, for a body of any size. Each call of `open` gives it from its start.
+    ///
+    /// Read a compressed body both as it is and decompressed, since servers differ.
+    pub fn read_body<R: BufRead>(&mut self, open: impl Fn() -> R) {
+        let mut start = Vec::new();
+        let is_read = open().take(graphql::MAX_BYTES as u64 + 1).read_to_end(&mut start).is_ok();
+        self.has_body |= !start.is_empty();
+        let parameters = parameters(self.target.query());
+        let is_queries = |content_type| graphql::body_is_queries(content_type, &start, &parameters);
+        self.body_is_queries = Some(is_read && self.lone_type().is_some_and(is_queries));
+        let findings = self.findings.get_or_insert_default();
+        findings.may_hide_method |= self.content_types.len() > MAX_OVERRIDES;
+        for content_type in types_to_try(&self.content_types).take(MAX_OVERRIDES) {
+            findings.read(content_type, &open);
+        }
+        let claimed = findings.methods.iter().filter(|claimed| **claimed != self.method);
+        self.overrides.extend(claimed.cloned());
+        self.overrides.sort_unstable();
+        self.overrides.dedup();
+    }
+
+    /// Its shape. There is none if it has a body that was not shown, or that hb cannot parse.
+    pub fn shape(&self) -> Option<Shape> {
+        let (content_type, outline) = match self.findings.as_deref() {
+            Some(findings) => (self.lone_type()?, findings.outline()?),
+            None if self.has_body => return None,
+            None => (self.lone_type()?, Vec::new()),
+        };
+        let content_type = content_type.to_ascii_lowercase();
+        let parts = content_type.split(';').map(str::trim);
+        let content_type: Vec<_> = parts.filter(|part| !part.starts_with("boundary=")).collect();
+        let claims = (&self.overrides, &self.claimed_paths, &self.operation_headers);
+        Some(Shape(format!(
+            "{} {} {:?}",
+            self.method,
+            self.target,
+            (content_type, claims, outline)
+        )))
+    }
+
+    /// The GraphQL operations in its URL and its shown body, as in `mutation Leave { deleteUser }`. Queries
+    /// come last.
+    pub fn operations(&self) -> Vec<String> {
+        let in_url =
+            parameters(self.target.query()).into_iter().filter(|(name, _)| name == "query");
+        let in_url = in_url.filter_map(|(_, text)| graphql::outline(&text));
+        let in_body = self.findings.iter().flat_map(|findings| findings.operations());
+        let mut all: Vec<_> =
+            in_url.flat_map(|document| document.operations).chain(in_body).collect();
+        all.sort_by_key(|operation| operation.starts_with("query"));
+        all
     }
 
     /// A data message from the client, on the WebSocket that this request opens.
@@ -132,7 +199,7 @@ impl Request {
         self.methods().any(|method| self.writes_as(method))
     }
 
-    /// The methods that it claims by a header or a `_method` parameter, in upper case.
+    /// The methods that it claims by a header, or by a `_method` in its URL or its shown body, in upper case.
     pub fn overrides(&self) -> &[String] {
         &self.overrides
     }
@@ -166,6 +233,40 @@ impl Request {
         self.is_plain_post() && self.body_is_queries.is_none()
     }
 
+    /// Whether its body has not been shown, and might have a `_method`. Frameworks heed that in a POST.
+    pub(crate) fn may_claim_method_in_body(&self) -> bool {
+        self.findings.is_none() && self.has_body && self.is_overridable()
+    }
+
+    /// Whether its body was shown, and might have a `_method` where hb could not look.
+    pub(crate) fn may_hide_method(&self) -> bool {
+        self.findings.as_ref().is_some_and(|findings| findings.may_hide_method)
+            && self.is_overridable()
+    }
+
+    pub(crate) fn check_overrides(&self) -> Result<(), Denial> {
+        if self.overrides.len() <= MAX_OVERRIDES {
+            return Ok(());
+        }
+        let cause = format!("The request claims over {MAX_OVERRIDES} other methods.");
+        Err(Denial::new(Reason::Malformed, cause, "Claim one at most."))
+    }
+
+    fn is_overridable(&self) -> bool {
+        self.method.eq_ignore_ascii_case("POST")
+            && types_to_try(&self.content_types).any(body::may_claim_method)
+    }
+
+    /// The type of the body, which is empty if none is stated. `None` if servers may differ on how to read it.
+    fn lone_type(&self) -> Option<&str> {
+        match self.content_types.as_slice() {
+            _ if self.is_compressed => None,
+            [] => Some(""),
+            [only] if !only.contains(',') => Some(only),
+            _ => None,
+        }
+    }
+
     fn is_plain_post(&self) -> bool {
         self.method == "POST" && self.overrides.is_empty() && !self.mutation_in_url
     }
@@ -177,12 +278,9 @@ impl Request {
         for (name, value) in
             split_again.chain([query]).flat_map(|part| form_urlencoded::parse(part.as_bytes()))
         {
-            // PHP reads `.method` as `_method`, and `name[]` as a list.
-            let name = name.trim().split(['[', '\0']).next().unwrap_or_default();
-            if name.strip_prefix(['_', '.']).is_some_and(|rest| rest.eq_ignore_ascii_case("method"))
-            {
+            if is_method_field(&name) {
                 self.overrides.extend(methods_in(&value));
-            } else if name.eq_ignore_ascii_case("query") {
+            } else if bare_name(&name).eq_ignore_ascii_case("query") {
                 self.mutation_in_url |= graphql::might_mutate(&value);
             }
         }
@@ -213,7 +311,23 @@ fn is_header(name: &str, known: &str) -> bool {
     name.len() == known.len() && name.bytes().map(fold).eq(known.bytes())
 }
 
-fn methods_in(value: &str) -> Vec<String> {
+/// PHP reads `name[]` as a list, and ends a name at a NUL.
+fn bare_name(name: &str) -> &str {
+    name.trim().split(['[', '\0']).next().unwrap_or_default()
+}
+
+/// PHP reads `.method` as `_method`, and older versions of Rack read `[_method]` so.
+pub(crate) fn is_method_field(name: &str) -> bool {
+    let name = bare_name(name.strip_prefix('[').unwrap_or(name)).trim_end_matches(']');
+    name.strip_prefix(['_', '.']).is_some_and(|rest| rest.eq_ignore_ascii_case("method"))
+}
+
+/// The types that a server might read a body as. One that is empty stands for none.
+fn types_to_try(stated: &[String]) -> impl Iterator<Item = &str> {
+    stated.iter().map(String::as_str).chain(stated.is_empty().then_some(""))
+}
+
+pub(crate) fn methods_in(value: &str) -> Vec<String> {
     value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_uppercase).collect()
 }
 

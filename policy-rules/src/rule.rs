@@ -56,6 +56,13 @@ impl Rule {
         }
     }
 
+    /// Whether a request on these paths might get a stricter verdict by claiming another method.
+    pub(crate) fn depends_on_method(&self, paths: &Paths<'_>, writable: bool) -> bool {
+        !self.methods.is_empty()
+            && (self.action != Action::Allow || !writable)
+            && self.path.as_ref().is_none_or(|pattern| pattern.might_match(paths))
+    }
+
     /// Whether this rule applies to every request that `other` applies to.
     pub(crate) fn includes(&self, other: &Self) -> bool {
         let methods = self.methods.is_empty()

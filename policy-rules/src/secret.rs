@@ -33,6 +33,11 @@ impl Secret {
             && target.authority().port == self.port()
     }
 
+    /// Whether both go to the same host and port.
+    pub fn has_site_of(&self, other: &Self) -> bool {
+        self.site.host == other.site.host && self.port() == other.port()
+    }
+
     pub(crate) fn port(&self) -> u16 {
         self.site.port.unwrap_or(Scheme::Https.default_port())
     }

@@ -3,7 +3,7 @@
 use super::names::is_token;
 
 /// This many characters in words that nobody would write make a text random.
-const MIN_RANDOM_CHARACTERS: usize = 14;
+const MIN_RANDOM_CHARACTERS: usize = 12;
 
 /// Hardly a word of any language is as long as this.
 const LONG_WORD: usize = 16;
@@ -38,18 +38,24 @@ fn is_random(word: &[u8]) -> bool {
         })
     };
     let count = parts().count();
+    let numbers = parts().filter(|part| part.iter().all(u8::is_ascii_digit)).count();
     let is_choppy = count >= 3 && word.len() < 3 * count;
-    is_choppy || word.len() >= LONG_WORD && !(has_vowels(word) && parts().all(is_pronounceable))
+    let is_readable =
+        || numbers <= 1 && has_letters_of_words(word) && parts().all(is_pronounceable);
+    is_choppy || (word.len() >= LONG_WORD || word.len() >= 8 && count >= 3) && !is_readable()
 }
 
-fn has_vowels(word: &[u8]) -> bool {
-    4 * word.iter().filter(|letter| is_vowel(**letter)).count() > word.len()
+/// Words have many vowels, and few capitals.
+fn has_letters_of_words(word: &[u8]) -> bool {
+    let percent = |is_counted: fn(&u8) -> bool| {
+        100 * word.iter().copied().filter(is_counted).count() / word.len()
+    };
+    percent(|letter| is_vowel(*letter)) >= 27 && percent(u8::is_ascii_uppercase) <= 25
 }
 
 fn is_pronounceable(part: &[u8]) -> bool {
     let mut consonants = part.split(|letter| is_vowel(*letter));
-    let capitals = part.iter().filter(|letter| letter.is_ascii_uppercase()).count();
-    part.len() < LONG_WORD && capitals <= 5 && consonants.all(|run| run.len() <= 4)
+    part.len() < LONG_WORD && consonants.all(|run| run.len() <= 4)
 }
 
 fn is_vowel(letter: u8) -> bool {

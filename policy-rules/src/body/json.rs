@@ -1,0 +1,110 @@
+//! Walks JSON without building it, so that a repeated key is seen each time.
+
+use std::fmt;
+use std::io::{self, Read};
+
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::Findings;
+
+/// Below a longer path, nothing is looked at. That also bounds the depth.
+const MAX_PATH_BYTES: usize = 300;
+const MAX_DEPTH: usize = 50;
+
+/// The value at `path`, which reads as `items[].name`.
+struct Walk<'a> {
+    findings: &'a mut Findings,
+    path: &'a str,
+    depth: usize,
+}
+
+pub(super) fn read(body: impl Read, findings: &mut Findings) -> io::Result<()> {
+    let mut json = serde_json::Deserializer::from_reader(body);
+    Walk { findings, path: "", depth: 0 }.deserialize(&mut json)?;
+    Ok(json.end()?)
+}
+
+/// Reads JSON that is the value of a field. It is not followed into further ones.
+pub(super) fn read_nested(text: &str, findings: &mut Findings) -> io::Result<()> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    Walk { findings, path: "[]", depth: 1 }.deserialize(&mut json)?;
+    Ok(json.end()?)
+}
+
+impl Walk<'_> {
+    fn scalar<E>(self, value: impl fmt::Display) -> Result<(), E> {
+        // A list with no names, such as `["DEL", "key"]`, has its meaning in its values.
+        self.findings.is_opaque |= self.path.trim_start_matches("[]").is_empty();
+        if Findings::wants_value(self.path) {
+            self.findings.note_value(self.path, &value.to_string());
+        }
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Walk<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        if self.depth <= MAX_DEPTH && self.path.len() <= MAX_PATH_BYTES {
+            return json.deserialize_any(self);
+        }
+        self.findings.is_opaque = true;
+        json.deserialize_ignored_any(IgnoredAny).map(drop)
+    }
+}
+
+impl<'de> Visitor<'de> for Walk<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("JSON")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        while let Some(key) = map.next_key::<String>()? {
+            let path = format!("{}{dot}{key}", self.path);
+            self.findings.note_name(&path);
+            map.next_value_seed(Walk {
+                findings: self.findings,
+                path: &path,
+                depth: self.depth + 1,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut list: S) -> Result<(), S::Error> {
+        let (path, depth) = (format!("{}[]", self.path), self.depth + 1);
+        while list
+            .next_element_seed(Walk { findings: self.findings, path: &path, depth })?
+            .is_some()
+        {}
+        Ok(())
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<(), E> {
+        self.scalar(value)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<(), E> {
+        self.scalar(value)
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<(), E> {
+        self.scalar(value)
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<(), E> {
+        self.scalar(value)
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<(), E> {
+        self.scalar(value)
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        self.scalar("")
+    }
+}

@@ -1,0 +1,188 @@
+//! Which files are well known to hold secrets. A sandbox hides them, and none is uploaded.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use crate::mask::{is_secret, is_token};
+
+/// How much of a file's start is enough for [`is_secret_file`].
+pub const SECRET_FILE_PREFIX_BYTES: u64 = 64 << 10;
+
+/// These are secret in any folder, whatever they hold.
+const NAMES: &[&str] = &[
+    ".authinfo",
+    ".boto",
+    ".credentials.json",
+    ".dev.vars",
+    ".dockercfg",
+    ".flaskenv",
+    ".git-credentials",
+    ".htpasswd",
+    ".my.cnf",
+    ".mylogin.cnf",
+    ".netrc",
+    ".npmrc",
+    ".pgpass",
+    ".pypirc",
+    ".s3cfg",
+    ".secrets",
+    ".sentryclirc",
+    ".terraformrc",
+    ".vault-token",
+    ".vault_pass",
+    "_netrc",
+    "application_default_credentials.json",
+    "credentials.json",
+    "credentials.tfrc.json",
+    "kubeconfig",
+    "rclone.conf",
+    "service-account.json",
+    "service_account.json",
+];
+
+const EXTENSIONS: &[&str] =
+    &["env", "jks", "kdbx", "keystore", "kubeconfig", "p12", "p8", "pfx", "ppk", "tfstate"];
+
+/// A folder's name, and that of the secret file directly in it.
+const IN_FOLDERS: &[(&str, &str)] = &[
+    (".aws", "credentials"),
+    (".bundle", "config"),
+    (".cargo", "credentials"),
+    (".cargo", "credentials.toml"),
+    (".codex", "auth.json"),
+    (".composer", "auth.json"),
+    (".docker", "config.json"),
+    (".gem", "credentials"),
+    (".git", "credentials"),
+    (".kube", "config"),
+    (".streamlit", "secrets.toml"),
+    ("containers", "auth.json"),
+    ("gcloud", "access_tokens.db"),
+    ("gcloud", "credentials.db"),
+    ("gh", "hosts.yml"),
+    ("git", "credentials"),
+];
+
+/// All files directly in these are secret, but for public keys.
+const FOLDERS: &[&str] = &[".azure", ".gnupg", ".ssh", "private-keys-v1.d"];
+
+/// Settings that many projects have without a secret, so only their content tells.
+const SETTINGS: &[&str] = &[".envrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "terraform.tfvars"];
+
+/// What editors and people add to the name of a copy.
+const COPIES: &[&str] = &["~", "#", ".bak", ".backup", ".old", ".orig", ".save", ".swp"];
+
+const TEMPLATES: &[&str] = &["example", "sample", "template", "dist"];
+
+/// Whether the file at `path` is of a kind that holds secrets.
+///
+/// `content` gives the file's start, and is called only if the name leaves a doubt.
+pub fn is_secret_file(path: &Path, content: impl FnOnce() -> Vec<u8>) -> bool {
+    let name = lowercase(path.file_name());
+    let name =
+        COPIES.iter().fold(name.as_str(), |name, end| name.strip_suffix(end).unwrap_or(name));
+    let name = name.trim_start_matches('#');
+    let folder = lowercase(path.parent().and_then(Path::file_name));
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let text = || String::from_utf8_lossy(&content()).into_owned();
+    if extension == "pub" || TEMPLATES.contains(&extension) {
+        false
+    } else if name.starts_with(".envrc") || SETTINGS.contains(&name) {
+        text().lines().any(sets_secret)
+    } else if NAMES.contains(&name)
+        || name.starts_with(".env")
+        || ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].iter().any(|key| name.starts_with(key))
+        || name.starts_with("client_secret") && extension == "json"
+        || EXTENSIONS.contains(&extension)
+        || IN_FOLDERS.contains(&(&folder, name))
+        || FOLDERS.contains(&folder.as_str())
+        || path.parent().is_some_and(is_aws_cache)
+    {
+        true
+    } else if matches!(extension, "pem" | "key") {
+        // Certificates and public keys have these names too, and so do Keynote's zip files.
+        let text = text();
+        text.contains("PRIVATE KEY")
+            || !(text.contains("-----BEGIN ") || text.starts_with("PK\x03"))
+    } else {
+        may_be_key(name, extension) && is_private_key(&text())
+    }
+}
+
+/// Whether `content` is a private key, or a cloud account's file with one. Code that quotes one is not.
+pub fn is_private_key(content: &str) -> bool {
+    let first_line = content.trim_start().lines().next().unwrap_or_default();
+    first_line.starts_with("-----BEGIN ") && content.contains("PRIVATE KEY")
+        || first_line.starts_with("PuTTY-User-Key-File-")
+        || content.lines().any(|line| line.starts_with("AGE-SECRET-KEY-"))
+        || first_line.starts_with('{')
+            && content.contains("\"private_key\"")
+            && content.contains("PRIVATE KEY")
+}
+
+fn may_be_key(name: &str, extension: &str) -> bool {
+    // Google names an account's key `PROJECT-0123456789ab.json`.
+    let last_word = name.strip_suffix(".json").and_then(|stem| stem.rsplit('-').next());
+    let is_numbered = last_word
+        .is_some_and(|word| word.len() == 12 && word.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let hints = ["key", "secret", "cred", "account", "adminsdk", "private", "rsa", "ed25519"];
+    is_numbered
+        || matches!(extension, "" | "json" | "txt" | "asc")
+            && hints.iter().any(|hint| name.contains(hint))
+}
+
+fn is_aws_cache(folder: &Path) -> bool {
+    folder.ends_with(".aws/sso/cache") || folder.ends_with(".aws/cli/cache")
+}
+
+/// Whether a line of settings gives a secret's value, rather than where to get it.
+fn sets_secret(line: &str) -> bool {
+    let is_literal = |value: &str| {
+        !value.trim_start_matches([' ', '"', '\'']).starts_with(['$', '`'])
+            && value.contains(char::is_alphanumeric)
+    };
+    let is_assigned = line.split_once(['=', ':']).is_some_and(|(name, value)| {
+        (is_secret(name) || name.trim().to_ascii_lowercase().ends_with("_key")) && is_literal(value)
+    });
+    let login =
+        line.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.split_once('@'));
+    let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
+    is_assigned || login.is_some_and(|(login, _)| login.contains(':')) || words.any(is_token)
+}
+
+fn lowercase(name: Option<&OsStr>) -> String {
+    name.unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn file_is_judged_by_its_name_and_in_doubt_by_its_content() {
+        let key = "-----BEGIN OPENSSH PRIVATE KEY-----\nb3Bl\n";
+        let account = "{\n\"private_key\": \"-----BEGIN PRIVATE KEY-----\\nb3Bl\"}";
+        for (path, content, expected) in [
+            ("app/.env.local", "A=1", true),
+            ("prod.env", "A=1", true),
+            (".env.example", "A=1", false),
+            ("#.npmrc#", "x", true),
+            ("terraform.tfstate.backup", "{}", true),
+            ("id_ed25519", "x", true),
+            (".ssh/id_ed25519.pub", "x", false),
+            (".aws/credentials", "x", true),
+            ("docs/credentials", "How to log in", false),
+            ("tls.pem", key, true),
+            ("tls.pem", "-----BEGIN CERTIFICATE-----\n", false),
+            ("config/master.key", "0123abcd", true),
+            ("deploy_key", key, true),
+            ("keys.js", key, false),
+            ("shop-0123456789ab.json", account, true),
+            (".envrc", "use nix\nexport TOKEN=$(pass show token)", false),
+            (".envrc", "export STRIPE_KEY='abc'", true),
+            (".envrc", "export DB=postgres://me:pw@db/shop", true),
+        ] {
+            assert_eq!(is_secret_file(Path::new(path), || content.into()), expected, "{path}");
+        }
+    }
+}
