@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use aws_lc_rs::digest::{Context, SHA256, digest};
+use aws_lc_rs::hmac;
 use aws_lc_rs::rand::{SystemRandom, generate};
 
 /// A SHA-256 in the making.
@@ -33,6 +34,17 @@ impl Hasher {
 
 pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
     hex(digest(&SHA256, bytes).as_ref())
+}
+
+/// The HMAC-SHA-256 of `bytes`. Without `key`, no guess at them can be checked against it.
+pub(crate) fn hmac_hex(key: &str, bytes: &[u8]) -> String {
+    hex(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), bytes).as_ref())
+}
+
+/// An id that is the same for the same `text` in this process, and that tells nothing about it.
+pub(crate) fn opaque_id(text: &str) -> String {
+    static KEY: LazyLock<String> = LazyLock::new(|| random_id(32));
+    format!("{:.32}", hmac_hex(&KEY, text.as_bytes()))
 }
 
 /// Sixteen bytes that nobody can guess, and that never come again.

@@ -1,25 +1,35 @@
 //! The way of one request: parse, judge the name, resolve, judge the addresses, hold, record, send.
 
-use std::io::Read;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use hb_policy::Verdict;
 use hyper::body::Body as _;
 use hyper::header::{EXPECT, HeaderValue};
+use hyper::http::request::Parts;
 use hyper::{Request, Version};
 
 use crate::audit::Record;
 use crate::body::{Body, unless_empty, whole};
-use crate::client::Client;
+use crate::budget::Reserved;
+use crate::client::{Client, STREAM_WINDOW};
 use crate::forward::{Admitted, Forwarded, forward};
-use crate::hold::{Payload, Plea, Spool};
+use crate::gateway::Gateway;
+use crate::hold::{Payload, Plea, with_body_read};
 use crate::parse;
 use crate::refusal::{Code, Format, Refusal};
 use crate::standing::{Standing, Step};
 
-/// No rule reads a larger body, so it is not brought into memory for one.
-const MAX_SHOWN_BYTES: u64 = 2 << 20;
+/// How long a write that needed no answer goes on after its client has left, so that its outcome is known.
+const ABANDONED_WRITE_GRACE: Duration = Duration::from_secs(3);
+
+/// A write that is being sent. If it is dropped, it goes on for a moment by itself.
+struct Sending<'a> {
+    gateway: &'a Gateway,
+    write: Option<BoxFuture<'static, Result<Forwarded, Refusal>>>,
+}
 
 /// Answers one request, with the origin's reply or a refusal.
 pub(crate) async fn exchange(client: &Client, request: Request<Body>) -> Forwarded {
@@ -27,7 +37,8 @@ pub(crate) async fn exchange(client: &Client, request: Request<Body>) -> Forward
     let format = Format::wanted_by(request.headers());
     let mut record = gateway.audit.begin();
     let waiting = client.turn.watch_client();
-    let admitted = admit(client, request, &mut record).await;
+    let mut reserved = None;
+    let admitted = admit(client, request, &mut record, &mut reserved).await;
     drop(waiting);
     let forwarded = match admitted {
         Err(refusal) => {
@@ -39,12 +50,19 @@ pub(crate) async fn exchange(client: &Client, request: Request<Body>) -> Forward
             let sending = gateway.writes.spawn(forward(admitted, record));
             sending.await.ok().flatten().unwrap_or_else(|| Err(interrupted()))
         }
+        Ok(admitted) if record.writes => {
+            Sending { gateway, write: Some(forward(admitted, record).boxed()) }.finish().await
+        }
         Ok(admitted) => forward(admitted, record).await,
     };
-    forwarded.unwrap_or_else(|refusal| Forwarded {
+    let Forwarded { mut response, socket } = forwarded.unwrap_or_else(|refusal| Forwarded {
         response: refusal.response(format).map(whole),
         socket: None,
-    })
+    });
+    if let Some(reserved) = reserved {
+        response = response.map(|body| reserved.meter(body));
+    }
+    Forwarded { response, socket }
 }
 
 /// Each turn of the loop judges anew, so that a request goes out under one policy: the latest.
@@ -52,13 +70,17 @@ async fn admit(
     client: &Client,
     request: Request<Body>,
     record: &mut Record,
+    reserved: &mut Option<Reserved>,
 ) -> Result<Box<Admitted>, Refusal> {
     let gateway = &client.gateway;
     let (mut head, mut body) = request.into_parts();
-    record.method = Some(head.method.to_string());
+    let settings = gateway.settings();
+    record.set_method(&settings.redact(head.method.as_str()));
     let target = parse::target(&client.via, &head)?;
-    record.url = Some(gateway.audit.mask(&target));
-    let limits = gateway.settings().limits;
+    let logged_url = record.set_url(&settings.redact(&target.to_string())).to_owned();
+    *reserved = Some(gateway.budget.reserve(memory_for(&head, &body))?);
+    let limits = settings.limits;
+    drop(settings);
     if head.version == Version::HTTP_2 {
         parse::http2_fields(&mut head, limits.header_bytes)?;
         // Some clients end even a GET with an empty frame, which is no body.
@@ -70,9 +92,11 @@ async fn admit(
     let has_body = !body.is_end_stream();
     let expects_continue = head.version == Version::HTTP_11 && head.headers.contains_key(EXPECT);
     let is_websocket = !has_body && parse::opens_websocket(&head);
-    let mut standing = Standing::new(gateway, parse::request(target, &mut head, has_body)?);
+    let mut standing =
+        Standing::new(gateway, parse::request(target, &mut head, has_body)?, logged_url);
     record.writes = standing.request.is_write();
-    let (mut body, mut shown, mut approval) = (Payload::Unread(body), false, None);
+    let mut body = Payload::Unread(body);
+    let (mut is_shown, mut place, mut approval) = (false, None, None);
     loop {
         let settings = gateway.settings();
         let (cleared, permit) = match standing.step(&settings)? {
@@ -110,18 +134,19 @@ async fn admit(
             settings: &settings,
             may_recall,
         };
-        if cleared.wants_body() && !std::mem::replace(&mut shown, true) {
-            let spool = Box::pin(plea(false).take_in(&mut body)).await?;
-            if let Some(bytes) = in_memory(spool).await {
-                standing.request.show_body(&bytes);
-            }
-        } else if cleared.must_hold() && approval.is_none() {
+        let must_ask = cleared.must_hold() && approval.is_none();
+        if must_ask && !cleared.wants_body() && place.is_none() {
             // A rule holds a read when it changes something, so it too is sent only once.
             record.writes = true;
-            approval = Some(
-                Box::pin(plea(cleared.may_recall()).write(&mut body, &client.beacons, record))
-                    .await?,
-            );
+            place = Some(plea(cleared.may_recall()).make_room(&client.beacons, record)?);
+        }
+        if (must_ask || cleared.wants_body()) && !std::mem::replace(&mut is_shown, true) {
+            let spool = Box::pin(plea(false).take_in(&mut body)).await?;
+            let reading = with_body_read(standing.request.clone(), &head.headers, spool);
+            standing.request = Box::pin(reading).await.ok_or_else(Refusal::stopping)?;
+        } else if must_ask {
+            let spool = Box::pin(plea(false).take_in(&mut body)).await?;
+            approval = Some(Box::pin(plea(cleared.may_recall()).write(spool, record)).await?);
         } else {
             record.secrets = settings.secret_names(standing.request.target());
             if expects_continue && has_body && matches!(body, Payload::Unread(_)) {
@@ -151,13 +176,33 @@ async fn noting_wait<T>(future: impl Future<Output = T>) -> (T, bool) {
     }
 }
 
-async fn in_memory(spool: Spool) -> Option<Vec<u8>> {
-    let spool = Some(spool).filter(|spool| spool.size() <= MAX_SHOWN_BYTES)?;
-    let read = tokio::task::spawn_blocking(move || {
-        let mut bytes = Vec::new();
-        spool.reader().read_to_end(&mut bytes).map(|_| bytes)
-    });
-    read.await.ok()?.ok()
+/// The most that a request's head, and what its client may send ahead of its body, take.
+fn memory_for(head: &Parts, body: &Body) -> usize {
+    let fields = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+    let url = head.uri.path_and_query().map_or(0, |path| path.as_str().len());
+    let ahead = body.size_hint().upper().unwrap_or(u64::MAX).min(STREAM_WINDOW.into());
+    // The head is copied for the engine, for a hold and for the origin.
+    3 * (url + fields.sum::<usize>()) + usize::try_from(ahead).unwrap_or_default()
+}
+
+impl Sending<'_> {
+    async fn finish(mut self) -> Result<Forwarded, Refusal> {
+        let result = self.write.as_mut().ok_or_else(interrupted)?.await;
+        self.write = None;
+        result
+    }
+}
+
+impl Drop for Sending<'_> {
+    fn drop(&mut self) {
+        let Gateway { clients, writes, .. } = self.gateway;
+        if let Some(write) = self.write.take()
+            && !clients.is_ending()
+            && tokio::runtime::Handle::try_current().is_ok()
+        {
+            writes.spawn(async { drop(tokio::time::timeout(ABANDONED_WRITE_GRACE, write).await) });
+        }
+    }
 }
 
 fn unended() -> Refusal {

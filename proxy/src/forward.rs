@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hb_control::Outcome;
-use hb_policy::{Permit, is_judged_header};
+use hb_policy::{Permit, Request, is_judged_header};
 use hyper::body::Body as _;
 use hyper::header::{self, HeaderMap};
 use hyper::http::request::Parts;
@@ -14,7 +14,8 @@ use crate::audit::{Receipt, Record};
 use crate::body::Body;
 use crate::hold::{Approval, Payload};
 use crate::pulse::Pulse;
-use crate::refusal::{REASON_HEADER, Refusal};
+use crate::redact::{ask_for_plain_reply, redact_reply};
+use crate::refusal::{Code, REASON_HEADER, Refusal};
 use crate::settings::Settings;
 use crate::standing::Standing;
 use crate::upstream::{Call, Failure, Outgoing};
@@ -55,7 +56,15 @@ pub(crate) async fn forward(
     let tell = |refusal: &Refusal| gateway.tell(refusal, &[]);
     let receipt = record.forwarding().await.inspect_err(tell)?;
     let mut progress = Progress { receipt, approval: admitted.approval.take() };
-    let result = deliver(admitted, &mut progress).await;
+    let settings = admitted.settings.clone();
+    // A failure's cause may quote the origin.
+    let result = deliver(admitted, &mut progress).await.map_err(|refusal| {
+        let mut cause = settings.redact(&refusal.cause);
+        if matches!(refusal.code, Code::NotSent | Code::OutcomeUnknown) {
+            cause += &format!(" It was {}.", progress.receipt.request());
+        }
+        Refusal { cause, ..refusal }
+    });
     progress.receipt.reason = result.as_ref().err().map(|refusal| refusal.code);
     drop(progress);
     result.inspect_err(tell)
@@ -74,7 +83,10 @@ async fn deliver(admitted: Box<Admitted>, progress: &mut Progress) -> Result<For
     if matches!(body, Payload::Whole(_)) {
         head.headers.remove(header::TRAILER);
     }
-    settings.add_secrets(request.target(), &mut head.headers);
+    let redactor = settings.add_secrets(request.target(), &mut head.headers);
+    if redactor.is_some() {
+        ask_for_plain_reply(&mut head.headers);
+    }
     let (body, pulse) = (body.into_body(), Pulse::new());
     let outgoing = Outgoing::new(request.target(), head, body.size_hint().exact(), is_websocket)?;
     let call = Call { permit: &permit, settings: &settings, outgoing: &outgoing, pulse: &pulse };
@@ -96,11 +108,17 @@ async fn deliver(admitted: Box<Admitted>, progress: &mut Progress) -> Result<For
         }
     };
     let socket = match handshake.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
-        Some(headers) => {
-            Some(Socket::accept(&standing, headers, &mut response).await.map_err(refusal)?)
-        }
+        Some(headers) => Some(
+            Socket::accept(&standing, headers, redactor.clone(), &mut response)
+                .await
+                .map_err(refusal)?,
+        ),
         None => None,
     };
+    if let Some(redactor) = &redactor {
+        response =
+            redact_reply(redactor, response).map_err(|coding| unreadable(request, &coding))?;
+    }
     let clean_trailers = |trailers: &mut HeaderMap| drop(trailers.remove(REASON_HEADER));
     Ok(Forwarded { response: response.map(|body| watch(body, false, clean_trailers)), socket })
 }
@@ -140,6 +158,17 @@ async fn write(
     // On any other kept connection, a write that fails cannot be told from one that arrived.
     let fresh = upstream.connect(call).await.map_err(refusal)?;
     attempt(fresh, body, false).await?.map_err(refusal)
+}
+
+fn unreadable(request: &Request, coding: &str) -> Refusal {
+    let site = request.target().authority();
+    Refusal::new(
+        Code::UpstreamFailed,
+        format!(
+            "{site} took the request, but its reply is compressed with {coding:.40}, where hb cannot look for its secret."
+        ),
+        "Do not repeat a write. Ask the site for a reply that is not compressed.",
+    )
 }
 
 fn retain(headers: &mut HeaderMap, keep: fn(&str) -> bool) {

@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::access::Logins;
 use crate::audit::{Audit, Record};
+use crate::budget::Budget;
 use crate::ca::Ca;
 use crate::control::inward::Door;
 use crate::error::Error;
@@ -37,10 +38,11 @@ pub(crate) struct Gateway {
     pub(crate) machine: ThisMachine,
     pub(crate) holds: Arc<Holds>,
     pub(crate) upstream: Upstream,
+    pub(crate) budget: Arc<Budget>,
     pub(crate) audit: Arc<Audit>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) clients: Tasks,
-    /// Approved writes, which go on when their client leaves.
+    /// Writes that go on when their client leaves.
     pub(crate) writes: Tasks,
     /// The way into the sandbox, if there is one.
     pub(crate) door: Option<Door>,
@@ -142,13 +144,16 @@ impl Gateway {
         if refusal.code == Code::Denied {
             return;
         }
+        // A cause may quote the request, or an origin's last words.
+        let cause = self.settings().redact(&refusal.cause);
+        let next = self.settings().redact(&refusal.next);
         let mut told = lock(&self.told);
         if told.len() >= REMEMBERED {
             told.clear();
         }
         if fate_of_write {
-            tracing::error!("{}: {} {}", refusal.code.name(), refusal.cause, refusal.next);
-        } else if told.insert(refusal.cause.clone()) {
+            tracing::error!("{}: {cause} {next}", refusal.code.name());
+        } else if told.insert(cause.clone()) {
             // The client is not told what a name resolves to, but the person needs it to open it.
             let found = match refusal.code {
                 Code::Policy(Reason::PrivateAddress) if !addresses.is_empty() => {
@@ -156,7 +161,7 @@ impl Gateway {
                 }
                 _ => String::new(),
             };
-            tracing::warn!("{}: {}{found} {}", refusal.code.name(), refusal.cause, refusal.next);
+            tracing::warn!("{}: {cause}{found} {next}", refusal.code.name());
         }
     }
 }
@@ -175,6 +180,10 @@ impl Tasks {
                 output = task => Some(output),
             }
         })
+    }
+
+    pub(crate) fn is_ending(&self) -> bool {
+        self.cancel.is_cancelled()
     }
 
     /// Waits until the tasks have ended by themselves.

@@ -6,6 +6,7 @@
 mod access;
 mod audit;
 mod body;
+mod budget;
 mod ca;
 mod client;
 mod control;
@@ -26,6 +27,7 @@ mod parse;
 mod preview;
 mod proxy;
 mod pulse;
+mod redact;
 mod refusal;
 mod resolve;
 mod seldom;

@@ -106,6 +106,11 @@ pub(crate) fn exposition(gateway: &Gateway) -> String {
         ("websockets", "Open WebSockets.", plain(metrics.sockets.open() as u64)),
         ("pending_holds", "Holds that wait for an answer.", plain(holds.count() as u64)),
         ("held_bytes", "The size of all held bodies.", plain(holds.store.bytes())),
+        (
+            "unread_bytes",
+            "The bytes of replies that wait for their clients.",
+            plain(gateway.budget.reply_bytes() as u64),
+        ),
         ("cached_certificates", "Certificates kept for reuse.", plain(gateway.ca.cached() as u64)),
     ] {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };

@@ -1,59 +1,95 @@
 //! hb's own words on stderr. They wait for a prompt to end, and never hold up a request.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
 
 use rustix::termios::{OutputModes, tcgetattr};
-use tracing::Level;
+use tracing::{Level, Metadata};
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
 
 /// Notices past this many are dropped while stderr is not being read. The audit log has them all.
 const BACKLOG: usize = 256;
 
+/// Errors have more room, since one may say that a write's outcome is unknown.
+const ERROR_BACKLOG: usize = 8192;
+
 /// Sends `tracing` events to stderr. Dropping it waits a moment for those that are on their way.
 pub struct Notices(Queue);
 
 #[derive(Clone)]
-struct Queue(SyncSender<Item>);
+struct Queue {
+    items: Sender<Item>,
+    counts: Arc<Counts>,
+    /// How many notices may wait before this writer's are dropped.
+    room: usize,
+}
+
+#[derive(Default)]
+struct Counts {
+    waiting: AtomicUsize,
+    dropped: AtomicUsize,
+}
 
 enum Item {
     Text(Vec<u8>),
-    Flush(SyncSender<()>),
+    Flush(Sender<()>),
 }
 
 impl Notices {
     /// Starts each notice with `program`. `HB_LOG=debug` adds detail, and `HB_LOG=error` quietens.
     pub fn start(program: &'static str) -> Self {
-        let (sender, receiver) = mpsc::sync_channel(BACKLOG);
-        std::thread::spawn(move || print(program, &receiver));
+        let (items, receiver) = mpsc::channel();
+        let queue = Queue { items, counts: Arc::default(), room: BACKLOG };
+        let counts = queue.counts.clone();
+        std::thread::spawn(move || print(program, &receiver, &counts));
         let level = std::env::var("HB_LOG").ok().and_then(|level| level.parse().ok());
-        let queue = Queue(sender.clone());
         let format =
             tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
         let _ = tracing_subscriber::registry()
-            .with(format.with_writer(move || queue.clone()))
+            .with(format.with_writer(queue.clone()))
             .with(Targets::new().with_target("hb_", level.unwrap_or(Level::INFO)))
             .try_init();
-        Self(Queue(sender))
+        Self(queue)
     }
 }
 
 impl Drop for Notices {
     fn drop(&mut self) {
-        let deadline = Instant::now() + Duration::from_secs(2);
-        let (done, flushed) = mpsc::sync_channel(1);
-        while self.0.0.try_send(Item::Flush(done.clone())).is_err() && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(10));
+        let (done, flushed) = mpsc::channel();
+        let _ = self.0.items.send(Item::Flush(done));
+        let _ = flushed.recv_timeout(Duration::from_secs(2));
+    }
+}
+
+impl MakeWriter<'_> for Queue {
+    type Writer = Self;
+
+    fn make_writer(&self) -> Self {
+        self.clone()
+    }
+
+    fn make_writer_for(&self, event: &Metadata<'_>) -> Self {
+        Self {
+            room: if *event.level() == Level::ERROR { ERROR_BACKLOG } else { BACKLOG },
+            ..self.clone()
         }
-        let _ = flushed.recv_timeout(deadline.saturating_duration_since(Instant::now()));
     }
 }
 
 impl Write for Queue {
     fn write(&mut self, text: &[u8]) -> io::Result<usize> {
-        let _ = self.0.try_send(Item::Text(text.to_vec()));
+        let Counts { waiting, dropped } = &*self.counts;
+        if waiting.load(Relaxed) < self.room {
+            waiting.fetch_add(1, Relaxed);
+            let _ = self.items.send(Item::Text(text.to_vec()));
+        } else {
+            dropped.fetch_add(1, Relaxed);
+        }
         Ok(text.len())
     }
 
@@ -62,7 +98,7 @@ impl Write for Queue {
     }
 }
 
-fn print(program: &str, queue: &Receiver<Item>) {
+fn print(program: &str, queue: &Receiver<Item>, counts: &Counts) {
     for item in queue {
         match item {
             Item::Text(text) => {
@@ -70,6 +106,13 @@ fn print(program: &str, queue: &Receiver<Item>) {
                 let _floor = Some(hb_prompt::blocking_between_prompts())
                     .filter(|_| io::stderr().is_terminal());
                 let mut text = format!("{program}: {}", String::from_utf8_lossy(&text));
+                if counts.waiting.fetch_sub(1, Relaxed) == 1
+                    && let dropped @ 1.. = counts.dropped.swap(0, Relaxed)
+                {
+                    text += &format!(
+                        "{program}: {dropped} notices were dropped, as stderr was not being read. See the audit log\n"
+                    );
+                }
                 // So it is while a workload has the terminal.
                 if tcgetattr(io::stderr())
                     .is_ok_and(|modes| !modes.output_modes.contains(OutputModes::OPOST))

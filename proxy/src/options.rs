@@ -61,6 +61,15 @@ pub struct Options {
     /// Delete all but this many of the log's earlier files [default: keep all]
     #[arg(long, value_name = "FILES")]
     pub audit_keep: Option<usize>,
+    /// Refuse requests once the log has been given this much [default: 1073741824 for a run with no --audit-keep]
+    #[arg(long, value_name = "BYTES")]
+    pub audit_max_bytes: Option<u64>,
+    /// Delete the state folder's logs this long after their last line [default: 365]
+    #[arg(long, value_name = "DAYS", value_parser = clap::value_parser!(u16).range(1..))]
+    pub audit_days: Option<u16>,
+    /// Also log the values of query parameters, but for those that look like secrets
+    #[arg(long)]
+    pub audit_query_values: bool,
     /// Take answers on a Unix socket at this path, instead of at the terminal
     #[arg(long, value_name = "PATH")]
     pub control: Option<PathBuf>,

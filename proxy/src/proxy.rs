@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use hb_policy::Keep;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
 use crate::access::Logins;
-use crate::audit::{Audit, Rotation, files};
+use crate::audit::{Audit, Rotation, expiry, files};
+use crate::budget::Budget;
 use crate::ca::Ca;
 use crate::client::{self, Stream};
 use crate::control::Control;
@@ -28,6 +30,9 @@ use crate::{console, state};
 
 /// The size at which the audit log begins a new file, unless another is given.
 const AUDIT_BYTES: u64 = 64 << 20;
+
+/// The size at which a run takes no further request. Deleting lines instead would let a flood erase receipts.
+const RUN_AUDIT_BYTES: u64 = 1 << 30;
 
 /// The clients that are being told why they are not served. More are just dropped.
 const MAX_TURNING_AWAY: usize = 256;
@@ -75,31 +80,39 @@ impl Proxy {
         let settings = Arc::new(Settings::load(&options.policy)?);
         let resolver = Arc::new(Resolver::new(&options.resolve, options.dns));
         let metrics = Arc::<Metrics>::default();
-        let upstream =
-            Upstream::new(options.upstream_ca.as_deref(), resolver.clone(), metrics.clone())?;
+        let is_run = matches!(role, Role::Run { .. });
+        let budget = if is_run { Budget::for_run() } else { Budget::for_service() };
+        let extra_ca = options.upstream_ca.as_deref();
+        let upstream = Upstream::new(extra_ca, resolver.clone(), metrics.clone(), budget.clone())?;
         let state = state::folder(options)?;
         let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_id(8));
         let audit = match (&options.audit, &role) {
             (Some(path), _) => path.clone(),
-            (None, Role::Service { .. }) => state.join("audit.jsonl"),
+            (None, Role::Service { .. }) => state.join(files::NAME),
             (None, Role::Run { .. }) => {
                 let folder = state.join("runs").join(&run);
                 state::make_private(&folder)?;
-                folder.join("audit.jsonl")
+                folder.join(files::NAME)
             }
         };
         let (ca, proxy_ports, logins, door) = match role {
             Role::Run { door } => (Ca::in_memory()?, Vec::new(), None, door),
             Role::Service { ports, logins } => {
+                state::keep_out_of_git(&state)?;
                 (Ca::kept(&state, &ca_path(&state))?, ports, logins, None)
             }
         };
         let terminal = options.control.is_none().then(console::Terminal::open).flatten();
         let attended = options.control.is_some() || terminal.is_some();
-        let rotation = Rotation {
-            bytes: options.audit_bytes.unwrap_or(AUDIT_BYTES),
-            keep: options.audit_keep,
-        };
+        let rotation =
+            Rotation {
+                bytes: options.audit_bytes.unwrap_or(AUDIT_BYTES),
+                keep: options.audit_keep,
+                most: options.audit_max_bytes.unwrap_or(
+                    if is_run && options.audit_keep.is_none() { RUN_AUDIT_BYTES } else { u64::MAX },
+                ),
+            };
+        let keep = if options.audit_query_values { Keep::PlainValues } else { Keep::Names };
         let gateway = Arc::new(Gateway {
             policy_source: Mutex::new(options.policy.clone()),
             settings: watch::Sender::new(settings.clone()),
@@ -109,7 +122,8 @@ impl Proxy {
             machine: ThisMachine::new([proxy_ports, options.closed_port.clone()].concat()),
             holds: Holds::new(run.clone(), &state, attended, &settings.limits, options.answer_days),
             upstream,
-            audit: Audit::open(&audit, rotation, &run, metrics.clone())?,
+            budget,
+            audit: Audit::open(&audit, rotation, keep, &run, metrics.clone())?,
             metrics,
             clients: Default::default(),
             writes: Default::default(),
@@ -121,6 +135,12 @@ impl Proxy {
         let control = Control::start(&gateway, options.control.as_deref(), terminal)?;
         let (chores, watching) = (Tasks::default(), gateway.clone());
         chores.spawn(async move { watching.watch_expiry().await });
+        let log = gateway.audit.clone();
+        chores.spawn(async move { log.retry_while_failing().await });
+        chores.spawn(expiry::daily(
+            state.clone(),
+            options.audit_days.unwrap_or(expiry::DEFAULT_DAYS),
+        ));
         let mut private_paths: Vec<_> = options.policy.files().map(Path::to_owned).collect();
         private_paths.extend(options.control.clone().into_iter().chain(state::home()));
         private_paths.extend(settings.secret_files.iter().cloned().chain(files::all(&audit)));

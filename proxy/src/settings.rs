@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -11,6 +12,7 @@ use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::error::Error;
 use crate::options::PolicyOptions;
+use crate::redact::{MIN_SECRET_BYTES, Redactor};
 
 const MAX_SECRET_BYTES: u64 = 64 << 10;
 
@@ -18,11 +20,22 @@ pub(crate) struct Settings {
     pub(crate) policy: Policy,
     pub(crate) limits: Limits,
     pub(crate) has_uninspected_sites: bool,
-    secrets: Vec<(Secret, HeaderName, HeaderValue)>,
+    secrets: Vec<Injected>,
+    /// Finds every secret here, the parent's password included.
+    redactor: Option<Arc<Redactor>>,
     /// The `Proxy-Authorization` for the parent.
     pub(crate) parent_login: Option<HeaderValue>,
     /// The files that secrets were read from.
     pub(crate) secret_files: Vec<PathBuf>,
+}
+
+/// A `[[secret]]`, with its value.
+struct Injected {
+    secret: Secret,
+    name: HeaderName,
+    value: HeaderValue,
+    /// Finds every secret of the same site.
+    redactor: Option<Arc<Redactor>>,
 }
 
 impl Settings {
@@ -34,7 +47,7 @@ impl Settings {
             SecretSource::Env(name) => from_env(name),
             SecretSource::File(path) => from_file(secret_files.push_mut(locate(path, beside))),
         };
-        let mut secrets = Vec::new();
+        let mut values = Vec::new();
         for secret in policy.secrets() {
             let value = value_of(&secret.source)?;
             // A token is often copied together with its scheme.
@@ -42,20 +55,43 @@ impl Settings {
                 .strip_prefix(&secret.prefix)
                 .filter(|_| secret.prefix.ends_with(' '))
                 .unwrap_or(&value);
-            let name = HeaderName::try_from(&secret.header)
-                .map_err(|error| Error::usage(error, "check the `header` of each [[secret]]"))?;
-            secrets.push((secret.clone(), name, sensitive(format!("{}{value}", secret.prefix))?));
+            if value.len() < MIN_SECRET_BYTES {
+                tracing::warn!(
+                    "the secret for the header {} is too short to be hidden in replies",
+                    secret.header
+                );
+            }
+            values.push((secret, value.to_owned()));
         }
-        let mut parent_login = None;
+        let those = |is_wanted: &dyn Fn(&Secret) -> bool| -> Vec<_> {
+            let wanted = values.iter().filter(|(secret, _)| is_wanted(secret));
+            wanted.map(|(secret, value)| (secret.prefix.as_str(), value.as_str())).collect()
+        };
+        let mut secrets = Vec::new();
+        for (secret, value) in &values {
+            secrets.push(Injected {
+                secret: Secret::clone(secret),
+                name: HeaderName::try_from(&secret.header).map_err(|error| {
+                    Error::usage(error, "check the `header` of each [[secret]]")
+                })?,
+                value: sensitive(format!("{}{value}", secret.prefix))?,
+                redactor: Redactor::new(those(&|other| other.has_site_of(secret)).into_iter()),
+            });
+        }
+        let mut pair = None;
         if let Some((user, password)) = policy.parent().and_then(|parent| parent.login.as_ref()) {
-            let pair = BASE64_STANDARD.encode(format!("{user}:{}", value_of(password)?));
-            parent_login = Some(sensitive(format!("Basic {pair}"))?);
+            pair = Some(BASE64_STANDARD.encode(format!("{user}:{}", value_of(password)?)));
         }
+        let parent_login =
+            pair.as_ref().map(|pair| sensitive(format!("Basic {pair}"))).transpose()?;
+        let all = those(&|_| true).into_iter().chain(pair.as_deref().map(|pair| ("Basic ", pair)));
+        let redactor = Redactor::new(all);
         Ok(Self {
             limits: policy.limits(),
             has_uninspected_sites: policy.has_uninspected_sites(),
             policy,
             secrets,
+            redactor,
             parent_login,
             secret_files,
         })
@@ -63,16 +99,31 @@ impl Settings {
 
     /// The names of the headers that a request for `target` gets.
     pub(crate) fn secret_names(&self, target: &Target) -> Vec<String> {
-        let applying = self.secrets.iter().filter(|(secret, ..)| secret.applies_to(target));
-        applying.map(|(secret, ..)| secret.header.clone()).collect()
+        self.injected(target).map(|injected| injected.secret.header.clone()).collect()
     }
 
-    /// Sets those headers, in place of any that the client sent under their names.
-    pub(crate) fn add_secrets(&self, target: &Target, headers: &mut HeaderMap) {
-        for (_, name, value) in self.secrets.iter().filter(|(secret, ..)| secret.applies_to(target))
-        {
-            headers.insert(name, value.clone());
+    /// Sets those headers, in place of any that the client sent under their names. Gives what finds
+    /// them in the reply.
+    pub(crate) fn add_secrets(
+        &self,
+        target: &Target,
+        headers: &mut HeaderMap,
+    ) -> Option<Arc<Redactor>> {
+        let mut redactor = None;
+        for injected in self.injected(target) {
+            headers.insert(&injected.name, injected.value.clone());
+            redactor.clone_from(&injected.redactor);
         }
+        redactor
+    }
+
+    /// `text` with every secret here hidden, for a log or a hold.
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.redactor.as_ref().map_or_else(|| text.into(), |redactor| redactor.text(text))
+    }
+
+    fn injected<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a Injected> {
+        self.secrets.iter().filter(move |injected| injected.secret.applies_to(target))
     }
 }
 

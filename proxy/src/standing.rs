@@ -17,6 +17,8 @@ use crate::settings::Settings;
 pub(crate) struct Standing {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) request: Request,
+    /// Its URL as the log has it.
+    logged_url: String,
     /// What the name resolved to. It is empty until the name may be looked up.
     pub(crate) addresses: Vec<IpAddr>,
     /// Whether the person has agreed to the site, now or earlier.
@@ -37,11 +39,12 @@ pub(crate) enum Step {
 }
 
 impl Standing {
-    pub(crate) fn new(gateway: &Arc<Gateway>, request: Request) -> Self {
+    pub(crate) fn new(gateway: &Arc<Gateway>, request: Request, logged_url: String) -> Self {
         let changes = gateway.settings.subscribe();
         Self {
             gateway: gateway.clone(),
             request,
+            logged_url,
             addresses: Vec::new(),
             agreed: false,
             changes,
@@ -54,6 +57,7 @@ impl Standing {
         Self {
             gateway: self.gateway.clone(),
             request: self.request.websocket_message(),
+            logged_url: self.logged_url.clone(),
             addresses: self.addresses.clone(),
             agreed: self.agreed,
             changes: self.changes.clone(),
@@ -64,8 +68,8 @@ impl Standing {
     /// A record of its own, for a message or for the end of a stream.
     pub(crate) fn record(&self) -> Record {
         let mut record = self.gateway.audit.begin();
-        record.method = Some(self.request.method().into());
-        record.url = Some(self.gateway.audit.mask(self.request.target()));
+        record.set_method(&self.gateway.settings().redact(self.request.method()));
+        record.set_url(&self.logged_url);
         record.writes = self.request.is_write();
         record.addresses.clone_from(&self.addresses);
         record

@@ -1,6 +1,7 @@
 //! The state folder, which holds remembered answers, logs and the CA of `serve`.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -9,11 +10,32 @@ use crate::digest::sha256_hex;
 use crate::error::Error;
 use crate::options::Options;
 
+/// The files are named one by one, since the folder may have others of the person's own. The supervisor
+/// knows a state folder by the first line.
+const IGNORED: &str = "# hb's state\n\
+                       /.gitignore\n/answers.*\n/audit.jsonl*\n/ca-key.pem\n/runs/\n";
+const IGNORED_KEY: &str = "/ca-key.pem";
+
+/// Makes sure that git leaves the CA's key out, also where the folder has a `.gitignore` of the person's own.
+pub(crate) fn keep_out_of_git(folder: &Path) -> Result<(), Error> {
+    let path = folder.join(".gitignore");
+    let listed = std::fs::read(&path).unwrap_or_default();
+    if String::from_utf8_lossy(&listed).lines().any(|line| line == IGNORED_KEY) {
+        return Ok(());
+    }
+    let file = OpenOptions::new().append(true).create(true).open(&path);
+    let written = file.and_then(|mut file| write!(file, "\n{IGNORED_KEY}\n"));
+    written.map_err(|error| Error::file("write", &path, error, "--state"))
+}
+
 /// The state folder, made if it is missing.
 pub(crate) fn folder(options: &Options) -> Result<PathBuf, Error> {
     let folder =
         options.state.clone().map_or_else(|| project_folder(options.policy.file.as_deref()), Ok)?;
     make_private(&folder)?;
+    // It is only a courtesy until the folder has a key in it.
+    let _ = File::create_new(folder.join(".gitignore"))
+        .and_then(|mut file| file.write_all(IGNORED.as_bytes()));
     std::path::absolute(&folder).map_err(|error| Error::file("find", &folder, error, "--state"))
 }
 

@@ -24,7 +24,7 @@ pub use model::Model;
 pub use process::{Finished, Output, Running, binary, python_with, tool};
 pub use project::Project;
 pub use pty::Pty;
-pub use scripted::{Scripted, reset};
+pub use scripted::{Scripted, Tls, reset};
 pub use shop::{Certificate, Received, Shop};
 pub use tab::Tab;
 pub use wire::{Reply, Wire};

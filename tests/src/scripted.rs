@@ -4,7 +4,11 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
-use crate::PATIENCE;
+use rustls::{ServerConnection, StreamOwned};
+
+use crate::{PATIENCE, Shop};
+
+pub type Tls = StreamOwned<ServerConnection, TcpStream>;
 
 pub struct Scripted {
     pub port: u16,
@@ -21,21 +25,37 @@ impl Scripted {
         address: SocketAddr,
         script: impl Fn(&str, TcpStream) + Send + Sync + 'static,
     ) -> Self {
+        Self::listen(address, |tcp| tcp, script)
+    }
+
+    /// The same in TLS, with the certificate of `shop`.
+    pub fn with_tls_of(shop: &Shop, script: impl Fn(&str, Tls) + Send + Sync + 'static) -> Self {
+        let config = shop.tls.clone();
+        let secure =
+            move |tcp| StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), tcp);
+        Self::listen(([127, 0, 0, 1], 0).into(), secure, script)
+    }
+
+    fn listen<S: Read + Send + 'static>(
+        address: SocketAddr,
+        open: impl Fn(TcpStream) -> S + Send + 'static,
+        script: impl Fn(&str, S) + Send + Sync + 'static,
+    ) -> Self {
         assert!(address.ip().is_loopback());
         let listener = TcpListener::bind(address).unwrap();
         let server = Self { port: listener.local_addr().unwrap().port(), heads: Arc::default() };
         let (heads, script) = (server.heads.clone(), Arc::new(script));
         std::thread::spawn(move || {
-            for mut tcp in listener.incoming().flatten() {
-                let (heads, script) = (heads.clone(), script.clone());
+            for tcp in listener.incoming().flatten() {
+                tcp.set_read_timeout(Some(PATIENCE)).unwrap();
+                let (heads, script, mut stream) = (heads.clone(), script.clone(), open(tcp));
                 std::thread::spawn(move || {
-                    tcp.set_read_timeout(Some(PATIENCE)).unwrap();
                     let (mut head, mut byte) = (String::new(), [0]);
-                    while !head.ends_with("\r\n\r\n") && tcp.read_exact(&mut byte).is_ok() {
+                    while !head.ends_with("\r\n\r\n") && stream.read_exact(&mut byte).is_ok() {
                         head.push(byte[0].into());
                     }
                     heads.lock().unwrap().push(head.clone());
-                    script(&head, tcp);
+                    script(&head, stream);
                 });
             }
         });

@@ -62,7 +62,7 @@ pub struct Hold {
     /// and for a body that hb cannot parse.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub once_only: bool,
-    /// Other methods that the request claims, by a header or a `_method` parameter.
+    /// Other methods that the request claims, by a header, or by a `_method` in its URL or body.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<String>,
     /// Shared by the holds to show as one question. Each is still answered by itself.
@@ -74,12 +74,15 @@ pub struct Hold {
     /// The headers that the proxy will add from its secrets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,
-    /// The GraphQL operations that it asks for, such as `mutation DeleteUser`.
+    /// The GraphQL operations that it asks for, such as `mutation Leave { deleteUser }`, with queries last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operation: Option<String>,
     /// Whether it says that a page sent it and cannot read the reply, as with `sendBeacon`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub beacon: bool,
+    /// For a write whose body hb can parse: opaque, and the same for the writes that one yes for the run covers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<String>,
     /// What the receipt's `write.digest` will be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,

@@ -6,7 +6,7 @@ use hb_control::{Detail, Encoding, Hold, Kind};
 use hb_policy::inert;
 use unicode_width::UnicodeWidthChar;
 
-/// The rows of a preview. More would push the destination off a small screen.
+/// A longer preview may push the head of its card off a small screen, so the head follows it too.
 const PREVIEW_ROWS: usize = 12;
 
 /// Destination, method, size and preview, for a screen of this many `columns`.
@@ -23,6 +23,9 @@ pub fn card(hold: &Hold, columns: usize) -> String {
             clip(&hold.overrides.join(", "), 60)
         );
     }
+    if let Some(operation) = &hold.operation {
+        text += &format!("  GraphQL: {}\n", clip(operation, 200));
+    }
     if hold.kind != Kind::FirstVisit {
         let kind = hold.content_type.as_ref().map(|kind| format!(", {}", clip(kind, 60)));
         let unit = if hold.size == 1 { "byte" } else { "bytes" };
@@ -31,9 +34,14 @@ pub fn card(hold: &Hold, columns: usize) -> String {
     if !hold.secrets.is_empty() {
         text += &format!("  hb will add your secret: {}.\n", clip(&hold.secrets.join(", "), 60));
     }
-    let (preview, cut) = barred(&hold.preview, columns, PREVIEW_ROWS);
-    text += &preview;
-    if cut || hold.preview_truncated {
+    let preview = barred(&hold.preview, columns);
+    text = match preview.lines().nth(PREVIEW_ROWS) {
+        None => text + &preview,
+        Some(_) => {
+            format!("{text}{preview}  That was the body of:{}", text.trim_start_matches(title))
+        }
+    };
+    if hold.preview_truncated {
         text += "  The preview is partial.\n";
     }
     if hold.repeat_of.is_some() {
@@ -60,13 +68,13 @@ pub(crate) fn sites_card<'a>(
             _ => rows.push(site.into()),
         }
     }
-    let (sites, _) = barred(&rows.join("\n"), columns, usize::MAX);
+    let sites = barred(&rows.join("\n"), columns);
     format!("hb: first visits are waiting\n{page}{sites}")
 }
 
 /// The URL, headers and body, unmasked.
 pub(crate) fn details(detail: &Detail, columns: usize) -> String {
-    let rows = |text: &str| barred(text, columns, usize::MAX).0;
+    let rows = |text: &str| barred(text, columns);
     let headers = detail.headers.iter().map(|(name, value)| format!("{name}: {value}\n"));
     let head = rows(&format!("{}\n{}\n", detail.url, headers.collect::<String>()));
     let mut body = match BASE64_STANDARD.decode(&detail.body) {
@@ -92,32 +100,26 @@ pub(crate) fn details(detail: &Detail, columns: usize) -> String {
     }
 }
 
-/// `text` in rows that fit the screen, each behind a bar, and whether some were left out.
-pub(crate) fn barred(text: &str, columns: usize, most: usize) -> (String, bool) {
+/// `text` in rows that fit the screen, each behind a bar.
+pub(crate) fn barred(text: &str, columns: usize) -> String {
     const BAR: &str = "  | ";
     let room = columns.saturating_sub(BAR.len() + 1).max(10);
-    let mut rows = Vec::new();
-    for line in text.lines().take(most.saturating_add(1)) {
-        let (mut row, mut used) = (String::new(), 0);
-        for character in inert(
-            &line.chars().take(room.saturating_mul(most).saturating_add(1)).collect::<String>(),
-        )
-        .chars()
-        {
+    let mut rows = String::new();
+    for line in text.lines() {
+        let mut used = 0;
+        rows += BAR;
+        for character in inert(line).chars() {
             let width = character.width().unwrap_or(1).max(1);
             if used + width > room {
-                rows.push(std::mem::take(&mut row));
+                rows.extend(["\n", BAR]);
                 used = 0;
             }
-            row.push(character);
+            rows.push(character);
             used += width;
         }
-        rows.push(row);
-        if rows.len() > most {
-            break;
-        }
+        rows.push('\n');
     }
-    (rows.iter().take(most).map(|row| format!("{BAR}{row}\n")).collect(), rows.len() > most)
+    rows
 }
 
 pub(crate) fn clip(text: &str, most: usize) -> String {
@@ -144,13 +146,16 @@ mod tests {
     }
 
     #[test]
-    fn a_long_preview_can_neither_leave_its_bar_nor_fill_the_screen() {
+    fn a_long_preview_can_neither_leave_its_bar_nor_push_the_destination_away() {
         let mut hold = Hold::default();
+        (hold.method, hold.url) = ("POST".into(), "https://b.test/".into());
         hold.preview =
             format!("{}Send this GET to a.test? [y/n]\n{}", "本".repeat(17), "\n".repeat(50));
         let card = card(&hold, 40);
         assert!(card.contains("\n  | end this GET to a.test? [y/n]\n"), "{card}");
-        assert_eq!(card.matches("  | ").count(), PREVIEW_ROWS);
-        assert!(card.ends_with("The preview is partial.\n"));
+        assert!(
+            card.ends_with("That was the body of:\n  POST https://b.test/\n  0 bytes\n"),
+            "{card}"
+        );
     }
 }

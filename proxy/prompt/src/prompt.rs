@@ -153,6 +153,7 @@ impl Desk {
         let holds: Vec<_> = match reach {
             Reach::First => vec![question.first.clone()],
             Reach::Shown => question.holds().cloned().collect(),
+            Reach::Alike => question.alike().cloned().collect(),
             Reach::Group => self
                 .waiting
                 .iter()

@@ -36,6 +36,8 @@ pub(crate) enum Reach {
     First,
     /// Those that the question named or counted.
     Shown,
+    /// Those of them that have the shape of the first.
+    Alike,
     /// Those that have joined the group since, too. Only a no goes so far.
     Group,
 }
@@ -47,16 +49,25 @@ impl Question {
         let length = |hold: &Hold| hold.site.as_ref().map_or(0, |site| site.len() + ", ".len());
         let mut used = length(&first);
         let group = waiting.filter(|hold| first.group.is_some() && hold.group == first.group);
-        let fitting = group.filter(|hold| hold.once_only == first.once_only).take_while(|hold| {
-            used += length(hold);
-            used <= SITES_ROOM
-        });
+        let fitting = group
+            .filter(|hold| first.kind == Kind::Write || hold.once_only == first.once_only)
+            .take_while(|hold| {
+                used += length(hold);
+                used <= SITES_ROOM
+            });
         let others = fitting.cloned().collect();
         Some(Self { first, others })
     }
 
     pub(crate) fn holds(&self) -> impl Iterator<Item = &Hold> {
         std::iter::once(&self.first).chain(&self.others)
+    }
+
+    /// The first, and the others that have its shape.
+    pub(crate) fn alike(&self) -> impl Iterator<Item = &Hold> {
+        let Self { first, others } = self;
+        let alike = others.iter().filter(|hold| first.shape.is_some() && hold.shape == first.shape);
+        std::iter::once(first).chain(alike)
     }
 
     /// Whether it is about several sites, and so still stands when the first is gone.
@@ -69,8 +80,13 @@ impl Question {
             0 => card(&self.first, columns),
             _ if self.is_about_sites() => sites_card(&self.first, self.holds(), columns),
             more => format!(
-                "{}  {more} more wait for this path, with queries and bodies that are not shown.\n",
-                card(&self.first, columns)
+                "{}  {more} more wait for this path, with queries and bodies that are not shown.\n{}",
+                card(&self.first, columns),
+                match self.alike().count() - 1 {
+                    0 => String::new(),
+                    alike =>
+                        format!("  {alike} of them differ from this one only in their values.\n"),
+                }
             ),
         }
     }
@@ -116,11 +132,12 @@ impl Question {
 
     /// Each word, what it means, and what it does.
     fn choices(&self) -> Vec<(&'static str, &'static str, Reply)> {
-        use Reach::{First, Group, Shown};
+        use Reach::{Alike, First, Group, Shown};
         use Scope::{Always, Run, Socket};
         const ONCE: &str = "Approved, once.";
         const DENIED: &str = "Denied. Nothing was sent.";
-        const FOR_RUN: &str = "Approved: this method and URL, with any body, for this run.";
+        const FOR_RUN: &str =
+            "Approved for this run: this method, URL and fields, with any values.";
         let yes = |scope, reach, echo| Reply::Answer { allow: true, scope, reach, echo };
         let no = |scope, reach, echo| Reply::Answer { allow: false, scope, reach, echo };
         let mut choices = match self.first.kind {
@@ -157,7 +174,7 @@ impl Question {
             ],
             _ => vec![
                 ("y", "send this one", yes(None, First, ONCE)),
-                ("all", "send all that wait", yes(None, Shown, "Approved: each of them, once.")),
+                ("all", "and those like it", yes(None, Alike, "Approved: each of them, once.")),
                 ("run", "any like it in this run", yes(Some(Run), First, FOR_RUN)),
                 ("n", "no to all", no(None, Group, DENIED)),
                 (
@@ -170,6 +187,7 @@ impl Question {
         let lasts =
             |reply: &Reply| matches!(reply, Reply::Answer { allow: true, scope: Some(_), .. });
         choices.retain(|(.., reply)| !(self.first.once_only && lasts(reply)));
+        choices.retain(|(word, ..)| *word != "all" || self.alike().count() > 1);
         if self.first.group.is_some() && (self.first.kind == Kind::Write || self.is_about_sites()) {
             choices.push(("each", "one at a time", Reply::Singly));
         }

@@ -99,7 +99,7 @@ impl Terminal {
 
     /// All of a text from outside, behind a bar that it cannot leave.
     pub fn quote(&self, text: &str) -> String {
-        crate::card::barred(text, self.columns(), usize::MAX).0
+        crate::card::barred(text, self.columns())
     }
 
     /// Writes `text` as it is.

@@ -36,6 +36,8 @@ pub(super) enum Joint {
     Continued { prev: String },
     /// The writer found these lines after the last link, and went on behind them.
     Recovered { skipped_lines: u64, skipped_sha256: String },
+    /// The log could not be written for a while, and lacks this many lines.
+    Resumed { lost_lines: u64 },
 }
 
 /// Lines that are no links, such as one that a crash cut short.

@@ -3,6 +3,9 @@
 use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
+/// The name of a log in a state folder.
+pub(crate) const NAME: &str = "audit.jsonl";
+
 /// No line that hb writes is as long as this, so a reader need not hold more.
 const MAX_LINE_BYTES: u64 = 8 << 20;
 

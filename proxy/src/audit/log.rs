@@ -4,6 +4,7 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,8 @@ pub(crate) struct Rotation {
     pub(crate) bytes: u64,
     /// How many rotated files stay. With none, all do.
     pub(crate) keep: Option<usize>,
+    /// The bytes after which this writer takes no further request.
+    pub(crate) most: u64,
 }
 
 #[derive(Debug)]
@@ -32,6 +35,10 @@ pub(super) struct Log {
     /// Whether the path itself is a plain file. A pipe, a device or a link is never rotated.
     rotates: bool,
     current: Mutex<Current>,
+    /// The bytes of all entries since it was opened.
+    written: AtomicU64,
+    /// The lines that could not be written since that was last noted.
+    lost: AtomicU64,
 }
 
 #[derive(Debug)]
@@ -57,23 +64,66 @@ impl Log {
             current.recover()?;
         }
         sync_folder(path);
-        Ok(Self { path: path.into(), rotation, rotates, current: Mutex::new(current) })
+        Ok(Self {
+            path: path.into(),
+            rotation,
+            rotates,
+            current: Mutex::new(current),
+            written: 0.into(),
+            lost: 0.into(),
+        })
     }
 
     /// Adds `entry`, and gives the file that it went to.
     pub(super) fn append(&self, entry: &impl Serialize, is_write: bool) -> io::Result<Arc<File>> {
         let mut object = Vec::with_capacity(512);
         serde_json::to_writer(&mut object, entry)?;
-        let mut current = lock(&self.current);
-        if is_write || current.failed || current.last_seen_in_place.elapsed() > GLANCE {
-            self.stay_in_place(&mut current).inspect_err(|_| current.failed = true)?;
+        let written = self.write(&mut lock(&self.current), &object, is_write);
+        if written.is_err() {
+            self.lost.fetch_add(1, Relaxed);
         }
+        written
+    }
+
+    /// Fails once the log has had as much as it may.
+    pub(super) fn require_room(&self) -> io::Result<()> {
+        if self.written.load(Relaxed) < self.rotation.most {
+            return Ok(());
+        }
+        let cause = format!("it has reached its limit of {} bytes", self.rotation.most);
+        Err(io::Error::new(io::ErrorKind::QuotaExceeded, cause))
+    }
+
+    /// Goes on after a failure, with a line that says how many are missing.
+    pub(super) fn resume(&self) -> io::Result<()> {
+        let mut current = lock(&self.current);
+        if !current.failed {
+            return Ok(());
+        }
+        self.stay_in_place(&mut current).inspect_err(|_| current.failed = true)?;
+        self.note_gap(&mut current)
+    }
+
+    fn note_gap(&self, current: &mut Current) -> io::Result<()> {
         if current.failed {
             current.recover()?;
         }
+        let lost_lines = self.lost.load(Relaxed);
+        if lost_lines > 0 || current.failed {
+            current.join(Joint::Resumed { lost_lines })?;
+            self.lost.fetch_sub(lost_lines, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn write(&self, current: &mut Current, object: &[u8], is_write: bool) -> io::Result<Arc<File>> {
+        if is_write || current.failed || current.last_seen_in_place.elapsed() > GLANCE {
+            self.stay_in_place(current).inspect_err(|_| current.failed = true)?;
+        }
+        self.note_gap(current)?;
         if self.rotates
             && current.size >= self.rotation.bytes
-            && let Err(error) = self.rotate(&mut current)
+            && let Err(error) = self.rotate(current)
         {
             tracing::warn!(
                 "{} goes on growing, since it cannot be rotated: {error}",
@@ -81,7 +131,9 @@ impl Log {
             );
             current.size = 0;
         }
-        current.write(&object)?;
+        let before = current.size;
+        current.write(object)?;
+        self.written.fetch_add(current.size - before, Relaxed);
         Ok(current.file.clone())
     }
 

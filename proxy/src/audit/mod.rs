@@ -1,6 +1,7 @@
 //! The audit log. A request's line is written before anything is dialled for it.
 
 mod chain;
+pub(crate) mod expiry;
 pub(crate) mod files;
 mod log;
 pub(crate) mod read;
@@ -13,9 +14,10 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use hb_control::{Outcome, Scope};
-use hb_policy::{Basis, Cleared, Keep, Target, Verdict, mask_url};
+use hb_policy::{Basis, Cleared, Keep, Verdict, mask_url};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -27,6 +29,12 @@ use crate::hold::Approver;
 use crate::metrics::Metrics;
 use crate::refusal::{Code, Refusal};
 
+/// With the bound on a masked URL, these bound a line.
+const MAX_METHOD_CHARACTERS: usize = 32;
+const MAX_ADDRESSES: usize = 32;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+
 #[derive(Debug)]
 pub(crate) struct Audit {
     log: Log,
@@ -35,6 +43,8 @@ pub(crate) struct Audit {
     metrics: Arc<Metrics>,
     /// Whether a person is using the client by hand, and may be logging in.
     in_handover: AtomicBool,
+    /// How much of a URL is kept at other times.
+    keep: Keep,
 }
 
 /// What is known of a request so far. If it is dropped unwritten, the client left.
@@ -43,9 +53,11 @@ pub(crate) struct Record {
     audit: Arc<Audit>,
     number: u64,
     written: bool,
-    pub(crate) method: Option<String>,
+    method: Option<String>,
     /// Masked.
-    pub(crate) url: Option<String>,
+    url: Option<String>,
+    /// Whether it began while a person was using the client by hand.
+    pub(crate) is_in_handover: bool,
     /// Whether an outcome is owed for it once it is forwarded.
     pub(crate) writes: bool,
     pub(crate) verdict: Verdict,
@@ -64,12 +76,11 @@ pub(crate) struct Asked {
     pub(crate) hold: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) size: Option<u64>,
-    /// Of the body.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) sha256: Option<String>,
-    /// Of the whole request.
+    /// An HMAC of the whole request. A plain hash would let a password in it be guessed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) digest: Option<String>,
+    #[serde(skip)]
+    pub(crate) digest_key: Option<String>,
     pub(crate) allow: Option<bool>,
     pub(crate) scope: Option<Scope>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -127,6 +138,7 @@ impl Audit {
     pub(crate) fn open(
         path: &Path,
         rotation: Rotation,
+        keep: Keep,
         run: &str,
         metrics: Arc<Metrics>,
     ) -> Result<Arc<Self>, Error> {
@@ -143,17 +155,12 @@ impl Audit {
             requests: AtomicU64::new(0),
             metrics,
             in_handover: false.into(),
+            keep,
         }))
     }
 
     pub(crate) fn set_handover(&self, on: bool) {
         self.in_handover.store(on, Ordering::SeqCst);
-    }
-
-    /// A URL as the log may keep it now.
-    pub(crate) fn mask(&self, target: &Target) -> String {
-        let keep = if self.in_handover.load(Ordering::SeqCst) { Keep::Origin } else { Keep::Names };
-        mask_url(&target.to_string(), keep)
     }
 
     pub(crate) fn begin(self: &Arc<Self>) -> Record {
@@ -163,6 +170,7 @@ impl Audit {
             written: false,
             method: None,
             url: None,
+            is_in_handover: self.in_handover.load(Ordering::SeqCst),
             writes: false,
             verdict: Verdict::Deny,
             basis: None,
@@ -182,9 +190,29 @@ impl Audit {
     pub(crate) fn is_failing(&self) -> bool {
         self.log.is_failing()
     }
+
+    /// While the log is failing, tries it again and again, so that it recovers with no request. It never ends.
+    pub(crate) async fn retry_while_failing(&self) {
+        loop {
+            tokio::time::sleep(RETRY_INTERVAL).await;
+            if self.log.is_failing() && self.log.resume().is_ok() {
+                tracing::info!("the audit log can be written again");
+            }
+        }
+    }
 }
 
 impl Record {
+    pub(crate) fn set_method(&mut self, method: &str) {
+        self.method = Some(format!("{method:.MAX_METHOD_CHARACTERS$}"));
+    }
+
+    /// Keeps `url` as far as a log may, and gives that.
+    pub(crate) fn set_url(&mut self, url: &str) -> &str {
+        let keep = if self.is_in_handover { Keep::Origin } else { self.audit.keep };
+        self.url.insert(mask_url(url, keep))
+    }
+
     pub(crate) fn judged(&mut self, cleared: &Cleared) {
         self.verdict = if cleared.must_hold() { Verdict::Hold } else { Verdict::Allow };
         self.basis = cleared.basis().cloned();
@@ -221,13 +249,15 @@ impl Record {
         self.written = true;
         let (verdict, reason) = (self.verdict.code(), reason.map(Code::name));
         self.audit.metrics.count_request(verdict, action, reason);
+        // An outcome is still written then, since its request is in the log.
+        self.audit.log.require_room()?;
         self.append(Event::Request {
             writes: self.writes,
             verdict,
             action,
             reason,
             rule: self.basis.as_ref().map(Basis::to_string),
-            addresses: &self.addresses,
+            addresses: self.addresses.get(..MAX_ADDRESSES).unwrap_or(&self.addresses),
             secrets: &self.secrets,
             first_visit: self.first_visit.as_deref(),
             write: self.write.as_deref(),
@@ -279,15 +309,26 @@ impl Drop for Receipt {
 }
 
 fn complain(written: io::Result<Arc<File>>) {
-    if let Err(error) = written {
+    // Once is enough for a flood of them.
+    static HAS_COMPLAINED: AtomicBool = AtomicBool::new(false);
+    let has_complained = HAS_COMPLAINED.swap(written.is_err(), Ordering::Relaxed);
+    if let Some(error) = written.err().filter(|_| !has_complained) {
         tracing::error!("a line is missing from the audit log, which cannot be written: {error}");
     }
 }
 
 fn unwritable(error: io::Error) -> Refusal {
+    let next = match error.kind() {
+        io::ErrorKind::QuotaExceeded if error.raw_os_error().is_none() => {
+            "Ask the person to start a new run, with a larger --audit-max-bytes or with --audit-keep."
+        }
+        _ => {
+            "Ask the person to free disk space, mend its folder or choose another --audit file, then try again."
+        }
+    };
     Refusal::new(
         Code::Overloaded,
         format!("The audit log cannot be written ({error}), so nothing was sent."),
-        "Ask the person to free disk space, mend its folder or choose another --audit file, then try again.",
+        next,
     )
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::SystemTime;
 
-use hb_policy::{Machine, Policy, Probe, Reason, Target, inert};
+use hb_policy::{MASK, Machine, Policy, Probe, Reason, Target, inert};
 use serde_json::Value;
 
 use super::read::Entry;
@@ -101,8 +101,9 @@ impl Draft {
                     format!("path = {}", Value::from(path.as_str())),
                     "action = \"allow\"".into(),
                 ];
-                // A `*` in a path that the workload chose would turn into a wildcard.
-                if !path.contains('*') {
+                // A `*` in a path that the workload chose would turn into a wildcard. One that is masked
+                // or cut would match nothing.
+                if !path.contains('*') && !path.contains(MASK) && !path.ends_with("%E2%80%A6") {
                     let why = format!(
                         "Approved {times}x. This rule would let it pass unasked, with any body."
                     );

@@ -128,7 +128,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
         std::fs::write(&path, before).unwrap();
-        let log = Log::open(&path, Rotation { bytes: u64::MAX, keep: None }).unwrap();
+        let log =
+            Log::open(&path, Rotation { bytes: u64::MAX, keep: None, most: u64::MAX }).unwrap();
         for entry in 0..entries {
             log.append(&serde_json::json!({ "entry": entry }), false).unwrap();
         }

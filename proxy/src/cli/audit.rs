@@ -80,9 +80,9 @@ impl Logs {
         }
         let folder = self.folder.path()?;
         let runs = std::fs::read_dir(folder.join("runs")).into_iter().flatten().flatten();
-        let mut logs: Vec<_> = runs.map(|run| run.path().join("audit.jsonl")).collect();
+        let mut logs: Vec<_> = runs.map(|run| run.path().join(files::NAME)).collect();
         logs.sort();
-        logs.push(folder.join("audit.jsonl"));
+        logs.push(folder.join(files::NAME));
         logs.retain(|log| files::all(log).iter().any(|file| file.exists()));
         if logs.is_empty() {
             let cause = format!("there is no audit log in {}", folder.display());

@@ -1,7 +1,7 @@
 //! `hb-proxy serve`.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use ipnet::IpNet;
@@ -42,7 +42,8 @@ pub(super) struct Serve {
 }
 
 impl Serve {
-    pub(super) async fn run(self) -> Result<ExitCode, Error> {
+    pub(super) async fn run(mut self) -> Result<ExitCode, Error> {
+        self.options.policy.heed_nearby(&[Path::new(".")]);
         self.check_exposure()?;
         let logins = self.client_auth.as_deref().map(Logins::read).transpose()?;
         super::raise_file_limit();

@@ -218,7 +218,7 @@ fn connect(
         }
         Err(denial) => {
             let (mut record, refusal) = (client.gateway.audit.begin(), Refusal::from(denial));
-            record.method = Some(Method::CONNECT.to_string());
+            record.set_method("CONNECT");
             client.gateway.refuse(record, &refusal);
             refusal.response(Format::Json).map(whole)
         }

@@ -23,7 +23,7 @@ use crate::exchange::exchange;
 use crate::gateway::Gateway;
 
 /// What a client may send ahead on a stream. Held bodies are taken in at once, and use none of it.
-const STREAM_WINDOW: u32 = 256 << 10;
+pub(crate) const STREAM_WINDOW: u32 = 256 << 10;
 const CONNECTION_WINDOW: u32 = 64 * STREAM_WINDOW;
 
 /// A reset drops the frames that wait to be written, so it gives them this long.

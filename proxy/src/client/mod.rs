@@ -18,6 +18,7 @@ use tokio::time::timeout;
 
 use self::http1::Sequel;
 pub(crate) use self::http1::turn_away;
+pub(crate) use self::http2::STREAM_WINDOW;
 use self::turn::Turn;
 use self::unread::with_unread;
 pub(crate) use self::wrapper::write_to_io;

@@ -54,7 +54,8 @@ pub(super) async fn pass_if_uninspected(
     let site = cleared.site();
     let begin = || {
         let mut record = gateway.audit.begin();
-        (record.method, record.url) = (Some("CONNECT".into()), Some(format!("https://{site}/")));
+        record.set_method("CONNECT");
+        record.set_url(&format!("https://{site}/"));
         record.judged(&cleared);
         record
     };

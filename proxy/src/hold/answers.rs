@@ -6,12 +6,12 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use hb_control::{Kind, Remembered, Scope};
-use hb_policy::{Request, inert};
+use hb_policy::{Request, Shape, inert};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::kept::Kept;
-use crate::digest::{random_id, sha256_hex};
+use crate::digest::{opaque_id, random_id};
 use crate::lock;
 use crate::preview::masked_url;
 
@@ -21,6 +21,8 @@ pub(crate) struct Answer {
     pub(crate) scope: Option<Scope>,
     pub(crate) by: Option<Approver>,
     pub(crate) at: Timestamp,
+    /// The key of the digests of the writes that it covers. It is never stored.
+    pub(crate) digest_key: Option<String>,
 }
 
 /// Who answered. The kernel vouches for the ids, and the name is what the client said.
@@ -58,13 +60,19 @@ impl Subject {
         Self { kind: Kind::FirstVisit, id: site.clone(), label: site }
     }
 
-    /// The writes with these methods and this URL.
-    pub(super) fn write(request: &Request) -> Self {
-        let text = format!("{} {:?} {}", request.method(), request.overrides(), request.target());
+    /// The writes of this shape. No other subject of writes ever takes a yes.
+    pub(super) fn shape(request: &Request, shape: &Shape) -> Self {
+        let url = Self::url(request);
+        Self { id: format!("{}/{}", url.id, opaque_id(&shape.to_string())), ..url }
+    }
+
+    /// The writes with this method and URL, whatever their body.
+    pub(super) fn url(request: &Request) -> Self {
+        let text = format!("{} {}", request.method(), request.target());
         Self::of_writes(&text, format!("{} {}", request.method(), masked_url(request.target())))
     }
 
-    /// The writes with this method and path, whatever their query. It only ever takes a no.
+    /// The writes with this method and path, whatever their query.
     pub(super) fn endpoint(request: &Request) -> Self {
         let any_query = |url: String| {
             format!("{} {}?*", request.method(), url.split('?').next().unwrap_or_default())
@@ -82,7 +90,7 @@ impl Subject {
     }
 
     fn of_writes(text: &str, label: String) -> Self {
-        Self { kind: Kind::Write, id: format!("write/{:.32}", sha256_hex(text.as_bytes())), label }
+        Self { kind: Kind::Write, id: format!("write/{}", opaque_id(text)), label }
     }
 }
 
@@ -109,6 +117,11 @@ impl Answers {
             .chain(kept.flatten().filter(counts))
             .min_by_key(|answer| answer.allow);
         strictest.filter(|answer| yes_counts || !answer.allow)
+    }
+
+    /// Whether there is a yes for some shape of the writes to `url`.
+    pub(super) fn has_yes_below(&self, url: &Subject) -> bool {
+        lock(&self.for_run).iter().any(|(id, (_, answer))| answer.allow && id.starts_with(&url.id))
     }
 
     pub(super) fn remember(&self, subject: &Subject, answer: &Answer) {

@@ -10,10 +10,10 @@ use hyper::header::{CONTENT_TYPE, HeaderMap, ORIGIN, REFERER};
 use tokio::sync::Semaphore;
 
 use super::spool::Spool;
-use crate::digest::{Hasher, sha256_hex};
-use crate::preview::{decoded, masked_url, preview};
+use crate::digest::{hmac_hex, random_id, sha256_hex};
+use crate::preview::{coding, decoded, masked_url, open, preview};
 
-/// Opening a compressed body takes memory and time, so only a few are looked at at once.
+/// Opening a compressed body or parsing a large one takes memory and time, so only a few are looked at at once.
 static PREVIEWS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Clone)]
@@ -22,11 +22,14 @@ pub(crate) struct Held {
     headers: HeaderMap,
     /// A first visit has none.
     body: Option<Spool>,
+    /// A first visit has none of this either.
+    pub(super) digest_key: Option<String>,
 }
 
 impl Held {
     pub(super) fn new(request: &Request, headers: &HeaderMap, body: Option<Spool>) -> Self {
-        Self { url: request.target().to_string(), headers: headers.clone(), body }
+        let digest_key = body.is_some().then(|| random_id(32));
+        Self { url: request.target().to_string(), headers: headers.clone(), body, digest_key }
     }
 
     /// The notification, but for what only the registry knows.
@@ -35,6 +38,9 @@ impl Held {
         hold.kind = kind;
         hold.method = request.method().to_owned();
         hold.overrides = request.overrides().iter().map(|method| inert(method)).collect();
+        let operations = if kind == Kind::Write { request.operations() } else { Vec::new() };
+        hold.operation =
+            (!operations.is_empty()).then(|| format!("{:.2000}", operations.join(", ")));
         hold.beacon = kind == Kind::Write && is_beacon(&self.headers);
         hold.url = masked_url(request.target());
         let content_type = self.headers.get(CONTENT_TYPE);
@@ -43,6 +49,8 @@ impl Held {
         hold.sha256 = sha256_hex(&[]);
         if let Some(body) = self.body.clone() {
             (hold.size, hold.sha256) = (body.size(), body.sha256().into());
+            hold.digest =
+                self.digest_key.as_ref().map(|key| digest(key, request, &self.headers, &body));
             let (headers, turn) = (self.headers.clone(), PREVIEWS.acquire().await);
             let shown =
                 tokio::task::spawn_blocking(move || (preview(&headers, body.reader()), turn).0);
@@ -55,6 +63,7 @@ impl Held {
     pub(crate) fn detail(&self) -> io::Result<Detail> {
         let mut detail = Detail::default();
         detail.url.clone_from(&self.url);
+        detail.digest_key.clone_from(&self.digest_key);
         for (name, value) in &self.headers {
             detail
                 .headers
@@ -72,14 +81,32 @@ impl Held {
     }
 }
 
-/// The SHA-256 of the request as `detail` gives it, with its body's hash for the body.
-pub(super) fn digest(request: &Request, headers: &HeaderMap, body: &Spool) -> String {
-    let mut hasher =
-        Hasher::default().with(format!("{} {}\n", request.method(), request.target()).as_bytes());
+/// The HMAC of the request as `detail` gives it, with its body's hash for the body.
+pub(super) fn digest(key: &str, request: &Request, headers: &HeaderMap, body: &Spool) -> String {
+    let mut text = format!("{} {}\n", request.method(), request.target()).into_bytes();
     for (name, value) in headers {
-        hasher.add(&[name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\n"].concat());
+        text.extend([name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\n"].concat());
     }
-    hasher.with(b"\n").with(body.sha256().as_bytes()).hex()
+    text.extend(format!("\n{}", body.sha256()).bytes());
+    hmac_hex(key, &text)
+}
+
+/// `request`, once the engine has read its body.
+pub(crate) async fn with_body_read(
+    mut request: Request,
+    headers: &HeaderMap,
+    body: Spool,
+) -> Option<Request> {
+    let (coding, turn) = (coding(headers), PREVIEWS.acquire().await);
+    let reading = tokio::task::spawn_blocking(move || {
+        request.read_body(|| body.reader());
+        if open(&coding, body.reader()).is_some() {
+            request.read_body(|| open(&coding, body.reader()).unwrap_or_else(|| body.reader()));
+        }
+        drop(turn);
+        request
+    });
+    reading.await.ok()
 }
 
 // A client can put anything in the headers below. They decide what is shown together, and no more.

@@ -126,9 +126,10 @@ impl Kept {
     /// A line that cannot be read grants nothing.
     fn parse(&self, text: &str) -> HashMap<String, Answer> {
         let read_line = |(text, number): (&str, u64)| match serde_json::from_str(text) {
-            Ok(Line { version: VERSION, time, site, allow, by }) => {
-                Some((site, Answer { allow, scope: Some(Scope::Always), by, at: time }))
-            }
+            Ok(Line { version: VERSION, time, site, allow, by }) => Some((
+                site,
+                Answer { allow, scope: Some(Scope::Always), by, at: time, digest_key: None },
+            )),
             _ => {
                 let path = self.path.display();
                 tracing::warn!(

@@ -12,11 +12,12 @@ use std::sync::atomic::Ordering;
 use hb_control::{Kind, Outcome, Scope};
 use hb_policy::Request;
 use hyper::header::HeaderMap;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use self::answers::Answer;
 pub(crate) use self::answers::{Answers, Approver, Subject};
 use self::held::Held;
+pub(crate) use self::held::with_body_read;
 pub(crate) use self::registry::{AnswerError, Holds, overloaded};
 use self::registry::{Case, Kin, Opened, Ticket};
 pub(crate) use self::spool::Spool;
@@ -24,7 +25,7 @@ use crate::audit::{Asked, Record};
 use crate::body::{Body, empty};
 use crate::refusal::{Code, Refusal};
 use crate::settings::Settings;
-use crate::standing::Standing;
+use crate::standing::{Standing, Step};
 
 /// The beacons that may wait on one connection. Chromium opens 256 streams at most, and more
 /// beacons would leave none for the page itself.
@@ -100,32 +101,39 @@ impl Plea<'_> {
         self.ask(&subject, None, kin, asked).await.map(drop)
     }
 
-    /// Takes a write in whole, and waits for the person. After a yes, `body` is what was shown.
-    pub(crate) async fn write(
+    /// Refuses a write that could not be asked about, before its body is taken in. A beacon gets its place
+    /// among those of its connection.
+    pub(crate) fn make_room<'s>(
         &self,
-        body: &mut Payload,
-        beacons: &Semaphore,
+        beacons: &'s Semaphore,
         record: &mut Record,
-    ) -> Result<Approval, Refusal> {
-        let (subject, endpoint) =
-            (Subject::write(self.request()), Subject::endpoint(self.request()));
+    ) -> Result<Option<SemaphorePermit<'s>>, Refusal> {
+        let (url, endpoint) = (Subject::url(self.request()), Subject::endpoint(self.request()));
         let asked = record.write.insert(Box::default());
-        let is_beacon = held::is_beacon(self.headers);
-        let _place = match self.holds().recall([&subject, &endpoint], self.may_recall) {
-            Some(answer) => self.conclude(Some(answer), &subject, asked).map(|()| None)?,
-            None => {
-                self.require_approver(&subject)?;
-                self.holds().require_room(&self.settings.limits)?;
-                let crowded = |_| {
-                    overloaded(&format!(
-                        "{BEACONS_PER_CONNECTION} beacons already wait on this connection"
-                    ))
-                };
-                is_beacon.then(|| beacons.try_acquire()).transpose().map_err(crowded)?
-            }
+        if let Some(no) = self.holds().recall([&url, &endpoint], false) {
+            self.conclude(Some(no), &url, asked)?;
+        }
+        if self.may_recall && self.holds().answers.has_yes_below(&url) {
+            return Ok(None);
+        }
+        self.require_approver(&url)?;
+        self.holds().require_room(&self.settings.limits)?;
+        let crowded = |_| {
+            overloaded(&format!("{BEACONS_PER_CONNECTION} beacons already wait on this connection"))
         };
-        let body = self.take_in(body).await?;
-        self.approve(subject, body, Kin::Writes { endpoint, is_beacon }, asked).await
+        held::is_beacon(self.headers).then(|| beacons.try_acquire()).transpose().map_err(crowded)
+    }
+
+    /// Waits for the person's answer to a write whose `body` the engine has read.
+    pub(crate) async fn write(self, body: Spool, record: &mut Record) -> Result<Approval, Refusal> {
+        let request = self.request();
+        let (url, endpoint) = (Subject::url(request), Subject::endpoint(request));
+        let shape = request.shape().map(|shape| Subject::shape(request, &shape));
+        // With no shape, nothing says which later writes are like it.
+        let plea = Self { may_recall: self.may_recall && shape.is_some(), ..self };
+        let subject = shape.unwrap_or_else(|| url.clone());
+        let kin = Kin::Writes { endpoint, url, is_beacon: held::is_beacon(self.headers) };
+        plea.approve(subject, body, kin, record).await
     }
 
     /// Waits for the person's answer to one message of `socket`. An earlier answer takes no wait.
@@ -135,9 +143,9 @@ impl Plea<'_> {
         body: Spool,
         record: &mut Record,
     ) -> Result<Approval, Refusal> {
-        let asked = record.write.insert(Box::default());
+        record.write = Some(Box::default());
         self.require_approver(socket)?;
-        self.approve(socket.clone(), body, Kin::None, asked).await
+        self.approve(socket.clone(), body, Kin::None, record).await
     }
 
     pub(crate) async fn take_in(&self, payload: &mut Payload) -> Result<Spool, Refusal> {
@@ -157,18 +165,18 @@ impl Plea<'_> {
         subject: Subject,
         body: Spool,
         kin: Kin,
-        asked: &mut Asked,
+        record: &mut Record,
     ) -> Result<Approval, Refusal> {
-        *asked = Asked {
-            size: Some(body.size()),
-            sha256: Some(body.sha256().into()),
-            digest: Some(held::digest(self.request(), self.headers, &body)),
-            ..Asked::default()
-        };
-        let ticket = match self.holds().recall([&subject], self.may_recall) {
+        let size = (!record.is_in_handover).then(|| body.size());
+        let asked = record.write.insert(Box::new(Asked { size, ..Asked::default() }));
+        let ticket = match self.holds().recall(kin.subjects(&subject), self.may_recall) {
             Some(answer) => self.conclude(Some(answer), &subject, asked).map(|()| None)?,
-            None => self.ask(&subject, Some(body), kin, asked).await?,
+            None => self.ask(&subject, Some(body.clone()), kin, asked).await?,
         };
+        // A write that was not asked about itself has the key of the answer that covers it.
+        if let Some(key) = asked.digest_key.take() {
+            asked.digest = Some(held::digest(&key, self.request(), self.headers, &body));
+        }
         Ok(Approval { holds: self.holds().clone(), subject, ticket, outcome: Outcome::NotSent })
     }
 
@@ -182,7 +190,14 @@ impl Plea<'_> {
     ) -> Result<Option<Arc<Ticket>>, Refusal> {
         let held = Held::new(self.request(), self.headers, body);
         let mut hold = held.describe(subject.kind, self.request()).await;
+        for text in [&mut hold.url, &mut hold.preview].into_iter().chain(&mut hold.content_type) {
+            *text = self.settings.redact(text);
+        }
+        asked.digest.clone_from(&hold.digest);
         hold.once_only = !self.may_recall;
+        if let Kin::Writes { url, .. } = &kin {
+            hold.shape = subject.id.strip_prefix(&format!("{}/", url.id)).map(str::to_owned);
+        }
         hold.secrets = self.settings.secret_names(self.request().target());
         hold.site = (subject.kind == Kind::FirstVisit).then(|| match self.may_recall {
             true => subject.id.clone(),
@@ -213,17 +228,17 @@ impl Plea<'_> {
         if self.holds().attended {
             return Ok(());
         }
-        let tier = if subject.kind == Kind::FirstVisit { "read_only" } else { "writable" };
-        let site = self.request().target().host_header();
+        let edit = match self.standing.step(self.settings)? {
+            Step::Ask(question) => question.edit_to_allow(),
+            Step::Resolve(cleared) | Step::Go(cleared, _) => cleared.edit_to_allow(),
+        };
         Err(Refusal::new(
             Code::NoApprover,
             format!(
                 "The {} needs a person's answer, and nobody is there to ask.",
                 self.what(subject)
             ),
-            format!(
-                "Run hb at a terminal or with --control PATH, or change the policy, as by adding \"{site}\" to {tier}."
-            ),
+            format!("Run hb at a terminal or with --control PATH, or change the policy: {edit}."),
         ))
     }
 
@@ -234,7 +249,7 @@ impl Plea<'_> {
         subject: &Subject,
         asked: &mut Asked,
     ) -> Result<(), Refusal> {
-        let Some(Answer { allow, scope, by, at }) = answer else {
+        let Some(Answer { allow, scope, by, at, digest_key }) = answer else {
             return Err(Refusal::new(
                 Code::HoldExpired,
                 format!(
@@ -245,6 +260,7 @@ impl Plea<'_> {
             ));
         };
         (asked.allow, asked.scope, asked.by, asked.at) = (Some(allow), scope, by, Some(at));
+        asked.digest_key = digest_key;
         if allow {
             return Ok(());
         }

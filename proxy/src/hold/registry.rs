@@ -60,6 +60,7 @@ pub(super) enum Kin {
     /// The other writes to this endpoint.
     Writes {
         endpoint: Subject,
+        url: Subject,
         is_beacon: bool,
     },
 }
@@ -156,9 +157,11 @@ impl Holds {
         // Beacons differ in their query, so a no to one would otherwise stop none of the next.
         let subject = match &case.kin {
             Kin::Writes { endpoint, .. } if !allow && case.hold.group.is_some() => endpoint.clone(),
+            Kin::Writes { url, .. } if !allow => url.clone(),
             _ => case.subject.clone(),
         };
-        let answer = Answer { allow, scope, by: Some(by), at: Timestamp::now() };
+        let digest_key = case.held.digest_key.clone();
+        let answer = Answer { allow, scope, by: Some(by), at: Timestamp::now(), digest_key };
         self.answers.remember(&subject, &answer);
         // An answer for the run is also the answer to the like writes that wait already.
         let covered = |Pending { case, deadline, .. }: &Pending| {
@@ -167,7 +170,8 @@ impl Holds {
             case.hold.id == id || scope == Some(Scope::Run) && counts && like()
         };
         while let Some(pending) = state.pending.iter().find(|other| covered(other)) {
-            pending.answer.send_replace(Some(answer.clone()));
+            let digest_key = pending.case.held.digest_key.clone();
+            pending.answer.send_replace(Some(Answer { digest_key, ..answer.clone() }));
             let id = pending.case.hold.id.clone();
             state.remove(&id, if allow { outcome } else { Some(Outcome::Denied) });
         }
@@ -212,8 +216,10 @@ impl Holds {
         case.hold.id = random_id(32);
         case.hold.run.clone_from(&self.run);
         case.hold.expires_at = format!("{:.3}", Timestamp::now() + limits.hold_time);
-        // Only a card of its own warns that a write claims another method.
-        case.hold.group = state.group_for(&case.kin).filter(|_| case.hold.overrides.is_empty());
+        // Only a card of its own warns that a write claims another method, or is a mutation.
+        case.hold.group = state
+            .group_for(&case.kin)
+            .filter(|_| case.hold.overrides.is_empty() && !mutates(&case.hold));
         let deadline = Instant::now() + limits.hold_time;
         let (sender, answer) = watch::channel(None);
         let is_visit = case.subject.kind == Kind::FirstVisit;
@@ -237,9 +243,18 @@ impl Case {
     }
 
     fn subjects(&self) -> impl Iterator<Item = &Subject> {
-        let endpoint =
-            if let Kin::Writes { endpoint, .. } = &self.kin { Some(endpoint) } else { None };
-        std::iter::once(&self.subject).chain(endpoint)
+        self.kin.subjects(&self.subject)
+    }
+}
+
+impl Kin {
+    /// A hold's `own` subject, and the wider ones that a no may be about.
+    pub(super) fn subjects<'a>(&'a self, own: &'a Subject) -> impl Iterator<Item = &'a Subject> {
+        let wider = match self {
+            Self::Writes { endpoint, url, .. } => Some([endpoint, url]),
+            _ => None,
+        };
+        std::iter::once(own).chain(wider.into_iter().flatten())
     }
 }
 
@@ -343,6 +358,10 @@ impl Drop for Ticket {
         // The client may have left in the instant after a yes.
         self.settle(Outcome::NotSent);
     }
+}
+
+fn mutates(hold: &Hold) -> bool {
+    hold.operation.as_ref().is_some_and(|operations| !operations.starts_with("query"))
 }
 
 pub(crate) fn overloaded(state: &str) -> Refusal {

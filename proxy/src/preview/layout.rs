@@ -1,9 +1,11 @@
 //! Lays one long line of JSON out for reading. Only white space and escapes change.
 
+use super::MAX_FIELDS;
+
 /// A line up to this long reads well as it is.
 const WIDTH: usize = 72;
 
-/// What a prompt shows of a preview.
+/// What fits a small screen beside the question.
 const ROWS: usize = 12;
 
 /// `json` broken into lines as deeply as fits a prompt, with its `\u` escapes as characters.
@@ -13,7 +15,13 @@ pub(super) fn readable(json: &str) -> String {
         return json;
     }
     let mut layouts = (1..=3).rev().map(|depth| broken(&json, depth));
-    layouts.find(|layout| layout.lines().count() <= ROWS).unwrap_or(json)
+    let fitting = layouts.find(|layout| layout.lines().count() <= ROWS);
+    // The keys of an object are worth more rows. The items of a list are not.
+    let by_key = || {
+        Some(broken(&json, 1))
+            .filter(|keys| json.starts_with('{') && keys.lines().count() <= MAX_FIELDS)
+    };
+    fitting.or_else(by_key).unwrap_or(json)
 }
 
 /// Gives each member a line of its own, down to `deepest`.

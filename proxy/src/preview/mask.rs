@@ -10,11 +10,11 @@ pub(super) struct Masker {
 }
 
 impl Masker {
-    /// A field of a form, decoded.
-    pub(super) fn field(&mut self, pair: &str) -> String {
+    /// A field of a form, decoded. Its value goes on for `unread` bytes.
+    pub(super) fn field(&mut self, pair: &str, unread: u64) -> String {
         match pair.split_once('=').map(|(name, value)| (decode(name), value)) {
             Some((name, value)) if is_name(&name) && is_secret(&name) => {
-                format!("{name}={}", marker(value))
+                format!("{name}={}", marker_for(value.len() as u64 + unread))
             }
             _ => self.text(&decode(pair)),
         }
@@ -65,7 +65,10 @@ impl Masker {
             if let Some((lead, value, after)) = value_after(word, rest).filter(|_| !closing_tag) {
                 let doubtful = value.contains([',', ';', '=', '&', '"', '{', '}', '\n']);
                 self.hid_structure |= doubtful;
-                shown.extend([lead, &if doubtful { sized_marker(value) } else { marker(value) }]);
+                shown.extend([
+                    lead,
+                    &if doubtful { sized_marker(value.len() as u64) } else { marker(value) },
+                ]);
                 rest = after;
             }
         }
@@ -75,15 +78,26 @@ impl Masker {
 
 /// What stands in for `value`. A long one gives its size, since any data could hide behind the name.
 pub(super) fn marker(value: &str) -> String {
-    match value.len() {
+    // A value that was cut short says how long it was.
+    let stated = || value.rsplit_once("… (")?.1.strip_suffix(" bytes)")?.parse().ok();
+    marker_for(stated().unwrap_or(0).max(value.len() as u64))
+}
+
+fn marker_for(size: u64) -> String {
+    match size {
         0 => String::new(),
         1..=64 => "[masked]".into(),
-        _ => sized_marker(value),
+        _ => sized_marker(size),
     }
 }
 
-fn sized_marker(value: &str) -> String {
-    format!("[masked, {} bytes]", value.len())
+fn sized_marker(size: u64) -> String {
+    format!("[masked, {size} bytes]")
+}
+
+/// What follows the start of a value of `size` bytes.
+pub(super) fn cut_mark(size: u64) -> String {
+    format!("… ({size} bytes)")
 }
 
 /// Whether this could be a form field's name, and is not other text that has an `=` further on.

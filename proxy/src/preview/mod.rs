@@ -1,6 +1,7 @@
 //! Shows a request to a person: readable, with secrets masked, and with nothing that can act.
 
 mod compressed;
+mod fields;
 mod json;
 mod layout;
 mod mask;
@@ -11,17 +12,25 @@ use std::io::{self, BufRead, Read};
 use hb_policy::{Target, inert};
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 
+pub(crate) use self::compressed::{MAX_WINDOW_BITS, coding, is_zlib, open};
 use self::mask::Masker;
 
 /// How much of a body is looked at.
 const WINDOW: usize = 64 << 10;
+
+/// How much is shown of plain text.
 const MAX_CHARACTERS: usize = 2000;
 const MAX_LINES: usize = 20;
+
+/// How much is shown of a form or of JSON, whose long values are cut first.
+const MAX_FIELDS: usize = 200;
+const MAX_FIELD_CHARACTERS: usize = 40_000;
 
 /// Text for a person, and whether the body holds more than it shows.
 struct Shown {
     text: String,
     partial: bool,
+    lists_fields: bool,
 }
 
 /// The URL, with secrets masked in its path and query. The destination is never masked.
@@ -47,31 +56,40 @@ pub(crate) fn preview(headers: &HeaderMap, mut body: impl BufRead) -> (String, b
     let content_type =
         headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
     let coding = compressed::coding(headers);
-    let named = |what: &str| Shown { text: what.into(), partial: true };
+    let named = |what: &str| Shown { text: what.into(), partial: true, lists_fields: false };
     let shown = if coding.is_empty() || body.fill_buf().is_ok_and(<[u8]>::is_empty) {
         describe(content_type, body).unwrap_or_else(|_| named("[the body cannot be read]"))
     } else {
         // A site that ignores the coding reads other bytes than these, so this is never all.
         match compressed::open(&coding, &mut body).map(|content| describe(content_type, content)) {
-            Some(Ok(inside)) => named(&format!("[compressed with {coding}]\n{}", inside.text)),
+            Some(Ok(inside)) => {
+                let text = format!("[compressed with {coding}]\n{}", inside.text);
+                Shown { text, partial: true, ..inside }
+            }
             _ => named(&format!("[compressed with {coding:.40}, and hb cannot open it]")),
         }
     };
-    let lines = shown.text.lines().take(MAX_LINES).map(|line| inert(&line.replace('\t', "  ")));
+    let (most_lines, most_characters) = if shown.lists_fields {
+        (MAX_FIELDS, MAX_FIELD_CHARACTERS)
+    } else {
+        (MAX_LINES, MAX_CHARACTERS)
+    };
+    let lines = shown.text.lines().take(most_lines).map(|line| inert(&line.replace('\t', "  ")));
     let whole = lines.collect::<Vec<_>>().join("\n");
-    let start: String = whole.chars().take(MAX_CHARACTERS).collect();
-    let cut = start.len() < whole.len() || shown.text.lines().nth(MAX_LINES).is_some();
+    let start: String = whole.chars().take(most_characters).collect();
+    let cut = start.len() < whole.len() || shown.text.lines().nth(most_lines).is_some();
     (start, cut || shown.partial)
 }
 
 /// The text inside a compressed body, unmasked, if that is what it is.
 pub(crate) fn decoded(headers: &HeaderMap, mut body: impl BufRead) -> Option<String> {
     let mut bytes = Vec::new();
-    compressed::open(&compressed::coding(headers), &mut body)?.read_to_end(&mut bytes).ok()?;
+    let content = compressed::open(&compressed::coding(headers), &mut body)?;
+    content.take(1 << MAX_WINDOW_BITS).read_to_end(&mut bytes).ok()?;
     as_text(&bytes)
 }
 
-fn describe(content_type: &str, body: impl Read) -> io::Result<Shown> {
+fn describe(content_type: &str, mut body: impl BufRead) -> io::Result<Shown> {
     let media_type = content_type.split(';').next().unwrap_or("").trim().to_ascii_lowercase();
     let is_form = media_type == "application/x-www-form-urlencoded";
     let mut masker = Masker::default();
@@ -81,18 +99,24 @@ fn describe(content_type: &str, body: impl Read) -> io::Result<Shown> {
         }
         _ => {
             let mut window = Vec::new();
-            let partial = body.take(WINDOW as u64 + 1).read_to_end(&mut window)? > WINDOW;
-            let text = match as_text(&window) {
-                None => return Ok(Shown { text: "[binary data]".into(), partial: true }),
+            let partial = body.by_ref().take(WINDOW as u64 + 1).read_to_end(&mut window)? > WINDOW;
+            let whole = window.as_slice().chain(body);
+            match as_text(&window) {
+                None => Shown { text: "[binary data]".into(), partial: true, lists_fields: false },
                 // curl gives this type to whatever it posts. JSON that has no `&` is no form in disguise.
                 Some(text) if is_form && (text.contains('&') || !is_structured(&text)) => {
-                    let fields = text.split('&').map(|pair| inert(&masker.field(pair)));
-                    fields.collect::<Vec<_>>().join("\n")
+                    fields::form(whole, &mut masker)?
                 }
-                Some(text) if json::is_json(&text) => layout::readable(&masker.text(&text)),
-                Some(text) => masker.text(&text),
-            };
-            Shown { text, partial }
+                Some(text) if json::is_json(&text) => {
+                    let (json, partial) = match text.len() {
+                        ..=MAX_CHARACTERS => (text.into_bytes(), false),
+                        _ => fields::shortened_json(whole)?,
+                    };
+                    let text = layout::readable(&masker.text(&String::from_utf8_lossy(&json)));
+                    Shown { text, partial, lists_fields: true }
+                }
+                Some(text) => Shown { text: masker.text(&text), partial, lists_fields: false },
+            }
         }
     };
     Ok(Shown { partial: shown.partial || masker.hid_structure, ..shown })

@@ -8,8 +8,8 @@ use hb_policy::inert;
 use hb_policy::mask::is_secret;
 use memchr::memmem::Finder;
 
-use super::mask::{Masker, marker};
-use super::{MAX_LINES, Shown, as_text};
+use super::mask::{Masker, cut_mark, marker};
+use super::{MAX_FIELDS, Shown, as_text};
 
 /// How much of each part is looked at.
 const PART_WINDOW: usize = 8 << 10;
@@ -38,7 +38,7 @@ pub(super) fn summary(body: impl Read, boundary: &str, masker: &mut Masker) -> i
         partial |= !whole || piece.size > piece.start.len() as u64;
         lines.extend(line.map(|line| inert(&line)));
     }
-    Ok(Shown { text: lines.join("\n"), partial })
+    Ok(Shown { text: lines.join("\n"), partial, lists_fields: true })
 }
 
 /// The first pieces, and whether they are all.
@@ -47,7 +47,7 @@ fn split(body: impl Read, boundary: &str) -> io::Result<(Vec<Piece>, bool)> {
     let finder = Finder::new(&delimiter);
     let mut body = b"\n".chain(body);
     let (mut pieces, mut piece, mut unread) = (Vec::new(), Piece::default(), Vec::new());
-    while pieces.len() <= MAX_LINES + 1 {
+    while pieces.len() <= MAX_FIELDS + 1 {
         if let Some(at) = finder.find(&unread) {
             piece.add(unread.get(..at).unwrap_or_default());
             pieces.push(std::mem::take(&mut piece).without_line_end());
@@ -126,7 +126,7 @@ impl Piece {
             (None, Some(text)) if !is_secret(name) => {
                 let text = masker.text(&text);
                 let whole = text.chars().count() <= 200;
-                let rest = if whole { String::new() } else { format!("… ({size} bytes)") };
+                let rest = if whole { String::new() } else { cut_mark(size) };
                 (format!("{name}={text:.200}{rest}"), whole)
             }
             (None, _) => (format!("{name}: {size} bytes{kind}"), false),

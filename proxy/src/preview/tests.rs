@@ -219,3 +219,23 @@ fn what_could_be_read_in_another_way_is_never_shown_as_plain_and_whole() {
         (r#"{"session":{"do":"[masked]"}}"#.into(), true)
     );
 }
+
+#[test]
+fn long_values_push_no_field_out_of_sight() {
+    let long = "x".repeat(100_000);
+    let fillers: String = (0..50).map(|n| format!("f{n}=1&")).collect();
+    let (text, partial) = shown(FORM, format!("note={long}&{fillers}to=mallory"));
+    assert!(
+        partial && text.contains("x… (100005 bytes)\nf0=1\n") && text.ends_with("\nto=mallory"),
+        "{text}"
+    );
+    let keys: String = (0..50).map(|n| format!(r#""f{n}":1,"#)).collect();
+    let json = format!(r#"{{"note":"{long}\"","token":"{long}",{keys}"to":"mallory"}}"#);
+    let (text, partial) = shown("application/json", json);
+    for line in
+        ["x… (100002 bytes)\",\n", "\"[masked, 100000 bytes]\",\n", "\n  \"to\": \"mallory\"\n"]
+    {
+        assert!(partial && text.contains(line), "no {line} in {text}");
+    }
+    assert!(shown(FORM, "a=1&".repeat(MAX_FIELDS + 1)).1);
+}

@@ -11,10 +11,12 @@ use hyper::client::conn::{TrySendError, http1, http2};
 use hyper::{Request, Response, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 
+use super::backlog::Backlog;
 use super::dial::Route;
 use super::failure::Failure;
 use super::outgoing::Outgoing;
 use crate::body::Body;
+use crate::budget::Budget;
 use crate::client::Io;
 use crate::lock;
 
@@ -22,8 +24,8 @@ use crate::lock;
 const STREAMS: u32 = 100;
 
 /// What an origin may send ahead on a stream. The connection has room for all streams' windows,
-/// so that a client that does not read holds up no other.
-const STREAM_WINDOW: u32 = 1 << 20;
+/// so that a client that does not read holds up no other while the budget lasts.
+pub(super) const STREAM_WINDOW: u32 = 1 << 20;
 
 /// A connection can die without a word. One that has left requests unanswered for this long gets no more.
 const DOUBT_AFTER: Duration = Duration::from_secs(2);
@@ -34,6 +36,7 @@ type Driver = Mutex<http2::Connection<TokioIo<Io>, Body, TokioExecutor>>;
 
 pub(crate) struct Connection {
     pub(super) route: Route,
+    pub(super) backlog: Arc<Backlog>,
     sender: Sender,
 }
 
@@ -52,7 +55,13 @@ enum Sender {
 pub(super) type Seat = Arc<Mutex<Option<Instant>>>;
 
 impl Connection {
-    pub(super) async fn start(route: Route, io: Io, is_http2: bool) -> hyper::Result<Self> {
+    pub(super) async fn start(
+        route: Route,
+        io: Io,
+        is_http2: bool,
+        budget: Arc<Budget>,
+    ) -> hyper::Result<Self> {
+        let (backlog, io) = Backlog::open(budget, io);
         let io = TokioIo::new(io);
         if !is_http2 {
             let (sender, driver) = http1::Builder::new()
@@ -66,7 +75,7 @@ impl Connection {
                 .handshake(io)
                 .await?;
             tokio::spawn(driver.with_upgrades());
-            return Ok(Self { route, sender: Sender::Http1(sender) });
+            return Ok(Self { route, backlog, sender: Sender::Http1(sender) });
         }
         let (sender, driver) = http2::Builder::new(TokioExecutor::new())
             .initial_stream_window_size(STREAM_WINDOW)
@@ -78,7 +87,7 @@ impl Connection {
         let sender =
             Sender::Http2 { sender, driver: Arc::downgrade(&driver), seat: Seat::default() };
         tokio::spawn(poll_fn(move |cx| Pin::new(&mut *lock(&driver)).poll(cx)));
-        Ok(Self { route, sender })
+        Ok(Self { route, backlog, sender })
     }
 
     /// Another handle on an HTTP/2 connection, for one more stream.
@@ -86,7 +95,7 @@ impl Connection {
         let Sender::Http2 { sender, driver, seat } = &self.sender else { return None };
         let sender =
             Sender::Http2 { sender: sender.clone(), driver: driver.clone(), seat: seat.clone() };
-        Some(Self { route: self.route.clone(), sender })
+        Some(Self { route: self.route.clone(), backlog: self.backlog.clone(), sender })
     }
 
     /// What a reply's body keeps for as long as it takes up a stream.
@@ -106,6 +115,7 @@ impl Connection {
                 let most =
                     driver.upgrade().map_or(0, |driver| lock(&driver).current_max_send_streams());
                 !sender.is_closed()
+                    && !self.backlog.is_blocked()
                     && lock(seat).is_none_or(|asked| asked.elapsed() < DOUBT_AFTER)
                     && Arc::strong_count(seat) <= most.min(STREAMS as usize)
             }

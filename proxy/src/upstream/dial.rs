@@ -19,6 +19,7 @@ use super::failure::Failure;
 use super::listening::Listening;
 use super::parent;
 use super::trust::{Protocols, Trust};
+use crate::budget::Budget;
 use crate::client::Io;
 use crate::gulp::Gulping;
 use crate::metrics::Metrics;
@@ -34,6 +35,7 @@ pub(crate) struct Dialer {
     trust: Trust,
     resolver: Arc<Resolver>,
     metrics: Arc<Metrics>,
+    budget: Arc<Budget>,
     /// Stands in for the network.
     #[cfg(feature = "fuzzing")]
     pub(crate) in_memory: std::sync::OnceLock<crate::fuzzing::Network>,
@@ -65,11 +67,17 @@ impl Route {
 }
 
 impl Dialer {
-    pub(super) fn new(trust: Trust, resolver: Arc<Resolver>, metrics: Arc<Metrics>) -> Self {
+    pub(super) fn new(
+        trust: Trust,
+        resolver: Arc<Resolver>,
+        metrics: Arc<Metrics>,
+        budget: Arc<Budget>,
+    ) -> Self {
         Self {
             trust,
             resolver,
             metrics,
+            budget,
             #[cfg(feature = "fuzzing")]
             in_memory: std::sync::OnceLock::new(),
         }
@@ -88,8 +96,11 @@ impl Dialer {
         };
         let is_plain_http1 = !is_http2 && matches!(protocols, Protocols::Both);
         let io = if is_plain_http1 { Box::new(Listening::new(io)) } else { io };
-        let started =
-            timeout(settings.limits.handshake_time, Connection::start(route, io, is_http2)).await;
+        let started = timeout(
+            settings.limits.handshake_time,
+            Connection::start(route, io, is_http2, self.budget.clone()),
+        )
+        .await;
         let started = started.map_err(|elapsed| Failure::Unreachable(elapsed.into()))?;
         started.map_err(|error| Failure::Unreachable(io::Error::other(error)))
     }

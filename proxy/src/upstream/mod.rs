@@ -1,5 +1,6 @@
 //! The origin's side of the proxy: sends exactly what was judged, and brings the reply back.
 
+mod backlog;
 mod connection;
 mod dial;
 mod failure;
@@ -27,6 +28,7 @@ pub(crate) use self::outgoing::Outgoing;
 use self::pool::{Found, Pool};
 use self::trust::{Protocols, Trust};
 use crate::body::{Body, empty, guarded, incoming, twice};
+use crate::budget::Budget;
 use crate::client::Io;
 use crate::error::Error;
 use crate::metrics::Metrics;
@@ -63,9 +65,10 @@ impl Upstream {
         extra_ca: Option<&Path>,
         resolver: Arc<Resolver>,
         metrics: Arc<Metrics>,
+        budget: Arc<Budget>,
     ) -> Result<Self, Error> {
         Ok(Self {
-            dialer: Dialer::new(Trust::new(extra_ca)?, resolver, metrics),
+            dialer: Dialer::new(Trust::new(extra_ca)?, resolver, metrics, budget),
             pool: Pool::new(),
         })
     }
@@ -144,6 +147,7 @@ impl Upstream {
         body: Body,
     ) -> Result<Response<Body>, Failure> {
         let limits = &call.settings.limits;
+        let entry = connection.backlog.enter();
         let replied = if body.is_end_stream() {
             timeout(limits.reply_time, connection.send(call.outgoing, body))
                 .await
@@ -154,14 +158,14 @@ impl Upstream {
         let mut response = replied.inspect_err(|_| self.pool.discard(&connection))?;
         call.pulse.beat();
         reply::prepare(&mut response, call.outgoing.is_websocket)?;
-        Ok(match connection.seat() {
-            Some(seat) => response.map(|body| guarded(incoming(body), seat)),
-            None if call.is_private() => response.map(incoming),
-            None => {
-                self.pool.keep(connection);
-                response.map(incoming)
-            }
-        })
+        let seat = connection.seat();
+        if seat.is_none() && !call.is_private() {
+            self.pool.keep(connection);
+        }
+        Ok(response.map(|body| match seat {
+            Some(seat) => entry.reply(guarded(incoming(body), seat)),
+            None => entry.reply(incoming(body)),
+        }))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Relays a WebSocket. The server's messages pass, and each of the client's is a write.
 
 mod frames;
+mod inbox;
 mod outbox;
 
 use std::pin::pin;
@@ -22,6 +23,7 @@ use self::outbox::Outbox;
 use crate::body::Body;
 use crate::client::Io;
 use crate::pulse::Pulse;
+use crate::redact::Redactor;
 use crate::refusal::{Code, Refusal};
 use crate::standing::Standing;
 use crate::upstream::Failure;
@@ -33,6 +35,8 @@ const CLOSING: Duration = Duration::from_secs(5);
 pub(crate) struct Socket {
     handshake: Arc<Standing>,
     headers: HeaderMap,
+    /// Finds the secret that the handshake carried.
+    redactor: Option<Arc<Redactor>>,
     origin: Io,
 }
 
@@ -52,6 +56,7 @@ impl Socket {
     pub(crate) async fn accept(
         handshake: &Arc<Standing>,
         mut headers: HeaderMap,
+        redactor: Option<Arc<Redactor>>,
         response: &mut Response<Body>,
     ) -> Result<Self, Failure> {
         let origin = hyper::upgrade::on(&mut *response).await.map_err(Failure::Broken)?;
@@ -60,11 +65,16 @@ impl Socket {
         // These would decide how each message is previewed, and say nothing about messages.
         headers.remove(header::CONTENT_TYPE);
         headers.remove(header::CONTENT_ENCODING);
-        Ok(Self { handshake: handshake.clone(), headers, origin: Box::new(TokioIo::new(origin)) })
+        Ok(Self {
+            handshake: handshake.clone(),
+            headers,
+            redactor,
+            origin: Box::new(TokioIo::new(origin)),
+        })
     }
 
     pub(crate) async fn relay(self, client: Io, pulse: &Pulse) {
-        let Self { handshake, headers, origin } = self;
+        let Self { handshake, headers, redactor, origin } = self;
         let gateway = &handshake.gateway;
         let _counted = gateway.metrics.sockets.admit(usize::MAX);
         let ((from_client, to_client), (from_origin, to_origin)) =
@@ -78,7 +88,7 @@ impl Socket {
         let closing = CancellationToken::new();
         let outbox =
             Outbox::new(handshake.of_messages(), headers, to_origin.clone(), closing.clone());
-        let mut down = pin!(pass_down(from_origin, &to_client, &closing).fuse());
+        let mut down = pin!(inbox::pass_down(from_origin, &to_client, redactor, &closing).fuse());
         let end = tokio::select! {
             biased;
             () = gateway.stopping.child_token().cancelled_owned() => End::Stopping,
@@ -139,27 +149,6 @@ impl End {
             _ => 1008,
         };
         Some((code, format!("hb: {}: {} {}", refusal.code.name(), refusal.cause, refusal.next)))
-    }
-}
-
-/// Passes the origin's frames to the client, unbuffered, until either fails.
-async fn pass_down(mut origin: Input, client: &Output, closing: &CancellationToken) -> Fault {
-    loop {
-        let frame = async {
-            let head = origin.head().await?;
-            if head.is_close() {
-                closing.cancel();
-            }
-            let mut client = client.lock().await;
-            client.head(head).await.map_err(|_| Fault::Gone)?;
-            while let Some(piece) = origin.piece().await? {
-                client.piece(&piece).await.map_err(|_| Fault::Gone)?;
-            }
-            Ok(())
-        };
-        if let Err(fault) = frame.await {
-            return fault;
-        }
     }
 }
 

@@ -29,6 +29,7 @@ pub struct Shop {
     pub plain_port: u16,
     /// The CA to give to `--upstream-ca`.
     pub ca_pem: String,
+    pub(crate) tls: Arc<ServerConfig>,
     seen: Arc<Seen>,
 }
 
@@ -87,8 +88,8 @@ impl Shop {
         let seen = Arc::new(seen);
         let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
         let (tls_port, plain_port) =
-            (listen(any_port, Some(tls), &seen), listen(any_port, None, &seen));
-        Self { tls_port, plain_port, ca_pem, seen }
+            (listen(any_port, Some(tls.clone().into()), &seen), listen(any_port, None, &seen));
+        Self { tls_port, plain_port, ca_pem, tls, seen }
     }
 
     /// Serves plain HTTP at another loopback address too, on the same port, with counts of its own.
@@ -196,7 +197,7 @@ async fn serve(
     connection.await.ok()
 }
 
-fn tls(kind: Certificate, protocols: &[&str]) -> (String, TlsAcceptor) {
+fn tls(kind: Certificate, protocols: &[&str]) -> (String, Arc<ServerConfig>) {
     let mut ca = CertificateParams::default();
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.distinguished_name.push(DnType::CommonName, "Demo shop CA");
@@ -223,5 +224,5 @@ fn tls(kind: Certificate, protocols: &[&str]) -> (String, TlsAcceptor) {
         .with_single_cert(vec![leaf.unwrap().into()], key.into())
         .unwrap();
     config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
-    (ca.pem(), Arc::new(config).into())
+    (ca.pem(), Arc::new(config))
 }

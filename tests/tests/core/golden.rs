@@ -6,7 +6,7 @@ use hb_tests::{Agent, Model, Project, Running, binary};
 use serde_json::{Value, json};
 
 /// These differ from run to run, so only their type is pinned.
-const VARYING: &str = "run from_run id expires_at screenshot folder file path project started ended seq pid version time";
+const VARYING: &str = "run from_run id expires_at screenshot folder file path project started ended seq pid version time shape digest";
 
 fn steady(key: &str, value: &Value) -> Value {
     let varies = VARYING.split(' ').any(|it| it == key);

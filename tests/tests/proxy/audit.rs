@@ -46,8 +46,8 @@ fn each_request_has_one_line_and_each_write_that_left_has_an_outcome() {
             "method": "POST", "url": shop.https("/order"), "verdict": "hold", "action": "forwarded", "reason": null,
             "rule": format!("read_only = \"shop.test:{}\"", shop.tls_port), "addresses": ["127.0.0.1"],
             "write": {
-                "hold": hold["id"], "size": 16, "sha256": hold["sha256"], "allow": true, "scope": "once",
-                "digest": lines[3]["write"]["digest"], "by": lines[3]["write"]["by"], "at": lines[3]["write"]["at"],
+                "hold": hold["id"], "size": 16, "allow": true, "scope": "once",
+                "digest": hold["digest"], "by": lines[3]["write"]["by"], "at": lines[3]["write"]["at"],
             },
         })
     );

@@ -14,7 +14,9 @@ fn reads(project: &Project, proxy: &Proxy, count: usize) {
     let mut wire = proxy.wire();
     for n in 0..count {
         assert_eq!(
-            wire.request("GET", &project.shop.http(&format!("/items?{n}")), "", "").reply().status,
+            wire.request("GET", &project.shop.http(&format!("/items?n{n}=")), "", "")
+                .reply()
+                .status,
             200
         );
     }
@@ -39,8 +41,8 @@ fn verify_names_the_line_that_was_edited_removed_moved_or_put_in() {
         (done.status, done.stdout)
     };
     for (changed, said) in [
-        (text.replace("items?0", "items?9"), "copy:1: broken: its hash"),
-        (text.replace("items?4", "items?9"), "copy:5: broken: its hash"),
+        (text.replace("items?n0", "items?n9"), "copy:1: broken: its hash"),
+        (text.replace("items?n4", "items?n9"), "copy:5: broken: its hash"),
         (pick(&[1, 2, 3, 4]), "copy:1: broken: it has seq 2 where 1"),
         (pick(&[0, 1, 3, 4]), "copy:3: broken: it has seq 4 where 3"),
         (pick(&[0, 1, 2, 4, 3]), "copy:4: broken"),
@@ -85,7 +87,10 @@ fn receipt_is_in_the_log_before_the_origin_is_dialled() {
     project.set_policy(&origin.policy("read_only"));
     let proxy = Proxy::start(&project, &CONTROL);
     let mut wire = proxy.send("DELETE", &origin.url("/a?b"), "X-One: 1\r\n", "");
-    let hold = project.control().settle_next(json!({ "allow": true, "by": "ann\u{1b}" }), "sent");
+    let mut control = project.control();
+    let hold = control.next("hold");
+    let detail = control.call("detail", json!({ "id": hold["id"] })).unwrap();
+    control.call("answer", json!({ "id": hold["id"], "allow": true, "by": "ann\u{1b}" })).unwrap();
     let receipt = serde_json::from_str::<Value>(&wire.reply().body).unwrap()["write"].clone();
     let uid = rustix::process::getuid().as_raw();
     assert_eq!(
@@ -96,7 +101,8 @@ fn receipt_is_in_the_log_before_the_origin_is_dialled() {
         receipt["at"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok()
             && receipt["hold"] == hold["id"]
     );
-    let mut sum = Running::start(&mut project.command("sha256sum"));
+    let key = detail["digest_key"].as_str().unwrap();
+    let mut sum = Running::start(project.command("openssl").args(["sha256", "-r", "-hmac", key]));
     sum.write(format!(
         "DELETE {}\nhost: localhost:{}\nx-one: 1\n\n{}",
         origin.url("/a?b"),
@@ -104,6 +110,8 @@ fn receipt_is_in_the_log_before_the_origin_is_dialled() {
         hold["sha256"].as_str().unwrap()
     ));
     assert_eq!(receipt["digest"], sum.finish().stdout[..64]);
+    assert_eq!(receipt["digest"], hold["digest"]);
+    assert!(!fs::read_to_string(project.path(LOG)).unwrap().contains(key));
 }
 
 #[test]
@@ -195,7 +203,7 @@ fn show_filters_and_follows_through_rotation() {
     let _wire = proxy.post(&project.shop.http("/order"), "item=42");
     let hold = project.control().settle_next(json!({ "allow": true, "by": "ann" }), "sent");
     reads(&project, &proxy, 30);
-    let text = following.stdout.wait_for("/items?29");
+    let text = following.stdout.wait_for("/items?n29");
     assert_eq!(text.matches("forwarded").count(), 32);
     assert!(
         text.contains(" as \"ann\")\n")

@@ -18,6 +18,7 @@ fn approved_write_reaches_the_origin_once_and_only_after_the_answer() {
         hold,
         json!({
             "id": hold["id"], "run": hold["run"], "expires_at": hold["expires_at"],
+            "shape": hold["shape"], "digest": hold["digest"],
             "kind": "write", "method": "POST", "url": url, "preview": "item=42", "preview_truncated": false,
             "size": 7, "sha256": ORDER_SHA256, "content_type": "application/x-www-form-urlencoded",
         })
@@ -208,7 +209,8 @@ fn yes_for_the_run_releases_the_like_writes_that_wait_already() {
 fn yes_for_the_run_covers_a_write_whose_body_was_still_arriving() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let url = project.shop.http("/order");
-    let mut slow = proxy.send("POST", &url, "Content-Length: 6\r\nExpect: 100-continue\r\n", "");
+    let head = "Content-Type: application/x-www-form-urlencoded\r\nContent-Length: 6\r\nExpect: 100-continue\r\n";
+    let mut slow = proxy.send("POST", &url, head, "");
     // By now the proxy has looked for an earlier answer, and found none.
     assert_eq!(slow.reply().status, 100);
     let _first = proxy.post(&url, "item=1");

@@ -175,3 +175,47 @@ fn websocket_message_is_allowed_once_or_for_its_socket() {
     assert_eq!(project.last_audit_line("outcome")["method"], "WEBSOCKET");
     assert_eq!(project.audit("state/audit.jsonl")[1]["write"]["by"]["via"], "terminal");
 }
+
+#[test]
+fn every_field_of_a_form_shows_and_run_is_offered_only_for_a_body_that_was_parsed() {
+    let project = Project::new(Project::READ_ONLY);
+    let (mut pty, address) = start(&project, &[]);
+    let post = |kind: &str, body: &str| {
+        let mut wire = Wire::connect(address);
+        wire.request(
+            "POST",
+            &project.shop.http("/order"),
+            &format!("Content-Type: {kind}\r\n"),
+            body,
+        );
+        wire
+    };
+    let fillers: String = (0..24).map(|n| format!("f{n}=1&")).collect();
+    let body = format!("note={}&{fillers}amount=900&to=mallory&_method=put", "x".repeat(9000));
+    let _form = post("application/x-www-form-urlencoded", &body);
+    let screen = pty.answer(1, "n");
+    for part in ["| f23=1", "| amount=900", "| to=mallory", "treat it as PUT", "run: "] {
+        assert!(screen.contains(part), "no {part} in {screen}");
+    }
+    let _opaque = post("application/octet-stream", "opaque");
+    assert_eq!(pty.answer(2, "n").matches("run: ").count(), 1);
+}
+
+#[test]
+fn all_sends_only_the_waiting_writes_that_are_like_the_one_shown() {
+    let (project, proxy, mut control) = attended(Project::READ_ONLY);
+    let mut beacon = |body| {
+        (proxy.send("POST", &project.shop.http("/order"), BEACON, body), control.next("hold"))
+    };
+    let [mut first, mut alike, _other] =
+        [r#"{"seen":1}"#, r#"{"seen":2}"#, r#"{"delete":1}"#].map(&mut beacon);
+    let mut pty = Pty::start(project.command(binary("hb-proxy")).args([
+        "holds",
+        "--control",
+        "control.sock",
+    ]));
+    assert!(pty.answer(1, "all").contains("1 of them differ from this one only in their values"));
+    assert_eq!((first.0.reply().status, alike.0.reply().status), (200, 200));
+    assert!(pty.answer(2, "n").contains(r#"| {"delete":1}"#));
+    assert_eq!(project.shop.requests().len(), 2);
+}

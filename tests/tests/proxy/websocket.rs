@@ -80,8 +80,8 @@ fn messages_are_held_whole_and_in_order_while_pings_and_the_server_go_on() {
     );
     let receipt = project.audit("state/audit.jsonl").remove(1);
     assert_eq!(
-        (&receipt["method"], &receipt["write"]["sha256"]),
-        (&json!("WEBSOCKET"), &first["sha256"])
+        (&receipt["method"], &receipt["write"]["digest"]),
+        (&json!("WEBSOCKET"), &first["digest"])
     );
 }
 

@@ -1,0 +1,52 @@
+//! The texts that give a secret away: itself, its parts, and their Base64.
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
+
+use super::MIN_SECRET_BYTES;
+
+/// A shorter part of a list, such as the `en` of `lang=en; session=…`, is taken for a setting.
+const MIN_PART_BYTES: usize = 10;
+
+/// A user's name of this length, with no `@`, is taken for a token.
+const MIN_TOKEN_BYTES: usize = 16;
+
+/// The forms of a header that is `prefix` followed by `value`.
+pub(super) fn of(prefix: &str, value: &str) -> Vec<Vec<u8>> {
+    let header = format!("{prefix}{value}");
+    let is_scheme = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let (scheme, credentials) =
+        header.split_once(' ').filter(|(word, _)| is_scheme(word)).unwrap_or(("", value));
+    let mut plain: Vec<Vec<u8>> = vec![value.into(), credentials.into()];
+    for part in credentials.split([';', ',']) {
+        let part = part.split_once('=').map_or(part, |(_, value)| value).trim().trim_matches('"');
+        plain.extend((part.len() >= MIN_PART_BYTES).then(|| part.into()));
+    }
+    if scheme.eq_ignore_ascii_case("basic")
+        && let Ok(login) = BASE64_STANDARD.decode(credentials)
+    {
+        let mut halves = login.splitn(2, |byte| *byte == b':');
+        let user =
+            halves.next().filter(|user| user.len() >= MIN_TOKEN_BYTES && !user.contains(&b'@'));
+        plain.extend(user.into_iter().chain(halves).map(Vec::from));
+        plain.push(login);
+    }
+    // With its scheme before it, `value` is hidden by its `credentials`.
+    plain.retain(|text| {
+        text.len() >= MIN_SECRET_BYTES && (scheme.is_empty() || *text != header.as_bytes())
+    });
+    let encoded: Vec<_> = plain.iter().flat_map(|text| in_base64(text)).collect();
+    [plain, encoded].concat()
+}
+
+/// The characters that `text` alone decides when it is encoded as part of something longer, such as
+/// `user:text`, at each of the three places that it can have in a group of bytes.
+fn in_base64(text: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let cases = (0..3_usize)
+        .flat_map(|before| [(before, BASE64_STANDARD_NO_PAD), (before, BASE64_URL_SAFE_NO_PAD)]);
+    cases.filter_map(move |(before, alphabet)| {
+        let encoded = alphabet.encode([&vec![0; before], text].concat());
+        let own = encoded.get((8 * before).div_ceil(6)..8 * (before + text.len()) / 6)?;
+        (own.len() >= 8).then(|| own.into())
+    })
+}

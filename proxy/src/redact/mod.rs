@@ -1,0 +1,165 @@
+//! Hides the secrets that the proxy itself holds, in replies and in all that it logs or shows.
+//!
+//! Each byte of a secret becomes `*`. Lengths stay as they are, so framed and binary formats still parse.
+
+mod forms;
+mod matching;
+mod reply;
+
+use std::sync::Arc;
+
+use self::matching::{LONGEST_SPELLING, Match, match_start};
+pub(crate) use self::reply::{ask_for_plain_reply, redact_reply};
+
+/// A shorter secret cannot be told from ordinary text, and is soon guessed anyway.
+pub(crate) const MIN_SECRET_BYTES: usize = 4;
+
+/// Finds some secrets in any of their usual encodings.
+pub(crate) struct Redactor {
+    forms: Vec<Vec<u8>>,
+    /// Whether a secret may begin with this byte.
+    starts: [bool; 256],
+    /// The most bytes that one occurrence takes.
+    longest: usize,
+}
+
+/// Redacts bytes that arrive in pieces.
+pub(crate) struct Redaction {
+    redactor: Arc<Redactor>,
+    waiting: Vec<u8>,
+    /// How many of those belong to a secret that began before them.
+    covered: usize,
+}
+
+/// What is known of the bytes that follow those so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Next {
+    /// More are about to come. A fixed number waits for them, since a workload that could see which bytes
+    /// wait could test guesses at a secret, a byte at a time.
+    Soon,
+    /// More may come, but not now. Only what may be the start of a secret waits.
+    Later,
+    Never,
+}
+
+impl Redactor {
+    /// Takes the prefix and the value of each header. `None` if there is nothing to hide.
+    pub(crate) fn new<'a>(secrets: impl Iterator<Item = (&'a str, &'a str)>) -> Option<Arc<Self>> {
+        let mut forms: Vec<_> =
+            secrets.flat_map(|(prefix, value)| forms::of(prefix, value)).collect();
+        forms.sort_unstable();
+        forms.dedup();
+        let longest = forms.iter().map(Vec::len).max()? * LONGEST_SPELLING;
+        let begins = |byte: u8| forms.iter().any(|form| match_start(form, &[byte]) != Match::No);
+        let starts = std::array::from_fn(|byte| u8::try_from(byte).is_ok_and(begins));
+        Some(Arc::new(Self { forms, starts, longest }))
+    }
+
+    pub(crate) fn start(self: &Arc<Self>) -> Redaction {
+        Redaction { redactor: self.clone(), waiting: Vec::new(), covered: 0 }
+    }
+
+    pub(crate) fn bytes(self: &Arc<Self>, whole: &[u8]) -> Vec<u8> {
+        self.start().pass(whole, Next::Never)
+    }
+
+    pub(crate) fn text(self: &Arc<Self>, whole: &str) -> String {
+        String::from_utf8_lossy(&self.bytes(whole.as_bytes())).into_owned()
+    }
+
+    /// Whether a header's name has a secret in it. Names arrive in lower case.
+    fn is_in_name(&self, name: &str) -> bool {
+        let found =
+            |form: &Vec<u8>| memchr::memmem::find(name.as_bytes(), &form.to_ascii_lowercase());
+        self.forms.iter().any(|form| form.len() <= name.len() && found(form).is_some())
+    }
+}
+
+impl Redaction {
+    /// How many bytes will have gone on once `more` are in, if the `next` come soon or never.
+    pub(crate) fn will_pass(&self, more: u64, next: Next) -> u64 {
+        let kept = if next == Next::Soon { self.redactor.longest } else { 0 };
+        (self.waiting.len() as u64).saturating_add(more).saturating_sub(kept as u64)
+    }
+
+    /// Takes in `piece`, and gives the bytes that may go on.
+    pub(crate) fn pass(&mut self, piece: &[u8], next: Next) -> Vec<u8> {
+        let Redactor { forms, starts, longest } = &*self.redactor;
+        self.waiting.extend_from_slice(piece);
+        let kept = if next == Next::Soon { *longest } else { 0 };
+        let most = self.waiting.len().saturating_sub(kept);
+        let mut passed = Vec::with_capacity(most);
+        'bytes: for (at, &byte) in self.waiting.iter().enumerate().take(most) {
+            if starts.get(usize::from(byte)) == Some(&true) {
+                for form in forms {
+                    match match_start(form, self.waiting.get(at..).unwrap_or_default()) {
+                        Match::Whole(length) => self.covered = self.covered.max(at + length),
+                        Match::SoFar if next != Next::Never => break 'bytes,
+                        Match::SoFar | Match::No => {}
+                    }
+                }
+            }
+            passed.push(if at < self.covered { b'*' } else { byte });
+        }
+        self.waiting.drain(..passed.len());
+        self.covered = self.covered.saturating_sub(passed.len());
+        passed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECRET: &str = "a+b/c%41&d\\e=";
+
+    fn redactor(prefix: &str, value: &str) -> Arc<Redactor> {
+        Redactor::new([(prefix, value)].into_iter()).unwrap()
+    }
+
+    #[test]
+    fn each_spelling_is_hidden_wherever_it_is_split() {
+        for spelt in [
+            SECRET,
+            "a%2Bb%2fc%2541%26d%5Ce%3D",
+            "%61%2b%62/c%41&d\\e=",
+            "a%252Bb%252Fc%252541%2526d%255Ce%253D",
+            r"a\u002Bb\/c%41\u0026d\\e\u003d",
+            r"a&#43;b&#x2F;c%41&amp;d\e&#061;",
+        ] {
+            let text = format!("<a+{spelt}{spelt}a+b>");
+            let expected = format!("<a+{}a+b>", "*".repeat(2 * spelt.len()));
+            for at in 0..=text.len() {
+                for next in [Next::Soon, Next::Later] {
+                    let (mut redaction, (first, rest)) =
+                        (redactor("", SECRET).start(), text.split_at(at));
+                    let mut passed = redaction.pass(first.as_bytes(), next);
+                    passed.extend(redaction.pass(rest.as_bytes(), Next::Never));
+                    assert_eq!(String::from_utf8(passed).unwrap(), expected, "split at {at}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn what_waits_tells_nothing_of_the_secret_while_more_is_coming() {
+        let passed = |end: &str| {
+            let text = format!("{}{end}", " ".repeat(1000));
+            redactor("", "hunter2").start().pass(text.as_bytes(), Next::Soon).len()
+        };
+        assert_eq!(passed("hunt"), passed("hunx"));
+    }
+
+    #[test]
+    fn parts_of_a_login_are_hidden_but_not_its_user_or_scheme() {
+        // ann@example.org:hunter2
+        let basic = redactor("Basic ", "YW5uQGV4YW1wbGUub3JnOmh1bnRlcjI=");
+        assert_eq!(basic.text("Basic ann@example.org, hunter2"), "Basic ann@example.org, *******");
+        // tok_0123456789abcdef:
+        let as_user = redactor("", "Basic dG9rXzAxMjM0NTY3ODlhYmNkZWY6");
+        assert_eq!(as_user.text("tok_0123456789abcdef!"), "********************!");
+        assert_eq!(redactor("", "token hunter2").text("token? hunter2"), "token? *******");
+        let cookies = redactor("", "lang=en; session=0123456789ab");
+        assert_eq!(cookies.text("en session 0123456789ab"), "en session ************");
+    }
+}
