@@ -14,7 +14,7 @@ use crate::routine::{self, RoutineCommand};
 use crate::schedule::{self, ScheduleCommand};
 use crate::site::{self, SiteCommand};
 use crate::wire::Request;
-use crate::{client, daemon, follow, jq, mcp, person, show};
+use crate::{client, daemon, follow, jq, mcp, person, show, stop};
 
 /// Gives an AI agent a browser and a desktop that cannot reach your network, or change things on the web unasked.
 #[derive(Parser)]
@@ -253,9 +253,7 @@ async fn run(command: Command, is_json: bool) -> Result<Option<Reply>> {
         Command::Policy(PolicyCommand::Trust) => person::trust().await?,
         Command::Ui { no_open, forget } => person::ui(!no_open, forget).await?,
         Command::Mcp { browser } => return mcp::serve(browser).await.map(|()| None),
-        Command::Daemon(DaemonCommand::Stop) => {
-            client::ask_if_running(&Request::DaemonStop).await?.unwrap_or_else(not_running)
-        }
+        Command::Daemon(DaemonCommand::Stop) => stop::daemon().await?.unwrap_or_else(not_running),
         Command::Daemon(_) => {
             client::ask_if_running(&Request::DaemonStatus).await?.unwrap_or_else(not_running)
         }
@@ -281,9 +279,24 @@ fn finish(reply: &Reply, is_json: bool, filter: Option<&str>) -> ExitCode {
         None if is_json => show::json(&reply.to_string()) + "\n",
         None => show::text(reply),
     };
-    let _ = match reply.text("status") == "error" && !is_json {
+    let written = match reply.text("status") == "error" && !is_json {
         true => std::io::stderr().write_all(text.as_bytes()),
-        false => std::io::stdout().write_all(text.as_bytes()),
+        false => {
+            std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush())
+        }
     };
-    reply.exit_status().into()
+    if !is_json && reply.get("warning").is_string() {
+        let _ = writeln!(std::io::stderr(), "warning: {}", show::field(reply.json(), "warning"));
+    }
+    // A script must not take a cut reply for a whole one.
+    match written {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            let _ = writeln!(
+                std::io::stderr(),
+                "error: the command has been carried out, but its reply cannot be written: {error}"
+            );
+            ExitCode::FAILURE
+        }
+        _ => reply.exit_status().into(),
+    }
 }

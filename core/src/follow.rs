@@ -7,6 +7,7 @@ use hb_browser::Result;
 use hb_prompt::Terminal;
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::spawn_blocking;
 
 use crate::op::{Flight, Op};
 use crate::reply::Reply;
@@ -48,7 +49,12 @@ pub(crate) async fn start(flight: Flight, through: String, is_attended: bool) ->
 
 pub(crate) async fn to_end(run: &str, tells: bool, terminal: Option<&Terminal>) -> Result<Reply> {
     let (mut after, mut has_plan, mut was_waiting) = (0, false, false);
-    let tell = |text: String| _ = tells.then(|| std::io::stderr().write_all(text.as_bytes()));
+    // A reader that stalls holds up only that thread, so a signal still stops the run.
+    let tell = |text: String| async move {
+        if tells {
+            let _ = spawn_blocking(move || std::io::stderr().write_all(text.as_bytes())).await;
+        }
+    };
     loop {
         let request = Request::Follow { run: run.into(), after };
         // After a daemon's death, the next one records what became of the run.
@@ -62,7 +68,7 @@ pub(crate) async fn to_end(run: &str, tells: bool, terminal: Option<&Terminal>) 
             .and_then(|fields| fields.remove("news"))
             .unwrap_or_default();
         if let Some(plan) = news.get("plan").and_then(Value::as_str).filter(|_| !has_plan) {
-            tell(show::lines(plan).lines().map(|line| format!("plan | {line}\n")).collect());
+            tell(show::lines(plan).lines().map(|line| format!("plan | {line}\n")).collect()).await;
             has_plan = true;
         }
         for step in news.get("steps").and_then(Value::as_array).into_iter().flatten() {
@@ -74,7 +80,7 @@ pub(crate) async fn to_end(run: &str, tells: bool, terminal: Option<&Terminal>) 
                 _ => "{action} {target}",
             };
             let kind = if reply.text("feature") == "test" { "test" } else { "step" };
-            tell(format!("{kind} | {}\n", show::words(form, step).trim().replace(" :", ":")));
+            tell(format!("{kind} | {}\n", show::words(form, step).trim().replace(" :", ":"))).await;
         }
         if news.get("is_open").is_none_or(|it| it != true) {
             return Ok(reply);
@@ -82,9 +88,12 @@ pub(crate) async fn to_end(run: &str, tells: bool, terminal: Option<&Terminal>) 
         let is_waiting = reply.text("state") == "waiting";
         match terminal.filter(|_| is_waiting) {
             Some(terminal) => person::ask_about_run(run, terminal).await?,
-            None if is_waiting && !was_waiting => tell(
-                "It waits for the person, on the page of `hb ui` or at `hb op holds`.\n".into(),
-            ),
+            None if is_waiting && !was_waiting => {
+                tell(
+                    "It waits for the person, on the page of `hb ui` or at `hb op holds`.\n".into(),
+                )
+                .await
+            }
             None => {}
         }
         was_waiting = is_waiting;

@@ -52,6 +52,10 @@ impl Home {
         self.0.join("daemon").join(name)
     }
 
+    pub(crate) fn runs(&self) -> PathBuf {
+        self.0.join("runs")
+    }
+
     /// The person's own adapters.
     pub(crate) fn sites(&self) -> PathBuf {
         self.0.join("sites")
@@ -77,13 +81,12 @@ impl Home {
     }
 
     pub(crate) fn records(&self) -> Result<Records> {
-        Records::open(&self.0).map_err(|error| Fault {
-            next: "Check that file and the free space. To start afresh, move the file away.".into(),
-            ..Fault::system(
-                format_args!("open the records in {}/records.db", self.0.display()),
-                error,
-            )
-        })
+        Records::open(&self.0).map_err(|error| self.unusable_records(error))
+    }
+
+    pub(crate) fn unusable_records(&self, error: hb_records::Error) -> Fault {
+        let what = format!("open the records in {}", self.0.display());
+        Fault { message: Fault::system(what, &error).message, ..unrecorded(error) }
     }
 }
 
@@ -105,13 +108,17 @@ impl AsRef<Path> for SocketPath {
 pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     let real = path.canonicalize().unwrap_or_else(|_| path.into());
     let replacing = || {
-        let mut draft = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
+        let folder = real.parent().unwrap_or(&real);
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(bytes)?;
         if let Ok(old) = real.metadata() {
             draft.as_file().set_permissions(old.permissions())?;
         }
         draft.as_file().sync_all()?;
-        std::io::Result::Ok(draft.persist(&real).map(drop)?)
+        draft.persist(&real)?;
+        // Without this, a power cut could bring the old file back. Not every file system can do it.
+        let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        std::io::Result::Ok(())
     };
     replacing().map_err(|error| Fault::system(format_args!("write {}", path.display()), error))
 }
@@ -126,7 +133,17 @@ pub(crate) fn read_plain_file(file: &Path, most: u64) -> std::io::Result<Vec<u8>
 
 /// For `map_err` on what the records give.
 pub(crate) fn unrecorded(error: hb_records::Error) -> Fault {
-    Fault::system("use hb's records", error)
+    let next = match error {
+        hb_records::Error::Damaged(_) => {
+            "Nothing has been removed. Run `hb daemon stop`, and put records.db back from a backup. \
+            Or, to start afresh, move `records.db*` and `runs` out of HB_HOME."
+        }
+        hb_records::Error::Newer(_) => "Upgrade hb.",
+        _ => {
+            "Check the free space and the permissions in HB_HOME, and that no other program has records.db locked."
+        }
+    };
+    Fault { next: next.into(), ..Fault::system("use hb's records", error) }
 }
 
 /// The user that this process runs as, by name and number.

@@ -1,4 +1,6 @@
 //! `hb` gives an agent a browser in a sandbox, from the command line and over MCP.
+// These macros panic when the disk is full, or when the reader has gone.
+#![deny(clippy::print_stderr, clippy::print_stdout)]
 
 mod accounts;
 mod audit;
@@ -24,6 +26,9 @@ mod screen;
 mod settings;
 mod show;
 mod site;
+mod stop;
+mod stop_marks;
+mod supervisors;
 mod tools;
 mod trace;
 mod video;

@@ -1,7 +1,7 @@
 //! The person's own settings, in `settings.toml`. No project can change them.
 
 use std::collections::BTreeMap;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,9 +12,11 @@ use hb_records::Retention;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::home::{Home, replace_file};
+use crate::home::{Home, read_plain_file, replace_file};
 
 const FILE_NAME: &str = "settings.toml";
+/// The last settings that hb could use, in `daemon/`. Only against these does a file show as cut.
+const LAST_GOOD: &str = "settings.last";
 const MEND: &str = "Mend that line. The file is TOML, with plain quotes round text.";
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 1 << 20;
@@ -41,6 +43,7 @@ pub(crate) struct Settings {
     pub(crate) max_steps: NonZeroU32,
     pub(crate) max_minutes: Amount,
     pub(crate) max_usd: Amount,
+    pub(crate) max_usd_per_day: Amount,
     pub(crate) page_text_to: Vec<String>,
     pub(crate) pictures_to: Vec<String>,
     pub(crate) prices: BTreeMap<String, Price>,
@@ -104,6 +107,7 @@ impl Default for Settings {
             max_steps: NonZeroU32::MIN.saturating_add(49),
             max_minutes: Amount(15.0),
             max_usd: Amount(1.0),
+            max_usd_per_day: Amount(10.0),
             page_text_to: endpoints.clone(),
             pictures_to: endpoints,
             prices: BTreeMap::new(),
@@ -122,7 +126,7 @@ impl Settings {
     }
 
     pub(crate) fn load(home: &Home) -> Result<Self> {
-        let mut settings = Self::parse(home, &text(home)?)?;
+        let (mut settings, _) = Self::read(home)?;
         settings.upstream_ca = settings.upstream_ca.map(|file| match file.strip_prefix("~") {
             Ok(rest) => std::env::home_dir().unwrap_or_default().join(rest),
             Err(_) => home.path().join(file),
@@ -132,8 +136,7 @@ impl Settings {
 
     /// Sets keys in the file, or with a null removes them. The rest stays as it was written.
     pub(crate) fn change(home: &Home, values: &Map<String, Value>) -> Result<Self> {
-        let before = text(home)?;
-        Self::parse(home, &before)?;
+        let (_, before) = Self::read(home)?;
         let mut file: toml_edit::DocumentMut =
             before.parse().map_err(|_| bad(home, "it is no TOML", MEND))?;
         for (key, value) in values {
@@ -152,7 +155,9 @@ impl Settings {
             if let Err(error) =
                 toml::from_str::<Self>(&format!("{} = {new}", toml_edit::Key::new(key)))
             {
-                let why = if value.is_number() && !matches!(&**key, "max_minutes" | "max_usd") {
+                let why = if value.is_number()
+                    && !matches!(&**key, "max_minutes" | "max_usd" | "max_usd_per_day")
+                {
                     "it is too large, or no whole number from 1 up"
                 } else {
                     error.message()
@@ -172,8 +177,54 @@ impl Settings {
                 None => drop(file.insert(key, new.into())),
             }
         }
-        let settings = Self::parse(home, &file.to_string())?;
-        replace_file(&home.path().join(FILE_NAME), file.to_string().as_bytes()).map(|()| settings)
+        // An empty file would count as a damaged one.
+        let after = Some(file.to_string()).filter(|text| !text.is_empty());
+        let after = after.unwrap_or(format!("version = {VERSION}\n"));
+        let settings = Self::parse(home, &after)?;
+        replace_file(&home.path().join(FILE_NAME), after.as_bytes())?;
+        keep_last_good(home, &after);
+        Ok(settings)
+    }
+
+    /// The settings and their text, unless the file is wrong or seems to have been cut.
+    fn read(home: &Home) -> Result<(Self, String)> {
+        let copy = home.daemon(LAST_GOOD);
+        let last_good = std::fs::read_to_string(&copy).unwrap_or_default();
+        let put_back = format!("Copy the last good settings back from {}.", copy.display());
+        let text = match text(home)? {
+            Some(text) if text.is_empty() => {
+                let first =
+                    if last_good.is_empty() { "Put it back from a backup." } else { &put_back };
+                let next =
+                    format!("{first} Or, for the defaults, write `version = {VERSION}` in it.");
+                return Err(bad(home, "it is empty, as after a crash or a full disk", &next));
+            }
+            text => text.unwrap_or_default(),
+        };
+        let parsed = Self::parse(home, &text);
+        if let Some(lost) = last_good.strip_prefix(&text).filter(|lost| !lost.trim().is_empty()) {
+            let is_in_a_line =
+                !(text.is_empty() || text.ends_with('\n') || lost.starts_with(['\r', '\n']));
+            // The person may have removed the last lines. That is doubted only where it would cost records.
+            let was_kept_longer =
+                parsed.iter().zip(Self::parse(home, &last_good)).any(|(now, before)| {
+                    before.keep_files_days > now.keep_files_days
+                        || before.keep_summaries_days > now.keep_summaries_days
+                });
+            if is_in_a_line || was_kept_longer {
+                let why = if text.is_empty() { "it is missing" } else { "its end is missing" };
+                return Err(bad(
+                    home,
+                    why,
+                    &format!("{put_back} Or, if you meant it so, remove that copy."),
+                ));
+            }
+        }
+        let settings = parsed?;
+        if text != last_good {
+            keep_last_good(home, &text);
+        }
+        Ok((settings, text))
     }
 
     fn parse(home: &Home, text: &str) -> Result<Self> {
@@ -200,14 +251,24 @@ impl Settings {
     }
 }
 
-fn text(home: &Home) -> Result<String> {
-    let (opened, mut bytes) = (std::fs::File::open(home.path().join(FILE_NAME)), Vec::new());
-    match opened.and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-        Err(error) => Err(bad(home, &error.to_string(), "Check its permissions.")),
-        Ok(size) if size as u64 == MAX_BYTES => Err(bad(home, "it is over 1 MiB", "Shorten it.")),
-        Ok(_) => hb_policy::saved_text(&bytes)
+/// `None` if there is no file.
+fn text(home: &Home) -> Result<Option<String>> {
+    let file = home.path().join(FILE_NAME);
+    match read_plain_file(&file, MAX_BYTES) {
+        Err(error) if error.kind() == ErrorKind::NotFound && !file.is_symlink() => Ok(None),
+        Err(error) => {
+            Err(bad(home, &error.to_string(), "Check that it is a file that you can read."))
+        }
+        Ok(bytes) => hb_policy::saved_text(&bytes)
+            .map(Some)
             .ok_or_else(|| bad(home, "it is not text", "Save it as UTF-8.")),
+    }
+}
+
+/// An outdated copy would be worse than none.
+fn keep_last_good(home: &Home, text: &str) {
+    if replace_file(&home.daemon(LAST_GOOD), text.as_bytes()).is_err() {
+        let _ = std::fs::remove_file(home.daemon(LAST_GOOD));
     }
 }
 

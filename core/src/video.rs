@@ -39,12 +39,15 @@ impl Video {
     }
 
     pub(crate) fn add(&mut self, time: Duration, jpeg: &[u8]) -> io::Result<()> {
-        if self.0.metadata()?.len() > MAX_BYTES {
+        let whole_size = self.0.metadata()?.len();
+        if whole_size > MAX_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         // Track 1, no offset from the cluster's time, and a key frame.
         let block = element(b"\xa3", &[b"\x81\0\0\x80", jpeg]);
-        self.0.write_all(&element(CLUSTER, &[&number(b"\xe7", time.as_millis() as u64), &block]))
+        let cluster = element(CLUSTER, &[&number(b"\xe7", time.as_millis() as u64), &block]);
+        // On a full disk, the video ends with its last whole frame.
+        self.0.write_all(&cluster).inspect_err(|_| _ = self.0.set_len(whole_size))
     }
 }
 

@@ -68,8 +68,14 @@ pub(crate) enum Request {
         forgets: bool,
     },
     DaemonStatus,
-    /// Every version must take this, so that a newer client can stop an older daemon.
     DaemonStop,
+}
+
+impl Request {
+    /// Every version must take these, so that an upgrade never keeps anyone from stopping.
+    pub(crate) fn suits_any_version(&self) -> bool {
+        matches!(self, Self::DaemonStatus | Self::DaemonStop | Self::Op { op: Op::Stop { .. }, .. })
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -215,9 +215,24 @@ impl Agent {
         crate::eventually(state, || Some(record()).filter(|it| it["state"] == state))
     }
 
+    pub fn daemon_pid(&self) -> Pid {
+        Pid::from_raw(self.json(&["daemon", "status"])["pid"].as_i64().unwrap() as i32).unwrap()
+    }
+
+    /// The process of the supervisor of the run with this status, if that is alive.
+    pub fn supervisor_of(status: &Value) -> Option<Pid> {
+        let folder = std::path::Path::new(status["folder"].as_str().unwrap());
+        let supervisor = |process: std::fs::DirEntry| {
+            let words = std::fs::read_to_string(process.path().join("cmdline")).ok()?;
+            let is_it = process.path().join("cwd").read_link().ok()? == folder
+                && words.contains("hb-supervisor\0run\0");
+            Pid::from_raw(process.file_name().to_str()?.parse().ok()?).filter(|_| is_it)
+        };
+        std::fs::read_dir("/proc").unwrap().flatten().find_map(supervisor)
+    }
+
     pub fn kill_daemon(&self) {
-        let pid = self.json(&["daemon", "status"])["pid"].as_i64().unwrap();
-        kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
+        kill_process(self.daemon_pid(), Signal::KILL).unwrap();
     }
 
     /// The writes that have reached the shop.

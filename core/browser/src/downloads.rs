@@ -42,15 +42,29 @@ enum Stage {
     Failed,
 }
 
-/// A whole download that waits in the sandbox. The page chose its name.
+/// A download in the sandbox. The page chose its name.
 pub struct Arrival {
-    /// Where it is.
+    /// Where it is, or will be once it is whole.
     pub path: String,
     /// What to call it.
     pub name: String,
-    /// Its size in bytes.
+    /// Its size in bytes so far.
     pub size: u64,
-    id: String,
+    /// Whether the person started it.
+    pub is_by_hand: bool,
+    /// Why it will never be whole.
+    pub error: Option<String>,
+}
+
+impl Download {
+    fn source(&self) -> String {
+        format!("{FOLDER}/{}", self.id)
+    }
+
+    fn arrival(&self) -> Arrival {
+        let Self { name, size, is_by_hand, error, .. } = self.clone();
+        Arrival { path: self.source(), name, size, is_by_hand, error }
+    }
 }
 
 pub(crate) fn on_event(browser: &Browser, state: &mut State, event: &str, said: &Value) {
@@ -59,9 +73,17 @@ pub(crate) fn on_event(browser: &Browser, state: &mut State, event: &str, said: 
     if event == "downloadWillBegin" {
         let waits = |phase| matches!(phase, Phase::Asked(_) | Phase::Fetching);
         state.advance(said.text("/frameId"), |phase| waits(phase).then_some(Phase::Idle));
-        if state.downloads.len() >= MAX_DOWNLOADS || !is_plain {
-            return browser.cdp.send(ROOT, "Browser.cancelDownload", json!({ "guid": id }));
+        let is_too_many = state.downloads.len() >= MAX_DOWNLOADS;
+        if is_too_many || !is_plain {
+            browser.cdp.send(ROOT, "Browser.cancelDownload", json!({ "guid": id }));
         }
+        // The first one past the limit stands for all later ones.
+        if state.downloads.len() > MAX_DOWNLOADS || !is_plain {
+            return;
+        }
+        let error = format!(
+            "A run takes {MAX_DOWNLOADS} downloads, so this one and all later ones were cancelled."
+        );
         let seq = state.tick();
         state.downloads.push(Download {
             id: id.into(),
@@ -69,10 +91,10 @@ pub(crate) fn on_event(browser: &Browser, state: &mut State, event: &str, said: 
             is_by_hand: state.is_operated,
             name: clip(said.text("/suggestedFilename"), 200),
             url: clip(said.text("/url"), 200),
-            state: Stage::Receiving,
+            state: if is_too_many { Stage::Failed } else { Stage::Receiving },
             size: 0,
             path: None,
-            error: None,
+            error: is_too_many.then_some(error),
         });
     }
     let mut known = state.downloads.iter_mut().filter(|it| it.state == Stage::Receiving);
@@ -92,25 +114,43 @@ impl Browser {
     /// Waits for a download that has not been [filed](Self::file).
     pub async fn arrival(&self) -> Result<Arrival> {
         self.until(|state| {
-            let it = state.downloads.iter().find(|it| it.state == Stage::Arrived)?;
-            let (id, name) = (it.id.clone(), it.name.clone());
-            Some(Arrival { path: format!("{FOLDER}/{id}"), name, size: it.size, id })
+            state
+                .downloads
+                .iter()
+                .find(|download| download.state == Stage::Arrived)
+                .map(Download::arrival)
         })
         .await
     }
 
+    /// The downloads that are not saved, but for those that failed and were started again.
+    pub fn unsaved_downloads(&self) -> Vec<Arrival> {
+        let all = &self.state().downloads;
+        let is_repeated = |failed: &Download| {
+            all.iter().any(|later| {
+                later.seq > failed.seq && (&later.url, &later.name) == (&failed.url, &failed.name)
+            })
+        };
+        let is_unsaved = |download: &&Download| match download.state {
+            Stage::Receiving | Stage::Arrived => true,
+            Stage::Failed => !is_repeated(download),
+            Stage::Saved => false,
+        };
+        all.iter().filter(is_unsaved).map(Download::arrival).collect()
+    }
+
     /// Notes where a download was saved, or why it was not.
     pub fn file(&self, arrival: &Arrival, saved: Result<String>) {
-        for it in self.state().downloads.iter_mut().filter(|it| it.id == arrival.id) {
+        for it in self.state().downloads.iter_mut().filter(|it| it.source() == arrival.path) {
             it.state = if saved.is_ok() { Stage::Saved } else { Stage::Failed };
             (it.path, it.error) = (saved.clone().ok(), saved.clone().err().map(|it| it.message));
         }
         self.changes.send_replace(());
     }
 
-    /// Waits at most `time` for the downloads that are under way.
-    pub async fn finish_downloads(&self, time: Duration) {
+    /// Waits at most `time` for the downloads that are under way, and says whether they have all ended.
+    pub async fn finish_downloads(&self, time: Duration) -> bool {
         let is_over = |it: &Download| matches!(it.state, Stage::Saved | Stage::Failed);
-        self.within(time, |state| state.downloads.iter().all(is_over)).await;
+        self.within(time, |state| state.downloads.iter().all(is_over)).await
     }
 }

@@ -3,6 +3,8 @@
 
 mod adapters;
 mod agreements;
+mod database;
+mod drafts;
 mod files;
 mod handovers;
 mod mask;
@@ -11,18 +13,17 @@ mod runs;
 mod schedules;
 mod steps;
 
-use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 
 use jiff::Timestamp;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Params, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Params, Statement};
 use serde_json::Value;
 
 pub use crate::adapters::Grant;
+pub use crate::drafts::{Draft, plain_name};
 pub use crate::files::sha256;
 pub use crate::mask::{mask_arguments, mask_link, mask_part, mask_strings, mask_text, mask_typed};
 pub use crate::retention::Retention;
@@ -30,22 +31,31 @@ pub use crate::runs::{NewRun, Run, State};
 pub use crate::schedules::Schedule;
 pub use crate::steps::{NewHold, NewStep};
 
-/// Each brings the schema up by one version.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("schema.sql"), include_str!("adapters.sql"), include_str!("routines.sql")];
-
 /// Why the records cannot be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// SQLite failed.
     #[error(transparent)]
-    Database(#[from] rusqlite::Error),
+    Database(rusqlite::Error),
+    /// The database is not as hb left it. Nothing is changed or removed then.
+    #[error("records.db {0}")]
+    Damaged(&'static str),
     /// A file or folder failed.
     #[error(transparent)]
     Io(#[from] std::io::Error),
     /// A later release has changed the schema.
     #[error("a newer hb wrote them, in version {0} of their format, so upgrade hb")]
     Newer(u32),
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt) => Self::Damaged(database::DAMAGED),
+            Some(ErrorCode::NotADatabase) => Self::Damaged("is not a database"),
+            _ => Self::Database(error),
+        }
+    }
 }
 
 type Result<T> = std::result::Result<T, Error>;
@@ -55,40 +65,26 @@ pub struct Records {
     database: Mutex<Connection>,
     runs: PathBuf,
     retention: Mutex<Retention>,
+    /// The ends that could not be written, by run. Reads show them as if they had been.
+    unwritten_ends: Mutex<HashMap<String, runs::End>>,
+    /// Shared while a file passes from its draft to its record, so that a survey never meets it half way.
+    saving: RwLock<()>,
+    /// The steps that SQLite's virtual machine has made, which is how tests measure work.
+    #[cfg(test)]
+    work: Mutex<u64>,
 }
 
 impl Records {
     /// Opens the records in `home`, which must exist, and makes or upgrades them if need be.
     pub fn open(home: &Path) -> Result<Self> {
-        let path = home.join("records.db");
-        // SQLite would make the file readable by all. Closing a second descriptor of an open
-        // database would drop this process's locks on it.
-        if !path.exists() {
-            File::options().create(true).append(true).mode(0o600).open(&path)?;
-        }
-        let mut database = Connection::open(path)?;
-        database.busy_timeout(Duration::from_secs(10))?;
-        let version = |database: &Connection| {
-            database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
-        };
-        if version(&database)? as usize != MIGRATIONS.len() {
-            let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let found = version(&change)?;
-            for migration in MIGRATIONS.get(found as usize..).ok_or(Error::Newer(found))? {
-                change.execute_batch(migration)?;
-            }
-            change.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
-            change.commit()?;
-        }
-        // The mode lasts, so if another process is in the way, a later start sets it.
-        if database.pragma_update(None, "journal_mode", "wal").is_ok() {
-            database.pragma_update(None, "synchronous", "normal")?;
-        }
-        database.pragma_update(None, "foreign_keys", true)?;
         Ok(Self {
-            database: Mutex::new(database),
-            runs: home.join("runs"),
+            database: Mutex::new(database::open(home)?),
+            runs: home.join(database::RUNS),
             retention: Mutex::default(),
+            unwritten_ends: Mutex::default(),
+            saving: RwLock::default(),
+            #[cfg(test)]
+            work: Mutex::default(),
         })
     }
 
@@ -98,11 +94,23 @@ impl Records {
     }
 
     fn database(&self) -> MutexGuard<'_, Connection> {
-        self.database.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.database)
     }
 
     fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
-        Ok(self.database().execute(sql, params).map(drop)?)
+        let database = self.database();
+        let mut statement = database.prepare(sql)?;
+        let result = statement.execute(params);
+        self.count_work(&statement);
+        database::adapt_busy_timeout(&database, result.as_ref().err())?;
+        Ok(result.map(drop)?)
+    }
+
+    fn count_work(&self, _statement: &Statement<'_>) {
+        #[cfg(test)]
+        {
+            *lock(&self.work) += _statement.get_status(rusqlite::StatementStatus::VmStep) as u64;
+        }
     }
 
     /// Each row as an object with the columns' names.
@@ -114,8 +122,15 @@ impl Records {
             let field = |name: &String| Ok((name.clone(), json(name, row.get_ref(&**name)?)));
             names.iter().map(field).collect()
         })?;
-        Ok(rows.collect::<rusqlite::Result<_>>()?)
+        let rows = rows.collect::<rusqlite::Result<_>>()?;
+        self.count_work(&statement);
+        Ok(rows)
     }
+}
+
+/// No critical section here leaves its data half changed, so poison means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn json(column: &str, value: ValueRef<'_>) -> Value {
@@ -138,38 +153,4 @@ fn written(time: Timestamp) -> String {
 
 fn now() -> String {
     written(Timestamp::now())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn records_of_version_1_open_whole() {
-        let home = tempfile::tempdir().unwrap();
-        let old = Connection::open(home.path().join("records.db")).unwrap();
-        old.execute_batch(MIGRATIONS[0]).unwrap();
-        old.execute_batch(
-            r#"PRAGMA user_version = 1;
-            INSERT INTO consents VALUES ('browse', 1, 1, 'p', 'm', '2027-01-01T00:00:00.000Z');
-            INSERT INTO runs (run, name, feature, asked, asked_by, state, plan, started) VALUES
-              ('r', 'n', 'browse', 'open', 'p', 'done', '{"sites":["a.test"]}', '2027-01-01T00:00:00.000Z')"#,
-        )
-        .unwrap();
-        drop(old);
-        let records = Records::open(home.path()).unwrap();
-        assert_eq!(records.consent(("browse", 1)).unwrap(), Some(true));
-        assert_eq!(records.opened_sites().unwrap(), [("a.test".into(), 1)]);
-        records.approve_adapter("a/b", "code", "p").unwrap();
-        assert_eq!(records.approved_adapter("a/b").unwrap().unwrap(), "code");
-    }
-
-    #[test]
-    fn records_of_a_newer_release_are_refused_and_left_as_they_are() {
-        let home = tempfile::tempdir().unwrap();
-        Records::open(home.path()).unwrap().execute("PRAGMA user_version = 99", []).unwrap();
-        let before = std::fs::read(home.path().join("records.db")).unwrap();
-        assert!(matches!(Records::open(home.path()), Err(Error::Newer(99))));
-        assert_eq!(std::fs::read(home.path().join("records.db")).unwrap(), before);
-    }
 }

@@ -9,7 +9,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Records, Result, mask_strings, mask_text, now};
+use crate::{Records, Result, lock, mask_strings, mask_text, now, written};
 
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub enum State {
     Failed,
     /// It was told to stop, or was left idle.
     Stopped,
-    /// An approved write may or may not have done what was meant.
+    /// A write may or may not have done what was meant.
     Unknown,
 }
 
@@ -66,6 +66,14 @@ pub struct Run {
     pub cost_usd: f64,
     pub started: String,
     pub ended: Option<String>,
+}
+
+/// The columns that a run's end sets.
+#[derive(Serialize)]
+pub(crate) struct End {
+    state: State,
+    summary: String,
+    ended: String,
 }
 
 /// A task and a model's answer mean little without the plain values of their links.
@@ -107,6 +115,12 @@ impl Records {
         self.execute("UPDATE runs SET cost_usd = ? WHERE run = ?", params![usd, run])
     }
 
+    /// What the model calls have cost of the runs that are open, or have ended after `since`.
+    pub fn cost_since(&self, since: jiff::Timestamp) -> Result<f64> {
+        let sql = "SELECT total(cost_usd) FROM runs WHERE ended IS NULL OR ended > ?";
+        Ok(self.database().query_row(sql, [written(since)], |row| row.get(0))?)
+    }
+
     /// The latest run of a routine that has this file.
     pub fn last_with_file(&self, routine: &str, path: &str) -> Result<Option<Run>> {
         let filter = "routine = ? AND run IN (SELECT run FROM files WHERE path = ?) ORDER BY started DESC LIMIT 1";
@@ -125,7 +139,7 @@ impl Records {
         let sql = "SELECT * FROM runs WHERE ended IS NULL OR run IN (
             SELECT run FROM runs WHERE ended IS NOT NULL ORDER BY started DESC LIMIT ?)
             ORDER BY started DESC, rowid DESC";
-        self.rows(sql, [most])
+        self.run_rows(sql, [most])
     }
 
     /// The last run that had the same task as this one, and has ended.
@@ -139,9 +153,21 @@ impl Records {
 
     /// Gives a run its last state. From now on its files age.
     pub fn end(&self, run: &str, state: State, summary: &str) -> Result<()> {
+        let earlier = lock(&self.unwritten_ends).get(run).map(|end| end.ended.clone());
         let sql = "UPDATE runs SET state = ?, summary = ?, ended = ? WHERE run = ?";
-        self.execute(sql, params![state.word(), mask_prose(summary), now(), run])?;
-        self.date_files()
+        self.execute(
+            sql,
+            params![state.word(), mask_prose(summary), earlier.unwrap_or_else(now), run],
+        )?;
+        lock(&self.unwritten_ends).remove(run);
+        self.date_files_after(run)
+    }
+
+    /// Has this process's reads show an end that cannot be written now, until [`end`](Self::end) succeeds.
+    pub fn remember_end(&self, run: &str, state: State, summary: &str) {
+        let mut ends = lock(&self.unwritten_ends);
+        let ended = ends.remove(run).map_or_else(now, |end| end.ended);
+        ends.insert(run.into(), End { state, summary: mask_prose(summary), ended });
     }
 
     /// The latest `most` runs, newest first, of all or of those with this id or name.
@@ -159,7 +185,7 @@ impl Records {
     /// All that is recorded of a run.
     pub fn details(&self, run: &str) -> Result<Value> {
         let mut all =
-            self.rows("SELECT * FROM runs WHERE run = ?", [run])?.pop().unwrap_or(json!({}));
+            self.run_rows("SELECT * FROM runs WHERE run = ?", [run])?.pop().unwrap_or(json!({}));
         for table in ["steps", "holds", "handovers", "files"] {
             let mut rows =
                 self.rows(&format!("SELECT * FROM {table} WHERE run = ? ORDER BY rowid"), [run])?;
@@ -171,8 +197,21 @@ impl Records {
         Ok(all)
     }
 
+    /// Whole rows of `runs`, with the ends that are not written yet.
+    fn run_rows(&self, sql: &str, params: impl rusqlite::Params) -> Result<Vec<Value>> {
+        let ends = lock(&self.unwritten_ends);
+        let mut rows = self.rows(sql, params)?;
+        for row in rows.iter_mut().filter_map(Value::as_object_mut) {
+            let end = row.get("run").and_then(Value::as_str).and_then(|run| ends.get(run));
+            if let Value::Object(columns) = json!(end) {
+                row.extend(columns);
+            }
+        }
+        Ok(rows)
+    }
+
     fn heads(&self, filter: &str, params: impl rusqlite::Params) -> Result<Vec<Run>> {
-        let rows = self.rows(&format!("SELECT * FROM runs WHERE {filter}"), params)?;
+        let rows = self.run_rows(&format!("SELECT * FROM runs WHERE {filter}"), params)?;
         Ok(serde_json::from_value(rows.into()).map_err(std::io::Error::from)?)
     }
 }

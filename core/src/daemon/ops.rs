@@ -3,28 +3,32 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use hb_browser::{Code, Fault, Result, clip, merge};
 use serde_json::{Value, json};
 
-use super::Daemon;
+use super::stops::ALL_STOPPED;
+use super::{Daemon, stop};
 use crate::home::{person, unrecorded};
 use crate::notice::Feature;
 use crate::op::Op;
-use crate::run::{Ending, Run};
+use crate::reply::Reply;
+use crate::run::{Run, quotes_pages};
 use crate::{project, screen};
 
 const MAX_LISTED: u32 = 1000;
 
-pub(crate) async fn stop(runs: Vec<Arc<Run>>) {
-    join_all(runs.iter().map(|run| run.end(Ending::Stopped))).await;
-}
-
-/// Whether a status or a list has a model's answer, or what a routine found.
-pub(super) fn may_quote_pages(status: &Value) -> bool {
-    let runs = status.get("runs").and_then(Value::as_array).into_iter().flatten().chain([status]);
-    runs.filter_map(|run| run.get("feature"))
-        .any(|feature| feature != "browse" && feature != crate::site::FEATURE)
+/// Marks a status or a list that has a model's answer, what a routine found, or a name that a page chose.
+pub(super) fn marked_if_quoting(reply: Reply) -> Reply {
+    let is_quoting = |run: &Value| {
+        run.get("feature")
+            .is_some_and(|feature| feature != "browse" && feature != crate::site::FEATURE)
+            || ["summary", "error"]
+                .iter()
+                .filter_map(|key| run.get(key)?.as_str())
+                .any(quotes_pages)
+    };
+    let runs = reply.get("runs").as_array().into_iter().flatten();
+    if runs.chain([reply.json()]).any(is_quoting) { reply.marked_as_data() } else { reply }
 }
 
 impl Daemon {
@@ -44,31 +48,45 @@ impl Daemon {
                 self.list(&records.map_err(unrecorded)?, "There has been no run.")
             }
             Op::Stop { run: Some(called) } => {
-                let found = self.find_record(Some(&called), project)?;
-                // A browser and adapters may be open under one name.
-                let is_meant = |run: &Arc<Run>| {
-                    let folder = run.project.as_ref().map(|it| it.folder().to_string_lossy());
-                    run.id == found.run
-                        || run.name == called.trim()
-                            && folder.as_deref() == found.project.as_deref()
-                };
-                stop(self.open_runs().into_iter().filter(is_meant).collect()).await;
-                self.status(&self.find_record(Some(&found.run), None)?)
+                let called = called.trim();
+                let folder_of = |run: &Run| run.project.as_ref().map(|own| own.folder().to_owned());
+                // The records are not asked, since they may be locked or damaged.
+                let mut runs = self.open_runs();
+                runs.retain(|run| run.id == called || run.name == called);
+                // This project's, or else the latest. A browser and adapters may be open under one name.
+                let first =
+                    runs.iter().max_by_key(|run| folder_of(run).as_deref() == project).cloned();
+                runs.retain(|run| {
+                    first.as_ref().is_some_and(|first| folder_of(first) == folder_of(run))
+                });
+                stop(runs).await;
+                self.status(
+                    &self
+                        .find_record(Some(first.as_ref().map_or(called, |run| &run.id)), project)?,
+                )
             }
             Op::Stop { run: None } => {
-                let paused = self.pause_schedules();
-                let runs = self.open_runs();
-                stop(runs.clone()).await;
+                let (runs, paused) = self.stop_everything().await;
                 let records = runs.iter().map(|run| self.find_record(Some(&run.id), None));
                 let stopped =
                     self.list(&records.collect::<Result<Vec<_>>>()?, "No run is open.")?;
-                Ok(match paused? {
-                    0 => stopped,
-                    count => merge(
-                        stopped,
-                        json!({ "message": format!("Schedules that are now paused: {count}. See `hb op schedule list`.") }),
-                    ),
-                })
+                let schedules = self.records.schedules().map_err(unrecorded)?;
+                let is_stopped = |paused: &Option<String>| {
+                    paused.as_deref().is_none_or(|why| why == ALL_STOPPED)
+                };
+                let count =
+                    schedules.iter().filter(|schedule| is_stopped(&schedule.paused)).count();
+                let unwritten = paused.err().map(|fault| {
+                    format!(
+                        " None fires, though that is not recorded yet. {} {}",
+                        fault.message, fault.next
+                    )
+                });
+                let message = format!(
+                    "Schedules that are now paused: {count}. See `hb op schedule list`.{}",
+                    unwritten.unwrap_or_default()
+                );
+                Ok(if count == 0 { stopped } else { merge(stopped, json!({ "message": message })) })
             }
         }
     }

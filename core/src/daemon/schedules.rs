@@ -1,6 +1,7 @@
 //! Keeps the schedules, and fires them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use hb_browser::{Code, Fault, Result, clip};
 use hb_policy::Policy;
@@ -9,8 +10,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::stops::ALL_STOPPED;
 use super::{Daemon, report};
 use crate::home::{person, unrecorded};
+use crate::lock;
 use crate::project::{self, Project};
 use crate::routine::Saved;
 use crate::run::{Mission, Pilot};
@@ -26,6 +29,8 @@ impl Daemon {
             ScheduleCall::List => return Ok(json!({ "schedules": self.schedules()? })),
             ScheduleCall::Approve { terms } => {
                 self.standing(&terms)?;
+                // An earlier stop must not pause this later approval.
+                self.record_pause()?;
                 let now = Timestamp::now();
                 let due = terms.timing.next(now, now).ok_or_else(no_time)?;
                 self.records
@@ -50,24 +55,16 @@ impl Daemon {
         Ok(json!({ "message": message }))
     }
 
-    /// Gives how many were in force.
-    pub(crate) fn pause_schedules(&self) -> Result<usize> {
-        let mut all = self.records.schedules().map_err(unrecorded)?;
-        all.retain(|it| it.paused.is_none());
-        for it in &all {
-            self.records
-                .pause_schedule(&it.routine, "Everything was stopped.")
-                .map_err(unrecorded)?;
-        }
-        self.changed.send_replace(());
-        Ok(all.len())
-    }
-
     /// Fires those that are due, and says whether any is still in force.
     pub(super) fn tend_schedules(self: &Arc<Self>) -> bool {
+        let _ = self.record_pause();
+        let _firing = lock(&self.firing);
         let mut all = report(self.records.schedules()).unwrap_or_default();
         all.retain(|it| it.paused.is_none());
         for schedule in all.iter().filter(|it| it.due <= Timestamp::now()) {
+            if self.owes_pause.load(SeqCst) {
+                break;
+            }
             if let Err(fault) = self.fire(schedule) {
                 report(self.records.pause_schedule(&schedule.routine, &fault.message));
             }
@@ -118,6 +115,10 @@ impl Daemon {
             Pilot { mission, folder, env: self.page.env(), is_attended: false },
             "its schedule",
         )?;
+        // A stop that came just now has not seen this run.
+        if self.owes_pause.load(SeqCst) {
+            run.note_stop();
+        }
         self.records.note_fired(routine, &run.id).map_err(unrecorded)
     }
 
@@ -177,6 +178,9 @@ impl Daemon {
     /// A schedule whose approval is void is paused as soon as anyone looks.
     pub(crate) fn schedules(&self) -> Result<Vec<Value>> {
         let describe = |mut schedule: Schedule| {
+            if self.owes_pause.load(SeqCst) {
+                schedule.paused.get_or_insert(ALL_STOPPED.into());
+            }
             if let (None, Err(fault)) = (&schedule.paused, self.in_force(&schedule))
                 && matches!(fault.code, Code::Routine | Code::Unfinished)
             {

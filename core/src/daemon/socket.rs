@@ -11,9 +11,6 @@ use tokio::net::{UnixListener, UnixStream};
 
 use crate::home::{Home, SocketPath};
 
-/// A log that has grown past this is emptied at the next start.
-const MAX_LOG_BYTES: u64 = 1 << 20;
-
 pub(super) struct Socket {
     listener: UnixListener,
     path: PathBuf,
@@ -32,9 +29,6 @@ impl Socket {
             match lock.try_lock() {
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 locked => locked?,
-            }
-            if home.daemon("log").metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
-                File::create(home.daemon("log"))?;
             }
             match fs::remove_file(&path) {
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),

@@ -1,90 +1,226 @@
-//! A run's last state. What became of its writes comes from the audit log, which a crash does not lose.
+//! A run's last state and summary. They come from its audit log and its folder, which a crash does not lose.
 
 use std::fs;
+use std::path::Path;
 
-use hb_browser::Code;
+use hb_browser::{Code, clip};
+use hb_policy::{Keep, mask_url};
 use hb_records::{Error, Records, State};
 
 use super::Ending;
 use super::sandbox::{CONTROL_SOCKET, LOG};
-use crate::{audit, video};
+use crate::daemon::{log, report};
+use crate::stop_marks::{Mark, name_key};
+use crate::{audit, routine, trace, video};
 
 /// The `reason` of a failure after which a write is in doubt.
 pub(super) const OUTCOME_UNKNOWN: &str = "outcome-unknown";
 
-/// Ends the record of a run whose daemon died.
-pub(crate) fn record_cut_off(records: &Records, run: &str) -> Result<(), Error> {
-    record_end(records, run, None, "", false).map(drop)
+/// What a summary says before each list of names that a page may have chosen.
+const UNANSWERED: &str = "Writes with no known outcome";
+const LOST: &str = "Downloads that were not saved whole";
+const PARTS: &str = "Files that are only a part";
+
+/// How many of each a summary names.
+const MAX_NAMED: usize = 5;
+
+/// Whether a summary has the URL of a write or the name of a file.
+pub(crate) fn quotes_pages(summary: &str) -> bool {
+    [UNANSWERED, LOST, PARTS].iter().any(|label| summary.contains(label))
 }
 
-/// Records the end, and gives the summary. With no `ending`, the run was cut off.
-pub(super) fn record_end(
-    records: &Records,
-    run: &str,
-    ending: Option<&Ending>,
-    progress: &str,
-    was_watched: bool,
-) -> Result<String, Error> {
-    let folder = records.folder(run);
-    let _ = fs::remove_file(folder.join(CONTROL_SOCKET));
-    // Nobody watches a routine, so each of its writes counts, asked about or not.
-    let is_routine =
-        records.runs(Some(run), 1)?.iter().any(|it| it.feature == crate::routine::FEATURE);
-    let is_approved =
-        |it: &audit::Request| (is_routine || it.write.is_some()) && it.outcome.is_some();
-    let writes_are = if is_routine { "Writes" } else { "Approved writes" };
-    let writes = audit::requests(&folder, usize::MAX, is_approved);
-    let (is_unread, (writes, _)) = (writes.is_err(), writes.unwrap_or_default());
-    for write in &writes {
-        let hold = write.write.as_ref().and_then(|answer| answer.hold.as_ref());
-        hold.zip(write.outcome.as_ref())
-            .map(|(hold, it)| records.settle_hold(run, hold, it))
-            .transpose()?;
+impl Ending {
+    /// Whether the run came to this end between two actions, with its sandbox still working.
+    pub(super) fn is_orderly(&self) -> bool {
+        match self {
+            Self::Closed | Self::Unused | Self::Idle => true,
+            Self::Stopped => false,
+            Self::Failed(fault) => {
+                matches!(fault.code, Code::Adapter | Code::Model | Code::Routine | Code::Tests)
+            }
+        }
     }
-    records.settle_other_holds(run, if is_unread { "unknown" } else { "withdrawn" })?;
-    records.end_handover(run, "run-ended")?;
-    for name in audit::files(&folder).iter().filter(|_| !is_unread) {
-        records.add_file(run, name)?;
+
+    /// Whether it says itself that a write is in doubt.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        matches!(self, Self::Failed(fault) if fault.reason.as_deref() == Some(OUTCOME_UNKNOWN))
     }
-    let count = |wanted| writes.iter().filter(|it| it.outcome.as_deref() == Some(wanted)).count();
-    let (sent, unknown) = (count("sent"), count("unknown"));
-    let (state, cause) = match ending {
-        Some(Ending::Closed) => (State::Done, ""),
-        Some(Ending::Unused) => (State::Stopped, "It was closed before any page had opened."),
-        Some(Ending::Stopped) => (State::Stopped, "It was stopped."),
-        Some(Ending::Idle) => (State::Stopped, "It was left idle."),
-        Some(Ending::Failed(fault)) => (State::Failed, &*fault.message),
-        None => (State::Failed, "It was cut off, with hb's daemon."),
-    };
-    let is_said =
-        matches!(ending, Some(Ending::Failed(it)) if it.reason.as_deref() == Some(OUTCOME_UNKNOWN));
-    // A model, a routine and tests fail between their actions, and not in the middle of one.
-    let is_between = matches!(ending, Some(Ending::Failed(it)) if matches!(it.code, Code::Model | Code::Routine | Code::Tests));
-    let is_cut_off = state == State::Failed && !is_between;
-    let is_in_doubt = is_said || is_unread || unknown > 0 || is_cut_off && sent > 0;
-    if !(was_watched || is_in_doubt || state == State::Failed) {
-        let _ = fs::remove_file(folder.join(video::FILE_NAME));
+}
+
+/// All that is known of a run's end, before it is recorded.
+pub(crate) struct Report {
+    pub(super) run: String,
+    /// `None` if the run was cut off with its daemon.
+    pub(super) ending: Option<Ending>,
+    /// What the summary begins with.
+    pub(super) progress: String,
+    pub(super) was_watched: bool,
+    /// Each download that was not saved whole, and why.
+    pub(super) lost: Vec<String>,
+    /// `None` if the audit log cannot be read.
+    pub(super) writes: Option<Writes>,
+}
+
+/// What became of the writes that left a run.
+#[derive(Default)]
+pub(super) struct Writes {
+    is_routine: bool,
+    /// Those that the person approved, and that had a reply. Nobody watches a routine, so each of its writes counts.
+    sent: usize,
+    /// The method and URL of each that had no reply, approved or not.
+    unanswered: Vec<String>,
+    /// Each hold's id, and its write's outcome.
+    holds: Vec<(String, String)>,
+}
+
+impl Writes {
+    pub(super) fn read(folder: &Path, is_routine: bool) -> Option<Self> {
+        let (requests, _) =
+            audit::requests(folder, usize::MAX, |request| request.outcome.is_some()).ok()?;
+        let mut writes = Self { is_routine, ..Self::default() };
+        for request in requests {
+            match request.outcome.as_deref() {
+                Some("sent") if is_routine || request.write.is_some() => writes.sent += 1,
+                Some("unknown") => {
+                    let url = mask_url(request.url(), Keep::Names);
+                    writes.unanswered.push(clip(&format!("{} {url}", request.method()), 200));
+                }
+                _ => {}
+            }
+            writes.holds.extend(request.write.and_then(|answer| answer.hold).zip(request.outcome));
+        }
+        Some(writes)
     }
-    for name in [LOG, video::FILE_NAME].iter().filter(|name| folder.join(name).is_file()) {
-        records.add_file(run, name)?;
+}
+
+impl Report {
+    /// Of a run that an earlier daemon left open. One of the `marks` may say that it was stopped.
+    pub(crate) fn of_abandoned(
+        records: &Records,
+        record: &hb_records::Run,
+        marks: &[Mark],
+    ) -> Self {
+        let project = record.project.as_deref().map(Path::new);
+        let keys = [record.run.clone(), name_key(project, &record.name)];
+        Self {
+            run: record.run.clone(),
+            ending: marks.iter().any(|mark| mark.stops(&keys)).then_some(Ending::Stopped),
+            progress: String::new(),
+            was_watched: false,
+            lost: Vec::new(),
+            writes: Writes::read(&records.folder(&record.run), record.feature == routine::FEATURE),
+        }
     }
-    // The run's end is recorded without it too.
-    crate::daemon::report(crate::trace::record(records, run));
-    let parts = [
-        progress.into(),
-        cause.into(),
-        if sent > 0 { format!("{writes_are} sent: {sent}.") } else { String::new() },
-        if unknown > 0 {
-            format!("{writes_are} with no known outcome: {unknown}.")
-        } else {
-            String::new()
-        },
-        if is_in_doubt {
-            "Check on the site before anything is repeated.".into()
-        } else {
-            String::new()
-        },
-    ];
-    let summary = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
-    records.end(run, if is_in_doubt { State::Unknown } else { state }, &summary).map(|()| summary)
+
+    pub(crate) fn stopped_run(&self) -> Option<&str> {
+        matches!(self.ending, Some(Ending::Stopped)).then_some(&self.run)
+    }
+
+    /// Gives the summary, and whether it is recorded. If not, the records show it from memory, and this can be repeated.
+    pub(crate) fn record(&self, records: &Records) -> (String, Result<(), Error>) {
+        let _ = fs::remove_file(records.folder(&self.run).join(CONTROL_SOCKET));
+        let details = self.record_holds(records).and_then(|()| match self.record_files(records) {
+            // The end is worth more than the hash of a file that cannot be read.
+            Err(error @ Error::Io(_)) => {
+                log(format_args!("cannot record the files of {}: {error}", self.run));
+                Ok(())
+            }
+            recorded => recorded,
+        });
+        let parts = records.parts(&self.run);
+        let (state, summary) = (self.state(&parts), self.summary(&parts));
+        match details.and_then(|()| records.end(&self.run, state, &summary)) {
+            Ok(()) => (summary, Ok(())),
+            Err(error) => {
+                let summary =
+                    format!("{summary} This end is not recorded yet: {error}. hb keeps trying.");
+                records.remember_end(&self.run, state, &summary);
+                (summary, Err(error))
+            }
+        }
+    }
+
+    fn record_holds(&self, records: &Records) -> Result<(), Error> {
+        for (hold, outcome) in self.writes.iter().flat_map(|writes| &writes.holds) {
+            records.settle_hold(&self.run, hold, outcome)?;
+        }
+        let otherwise = if self.writes.is_some() { "withdrawn" } else { "unknown" };
+        records.settle_other_holds(&self.run, otherwise)?;
+        records.end_handover(&self.run, "run-ended")
+    }
+
+    fn record_files(&self, records: &Records) -> Result<(), Error> {
+        let (run, folder) = (&self.run, records.folder(&self.run));
+        let went_well = matches!(self.state(&records.parts(run)), State::Done | State::Stopped);
+        if went_well && !self.was_watched {
+            let _ = fs::remove_file(folder.join(video::FILE_NAME));
+        }
+        let names = audit::files(&folder).into_iter().chain([LOG.into(), video::FILE_NAME.into()]);
+        for name in names.filter(|name| folder.join(name).is_file()) {
+            records.add_file(run, &name)?;
+        }
+        // An earlier try may have left one. The run's end is recorded without a trace too.
+        let _ = fs::remove_file(folder.join(format!("{}.part", trace::FILE_NAME)));
+        report(trace::record(records, run));
+        records.add_unlisted_files(run)
+    }
+
+    fn state(&self, parts: &[String]) -> State {
+        let has_lost_download =
+            !self.lost.is_empty() || parts.iter().any(|path| path.starts_with("downloads/"));
+        match &self.ending {
+            _ if self.is_in_doubt() => State::Unknown,
+            Some(Ending::Closed) if !has_lost_download => State::Done,
+            Some(Ending::Unused | Ending::Stopped | Ending::Idle) => State::Stopped,
+            Some(Ending::Closed | Ending::Failed(_)) | None => State::Failed,
+        }
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        let Some(writes) = &self.writes else { return true };
+        // The site has answered, but nobody has seen what came of it.
+        let was_cut_off = self
+            .ending
+            .as_ref()
+            .is_none_or(|ending| matches!(ending, Ending::Failed(_)) && !ending.is_orderly());
+        self.ending.as_ref().is_some_and(Ending::is_in_doubt)
+            || !writes.unanswered.is_empty()
+            || was_cut_off && writes.sent > 0
+    }
+
+    fn summary(&self, parts: &[String]) -> String {
+        let cause = match &self.ending {
+            Some(Ending::Closed) => "",
+            Some(Ending::Unused) => "It was closed before any page had opened.",
+            Some(Ending::Stopped) => "It was stopped.",
+            Some(Ending::Idle) => "It was left idle.",
+            Some(Ending::Failed(fault)) => &fault.message,
+            None => "It was cut off, with hb's daemon.",
+        };
+        let mut sentences =
+            vec![self.progress.clone(), cause.into(), list(LOST, &self.lost), list(PARTS, parts)];
+        match &self.writes {
+            Some(Writes { is_routine, sent, unanswered, .. }) => {
+                let counted = if *is_routine { "Writes" } else { "Approved writes" };
+                sentences.extend((*sent > 0).then(|| format!("{counted} sent: {sent}.")));
+                sentences.push(list(UNANSWERED, unanswered));
+            }
+            None => sentences.push("Its audit log cannot be read.".into()),
+        }
+        if self.is_in_doubt() {
+            sentences.push("Check on the site before anything is repeated.".into());
+        }
+        sentences.retain(|sentence| !sentence.is_empty());
+        sentences.join(" ")
+    }
+}
+
+/// A sentence that names the first few, or nothing if there are none.
+fn list(label: &str, names: &[String]) -> String {
+    let named = names.iter().take(MAX_NAMED).cloned().collect::<Vec<_>>().join(", ");
+    match names.len() {
+        0 => String::new(),
+        1..=MAX_NAMED => format!("{label}: {named}."),
+        count => format!("{label}: {named}, and {} more.", count - MAX_NAMED),
+    }
 }

@@ -15,7 +15,6 @@ use super::{CONTROL_SOCKET, Run, Stage};
 use crate::home::SocketPath;
 use crate::video::Video;
 
-const TO_FETCH: Duration = Duration::from_secs(120);
 const BETWEEN_FRAMES: Duration = Duration::from_secs(1);
 
 impl Run {
@@ -99,27 +98,6 @@ impl Run {
             () = self.film_desktop(&desktop) => Ok(()),
             () = self.clear_for_person(&desktop) => Ok(()),
         }
-    }
-
-    /// Keeps the last pictures and the files. A stop does not wait for that.
-    pub(super) async fn finish_desktop(&self, desktop: &Desktop) {
-        let fetching = async {
-            self.await_pictures().await;
-            let are_whole = desktop.finish_downloads().await.unwrap_or(true);
-            self.save_all_downloads().await.map(|()| are_whole)
-        };
-        let why = tokio::select! {
-            biased;
-            () = self.until(|live| live.is_cut_short.then_some(())) => return,
-            fetched = timeout(TO_FETCH, fetching) => match fetched {
-                Ok(Ok(true)) => return,
-                Ok(Ok(false)) => "A download had not ended.".into(),
-                Ok(Err(fault)) => fault.message,
-                Err(_) => "The time ran out.".into(),
-            },
-        };
-        let note = format!(" Not all files in /downloads were kept. {why}");
-        self.change(|live| live.pilot.answer = Some(self.progress(live) + &note));
     }
 
     /// The model may have left a key or a button down. It never returns.

@@ -7,31 +7,43 @@ use hb_browser::{Browser, Code, Fault, Result, merge};
 use hb_control::{Client, Event};
 use hb_records::State;
 use serde_json::json;
+use tokio::task::block_in_place;
 use tokio::time::{sleep, sleep_until, timeout};
-
 use tokio_util::task::AbortOnDropHandle;
 
-use super::account::record_end;
+use super::account::{Report, Writes};
+use super::downloads::Downloads;
 use super::holds::Question;
 use super::sandbox::Sandbox;
-use super::{Ending, Run, Stage};
-use crate::audit::AUDIT_LOG;
+use super::{Ending, Run, Stage, child_name};
+use crate::audit::{self, AUDIT_LOG};
 use crate::daemon::{report, stop};
 use crate::home::unrecorded;
 use crate::notice::Feature;
+use crate::project::Project;
+use crate::stop_marks::name_key;
+use crate::supervisors::STOP_GRACE;
 use crate::wire::{Environment, VERSION};
 
-/// With the time to record it, a stop then takes under a second.
-const STOP_GRACE: Duration = Duration::from_millis(500);
-
-/// The supervisor gives an approved write two seconds to finish.
+/// The supervisor gives a write two seconds to finish.
 const CLOSE_GRACE: Duration = Duration::from_secs(4);
+
+/// How long an orderly end waits for the replies to writes that are under way.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long it waits for downloads, if they keep moving.
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// How long a stop waits for the names of a desktop's files.
+const LISTING_TIMEOUT: Duration = Duration::from_millis(300);
 
 pub(super) const START_TIME: Duration = Duration::from_secs(120);
 
 impl Run {
     pub(super) async fn live_out(self: Arc<Self>, env: Environment) {
         let (mut sandbox, mut slot, mut refusal) = (None, None, None);
+        let downloads = Downloads::new(self.clone());
+        let saving = AbortOnDropHandle::new(tokio::spawn(downloads.clone().follow()));
         let working = async {
             self.await_consent().await?;
             let serving = async {
@@ -67,10 +79,14 @@ impl Run {
         self.change(|live| live.ending = live.ending.take().or(Some(ending.clone())));
         let ending_own = async {
             if let Some(sandbox) = &mut sandbox {
-                self.end_sandbox(sandbox, &ending).await;
+                self.end_sandbox(sandbox, &ending, &downloads).await;
             }
         };
         tokio::join!(ending_own, stop(self.children()));
+        saving.abort();
+        let _ = saving.await;
+        // The sandbox may have gone because a client stopped it while this daemon did not answer.
+        block_in_place(|| self.daemon.heed_stop_marks());
         let asked = self.live.borrow().ending.clone();
         let ending = match asked.unwrap_or(ending) {
             // Only now has the sandbox said all that it has to say.
@@ -84,11 +100,17 @@ impl Run {
             let live = self.live.borrow();
             (self.progress(&live), live.was_watched)
         };
-        let recording =
-            || record_end(self.records(), &self.id, Some(&ending), &progress, was_watched);
-        let summary = report(tokio::task::block_in_place(recording));
-        tokio::task::block_in_place(|| {
-            self.review_schedule(&ending, summary.as_deref().unwrap_or_default())
+        let summary = block_in_place(|| {
+            let summary = self.daemon.record_end(Report {
+                run: self.id.clone(),
+                ending: Some(ending.clone()),
+                progress,
+                was_watched,
+                lost: downloads.lost(),
+                writes: Writes::read(&self.folder(), self.routine().is_some()),
+            });
+            self.review_schedule(&ending, &summary);
+            summary
         });
         let fault = match (ending, refusal) {
             (Ending::Failed(fault), _) | (_, Some(fault)) => fault,
@@ -97,12 +119,12 @@ impl Run {
             }
             _ => Fault::new(
                 Code::NoRun,
-                format!("The run has ended. {}", summary.unwrap_or_default()),
+                format!("The run has ended. {summary}"),
                 "See `hb op status`. If the person stopped it, ask them before you start another.",
             ),
         };
         if let Some(job) = &self.job {
-            tokio::task::block_in_place(|| self.keep_reply(job, &fault));
+            block_in_place(|| self.keep_reply(job, &fault));
         }
         self.change(|live| {
             live.holds.clear();
@@ -110,6 +132,24 @@ impl Run {
             live.pilot.last_step = None;
             live.handover = None;
             live.stage = Stage::Over(fault);
+        });
+    }
+
+    /// What a stop can name it by without the records: its id and its name, and those of the run that started it.
+    pub(crate) fn stop_keys(&self) -> Vec<String> {
+        let runs = self.daemon.open_runs();
+        let parent = runs.iter().find(|run| child_name(&run.id) == self.name);
+        let keys = |run: &Self| {
+            [run.id.clone(), name_key(run.project.as_ref().map(Project::folder), &run.name)]
+        };
+        parent.map(|run| &**run).into_iter().chain([self]).flat_map(keys).collect()
+    }
+
+    /// Ends it as stopped, without waiting. A failure that came first may be only the stop's effect.
+    pub(crate) fn note_stop(&self) {
+        self.change(|live| {
+            live.is_cut_short = true;
+            live.ending = live.ending.take().filter(Ending::is_in_doubt).or(Some(Ending::Stopped));
         });
     }
 
@@ -170,7 +210,6 @@ impl Run {
             self.change(|live| live.stage = Stage::Up(browser.clone()));
             tokio::select! {
                 failure = self.follow(control) => failure,
-                () = self.save_downloads(&browser) => Ok(()),
                 () = self.film(&browser) => Ok(()),
                 () = self.run_adapter(&browser) => Ok(()),
                 () = browser.ended() => Ok(()),
@@ -207,30 +246,69 @@ impl Run {
         Ok(())
     }
 
-    async fn end_sandbox(&self, sandbox: &mut Sandbox, ending: &Ending) {
-        if let Some(desktop) = self.desktop_now() {
-            self.finish_desktop(&desktop).await;
-        } else if matches!(ending, Ending::Closed | Ending::Idle) {
-            let finishing = async {
-                if let Some(browser) = self.browser_now() {
-                    tokio::select! {
-                        () = browser.finish_downloads(CLOSE_GRACE) => {}
-                        () = self.save_downloads(&browser) => {}
-                    }
-                }
-                tokio::join!(self.await_pictures(), self.keep_page());
-                sandbox.end(CLOSE_GRACE).await;
-            };
-            tokio::select! {
-                () = finishing => return,
-                () = self.until(|live| matches!(live.ending, Some(Ending::Stopped)).then_some(())) => {}
+    /// Lets what is under way finish, unless the run is stopped. Then ends the sandbox.
+    async fn end_sandbox(&self, sandbox: &mut Sandbox, ending: &Ending, downloads: &Downloads) {
+        let finishing = async {
+            if let Some(desktop) = self.desktop_now() {
+                let saving = async {
+                    self.await_pictures().await;
+                    let _ = desktop.finish_downloads().await;
+                    downloads.save_desktop().await;
+                };
+                let _ = timeout(DOWNLOAD_TIMEOUT, saving).await;
             }
-        } else if matches!(ending, Ending::Failed(fault) if ![Code::Adapter, Code::Routine, Code::Model, Code::Tests].contains(&fault.code))
-        {
-            // It is about to say why.
-            let _ = timeout(STOP_GRACE, sandbox.ended()).await;
+            if !ending.is_orderly() {
+                // A sandbox that has failed is about to say why.
+                let _ = timeout(STOP_GRACE, sandbox.ended()).await;
+                return;
+            }
+            if let Some(browser) = self.browser_now() {
+                let _ = timeout(DOWNLOAD_TIMEOUT, downloads.finish(&browser)).await;
+            }
+            let _ = timeout(REPLY_TIMEOUT, self.await_replies()).await;
+            if !matches!(ending, Ending::Failed(_)) {
+                tokio::join!(self.await_pictures(), self.keep_page());
+            }
+            sandbox.end(CLOSE_GRACE).await;
+        };
+        // A task that has reached a limit counts as stopped too, but it still keeps its desktop's files.
+        let has_files = self.desktop_now().is_some();
+        let is_stopped = |live: &super::Live| {
+            live.is_cut_short || !has_files && matches!(ending, Ending::Stopped)
+        };
+        tokio::select! {
+            biased;
+            () = self.until(|live| is_stopped(live).then_some(())) => {
+                if has_files && matches!(ending, Ending::Stopped) {
+                    let _ = timeout(LISTING_TIMEOUT, downloads.note_desktop()).await;
+                }
+            }
+            () = finishing => {}
         }
         sandbox.end(STOP_GRACE).await;
+    }
+
+    /// Waits until the writes that are under way now have their replies.
+    async fn await_replies(&self) {
+        let (folder, began) = (self.folder(), jiff::Timestamp::now());
+        let is_under_way = |request: &audit::Request| {
+            request.outcome.as_deref() == Some("unknown") && !request.has_failed()
+        };
+        let is_earlier = |request: &audit::Request| {
+            request.outcome.is_some() && request.time().is_some_and(|time| time <= began)
+        };
+        let log_size = || folder.join(AUDIT_LOG).metadata().map(|log| log.len()).ok();
+        loop {
+            let size = log_size();
+            let writes = block_in_place(|| audit::requests(&folder, usize::MAX, is_earlier));
+            if !writes.is_ok_and(|(writes, _)| writes.iter().any(is_under_way)) {
+                return;
+            }
+            sleep(Duration::from_millis(50)).await;
+            while log_size() == size {
+                sleep(Duration::from_millis(50)).await;
+            }
+        }
     }
 
     /// Waits until nobody has used the run for long. A command that waits for the person is a use.

@@ -5,6 +5,7 @@ mod adapter;
 mod answers;
 mod block;
 mod desktop;
+mod downloads;
 mod files;
 mod film;
 mod handover;
@@ -31,7 +32,7 @@ use hb_records::{NewRun, Records};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-pub(crate) use self::account::record_cut_off;
+pub(crate) use self::account::{Report, quotes_pages};
 pub(crate) use self::adapter::{Job, recorded_reply};
 use self::holds::Holds;
 pub(crate) use self::pilot::{Break, Failure, Mission, Pilot, child_name};

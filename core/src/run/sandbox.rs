@@ -8,8 +8,8 @@ use std::time::Duration;
 use hb_browser::{Code, Fault, Result, clip};
 use hb_control::Client;
 use hb_policy::SecretSource;
-use rustix::process::{Pid, Signal, kill_process};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use rustix::process::{Pid, kill_process};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -20,6 +20,7 @@ use crate::home::{Home, SocketPath, replace_file};
 use crate::narrowing::WITHIN;
 use crate::notice::Feature;
 use crate::settings::Backend;
+use crate::supervisors::{END_SIGNALS, FIRST_ARGUMENTS, KILL_TIMEOUT, STOP_KEYS};
 use crate::wire::Environment;
 
 pub(crate) const CONTROL_SOCKET: &str = "control.sock";
@@ -55,7 +56,8 @@ impl Run {
             Backend::Docker => self.image(kind, env).await?.or(Some(kind.into())),
         };
         let mut command = self.supervisor(env);
-        command.args(["run", "--control", CONTROL_SOCKET, "--audit", AUDIT_LOG]);
+        command.args(FIRST_ARGUMENTS).args(["--audit", AUDIT_LOG]);
+        command.env(STOP_KEYS, self.stop_keys().join(" "));
         match &self.project {
             Some(project) => command
                 .arg("--policy")
@@ -88,6 +90,7 @@ impl Run {
                 command.args(ci.map(|(_, value)| format!("--env=CI={}", value.display())));
                 // Without the dot, a name that ends in `:rw` would be read as that option.
                 command
+                    .arg("--expose-dotenv")
                     .arg("--work")
                     .arg(suite.folder.join("."))
                     .arg("--")
@@ -109,6 +112,12 @@ impl Run {
         };
         let logging = tokio::spawn(async move {
             let _ = tokio::io::copy(&mut (&mut errors).take(MAX_LOG_BYTES), &mut log).await;
+            if errors.read_u8().await.is_ok() {
+                let _ = log
+                    .write_all(b"\nhb: the log ends here, at 1 MiB. The rest was dropped.\n")
+                    .await;
+                let _ = log.flush().await;
+            }
             let _ = tokio::io::copy(&mut errors, &mut tokio::io::sink()).await;
         });
         let kind = image.unwrap_or("bubblewrap".into());
@@ -190,8 +199,7 @@ pub(crate) fn supervisor(home: &Home, env: &Environment) -> Command {
 impl Sandbox {
     /// Asks the supervisor to end, and after `grace` kills it. With it goes the only way out.
     pub(super) async fn end(&mut self, grace: Duration) {
-        // Signals that come together count as one, and only the second ends the sandbox at once.
-        for signal in [Signal::TERM, Signal::INT] {
+        for signal in END_SIGNALS {
             if let Some(pid) =
                 self.supervisor.id().and_then(|id| Pid::from_raw(id.try_into().ok()?))
             {
@@ -199,9 +207,11 @@ impl Sandbox {
             }
         }
         if timeout(grace, self.supervisor.wait()).await.is_err() {
-            let _ = self.supervisor.kill().await;
+            let _ = timeout(KILL_TIMEOUT, self.supervisor.kill()).await;
         }
-        let _ = timeout(Duration::from_millis(100), &mut self.logging).await;
+        if !self.logging.is_finished() {
+            let _ = timeout(Duration::from_millis(100), &mut self.logging).await;
+        }
     }
 
     /// Waits until the supervisor has ended by itself.

@@ -1,0 +1,51 @@
+//! A write that needed no yes counts like any other when it gets no reply.
+
+use std::io::Write;
+use std::time::Duration;
+
+use hb_tests::{Agent, Scripted, eventually};
+
+use super::end_by;
+use crate::routines::WRITABLE;
+use crate::{assert_has, text};
+
+#[test]
+fn unanswered_write_to_a_writable_site_is_named_and_makes_the_run_unknown() {
+    let agent = Agent::trusted(WRITABLE);
+    let shop = &agent.project.shop;
+    let ways = ["close", "stop", "daemon killed", "supervisor killed", "idle"];
+    for (earlier, way) in ways.into_iter().enumerate() {
+        if way == "idle" {
+            agent.set("backend = 'bubblewrap'\nrun_idle_seconds = 2");
+        }
+        let path = if way == "idle" { "/die" } else { "/stall" };
+        shop.set_page(&format!(
+            "<script>navigator.sendBeacon('{path}?ticket=swordfish', 'tea')</script>"
+        ));
+        agent.browser(&["open", &shop.https("/page")]);
+        eventually("the write", || (agent.writes().len() > earlier).then_some(()));
+        let record = end_by(&agent, way);
+        assert_eq!(record["state"], "unknown", "{way}: {record}");
+        let write = format!("POST {}?ticket=[masked]", shop.https(path));
+        assert_has(text(&record["summary"]), &[&write, "Check on the site"]);
+        assert!(!record.to_string().contains("swordfish"));
+    }
+}
+
+#[test]
+fn close_waits_for_the_reply_to_a_write_that_is_under_way() {
+    // The reply takes longer than the proxy waits by itself at its end.
+    let server = Scripted::start(|head, mut tcp| {
+        let page = "<link rel=icon href=data:,><script>onload = () => setTimeout(() => fetch('/save', { method: 'POST' }), 1000)</script>";
+        if head.starts_with("POST") {
+            std::thread::sleep(Duration::from_millis(3500));
+        }
+        let head = "HTTP/1.1 200 OK\r\ncontent-type: text/html\r\nconnection: close";
+        let _ = write!(tcp, "{head}\r\ncontent-length: {}\r\n\r\n{page}", page.len());
+    });
+    let agent = Agent::trusted(&server.policy("writable"));
+    agent.ok(&["open", &server.url("/")]);
+    eventually("the write", || server.heads().into_iter().find(|head| head.starts_with("POST")));
+    let closed = agent.ok(&["close"]);
+    assert_eq!(closed["state"], "done", "{closed}");
+}
