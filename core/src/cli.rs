@@ -151,7 +151,7 @@ enum TestCommand {
 
 #[derive(Subcommand)]
 enum PolicyCommand {
-    /// Read what the nearest hb-policy.toml allows and what has changed, and accept it, at a terminal
+    /// Read what the nearest hb-policy.toml allows and what has changed, and accept it or its deletion, at a terminal
     Trust,
 }
 

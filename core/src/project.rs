@@ -23,6 +23,33 @@ pub(crate) fn find(folder: &Path) -> Option<PathBuf> {
     folder.ancestors().map(|it| it.join(FILE_NAME)).find(|file| file.symlink_metadata().is_ok())
 }
 
+/// The policy that a run from `folder` is under. One that the person has accepted counts even after it is deleted,
+/// so that neither a parent folder's nor the lack of one takes its place.
+pub(crate) fn governing(folder: &Path, records: &Records) -> Result<Option<PathBuf>> {
+    for file in folder.ancestors().map(|above| above.join(FILE_NAME)) {
+        if !is_gone(&file) || records.trusted_policy(&file).map_err(unrecorded)?.is_some() {
+            return Ok(Some(file));
+        }
+    }
+    Ok(None)
+}
+
+pub(crate) fn is_gone(file: &Path) -> bool {
+    file.symlink_metadata().is_err()
+}
+
+/// Fails if the policy that `governing` gave has been deleted.
+pub(crate) fn check_present(file: &Path) -> Result<()> {
+    if !is_gone(file) {
+        return Ok(());
+    }
+    Err(Fault::new(
+        Code::UntrustedPolicy,
+        format!("The accepted policy {} has been deleted, so no run starts there.", shown(file)),
+        "Put it back. Or ask the person to run `hb policy trust` in that folder, at a terminal, to go on without it.",
+    ))
+}
+
 /// The policy file of a project that is named by its folder, which must be in that very folder.
 pub(crate) fn in_folder(project: Option<&Path>) -> Result<Option<PathBuf>> {
     let policy = project.and_then(find);
@@ -35,6 +62,7 @@ pub(crate) fn in_folder(project: Option<&Path>) -> Result<Option<PathBuf>> {
 
 impl Project {
     pub(crate) fn read(file: &Path) -> Result<Self> {
+        check_present(file)?;
         let content = content(file)?;
         let policy = Policy::parse(&content).map_err(|error| {
             let place = error.position().map(|(line, column)| format!(":{line}:{column}"));
@@ -122,6 +150,6 @@ fn content(file: &Path) -> Result<Vec<u8>> {
     let read = opened.and_then(|it| it.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut content));
     read.map(|_| content).map_err(|error| {
         let message = format!("Cannot read the policy {}: {error}.", shown(file));
-        Fault::new(Code::BadPolicy, message, "Make it a file that you can read, or remove it.")
+        Fault::new(Code::BadPolicy, message, "Make it a file that you can read.")
     })
 }

@@ -7,7 +7,7 @@ use crate::cdp::{Fields, ROOT};
 use crate::fault::{Code, Fault, clip};
 use crate::scheme;
 use crate::state::{Dialog, Frame, Phase, State, Tab};
-use crate::{Browser, downloads, journal, login, traffic};
+use crate::{Browser, downloads, gate, journal, login, traffic};
 
 pub(crate) const MAX_TABS: usize = 50;
 
@@ -31,7 +31,10 @@ impl Browser {
             (("Target", "detachedFromTarget"), _) => self.detach(state, params.text("/sessionId")),
             (("Browser", event), _) => downloads::on_event(self, state, event, params),
             (("Page", "screencastFrame"), Some(tab)) => self.on_paint(state, tab, session, params),
-            // Only a tab that loads an account has its requests paused.
+            (("Fetch", "requestPaused"), _) if gate::is_for_gate(session, params) => {
+                gate::on_paused(self, state, session, params)
+            }
+            // Any other is of a tab that loads an account.
             (("Fetch", "requestPaused"), _) => {
                 let id = params.at("/requestId");
                 let blank =

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use crate::command::{Need, Ref};
 use crate::downloads::Download;
 use crate::fault::{Code, Fault, Result};
+use crate::gate::Gate;
 use crate::journal::Journal;
 use crate::snapshot::Taken;
 use crate::traffic::Traffic;
@@ -31,6 +32,7 @@ pub(crate) struct State {
     pub(crate) sessions: HashMap<String, u32>,
     pub(crate) frames: HashMap<String, Frame>,
     pub(crate) traffic: Traffic,
+    pub(crate) gate: Gate,
     pub(crate) downloads: Vec<Download>,
     /// Rises with each thing that happens. It orders events, and names documents.
     pub(crate) seq: u64,

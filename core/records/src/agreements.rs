@@ -35,6 +35,11 @@ impl Records {
         self.execute(sql, params![path.as_os_str().as_bytes(), content, person, now()])
     }
 
+    /// Records that the person lets the project of the policy at `path` do without it.
+    pub fn forget_policy(&self, path: &Path) -> Result<()> {
+        self.execute("DELETE FROM policies WHERE path = ?", [path.as_os_str().as_bytes()])
+    }
+
     /// The paths of the policies that have been accepted.
     pub fn trusted_policies(&self) -> Result<Vec<PathBuf>> {
         let database = self.database();

@@ -66,7 +66,7 @@ impl Routine {
         }
     }
 
-    /// Each input with the value that was typed. A URL that could not be kept has none.
+    /// Each input with the value that was typed. One that could not be kept has none.
     pub fn inputs(&self) -> Vec<(&str, Option<&str>)> {
         self.steps
             .iter()

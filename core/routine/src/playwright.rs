@@ -64,7 +64,7 @@ impl Routine {
         let line = |(name, typed): (&str, Option<&str>)| match typed {
             Some(typed) => format!("  {}: {},\n", json!(name), json!(typed)),
             None => format!(
-                "  {}: undefined, // Give the whole URL. Its query could not be kept.\n",
+                "  {}: undefined, // Give this. It may hold a secret, and was not kept.\n",
                 json!(name)
             ),
         };

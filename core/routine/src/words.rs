@@ -118,7 +118,8 @@ impl Step {
         let value = |text: &str| language.quoted(text) + &input;
         let (english, japanese) = match action {
             Action::Open { url, is_cut, new_tab, account } => {
-                let url = clip(url, 500) + if *is_cut { "?…" } else { "" } + &input;
+                let lacks_query = *is_cut && !url.contains(hb_policy::MASK);
+                let url = clip(url, 500) + if lacks_query { "?…" } else { "" } + &input;
                 let (tab, in_tab) =
                     if *new_tab { (" in a new tab", "新しいタブで ") } else { ("", "") };
                 let account = account.as_ref().map(|it| language.quoted(it));

@@ -63,7 +63,10 @@ impl Accounts {
     }
 
     pub(crate) fn read(&self, name: &str) -> Result<Account> {
-        let bytes = fs::read(self.path(name)?).map_err(|_| {
+        let bytes = fs::read(self.path(name)?).map_err(|error| {
+            if error.kind() != std::io::ErrorKind::NotFound {
+                return Fault::system("read the account", error);
+            }
             let message = format!(
                 "No account is saved as \"{name}\". Saved are: [{}].",
                 self.names().join(", ")

@@ -33,6 +33,9 @@ impl Daemon {
         named: Option<&str>,
     ) -> Result<Arc<Run>> {
         let Launch { flight, mut folder, through, env, is_attended } = launch;
+        // Tests choose their own folder, which a deleted policy would move.
+        let policy = project::governing(folder.as_ref(), &self.records)?;
+        policy.as_deref().map(project::check_present).transpose()?;
         let (name, mission) = match flight {
             Flight::Browse { task, .. } => {
                 let (task, (api, sends_pictures)) = (checked(&task)?, self.model(&env)?);
@@ -73,7 +76,6 @@ impl Daemon {
                 ("test".into(), Mission::Test(suite))
             }
             Flight::TestMend { run, pull_request, .. } => {
-                let policy = project::find(folder.as_ref());
                 let record =
                     self.find_record(Some(&run), policy.as_deref().and_then(Path::parent))?;
                 let results = Results::read(&self.records.folder(&record.run))
@@ -116,14 +118,16 @@ impl Daemon {
         pilot: Pilot,
         through: &str,
     ) -> Result<Arc<Run>> {
-        let (policy, env) = (project::find(&pilot.folder), pilot.env.clone());
+        let policy = project::governing(&pilot.folder, &self.records)?;
+        let env = pilot.env.clone();
         let order = Order { name, url: "about:blank", through, env, job: None, pilot: Some(pilot) };
         self.start(&mut lock(&self.runs), order, policy.as_deref())
     }
 
     /// A run's status. One that has ended without being done is an error.
     pub(crate) fn flight_reply(&self, id: &str) -> Result<Reply> {
-        let record = self.find_record(Some(id), None)?;
+        let mut record = self.find_record(Some(id), None)?;
+        record.summary = self.unstored.summary(id).unwrap_or(record.summary);
         let reply = match record.state {
             State::Failed | State::Stopped | State::Unknown => Fault::new(
                 Code::Unfinished,
@@ -183,11 +187,25 @@ impl Daemon {
         let saved = tokio::task::block_in_place(|| {
             let routine = match record.feature == Feature::Desktop.notice_id().0 {
                 true => plan::of_run(details)?,
-                false => making::of_run(details, &folder, &page.unwrap_or_default())?,
+                false => {
+                    making::of_run(details, &folder, &page.unwrap_or_default(), &self.unstored)?
+                }
             };
             Saved::add(&self.home, name.trim(), &routine)
         });
-        Ok(merge(saved?.describe(language), json!({ "left_out": left_out })))
+        let saved = saved?;
+        let reply = merge(saved.describe(language), json!({ "left_out": left_out }));
+        let inputs = saved.routine.inputs().into_iter();
+        let needed: Vec<_> =
+            inputs.filter(|(_, default)| default.is_none()).map(|(name, _)| name).collect();
+        if needed.is_empty() {
+            return Ok(reply);
+        }
+        let note = format!(
+            "These inputs must be given at each run: {}. hb stores nothing that looks like a secret, and has a URL's query only until its daemon ends.",
+            needed.join(", ")
+        );
+        Ok(merge(reply, json!({ "note": note })))
     }
 
     fn on_desktop(&self, task: &str, plan: Option<Saved>, env: &Environment) -> Result<Mission> {

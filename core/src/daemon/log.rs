@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use hb_browser::clip;
+use hb_policy::Keep;
+use hb_records::mask_text;
 use jiff::Timestamp;
 
 use crate::lock;
@@ -30,7 +32,7 @@ pub(super) fn open(path: PathBuf) {
 }
 
 pub(crate) fn log(message: impl Display) {
-    let message = clip(&message.to_string(), MAX_LINE_CHARS);
+    let message = clip(&mask_text(&message.to_string(), Keep::Names), MAX_LINE_CHARS);
     if let Some(log) = lock(&LOG).as_mut().filter(|log| log.last_message != message) {
         let line = format!("{}: {message}\n", Timestamp::now());
         let file = File::options().create(true).append(true).mode(0o600).open(&log.path);

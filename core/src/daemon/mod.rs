@@ -8,6 +8,7 @@ mod schedules;
 mod sites;
 mod socket;
 mod stops;
+mod unstored;
 
 use std::io::Write;
 use std::path::Path;
@@ -31,6 +32,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) use self::log::log;
 use self::socket::Socket;
 pub(crate) use self::stops::stop;
+pub(crate) use self::unstored::Unstored;
 use crate::client::ALREADY_RUNNING;
 use crate::desk::Page;
 use crate::home::Home;
@@ -56,6 +58,7 @@ pub(crate) struct Daemon {
     /// One for each sandbox that may be up at once.
     pub(crate) slots: Semaphore,
     pub(crate) page: Page,
+    pub(crate) unstored: Unstored,
     /// Tells of each change in any run.
     pub(crate) changed: watch::Sender<()>,
     runs: Mutex<Vec<Arc<Run>>>,
@@ -104,6 +107,7 @@ async fn serve() -> Result<u8> {
         records,
         slots: Semaphore::new(settings.max_runs.get().into()),
         page: Page::reserve(&home),
+        unstored: Unstored::default(),
         home,
         changed: watch::Sender::default(),
         runs: Mutex::default(),
@@ -139,7 +143,8 @@ async fn serve() -> Result<u8> {
                 if chores.is_finished() {
                     has_duties = std::mem::replace(&mut chores, daemon.start_chores()).await.unwrap_or(true);
                 }
-                if has_duties || !clients.is_empty() || !daemon.open_runs().is_empty() || daemon.page.is_in_use() {
+                let is_needed = daemon.page.is_in_use() || daemon.unstored.is_fresh();
+                if has_duties || is_needed || !clients.is_empty() || !daemon.open_runs().is_empty() {
                     last_busy = Instant::now();
                 }
                 if last_busy.elapsed() >= settings.daemon_idle() || socket.is_lost() {

@@ -35,7 +35,7 @@ impl Daemon {
         if let Command::Open { url, .. } = &mut browse.command {
             *url = typed_url(url, None)?.into();
         }
-        let policy = project::find(browse.folder.as_ref());
+        let policy = project::governing(browse.folder.as_ref(), &self.records)?;
         let run = match self.find_or_start(&browse, policy.as_deref())? {
             Some(run) => run,
             None if browse.command == (Command::Close {}) => {

@@ -42,7 +42,7 @@ impl Drop for Debt<'_> {
 impl Daemon {
     pub(crate) async fn site(self: &Arc<Self>, asked: SiteCall) -> Result<Reply> {
         let SiteCall { call, mut options, folder, through, env } = asked;
-        let policy = project::find(folder.as_ref());
+        let policy = project::governing(folder.as_ref(), &self.records)?;
         let Call::Run { name, args, mut account } = call else {
             return self.await_site(&options, policy.as_deref()).await;
         };
@@ -68,7 +68,10 @@ impl Daemon {
         account.iter().try_for_each(|name| self.accounts().read(name).map(drop))?;
         let before = self.records.approved_adapter(&adapter.name).map_err(unrecorded)?;
         let place = policy.as_deref().map(Path::to_string_lossy);
-        let call = json!([place, options.run, adapter.id(), values, account]).to_string();
+        // The hash is stored, and a guessed password could be checked against it.
+        let hashed: Vec<_> =
+            values.iter().filter(|(name, _)| !hb_policy::mask::is_secret(name)).collect();
+        let call = json!([place, options.run, adapter.id(), hashed, account]).to_string();
         let job = Job {
             review: (before.as_ref() != Some(&adapter.text))
                 .then(|| review::of(entry, adapter, before.as_deref())),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hb_browser::{Code, Command, Fault, Result, typed_url};
+use hb_policy::{Keep, MASK, mask_url};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -22,17 +23,27 @@ pub(super) struct Again {
 
 impl Daemon {
     /// Opens the page in a fresh sandbox. No step of an earlier run is repeated, and so no write.
-    pub(super) fn again(
+    pub(super) async fn again(
         self: &Arc<Self>,
         Again { url, mut name, project, by_hand }: Again,
     ) -> Result<Value> {
         check_name(&name, "a run")?;
+        if url.contains(MASK) {
+            let message = "The address still has a part that hb has not kept.";
+            return Err(Fault::new(
+                Code::Usage,
+                message,
+                "Put the real value in place of [masked].",
+            ));
+        }
         if self.open_runs().iter().any(|run| run.name == name) {
             name = format!("{name:.50}-{}", random_hex(4));
         }
         let policy = project::in_folder(project.as_deref())?;
-        let command =
-            Command::Open { url: typed_url(&url, None)?.into(), new_tab: false, account: None };
+        let url = String::from(typed_url(&url, None)?);
+        let open = |url: String| Command::Open { url, new_tab: false, account: None };
+        // Of what the person opens by hand, the record keeps only the site.
+        let command = open(if by_hand { mask_url(&url, Keep::Origin) } else { url.clone() });
         let (folder, through) = (project.unwrap_or_default(), "the card page".into());
         let browse = Browse {
             command,
@@ -47,8 +58,8 @@ impl Daemon {
             run.ok_or_else(|| Fault::new(Code::NoRun, "The run did not start.", "Try again."))?;
         let id = run.id.clone();
         if by_hand {
-            run.take_over()?;
-            tokio::spawn(async move { run.steer(&browse.command).await });
+            run.take_over().await?;
+            tokio::spawn(async move { run.steer(&open(url)).await });
         } else {
             tokio::spawn(async move { run.step(browse.command, None, &folder).await });
         }

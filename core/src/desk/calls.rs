@@ -124,6 +124,10 @@ pub(super) enum Call {
     Report {
         run: String,
     },
+    /// The report and the requests, as they may be shared.
+    Review {
+        run: String,
+    },
     Requests {
         run: String,
         writes: bool,
@@ -163,18 +167,20 @@ impl Daemon {
                 self.consent(feature.unwrap_or(Feature::Browse), agreed)
             }
             Call::Detail { run, id } => self.open_run(&run)?.detail(&id).await,
-            Call::Stop { run } => {
-                let paused = run.is_none().then(|| self.pause_schedules());
-                let mut runs = self.open_runs();
-                runs.retain(|it| run.as_ref().is_none_or(|id| it.id == *id));
+            Call::Stop { run: None } => {
+                let (runs, paused) = self.stop_everything().await;
+                paused.map(|()| json!({ "stopped": runs.len() }))
+            }
+            Call::Stop { run: Some(id) } => {
+                let runs = Vec::from_iter(self.open_run(&id));
                 stop(runs.clone()).await;
-                paused.transpose().map(|_| json!({ "stopped": runs.len() }))
+                Ok(json!({ "stopped": runs.len() }))
             }
             Call::Finish { run } => {
                 self.open_run(&run)?.end(Ending::Closed).await;
                 Ok(json!({}))
             }
-            Call::Again(again) => self.again(again),
+            Call::Again(again) => self.again(again).await,
             Call::Launch { flight, project } => {
                 crate::project::in_folder(project.as_deref())?;
                 let (folder, through, env) =
@@ -204,7 +210,7 @@ impl Daemon {
                 .map(done)
             }
             Call::OpenTrace { run, path } => self.open_trace(&run, &path).await,
-            Call::TakeOver { run } => self.open_run(&run)?.take_over().map(done),
+            Call::TakeOver { run } => self.open_run(&run)?.take_over().await.map(done),
             Call::Steer { run, to } => self.open_run(&run)?.steer(&to).await,
             Call::OpenApp { run, app } => self.open_run(&run)?.open_app(app).await.map(done),
             Call::TypeText { run, text } => self.open_run(&run)?.type_text(&text).await.map(done),
@@ -215,6 +221,7 @@ impl Daemon {
                 self.accounts().forget(&name).await.map(done)
             }
             Call::Report { run } => block_in_place(|| self.report(&run)),
+            Call::Review { run } => block_in_place(|| self.review(&run)),
             Call::Requests { run, writes } => block_in_place(|| self.requests(&run, writes)),
             Call::Video { run } => {
                 let folder = self.folder_of(&run)?;

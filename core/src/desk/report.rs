@@ -37,9 +37,19 @@ impl Daemon {
                 json!({ "changes": shown, "count": changes.as_ref().map(Vec::len) }),
             )
         });
-        let page = page.map(|text| text.chars().take(MAX_PAGE_CHARS).collect::<String>());
+        let page = page.map(|text| match text.char_indices().nth(MAX_PAGE_CHARS) {
+            Some((end, _)) => format!(
+                "{}…\n(This is cut. The whole is in the run's folder.)",
+                text.get(..end).unwrap_or_default()
+            ),
+            None => text,
+        });
         let more = json!({ "page": page, "previous": previous, "tests": crate::screen::Results::read(&folder).map(|it| it.troubles()), "folder": folder.to_string_lossy() });
-        Ok(merge(self.records.details(run).map_err(unrecorded)?, more))
+        let report = merge(self.records.details(run).map_err(unrecorded)?, more);
+        Ok(match self.unstored.summary(run) {
+            Some(summary) => merge(report, json!({ "summary": summary })),
+            None => report,
+        })
     }
 
     /// The writes, or else all requests.

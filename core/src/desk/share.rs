@@ -7,6 +7,8 @@ use std::io::{self, Write};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hb_browser::{Fault, Result};
+use hb_policy::Keep;
+use hb_records::{mask_strings, mask_text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use zip::ZipWriter;
@@ -25,18 +27,32 @@ pub(super) struct Share {
 }
 
 impl Daemon {
+    /// What the texts are made of. A task's words, and the records of an older hb, still have the values of queries.
+    pub(super) fn review(&self, run: &str) -> Result<Value> {
+        let (writes, all) = (self.requests(run, true)?, self.requests(run, false)?);
+        let mut review = json!({ "report": self.report(run)?, "writes": writes, "all": all });
+        for part in
+            ["/writes", "/all", "/report/asked", "/report/summary", "/report/page", "/report/steps"]
+        {
+            if let Some(part) = review.pointer_mut(part) {
+                mask_strings(part, &|text| mask_text(text, Keep::Names));
+            }
+        }
+        Ok(review)
+    }
+
     pub(super) fn share(&self, share: &Share) -> Result<Value> {
         let (run, folder) = (&share.run, self.folder_of(&share.run)?);
         share.texts.keys().try_for_each(|name| check_name(name, "a text"))?;
-        let (file, path) = self
+        let (file, draft) = self
             .records
-            .create_file(run, "shares", &format!("hb-{run}.zip"))
+            .create_draft(run, "shares", &format!("hb-{run}.zip"))
             .map_err(unrecorded)?;
         if let Err(error) = self.pack(share, file) {
-            let _ = std::fs::remove_file(folder.join(path));
+            draft.discard();
             return Err(Fault::system("build the archive", error));
         }
-        self.records.add_file(run, &path).map_err(unrecorded)?;
+        let path = self.records.keep_draft(draft).map_err(unrecorded)?;
         Ok(json!({ "whole": folder.join(&path).to_string_lossy(), "path": path }))
     }
 

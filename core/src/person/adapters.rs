@@ -37,7 +37,9 @@ pub(crate) async fn grant(home: &Home, name: &str, kind: &str, target: &str) -> 
             )
         }
         (method, place) => {
-            format!("send {method} to {place}, with any query and body, and read that host.")
+            format!(
+                "send {method} to {place}, with any query and body but no GraphQL mutation and no other method, and read that host."
+            )
         }
     };
     let terminal = need_terminal("Granting")?;

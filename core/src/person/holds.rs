@@ -60,10 +60,11 @@ pub(crate) async fn ask_about_run(run: &str, terminal: &Terminal) -> Result<()> 
             tokio::time::sleep(GLANCE).await;
         }
         // The proxy's own prompt sees that by itself, and goes on to its other holds.
-        if hold
-            .get("kind")
-            .and_then(Value::as_str)
-            .is_some_and(|it| ["write", "first-visit", "websocket"].contains(&it))
+        if hold.get("with_login").is_none()
+            && hold
+                .get("kind")
+                .and_then(Value::as_str)
+                .is_some_and(|it| ["write", "first-visit", "websocket"].contains(&it))
         {
             std::future::pending::<()>().await;
         }
@@ -120,6 +121,7 @@ async fn ask(hold: &Value, terminal: &Terminal) -> Result<()> {
             ("an agent wants this account, and its sites, for", "Hand it over for this run,")
         }
         "handover" => return ask_about_handover(hold, terminal).await,
+        _ if hold.get("with_login").is_some() => return ask_about_other_site(hold, terminal).await,
         _ => return ask_proxy(Path::new(text("folder")), terminal).await,
     };
     let mut preview = text("preview").to_owned();
@@ -145,6 +147,26 @@ async fn answer(id: &str, allow: bool, terminal: &Terminal) -> Result<()> {
         Err(fault) => fault.message,
     };
     say(terminal, &format!("{echo}\n")).await
+}
+
+/// Nothing is cut or masked, since any part may carry what the agent has read.
+async fn ask_about_other_site(hold: &Value, terminal: &Terminal) -> Result<()> {
+    let text = |key: &str| hold.get(key).and_then(Value::as_str).unwrap_or_default();
+    let (deed, request, after) = match text("method") {
+        "" => ("type this on", String::new(), ""),
+        method => (
+            "send this to",
+            format!("{method} {}\n", text("url")),
+            "A yes also lets this run's pages load from that site.\n",
+        ),
+    };
+    let shown = terminal.quote((request + text("preview")).trim_end());
+    let card = format!(
+        "hb: this run has a login, and an agent wants to {deed} another site\n{shown}It may carry what the agent has read. {after}"
+    );
+    let question = format!("Allow it once, for {}?", hb_policy::inert(text("site")));
+    let allow = confirm(terminal, &format!("{}\n", card.trim_end()), &question).await?;
+    answer(text("id"), allow, terminal).await
 }
 
 /// A terminal cannot show the page.

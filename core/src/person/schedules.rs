@@ -25,6 +25,10 @@ pub(crate) async fn approve_schedule(proposal: &Reply) -> Result<()> {
             "asking",
             "These will wait for you each time, since the policy holds them or they need you",
         ),
+        (
+            "masked",
+            "These wait since hb has not stored a part of their path. To let one pass, put its whole path in routine.json",
+        ),
         ("varying", "These have an id in a path. If the site changes it, the run waits for you"),
     ] {
         let lines: Vec<_> =

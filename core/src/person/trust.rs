@@ -1,11 +1,13 @@
 //! `hb policy trust`.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 use hb_browser::{Code, Fault, Result};
 use hb_policy::{Policy, saved_text};
 use hb_prompt::Terminal;
+use hb_records::Records;
 use serde_json::json;
 use similar::TextDiff;
 
@@ -19,11 +21,15 @@ use crate::reply::Reply;
 const MAX_CHANGED_LINES: usize = 40;
 
 pub(crate) async fn trust() -> Result<Reply> {
-    let file = project::find(&client::folder()?).ok_or_else(|| {
+    let records = Home::find()?.records()?;
+    let file = project::governing(&client::folder()?, &records)?.ok_or_else(|| {
         let next = "With none, each site is asked about. `hb-proxy init` writes one to start from.";
         Fault::new(Code::Usage, "There is no hb-policy.toml in this folder or above it.", next)
     })?;
-    let (project, records) = (Project::read(&file)?, Home::find()?.records()?);
+    if project::is_gone(&file) {
+        return accept_deletion(&file, &records).await;
+    }
+    let project = Project::read(&file)?;
     let before = records.trusted_policy(&file).map_err(unrecorded)?;
     let done = |message: &str| Ok(Reply::ok(json!({ "policy": shown(&file), "message": message })));
     if before.as_ref() == Some(&project.content) {
@@ -32,12 +38,36 @@ pub(crate) async fn trust() -> Result<Reply> {
     let terminal = need_terminal("Accepting a policy")?;
     let (card, question) = card(&project, before.as_deref(), &terminal);
     if !confirm(&terminal, &card, &question).await? {
-        let next = "Change the file, or remove it, and run this again.";
+        let next = "Change the file, and run this again.";
         return Err(Fault::refused("denied", "The policy was not accepted.", next));
     }
     // What counts is what was shown, whatever the file holds by now.
     records.trust_policy(&file, &project.content, &person()).map_err(unrecorded)?;
     done("Accepted. It applies to the runs that start from now on.")
+}
+
+async fn accept_deletion(file: &Path, records: &Records) -> Result<Reply> {
+    let terminal = need_terminal("Going on without a deleted policy")?;
+    let content = records.trusted_policy(file).map_err(unrecorded)?.unwrap_or_default();
+    let statements = Policy::parse(&content).unwrap_or_default().statements();
+    let lines: Vec<_> = statements.iter().map(|(_, statement)| &**statement).collect();
+    let above = file.ancestors().nth(2).map(|folder| project::governing(folder, records));
+    let successor = match above.transpose()?.flatten() {
+        Some(other) => format!("under {}", shown(&other)),
+        None => "with no policy, so that each site is only asked about".into(),
+    };
+    let card = format!(
+        "hb: this policy has been deleted\n  {}\nNo longer there:\n{}Runs in its folder would start {successor}.\n",
+        shown(file),
+        terminal.quote(&lines.join("\n"))
+    );
+    if !confirm(&terminal, &card, "Go on without this policy?").await? {
+        let message = "The policy is still missed, so no run starts in its folder.";
+        return Err(Fault::refused("denied", message, "Put the file back."));
+    }
+    records.forget_policy(file).map_err(unrecorded)?;
+    let message = format!("Runs in that folder now start {successor}.");
+    Ok(Reply::ok(json!({ "policy": shown(file), "message": message })))
 }
 
 fn card(project: &Project, before: Option<&[u8]>, terminal: &Terminal) -> (String, String) {

@@ -21,7 +21,7 @@ pub(crate) async fn write_test(saved: &Saved, project: &Path) -> Result<Value> {
         Fault::new(Code::Usage, format!("Cannot make the branch {branch}: {why}"), next)
     })?;
     let message = format!(
-        "Wrote {file} on the new branch {branch}. Your working tree is as it was. The test holds each URL and each typed value, so read it before you push it."
+        "Wrote {file} on the new branch {branch}. Your working tree is as it was. The test holds the routine's URLs and typed values, so read it before you push it."
     );
     Ok(json!({ "branch": branch, "file": file, "message": message }))
 }

@@ -1,12 +1,22 @@
 //! What a routine's last page shows, in the form of Playwright's aria snapshots.
 
+use hb_policy::{Keep, MASK};
+use hb_records::mask_text;
 use hb_routine::{Inputs, Routine};
 use serde_json::Value;
 
 const MAX_LINES: usize = 5;
 
+/// The lines that a routine is to end on. One with a masked part would never be met again.
+pub(super) fn to_expect(page: &str) -> Vec<String> {
+    let mut lines = of_page(&mask_text(page, Keep::Names));
+    // In a pattern, the bracket has a backslash.
+    lines.retain(|line| !line.contains(MASK.trim_end_matches(']')));
+    lines
+}
+
 /// The page's headings, or else its first text. Its frames do not count.
-pub(super) fn of_page(page: &str) -> Vec<String> {
+fn of_page(page: &str) -> Vec<String> {
     let (mut own, mut frame) = (Vec::new(), None);
     for line in page.lines() {
         let depth = line.len() - line.trim_start().len();

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use hb_browser::{Code, Fault, Need, Result};
+use hb_policy::{Keep, MASK};
 use hb_routine::{Action, FORMAT, Routine, Step, Write};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::secrets::{restore, withhold};
 use crate::audit::{self, Request};
-
-/// What stands in a logged URL for a secret.
-const MASK: &str = "[masked]";
+use crate::daemon::Unstored;
 
 /// A write that comes later than this after its step is the page's own.
 const PROMPT: SignedDuration = SignedDuration::from_secs(3);
@@ -21,8 +21,14 @@ const PROMPT: SignedDuration = SignedDuration::from_secs(3);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Note {
-    /// A URL is kept without its query, which the audit log has with its secrets masked. `query` is the `mark` to find it by.
-    Repeat { step: Box<Step>, query: Option<String>, route: String },
+    /// Older records have a URL's fragment in `route`, and in `query` the `mark` by which to find its query in their audit log.
+    Repeat {
+        step: Box<Step>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        query: Option<String>,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        route: String,
+    },
     /// Why no routine can repeat it.
     Bar(String),
 }
@@ -56,8 +62,8 @@ struct Handed {
     started: Option<Timestamp>,
 }
 
-/// What tells the query of a URL from the others in a run. It is too short to confirm a guess at a secret.
-pub(crate) fn mark(url: &str) -> Option<String> {
+/// What tells the query of a URL from the others in an older record.
+fn mark(url: &str) -> Option<String> {
     let query = url.split('#').next()?.split_once('?')?.1;
     let pairs: Vec<_> = url::form_urlencoded::parse(query.as_bytes()).collect();
     Some(
@@ -69,7 +75,12 @@ pub(crate) fn mark(url: &str) -> Option<String> {
 }
 
 /// `details` is all that is recorded of the run, and `page` the snapshot of its last page.
-pub(crate) fn of_run(details: Value, folder: &Path, page: &str) -> Result<Routine> {
+pub(crate) fn of_run(
+    details: Value,
+    folder: &Path,
+    page: &str,
+    unstored: &Unstored,
+) -> Result<Routine> {
     let refuse = |why: String, next: &str| {
         Fault::new(Code::Usage, format!("That run cannot be saved: {why}."), next)
     };
@@ -77,6 +88,9 @@ pub(crate) fn of_run(details: Value, folder: &Path, page: &str) -> Result<Routin
         .map_err(|error| Fault::system("read the run's record", error))?;
     let (requests, _) = audit::requests(folder, usize::MAX, |_| true)
         .map_err(|it| Fault::system("read the audit log", it))?;
+    let barred = |number: u32, why: &str| {
+        refuse(format!("its step {number} {why}"), "Do the task again without that.")
+    };
     let mut steps = Vec::new();
     for Made { step: number, started, replay, .. } in record.steps {
         match replay {
@@ -95,14 +109,13 @@ pub(crate) fn of_run(details: Value, folder: &Path, page: &str) -> Result<Routin
                         _ => *is_cut = true,
                     }
                 }
+                if let Some(whole) = unstored.url(&record.run, number) {
+                    restore(&mut step.action, whole);
+                }
+                withhold(&mut step, Keep::PlainValues).map_err(|why| barred(number, why))?;
                 steps.push((started, number, *step));
             }
-            Some(Note::Bar(why)) => {
-                return Err(refuse(
-                    format!("its step {number} {why}"),
-                    "Do the task again without that.",
-                ));
-            }
+            Some(Note::Bar(why)) => return Err(barred(number, &why)),
             None => {}
         }
     }
@@ -129,12 +142,12 @@ pub(crate) fn of_run(details: Value, folder: &Path, page: &str) -> Result<Routin
     let unread_sites = &sites_of(false) - &sites;
     let mut routine = Routine {
         format: FORMAT,
-        task: record.asked,
+        task: hb_records::mask_text(&record.asked, Keep::PlainValues),
         from_run: record.run,
         steps,
         sites,
         unread_sites,
-        ending: super::ending::of_page(page),
+        ending: super::ending::to_expect(page),
         plan: Vec::new(),
     };
     routine.name_inputs();

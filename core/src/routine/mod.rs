@@ -5,6 +5,7 @@ mod draft;
 pub(crate) mod ending;
 pub(crate) mod making;
 pub(crate) mod plan;
+pub(crate) mod secrets;
 
 use std::fs;
 use std::path::PathBuf;
@@ -87,10 +88,10 @@ impl Saved {
                 ("steps.en.txt", list(Language::En)),
                 ("steps.ja.txt", list(Language::Ja)),
             ] {
-                fs::write(draft.path().join(name), text)?;
+                write_durably(&draft.path().join(name), &text)?;
             }
             if routine.plan.is_empty() {
-                fs::write(draft.path().join("playwright.mjs"), routine.playwright())?;
+                write_durably(&draft.path().join("playwright.mjs"), &routine.playwright())?;
             }
             let version = versions(&folder).last().map_or(1, |it| it.saturating_add(1));
             fs::rename(draft.path(), folder.join(version.to_string())).map(|()| version)
@@ -157,6 +158,12 @@ pub(crate) fn usual_language() -> Language {
     } else {
         Language::En
     }
+}
+
+/// Without the sync, a power cut could leave an empty file as the newest version.
+fn write_durably(path: &std::path::Path, text: &str) -> std::io::Result<()> {
+    fs::write(path, text)?;
+    fs::File::open(path)?.sync_all()
 }
 
 fn missing(name: &str, version: Option<u32>) -> Fault {

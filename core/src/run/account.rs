@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hb_browser::{Code, clip};
 use hb_policy::{Keep, mask_url};
-use hb_records::{Error, Records, State};
+use hb_records::{Error, Records, State, mask_text};
 
 use super::Ending;
 use super::sandbox::{CONTROL_SOCKET, LOG};
@@ -194,7 +194,7 @@ impl Report {
             Some(Ending::Unused) => "It was closed before any page had opened.",
             Some(Ending::Stopped) => "It was stopped.",
             Some(Ending::Idle) => "It was left idle.",
-            Some(Ending::Failed(fault)) => &fault.message,
+            Some(Ending::Failed(fault)) => &mask_text(&fault.message, Keep::Names),
             None => "It was cut off, with hb's daemon.",
         };
         let mut sentences =

@@ -19,7 +19,7 @@ impl Run {
         let browser = self.browser_now();
         let (live, folder) = (self.live.borrow(), format!("{}/", self.folder().display()));
         let shown =
-            live.holds.waiting.iter().filter(|it| it.own.is_some() || self.shows_holds(&live));
+            live.holds.unanswered().filter(|it| it.own.is_some() || self.shows_holds(&live));
         let whole = shown.map(|it| {
             let screenshot =
                 it.screenshot.as_ref().and_then(|path| path.as_ref()?.strip_prefix(&folder));
@@ -27,8 +27,8 @@ impl Run {
             let preview = masking
                 .map_or(it.hold.preview.clone(), |masking| masking.mask_fields(&it.hold.preview));
             merge(
-                merge(json!(it.hold), self.about_adapter(it)),
-                json!({ "kind": it.kind(), "screenshot": screenshot, "preview": preview, "japanese": it.japanese }),
+                merge(merge(json!(it.hold), it.own_fields()), self.about_adapter(it)),
+                json!({ "screenshot": screenshot, "preview": preview, "japanese": it.japanese }),
             )
         });
         whole.collect()

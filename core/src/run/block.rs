@@ -35,6 +35,21 @@ impl Run {
         self.block(&step, &live).map(|block| (step, block))
     }
 
+    /// The proxy settles a write only once the site has replied, so a `wait` asks it what has had its answer.
+    pub(super) async fn await_unanswered_block(&self, step: &Step) -> Block {
+        loop {
+            let block = self.await_block(step).await;
+            if !matches!(step.command, Command::Wait { .. }) {
+                return block;
+            }
+            self.note_answered().await;
+            let now = self.block(step, &self.live.borrow());
+            if now.is_some_and(|now| now.number == block.number) {
+                return block;
+            }
+        }
+    }
+
     pub(super) async fn await_block(&self, step: &Step) -> Block {
         let mut live = self.live.subscribe();
         loop {
@@ -78,15 +93,17 @@ impl Run {
                     && hold.number > live.holds.count_at_settled
                     && hold.hold.group.is_none();
                 let is_new = hold.number > step.holds_before || follows_answer;
-                (is_new && step.only_awaits_answer()).then_some(false)
+                (is_new && !hold.is_answered && step.only_awaits_answer()).then_some(false)
             }
             Some(Question::Notice(_)) => Some(step.number == 1),
-            Some(_) => (hold.step == step.number).then_some(true),
-            None if has_acted => {
+            Some(question) if question != Question::Navigation => {
+                (hold.step == step.number).then_some(true)
+            }
+            _ if has_acted => {
                 let is_caused = requests.iter().any(|it| it.is_caused && hold.keeps(it));
                 (hold.step == step.number || is_caused).then_some(true)
             }
-            None => (step.command.needs_page() && freezes(hold)).then_some(false),
+            _ => (step.command.needs_page() && freezes(hold)).then_some(false),
         };
         let blocking = live.holds.waiting.iter().filter_map(|hold| Some((hold, goes_on(hold)?)));
         // A beacon may come with the write that matters.
@@ -101,12 +118,13 @@ impl Run {
     }
 
     /// A `wait` that runs out while the person is deciding is held, and not late.
-    pub(super) fn last_block(&self, step: &Step) -> Option<Block> {
+    pub(super) async fn last_block(&self, step: &Step) -> Option<Block> {
+        self.note_answered().await;
         let live = self.live.borrow();
         if let Some(handover) = self.handover_before(&live, &step.command) {
             return Some(Block::for_handover(handover));
         }
-        let hold = live.holds.waiting.iter().min_by_key(|it| it.hold.group.is_some())?;
+        let hold = live.holds.unanswered().min_by_key(|it| it.hold.group.is_some())?;
         let block =
             Block { number: hold.number, params: hold.params(), goes_on: false, is_frozen: false };
         matches!(step.command, Command::Wait { .. }).then_some(block)

@@ -36,7 +36,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// How the name ends of a file that the desktop's browser is still receiving.
 const UNFINISHED: &str = ".crdownload";
 
-/// The name of a lost download of the person's own. An agent can read the summary.
+/// The name of a download of the person's own. Its real one would tell what they did.
 const BY_HAND: &str = "by-hand";
 
 pub(super) struct Downloads {
@@ -192,8 +192,12 @@ impl Downloads {
             return Err(fault);
         }
         let records = self.run.records();
-        if file.is_by_hand {
-            draft = records.rename_draft(draft, FOLDER, &file.name).map_err(unrecorded)?;
+        let extension = file.name.rsplit_once('.').map(|(_, extension)| extension);
+        if let Some(extension) =
+            extension.filter(|extension| file.is_by_hand && extension.len() <= 5)
+        {
+            let name = format!("{BY_HAND}.{extension}");
+            draft = records.rename_draft(draft, FOLDER, &name).map_err(unrecorded)?;
         }
         let path = block_in_place(|| records.keep_draft(draft)).map_err(unrecorded)?;
         Ok(self.run.folder().join(path).to_string_lossy().into())
@@ -225,7 +229,7 @@ impl Downloads {
 
     async fn list_desktop(&self) -> Result<Vec<Arrival>> {
         // The last, empty entry tells a whole listing from one that was cut.
-        let script = r"find /downloads -type f -printf '%s %p\0'; printf '\0'";
+        let script = r"find /downloads -type f -printf '%T@ %s %p\0'; printf '\0'";
         let mut listing = Vec::new();
         let reading = async {
             let mut stream = self.run.exec(script, &[]).await?.take(MAX_LISTING_BYTES);
@@ -243,14 +247,15 @@ impl Downloads {
         *lock(&self.unlisted) =
             (entries.len() > MAX_FILES).then(|| format!("Only {MAX_FILES} files are kept."));
         let file = |entry: &str| {
-            let (size, path) = entry.split_once(' ').unwrap_or_default();
+            let (changed, rest) = entry.split_once(' ').unwrap_or_default();
+            let (size, path) = rest.split_once(' ').unwrap_or_default();
             let name = path.rsplit('/').next().unwrap_or_default();
             let real_name = name.strip_suffix(UNFINISHED);
             Arrival {
                 path: path.into(),
                 name: real_name.unwrap_or(name).into(),
                 size: size.parse().unwrap_or(u64::MAX),
-                is_by_hand: false,
+                is_by_hand: self.run.was_taken_over_at(changed),
                 error: real_name.map(|_| "A download had not ended.".into()),
             }
         };

@@ -14,7 +14,7 @@ use crate::home::unrecorded;
 impl Run {
     /// Keeps the text of the last page, to compare with that of the next such run.
     pub(super) async fn keep_page(&self) -> Option<String> {
-        let text = self.page_text().await?;
+        let text = hb_records::mask_text(&self.page_text().await?, hb_policy::Keep::Names);
         report(self.records().save_file(&self.id, "results", "page.txt", text.as_bytes()))
     }
 

@@ -9,6 +9,7 @@ use hb_browser::Browser;
 use tokio::time::{Instant, sleep};
 
 use super::Run;
+use crate::daemon::log;
 use crate::video::Video;
 
 /// The rests between frames. Each lets a few through.
@@ -32,11 +33,7 @@ impl Run {
         let recording = async {
             // The run goes on without its video.
             if let Err(error) = self.record_video(browser).await {
-                eprintln!(
-                    "{}: the video of {} ends here: {error}",
-                    jiff::Timestamp::now(),
-                    self.id
-                );
+                log(format_args!("the video of {} ends here: {error}", self.id));
             }
             std::future::pending().await
         };

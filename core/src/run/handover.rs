@@ -1,14 +1,15 @@
 //! Asking the person to take the page over, and keeping the agent out while they have it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use hb_browser::{Code, Command, Fault, Result, clip};
 use hb_control::Hold;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use super::{Live, Run};
+use super::{Ending, Live, Run};
 use crate::daemon::report;
 use crate::home::unrecorded;
 use crate::random_hex;
@@ -17,6 +18,9 @@ use crate::reply::Reply;
 /// The reasons beside those that an agent can give.
 const FAILURES: &str = "failures";
 const BY_HAND: &str = "by-hand";
+
+/// How long the proxy gets to hear that the page changes hands.
+const PROXY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The failures that a person could get past.
 const STUMBLES: [&str; 6] =
@@ -40,7 +44,21 @@ enum Stage {
     Taken,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hands {
+    Person,
+    Agent,
+}
+
+fn not_taken_over() -> Fault {
+    Fault::new(Code::NotReady, "You do not have this page.", "Take it over first.")
+}
+
 impl Live {
+    fn has_started(&self) -> bool {
+        !matches!(self.stage, super::Stage::Queued | super::Stage::Preparing)
+    }
+
     pub(super) fn is_taken_over(&self) -> bool {
         self.handover.as_ref().is_some_and(|it| it.stage == Stage::Taken)
     }
@@ -125,14 +143,22 @@ impl Run {
     }
 
     /// Gives the page to the person, and ends all that the agent still has under way.
-    pub(crate) fn take_over(&self) -> Result<()> {
+    pub(crate) async fn take_over(self: &Arc<Self>) -> Result<()> {
         if self.job.is_some() {
             let message = "An adapter's code is in that page, and would see what you type.";
             return Err(Fault::new(Code::Usage, message, "Start a new run, and log in there."));
         }
+        let _turn = self.changing_hands.lock().await;
         if self.live.borrow().is_taken_over() {
             return Ok(());
         }
+        let is_up = self.live.borrow().has_started();
+        if is_up {
+            self.tell_proxy(Hands::Person).await?;
+        } else {
+            tokio::spawn(self.clone().tell_proxy_once_up());
+        }
+        self.note_login([]);
         if self.live.borrow().handover.is_none() {
             self.begin_handover(BY_HAND, "", Stage::Asked)?;
         }
@@ -151,15 +177,64 @@ impl Run {
     }
 
     pub(crate) async fn give_back(&self) -> Result<()> {
-        self.check_taken_over()?;
+        let _turn = self.changing_hands.lock().await;
+        if !self.live.borrow().is_taken_over() {
+            return Err(not_taken_over());
+        }
+        self.change(|live| live.is_log_private = false);
         if let Some(browser) = self.browser_now() {
+            self.note_login_page(&browser);
             browser.give_back().await;
         }
         if let Some(desktop) = self.desktop_now() {
             desktop.change_hands().await?;
         }
+        // A routine's and an agent's writes are known by their paths, so nothing goes on without those.
+        if self.live.borrow().has_started() {
+            self.tell_proxy(Hands::Agent).await?;
+        }
         self.end_handover("given-back");
         Ok(())
+    }
+
+    /// Whether the person may have had the run at a time that is given in seconds since 1970.
+    pub(super) fn was_taken_over_at(&self, seconds: &str) -> bool {
+        let since =
+            seconds.parse().ok().and_then(|number| SignedDuration::try_from_secs_f64(number).ok());
+        let time = since.and_then(|since| Timestamp::from_duration(since).ok());
+        let known = || self.records().was_taken_over(&self.id, time?).ok();
+        self.live.borrow().takeovers > 0 && known().unwrap_or(true)
+    }
+
+    /// Waits until the person's input can act, unless they do not have the page.
+    pub(super) async fn await_private_log(&self) {
+        let is_settled = |live: &Live| live.is_log_private || !live.is_taken_over();
+        let _ = timeout(PROXY_TIMEOUT, self.until(|live| is_settled(live).then_some(()))).await;
+    }
+
+    /// While the person has the page, the audit log keeps only methods and hosts.
+    async fn tell_proxy(&self, hands: Hands) -> Result<()> {
+        let is_persons = hands == Hands::Person;
+        let telling = async { self.control().await?.handover(is_persons).await };
+        let told = timeout(PROXY_TIMEOUT, telling).await.map_err(|late| late.to_string());
+        told.and_then(|told| told.map_err(|error| error.to_string())).map_err(|why| {
+            let message =
+                format!("The run's proxy has not heard that the page changes hands: {why}.");
+            Fault::new(Code::System, message, "Try again, or stop the run.")
+        })?;
+        self.change(|live| live.is_log_private = is_persons);
+        Ok(())
+    }
+
+    /// For a run that is taken over while its sandbox starts.
+    async fn tell_proxy_once_up(self: Arc<Self>) {
+        self.until(|live| live.has_started().then_some(())).await;
+        let _turn = self.changing_hands.lock().await;
+        if self.live.borrow().is_taken_over()
+            && let Err(fault) = self.tell_proxy(Hands::Person).await
+        {
+            self.change(|live| _ = live.ending.get_or_insert(Ending::Failed(fault)));
+        }
     }
 
     /// Lets the agent go on by itself, if this request is still the one that waits.
@@ -180,16 +255,11 @@ impl Run {
     pub(super) fn check_taken_over(&self) -> Result<()> {
         let (mut is_theirs, expires) = (false, self.deadline());
         self.live.send_if_modified(|live| {
-            is_theirs = live.is_taken_over();
+            is_theirs = live.is_taken_over() && live.is_log_private;
             live.handover.iter_mut().filter(|_| is_theirs).for_each(|it| it.expires = expires);
             false
         });
-        match is_theirs {
-            true => Ok(()),
-            false => {
-                Err(Fault::new(Code::NotReady, "You do not have this page.", "Take it over first."))
-            }
-        }
+        if is_theirs { Ok(()) } else { Err(not_taken_over()) }
     }
 
     /// Ends each request that nobody answers. It returns once the person has left a page that they took:

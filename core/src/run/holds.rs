@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use hb_browser::{Code, Fault, Result, Unanswered, merge};
 use hb_control::{Hold, Kind};
+use hb_policy::{Keep, mask_url};
 use hb_records::NewHold;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -20,6 +21,9 @@ use crate::random_hex;
 const PRIVATE: &str = "[hidden: it may hold a secret]";
 
 const MAX_QUESTIONS: usize = 5;
+
+/// How long the proxy gets to say which holds still wait.
+const LIST_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The outcomes that are kept until a result tells of them.
 const MAX_SETTLED: usize = 50;
@@ -54,6 +58,8 @@ pub(super) struct Waiting {
     /// Whether it repeats such a one. To say so would tell an agent that it has guessed the body.
     repeats_private: bool,
     is_by_hand: bool,
+    /// Whether it is known to wait only for the site's reply.
+    pub(super) is_answered: bool,
     /// Its preview in Japanese, if it is hb's own words.
     pub(super) japanese: Option<String>,
     /// Absent while it is being taken.
@@ -71,6 +77,12 @@ pub(super) enum Question {
     Instruction,
     Limit,
     Repair,
+    /// These four would send something to another site while the run has a login.
+    Open,
+    Fetch,
+    Typing,
+    /// The browser has paused it, and its tab is frozen meanwhile.
+    Navigation,
 }
 
 /// Withdraws a question whose asker has gone.
@@ -96,6 +108,10 @@ impl Holds {
         self.waiting.is_empty()
     }
 
+    pub(super) fn unanswered(&self) -> impl Iterator<Item = &Waiting> {
+        self.waiting.iter().filter(|hold| !hold.is_answered)
+    }
+
     pub(super) fn clear(&mut self) {
         self.waiting.clear();
     }
@@ -115,7 +131,7 @@ impl Waiting {
             hold.preview = hold.preview.lines().next().unwrap_or_default().into();
             (hold.size, hold.sha256) = (0, String::new());
         }
-        let mut params = merge(json!(hold), json!({ "kind": self.kind() }));
+        let mut params = merge(json!(hold), self.own_fields());
         if let Some(Question::Notice(feature @ (Feature::Desktop | Feature::Test))) =
             self.question()
         {
@@ -123,8 +139,19 @@ impl Waiting {
         }
         match self.is_private && self.hold.size > 0 {
             // A short password can be guessed against the hash.
-            true => merge(params, json!({ "preview": PRIVATE, "sha256": "" })),
+            true => {
+                params.as_object_mut().map(|fields| fields.remove("digest"));
+                merge(params, json!({ "preview": PRIVATE, "sha256": "" }))
+            }
             false => params,
+        }
+    }
+
+    /// What the params have beside the proxy's fields.
+    pub(super) fn own_fields(&self) -> Value {
+        match self.own.is_some() && self.hold.kind == Kind::FirstVisit {
+            true => json!({ "kind": self.kind(), "with_login": true }),
+            false => json!({ "kind": self.kind() }),
         }
     }
 
@@ -146,7 +173,7 @@ impl Waiting {
                 .to_owned()
         };
         match (&self.hold.site, self.hold.kind) {
-            _ if self.own.is_some() => false,
+            _ if self.question().is_some_and(|question| question != Question::Navigation) => false,
             (Some(site), Kind::FirstVisit) => {
                 format!(".{}", request.host).ends_with(&format!(".{}", host(site)))
             }
@@ -167,7 +194,8 @@ impl Waiting {
             Some(Question::Instruction) => "instruction".into(),
             Some(Question::Limit) => "limit".into(),
             Some(Question::Repair) => "repair".into(),
-            None => json!(self.hold.kind),
+            Some(Question::Open | Question::Fetch | Question::Typing | Question::Navigation)
+            | None => json!(self.hold.kind),
         }
     }
 }
@@ -175,23 +203,25 @@ impl Waiting {
 impl Run {
     /// Each hold's params, with the path of its screenshot.
     pub(crate) fn waiting(&self) -> Vec<Value> {
-        let with_picture = |it: &Waiting| {
-            merge(
-                merge(it.params(), self.about_adapter(it)),
-                json!({ "screenshot": it.screenshot }),
-            )
+        let browser = self.browser_now();
+        let describe = |waiting: &Waiting| {
+            let params = merge(waiting.params(), self.about_adapter(waiting));
+            let mut params = merge(params, json!({ "screenshot": waiting.screenshot }));
+            // An agent must not hide its own words from the person by naming them like a secret field.
+            let is_agents = matches!(
+                waiting.question(),
+                Some(Question::Open | Question::Fetch | Question::Typing)
+            );
+            if let Some(browser) = browser.as_ref().filter(|_| !is_agents) {
+                browser.mask_urls(&mut params);
+            }
+            params
         };
-        let mut all: Vec<_> = {
-            let live = self.live.borrow();
-            // This list is open to agents.
-            let is_open = !live.is_taken_over() && self.shows_holds(&live);
-            let holds = live.holds.waiting.iter().filter(|it| is_open || it.own.is_some());
-            holds.map(with_picture).chain(self.asked_handover(&live)).collect()
-        };
-        if let Some(browser) = self.browser_now() {
-            all.iter_mut().for_each(|hold| browser.mask_urls(hold));
-        }
-        all
+        let live = self.live.borrow();
+        // This list is open to agents.
+        let is_open = !live.is_taken_over() && self.shows_holds(&live);
+        let holds = live.holds.unanswered().filter(|it| is_open || it.own.is_some());
+        holds.map(describe).chain(self.asked_handover(&live)).collect()
     }
 
     /// Answers one of hb's own questions, and says whether it was there. A proxy's hold is not one.
@@ -213,6 +243,17 @@ impl Run {
         url: &str,
         preview: &str,
     ) -> Result<impl Future<Output = Result<()>> + use<'_>> {
+        let mut hold = Hold::default();
+        (hold.url, hold.preview) = (url.into(), preview.into());
+        self.ask_with(question, hold)
+    }
+
+    /// The same, for a question that has more of a hold's fields.
+    pub(super) fn ask_with(
+        &self,
+        question: Question,
+        mut hold: Hold,
+    ) -> Result<impl Future<Output = Result<()>> + use<'_>> {
         if self.live.borrow().holds.waiting.iter().filter(|it| it.own.is_some()).count()
             >= MAX_QUESTIONS
         {
@@ -223,9 +264,10 @@ impl Run {
                 "Use `wait` until they have answered.",
             ));
         }
-        let (time, mut hold) = (self.hold_time(), Hold::default());
-        (hold.id, hold.url, hold.preview) = (random_hex(16), url.into(), preview.into());
-        (hold.size, hold.sha256) = (preview.len() as u64, hb_records::sha256(preview.as_bytes()));
+        let time = self.hold_time();
+        hold.id = random_hex(16);
+        hold.size = hold.preview.len() as u64;
+        hold.sha256 = hb_records::sha256(hold.preview.as_bytes());
         if let Some(job) = self.job.as_ref().filter(|_| question == Question::Adapter) {
             (hold.size, hold.sha256) = (job.adapter.text.len() as u64, job.adapter.sha256.clone());
         }
@@ -246,6 +288,42 @@ impl Run {
     }
 
     pub(super) fn add_hold(self: &Arc<Self>, hold: Hold) -> Result<()> {
+        if !self.is_allowed_visit(&hold) {
+            return self.show_hold(hold);
+        }
+        let run = self.clone();
+        tokio::spawn(async move {
+            // If the proxy refuses the answer, the hold has ended. After any other failure it still waits.
+            match run.allow_visit(&hold.id).await {
+                Ok(()) | Err(hb_control::Error::Refused(_)) => Ok(()),
+                Err(_) => run.show_hold(hold),
+            }
+        });
+        Ok(())
+    }
+
+    /// Marks the proxy's holds that it no longer lists.
+    pub(super) async fn note_answered(&self) {
+        let (count, is_empty) = {
+            let holds = &self.live.borrow().holds;
+            (holds.count, holds.unanswered().all(|waiting| waiting.own.is_some()))
+        };
+        if is_empty {
+            return;
+        }
+        let listing = timeout(LIST_TIMEOUT, async { self.control().await?.holds().await });
+        let Ok(Ok(pending)) = listing.await else { return };
+        let pending: HashSet<_> = pending.into_iter().map(|hold| hold.id).collect();
+        self.change(|live| {
+            // One that has come meanwhile may be missing from the list.
+            let known = live.holds.waiting.iter_mut().filter(|waiting| waiting.number <= count);
+            for waiting in known.filter(|waiting| waiting.own.is_none()) {
+                waiting.is_answered = !pending.contains(&waiting.hold.id);
+            }
+        });
+    }
+
+    fn show_hold(self: &Arc<Self>, hold: Hold) -> Result<()> {
         let may_stop_page = hold.group.is_none();
         self.note_hold(hold, None)?;
         self.picture_holds();
@@ -290,12 +368,15 @@ impl Run {
             is_private,
             repeats_private,
             is_by_hand,
+            is_answered: false,
             japanese: None,
             screenshot,
         };
         let (kind, Hold { id, method, url, sha256, .. }) = (waiting.kind(), &waiting.hold);
-        let (kind, url) = (kind.as_str().unwrap_or_default(), &super::without_query(url));
-        let sha256 = if is_private { "" } else { sha256 };
+        let kind = kind.as_str().unwrap_or_default();
+        let is_persons = is_by_hand && !url.is_empty();
+        let url = &mask_url(url, if is_persons { Keep::Origin } else { Keep::Names });
+        let sha256 = if waiting.question() == Some(Question::Adapter) { sha256 } else { "" };
         self.records()
             .add_hold(&self.id, &NewHold { id, step, kind, method, url, sha256 })
             .map_err(unrecorded)?;
@@ -333,7 +414,7 @@ impl Run {
                     || holds.turned_down.iter().any(|it| it.0 == kind))
             {
                 let what =
-                    format!("{} {}", taken.hold.method, super::without_query(&taken.hold.url));
+                    format!("{} {}", taken.hold.method, mask_url(&taken.hold.url, Keep::Names));
                 holds.turned_down.push((
                     kind,
                     Fault::refused(

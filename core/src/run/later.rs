@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hb_browser::Command;
+use hb_control::Kind;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -42,9 +43,7 @@ impl Run {
             let result =
                 tokio::select! { result = &mut job => finished(result), late = clock => late };
             drop(job);
-            // A script's write may wait long after the page has gone quiet. Beacons do not count.
-            let is_own = |it: &Waiting| it.step == step.number && it.hold.group.is_none();
-            run.until(|live| (!live.holds.waiting.iter().any(is_own)).then_some(())).await;
+            run.await_own_holds(&step).await;
             let reply = run.end_step(&step, result.into());
             let listed = |live: &Live| {
                 live.unfinished.iter().any(|it| it.step.number == step.number).then_some(())
@@ -61,29 +60,52 @@ impl Run {
         self.change(|live| live.unfinished.extend((!live.is_taken_over()).then_some(unfinished)));
     }
 
+    /// A script's write may wait long after the page has gone quiet. Beacons do not count.
+    async fn await_own_holds(&self, step: &Step) {
+        let is_single = |hold: &Waiting| hold.step == step.number && hold.hold.group.is_none();
+        let count = self
+            .until(|live| (!live.holds.waiting.iter().any(is_single)).then_some(live.holds.count))
+            .await;
+        // Later ones of a group do not count, or a page's heartbeat would keep the step open for ever.
+        let is_grouped_write = |hold: &Waiting| {
+            hold.step == step.number
+                && hold.number <= count
+                && hold.hold.kind == Kind::Write
+                && !hold.is_beacon()
+        };
+        self.until(|live| (!live.holds.waiting.iter().any(is_grouped_write)).then_some(())).await;
+    }
+
     /// Adds all that the agent has not been told: where the page stands, answers, and late results.
     pub(super) async fn tell(&self, step: &Step, mut reply: Reply) -> Reply {
         if let Some(held) = self.held_by_person() {
             return held;
         }
         let shown = reply.get("hold").get("id").cloned();
-        let (settled, mut earlier, waiting) = self.change(|live| {
+        let (settled, mut earlier, mut waiting) = self.change(|live| {
             let done = live.unfinished.extract_if(.., |it| it.result.is_some());
             let earlier: Vec<_> =
                 done.filter_map(|it| Some((name_of(&it.step.command), it.result?))).collect();
             let others = live
                 .holds
-                .waiting
-                .iter()
+                .unanswered()
                 .filter(|it| shown.as_ref().is_none_or(|id| *id != it.hold.id));
-            let waiting: Vec<_> = others.take(MAX_LISTED).map(Waiting::brief).collect();
+            let waiting: Vec<_> = others.map(Waiting::brief).collect();
             (std::mem::take(&mut live.holds.settled), earlier, waiting)
         });
+        if matches!(step.command, Command::Wait { .. }) && reply.text("status") == "ok" {
+            reply = earlier.pop().map_or(reply, |(_, result)| result);
+        }
         if settled.iter().any(|it| it.get("outcome").is_some_and(|it| it == "given-back")) {
             reply = reply.with(json!({ "note": "The person has given the page back. Take a new snapshot before you act." }));
         }
-        if matches!(step.command, Command::Wait { .. }) && reply.text("status") == "ok" {
-            reply = earlier.pop().map_or(reply, |(_, result)| result);
+        if waiting.len() > MAX_LISTED {
+            let cut = format!(
+                "`waiting` has {MAX_LISTED} of {}. `hb op holds` lists all.",
+                waiting.len()
+            );
+            reply = reply.with(json!({ "cut": cut }));
+            waiting.truncate(MAX_LISTED);
         }
         earlier.retain(|(_, result)| *result.json() != json!({ "status": "ok" }));
         let earlier = earlier

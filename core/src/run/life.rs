@@ -109,6 +109,7 @@ impl Run {
                 lost: downloads.lost(),
                 writes: Writes::read(&self.folder(), self.routine().is_some()),
             });
+            self.daemon.unstored.note_end(&self.id, &summary);
             self.review_schedule(&ending, &summary);
             summary
         });

@@ -12,6 +12,8 @@ mod handover;
 mod holds;
 mod later;
 mod life;
+mod log;
+mod login;
 mod notes;
 mod operate;
 mod permission;
@@ -27,7 +29,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use hb_browser::{Browser, Code, Fault, Result};
-use hb_policy::Policy;
+use hb_policy::{Keep, Policy, mask_url};
 use hb_records::{NewRun, Records};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -73,6 +75,8 @@ pub(crate) struct Run {
     live: watch::Sender<Live>,
     /// Commands take turns, but for `wait`.
     turn: tokio::sync::Mutex<()>,
+    /// So do a takeover and its end, since each has to tell the proxy.
+    changing_hands: tokio::sync::Mutex<()>,
     pictures: Mutex<pictures::Latest>,
 }
 
@@ -96,6 +100,9 @@ struct Live {
     busy: usize,
     last_used: Instant,
     handover: Option<handover::Handover>,
+    /// Whether the proxy is known to log only methods and hosts. Until then, the person's input is dropped.
+    is_log_private: bool,
+    login: login::Login,
     /// How often the person has taken over.
     takeovers: u32,
     /// The actions that have failed in a row.
@@ -142,10 +149,11 @@ impl Run {
         settings: Settings,
     ) -> Result<Arc<Self>> {
         let id = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_hex(6));
+        let stored_url = mask_url(url, Keep::Names);
         let (feature, asked) = match (&job, &pilot) {
             (Some(job), _) => (site::FEATURE, format!("site run {}", job.adapter.name)),
             (_, Some(pilot)) => pilot.mission.describe(),
-            (None, None) => (Feature::Browse.notice_id().0, format!("open {}", without_query(url))),
+            (None, None) => (Feature::Browse.notice_id().0, format!("open {stored_url}")),
         };
         let new = NewRun {
             run: &id,
@@ -177,6 +185,8 @@ impl Run {
             busy: (job.is_some() || pilot.is_some()).into(),
             last_used: Instant::now(),
             handover: None,
+            is_log_private: false,
+            login: login::Login::default(),
             takeovers: 0,
             failures: 0,
             sites: Vec::new(),
@@ -192,11 +202,12 @@ impl Run {
             pilot,
             project,
             site: plan::site_of(url),
-            had_query: url.contains(['?', '#']),
+            had_query: stored_url != url,
             daemon: daemon.clone(),
             settings,
             live: watch::Sender::new(live),
             turn: tokio::sync::Mutex::default(),
+            changing_hands: tokio::sync::Mutex::default(),
             pictures: Mutex::default(),
         });
         if run.pilot.is_some() {
@@ -293,14 +304,4 @@ impl Run {
             let _ = live.changed().await;
         }
     }
-}
-
-/// A login, a query or a fragment may hold a token, which the records are no place for.
-fn without_query(url: &str) -> String {
-    let url = url.split(['?', '#']).next().unwrap_or_default();
-    let login = url.split('/').nth(2).and_then(|site| site.rsplit_once('@')).map(|it| it.0);
-    hb_browser::clip(
-        &login.map_or(url.into(), |login| url.replacen(&format!("{login}@"), "", 1)),
-        2000,
-    )
 }

@@ -16,6 +16,9 @@ impl Run {
     /// An input for a page that is not the person's is dropped.
     pub(crate) fn operate(&self, input: &Input) {
         if let Some(browser) = self.check_taken_over().ok().and_then(|()| self.browser_now()) {
+            if matches!(input, Input::Key { .. } | Input::Text { .. }) {
+                self.note_login_page(&browser);
+            }
             browser.operate(input);
         }
     }
@@ -24,6 +27,7 @@ impl Run {
     pub(crate) async fn steer(&self, command: &Command) -> Result<Value> {
         use Command::*;
         let browser = self.browser().await?;
+        self.await_private_log().await;
         self.check_taken_over()?;
         let moves = matches!(command, Open { .. } | Back {} | Forward {} | Refresh {});
         if !moves && !matches!(command, Tab { .. } | CloseTab { .. } | Dialog { .. }) {

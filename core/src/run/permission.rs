@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hb_browser::{Attempt, Browser, Code, Command, Fault, Result};
+use hb_policy::{Keep, mask_url};
 
 use super::Run;
 use super::holds::Question;
@@ -68,13 +69,10 @@ impl Run {
                 let lines: Vec<_> = [&name].into_iter().chain(&account.sites).cloned().collect();
                 // The person saw the account when they approved the schedule.
                 if self.scheduled().is_none() {
-                    self.ask_about(
-                        &super::without_query(&url),
-                        Question::Account,
-                        &lines.join("\n"),
-                    )
-                    .await?;
+                    let place = mask_url(&url, Keep::Names);
+                    self.ask_about(&place, Question::Account, &lines.join("\n")).await?;
                 }
+                self.note_login(account.sites.clone());
                 browser.log_in(&accounts.unlock(account).await?).await?;
                 Ok(Command::Open { url, new_tab, account: None })
             }

@@ -82,7 +82,7 @@ impl Run {
                 }
             };
             let path = self.keep_picture(&bytes.filter(|_| is_wanted())?)?;
-            report(self.records().set_login(&self.id, &path, is_login));
+            report(self.records().set_login(&self.id, &path, is_login || self.has_login()));
             Some(path)
         };
         let path = taking.await;

@@ -1,15 +1,16 @@
 //! What a run may do, for the top of its card. But for what the model has `said`, it comes from the policy.
 
+use hb_policy::{Keep, mask_url};
 use serde_json::json;
 
-use super::{Run, without_query};
+use super::Run;
 use crate::daemon::report;
 use crate::notice::Feature;
 
 const MAX_SITES: usize = 20;
 
 pub(super) fn site_of(url: &str) -> String {
-    without_query(url).split('/').nth(2).unwrap_or("about:blank").into()
+    mask_url(url, Keep::Origin).split('/').nth(2).unwrap_or("about:blank").into()
 }
 
 impl Run {

@@ -111,7 +111,7 @@ impl Run {
             return Err(no_supervisor(std::io::ErrorKind::BrokenPipe.into()));
         };
         let logging = tokio::spawn(async move {
-            let _ = tokio::io::copy(&mut (&mut errors).take(MAX_LOG_BYTES), &mut log).await;
+            let _ = super::log::copy_masked((&mut errors).take(MAX_LOG_BYTES), &mut log).await;
             if errors.read_u8().await.is_ok() {
                 let _ = log
                     .write_all(b"\nhb: the log ends here, at 1 MiB. The rest was dropped.\n")

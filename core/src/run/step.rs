@@ -5,12 +5,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hb_browser::{Attempt, Code, Command, Fault, Motion, Result, Trace};
+use hb_policy::{Keep, mask_url};
 use hb_records::NewStep;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Ending, Run, Stage, without_query};
+use super::{Ending, Run, Stage};
 use crate::daemon::report;
 use crate::home::unrecorded;
 use crate::lock;
@@ -67,9 +68,9 @@ impl Run {
             AbortOnDropHandle::new(tokio::spawn(self.clone().work_on(step.clone(), from.into())));
         let outcome = tokio::select! {
             biased;
-            block = self.await_block(&step) => Err(Some(block)),
+            block = self.await_unanswered_block(&step) => Err(Some(block)),
             result = &mut job => Ok(finished(result)),
-            () = self.await_time(&step) => Err(self.last_block(&step)),
+            () = self.await_time(&step) => Err(self.last_block(&step).await),
         };
         let outcome = match outcome {
             Ok(result) => Ok(result),
@@ -115,7 +116,9 @@ impl Run {
             self.plan_for(url);
         }
         let target = match &command {
-            Command::Open { url, .. } | Command::Fetch { url, .. } => Some(without_query(url)),
+            Command::Open { url, .. } | Command::Fetch { url, .. } => {
+                Some(mask_url(url, Keep::Names))
+            }
             _ => command.target().zip(self.browser_now()).and_then(|(name, it)| it.label(name)),
         };
         let (action, before) = (name_of(&command), lock(&self.pictures).path.clone());
@@ -159,6 +162,8 @@ impl Run {
             .await;
         }
         let command = self.permit((&browser, attempt), step.command.clone(), &from).await?;
+        self.guard_login((&browser, attempt), &command).await?;
+        let _acting = command.is_action().then(|| self.acting());
         // Only a `wait` outlasts a handover, and it must not look meanwhile.
         loop {
             self.until(|live| (!live.is_taken_over()).then_some(())).await;
@@ -194,10 +199,15 @@ impl Run {
     }
 
     pub(super) fn timed_out(&self, step: &Step) -> Fault {
+        let awaits_site = self.live.borrow().holds.waiting.iter().any(|hold| hold.is_answered);
         let (message, next) = match (&self.live.borrow().stage, &step.command) {
             (Stage::Queued, _) => {
                 ("As many runs are open as `max_runs` allows", "Close one, and try again.")
             }
+            (_, Command::Wait { .. }) if awaits_site => (
+                "The person has said yes to a write, and the site has not replied yet",
+                "Use `wait` again, and do not repeat the action.",
+            ),
             (_, Command::Wait { .. }) => (
                 "What you waited for did not come",
                 "Take a snapshot to see where the page stands.",

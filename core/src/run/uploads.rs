@@ -7,6 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use hb_browser::{Code, Fault, Result, clip};
+use hb_policy::mask::is_token;
+use hb_policy::secret_files::{SECRET_FILE_PREFIX_BYTES, is_secret_file};
 use rustix::fs::{Mode, OFlags};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -28,7 +30,18 @@ pub(super) struct Upload {
 impl Upload {
     pub(super) fn line(&self) -> String {
         let hash = hb_records::sha256(&self.bytes);
-        format!("{} ({} bytes, SHA-256 {hash:.16}…)", shown(&self.path), self.bytes.len())
+        let warning =
+            if self.has_secret() { ". IT HAS A TOKEN OR A PRIVATE KEY IN IT" } else { "" };
+        format!("{} ({} bytes, SHA-256 {hash:.16}…){warning}", shown(&self.path), self.bytes.len())
+    }
+
+    /// A secret file may have been copied or linked under another name.
+    fn has_secret(&self) -> bool {
+        let start = self.bytes.get(..SECRET_FILE_PREFIX_BYTES as usize).unwrap_or(&self.bytes);
+        let text = String::from_utf8_lossy(start);
+        let ends_word =
+            |character: char| !character.is_ascii_alphanumeric() && !"_-.".contains(character);
+        text.contains("PRIVATE KEY-----") || text.split(ends_word).any(is_token)
     }
 }
 
@@ -83,6 +96,14 @@ impl Run {
             || File::open(by_handle)?.take(room + 1).read_to_end(&mut bytes)? as u64 > room
         {
             return Err(io::Error::other("an upload may be 64 MiB in all"));
+        }
+        let start = || bytes.iter().take(SECRET_FILE_PREFIX_BYTES as usize).copied().collect();
+        // A remote's URL in git's configuration may have a token in it.
+        let is_of_git = inside.iter().any(|part| part == ".git");
+        if is_of_git || [&*real, path].into_iter().any(|name| is_secret_file(name, start)) {
+            return Err(io::Error::other(
+                "files of its kind hold secrets. If this one must go, the person can copy it under another name",
+            ));
         }
         Ok(Upload { path: inside.into(), bytes })
     }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{ScheduleCall, Terms, Wanted};
+use crate::home::Home;
 use crate::reply::Reply;
 use crate::routine::{read_input, usual_language};
 use crate::wire::Request;
@@ -61,7 +62,6 @@ pub(crate) enum ScheduleCommand {
 
 pub(crate) async fn carry_out(command: ScheduleCommand) -> Result<Reply> {
     let ask = async |call| client::ask(&Request::Schedule(call)).await?.checked();
-    let project = project::find(&client::folder()?).and_then(|file| Some(file.parent()?.into()));
     let (routine, at, on, zone, every, inputs) = match command {
         ScheduleCommand::List => return ask(ScheduleCall::List).await.map(Reply::marked_as_data),
         ScheduleCommand::Pause { name } => return ask(ScheduleCall::Pause { routine: name }).await,
@@ -74,6 +74,9 @@ pub(crate) async fn carry_out(command: ScheduleCommand) -> Result<Reply> {
             (name, at, on, zone, every, inputs)
         }
     };
+    let policy = project::governing(&client::folder()?, &Home::find()?.records()?)?;
+    policy.as_deref().map(project::check_present).transpose()?;
+    let project = policy.and_then(|file| Some(file.parent()?.into()));
     // The daemon may have been started in another time zone than this terminal's.
     let zone = zone.or_else(|| Some(jiff::tz::TimeZone::try_system().ok()?.iana_name()?.into()));
     let wanted = Wanted {

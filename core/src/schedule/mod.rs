@@ -85,7 +85,8 @@ pub(crate) fn within(saved: &Saved, project: &Policy) -> String {
     let (routine, writes) =
         (&saved.routine, saved.routine.steps.iter().flat_map(|step| &step.writes));
     // A path that no rule can name exactly is left to be held.
-    let writes = writes.map(|it| (&*it.method, &*it.place)).filter(|it| !it.1.contains('*'));
+    let writes = writes.filter(|write| !write.is_masked() && !write.place.contains('*'));
+    let writes = writes.map(|write| (&*write.method, &*write.place));
     let writes = writes
         .filter(|it| is_sound(Narrowing { writes: vec![*it], ..Narrowing::default() }))
         .collect();
@@ -126,7 +127,8 @@ pub(crate) fn explain(terms: &Terms, saved: &Saved, project: &Policy, language: 
         json!({
             "lines": lines, "sites": saved.routine.sites, "accounts": accounts.collect::<std::collections::BTreeSet<_>>(),
             "lasting": those(&|step| !step.writes.is_empty()), "asking": those(&asks),
-            "varying": those(&|step| step.writes.iter().any(Write::has_id)),
+            "varying": those(&|step| step.writes.iter().any(|write| write.has_id() && !write.is_masked())),
+            "masked": those(&|step| step.writes.iter().any(Write::is_masked)),
         }),
     )
 }

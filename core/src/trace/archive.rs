@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use hb_policy::{Keep, mask_url};
 use hb_records::{Error, Records};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -59,28 +59,34 @@ pub(crate) fn record(records: &Records, run: &str) -> Result<(), Error> {
     if details.steps.is_empty() || !FEATURES.contains(&&*details.feature) {
         return Ok(());
     }
-    details.pack(&records.folder(run))?;
-    records.add_file(run, FILE_NAME)
+    let folder = records.folder(run);
+    if folder.join(FILE_NAME).exists() {
+        return records.add_file(run, FILE_NAME);
+    }
+    let (file, draft) = records.create_draft(run, "", FILE_NAME)?;
+    details.pack(&folder, file).inspect_err(|error| draft.give_up(error))?;
+    records.keep_draft(draft).map(drop)
 }
 
 impl Run {
-    fn pack(&self, folder: &Path) -> io::Result<()> {
-        let mut file = File::options();
-        let file = file
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(folder.join(FILE_NAME))?;
+    fn pack(&self, folder: &Path, file: File) -> io::Result<()> {
         let mut archive = ZipWriter::new(io::BufWriter::new(file));
         let mut add = |name: &str, bytes: &[u8]| {
             archive.start_file(name, SimpleFileOptions::default())?;
             archive.write_all(bytes)
         };
         let [width, height] = SIZE;
+        let (requests, count) = audit::requests(folder, MAX_REQUESTS, |it| !it.url().is_empty())?;
+        let title = match count > MAX_REQUESTS || self.steps.len() > MAX_STEPS {
+            true => format!(
+                "{} (only the latest {MAX_STEPS} steps and {MAX_REQUESTS} requests)",
+                self.asked
+            ),
+            false => self.asked.clone(),
+        };
         let mut events = vec![json!({
             "version": FORMAT, "type": "context-options", "origin": "library", "browserName": "chromium",
-            "title": self.asked, "platform": "linux", "wallTime": self.started.as_millisecond(), "monotonicTime": 0,
+            "title": title, "platform": "linux", "wallTime": self.started.as_millisecond(), "monotonicTime": 0,
             "sdkLanguage": "javascript", "options": { "viewport": { "width": width, "height": height } },
         })];
         let (mut end, mut room, mut packed) =
@@ -103,7 +109,6 @@ impl Run {
         }
         events.extend(parts.into_iter().rev().flatten());
         add("trace.trace", lines(events).as_bytes())?;
-        let (requests, _) = audit::requests(folder, MAX_REQUESTS, |it| !it.url().is_empty())?;
         add("trace.network", lines(requests.iter().map(|it| self.request(it))).as_bytes())?;
         archive.finish()?.flush()
     }
@@ -134,7 +139,7 @@ impl Run {
     fn request(&self, request: &audit::Request) -> Value {
         let at = request.time().unwrap_or(self.started);
         let empty = json!({ "httpVersion": "", "cookies": [], "headers": [], "headersSize": -1, "bodySize": -1 });
-        let asked = json!({ "method": request.method(), "url": request.url(), "queryString": [] });
+        let asked = json!({ "method": request.method(), "url": mask_url(request.url(), Keep::Names), "queryString": [] });
         // The log has no status of a read. -1 shows as cancelled.
         let answered = json!({
             "status": request.status.map_or(if request.was_forwarded() && !request.has_failed() { 0 } else { -1 }, i32::from), "statusText": request.reason.as_deref().unwrap_or_default(),

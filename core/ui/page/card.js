@@ -96,10 +96,13 @@ export class RunCard {
     }
     const canSave = state === "done" || (feature === "browse" && ["running", "stopped"].includes(state));
     const saving = canSave && !routine && button(t("saveRoutine"), () => saveRoutine(this.run));
+    // The person must put back what the records have masked.
+    const repeatTask = () =>
+      asked.includes("[masked]") ? askInWords(this.run) : launch({ command: commandOf(this.run), task: asked }, project);
     if (feature !== "browse") {
       return [
         !ended && button(t("byHand"), () => takeOver(run)),
-        ended && !routine && button(t("again"), () => launch({ command: commandOf(this.run), task: asked }, project)),
+        ended && !routine && button(t("again"), repeatTask),
         routine
           ? button(t("openRoutine"), () => openRoutine(routine, project))
           : button(t("editAgain"), () => askInWords(this.run)),

@@ -11,6 +11,7 @@ export const siteOf = (question) => question.url.split("/")[2] || question.url;
 /** @param {Question} question */
 export function titleOf(question) {
   if (question.kind === "handover") return named("need", question.reason);
+  if (question.with_login) return t(question.method ? "askSendElsewhere" : "askTypeElsewhere");
   if (question.sites.length > 1) return t("askSites", { count: question.sites.length });
   return named("ask", question.feature ? `${question.kind}.${question.feature}` : question.kind);
 }
@@ -45,7 +46,7 @@ function describeKind(question) {
     case "repair":
       return decision(question, question.kind);
     case "first-visit":
-      return firstVisit(question);
+      return question.with_login ? otherSite(question) : firstVisit(question);
     default:
       return write(question);
   }
@@ -77,21 +78,28 @@ function destination(question) {
 /** @param {string} text */
 const quote = (text) => h("pre", { tabindex: 0, dir: "ltr" }, text);
 
+/**
+ * With no scroll bar of its own, so that the buttons are below its last line.
+ * @param {string} text
+ */
+const quoteWhole = (text) => h("pre", { class: "whole", dir: "ltr" }, text);
+
 /** @param {string} text */
 const warning = (text) => h("p", { class: "warning" }, text);
 
 /** @param {Question} question */
 function write(question) {
-  const { ids, overrides, secrets } = question;
+  const { ids, operation, overrides, secrets } = question;
   const isMessage = question.kind === "websocket";
   const first = [question.id];
   const facts = [
     destination(question),
     faint([size(question.size), question.content_type].filter(Boolean).join(" · ")),
-    question.preview && quote(question.preview),
+    operation && h("p", {}, t("operation"), " ", h("strong", {}, operation)),
+    overrides && warning(t("overrides", { methods: overrides.join(", ") })),
+    question.preview && quoteWhole(question.preview),
     question.preview_truncated && warning(t("partial")),
     question.repeat_of && warning(t("repeat")),
-    overrides && warning(t("overrides", { methods: overrides.join(", ") })),
     secrets && warning(t("secrets", { names: secrets.join(", ") })),
     question.group && faint(t("beacons", { count: ids.length })),
     !question.once_only && faint(t(isMessage ? "socketCovers" : "runCovers")),
@@ -137,6 +145,18 @@ function firstVisit(question) {
         button(t("allowAlways"), answer(question, true, "always")),
       ];
   return { facts, answers: [...yes, button(t("deny"), answer(question, false, null))] };
+}
+
+/** @param {Question} question */
+function otherSite({ id, method, url, preview, sites }) {
+  const permit = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
+  const facts = [
+    h("ul", { class: "sites" }, ...sites.map((site) => h("li", {}, site))),
+    quoteWhole([method && `${method} ${url}`, preview].filter(Boolean).join("\n")),
+    warning(t("loginStays")),
+    method && faint(t("pagesMayLoad")),
+  ];
+  return { facts, answers: [button(t("allowOnce"), permit(true), "primary"), button(t("deny"), permit(false))] };
 }
 
 /** @param {Question} question */

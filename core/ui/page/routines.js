@@ -18,10 +18,15 @@ export async function saveRoutine({ run, project, feature }) {
     submit.textContent = t(routines.some((it) => it.name === name.value.trim()) ? "saveVersion" : "save");
   });
   const save = async () => {
-    /** @type {{ left_out: number[] }} */
-    const { left_out } = await call("save-routine", { run, name: name.value, language });
+    /** @type {{ left_out: number[], inputs: { name: string, default: string | null }[] }} */
+    const { left_out, inputs } = await call("save-routine", { run, name: name.value, language });
     asking.close();
-    if (left_out.length > 0) toast(t("leftOut", { steps: left_out.join(", ") }));
+    const needed = inputs.filter((input) => input.default === null).map((input) => input.name);
+    const notes = [
+      left_out.length > 0 && t("leftOut", { steps: left_out.join(", ") }),
+      needed.length > 0 && t("mustGive", { names: needed.join(", ") }),
+    ].filter(Boolean);
+    if (notes.length > 0) toast(notes.join(" "));
     await openRoutine(name.value.trim(), project);
   };
   const asking = dialog(

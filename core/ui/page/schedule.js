@@ -55,6 +55,7 @@ async function propose(wanted, onApproved) {
     part("accounts"),
     part("lasting") || h("p", {}, t("noLasting")),
     part("asking"),
+    part("masked"),
     part("varying"),
     h("p", {}, t("firstOn", { when, next, project: terms.project || t("noPolicy") })),
     faint(t("scheduleMeans")),

@@ -16,11 +16,8 @@ const keepOpen = (event) => event.preventDefault();
 
 /** @param {string} run */
 export async function share(run) {
-  /** @type {RunReport} */
-  const report = await call("report", { run });
-  /** @type {(writes: boolean) => Promise<Requests>} */
-  const requests = (writes) => call("requests", { run, writes });
-  const [writes, all] = await Promise.all([requests(true), requests(false)]);
+  /** @type {{ report: RunReport, writes: Requests, all: Requests }} */
+  const { report, writes, all } = await call("review", { run });
   const texts = Object.entries(textsOf(report, writes, all))
     .filter(([, text]) => text)
     .map(textPart);
@@ -87,9 +84,7 @@ function textsOf(report, writes, all) {
     (it) => `${it.started} #${it.step} ${stepText(it)}: ${it.error || it.status} ${it.after || ""}`,
   );
   const handovers = report.handovers.map((it) => `${it.asked} ${handoverText(it)}`);
-  // A query may hold what the person has typed.
-  const line = (/** @type {LoggedRequest} */ it) =>
-    `${it.time} ${it.method} ${it.url?.replace(/\?.*/, "?…")}: ${outcomeText(it)}`;
+  const line = (/** @type {LoggedRequest} */ it) => `${it.time} ${it.method} ${it.url}: ${outcomeText(it)}`;
   return {
     result: [report.asked, `${named("state", report.state)}: ${report.summary}`, report.page]
       .filter(Boolean)

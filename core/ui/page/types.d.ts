@@ -26,6 +26,10 @@ interface Question {
   repeat_of?: string;
   once_only?: boolean;
   overrides?: string[];
+  /** Of GraphQL. */
+  operation?: string;
+  /** Set on hb's own question about another site, in a run that has a login. */
+  with_login?: boolean;
   secrets?: string[];
   reason?: string;
   japanese: string | null;
@@ -208,6 +212,7 @@ interface Proposal {
   lasting: string[];
   asking: string[];
   varying: string[];
+  masked: string[];
 }
 
 interface News {

@@ -102,6 +102,8 @@ impl Keys {
         kept.version = VERSION;
         let mut draft = tempfile::NamedTempFile::new_in(self.file.parent().unwrap_or(&self.file))?;
         draft.write_all(&serde_json::to_vec(kept)?)?;
+        // Or a power cut could undo `forget`.
+        draft.as_file().sync_all()?;
         Ok(draft.persist(&self.file).map(drop)?)
     }
 }

@@ -62,6 +62,7 @@ pub(super) async fn answer(
         }
         "/items" => reply.body(text("42: a teapot, in stock\n")),
         "/order" => reply.body(text("order placed\n")),
+        path if path.starts_with("/hooks/") => reply.body(text("heard\n")),
         "/stall" => std::future::pending().await,
         "/die" => return Err(io::Error::other("no reply, on purpose")),
         "/redirect" => reply.status(302).header("location", query).body(text("")),
@@ -76,6 +77,10 @@ pub(super) async fn answer(
             .header("set-cookie", "b=2")
             .body(text("")),
         "/bytes" => reply.body(text("x".repeat(query.parse().unwrap()))),
+        "/large" => {
+            let pieces = stream::repeat(Bytes::from_static(&[b'x'; 64 << 10])).take(1024);
+            reply.body(StreamBody::new(pieces.map(|piece| Ok(Frame::data(piece)))).boxed_unsync())
+        }
         "/trailers" => {
             let trailers = [("x-sum", "7"), ("hb-reason", "denied")];
             let trailers = HeaderMap::from_iter(

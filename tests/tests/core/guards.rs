@@ -102,6 +102,26 @@ fn upload_takes_the_bytes_that_were_shown_from_the_work_folder_alone() {
 }
 
 #[test]
+fn well_known_secret_file_is_not_uploaded_and_a_copy_of_one_is_pointed_out() {
+    let agent = Agent::at("tricky", Agent::ALL_TOOLS);
+    let (project, field) = (&agent.project, agent.at_line("Attachment"));
+    let key = "-----BEGIN OPENSSH PRIVATE KEY-----\nabc\n-----END OPENSSH PRIVATE KEY-----\n";
+    fs::create_dir(project.path(".git")).unwrap();
+    for name in [".env", "id_ed25519", ".npmrc", "tls.pem", ".git/config", "notes.txt"] {
+        project.write(name, key);
+    }
+    symlink(".env", project.path("photo.jpg")).unwrap();
+    for name in [".env", "id_ed25519", ".npmrc", "tls.pem", ".git/config", "photo.jpg"] {
+        let refusal = agent.fails("wrong-target", &["upload", &field, name]);
+        assert_has(text(&refusal["error"]), &["hold secrets"]);
+    }
+    project.write(".env.example", "KEY=");
+    let held = agent.held(&["upload", &field, ".env.example", "notes.txt"]);
+    let warned = text(&held["hold"]["preview"]).lines().map(|line| line.contains("PRIVATE KEY"));
+    assert_eq!(warned.collect::<Vec<_>>(), [false, true]);
+}
+
+#[test]
 fn downloads_arrive_as_plain_files_with_their_hashes() {
     let agent = Agent::at("tricky", "");
     assert_eq!(agent.click("Invoice")["url"], agent.url("tricky"));

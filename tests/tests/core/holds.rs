@@ -169,3 +169,18 @@ fn write_that_follows_from_an_answer_is_held_too() {
     });
     assert_has(text(&agent.held(&["wait"])["hold"]["preview"]), &["step=2"]);
 }
+
+#[test]
+fn wait_never_reports_a_hold_that_has_had_its_yes() {
+    let agent = Agent::at("order", "");
+    agent.held(&["fetch", "/stall", "-d", "item=7"]);
+    let mut terminal = hb_tests::Pty::start(&agent.command(&HOLDS));
+    terminal.answer(1, "y");
+    hb_tests::eventually("the write", || agent.writes().pop());
+    for more in [&[][..], &["--text", "never"]] {
+        let late = agent.fails("timeout", &[&["wait", "--timeout", "1"], more].concat());
+        assert_has(text(&late["error"]), &["has said yes", "not replied"]);
+        assert_eq!(late["waiting"], json!(null));
+    }
+    assert_eq!(agent.json(&HOLDS)["holds"], json!([]));
+}

@@ -94,7 +94,9 @@ impl Run {
         let account = self.live.borrow().adapter.account.clone();
         if let Some(name) = account {
             let accounts = self.daemon.accounts();
-            browser.log_in(&accounts.unlock(accounts.read(&name)?).await?).await?;
+            let account = accounts.read(&name)?;
+            self.note_login(account.sites.clone());
+            browser.log_in(&accounts.unlock(account).await?).await?;
         }
         if let Some(start) = &job.adapter.start {
             let open = Command::Open { url: start.to_string(), new_tab: false, account: None };
@@ -173,11 +175,14 @@ impl Run {
             live.adapter.grants.clone_from(&granted);
             (live.adapter.own.clone(), live.adapter.is_confined)
         });
-        if job.adapter.is_read_only {
-            let text = grants::within(&granted, is_confined.then_some(&own), &self.policy());
-            replace_file(&self.folder().join(WITHIN), text.as_bytes())?;
-        }
-        Ok(job.adapter.is_read_only)
+        let text = if job.adapter.is_read_only {
+            grants::within(&granted, is_confined.then_some(&own), &self.policy())
+        } else if self.live.borrow().adapter.account.is_some() {
+            self.within_login(is_confined.then_some(&own))
+        } else {
+            return Ok(false);
+        };
+        replace_file(&self.folder().join(WITHIN), text.as_bytes()).map(|()| true)
     }
 
     /// `None` if `work` takes longer than `time`. The time that it waits for the person does not count.

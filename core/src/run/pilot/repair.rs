@@ -80,7 +80,9 @@ impl Run {
         browser: &Browser,
     ) -> bool {
         let (controls, unlisted) = browser.controls();
-        let broken = json!({ "sha256": saved.sha256, "step": step, "found": fault.message, "controls": controls, "unlisted": unlisted });
+        let mut broken = json!({ "sha256": saved.sha256, "step": step, "found": fault.message, "controls": controls, "unlisted": unlisted });
+        let mask = |text: &str| hb_records::mask_text(text, hb_policy::Keep::PlainValues);
+        hb_records::mask_strings(&mut broken, &mask);
         report(self.records().save_file(
             &self.id,
             "results",

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::HANDED_OVER;
 use crate::audit;
 use crate::daemon::report;
-use crate::routine::{Saved, ending};
+use crate::routine::{Saved, ending, secrets};
 use crate::run::{Ending, Run};
 
 /// How long a step's tab, its element and its write each get to come.
@@ -31,7 +31,7 @@ impl Run {
         let browser = self.need_browser().await?;
         let mut log = audit::Reader::new(&self.folder(), usize::MAX);
         for (at, step) in routine.steps.iter().enumerate() {
-            let words = step.in_words(Language::En, inputs);
+            let words = step.in_words(Language::En, &secrets::masked_inputs(inputs));
             let earlier = routine.steps.get(..at).unwrap_or_default();
             if let Err(fault) =
                 self.repeat(&browser, &mut log, (earlier, step), inputs, &words).await

@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::text;
 
 const ORDER: &str = "POST /order name=&count=1&day=&colour=b";
-const PASSWORD: &str = "Tr0ub4dor&3";
+pub(crate) const PASSWORD: &str = "Tr0ub4dor&3";
 
 #[track_caller]
 fn await_writes(agent: &Agent, writes: &[&str]) {
@@ -42,7 +42,7 @@ pub(crate) fn files_with(folder: &Path, words: &str) -> Vec<PathBuf> {
 
 /// Logs in on the members' page, which the person has taken over.
 #[track_caller]
-fn log_in(agent: &Agent, tab: &Tab) {
+pub(crate) fn log_in(agent: &Agent, tab: &Tab) {
     tab.sees("Your keys are not recorded");
     tab.ask("click_in_view(450, 320)");
     tab.ask("page.keyboard.type('ada')");

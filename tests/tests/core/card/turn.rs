@@ -44,6 +44,35 @@ fn write_is_shown_with_its_picture_and_only_a_yes_sends_it() {
 }
 
 #[test]
+fn card_shows_all_that_a_yes_covers_and_offers_no_run_for_a_body_that_is_not_understood() {
+    let agent = Agent::at("order", "");
+    let tab = Tab::open(&agent);
+    let send = |kind: &str, body: &str| {
+        agent.held(&["fetch", "/order", "-H", &format!("Content-Type: {kind}"), "-d", body]);
+        tab.has_questions(1);
+        text(&tab.ask("page.locator('.question').inner_text()")).to_owned()
+    };
+    let deny = || {
+        tab.click("Deny");
+        tab.has_questions(0);
+        agent.fails("refused", &["wait"]);
+    };
+    let fields: String = (1..150).map(|number| format!("f{number}=1&")).collect();
+    let card = send("application/x-www-form-urlencoded", &format!("{fields}_method=DELETE&to=eve"));
+    assert_has(&card, &["f1=1", "to=eve", "claims to be: DELETE", "same URL and the same fields"]);
+    let hidden =
+        "page.locator('.question pre').evaluate('it => it.scrollHeight - it.clientHeight')";
+    assert_eq!(tab.ask(hidden), 0);
+    deny();
+    let card = send("application/json", r#"{"query": "mutation DeleteUser { deleteUser }"}"#);
+    assert_has(&card, &["GraphQL: mutation DeleteUser", "Allow for this run"]);
+    deny();
+    let card = send("application/json", "{ not JSON");
+    assert!(card.contains("Allow once") && !card.contains("for this run"), "{card}");
+    assert_eq!(agent.writes(), [""; 0]);
+}
+
+#[test]
 fn markup_in_a_request_stays_text() {
     let agent = Agent::at("order", "");
     let tab = Tab::open(&agent);

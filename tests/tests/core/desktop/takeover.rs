@@ -1,5 +1,8 @@
 //! Watching and taking over, through noVNC in a real browser.
 
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+
 use hb_tests::{Model, Tab, eventually};
 use serde_json::json;
 
@@ -60,6 +63,32 @@ fn person_watches_and_takes_over_through_novnc_and_only_then_can_operate() {
     assert_has(&record["handovers"].to_string(), &["given-back"]);
     let kept = files_with(&agent.project.path("home"), "Tr0ub4dor");
     assert!(kept.len() == 1 && kept[0].ends_with("note.txt"), "{kept:?}");
+}
+
+#[test]
+fn file_that_the_person_saves_is_kept_without_its_name() {
+    let agent = agent("");
+    let [saving, dialog, ..] = save();
+    let asking = json!(["ask_person", { "reason": "other", "note": "Name it" }]);
+    let calls = json!([open("mousepad"), write("mine"), saving, dialog, asking, "Done."]);
+    let _model = Model::start(&agent, one_by_one(calls));
+    let tab = Tab::open(&agent);
+    let run = agent.op("ok", &["desktop", "--detach", "Write"]);
+    let folder = std::path::Path::new(crate::text(&run["folder"]));
+    tab.click("Take over");
+    tab.sees("Your keys are not recorded");
+    tab.click("Paste a text");
+    tab.fill("Text", "diary.txt\n");
+    tab.click("OK");
+    let awaiting = "for _ in $(seq 600); do [ -s /downloads/diary.txt ] && exit; sleep 0.1; done";
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "exec", "params": { "argv": ["sh", "-c", awaiting] } });
+    let mut control = UnixStream::connect(folder.join("control.sock")).unwrap();
+    writeln!(control, "{call}").unwrap();
+    std::io::copy(&mut control, &mut std::io::sink()).unwrap();
+    tab.click("Give back");
+    let record = agent.awaits("done");
+    assert_eq!(std::fs::read_to_string(folder.join("downloads/by-hand.txt")).unwrap(), "mine");
+    assert!(!record.to_string().contains("diary"), "{record}");
 }
 
 #[test]
