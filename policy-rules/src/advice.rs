@@ -59,6 +59,9 @@ impl Policy {
     pub fn advise(&self, probe: &Probe, machine: &Machine, now: SystemTime) -> Option<Advice> {
         let request = probe.request(Target::parse(&probe.url).ok()?).ok()?;
         let case = Case { addresses: probe.all_addresses(&request), request, machine, now };
+        if self.blocking.iter().any(|layer| layer.blocks(&case.request, instant(now)).is_err()) {
+            return None;
+        }
         // Only these entries bear on the request, so trying an edit costs little in any policy.
         let mut layers: Vec<_> = self
             .layers()

@@ -51,7 +51,7 @@ pub struct Question {
 }
 
 /// What one layer says, short of a denial.
-struct Opinion {
+pub(crate) struct Opinion {
     unlisted: bool,
     hold: bool,
     wants_body: bool,
@@ -111,7 +111,7 @@ impl Policy {
 
 impl Layer {
     /// Only what an entry or the default refuses. Addresses are another layer's to open.
-    fn blocks(&self, request: &Request, now: Timestamp) -> Result<Opinion, Denial> {
+    pub(crate) fn blocks(&self, request: &Request, now: Timestamp) -> Result<Opinion, Denial> {
         let wants_body = match self.judge_entries(request, now) {
             Err(denial) if denial.basis.is_some() => return Err(denial),
             opinion => opinion.is_ok_and(|opinion| opinion.wants_body),

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use ipnet::IpNet;
 use jiff::Timestamp;
 
 use crate::address::{closed_range, unwrapped};
@@ -20,6 +21,8 @@ use crate::verdict::{Denial, Reason};
 pub struct Machine {
     /// Its own addresses. They are closed even if they are public.
     pub addresses: Vec<IpAddr>,
+    /// The networks that it is attached to. They are closed too, since a home's or an office's may be public.
+    pub networks: Vec<IpNet>,
     /// The ports that the proxy listens on. Nothing opens them.
     pub proxy_ports: Vec<u16>,
 }
@@ -103,11 +106,13 @@ impl Layer {
         if (own || address.is_loopback()) && machine.proxy_ports.contains(&site.port) {
             return refuse("a port of hb's own".into(), never());
         }
+        let is_neighbour = machine.networks.iter().any(|network| network.contains(&address));
         let place = match range {
-            None if !own => return Ok(()),
+            None if !own && !is_neighbour => return Ok(()),
             _ if self.covering(site, now).any(|entry| entry.opens(address)) => return Ok(()),
             Some(range) => format!("a closed address, in {range}"),
-            None => "this machine's own address".into(),
+            None if own => "this machine's own address".into(),
+            None => "a network that this machine is attached to".into(),
         };
         refuse(place, how_to_open(site, self.owner()))
     }

@@ -1,10 +1,12 @@
-//! This machine's own addresses, which are closed even when they are public.
+//! This machine's own addresses and networks, which are closed even when they are public.
 
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use hb_policy::Machine;
+use if_addrs::{IfAddr, Interface};
+use ipnet::IpNet;
 
 use crate::lock;
 
@@ -28,8 +30,19 @@ impl ThisMachine {
             return Ok(machine.clone());
         }
         let mut machine = Machine::default();
-        machine.addresses = if_addrs::get_if_addrs()?.iter().map(|found| found.ip()).collect();
+        let interfaces = if_addrs::get_if_addrs()?;
+        machine.addresses = interfaces.iter().map(Interface::ip).collect();
+        machine.networks = interfaces.iter().filter_map(network).collect();
         machine.proxy_ports.clone_from(&self.proxy_ports);
         Ok(last.insert((Instant::now(), Arc::new(machine))).1.clone())
     }
+}
+
+/// The interface's network. A wider one than any site has is a VPN's way to take all traffic.
+fn network(interface: &Interface) -> Option<IpNet> {
+    let (bits, fewest) = match &interface.addr {
+        IfAddr::V4(address) => (address.prefixlen, 16),
+        IfAddr::V6(address) => (address.prefixlen, 48),
+    };
+    IpNet::new(interface.ip(), bits).ok().filter(|_| bits >= fewest)
 }

@@ -141,3 +141,19 @@ fn of_several_reasons_the_earliest_is_given() {
     assert_eq!(case("TRACE http://10.0.0.1/").outcome(&blocked), "private-address");
     assert_eq!(case("TRACE http://b.test/").outcome(&blocked), "unlisted-site");
 }
+
+#[test]
+fn network_that_the_machine_is_attached_to_is_closed_though_it_is_public() {
+    let mut machine = Machine::default();
+    machine.networks.extend(
+        ["8.8.8.1/24", "2600:1:2:3::1/64"].map(|text| text.parse::<ipnet::IpNet>().unwrap()),
+    );
+    let outcome = |text, address| {
+        Case { addresses: &[address], machine: machine.clone(), ..case("GET https://a.test/") }
+            .outcome(&policy(text))
+    };
+    assert_eq!(outcome(OPEN, "::ffff:8.8.8.8"), "private-address");
+    assert_eq!(outcome(OPEN, "2600:1:2:3::fe"), "private-address");
+    assert_eq!(outcome(OPEN, "2600:1:2:4::fe"), "allow");
+    assert_eq!(outcome(ALL_OPENED, "8.8.8.8"), "allow");
+}

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{place, print};
 use crate::error::Error;
 use crate::machine::ThisMachine;
-use crate::options::{PolicyOptions, parse_address};
+use crate::options::{POLICY_FILE, PolicyOptions, parse_address};
 
 const MAX_LINE: u64 = 1 << 20;
 
@@ -75,7 +75,8 @@ struct Explained<'a> {
 }
 
 impl Check {
-    pub(super) fn run(self) -> Result<ExitCode, Error> {
+    pub(super) fn run(mut self) -> Result<ExitCode, Error> {
+        self.policy.heed_nearby(&[Path::new(".")]);
         let policy = self.policy.load()?;
         let machine = ThisMachine::default().now().map_err(|error| {
             Error::system(format!("cannot list this machine's addresses: {error}"), "try again")
@@ -111,6 +112,7 @@ impl Check {
             let source = match (self.file(basis.is_within()), basis.line()) {
                 (Some(file), line @ Some(_)) => place(file, line),
                 _ if basis.is_built_in() => "hb's built-in lists".into(),
+                (None, Some(line)) => format!("line {line} of {POLICY_FILE}"),
                 _ => "the command line".into(),
             };
             lines.push(format!("Decided by {basis}, from {source}."));

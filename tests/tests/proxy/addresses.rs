@@ -120,3 +120,17 @@ fn listed_localhost_port_is_open_but_the_proxys_own_never_is() {
     assert_eq!(proxy.get(&url(&project, "localhost")).status, 200);
     proxy.get(&format!("http://{}/", proxy.address)).assert_refused(403, "private-address");
 }
+
+/// `check` dials nothing, and the address is on an interface of a namespace of its own.
+#[test]
+fn public_network_of_an_interface_is_closed() {
+    let project = Project::new("default = 'read-only'");
+    let script = "ip address add 8.8.8.1/24 dev lo && for address in 8.8.8.8 8.8.9.8; do \
+                  \"$0\" check --policy hb-policy.toml --address $address GET https://a.test/; done";
+    let mut unshare = project.command("unshare");
+    unshare
+        .args(["--map-root-user", "--net", "sh", "-c", script])
+        .arg(hb_tests::binary("hb-proxy"));
+    let said = hb_tests::Running::start(&mut unshare).finish().stdout;
+    assert!(said.starts_with("deny (private-address)") && said.contains("\nallow\n"), "{said}");
+}

@@ -28,5 +28,10 @@ fn policy_in_the_current_folder_blocks_and_opens_nothing() {
     let url = format!("http://{site}/order");
     proxy.post(&url, "_method=DELETE").reply().assert_refused(403, "rule");
     assert_eq!(project.shop.connections(), 0);
+    let checked = crate::run(&project, "check GET https://shop.test/").stdout;
+    assert!(
+        checked.starts_with("deny (fixed-block)") && checked.contains("line 2 of hb-policy.toml"),
+        "{checked}"
+    );
     assert_eq!(proxy.post(&url, "item=42").reply().status, 200);
 }
