@@ -14,6 +14,8 @@ pub const MAX_DEPTH: usize = 32;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Entry {
     File(OsString, u64),
+    /// A file whose writer was stopped, or ran out of room.
+    Unfinished(OsString, u64),
     Enter(OsString),
     Leave,
     /// A link, socket, pipe or device.

@@ -35,6 +35,7 @@ pub struct Start {
     pub argv: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     pub work: Option<Access>,
+    pub mounts: Vec<ExpectedMount>,
     /// The size of the terminal to give the workload, in place of pipes.
     pub terminal: Option<Size>,
     pub trust: Trust,
@@ -44,7 +45,15 @@ pub struct Start {
     pub needs_downloads: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A mount that must be in its place before the workload starts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ExpectedMount {
+    pub path: OsString,
+    /// The device and inode that it must show, if its source is in a folder that others can change.
+    pub inode: Option<(u64, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Access {
     ReadOnly,
     Writable,

@@ -43,6 +43,7 @@ enum Command {
         downloads_bytes: Option<u64>,
         uid: Option<u32>,
         gid: Option<u32>,
+        links: Vec<PathBuf>,
     },
     /// Clears up after a supervisor that was killed
     #[command(hide = true)]
@@ -96,8 +97,9 @@ pub(crate) enum Backend {
 /// Runs the `hb-supervisor` command with this process's arguments.
 pub fn main() -> ExitCode {
     match Cli::try_parse().map(|cli| cli.command) {
-        Ok(Command::Guest { downloads_bytes, uid, gid }) => {
-            let set_up = || Some(SetUp { downloads_bytes: downloads_bytes?, uid: uid?, gid: gid? });
+        Ok(Command::Guest { downloads_bytes, uid, gid, links }) => {
+            let set_up =
+                || Some(SetUp { downloads_bytes: downloads_bytes?, uid: uid?, gid: gid?, links });
             hb_guest::guest::main(set_up())
         }
         Ok(Command::Sweep) => {
@@ -109,8 +111,8 @@ pub fn main() -> ExitCode {
         Ok(Command::Probe) => crate::doctor::probe::main(),
         Ok(Command::Doctor(doctor)) => on_runtime(doctor.run()).unwrap_or(1).into(),
         Ok(Command::Image(command)) => on_runtime(command.run()).unwrap_or(1).into(),
-        Ok(Command::Run(options)) => {
-            on_runtime(crate::run::run(&options)).unwrap_or_else(|status| status).into()
+        Ok(Command::Run(mut options)) => {
+            on_runtime(crate::run::run(&mut options)).unwrap_or_else(|status| status).into()
         }
         Ok(Command::Gc(gc)) => on_runtime(gc.run()).unwrap_or(1).into(),
         // Status 2 could be the workload's own.

@@ -15,6 +15,7 @@ mod relay;
 mod run;
 mod sandbox;
 mod session;
+mod shown;
 mod signals;
 mod streams;
 mod sweeper;

@@ -1,9 +1,9 @@
 //! Saves what a sandbox left in its downloads folder. Every name and size comes from the guest.
 //!
 //! Each file and folder is made new, below a folder that is held open. So nothing that is there
-//! already is followed, entered or replaced.
+//! already is followed, entered or replaced. A file is written as `NAME.part`, and gets its real name
+//! only once it is whole.
 
-use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
@@ -16,13 +16,15 @@ use hb_guest::downloads::{Entry, MAX_DEPTH, MAX_ENTRIES};
 use hb_guest::message::{self, MAX_REPORT_BYTES};
 use hb_policy::inert;
 use indicatif::BinaryBytes;
-use rustix::fs::{Access, AtFlags, Mode, OFlags, mkdirat, openat, unlinkat};
+use rustix::fs::{
+    Access, AtFlags, Mode, OFlags, RenameFlags, linkat, mkdirat, openat, renameat_with, unlinkat,
+};
 use rustix::io::Errno;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
 use crate::failure::Failure;
-use crate::sandbox::trace;
+use crate::shown::{Way, runs_by_itself};
 
 /// How long the guest may keep the supervisor waiting in all, and what each byte and entry adds to that.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -36,6 +38,12 @@ const MAX_NOTICES: usize = 20;
 const FIRST_NUMBERS: usize = 9;
 
 const MAX_NAME_BYTES: usize = 255;
+
+/// What ends the name of a file that may not be whole.
+const PART: &str = ".part";
+
+/// From this size, a file is on the disk before it gets its name. For many small ones that would be slow.
+const SYNCED_BYTES: u64 = 1 << 20;
 
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
@@ -55,8 +63,8 @@ struct Fetch<'a, S> {
     lost: usize,
 }
 
-/// A file that is removed again unless it is marked whole.
-struct Partial<'a>(&'a OwnedFd, Option<OsString>);
+/// The path of a file that is being written. If it is still there when this is dropped, it is named as cut.
+struct Copying(Option<PathBuf>);
 
 impl Out {
     /// Makes the folder if it is missing, and holds it open, since a workload may be able to move it.
@@ -123,9 +131,9 @@ impl Out {
             (Err(error), _) => Err(Failure::new(
                 format!("not all downloads were saved: {error}"),
                 if error.raw_os_error().is_some() {
-                    "check that --out is still there and has room. The files that did arrive are whole"
+                    "check that --out is still there and has room. The files that arrived under their real names are whole"
                 } else {
-                    "the sandbox may have been short of --memory or --cpus. The files that did arrive are whole"
+                    "the sandbox may have been short of --memory or --cpus. The files that arrived under their real names are whole"
                 },
             )),
         }
@@ -143,13 +151,21 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Fetch<'_, S> {
             count += usize::from(!matches!(entry, Entry::Leave | Entry::TooMany));
             match entry {
                 _ if count > MAX_ENTRIES => return Err(breach("too many files")),
-                Entry::File(name, size) => self.save(&name, size).await?,
+                Entry::File(name, size) => {
+                    let part = self.save_as_part(&name, size).await?;
+                    self.give_real_name(&part, &name)?;
+                }
+                Entry::Unfinished(name, size) => {
+                    let part = self.save_as_part(&name, size).await?;
+                    let (path, part) = (self.path_of(&name), part.display());
+                    alert(&path, &format!("was still being written, and is saved as {part}"));
+                }
                 Entry::Enter(_) if self.entered.len() == MAX_DEPTH => {
                     return Err(breach("too deep a folder"));
                 }
                 Entry::Enter(name) => {
                     let mode = Mode::from_raw_mode(0o755);
-                    let (name, ()) = self.create(&name, |at, name| mkdirat(at, name, mode))?;
+                    let (name, ()) = self.create(&name, "", |at, name| mkdirat(at, name, mode))?;
                     let folder =
                         openat(self.here(), &name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
                     self.entered.push((name, folder));
@@ -169,13 +185,32 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Fetch<'_, S> {
         }
     }
 
-    async fn save(&mut self, name: &OsStr, size: u64) -> io::Result<()> {
+    /// Gives the name that the bytes were saved under.
+    async fn save_as_part(&mut self, name: &OsStr, size: u64) -> io::Result<OsString> {
         self.room = self.room.checked_sub(size).ok_or_else(|| breach("too many bytes"))?;
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let (name, file) =
-            self.create(name, |at, name| openat(at, name, flags, Mode::from_raw_mode(0o644)))?;
-        let here = self.entered.last().map_or(&self.out.folder, |(_, folder)| folder);
-        let (mut file, mut partial) = (File::from(file), Partial(here, Some(name)));
+        let made =
+            self.create(name, PART, |at, name| openat(at, name, flags, Mode::from_raw_mode(0o644)));
+        let (part, file) =
+            made.inspect_err(|_| alert(&self.path_of(name), "could not be saved"))?;
+        let mut copying = Copying(Some(self.path_of(&part)));
+        match self.copy(file.into(), size).await {
+            // Nothing is known of bytes from a guest that breaks off.
+            Err(error) if error.raw_os_error().is_none() => {
+                copying.0 = None;
+                let _ = unlinkat(self.here(), &part, AtFlags::empty());
+                alert(&self.path_of(name), "broke off, and was left out");
+                Err(error)
+            }
+            Err(error) => Err(error),
+            Ok(()) => {
+                copying.0 = None;
+                Ok(part)
+            }
+        }
+    }
+
+    async fn copy(&mut self, mut file: File, size: u64) -> io::Result<()> {
         let mut content = (&mut self.stream).take(size);
         let mut buffer = Vec::with_capacity(size.min(256 << 10) as usize);
         while content.limit() > 0 {
@@ -186,14 +221,40 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Fetch<'_, S> {
             self.patience += PER_BYTE * buffer.len() as u32;
             buffer.clear();
         }
-        partial.1 = None;
+        if size >= SYNCED_BYTES {
+            tokio::task::spawn_blocking(move || file.sync_data()).await??;
+        }
         Ok(())
     }
 
-    /// Has `make` make something new, with a number in its name if that is taken.
+    fn give_real_name(&mut self, part: &OsStr, given: &OsStr) -> io::Result<()> {
+        let rename = |at: &OwnedFd, name: &OsStr| match renameat_with(
+            at,
+            part,
+            at,
+            name,
+            RenameFlags::NOREPLACE,
+        ) {
+            // Some file systems, such as NFS, lack that flag.
+            Err(Errno::INVAL) => linkat(at, part, at, name, AtFlags::empty())
+                .and_then(|()| unlinkat(at, part, AtFlags::empty())),
+            renamed => renamed,
+        };
+        let (name, ()) = self.create(given, "", rename)?;
+        if runs_by_itself(&self.path_of(&name)) {
+            alert(
+                &self.path_of(&name),
+                "is of a kind that tools run or obey unasked. Read it first",
+            );
+        }
+        Ok(())
+    }
+
+    /// Has `make` make something new, with a number in its name if that is taken, and `ending` after it.
     fn create<T>(
         &mut self,
         given: &OsStr,
+        ending: &str,
         make: impl Fn(&OwnedFd, &OsStr) -> Result<T, Errno>,
     ) -> io::Result<(OsString, T)> {
         let plain = plain_name(given).ok_or_else(|| breach("a path in place of a name"))?;
@@ -202,12 +263,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Fetch<'_, S> {
             self.later_numbers += usize::from(attempt > FIRST_NUMBERS);
             let number =
                 if attempt > FIRST_NUMBERS { FIRST_NUMBERS + self.later_numbers } else { attempt };
-            let name = if number == 0 { plain.clone() } else { numbered(&plain, number) };
+            let name = numbered(&plain, number, ending);
             let made = match make(self.here(), &name) {
                 Err(Errno::EXIST) => continue,
                 made => made?,
             };
-            if name != given {
+            if name != given && ending.is_empty() {
                 self.tell(given, &format!("was saved as {}", name.display()));
             }
             return Ok((name, made));
@@ -219,11 +280,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Fetch<'_, S> {
         self.entered.last().map_or(&self.out.folder, |(_, folder)| folder)
     }
 
+    fn path_of(&self, name: &OsStr) -> PathBuf {
+        self.entered.iter().map(|(name, _)| name.as_os_str()).chain([name]).collect()
+    }
+
     fn tell(&mut self, name: &OsStr, what: &str) {
         self.notices += 1;
         if self.notices <= MAX_NOTICES {
-            let path: PathBuf =
-                self.entered.iter().map(|(name, _)| name.as_os_str()).chain([name]).collect();
+            let path = self.path_of(name);
             tracing::warn!(
                 "{}",
                 inert(&format!("the download {:.300} {what}", path.to_string_lossy()))
@@ -234,18 +298,22 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Fetch<'_, S> {
     }
 }
 
-impl Drop for Partial<'_> {
+impl Drop for Copying {
     fn drop(&mut self) {
-        let _ = self.1.take().map(|name| unlinkat(self.0, name, AtFlags::empty()));
+        self.0.iter().for_each(|path| alert(path, "is only a part of its file"));
     }
+}
+
+/// Unlike other notices, these are neither quietened nor left out for their number.
+fn alert(path: &Path, what: &str) {
+    tracing::error!("{}", inert(&format!("the download {:.300} {what}", path.to_string_lossy())));
 }
 
 /// A link that is the folder itself, or lies where a workload may have been allowed to write.
 fn doubtful_link(path: &Path, work: Option<&Path>) -> Option<PathBuf> {
     let exposed: Vec<_> =
         work.into_iter().chain([Path::new(".")]).flat_map(Path::canonicalize).collect();
-    let mut steps = BTreeSet::new();
-    trace(path, &mut steps);
+    let steps = Way::to(path).steps;
     let is_exposed = |step: &PathBuf| {
         step.parent() != Some(Path::new("/"))
             && exposed.iter().any(|folder| step.starts_with(folder))
@@ -287,13 +355,14 @@ fn plain_name(name: &OsStr) -> Option<OsString> {
     Some(OsString::from_vec(plain))
 }
 
-/// `report.pdf` becomes `report (1).pdf`.
-fn numbered(name: &OsStr, number: usize) -> OsString {
+/// `report.pdf` becomes `report (1).pdf`, unless the number is 0. It is cut to make room for `ending`.
+fn numbered(name: &OsStr, number: usize, ending: &str) -> OsString {
     let name = name.as_bytes();
     let dot =
         name.iter().rposition(|byte| *byte == b'.').filter(|at| *at > 0 && name.len() - at < 16);
     let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
-    let end = [format!(" ({number})").as_bytes(), extension].concat();
+    let number = if number == 0 { String::new() } else { format!(" ({number})") };
+    let end = [number.as_bytes(), extension, ending.as_bytes()].concat();
     let mut length = stem.len().min(MAX_NAME_BYTES - end.len());
     // It is not cut inside a character.
     while length > 0 && stem.get(length).is_some_and(|byte| byte & 0xc0 == 0x80) {
@@ -349,7 +418,7 @@ mod tests {
     #[test]
     fn longest_name_has_room_for_a_number() {
         let name =
-            numbered(format!("a{}.txt", "あ".repeat(83)).as_ref(), 12).into_string().unwrap();
+            numbered(format!("a{}.txt", "あ".repeat(83)).as_ref(), 12, "").into_string().unwrap();
         assert!(name.len() <= MAX_NAME_BYTES && name.ends_with("あ (12).txt"), "{name}");
     }
 }

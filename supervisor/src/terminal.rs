@@ -4,7 +4,9 @@ use std::io::IsTerminal;
 
 use hb_guest::message::Size;
 use rustix::stdio::{stdin, stdout};
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr};
+use rustix::termios::{
+    OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr,
+};
 
 use crate::failure::Failure;
 
@@ -28,8 +30,12 @@ impl Raw {
 
 impl Drop for Raw {
     fn drop(&mut self) {
-        // What is unread may be the terminal's reply to the workload, and is not for the shell.
-        let _ = is_in_foreground().then(|| tcsetattr(stdin(), OptionalActions::Flush, &self.0));
+        if is_in_foreground() {
+            // What is unread may be the terminal's reply to the workload, and is not for the shell.
+            let _ = tcflush(stdin(), QueueSelector::IFlush);
+            // Any other way waits for the output, which nobody may be reading.
+            let _ = tcsetattr(stdin(), OptionalActions::Now, &self.0);
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
+use std::path::PathBuf;
 
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, mount};
@@ -12,11 +13,13 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use crate::message::DOWNLOADS;
 
 /// What a container engine does itself, and bubblewrap has no option for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct SetUp {
     pub downloads_bytes: u64,
     pub uid: u32,
     pub gid: u32,
+    /// Links that the workload must not replace.
+    pub links: Vec<PathBuf>,
 }
 
 pub(super) struct Confined {
@@ -43,7 +46,8 @@ pub(super) fn confine(set_up: Option<SetUp>) -> io::Result<Confined> {
     close_fds::set_fds_cloexec(3, &[]);
     let oom_score = File::options().read(true).write(true).open("/proc/self/oom_score_adj").ok();
     let mut no_downloads = None;
-    if let Some(SetUp { downloads_bytes, uid, gid }) = set_up {
+    if let Some(SetUp { downloads_bytes, uid, gid, links }) = set_up {
+        links.iter().for_each(|link| super::mounts::pin_link(link));
         let options =
             CString::new(format!("size={downloads_bytes},mode=1777,uid={uid},gid={gid}"))?;
         let flags = MountFlags::NOEXEC | MountFlags::NOSUID | MountFlags::NODEV;

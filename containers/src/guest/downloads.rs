@@ -7,6 +7,7 @@ use std::path::Path;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::unfinished::Unfinished;
 use crate::downloads::{Entry, MAX_DEPTH, MAX_ENTRIES};
 use crate::link::Stream;
 use crate::message::{self, DOWNLOADS};
@@ -21,7 +22,7 @@ pub(super) fn reserve() -> Vec<u8> {
 }
 
 /// The stream begins with the most bytes that the supervisor takes.
-pub(super) async fn send(mut stream: Stream) -> io::Result<()> {
+pub(super) async fn send(mut stream: Stream, unfinished: Unfinished) -> io::Result<()> {
     let mut room = stream.read_u64().await?;
     let (mut folders, mut count) = (vec![list(Path::new(DOWNLOADS))?], 0);
     let mut buffer = vec![0; 64 << 10];
@@ -49,7 +50,12 @@ pub(super) async fn send(mut stream: Stream) -> io::Result<()> {
                 match open_up(&path).and_then(|()| File::open(&path)) {
                     Ok(opened) => {
                         (file, room) = (Some(opened), room - about.len());
-                        Entry::File(name, about.len())
+                        let kind = if unfinished.includes(&about) {
+                            Entry::Unfinished
+                        } else {
+                            Entry::File
+                        };
+                        kind(name, about.len())
                     }
                     Err(_) => Entry::Lost(name),
                 }

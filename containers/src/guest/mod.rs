@@ -4,9 +4,11 @@ mod confine;
 mod dns;
 mod downloads;
 mod gauges;
+mod mounts;
 mod ports;
 mod processes;
 mod surroundings;
+mod unfinished;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -70,6 +72,7 @@ async fn run(link: &Link, mut inbound: Inbound, confined: Confined) -> io::Resul
     spawn_local(serve_further_streams(inbound, processes.clone()));
     let obey = async {
         while let Ok(order) = message::receive(&mut orders, MAX_ORDER_BYTES).await {
+            processes.before(&order);
             workload.obey(order);
         }
     };
@@ -110,7 +113,7 @@ async fn serve_further_streams(mut inbound: Inbound, processes: Rc<Processes>) {
             match purpose {
                 Purpose::Exec => processes.exec(stream).await,
                 Purpose::Connect(port) => ports::connect(stream, port).await,
-                Purpose::Downloads => downloads::send(stream).await,
+                Purpose::Downloads => downloads::send(stream, processes.unfinished()).await,
                 _ => Ok(()),
             }
         });

@@ -19,6 +19,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::relay;
 use super::surroundings::Surroundings;
+use super::unfinished::Unfinished;
 use crate::link::Stream;
 use crate::message::{self, MAX_ORDER_BYTES, Order, Report, Size, Start, Unstarted};
 
@@ -27,6 +28,8 @@ pub(super) struct Processes {
     oom_score: Option<File>,
     /// The run's stderr, which all processes share. It is gone once the workload is.
     stderr: RefCell<Option<PipeWriter>>,
+    /// There is none if nobody wants the downloads.
+    unfinished: Option<RefCell<Unfinished>>,
 }
 
 pub(super) struct Workload {
@@ -44,7 +47,9 @@ impl Processes {
         let spawn = || {
             let (errors, shared) = io::pipe()?;
             tokio::spawn(relay(pipe_from(errors.into())?, stderr));
-            let processes = Self { surroundings, oom_score, stderr: Some(shared).into() };
+            let unfinished = start.needs_downloads.then(RefCell::default);
+            let processes =
+                Self { surroundings, oom_score, stderr: Some(shared).into(), unfinished };
             let workload = match start.terminal {
                 Some(size) => processes.spawn_on_terminal(&start.argv, size, stdin, stdout)?,
                 None => {
@@ -79,9 +84,29 @@ impl Processes {
         }
     }
 
+    /// Notes the downloads that `order` is about to cut off.
+    pub(super) fn before(&self, order: &Order) {
+        let Some(unfinished) = &self.unfinished else { return };
+        match order {
+            // So no file is opened between the look and the kill.
+            Order::Kill => signal_all(Signal::STOP),
+            Order::SignalGroup(_) => {}
+            _ => return,
+        }
+        unfinished.borrow_mut().note_open_files();
+    }
+
+    /// The downloads that are not whole, once all processes have gone.
+    pub(super) fn unfinished(&self) -> Unfinished {
+        let mut unfinished = self.unfinished.as_ref().map(RefCell::take).unwrap_or_default();
+        unfinished.note_file_that_did_not_fit();
+        unfinished
+    }
+
     /// Kills every process but the guest, and waits until all have gone.
     pub(super) async fn end_all(&self) -> io::Result<()> {
         self.stderr.take();
+        self.before(&Order::Kill);
         signal_all(Signal::KILL);
         reap_until(None).await.map(drop)
     }

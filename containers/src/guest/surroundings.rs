@@ -42,6 +42,7 @@ impl Surroundings {
         if let Some(access) = start.work {
             enter_work_folder(access)?;
         }
+        super::mounts::check(&start.mounts)?;
         let proxy = format!("http://127.0.0.1:{proxy_port}");
         let path = std::env::var("PATH").unwrap_or_else(|_| "/usr/local/bin:/usr/bin:/bin".into());
         let path = format!("{path}:{RUN_FOLDER}/bin");
@@ -56,14 +57,6 @@ impl Surroundings {
         ];
         env.extend(PROXY_VARIABLES.map(|name| (name, proxy.as_str())));
         env.extend(CA_VARIABLES.map(|name| (name, CA)));
-        if start.work.is_some() {
-            // The folder's owner may not be the sandbox's user, and git would then refuse to read it.
-            env.extend([
-                ("GIT_CONFIG_COUNT", "1"),
-                ("GIT_CONFIG_KEY_0", "safe.directory"),
-                ("GIT_CONFIG_VALUE_0", WORKSPACE),
-            ]);
-        }
         let env = env.into_iter().map(|(name, value)| (name.into(), value.into()));
         Ok(Self { env: env.chain(start.env.iter().cloned()).collect() })
     }

@@ -1,13 +1,12 @@
-//! Finds what must be covered in a host folder that the sandbox sees.
+//! Finds what must be covered in the host's system folders.
 //!
 //! A read-only mount does not stop a connection to a Unix socket or a write to a named pipe, and
 //! either would be a way out.
 
 use std::ffi::OsString;
 use std::fs;
-use std::io;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{DirEntryExt, FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 /// A path to cover, relative to the folder that is mounted.
@@ -15,41 +14,6 @@ use std::path::{Path, PathBuf};
 pub(super) struct Hidden {
     pub(super) path: PathBuf,
     pub(super) is_folder: bool,
-}
-
-/// hb's own files under any name, sockets, pipes, devices, other mounts, and folders that cannot be searched.
-pub(super) fn in_work_folder(root: &Path, private_paths: &[PathBuf]) -> io::Result<Vec<Hidden>> {
-    let mut covered = mount_points()?;
-    covered.extend_from_slice(private_paths);
-    covered.retain(|path| path != root && path.starts_with(root));
-    let files = private_paths.iter().flat_map(|path| path.metadata());
-    let linked: Vec<_> =
-        files.filter(|file| file.is_file() && file.nlink() > 1).map(|file| file.ino()).collect();
-    let mut found = covered.clone();
-    let mut folders = vec![root.to_owned()];
-    while let Some(folder) = folders.pop() {
-        let entries = match fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>)
-        {
-            Ok(entries) => entries,
-            Err(error) if folder == root => return Err(error),
-            // A folder that cannot be listed may still be entered.
-            Err(_) => {
-                found.push(folder);
-                continue;
-            }
-        };
-        for entry in entries {
-            match entry.file_type() {
-                Ok(kind)
-                    if kind.is_file() && !linked.contains(&entry.ino()) || kind.is_symlink() => {}
-                Ok(kind) if kind.is_dir() => {
-                    folders.extend(Some(entry.path()).filter(|path| !covered.contains(path)))
-                }
-                _ => found.push(entry.path()),
-            }
-        }
-    }
-    Ok(outermost(root, found))
 }
 
 /// hb's own files and listening sockets below `roots`, which are too large to search at each start.
@@ -80,31 +44,6 @@ fn outermost(root: &Path, mut paths: Vec<PathBuf>) -> Vec<Hidden> {
     paths.iter().filter_map(hidden).collect()
 }
 
-fn mount_points() -> io::Result<Vec<PathBuf>> {
-    let table = fs::read("/proc/self/mountinfo")?;
-    let points =
-        table.split(|byte| *byte == b'\n').filter_map(|row| row.split(|byte| *byte == b' ').nth(4));
-    Ok(points.map(unescape).collect())
-}
-
-/// The kernel writes a space as `\040`, and so on.
-fn unescape(mut field: &[u8]) -> PathBuf {
-    let mut bytes = Vec::new();
-    loop {
-        field = match field {
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
-                bytes.push((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'));
-                rest
-            }
-            [byte, rest @ ..] => {
-                bytes.push(*byte);
-                rest
-            }
-            [] => return OsString::from_vec(bytes).into(),
-        };
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::net::UnixListener;
@@ -127,10 +66,5 @@ mod tests {
                 Hidden { path: below("state"), is_folder: true },
             ]
         );
-    }
-
-    #[test]
-    fn mount_points_are_unescaped() {
-        assert_eq!(unescape(br"/a\040b\134"), Path::new(r"/a b\"));
     }
 }

@@ -5,13 +5,12 @@ pub(crate) mod cgroup;
 mod docker;
 mod hidden;
 mod loader;
-mod work;
 
 use std::ffi::OsString;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use hb_guest::message::{Access, OwnLimits};
+use hb_guest::message::{OwnLimits, WORKSPACE};
 use hb_guest::reached::Reached;
 use hb_proxy::Proxy;
 use rustix::process::{getegid, geteuid};
@@ -22,11 +21,10 @@ pub(crate) use self::bubblewrap::find_bwrap;
 use self::docker::Container;
 pub(crate) use self::docker::{RUN_LABEL, remove_container};
 pub(crate) use self::loader::Portable;
-use self::work::Work;
-pub(crate) use self::work::trace;
 use crate::cli::Run;
 use crate::failure::Failure;
 use crate::limits::Limits;
+use crate::shown::{OwnFiles, Request, Shown};
 use crate::sweeper::Sweeper;
 
 /// Where the guest's binary is, inside the sandbox.
@@ -44,11 +42,10 @@ pub(crate) struct Plan {
     guest: PathBuf,
     /// The user and group of the guest and the workload. It is never root.
     user: (u32, u32),
-    work: Option<Work>,
+    pub(crate) work: Option<Shown>,
     pub(crate) limits: Limits,
     private_paths: Vec<PathBuf>,
     state: PathBuf,
-    blank: Option<PathBuf>,
 }
 
 pub(crate) enum Sandbox {
@@ -79,20 +76,18 @@ pub(crate) struct Removed {
 }
 
 impl Plan {
-    pub(crate) fn new(options: &Run, proxy: &Proxy) -> Result<Self, Failure> {
+    /// It takes as long as a walk of the work folder, and can be cancelled.
+    pub(crate) async fn new(
+        options: &Run,
+        proxy: &Proxy,
+        sweeper: &Sweeper,
+    ) -> Result<Self, Failure> {
         let guest = this_program()?;
-        let work = options.work.as_ref().map(|(folder, access)| {
-            let mut private = proxy.private_paths().to_vec();
-            if *access == Access::Writable {
-                // Later runs trust these, though this one has no secret in them.
-                let policy = folder.join("hb-policy.toml");
-                let trusted =
-                    [Some(guest.clone()), Some(policy), options.proxy.upstream_ca.clone()];
-                private.extend(trusted.into_iter().flatten().filter(|path| path.is_file()));
-            }
-            Work::new(folder, *access, &private, options.proxy.audit.as_deref())
-        });
-        let work = work.transpose()?;
+        let (request, sweep_list) = (work_request(options, proxy, &guest), sweeper.list());
+        let show = move || request.map(|request| Shown::new(&request, sweep_list)).transpose();
+        let work = tokio::task::spawn_blocking(show).await.map_err(|error| {
+            Failure::new(format!("cannot look through the work folder: {error}"), "try again")
+        })??;
         let owner = work.as_ref().and_then(|work| work.folder.metadata().ok());
         let not_root = |id: u32| if id == 0 { NOBODY } else { id };
         let user = match (geteuid().as_raw(), owner) {
@@ -112,32 +107,37 @@ impl Plan {
                 .iter()
                 .flat_map(|path| path.canonicalize())
                 .collect(),
-            blank: work.as_ref().and_then(|_| blank_file(&state)),
             work,
             state,
         })
     }
 
-    /// Waits until one of hb's files is no longer safe from the workload.
+    /// Waits until something in the work folder is no longer safe from the workload.
     pub(crate) async fn until_uncovered(&self) -> Failure {
         match &self.work {
             Some(work) => work.until_uncovered().await,
             None => std::future::pending().await,
         }
     }
-
-    /// What covers a hidden file. git and cp refuse a device, so it is an empty file if one can be had.
-    fn blank(&self) -> &Path {
-        self.blank.as_deref().unwrap_or(Path::new("/dev/null"))
-    }
 }
 
-/// It stays in the state folder, so that a killed run leaves nothing anywhere else.
-fn blank_file(state: &Path) -> Option<PathBuf> {
-    let path = state.join("blank");
-    let readable = std::fs::Permissions::from_mode(0o444);
-    let _ = std::fs::File::create_new(&path).and_then(|file| file.set_permissions(readable));
-    path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == 0).then_some(path)
+fn work_request(options: &Run, proxy: &Proxy, guest: &Path) -> Option<Request> {
+    let (folder, access) = options.work.clone()?;
+    let hb_proxy::Options { policy, upstream_ca, audit, .. } = &options.proxy;
+    let trusted = [&policy.file, &policy.within, upstream_ca].into_iter().flatten().cloned();
+    Some(Request {
+        folder,
+        target: WORKSPACE.into(),
+        access,
+        expose: options.expose.clone(),
+        expose_dotenv: options.expose_dotenv,
+        own: OwnFiles {
+            private: proxy.private_paths().to_vec(),
+            trusted: trusted.chain([guest.into()]).collect(),
+            audit: audit.clone(),
+        },
+        stand_ins: proxy.state_folder().join(format!("covers-{}", proxy.run())),
+    })
 }
 
 pub(crate) fn this_program() -> Result<PathBuf, Failure> {

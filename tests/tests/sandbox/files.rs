@@ -33,14 +33,14 @@ fn writable_work_folder_cannot_change_the_policy_or_state(backend: Backend) {
     let script = "echo new >made.txt; echo new >deep/er/made.txt
         try() { (eval \"$1\") 2>/dev/null && echo could: $1; }
         for file in hb-policy.toml twin.toml deep/er/within.toml shop-ca.pem control.sock; do
-          try \"test -s $file\"; try \"echo x >>$file\"; try \"rm $file\"; try \"mv $file moved\"
+          try \"echo x >>$file\"; try \"rm $file\"; try \"mv $file moved\"
           try \"cp made.txt new; mv -f new $file\"; try \"chmod 666 $file\"
         done
         for folder in deep deep/er state home; do try \"mv $folder moved\"; done
-        try 'touch state/answers.json'; try 'mkdir -p home/projects'; echo done";
+        try 'touch state/answers.json'; try 'mkdir -p home/projects'; cat hb-policy.toml deep/er/within.toml shop-ca.pem";
     let flags = [&WRITABLE[..], &CONTROL, &["--within", "deep/er/within.toml"]].concat();
     let done = backend.run(&project, &flags, script);
-    assert_eq!((done.stdout.as_str(), done.stderr.as_str()), ("done\n", ""));
+    assert_eq!((done.stdout.as_str(), done.stderr.as_str()), (before.as_str(), ""));
     assert_eq!(shell(&project, "cat made.txt deep/er/made.txt; ls home"), "new\nnew\n");
     assert_eq!(shell(&project, files), before);
 }

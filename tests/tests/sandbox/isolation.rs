@@ -165,10 +165,11 @@ fn work_folder_is_read_only_and_hides_hbs_own_files(backend: Backend) {
     project.control();
     // File modes must not be what protects it.
     open_to_all(&project.path("control.sock"));
-    let done = run.finish();
+    let (done, policy) =
+        (run.finish(), fs::read_to_string(project.path("hb-policy.toml")).unwrap());
     assert_eq!(
         (done.stdout.as_str(), done.stderr.as_str()),
-        ("/workspace\nmine\nread-only\nnothing\n", "")
+        (format!("/workspace\nmine\nread-only\n{policy}nothing\n").as_str(), "")
     );
 }
 
@@ -220,5 +221,5 @@ fn each_run_has_a_new_ca_whose_key_is_in_no_file(backend: Backend) {
     let files =
         Running::start(project.command("find").args(["state", "-type", "f", "-printf", "%f\n"]))
             .finish();
-    assert_eq!(files.stdout, "audit.jsonl\naudit.jsonl\n");
+    assert_eq!(files.stdout, ".gitignore\naudit.jsonl\naudit.jsonl\n");
 }

@@ -107,6 +107,7 @@ fn nothing_is_left_after_kill_9_and_the_next_run_works(backend: Backend) {
     run.signal(Signal::KILL);
     run.finish();
     eventually("the sandbox to go", || leftovers(backend, &project).is_empty().then_some(()));
+    eventually("its socket to go", || (!project.path("control.sock").exists()).then_some(()));
     assert_eq!(backend.run(&project, &CONTROL, "echo again").stdout, "again\n");
 }
 

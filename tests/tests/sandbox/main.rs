@@ -7,6 +7,7 @@ mod browser;
 mod compose;
 mod doctor;
 mod embedding;
+mod endings;
 mod engines;
 mod files;
 mod hostile_guest;
@@ -15,6 +16,8 @@ mod isolation;
 mod lifecycle;
 mod limits;
 mod main_job;
+mod repositories;
+mod secret_files;
 mod stdio;
 mod streams;
 mod terminal;
@@ -56,6 +59,9 @@ fn main() -> std::process::ExitCode {
         any_program::CASES,
         limits::CASES,
         files::CASES,
+        repositories::CASES,
+        secret_files::CASES,
+        endings::CASES,
         streams::CASES,
         terminal::CASES,
         hostile_guest::CASES,

@@ -6,13 +6,14 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use hb_guest::message::{Access, DOWNLOADS, HOSTNAME, RUN_FOLDER, SCRATCH, WORKSPACE};
+use hb_guest::message::{Access, DOWNLOADS, HOSTNAME, RUN_FOLDER, SCRATCH};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use tokio::process::Command;
 
 use crate::sandbox::hidden::{self, Hidden};
 use crate::sandbox::{GUEST, Plan};
+use crate::shown::{Mount, Source};
 
 const SYSTEM_FOLDERS: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 
@@ -65,12 +66,15 @@ impl Arguments {
         let mut arguments = Self { command, inherited: Vec::new() };
         let info = arguments.inherit(info)?;
         arguments.command.args(["--info-fd", &info, "--cap-drop", "ALL"]);
+        let links = plan.work.as_ref().map_or(&[][..], |work| &work.links);
         // The guest finishes the sandbox with these, and gives them up before it reads a byte.
         let mut capabilities = vec!["CAP_SYS_ADMIN", "CAP_NET_ADMIN", "CAP_SETPCAP"];
         // A user namespace would map the workload to the real root, who owns /dev/null and much of
         // /proc. So for root there is none, and the guest changes its user.
         if rustix::process::geteuid().is_root() {
             capabilities.extend(["CAP_SETUID", "CAP_SETGID"]);
+            // The links may be in folders that only their owner can enter.
+            capabilities.extend((!links.is_empty()).then_some("CAP_DAC_OVERRIDE"));
         } else {
             let gate = arguments.inherit(gate)?;
             arguments.command.args(["--unshare-user", "--userns-block-fd", &gate]);
@@ -79,7 +83,7 @@ impl Arguments {
         arguments.mount(plan)?;
         arguments.command.args(["--remount-ro", "/", "--chdir", RUN_FOLDER, "--", GUEST, "guest"]);
         let set_up = [plan.limits.scratch, plan.user.0.into(), plan.user.1.into()];
-        arguments.command.args(set_up.map(|number| number.to_string()));
+        arguments.command.args(set_up.map(|number| number.to_string())).args(links);
         Ok(arguments)
     }
 
@@ -97,7 +101,11 @@ impl Arguments {
         for path in &shown {
             self.bind(path, path);
         }
-        self.cover(Path::new("/"), &hidden::in_system_folders(&shown, &plan.private_paths), plan);
+        for Hidden { path, is_folder } in hidden::in_system_folders(&shown, &plan.private_paths) {
+            let nothing = Source::Host("/dev/null".into(), Access::ReadOnly);
+            let source = if is_folder { Source::EmptyFolder } else { nothing };
+            self.add(&Mount { target: Path::new("/").join(path), source });
+        }
 
         let (uid, gid) = plan.user;
         for (path, text) in [
@@ -119,17 +127,7 @@ impl Arguments {
         }
         self.command.args(["--remount-ro", "/dev"]);
         self.bind(&plan.guest, Path::new(GUEST));
-        if let Some(work) = &plan.work {
-            let bind = if work.access == Access::Writable { "--bind" } else { "--ro-bind" };
-            self.command.arg(bind).arg(&work.folder).arg(WORKSPACE);
-            for path in &work.pinned {
-                self.command
-                    .arg(bind)
-                    .arg(work.folder.join(path))
-                    .arg(Path::new(WORKSPACE).join(path));
-            }
-            self.cover(Path::new(WORKSPACE), &work.hidden, plan);
-        }
+        plan.work.iter().flat_map(|work| &work.mounts).for_each(|mount| self.add(mount));
         Ok(())
     }
 
@@ -141,15 +139,13 @@ impl Arguments {
         self.command.arg("--ro-bind").arg(source).arg(target);
     }
 
-    fn cover(&mut self, root: &Path, hidden: &[Hidden], plan: &Plan) {
-        for Hidden { path, is_folder } in hidden {
-            let path = root.join(path);
-            if *is_folder {
-                self.command.arg("--tmpfs").arg(&path).arg("--remount-ro").arg(&path);
-            } else {
-                self.command.arg("--ro-bind").arg(plan.blank()).arg(&path);
-            }
+    fn add(&mut self, Mount { target, source }: &Mount) {
+        match source {
+            Source::Host(path, Access::Writable) => self.command.arg("--bind").arg(path),
+            Source::Host(path, Access::ReadOnly) => self.command.arg("--ro-bind").arg(path),
+            Source::EmptyFolder => self.command.arg("--tmpfs").arg(target).arg("--remount-ro"),
         }
+        .arg(target);
     }
 
     /// Gives the descriptor's number.

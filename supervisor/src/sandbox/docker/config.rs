@@ -19,6 +19,7 @@ use crate::image::Image;
 use crate::limits::Kept;
 use crate::owner;
 use crate::sandbox::{Plan, Portable};
+use crate::shown::{self, Source};
 
 /// An image's values would have the host's loader bring the image's libraries into the guest.
 const LOADER_VARIABLES: [&str; 2] = ["LD_PRELOAD", "LD_AUDIT"];
@@ -156,22 +157,10 @@ fn mounts(
         tmpfs.insert(text(&path)?, scratch("exec"));
     }
     tmpfs.insert(DOWNLOADS.into(), scratch("noexec"));
-    if let Some(work) = &plan.work {
-        mounts.push(bind(&work.folder, Path::new(WORKSPACE), work.access)?);
-        for path in &work.pinned {
-            mounts.push(bind(
-                &work.folder.join(path),
-                &Path::new(WORKSPACE).join(path),
-                work.access,
-            )?);
-        }
-        for hidden in &work.hidden {
-            let target = Path::new(WORKSPACE).join(&hidden.path);
-            if hidden.is_folder {
-                tmpfs.insert(text(&target)?, format!("ro,{fresh}"));
-            } else {
-                mounts.push(bind(plan.blank(), &target, Access::ReadOnly)?);
-            }
+    for shown::Mount { target, source } in plan.work.iter().flat_map(|work| &work.mounts) {
+        match source {
+            Source::Host(path, access) => mounts.push(bind(path, target, *access)?),
+            Source::EmptyFolder => drop(tmpfs.insert(text(target)?, format!("ro,{fresh}"))),
         }
     }
     Ok((mounts, tmpfs))
