@@ -202,23 +202,33 @@ impl Settings {
             text => text.unwrap_or_default(),
         };
         let parsed = Self::parse(home, &text);
-        if let Some(lost) = last_good.strip_prefix(&text).filter(|lost| !lost.trim().is_empty()) {
-            let is_in_a_line =
-                !(text.is_empty() || text.ends_with('\n') || lost.starts_with(['\r', '\n']));
-            // The person may have removed the last lines. That is doubted only where it would cost records.
-            let was_kept_longer =
-                parsed.iter().zip(Self::parse(home, &last_good)).any(|(now, before)| {
-                    before.keep_files_days > now.keep_files_days
-                        || before.keep_summaries_days > now.keep_summaries_days
-                });
-            if is_in_a_line || was_kept_longer {
-                let why = if text.is_empty() { "it is missing" } else { "its end is missing" };
-                return Err(bad(
-                    home,
-                    why,
-                    &format!("{put_back} Or, if you meant it so, remove that copy."),
-                ));
-            }
+        let is_cut_in_a_line = last_good.strip_prefix(&text).is_some_and(|lost| {
+            let is_at_line_end =
+                text.is_empty() || text.ends_with('\n') || lost.starts_with(['\r', '\n']);
+            !is_at_line_end && !lost.trim().is_empty()
+        });
+        // The person may have removed a line. That is doubted only where it would cost records.
+        let lost_key = parsed.as_ref().ok().zip(Self::parse(home, &last_good).ok()).and_then(
+            |(now, before)| {
+                let times = [
+                    ("keep_files_days", now.keep_files_days, before.keep_files_days),
+                    ("keep_summaries_days", now.keep_summaries_days, before.keep_summaries_days),
+                ];
+                times.into_iter().find(|(key, now, before)| now < before && !text.contains(key))
+            },
+        );
+        let why = match lost_key {
+            _ if is_cut_in_a_line => Some("its end is missing".into()),
+            Some(_) if text.is_empty() => Some("it is missing".into()),
+            Some((key, _, days)) => Some(format!("it has lost `{key} = {days}`")),
+            None => None,
+        };
+        if let Some(why) = why {
+            return Err(bad(
+                home,
+                &why,
+                &format!("{put_back} Or, if you meant it so, remove that copy."),
+            ));
         }
         let settings = parsed?;
         if text != last_good {

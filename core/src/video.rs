@@ -3,12 +3,15 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
 
 pub(crate) const FILE_NAME: &str = "video.mkv";
+
+/// The name of a video that ends before its run did, at its limit or on a full disk.
+pub(crate) const PART_NAME: &str = "video.mkv.part";
 
 /// Past this, a video gets no more frames.
 const MAX_BYTES: u64 = 256 << 20;
@@ -18,7 +21,10 @@ const CLUSTER: &[u8] = b"\x1f\x43\xb6\x75";
 /// Every size and number takes eight bytes, so each frame has this many before it.
 const FRAME_HEAD: usize = 42;
 
-pub(crate) struct Video(File);
+pub(crate) struct Video {
+    file: File,
+    folder: PathBuf,
+}
 
 /// Where a frame lies in the file, and when it was seen.
 #[derive(Serialize)]
@@ -30,30 +36,43 @@ pub(crate) struct Frame {
 
 impl Video {
     pub(crate) fn create(folder: &Path) -> io::Result<Self> {
-        let mut file = File::options()
+        let file = File::options()
             .append(true)
             .create_new(true)
             .mode(0o600)
             .open(folder.join(FILE_NAME))?;
-        file.write_all(&head()).map(|()| Self(file))
+        let mut video = Self { file, folder: folder.into() };
+        video.append(&head()).map(|()| video)
     }
 
     pub(crate) fn add(&mut self, time: Duration, jpeg: &[u8]) -> io::Result<()> {
-        let whole_size = self.0.metadata()?.len();
-        if whole_size > MAX_BYTES {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
         // Track 1, no offset from the cluster's time, and a key frame.
         let block = element(b"\xa3", &[b"\x81\0\0\x80", jpeg]);
-        let cluster = element(CLUSTER, &[&number(b"\xe7", time.as_millis() as u64), &block]);
-        // On a full disk, the video ends with its last whole frame.
-        self.0.write_all(&cluster).inspect_err(|_| _ = self.0.set_len(whole_size))
+        self.append(&element(CLUSTER, &[&number(b"\xe7", time.as_millis() as u64), &block]))
     }
+
+    /// After a failure, the video ends with its last whole frame, and is marked as a part.
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let size = self.file.metadata()?.len();
+        let written = if size > MAX_BYTES {
+            Err(io::ErrorKind::FileTooLarge.into())
+        } else {
+            self.file.write_all(bytes)
+        };
+        written.inspect_err(|_| {
+            let _ = self.file.set_len(size);
+            let _ = std::fs::rename(self.folder.join(FILE_NAME), self.folder.join(PART_NAME));
+        })
+    }
+}
+
+fn open(folder: &Path) -> io::Result<File> {
+    File::open(folder.join(FILE_NAME)).or_else(|_| File::open(folder.join(PART_NAME)))
 }
 
 /// The frames that are whole.
 pub(crate) fn frames(folder: &Path) -> io::Result<Vec<Frame>> {
-    let file = File::open(folder.join(FILE_NAME))?;
+    let file = open(folder)?;
     let (end, mut next, mut frames) = (file.metadata()?.len(), head().len() as u64, Vec::new());
     let mut head = [0; FRAME_HEAD];
     while file.read_exact_at(&mut head, next).is_ok() && head.starts_with(CLUSTER) {
@@ -70,7 +89,7 @@ pub(crate) fn frames(folder: &Path) -> io::Result<Vec<Frame>> {
 
 pub(crate) fn read_frame(folder: &Path, at: u64, size: u32) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; size.min(8 << 20) as usize];
-    File::open(folder.join(FILE_NAME))?.read_exact_at(&mut bytes, at).map(|()| bytes)
+    open(folder)?.read_exact_at(&mut bytes, at).map(|()| bytes)
 }
 
 fn head() -> Vec<u8> {
@@ -106,9 +125,20 @@ mod tests {
         for (ms, bytes) in [(0, "one"), (70_000, "second"), (70_001, "torn")] {
             video.add(Duration::from_millis(ms), bytes.as_bytes()).unwrap();
         }
-        video.0.set_len(video.0.metadata().unwrap().len() - 1).unwrap();
+        video.file.set_len(video.file.metadata().unwrap().len() - 1).unwrap();
         let read = |it: &Frame| (it.ms, read_frame(folder.path(), it.at, it.size as u32).unwrap());
         let all: Vec<_> = frames(folder.path()).unwrap().iter().map(read).collect();
         assert_eq!(all, [(0, b"one".to_vec()), (70_000, b"second".to_vec())]);
+    }
+
+    #[test]
+    fn video_that_reaches_its_limit_is_a_part_and_still_plays() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut video = Video::create(folder.path()).unwrap();
+        video.add(Duration::ZERO, b"one").unwrap();
+        video.file.set_len(MAX_BYTES + 1).unwrap();
+        assert!(video.add(Duration::ZERO, b"two").is_err());
+        assert!(!folder.path().join(FILE_NAME).exists());
+        assert_eq!(frames(folder.path()).unwrap().len(), 1);
     }
 }

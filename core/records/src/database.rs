@@ -2,11 +2,11 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use crate::{Error, Records, Result};
+use crate::{Error, Records, Result, lock};
 
 pub(crate) const RUNS: &str = "runs";
 pub(crate) const DAMAGED: &str = "is cut short or damaged";
@@ -19,6 +19,9 @@ const MIGRATIONS: [&str; 3] =
 
 /// How long a write waits for another process's lock.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long a check counts, so that a start reads the database once and not again for its retention.
+const CHECK_LIFE: Duration = Duration::from_secs(60);
 
 pub(crate) fn open(home: &Path) -> Result<Connection> {
     let path = home.join(FILE_NAME);
@@ -93,9 +96,14 @@ pub(crate) fn adapt_busy_timeout(
 impl Records {
     /// Reads the whole database, and fails if any of it is damaged.
     pub fn check(&self) -> Result<()> {
+        let mut checked = lock(&self.checked);
+        if checked.is_some_and(|time| time.elapsed() < CHECK_LIFE) {
+            return Ok(());
+        }
         let verdict: String =
             self.database().query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        if verdict == "ok" { Ok(()) } else { Err(Error::Damaged(DAMAGED)) }
+        *checked = (verdict == "ok").then(Instant::now);
+        checked.map(drop).ok_or(Error::Damaged(DAMAGED))
     }
 }
 

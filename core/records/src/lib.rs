@@ -65,6 +65,8 @@ pub struct Records {
     database: Mutex<Connection>,
     runs: PathBuf,
     retention: Mutex<Retention>,
+    /// When the whole database was last found sound.
+    checked: Mutex<Option<std::time::Instant>>,
     /// The ends that could not be written, by run. Reads show them as if they had been.
     unwritten_ends: Mutex<HashMap<String, runs::End>>,
     /// Shared while a file passes from its draft to its record, so that a survey never meets it half way.
@@ -81,6 +83,7 @@ impl Records {
             database: Mutex::new(database::open(home)?),
             runs: home.join(database::RUNS),
             retention: Mutex::default(),
+            checked: Mutex::default(),
             unwritten_ends: Mutex::default(),
             saving: RwLock::default(),
             #[cfg(test)]

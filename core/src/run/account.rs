@@ -153,7 +153,9 @@ impl Report {
         let (run, folder) = (&self.run, records.folder(&self.run));
         let went_well = matches!(self.state(&records.parts(run)), State::Done | State::Stopped);
         if went_well && !self.was_watched {
-            let _ = fs::remove_file(folder.join(video::FILE_NAME));
+            for name in [video::FILE_NAME, video::PART_NAME] {
+                let _ = fs::remove_file(folder.join(name));
+            }
         }
         let names = audit::files(&folder).into_iter().chain([LOG.into(), video::FILE_NAME.into()]);
         for name in names.filter(|name| folder.join(name).is_file()) {

@@ -268,7 +268,8 @@ impl Run {
             }
             let _ = timeout(REPLY_TIMEOUT, self.await_replies()).await;
             if !matches!(ending, Ending::Failed(_)) {
-                tokio::join!(self.await_pictures(), self.keep_page());
+                // A frozen sandbox gives no picture.
+                let _ = tokio::join!(timeout(CLOSE_GRACE, self.await_pictures()), self.keep_page());
             }
             sandbox.end(CLOSE_GRACE).await;
         };
@@ -291,24 +292,18 @@ impl Run {
 
     /// Waits until the writes that are under way now have their replies.
     async fn await_replies(&self) {
-        let (folder, began) = (self.folder(), jiff::Timestamp::now());
+        let (mut log, began) =
+            (audit::Reader::new(&self.folder(), usize::MAX), jiff::Timestamp::now());
         let is_under_way = |request: &audit::Request| {
             request.outcome.as_deref() == Some("unknown") && !request.has_failed()
         };
         let is_earlier = |request: &audit::Request| {
             request.outcome.is_some() && request.time().is_some_and(|time| time <= began)
         };
-        let log_size = || folder.join(AUDIT_LOG).metadata().map(|log| log.len()).ok();
-        loop {
-            let size = log_size();
-            let writes = block_in_place(|| audit::requests(&folder, usize::MAX, is_earlier));
-            if !writes.is_ok_and(|(writes, _)| writes.iter().any(is_under_way)) {
-                return;
-            }
+        while block_in_place(|| log.catch_up(is_earlier)).is_ok()
+            && log.requests().any(is_under_way)
+        {
             sleep(Duration::from_millis(50)).await;
-            while log_size() == size {
-                sleep(Duration::from_millis(50)).await;
-            }
         }
     }
 

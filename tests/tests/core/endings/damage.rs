@@ -76,7 +76,8 @@ fn cut_settings_are_named_and_nothing_expires() {
     for (content, words) in [
         (Some(String::new()), "it is empty"),
         (before("50"), "its end is missing"),
-        (before("keep_files"), "its end is missing"),
+        (before("keep_files"), "it has lost `keep_files_days = 3650`"),
+        (Some("max_runs = 2\n".into()), "it has lost `keep_files_days = 3650`"),
         (before("wrap"), "its end is missing"),
         (Some("\0".repeat(whole.len())), "settings.toml"),
         (None, "it is missing"),

@@ -118,3 +118,17 @@ fn daemon_that_a_stop_starts_fires_no_schedule_first() {
     agent.person(&["op", "schedule", "add", "tea", "--every", "1s"], &["y"]);
     eventually("a run after the new approval", || agent.writes().get(1).cloned());
 }
+
+#[test]
+fn stop_and_close_end_a_run_whose_supervisor_is_frozen() {
+    let agent = Agent::trusted(WRITABLE);
+    for words in [&["op", "stop"], &["browser", "close"]] {
+        let run = start_writer(&agent, "default");
+        signal(Agent::supervisor_of(&run).unwrap(), Signal::STOP);
+        // This step's picture can never be taken.
+        agent.fails("timeout", &["snapshot", "--timeout", "0.1"]);
+        assert_eq!(agent.json(words)["status"], "ok");
+        assert_eq!(Agent::supervisor_of(&run), None);
+        assert!(agent.op("ok", &["status"])["ended"].is_string());
+    }
+}
