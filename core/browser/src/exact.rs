@@ -58,6 +58,18 @@ impl ExactJson {
         Some(Self(value.get(CARRIER)?.as_str()?.into()))
     }
 
+    /// The same JSON, with `change` applied to each of its strings.
+    pub(crate) fn with_strings(&self, change: impl Fn(&mut Value)) -> Self {
+        let rewrite = |token: &str| match token.starts_with('"').then(|| token.parse::<Value>()) {
+            Some(Ok(mut string)) => {
+                change(&mut string);
+                string.to_string()
+            }
+            _ => token.to_owned(),
+        };
+        Self(tokens(&self.0).map(rewrite).collect())
+    }
+
     /// The JSON with each member on a line of its own.
     pub fn indented(&self) -> String {
         let (mut text, mut depth, mut previous) = (String::new(), 0_usize, "");

@@ -45,7 +45,7 @@ impl Browser {
             }
             // A dropped frame may have been the last.
             if painted.len() >= MAX_UNANSWERED {
-                let still = self.cdp.call(&session, "Page.captureScreenshot", format.clone());
+                let still = self.capture(&session, format.clone());
                 if let Ok(Ok(still)) = timeout(Duration::from_secs(1), still).await {
                     self.show(still.text("/data"));
                 }

@@ -4,6 +4,7 @@
 mod adapter;
 mod aim;
 mod attempt;
+mod capture;
 mod cdp;
 mod command;
 mod downloads;

@@ -129,7 +129,7 @@ impl Browser {
         let clip =
             json!({ "x": left + x, "y": top + y, "width": across, "height": down, "scale": scale });
         let params = json!({ "format": "jpeg", "quality": 80, "clip": clip });
-        let taken = self.cdp.call(&self.session()?, "Page.captureScreenshot", params).await?;
+        let taken = self.capture(&self.session()?, params).await?;
         Ok(json!({ "jpeg": taken.text("/data"), "scale": whole }))
     }
 

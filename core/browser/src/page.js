@@ -2,7 +2,7 @@
 // Each verb takes a node first. One that objects gives { problem, detail }.
 
 /** @typedef {{ x: number, y: number }} Point */
-/** @typedef {Point & { width: number, height: number }} Area */
+/** @typedef {Point & { width: number, height: number, hidesMore?: boolean }} Area */
 /** @typedef {{ problem: string, detail?: string }} Problem */
 
 Reflect.set(self, "hb", (() => {
@@ -126,6 +126,41 @@ Reflect.set(self, "hb", (() => {
     return axis === "y"
       ? element.scrollHeight > element.clientHeight && /auto|scroll/.test(style.overflowY)
       : element.scrollWidth > element.clientWidth && /auto|scroll/.test(style.overflowX);
+  }
+
+  /**
+   * Whether it has a scroll bar that is not the page's.
+   * @param {Element} element
+   */
+  function scrollsItself(element) {
+    const root = document.documentElement;
+    const isPages = element === root || (element === document.body && getComputedStyle(root).overflow === "visible");
+    return !isPages && (scrolls(element, "x") || scrolls(element, "y"));
+  }
+
+  /**
+   * What the elements around it leave of an element, in view or not. A frame that is out of view does not tell.
+   * @param {Element} element
+   * @returns {Promise<DOMRectReadOnly | undefined>}
+   */
+  function drawnPartOf(element) {
+    return new Promise((resolve) => {
+      const finish = (/** @type {IntersectionObserverEntry[]} */ [entry] = []) => {
+        observer.disconnect();
+        resolve(entry && entry.intersectionRect);
+      };
+      const observer = new IntersectionObserver(finish, { root: document, rootMargin: "10000000px" });
+      observer.observe(element);
+      setTimeout(finish, 1000);
+    });
+  }
+
+  /** @param {Area} area @param {DOMRectReadOnly} bounds @returns {Area} */
+  function overlap(area, bounds) {
+    const [x, y] = [Math.max(area.x, bounds.left), Math.max(area.y, bounds.top)];
+    const width = Math.min(area.x + area.width, bounds.right) - x;
+    const height = Math.min(area.y + area.height, bounds.bottom) - y;
+    return { x, y, width, height, hidesMore: area.hidesMore || area.width - width > 1 || area.height - height > 1 };
   }
 
   /** @param {Element} element @param {ScrollLogicalPosition} where */
@@ -256,16 +291,23 @@ Reflect.set(self, "hb", (() => {
       return coverAt(owner, point) || point;
     },
 
-    /** @param {Node} node @returns {Problem | Area} */
-    area(node) {
+    /** @param {Node} node @returns {Promise<Problem | Area>} */
+    async area(node) {
       if (!node.isConnected) return GONE;
       if (node instanceof Document) {
         const { scrollWidth: width, scrollHeight: height } = node.documentElement;
-        return { x: -scrollX, y: -scrollY, width, height };
+        // Many applications keep the page still, and scroll a part in its middle.
+        let part = node.elementFromPoint(innerWidth / 2, innerHeight / 2);
+        while (part && !scrollsItself(part)) part = parentOf(part);
+        return { x: -scrollX, y: -scrollY, width, height, hidesMore: part !== null };
       }
       if (boxesOf(node).length === 0) return notReady("is not visible");
-      reveal(elementOf(node), "nearest");
-      return elementOf(node).getBoundingClientRect().toJSON();
+      const element = elementOf(node);
+      reveal(element, "nearest");
+      const drawn = await drawnPartOf(element);
+      const whole = element.getBoundingClientRect();
+      const area = overlap({ ...whole.toJSON(), hidesMore: scrollsItself(element) }, drawn || whole);
+      return area.width > 0 && area.height > 0 ? area : whole.toJSON();
     },
 
     /** @param {HTMLElement} owner @param {Area} inner @returns {Promise<Area>} */
@@ -273,7 +315,8 @@ Reflect.set(self, "hb", (() => {
       await nextFrame();
       const { x, y, scale } = contentOf(owner);
       const [width, height] = [inner.width * scale, inner.height * scale];
-      return { x: x + inner.x * scale, y: y + inner.y * scale, width, height };
+      const area = { ...inner, x: x + inner.x * scale, y: y + inner.y * scale, width, height };
+      return overlap(area, owner.getBoundingClientRect());
     },
 
     /** @param {HTMLElement} element @param {boolean} selectsAll */

@@ -21,6 +21,8 @@ const MAX_PIXELS: f64 = 8192.0 * 8192.0;
 /// Chromium encodes no picture with a much longer side.
 const MAX_SIDE: f64 = 60_000.0;
 
+const HIDES_MORE: &str = "A part that scrolls by itself hides more than the picture shows. Use `scroll` there, or take a snapshot.";
+
 impl Browser {
     pub(crate) async fn get(
         &self,
@@ -106,10 +108,13 @@ impl Browser {
             let width = whole_width.min(MAX_SIDE);
             let height =
                 (whole_height - top).clamp(1.0, (MAX_PIXELS / width).min(MAX_SIDE).floor());
-            if width < whole_width || top + height < whole_height {
-                let cut = format!(
-                    "The picture has {width:.0} by {height:.0} of {whole_width:.0} by {whole_height:.0} pixels."
-                );
+            let too_large = (width < whole_width || top + height < whole_height).then(|| {
+                format!("The picture has {width:.0} by {height:.0} of {whole_width:.0} by {whole_height:.0} pixels.")
+            });
+            let hidden = area.is("/hidesMore").then(|| HIDES_MORE.to_owned());
+            if let Some(cut) =
+                too_large.into_iter().chain(hidden).reduce(|first, second| first + " " + &second)
+            {
                 rest = json!({ "cut": cut });
             }
             if top + height < whole_height {
@@ -124,7 +129,7 @@ impl Browser {
             });
             params = json!({ "format": "png", "clip": clip, "captureBeyondViewport": true });
         }
-        let taken = self.cdp.call(&session, "Page.captureScreenshot", params).await?;
+        let taken = self.capture(&session, params).await?;
         match taken.text("/data") {
             "" => Err(Fault::browser("it gave an empty picture")),
             png => Ok(merge(json!({ "png": png }), rest)),
@@ -136,7 +141,7 @@ impl Browser {
         let params = json!({ "format": "jpeg", "quality": 60, "optimizeForSpeed": true });
         let session = tab.and_then(|tab| Some(self.state().tabs.get(&tab)?.session.clone()));
         let session = session.or_else(|| self.session().ok())?;
-        let taking = self.cdp.call(&session, "Page.captureScreenshot", params);
+        let taking = self.capture(&session, params);
         BASE64_STANDARD.decode(timeout(time, taking).await.ok()?.ok()?.text("/data")).ok()
     }
 

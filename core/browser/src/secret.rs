@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::Browser;
 use crate::cdp::Fields;
 use crate::command::Need;
+use crate::exact::ExactJson;
 use crate::fault::{Code, Fault, Result};
 use crate::node::Node;
 use crate::state::Element;
@@ -153,6 +154,10 @@ fn spelt(name: &str) -> String {
 }
 
 fn mask(value: &mut Value, name: &str) {
+    if let Some(exact) = ExactJson::from_carrier(value) {
+        *value = exact.with_strings(|string| mask(string, name)).into_carrier();
+        return;
+    }
     match value {
         Value::Array(values) => values.iter_mut().for_each(|value| mask(value, name)),
         Value::Object(fields) => fields.values_mut().for_each(|value| mask(value, name)),
@@ -160,8 +165,7 @@ fn mask(value: &mut Value, name: &str) {
             for key in ['?', '&'].map(|before| format!("{before}{name}=")) {
                 let mut parts = text.split(&key);
                 let start = parts.next().unwrap_or_default().to_owned();
-                let is_of_value =
-                    |it: char| !matches!(it, '&' | '#' | '"' | '\\') && !it.is_whitespace();
+                let is_of_value = |it: char| !matches!(it, '&' | '#' | '"') && !it.is_whitespace();
                 *text = parts.fold(start, |text, part| {
                     text + &key + HIDDEN + part.trim_start_matches(is_of_value)
                 });
@@ -220,6 +224,15 @@ fn refusal(need: Need) -> Fault {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn url_in_a_scripts_result_is_masked_and_that_stays_json() {
+        let json = r#"{"z":"<a href=\"/in?pw=a\\b\">","n":1.10}"#;
+        let mut reply = json!({ "value": ExactJson::parse(json).unwrap().into_carrier() });
+        mask(&mut reply, "pw");
+        let masked = ExactJson::from_carrier(&reply["value"]).unwrap();
+        assert_eq!(masked.as_str(), r#"{"z":"<a href=\"/in?pw=[hidden]\">","n":1.10}"#);
+    }
 
     #[test]
     fn field_is_known_by_its_type_its_hint_or_its_name() {

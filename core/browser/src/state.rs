@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use crate::capture::Camera;
 use crate::command::{Need, Ref};
 use crate::downloads::Download;
 use crate::fault::{Code, Fault, Result};
@@ -76,6 +77,7 @@ pub(crate) struct Tab {
     pub(crate) dragged: Option<serde_json::Value>,
     pub(crate) journal: Journal,
     pub(crate) snapshots: Taken,
+    pub(crate) camera: Camera,
 }
 
 #[derive(Clone, Serialize)]

@@ -104,13 +104,6 @@ impl Records {
         self.note_file(run, &draft.path, bytes.len(), &sha256(bytes)).map(|()| draft.path)
     }
 
-    /// Makes a file under its real name, for a writer that streams into it.
-    pub fn create_file(&self, run: &str, folder: &str, name: &str) -> Result<(File, String)> {
-        let (file, draft) = self.create_draft(run, folder, name)?;
-        fs::rename(&draft.place, self.folder(run).join(&draft.path))?;
-        Ok((file, draft.path))
-    }
-
     /// The paths of the run's files that are not whole. It needs no database.
     pub fn parts(&self, run: &str) -> Vec<String> {
         self.survey(run).into_iter().filter(|path| path.ends_with(PART)).collect()

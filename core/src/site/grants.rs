@@ -2,8 +2,10 @@
 
 use std::time::SystemTime;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use hb_browser::{Code, Fault, Result, clip, typed_url};
-use hb_control::{Hold, Kind};
+use hb_control::{Detail, Encoding, Hold, Kind};
 use hb_policy::{Policy, Request, Ruling, Target};
 use hb_records::Grant;
 
@@ -126,6 +128,23 @@ fn is_what_it_seems(hold: &Hold) -> bool {
 pub(crate) fn request_of(hold: &Hold, url: &str, headers: &[(String, String)]) -> Option<Request> {
     let headers = headers.iter().map(|(name, value)| (&**name, value.as_bytes()));
     Request::new(&hold.method, Target::parse(url).ok()?, headers, hold.size > 0).ok()
+}
+
+/// The same with its body read, so that the engine holds one which may hide a claim. `None` if hb cannot unpack that.
+pub(crate) fn whole_request(hold: &Hold, detail: &Detail) -> Option<Request> {
+    let mut request = request_of(hold, &detail.url, &detail.headers)?;
+    match detail.encoding {
+        Encoding::Base64 => request.show_body(&BASE64_STANDARD.decode(&detail.body).ok()?),
+        _ => request.show_body(detail.body.as_bytes()),
+    }
+    let is_packed = |(name, value): &(String, String)| {
+        name.eq_ignore_ascii_case("content-encoding")
+            && !value.trim().eq_ignore_ascii_case("identity")
+    };
+    if hold.size > 0 && detail.headers.iter().any(is_packed) {
+        request.show_body(detail.decoded.as_ref()?.as_bytes());
+    }
+    Some(request)
 }
 
 /// The one grant that would answer `hold`, and says no more than its card does.

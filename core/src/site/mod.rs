@@ -102,8 +102,9 @@ pub(crate) fn beside_data(reply: &Reply) -> serde_json::Value {
     keys.extend((!reply.get("cut").is_null()).then_some("path"));
     if !reply.get("adapter").is_null() {
         keys.extend(["refusals", "unlisted_refusals", "withheld"]);
-        keys.extend(reply.get("preview").is_null().then_some("note"));
     }
+    // The note of a long result only advises a filter.
+    keys.extend(reply.get("preview").is_null().then_some("note"));
     keys.retain(|key| !reply.get(key).is_null());
     keys.into_iter().map(|key| (key, reply.get(key).clone())).collect()
 }

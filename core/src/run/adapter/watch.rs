@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use hb_browser::{Attempt, Browser, Code, Fault, Pending, Result};
-use hb_control::{Hold, Kind, Scope};
+use hb_control::{Detail, Hold, Kind, Scope};
 use hb_policy::Target;
 use hb_records::Grant;
 use serde_json::{Value, json};
@@ -209,8 +209,8 @@ impl Run {
                 live.holds.waiting.iter().filter(|it| it.own.is_none() && judged.insert(it.number));
             (live.adapter.own.clone(), fresh.map(|it| (it.number, it.hold.clone())).collect())
         };
-        let covers = |hold: &Hold, url: &str, headers: &[_]| {
-            let request = grants::request_of(hold, url, headers);
+        let covers = |hold: &Hold, detail: &Detail| {
+            let request = tokio::task::block_in_place(|| grants::whole_request(hold, detail));
             request.is_some_and(|it| grants::cover(&granted, &own, &self.policy(), hold, &it))
         };
         for (number, hold) in holds {
@@ -221,7 +221,7 @@ impl Run {
             let Ok(mut control) = self.control().await else { continue };
             let Ok(whole) = control.detail(&hold.id).await else { continue };
             let scope = (hold.kind == Kind::FirstVisit).then_some(Scope::Run);
-            if covers(&hold, &whole.url, &whole.headers)
+            if covers(&hold, &whole)
                 && control.answer_as(APPROVER, &hold.id, true, scope).await.is_ok()
             {
                 answered.insert(number);

@@ -1,20 +1,25 @@
-//! The steps, the time and the money that a model may spend in one run. Only the person raises them.
+//! The steps, the time and the money that a model may spend in one run, and all runs in a day. Only the person raises them.
 
 use std::time::Duration;
 
 use hb_agent::{Api, Conversation, Turn};
 use hb_browser::{Code, Fault, Result};
+use jiff::Timestamp;
 use tokio::time::{Instant, timeout};
 
 use crate::home::unrecorded;
 use crate::run::Run;
 use crate::run::holds::Question;
 
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
 pub(super) struct Budget {
     began: Instant,
     steps: Limit,
     minutes: Limit,
     usd: Limit,
+    /// Of all runs, since an agent can start any number of them.
+    usd_per_day: Limit,
 }
 
 struct Limit {
@@ -39,6 +44,7 @@ impl Run {
             steps: Limit::new("max_steps", settings.max_steps.get().into()),
             minutes: Limit::new("max_minutes", settings.max_minutes.0),
             usd: Limit::new("max_usd", settings.max_usd.0),
+            usd_per_day: Limit::new("max_usd_per_day", settings.max_usd_per_day.0),
         }
     }
 
@@ -56,6 +62,9 @@ impl Run {
         budget: &mut Budget,
     ) -> Result<Turn> {
         self.stay_below(&mut budget.usd).await?;
+        let yesterday = Timestamp::now().saturating_sub(DAY).unwrap_or_default();
+        budget.usd_per_day.used = self.records().cost_since(yesterday).map_err(unrecorded)?;
+        self.stay_below(&mut budget.usd_per_day).await?;
         let turn = loop {
             // Nothing goes to the model while the person has the page.
             self.for_person(self.until(|live| (!live.is_taken_over()).then_some(()))).await;

@@ -96,7 +96,7 @@ impl Run {
             )?;
             self.await_child(&child).await;
             let page = std::fs::read_to_string(child.folder().join("results/page.txt"))
-                .unwrap_or_default();
+                .unwrap_or("[The routine's last page could not be read.]".into());
             let ended = self.daemon.flight_reply(&child.id)?;
             let outcome = if ended.text("status") == "ok" {
                 Reply::ok(json!({ "value": abridge(&page, MAX_CHARS) }))

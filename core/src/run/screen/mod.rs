@@ -7,7 +7,7 @@ use hb_browser::{Code, Fault, Result, clip};
 use hb_records::NewStep;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 
 use super::{Ending, Mission, Run, Stage};
@@ -152,9 +152,12 @@ impl Run {
                     let keeping = async {
                         let mut intake =
                             viewer.take().map_or_else(|| Intake::new(&self.daemon.home), Ok)?;
-                        let mut file = tokio::fs::File::from_std(intake.create(&name, size)?);
+                        let file = intake.create(&name, size)?;
                         viewer = Some(intake);
-                        tokio::io::copy(&mut (&mut output).take(size), &mut file).await
+                        match copy_into(file, &mut (&mut output).take(size)).await? == size {
+                            true => Ok(()),
+                            false => Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof)),
+                        }
                     };
                     keeping.await.map_err(|it| Fault::system("keep the Trace Viewer", it))?;
                 }
@@ -175,20 +178,20 @@ impl Run {
                 Event::File { name, size, role, baseline } => {
                     let mut bytes = (&mut output).take(size);
                     if let Some(left) = room.checked_sub(size) {
-                        let (file, path) = self
+                        let (file, draft) = self
                             .records()
-                            .create_file(&self.id, &results.folder_of_last(), &name)
+                            .create_draft(&self.id, &results.folder_of_last(), &name)
                             .map_err(unrecorded)?;
-                        let mut file = tokio::fs::File::from_std(file);
-                        let kept = tokio::io::copy(&mut bytes, &mut file).await;
-                        let is_whole =
-                            kept.map_err(|it| Fault::system("keep a test's file", it))? == size;
-                        if !is_whole {
-                            results.note(&format!("{path} is cut short."));
+                        let copied = copy_into(file, &mut bytes).await;
+                        let copied = copied.inspect_err(|error| draft.give_up(error));
+                        // One that is cut short stays a part, which the run's summary names.
+                        if copied.map_err(|error| Fault::system("keep a test's file", error))?
+                            == size
+                        {
+                            let path =
+                                tokio::task::block_in_place(|| self.records().keep_draft(draft));
+                            results.add_file(path.map_err(unrecorded)?, role.zip(baseline));
                         }
-                        tokio::task::block_in_place(|| self.records().add_file(&self.id, &path))
-                            .map_err(unrecorded)?;
-                        results.add_file(path, role.zip(baseline).filter(|_| is_whole));
                         room = left;
                     } else {
                         tokio::io::copy(&mut bytes, &mut tokio::io::sink())
@@ -226,6 +229,16 @@ impl Run {
         });
         Ok(())
     }
+}
+
+/// Gives how many bytes the file now has.
+async fn copy_into(
+    file: std::fs::File,
+    bytes: &mut (impl AsyncRead + Unpin),
+) -> std::io::Result<u64> {
+    let mut file = tokio::fs::File::from_std(file);
+    let size = tokio::io::copy(bytes, &mut file).await?;
+    file.flush().await.map(|()| size)
 }
 
 /// Saves the results however the run ends.

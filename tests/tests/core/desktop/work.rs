@@ -205,3 +205,21 @@ fn mcp_client_has_a_task_done() {
     let mut client = Running::start(command.args(["op_desktop", r#"{"task": "Look"}"#]));
     assert_has(&client.finish().stdout, &[r#""state":"done""#, "It is empty."]);
 }
+
+#[test]
+fn desktops_browser_runs_no_script_from_its_address_bar() {
+    let agent = agent("");
+    agent.project.shop.set_page("<title>Shop</title>");
+    let visit = |url: &str| [key("ctrl+l"), write(&format!("{url}\n"))];
+    let calls = [
+        &[open("chromium")][..],
+        &visit(&agent.project.shop.https("/page")),
+        &[until("Shop - Chromium")],
+        &visit("javascript:void fetch('/items?script')"),
+        &visit(&agent.url("order")),
+        &[until("Teapots - Chromium"), json!("Tried.")],
+    ];
+    let _model = Model::start(&agent, one_by_one(calls.concat().into()));
+    agent.op("ok", &["desktop", "Try"]);
+    assert!(!agent.project.shop.log().contains(&"GET /items?script".into()));
+}

@@ -12,8 +12,8 @@ const RED: [u8; 3] = [255, 0, 0];
 const BLUE: [u8; 3] = [0, 0, 255];
 const WHITE: [u8; 3] = [255; 3];
 
-/// The width of a screenshot, and the colour of the first pixel of each of its rows.
-fn left_edge(reply: &Value) -> (usize, Vec<[u8; 3]>) {
+/// The width of a screenshot, and the colour and the height of each stripe along its left edge.
+fn left_edge(reply: &Value) -> (usize, Vec<([u8; 3], usize)>) {
     let png = std::fs::read(text(&reply["path"])).unwrap();
     let number = |at: usize| u32::from_be_bytes(png[at..at + 4].try_into().unwrap()) as usize;
     let (mut packed, mut at) = (Vec::new(), 8);
@@ -33,7 +33,8 @@ fn left_edge(reply: &Value) -> (usize, Vec<[u8; 3]>) {
         above = [0, 1, 2].map(|channel| row[1 + channel].wrapping_add(predicted(above[channel])));
         above
     };
-    (width, (0..number(20)).map(first_pixel).collect())
+    let edge: Vec<_> = (0..number(20)).map(first_pixel).collect();
+    (width, edge.chunk_by(PartialEq::eq).map(|stripe| (stripe[0], stripe.len())).collect())
 }
 
 fn striped(width: u32, height: u32) -> String {
@@ -49,8 +50,7 @@ fn tall_page_is_whole_in_one_picture() {
     let agent = at_page(&striped(1280, 44_000));
     let reply = agent.ok(&["screenshot", "--full-page", "--timeout", "55"]);
     assert_eq!([&reply["cut"], &reply["next_offset"]], [&Value::Null; 2]);
-    let expected = [vec![RED; 10], vec![WHITE; 43_980], vec![BLUE; 10]].concat();
-    assert!(left_edge(&reply) == (1280, expected));
+    assert_eq!(left_edge(&reply), (1280, vec![(RED, 10), (WHITE, 43_980), (BLUE, 10)]));
 }
 
 #[test]
@@ -64,13 +64,43 @@ fn page_too_large_for_one_picture_says_so_and_can_be_taken_to_its_end() {
     assert_has(text(&first["cut"]), &["20 by 60000 of 20 by 61000 pixels"]);
     let second = agent.ok(&["screenshot", &strip, "--offset", &first["next_offset"].to_string()]);
     assert_eq!([&second["cut"], &second["next_offset"]], [&Value::Null; 2]);
-    let expected = [vec![RED; 10], vec![WHITE; 60_980], vec![BLUE; 10]].concat();
-    assert!([left_edge(&first).1, left_edge(&second).1].concat() == expected);
+    assert_eq!(left_edge(&first).1, [(RED, 10), (WHITE, 59_990)]);
+    assert_eq!(left_edge(&second).1, [(WHITE, 990), (BLUE, 10)]);
     agent.fails("usage", &["screenshot", &strip, "--offset", "61000"]);
 
     agent.project.shop.set_page(&striped(5000, 720));
     agent.ok(&["refresh"]);
     assert_eq!(left_edge(&agent.ok(&["screenshot", "--full-page"])).0, 5000);
+}
+
+#[test]
+fn picture_for_the_record_does_not_spoil_a_screenshot_that_follows_at_once() {
+    let agent = at_page(&striped(1280, 2000));
+    for _ in 0..5 {
+        agent.ok(&["press", "Shift"]);
+        agent.snapshot(&[]);
+        let stripes = left_edge(&agent.ok(&["screenshot", "--full-page"])).1;
+        assert_eq!(stripes, [(RED, 10), (WHITE, 1980), (BLUE, 10)]);
+    }
+}
+
+#[test]
+fn picture_says_when_a_part_that_scrolls_by_itself_hides_more() {
+    let strip = "<div role=region aria-label=NAME style='height:3000px;background:red'></div>";
+    let agent = at_page(&format!(
+        "<body style='margin:0'><main style='height:400px;overflow:auto'>{}</main>
+        <iframe style='border:0;height:200px' srcdoc=\"<body style='margin:0'>{}\"></iframe><button>Whole</button>",
+        strip.replace("NAME", "Scrolled"),
+        strip.replace("NAME", "Framed"),
+    ));
+    agent.sees("Framed");
+    for (name, height) in [("Scrolled", 400), ("Framed", 200), ("- main", 400)] {
+        let reply = agent.ok(&["screenshot", &agent.at_line(name)]);
+        assert_has(text(&reply["cut"]), &["hides more"]);
+        assert_eq!(left_edge(&reply).1, [(RED, height)], "{name}");
+    }
+    assert_has(text(&agent.ok(&["screenshot", "--full-page"])["cut"]), &["hides more"]);
+    assert_eq!(agent.ok(&["screenshot", &agent.at_line("Whole")])["cut"], Value::Null);
 }
 
 #[test]

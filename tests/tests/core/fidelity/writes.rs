@@ -75,29 +75,31 @@ fn routine_waits_for_a_beacon_that_is_its_steps_own_write() {
 }
 
 #[test]
-fn model_hears_of_each_write_that_is_denied_before_its_answer_counts() {
+fn model_answers_again_once_a_write_that_it_did_not_know_of_is_denied() {
     let agent = Agent::trusted(Agent::POLICY);
-    agent.project.shop.set_page(FOUR_POSTS);
+    let late = "fetch('/slow').then((reply) => reply.text()).then(() => fetch('/order', { method: 'POST' }))";
+    agent.project.shop.set_page(&format!("<script>{late}</script>"));
     let model = Model::start(
         &agent,
         json!([
-            { "says": [open("page"), ["read_page", {}]] },
-            { "says": [["left_click", { "target": at("Order") }]] },
+            { "says": [open("page"), ["ask_person", { "reason": "instruction", "note": "A pause" }]] },
             { "says": ["Ordered."] },
-            { "says": [["give_up", { "why": "One was not sent." }]] },
+            { "says": [["give_up", { "why": "It was not sent." }]] },
         ]),
     );
     agent.op("ok", &["browse", "--detach", "x"]);
-    holds(&agent, 4);
-    agent.person(&["op", "holds"], &["y", "y", "y", "n"]);
-    ended(&agent);
-    assert_has(&model.requests().pop().unwrap()["messages"].to_string(), &["denied"]);
+    holds(&agent, 1);
+    agent.project.shop.release();
+    holds(&agent, 2);
+    agent.person(&["op", "holds"], &["y", "n"]);
+    assert_eq!(ended(&agent)["state"], "failed");
+    assert_has(&model.requests()[2]["messages"].to_string(), &["/order was not sent (denied)"]);
 }
 
 #[test]
 fn adapter_and_task_whose_write_got_no_reply_are_unknown_and_it_is_not_run_again() {
     let agent = Agent::trusted(WRITABLE);
-    let body = "const reply = await fetch('/die', { method: 'POST' }); return args.reads ? reply.json() : { saved: true }";
+    let body = "const reply = await fetch('/die', { method: 'POST' }); return args.reads ? null.saved : { saved: true }";
     agent.approved_adapter("a", json!({ "readOnly": false, "args": { "reads": "" } }), body);
     for (code, words) in [("refused", &["run", "a"][..]), ("script", &["run", "a", "yes"])] {
         let reply = agent.site(code, words);

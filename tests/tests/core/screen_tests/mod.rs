@@ -57,6 +57,8 @@ fn counts(reply: &Value) -> Value {
 fn project_runs_unchanged_and_files_are_kept_for_failures_and_retries() {
     let agent = with_tests(Agent::POLICY, "
         test('passes', async ({ page }) => {
+          expect(require('fs').readFileSync('.env', 'utf8')).toBe('TEA=green');
+          expect(() => require('fs').readFileSync('.npmrc')).toThrow(/EACCES/);
           await page.goto('/');
           await expect(page.locator('body')).toMatchAriaSnapshot('- heading \"Tea\"');
           require('fs').writeFileSync('heading.txt', 'changed');
@@ -65,6 +67,8 @@ fn project_runs_unchanged_and_files_are_kept_for_failures_and_retries() {
         test('fails <b>', async ({ page }) => { await page.goto('/'); expect(1, 'no tea').toBe(2); });
         test('wavers', ({}, about) => expect(about.retry).toBe(1));
         test.skip('rests', () => {});");
+    agent.project.write("app/.env", "TEA=green");
+    agent.project.write("app/.npmrc", "_authToken=hunter2");
     let mut run = Running::start(&mut agent.command(&["op", "test", "run", "app"]));
     run.stderr.wait_for("It waits for the person");
     assert_has(&agent.person(&["op", "holds"], &["y"]), &["before an agent may test"]);

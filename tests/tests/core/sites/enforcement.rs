@@ -171,7 +171,8 @@ fn grant_covers_no_mutation_and_no_other_method_in_a_body() {
         let agent = Agent::trusted(policy);
         agent.approved_adapter("a", json!({ "args": { "body": "" } }), body);
         agent.person(&["site", "grant", "a", "POST", "/order"], &["y"]);
-        for covered in [query, "word=tea"] {
+        let covered = [query, "word=tea", r#"{"query":"green tea"}"#];
+        for covered in covered {
             assert_eq!(agent.site("ok", &["run", "a", covered])["data"], 200);
         }
         for more in [mutation, &format!("[{query},{mutation}]"), "word=tea&_method=DELETE"] {
@@ -179,7 +180,9 @@ fn grant_covers_no_mutation_and_no_other_method_in_a_body() {
             assert!(hold["grant"].is_null(), "no grant is offered that would not cover it: {hold}");
             agent.json(&["op", "stop"]);
         }
-        assert_eq!(agent.writes(), [&format!("POST /order {query}"), "POST /order word=tea"]);
+        // A lenient server could read more in this than hb can.
+        agent.site("held", &["run", "a", r#"{"a": NaN, "_method": "DELETE"}"#]);
+        assert_eq!(agent.writes(), covered.map(|body| format!("POST /order {body}")));
     }
 }
 

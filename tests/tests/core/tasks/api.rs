@@ -121,3 +121,23 @@ fn each_limit_stops_the_run_and_only_the_person_raises_one() {
         &["has not come to its end"],
     );
 }
+
+#[test]
+fn calls_of_all_runs_in_a_day_have_one_limit() {
+    let agent = Agent::trusted(Agent::POLICY);
+    agent.set("max_usd_per_day = 1");
+    let usage = json!({ "input_tokens": 300_000, "output_tokens": 0 });
+    let model = Model::start(&agent, vec![json!({ "says": ["Done."], "usage": usage }); 3].into());
+    for _ in 0..2 {
+        assert_eq!(agent.op("ok", &["browse", "x"])["cost_usd"], 0.6);
+    }
+    assert_has(
+        text(&agent.op("unfinished", &["browse", "x"])["summary"]),
+        &["max_usd_per_day = 1"],
+    );
+    assert_eq!(model.requests().len(), 2);
+    assert_has(
+        &agent.person(&["op", "browse", "x"], &["y"]),
+        &["max_usd_per_day: 1 → 2.2", "Done."],
+    );
+}
