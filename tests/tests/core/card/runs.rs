@@ -133,6 +133,8 @@ fn again_asks_for_a_query_that_the_records_did_not_keep() {
     agent.ok(&["close"]);
     let (tab, before) = (Tab::open(&agent), agent.project.shop.log());
     tab.click("Again");
-    tab.sees("which hb does not keep");
+    tab.sees("has not kept all of the first address");
+    tab.click("Start");
+    tab.sees("Put the real value in place of [masked]");
     assert_eq!(agent.project.shop.log(), before);
 }

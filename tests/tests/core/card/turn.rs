@@ -31,11 +31,12 @@ fn write_is_shown_with_its_picture_and_only_a_yes_sends_it() {
     tab.click("Allow once");
     agent.sees("order placed");
     assert_eq!(agent.writes(), [ORDER]);
-    post(&agent, "default", "again");
+    let form = ["fetch", "/order", "-H", "Content-Type: application/x-www-form-urlencoded", "-d"];
+    agent.held(&[&form[..], &["note=again"]].concat());
     tab.click("Allow for this run");
-    await_writes(&agent, &[ORDER, "POST /order again"]);
+    await_writes(&agent, &[ORDER, "POST /order note=again"]);
     agent.browser(&["wait"]);
-    agent.ok(&["fetch", "/order", "--method", "POST", "--body", "unasked"]);
+    agent.ok(&[&form[..], &["note=unasked"]].concat());
     for answer in ["You denied it", "You allowed it once", "for the run", "Your earlier yes"] {
         tab.sees_under("Sent", answer);
     }
