@@ -1,6 +1,6 @@
 """Searches all that is stored for secrets: canaries.py FOLDER SECRET...
 
-Each secret is also looked for by its SHA-256, and inside ZIP files. One line is printed for each find.
+Each is also looked for by its SHA-256, and inside ZIP files. Each find is printed on a line.
 """
 
 import hashlib

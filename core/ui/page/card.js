@@ -98,7 +98,9 @@ export class RunCard {
     const saving = canSave && !routine && button(t("saveRoutine"), () => saveRoutine(this.run));
     // The person must put back what the records have masked.
     const repeatTask = () =>
-      asked.includes("[masked]") ? askInWords(this.run) : launch({ command: commandOf(this.run), task: asked }, project);
+      asked.includes("[masked]")
+        ? askInWords(this.run)
+        : launch({ command: commandOf(this.run), task: asked }, project);
     if (feature !== "browse") {
       return [
         !ended && button(t("byHand"), () => takeOver(run)),
