@@ -111,7 +111,8 @@ pub fn is_secret_file(path: &Path, content: impl FnOnce() -> Vec<u8>) -> bool {
 
 /// Whether `content` is a private key, or a cloud account's file with one. Code that quotes one is not.
 pub fn is_private_key(content: &str) -> bool {
-    let first_line = content.trim_start().lines().next().unwrap_or_default();
+    let first_line =
+        content.trim_start_matches('\u{feff}').trim_start().lines().next().unwrap_or_default();
     first_line.starts_with("-----BEGIN ") && content.contains("PRIVATE KEY")
         || first_line.starts_with("PuTTY-User-Key-File-")
         || content.lines().any(|line| line.starts_with("AGE-SECRET-KEY-"))
@@ -176,6 +177,7 @@ mod tests {
             ("tls.pem", "-----BEGIN CERTIFICATE-----\n", false),
             ("config/master.key", "0123abcd", true),
             ("deploy_key", key, true),
+            ("deploy_key", "\u{feff}-----BEGIN PRIVATE KEY-----\r\nb3Bl\r\n", true),
             ("keys.js", key, false),
             ("shop-0123456789ab.json", account, true),
             (".envrc", "use nix\nexport TOKEN=$(pass show token)", false),

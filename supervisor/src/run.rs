@@ -182,6 +182,10 @@ fn account_for(exit: Option<Exit>, mut reached: Reached, was_killed: bool, optio
     }
     options.limits.tell(&reached, was_killed);
     let Some(exit) = exit else { return };
+    // The kernel kills without warning, so nobody saw which files the process had open.
+    if exit.has_downloads && options.out.is_some() && reached.memory {
+        tracing::error!("if the killed process was writing a download, that one is not whole");
+    }
     if exit.has_downloads && options.out.is_none() {
         tracing::warn!("what was left in /downloads is gone. To keep it, give --out DIR");
     }

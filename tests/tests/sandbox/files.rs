@@ -162,7 +162,7 @@ fn downloads_arrive_when_they_have_filled_the_memory_limit(backend: Backend) {
     let script = "echo kept >/downloads/report; exec head -c 200m /dev/zero >/downloads/big";
     backend
         .run(&project, &[OUT, ["--memory", "32m"]].concat(), script)
-        .assert_says(137, &["memory limit"]);
+        .assert_says(137, &["memory limit", "that one is not whole"]);
     assert_eq!(listing(&project), "f1 big\nf1 report\n");
 }
 

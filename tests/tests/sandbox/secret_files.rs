@@ -132,12 +132,10 @@ fn one_run_cannot_uncover_a_secret_for_the_next(backend: Backend) {
     let project = repository(
         "mkdir .aws moved closed deep; for file in .aws/credentials moved/.env closed/.env deep/.env; do echo hunter2 >$file; done",
     );
-    let script = r#"try 'mv .aws plain'; try 'mv moved/.env plain'; try 'ln moved/.env plain'; mv moved elsewhere; chmod 444 closed
-        perl -e 'for (1..25) { mkdir "up" or die; rename "deep", "up/" . "d" x 200 or die; rename "up", "deep" }'; echo done"#;
-    // Without the search bit, hb cannot see for itself that the cover is still there.
-    let done = inside(backend, &project, script);
-    assert!(!done.stdout.contains("could"), "{done:?}");
-    let script = "chmod 755 closed; find . -type f -execdir cat {} + 2>/dev/null | grep -ac hunter2; ls -d elsewhere";
+    let script = r#"try 'mv .aws plain'; try 'mv moved/.env plain'; try 'ln moved/.env plain'; mv moved elsewhere
+        perl -e 'for (1..25) { mkdir "up" or die; rename "deep", "up/" . "d" x 200 or die; rename "up", "deep" }'; echo done; chmod 444 closed"#;
+    assert_eq!(inside(backend, &project, script).stdout, "done\n");
+    let script = "chmod 755 closed; grep -rs hunter2 . | wc -l; ls -d elsewhere";
     assert_eq!(inside(backend, &project, script).stdout, "0\nelsewhere\n");
     shell(&project, "chmod 755 work/closed; rm -r work");
 }

@@ -132,9 +132,14 @@ impl Survey {
                 .or_default()
                 .extend(ignored.flat_map(|path| pattern(path)));
 
+            // Another run's marks may be gone by the time that this one starts.
+            let list = repository.git_folder.join(MARK_LIST);
+            let marked_by_runs = read_mark_list(&list);
             // git could not put back a read-only file that the person has changed, as `stash` must.
             let needs_mark = |row: &Row| match row.fields.as_slice() {
-                [tag, mode, id, stage] if tag != "S" && stage == "0" => {
+                [tag, mode, id, stage]
+                    if stage == "0" && (tag != "S" || marked_by_runs.contains(&row.path)) =>
+                {
                     let is_changed =
                         || blob_id(&work_tree.join(&row.path), id.len()).as_ref() != Some(id);
                     is_hidden(&row.path) || mode.starts_with("100") && is_changed()
@@ -148,7 +153,6 @@ impl Survey {
                 .and_then(|git| git.list(&["ls-files", "-z", "-t", "--stage"], &inside).ok());
             let paths: Vec<_> =
                 rows.into_iter().flatten().filter(needs_mark).map(|row| row.path).collect();
-            let list = repository.git_folder.join(MARK_LIST);
             if self.access == Access::ReadOnly {
                 if let Some(index) = git
                     .ok()
@@ -231,16 +235,18 @@ impl IndexMarks {
     }
 }
 
+fn read_mark_list(list: &Path) -> BTreeSet<PathBuf> {
+    let content = read_start(list, MAX_INDEX_BYTES);
+    let paths = content.strip_prefix(NOTE).unwrap_or_default().split(|byte| *byte == 0);
+    paths.filter(|path| !path.is_empty()).map(|path| OsStr::from_bytes(path).into()).collect()
+}
+
 /// Clears the marks that runs have set, unless one of them still needs them.
 pub(in crate::shown) fn clear_marks(shown: &Path, git_folder: &Path, work_tree: &Path) {
     let list = git_folder.join(MARK_LIST);
     let Some(_lock) = placeholder::take_over(&list) else { return };
-    let content = read_start(&list, MAX_INDEX_BYTES);
-    let listed = content.strip_prefix(NOTE).unwrap_or_default().split(|byte| *byte == 0);
-    let listed: Vec<_> = listed
-        .filter(|path| !path.is_empty())
-        .map(|path| Path::new(OsStr::from_bytes(path)))
-        .collect();
+    let listed = read_mark_list(&list);
+    let listed: Vec<_> = listed.iter().map(PathBuf::as_path).collect();
     let clear = || {
         let repository = Repository::at(git_folder);
         let git = Git::new(&repository, work_tree, shown)?;

@@ -264,8 +264,11 @@ impl Repositories {
         let mut found = Vec::new();
         for (file, settings) in self.config_files() {
             let notable: Vec<_> = settings.iter().filter(|setting| !is_plain(setting)).collect();
-            found
-                .extend((!notable.is_empty()).then(|| (Way::to(file).end, format!("{notable:?}"))));
+            let unread =
+                file.metadata().map_or(0, |file| file.len().saturating_sub(MAX_FILE_BYTES));
+            if !notable.is_empty() || unread > 0 {
+                found.push((Way::to(file).end, format!("{notable:?} {unread}")));
+            }
         }
         for Repository { git_folder, common, work_trees, .. } in &self.all {
             if common != git_folder && git_folder.parent() != Some(&common.join("worktrees")) {
