@@ -1,9 +1,9 @@
 //! A write that needed no yes counts like any other when it gets no reply.
 
 use std::io::Write;
-use std::time::Duration;
+use std::sync::{Mutex, mpsc};
 
-use hb_tests::{Agent, Scripted, eventually};
+use hb_tests::{Agent, PATIENCE, Scripted, eventually};
 
 use super::end_by;
 use crate::routines::WRITABLE;
@@ -34,11 +34,18 @@ fn unanswered_write_to_a_writable_site_is_named_and_makes_the_run_unknown() {
 
 #[test]
 fn close_waits_for_the_reply_to_a_write_that_is_under_way() {
-    // The reply takes longer than the proxy waits by itself at its end.
-    let server = Scripted::start(|head, mut tcp| {
-        let page = "<link rel=icon href=data:,><script>onload = () => setTimeout(() => fetch('/save', { method: 'POST' }), 1000)</script>";
-        if head.starts_with("POST") {
-            std::thread::sleep(Duration::from_millis(3500));
+    // The site replies only once the page has shown that it is still alive, 3 seconds after its write.
+    let (alive, seen_alive) = mpsc::channel();
+    let seen_alive = Mutex::new(seen_alive);
+    let server = Scripted::start(move |head, mut tcp| {
+        let page = "<link rel=icon href=data:,><script>onload = () => setTimeout(() => {
+            fetch('/save', { method: 'POST' }); setTimeout(() => fetch('/alive'), 3000) }, 1000)</script>";
+        if head.starts_with("GET /alive") {
+            alive.send(()).unwrap();
+        } else if head.starts_with("POST")
+            && seen_alive.lock().unwrap().recv_timeout(PATIENCE).is_err()
+        {
+            return;
         }
         let head = "HTTP/1.1 200 OK\r\ncontent-type: text/html\r\nconnection: close";
         let _ = write!(tcp, "{head}\r\ncontent-length: {}\r\n\r\n{page}", page.len());
