@@ -43,8 +43,7 @@ impl Daemon {
     }
 
     /// No schedule fires from now on, even if this fails.
-    pub(crate) fn pause_schedules(&self) -> Result<()> {
-        self.owes_pause.store(true, SeqCst);
+    fn pause_schedules(&self) -> Result<()> {
         // It outlasts this daemon.
         let _ = Mark::Pause.leave(&self.home);
         self.record_pause()

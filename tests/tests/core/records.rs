@@ -35,7 +35,7 @@ fn record_has_the_steps_holds_and_files_of_a_run() {
     let record = agent.json(&["op", "status", text(&closed["run"]), "--details"]);
     assert_eq!(
         [&record["state"], &record["asked"]],
-        ["done", &format!("open {}", agent.url("order"))]
+        ["done", &format!("open {}", agent.url("order?token=[masked]"))]
     );
     assert_has(text(&record["asked_by"]), &["uid ", "the command line"]);
     assert_has(text(&record["versions"]["browser"]), &["Chrome/"]);

@@ -1,9 +1,11 @@
 //! Stored files that are cut or damaged are named, and cost no record.
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::path::PathBuf;
 
-use hb_tests::Agent;
+use hb_tests::{Agent, Control};
+use serde_json::json;
 
 use super::{in_folder, sql};
 use crate::{assert_has, text};
@@ -118,4 +120,20 @@ fn daemons_log_is_bounded_and_its_lines_expire() {
     assert_eq!(after_a_start(format!("a panic\n2020-01-01T00:00:00Z: old\n{recent}")), recent);
     let kept = after_a_start(recent.repeat(50_000));
     assert!(kept.starts_with(&recent) && kept.len() <= 1 << 20);
+}
+
+#[test]
+fn sandboxs_log_is_bounded_says_so_and_has_no_query() {
+    let agent = Agent::at("order", "");
+    let run = agent.op("ok", &["status"]);
+    let script = "yes 'see https://a.test/?ticket=swordfish' | head -c 3000000 >&2; echo";
+    let control = Control::connect(&in_folder(&run, "control.sock"));
+    control
+        .into_stream("exec", json!({ "argv": ["sh", "-c", script] }))
+        .read_exact(&mut [0])
+        .unwrap();
+    agent.ok(&["close"]);
+    let log = fs::read_to_string(in_folder(&run, "sandbox.log")).unwrap();
+    assert!(log.len() < (1 << 20) + 1000 && !log.contains("swordfish"), "{} bytes", log.len());
+    assert!(log.contains("ticket=[masked]") && log.trim_end().ends_with("The rest was dropped."));
 }
