@@ -67,6 +67,8 @@ fn routine_waits_for_a_beacon_that_is_its_steps_own_write() {
     let agent = with_routine(page, 1, Agent::POLICY);
     for (answer, state, sent) in [("n", "failed", 1), ("y", "done", 2)] {
         agent.op("ok", &["routine", "run", "tea", "--detach"]);
+        let click = || agent.op("ok", &["status", "--details"])["steps"][1]["status"].clone();
+        eventually("the end of the click", || (click() == "ok").then_some(()));
         assert_eq!(holds(&agent, 1)[0]["beacon"], true);
         agent.person(&["op", "holds"], &[answer]);
         let run = ended(&agent);
