@@ -30,7 +30,7 @@ pub(crate) fn quotes_pages(summary: &str) -> bool {
 }
 
 impl Ending {
-    /// Whether the run came to this end between two actions, with its sandbox still working.
+    /// Whether the run came to this end by itself, with its sandbox still working.
     pub(super) fn is_orderly(&self) -> bool {
         match self {
             Self::Closed | Self::Unused | Self::Idle => true,
@@ -181,10 +181,14 @@ impl Report {
     fn is_in_doubt(&self) -> bool {
         let Some(writes) = &self.writes else { return true };
         // The site has answered, but nobody has seen what came of it.
-        let was_cut_off = self
-            .ending
-            .as_ref()
-            .is_none_or(|ending| matches!(ending, Ending::Failed(_)) && !ending.is_orderly());
+        let was_cut_off = match &self.ending {
+            // An adapter is one action, so it fails in the middle of that even when its sandbox is sound.
+            Some(ending @ Ending::Failed(fault)) => {
+                fault.code == Code::Adapter || !ending.is_orderly()
+            }
+            Some(_) => false,
+            None => true,
+        };
         self.ending.as_ref().is_some_and(Ending::is_in_doubt)
             || !writes.unanswered.is_empty()
             || was_cut_off && writes.sent > 0

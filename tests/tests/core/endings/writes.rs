@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::{Mutex, mpsc};
 
 use hb_tests::{Agent, PATIENCE, Scripted, eventually};
+use serde_json::json;
 
 use super::end_by;
 use crate::routines::WRITABLE;
@@ -55,4 +56,16 @@ fn close_waits_for_the_reply_to_a_write_that_is_under_way() {
     eventually("the write", || server.heads().into_iter().find(|head| head.starts_with("POST")));
     let closed = agent.ok(&["close"]);
     assert_eq!(closed["state"], "done", "{closed}");
+}
+
+#[test]
+fn adapter_that_fails_after_an_approved_write_is_unknown() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let body =
+        "await fetch('/order', { method: 'POST', body: 'tea' }); throw new Error('half way');";
+    agent.approved_adapter("order", json!({ "readOnly": false }), body);
+    agent.site("held", &["run", "order"]);
+    agent.person(&["op", "holds"], &["y"]);
+    assert_has(text(&agent.awaits("unknown")["summary"]), &["sent: 1.", "Check on the site"]);
+    assert_eq!(agent.writes(), ["POST /order tea"]);
 }
