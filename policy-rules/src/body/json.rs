@@ -21,7 +21,9 @@ struct Walk<'a> {
 pub(super) fn read(body: impl Read, findings: &mut Findings) -> io::Result<()> {
     let mut json = serde_json::Deserializer::from_reader(body);
     Walk { findings, path: "", depth: 0 }.deserialize(&mut json)?;
-    Ok(json.end()?)
+    // No framework takes a method from what follows the first value, as in JSON lines.
+    findings.is_opaque |= json.end().is_err();
+    Ok(())
 }
 
 /// Reads JSON that is the value of a field. It is not followed into further ones.

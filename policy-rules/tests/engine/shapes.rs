@@ -161,6 +161,7 @@ fn rules_see_a_method_in_a_body() {
         (FORM, "_method=post&payment_method=delete&a=_method%3DDELETE"),
         (JSON, r#"{"a":{"_method":"DELETE"},"method":"DELETE"}"#),
         (JSON, r#"[{"method":"DELETE"}]"#),
+        ("application/jsonl", "{}\n{}\n"),
         ("text/plain", "_method=DELETE"),
         (PARTS, &page),
     ] {
