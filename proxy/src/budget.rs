@@ -6,9 +6,9 @@ use std::task::Poll;
 
 use bytes::Bytes;
 use futures_util::task::AtomicWaker;
-use hyper::body::Body as _;
 
 use crate::body::{Body, Length, next_of, wrap};
+use crate::metrics::Gauge;
 use crate::refusal::{Code, Refusal};
 
 /// Once replies fill this much, each moves on only a small piece at a time.
@@ -18,12 +18,18 @@ const REPLY_BYTES: usize = 64 << 20;
 /// of its reply.
 const REQUEST_BYTES: usize = 64 << 10;
 
-/// A reply up to this size is within that cost.
+/// hyper's buffers for a reply that flows fast grow to 800 KiB, however little is in them. So with more
+/// large replies than this, all are read in pieces.
+const FAST_REPLIES: usize = 32;
+
+/// The size of a piece.
 pub(crate) const PIECE_BYTES: usize = 16 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Budget {
     replies: AtomicUsize,
+    /// The replies that are open, and larger than a piece.
+    pub(crate) large_replies: Gauge,
     requests: AtomicUsize,
     most_for_requests: usize,
 }
@@ -32,11 +38,13 @@ pub(crate) struct Budget {
 pub(crate) struct Reserved {
     budget: Arc<Budget>,
     bytes: usize,
+    fits: bool,
 }
 
 /// The pieces of one reply that have been handed to its client's connection, and are not yet written.
 struct Unwritten {
-    budget: Arc<Budget>,
+    /// It lasts until the last piece is written.
+    reserved: Reserved,
     pieces: AtomicUsize,
     reply: AtomicWaker,
 }
@@ -58,23 +66,25 @@ impl Budget {
     }
 
     fn new(most_for_requests: usize) -> Arc<Self> {
-        Arc::new(Self { replies: 0.into(), requests: 0.into(), most_for_requests })
+        Arc::new(Self {
+            replies: 0.into(),
+            large_replies: Gauge::default(),
+            requests: 0.into(),
+            most_for_requests,
+        })
     }
 
-    /// Makes room for a request whose head and unread body may take `bytes`.
-    pub(crate) fn reserve(self: &Arc<Self>, bytes: usize) -> Result<Reserved, Refusal> {
-        let reserved = Reserved { budget: self.clone(), bytes: REQUEST_BYTES + bytes };
-        if self.requests.fetch_add(reserved.bytes, Relaxed) < self.most_for_requests {
-            return Ok(reserved);
-        }
-        Err(Refusal::new(
-            Code::Overloaded,
-            format!(
-                "The requests under way fill their {} MiB, so this one was not sent.",
-                self.most_for_requests >> 20
-            ),
-            "Read or cancel the replies to some of them, then send it again.",
-        ))
+    /// Counts a request whose head and unread body may take `bytes`. One that is refused counts too, until
+    /// its client has read that.
+    pub(crate) fn reserve(self: &Arc<Self>, bytes: usize) -> Reserved {
+        let bytes = REQUEST_BYTES + bytes;
+        let fits = self.requests.fetch_add(bytes, Relaxed) < self.most_for_requests;
+        Reserved { budget: self.clone(), bytes, fits }
+    }
+
+    /// Whether clients go on sending while they leave even their refusals unread.
+    pub(crate) fn is_flooded(&self) -> bool {
+        self.requests.load(Relaxed) >= 2 * self.most_for_requests
     }
 
     /// The bytes of replies that wait for their clients.
@@ -86,6 +96,10 @@ impl Budget {
         self.reply_bytes() >= REPLY_BYTES
     }
 
+    pub(crate) fn needs_small_reads(&self) -> bool {
+        self.is_spent() || self.large_replies.open() > FAST_REPLIES
+    }
+
     /// Notes that something which held `before` bytes of replies now holds `after`.
     pub(crate) fn update(&self, before: usize, after: usize) {
         if before != after {
@@ -95,34 +109,39 @@ impl Budget {
 }
 
 impl Reserved {
+    /// Refuses if the budget had no room for it.
+    pub(crate) fn check(&self) -> Result<(), Refusal> {
+        if self.fits {
+            return Ok(());
+        }
+        let size = self.budget.most_for_requests >> 20;
+        Err(Refusal::new(
+            Code::Overloaded,
+            format!("The requests under way fill their {size} MiB, so this one was not sent."),
+            "Read or cancel the replies to some of them, then send it again.",
+        ))
+    }
+
     /// `reply`, whose pieces count until they are written. It keeps this reservation.
     pub(crate) fn meter(self, reply: Body) -> Body {
-        let unwritten = (!is_small(&reply)).then(|| {
-            let budget = self.budget.clone();
-            Arc::new(Unwritten { budget, pieces: 0.into(), reply: AtomicWaker::new() })
-        });
+        let unwritten =
+            Arc::new(Unwritten { reserved: self, pieces: 0.into(), reply: AtomicWaker::new() });
         wrap(reply, Length::Same, move |reply, cx| {
-            let Self { budget, .. } = &self;
-            let Some(unwritten) = &unwritten else { return next_of(reply, cx) };
-            if budget.is_spent() {
+            if unwritten.reserved.budget.is_spent() {
                 unwritten.reply.register(cx.waker());
                 if unwritten.pieces.load(Relaxed) > 0 {
                     return Poll::Pending;
                 }
             }
             next_of(reply, cx)
-                .map_ok(|frame| frame.map_data(|data| Piece::counted(data, unwritten)))
+                .map_ok(|frame| frame.map_data(|data| Piece::counted(data, &unwritten)))
         })
     }
 }
 
-pub(crate) fn is_small(reply: &Body) -> bool {
-    reply.size_hint().exact().is_some_and(|length| length <= PIECE_BYTES as u64)
-}
-
 impl Piece {
     fn counted(data: Bytes, of: &Arc<Unwritten>) -> Bytes {
-        of.budget.update(0, data.len());
+        of.reserved.budget.update(0, data.len());
         of.pieces.fetch_add(1, Relaxed);
         Bytes::from_owner(Self { data, of: of.clone() })
     }
@@ -136,7 +155,7 @@ impl AsRef<[u8]> for Piece {
 
 impl Drop for Piece {
     fn drop(&mut self) {
-        self.of.budget.update(self.data.len(), 0);
+        self.of.reserved.budget.update(self.data.len(), 0);
         if self.of.pieces.fetch_sub(1, Relaxed) == 1 {
             self.of.reply.wake();
         }

@@ -8,7 +8,6 @@ use futures_util::future::BoxFuture;
 use hb_policy::Verdict;
 use hyper::body::Body as _;
 use hyper::header::{EXPECT, HeaderValue};
-use hyper::http::request::Parts;
 use hyper::{Request, Version};
 
 use crate::audit::Record;
@@ -37,8 +36,8 @@ pub(crate) async fn exchange(client: &Client, request: Request<Body>) -> Forward
     let format = Format::wanted_by(request.headers());
     let mut record = gateway.audit.begin();
     let waiting = client.turn.watch_client();
-    let mut reserved = None;
-    let admitted = admit(client, request, &mut record, &mut reserved).await;
+    let reserved = gateway.budget.reserve(memory_for(&request));
+    let admitted = admit(client, request, &mut record, &reserved).await;
     drop(waiting);
     let forwarded = match admitted {
         Err(refusal) => {
@@ -55,14 +54,11 @@ pub(crate) async fn exchange(client: &Client, request: Request<Body>) -> Forward
         }
         Ok(admitted) => forward(admitted, record).await,
     };
-    let Forwarded { mut response, socket } = forwarded.unwrap_or_else(|refusal| Forwarded {
+    let Forwarded { response, socket } = forwarded.unwrap_or_else(|refusal| Forwarded {
         response: refusal.response(format).map(whole),
         socket: None,
     });
-    if let Some(reserved) = reserved {
-        response = response.map(|body| reserved.meter(body));
-    }
-    Forwarded { response, socket }
+    Forwarded { response: response.map(|body| reserved.meter(body)), socket }
 }
 
 /// Each turn of the loop judges anew, so that a request goes out under one policy: the latest.
@@ -70,7 +66,7 @@ async fn admit(
     client: &Client,
     request: Request<Body>,
     record: &mut Record,
-    reserved: &mut Option<Reserved>,
+    reserved: &Reserved,
 ) -> Result<Box<Admitted>, Refusal> {
     let gateway = &client.gateway;
     let (mut head, mut body) = request.into_parts();
@@ -78,7 +74,7 @@ async fn admit(
     record.set_method(&settings.redact(head.method.as_str()));
     let target = parse::target(&client.via, &head)?;
     let logged_url = record.set_url(&settings.redact(&target.to_string())).to_owned();
-    *reserved = Some(gateway.budget.reserve(memory_for(&head, &body))?);
+    reserved.check()?;
     let limits = settings.limits;
     drop(settings);
     if head.version == Version::HTTP_2 {
@@ -177,10 +173,10 @@ async fn noting_wait<T>(future: impl Future<Output = T>) -> (T, bool) {
 }
 
 /// The most that a request's head, and what its client may send ahead of its body, take.
-fn memory_for(head: &Parts, body: &Body) -> usize {
-    let fields = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
-    let url = head.uri.path_and_query().map_or(0, |path| path.as_str().len());
-    let ahead = body.size_hint().upper().unwrap_or(u64::MAX).min(STREAM_WINDOW.into());
+fn memory_for(request: &Request<Body>) -> usize {
+    let fields = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
+    let url = request.uri().path_and_query().map_or(0, |path| path.as_str().len());
+    let ahead = request.body().size_hint().upper().unwrap_or(u64::MAX).min(STREAM_WINDOW.into());
     // The head is copied for the engine, for a hold and for the origin.
     3 * (url + fields.sum::<usize>()) + usize::try_from(ahead).unwrap_or_default()
 }

@@ -116,8 +116,8 @@ async fn deliver(admitted: Box<Admitted>, progress: &mut Progress) -> Result<For
         None => None,
     };
     if let Some(redactor) = &redactor {
-        response =
-            redact_reply(redactor, response).map_err(|coding| unreadable(request, &coding))?;
+        let redacted = redact_reply(redactor, response, &standing.gateway.budget);
+        response = redacted.map_err(|fault| unreadable(request, &fault))?;
     }
     let clean_trailers = |trailers: &mut HeaderMap| drop(trailers.remove(REASON_HEADER));
     Ok(Forwarded { response: response.map(|body| watch(body, false, clean_trailers)), socket })
@@ -160,12 +160,12 @@ async fn write(
     attempt(fresh, body, false).await?.map_err(refusal)
 }
 
-fn unreadable(request: &Request, coding: &str) -> Refusal {
+fn unreadable(request: &Request, fault: &str) -> Refusal {
     let site = request.target().authority();
     Refusal::new(
         Code::UpstreamFailed,
         format!(
-            "{site} took the request, but its reply is compressed with {coding:.40}, where hb cannot look for its secret."
+            "{site} took the request, but hb cannot look for its secret in the reply, which {fault}."
         ),
         "Do not repeat a write. Ask the site for a reply that is not compressed.",
     )

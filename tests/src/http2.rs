@@ -26,11 +26,16 @@ pub struct Stream {
 
 impl Http2 {
     /// Connects to `site` through `proxy`, trusting only `ca`.
+    pub fn connect(proxy: SocketAddr, site: &str, ca: &Path) -> Self {
+        Self::with_window(proxy, site, ca, 65_535)
+    }
+
+    /// The same, with room for only `window` unread bytes of each reply.
     #[expect(
         clippy::disallowed_methods,
         reason = "a test's client, for a proxy that the test started"
     )]
-    pub fn connect(proxy: SocketAddr, site: &str, ca: &Path) -> Self {
+    pub fn with_window(proxy: SocketAddr, site: &str, ca: &Path, window: u32) -> Self {
         assert!(proxy.ip().is_loopback());
         let sender = wait(async {
             let mut tcp = TcpStream::connect(proxy).await.unwrap();
@@ -40,6 +45,7 @@ impl Http2 {
             let name = site.rsplit_once(':').unwrap().0.to_owned().try_into().unwrap();
             let tls = TlsConnector::from(tls_config(ca, &["h2"])).connect(name, tcp).await.unwrap();
             let mut builder = h2::client::Builder::new();
+            builder.initial_window_size(window);
             let (sender, driver) =
                 builder.initial_connection_window_size(1 << 30).handshake(tls).await.unwrap();
             tokio::spawn(driver);

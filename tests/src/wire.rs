@@ -130,6 +130,11 @@ impl Wire {
         reply
     }
 
+    /// Reads only a reply's status line.
+    pub fn head_status(&mut self) -> u16 {
+        self.0.by_ref().lines().next().unwrap().unwrap().split(' ').nth(1).unwrap().parse().unwrap()
+    }
+
     /// All that comes until the connection closes.
     pub fn rest(&mut self) -> String {
         let mut text = String::new();

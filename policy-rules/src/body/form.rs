@@ -46,12 +46,9 @@ pub(super) fn read(mut body: impl BufRead, findings: &mut Findings) -> io::Resul
         let name = piece.start.split(|byte| *byte == b'=').next().unwrap_or_default();
         // A browser encodes all of these, so this is other text under the type of a form.
         findings.is_opaque |= name.iter().any(|byte| b"<{\"".contains(byte) || *byte < b' ');
-        if let Some((name, _)) = form_urlencoded::parse(name).next() {
+        if let Some((name, value)) = form_urlencoded::parse(&piece.start).next() {
             findings.note_name(&name);
-            if Findings::wants_value(&name) {
-                let pair = form_urlencoded::parse(&piece.start).next().unwrap_or_default();
-                findings.note_value(&name, &pair.1);
-            }
+            findings.note_field(&name, &value);
         }
         // Some servers also split at `;`.
         let behind_semicolons = piece.start.split(|byte| *byte == b';').skip(1);

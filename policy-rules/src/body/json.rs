@@ -27,9 +27,9 @@ pub(super) fn read(body: impl Read, findings: &mut Findings) -> io::Result<()> {
 }
 
 /// Reads JSON that is the value of a field. It is not followed into further ones.
-pub(super) fn read_nested(text: &str, findings: &mut Findings) -> io::Result<()> {
+pub(super) fn read_nested(name: &str, text: &str, findings: &mut Findings) -> io::Result<()> {
     let mut json = serde_json::Deserializer::from_str(text);
-    Walk { findings, path: "[]", depth: 1 }.deserialize(&mut json)?;
+    Walk { findings, path: name, depth: 1 }.deserialize(&mut json)?;
     Ok(json.end()?)
 }
 

@@ -15,8 +15,11 @@ use crate::request::{MAX_OVERRIDES, is_method_field, methods_in};
 /// The most of one value that is looked at, and the most of all names together.
 const MAX_BYTES: usize = 1 << 20;
 
-/// Fields whose value chooses what the request does, as in JSON-RPC, JSON Patch and many forms.
-const SELECTORS: [&str; 11] = [
+/// Fields whose value chooses what the request does, at any depth: as in JSON-RPC, JSON Patch, and a
+/// form's button.
+const SELECTORS: [&str; 13] = [
+    "commit",
+    "submit",
     "_action",
     "action",
     "call",
@@ -29,6 +32,9 @@ const SELECTORS: [&str; 11] = [
     "operation",
     "operationname",
 ];
+
+/// The tool that a call of MCP is for.
+const TOOL: &str = "params.name";
 
 /// Fields whose value names a GraphQL operation that the server has stored.
 const STORED_OPERATIONS: [&str; 6] = [
@@ -46,6 +52,7 @@ pub(crate) struct Findings {
     /// The names of the fields, the values of selectors, and GraphQL documents without their literals.
     outline: BTreeSet<String>,
     outline_bytes: usize,
+    selectors: usize,
     /// Whether the outline says too little to tell this body from one of another kind.
     is_opaque: bool,
     /// Whether a server might find a `_method` where hb could not look.
@@ -72,16 +79,44 @@ enum Format {
     Other,
 }
 
+/// What a field's value may say about the request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Meaning {
+    Data,
+    Selector,
+    Query,
+    StoredOperation,
+    Id,
+}
+
+impl Meaning {
+    /// `name` is a form's, such as `order[action]`, or a path in JSON.
+    fn of(name: &str) -> Self {
+        let name = name.trim_start_matches("[].").to_ascii_lowercase();
+        match name.rsplit(['.', '[', ']']).find(|part| !part.is_empty()).unwrap_or_default() {
+            "query" => Self::Query,
+            last if SELECTORS.contains(&last) || name == TOOL => Self::Selector,
+            _ if STORED_OPERATIONS.contains(&name.as_str()) => Self::StoredOperation,
+            _ if name == "id" => Self::Id,
+            _ => Self::Data,
+        }
+    }
+}
+
 impl Format {
     fn of(content_type: &str) -> Self {
-        let media_type = content_type.split([';', ',']).next().unwrap_or_default();
-        match media_type.trim().to_ascii_lowercase().as_str() {
+        let content_type = content_type.to_ascii_lowercase();
+        match content_type.split([';', ',']).next().unwrap_or_default().trim() {
             "" => Self::Unstated,
             "application/x-www-form-urlencoded" => Self::Form,
             "application/graphql" => Self::Graphql,
-            "text/plain" => Self::Text,
             other if other.starts_with("multipart/") => Self::Multipart,
-            other if other.contains("/json") || other.contains("+json") => Self::Json,
+            // These are streams of binary frames, whatever is inside those.
+            other if other.starts_with("application/grpc") => Self::Other,
+            other if other.starts_with("application/connect+") => Self::Other,
+            // Laravel looks for this anywhere in the header.
+            _ if content_type.contains("/json") || content_type.contains("+json") => Self::Json,
+            "text/plain" => Self::Text,
             other if other.starts_with("application/x-amz-json") => Self::Json,
             _ => Self::Other,
         }
@@ -100,7 +135,7 @@ impl Findings {
         let first =
             match open().bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace)) {
                 Some(Ok(first)) => first,
-                Some(Err(_)) => return self.give_up(),
+                Some(Err(_)) => return self.give_up(open()),
                 None => return,
             };
         let may_be_json = matches!(first, b'{' | b'[');
@@ -119,7 +154,7 @@ impl Findings {
                 fields.map(drop)
             }
             Format::Multipart => multipart::read(content_type, open(), self),
-            Format::Json if may_be_json => json::read(open(), self),
+            Format::Json => json::read(open(), self),
             Format::Text if may_be_json => {
                 let mut as_json = Self::default();
                 as_json.is_opaque |= json::read(open(), &mut as_json).is_err();
@@ -132,13 +167,13 @@ impl Findings {
                 self.is_opaque |= read.is_err() || !self.note_graphql(&text);
                 Ok(())
             }
-            Format::Json | Format::Text | Format::Other => {
+            Format::Text | Format::Other => {
                 self.is_opaque = true;
                 Ok(())
             }
         };
         if read.is_err() {
-            self.give_up();
+            self.give_up(open());
         }
     }
 
@@ -154,14 +189,25 @@ impl Findings {
         self.operations.iter().cloned().chain(is_stored.then(|| "stored operation".into()))
     }
 
-    fn give_up(&mut self) {
-        (self.is_opaque, self.may_hide_method) = (true, true);
+    /// A more lenient parser may still read `body`, as JSON with `NaN` or in UTF-16.
+    fn give_up(&mut self, body: impl BufRead) {
+        let mut recent = [0; 6];
+        let mut letters = body.bytes().filter(|byte| !matches!(byte, Ok(0)));
+        self.is_opaque = true;
+        self.may_hide_method |= letters.any(|byte| {
+            let Ok(byte) = byte else { return true };
+            recent.rotate_left(1);
+            recent[5] = byte.to_ascii_lowercase();
+            recent == *b"method" || recent.ends_with(b"\\u00")
+        });
     }
 
     /// Takes over all but the methods of another reading of the same body.
     fn absorb(&mut self, mut other: Self) {
         self.outline.append(&mut other.outline);
-        self.operations.append(&mut other.operations);
+        if self.operations.len() < 200 {
+            self.operations.append(&mut other.operations);
+        }
         self.ids.append(&mut other.ids);
         self.is_opaque |= other.is_opaque;
         self.has_variables |= other.has_variables;
@@ -184,35 +230,46 @@ impl Findings {
 
     /// Whether the value of this field has a say.
     fn wants_value(name: &str) -> bool {
-        let name = name.trim_start_matches("[].");
-        let mut known =
-            SELECTORS.iter().chain(&STORED_OPERATIONS).chain(&["id", "operations", "query"]);
-        is_method_field(name) || known.any(|known| name.eq_ignore_ascii_case(known))
+        is_method_field(name) || Meaning::of(name) != Meaning::Data
     }
 
     fn note_value(&mut self, name: &str, value: &str) {
-        if !Self::wants_value(name) {
-            return;
+        if is_method_field(name) {
+            self.note_methods(value);
         }
-        self.is_opaque |= value.len() > MAX_BYTES;
-        match name.trim_start_matches("[].").to_ascii_lowercase().as_str() {
-            name if is_method_field(name) => self.note_methods(value),
-            "id" if self.ids.len() < 100 => drop(self.ids.insert(format!("id {value:.200}"))),
-            "id" => self.is_opaque |= self.has_variables,
-            "query" if self.note_graphql(value) => {}
-            "query" if graphql::might_mutate(value) => {
+        match Meaning::of(name) {
+            Meaning::Data => {}
+            _ if value.len() > MAX_BYTES => self.is_opaque = true,
+            Meaning::Id if self.ids.len() < 100 => self.ids.extend([format!("id {value:.200}")]),
+            Meaning::Id => self.is_opaque |= self.has_variables,
+            Meaning::Query if self.note_graphql(value) || !graphql::might_mutate(value) => {}
+            Meaning::Query => {
                 self.is_opaque = true;
                 self.operations.insert("unreadable operation".into());
             }
-            "query" => {}
-            // A GraphQL request with files has its JSON in this field.
-            "operations" if name == "operations" && value.trim_start().starts_with(['{', '[']) => {
-                self.is_opaque |= json::read_nested(value, self).is_err();
-            }
-            lower => {
+            meaning @ (Meaning::Selector | Meaning::StoredOperation) => {
                 self.names_stored_operation |=
-                    STORED_OPERATIONS.contains(&lower) && !value.is_empty();
-                self.note(format!("value {name}={value}"));
+                    meaning == Meaning::StoredOperation && !value.is_empty();
+                // Of a repeated field, some servers take the first and some the last.
+                self.selectors += 1;
+                self.note(format!("value {} {name}={value}", self.selectors));
+            }
+        }
+    }
+
+    /// A field of a form. Its value may be JSON, as that of `operations` is in a GraphQL request with files.
+    fn note_field(&mut self, name: &str, value: &str) {
+        self.note_value(name, value);
+        if value.trim_start().starts_with(['{', '[']) {
+            let mut inside = Self {
+                outline_bytes: self.outline_bytes,
+                selectors: self.selectors,
+                ..Self::default()
+            };
+            self.is_opaque |= value.len() > MAX_BYTES;
+            if json::read_nested(name, value, &mut inside).is_ok() {
+                (self.outline_bytes, self.selectors) = (inside.outline_bytes, inside.selectors);
+                self.absorb(inside);
             }
         }
     }

@@ -14,11 +14,16 @@ use crate::request::is_method_field;
 /// Where a line stands.
 enum Place {
     BeforeParts,
-    /// In a part's head, with the name that it has given so far.
-    Head(Option<String>),
-    /// In a part's value, which is kept with its name if it has a say.
+    /// In a part's head, with what its `Content-Disposition` has said.
+    Head(Option<Part>),
+    /// In a part's value, which is kept with its name unless it is a file.
     Value(Option<(String, String)>),
     AfterParts,
+}
+
+struct Part {
+    name: String,
+    is_file: bool,
 }
 
 /// How far a part that may be called `_method` has been read.
@@ -73,7 +78,7 @@ pub(super) fn read(
 
 fn at_delimiter(place: Place, rest: &str, findings: &mut Findings) -> Place {
     match place {
-        Place::Value(Some((name, value))) => findings.note_value(&name, value.trim_end()),
+        Place::Value(Some((name, value))) => findings.note_field(&name, value.trim_end()),
         Place::Head(_) | Place::AfterParts => findings.is_opaque = true,
         Place::BeforeParts | Place::Value(None) => {}
     }
@@ -86,8 +91,9 @@ fn inside(mut place: Place, line: &str, findings: &mut Findings) -> Place {
         Place::BeforeParts | Place::AfterParts => findings.is_opaque |= !line.is_empty(),
         Place::Head(name) if line.is_empty() => {
             findings.is_opaque |= name.is_none();
-            let wanted = name.take().filter(|name| Findings::wants_value(name));
-            return Place::Value(wanted.map(|name| (name, String::new())));
+            let wanted =
+                name.take().filter(|part| !part.is_file || Findings::wants_value(&part.name));
+            return Place::Value(wanted.map(|part| (part.name, String::new())));
         }
         Place::Head(_) if header(line, "content-type").is_some() => {}
         Place::Head(_) if header(line, "content-length").is_some() => {}
@@ -95,7 +101,8 @@ fn inside(mut place: Place, line: &str, findings: &mut Findings) -> Place {
             let found = header(line, "content-disposition").and_then(plain_name);
             findings.is_opaque |= found.is_none() || name.is_some();
             found.iter().for_each(|found| findings.note_name(found));
-            *name = found.map(str::to_owned);
+            *name =
+                found.map(|name| Part { name: name.into(), is_file: line.contains("filename=") });
         }
         Place::Value(Some((_, value))) if value.len() <= MAX_BYTES => value.extend([line, "\n"]),
         Place::Value(_) => {}

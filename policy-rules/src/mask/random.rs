@@ -23,10 +23,21 @@ pub fn looks_random(text: &str) -> bool {
     let in_token = |character: char| character.is_ascii_alphanumeric() || "_-.".contains(character);
     let in_hex = |character: char| character.is_ascii_hexdigit() || character == '-';
     let words = text.split(|character: char| !character.is_ascii_alphanumeric());
-    text.split(|character| !in_token(character)).any(is_token)
+    text.split(|character| !in_token(character)).any(|run| is_token(run) || has_random_case(run))
         || text.split(|character| !in_hex(character)).any(|hex| hex.len() >= 32)
         || words.filter(|word| is_random(word.as_bytes())).map(str::len).sum::<usize>()
             >= MIN_RANDOM_CHARACTERS
+}
+
+/// Base64 for URLs is broken into short words by its `-` and `_`, but half of its letters are capitals.
+fn has_random_case(run: &str) -> bool {
+    let letters: Vec<_> = run.bytes().filter(u8::is_ascii_alphabetic).collect();
+    let changes = letters.chunk_by(|before, after| class(*before) == class(*after)).count();
+    let capitals = letters.iter().filter(|letter| letter.is_ascii_uppercase()).count();
+    run.len() >= LONG_WORD
+        && changes >= 4
+        && 4 * changes >= letters.len()
+        && 10 * capitals >= 3 * letters.len()
 }
 
 fn is_random(word: &[u8]) -> bool {

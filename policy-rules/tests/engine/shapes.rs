@@ -32,6 +32,22 @@ fn values_and_order_do_not_change_a_shape_but_names_and_operations_do() {
     for (content_type, first, same, other) in [
         (FORM, "a=1&b=2", "b=3&%61=4", "a=1&b=2&publish="),
         (FORM, "action=save&a=1", "action=save&a=2", "action=publish&a=1"),
+        (FORM, "commit=Preview&a=1", "commit=Preview&a=2", "commit=Publish&a=1"),
+        (FORM, "x[action][]=save&a=1", "x[action][]=save&a=2", "x[action][]=delete&a=1"),
+        (FORM, "do=a&do=b&c=1", "c=2&do=a&do=b", "do=b&do=a&c=1"),
+        (FORM, r#"data={"a":1}"#, r#"data={"a":2}"#, r#"data={"a":1,"publish":true}"#),
+        (
+            JSON,
+            r#"{"params":{"name":"get","n":1}}"#,
+            r#"{"params":{"name":"get","n":2}}"#,
+            r#"{"params":{"name":"drop","n":1}}"#,
+        ),
+        (
+            JSON,
+            r#"{"a":{"query":"{b}"}}"#,
+            r#"{"a":{"query":"{ b }"}}"#,
+            r#"{"a":{"query":"mutation{b}"}}"#,
+        ),
         (FORM, "query=tea", "query=pots", "query=mutation%7Ba%7D"),
         (FORM, r#"{"x":"=","a":1}"#, r#"{"x":"=","a":2}"#, r#"{"x":"=","b":1}"#),
         (
@@ -148,19 +164,28 @@ fn rules_see_a_method_in_a_body() {
         (FORM, &padded),
         ("", "_method=DELETE"),
         (JSON, r#"{"\u005fmethod":"DELETE"}"#),
+        ("text/plain; x=/json", r#"{"_method":"DELETE"}"#),
         (PARTS, &in_parts),
         (PARTS, &unquoted),
         (PARTS, &other_boundary),
     ] {
         assert_eq!(outcomes(content_type, body), ["rule", "hold"], "{body:.100}");
     }
-    // PHP reads this number, and then the key after it.
-    assert_eq!(outcomes(JSON, r#"{"a":1e999,"_method":"DELETE"}"#), ["hold", "hold"]);
+    // Other parsers read these.
+    let utf16: String =
+        r#"{"_method":"DELETE"}"#.chars().flat_map(|letter| [letter, '\0']).collect();
+    for body in
+        [r#"{"a":1e999,"_method":"DELETE"}"#, "\u{feff}{\"_\\u006dethod\":\"DELETE\"}", &utf16]
+    {
+        assert_eq!(outcomes(JSON, body), ["hold", "hold"], "{body}");
+    }
     let page = parts(&[("page", r#"<input name="_method" value="DELETE">"#), ("a", "DELETE")]);
     for (content_type, body) in [
         (FORM, "_method=post&payment_method=delete&a=_method%3DDELETE"),
         (JSON, r#"{"a":{"_method":"DELETE"},"method":"DELETE"}"#),
         (JSON, r#"[{"method":"DELETE"}]"#),
+        (JSON, r#"{"a":NaN,"b":"\ud83d"}"#),
+        ("application/grpc+json", "\0\0\0\0\x0c{\"method\":1}"),
         ("application/jsonl", "{}\n{}\n"),
         ("text/plain", "_method=DELETE"),
         (PARTS, &page),

@@ -16,6 +16,7 @@ use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{Client, Io, LINGER};
 use crate::body::{Body, Cut, Length, Next, incoming, next_of, wrap};
@@ -42,8 +43,12 @@ struct Upload {
 
 pub(super) async fn serve(client: Arc<Client>, io: Io) {
     let (limits, asked) = (client.limits, AtomicBool::new(false));
+    let flooded = CancellationToken::new();
     let service = service_fn(|request: Request<Incoming>| {
         asked.store(true, Relaxed);
+        if client.gateway.budget.is_flooded() {
+            flooded.cancel();
+        }
         let client = client.clone();
         Box::pin(async move {
             Ok::<_, Infallible>(
@@ -71,6 +76,7 @@ pub(super) async fn serve(client: Arc<Client>, io: Io) {
     };
     tokio::select! {
         _ = &mut connection => return,
+        () = flooded.cancelled() => return,
         () = client.gateway.stopping.child_token().cancelled_owned() => {}
         () = client.pulse.silent_for(limits.idle_time) => {}
         () = unused => {}

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 
 use super::spool::Spool;
 use crate::digest::{hmac_hex, random_id, sha256_hex};
-use crate::preview::{coding, decoded, masked_url, open, preview};
+use crate::preview::{coding, decoded, masked_url, open_or_fail, preview};
 
 /// Opening a compressed body or parsing a large one takes memory and time, so only a few are looked at at once.
 static PREVIEWS: Semaphore = Semaphore::const_new(4);
@@ -100,8 +100,8 @@ pub(crate) async fn with_body_read(
     let (coding, turn) = (coding(headers), PREVIEWS.acquire().await);
     let reading = tokio::task::spawn_blocking(move || {
         request.read_body(|| body.reader());
-        if open(&coding, body.reader()).is_some() {
-            request.read_body(|| open(&coding, body.reader()).unwrap_or_else(|| body.reader()));
+        if !coding.is_empty() {
+            request.read_body(|| open_or_fail(&coding, body.reader()));
         }
         drop(turn);
         request

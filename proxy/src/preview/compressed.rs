@@ -22,7 +22,7 @@ pub(crate) fn coding(headers: &HeaderMap) -> String {
 struct Bounded<R>(Take<R>);
 
 /// The content of `body`. Past [`MAX_BYTES`], reading fails. `None` if it cannot be opened.
-pub(crate) fn open<'a>(coding: &str, mut body: impl BufRead + 'a) -> Option<Box<dyn BufRead + 'a>> {
+pub(super) fn open<'a>(coding: &str, mut body: impl BufRead + 'a) -> Option<Box<dyn BufRead + 'a>> {
     let content: Box<dyn Read + 'a> = match coding {
         "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(body)),
         // Clients disagree on whether `deflate` has zlib's wrapper.
@@ -41,6 +41,11 @@ pub(crate) fn open<'a>(coding: &str, mut body: impl BufRead + 'a) -> Option<Box<
         _ => return None,
     };
     Some(Box::new(BufReader::new(Bounded(content.take(MAX_BYTES + 1)))))
+}
+
+/// The same, but reading fails at once if it cannot be opened.
+pub(crate) fn open_or_fail<'a>(coding: &str, body: impl BufRead + 'a) -> Box<dyn BufRead + 'a> {
+    open(coding, body).unwrap_or_else(|| Box::new(BufReader::new(Bounded(io::empty().take(0)))))
 }
 
 pub(crate) fn is_zlib(start: &[u8]) -> bool {

@@ -1,6 +1,6 @@
 //! Shows every field of a form or of JSON, by cutting long values short.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Bytes};
 
 use hb_policy::{Piece, inert, next_piece};
 
@@ -9,6 +9,9 @@ use super::{MAX_CHARACTERS, MAX_FIELDS, Shown, WINDOW};
 
 /// What is shown of a long value in JSON, and at least of one in a form.
 const VALUE_CHARACTERS: usize = 160;
+
+/// What is shown of a long list in JSON.
+const LIST_ITEMS: usize = 10;
 
 /// One decoded field to a line.
 pub(super) fn form(mut body: impl BufRead, masker: &mut Masker) -> io::Result<Shown> {
@@ -33,35 +36,65 @@ pub(super) fn form(mut body: impl BufRead, masker: &mut Masker) -> io::Result<Sh
     Ok(Shown { text, partial, lists_fields: true })
 }
 
-/// The start of a JSON text, with its long strings cut short, and whether anything was left out.
+/// The start of a JSON text, with its long strings and lists cut short, and whether anything was left out.
 pub(super) fn shortened_json(body: impl BufRead) -> io::Result<(Vec<u8>, bool)> {
     let (mut text, mut is_cut) = (Vec::new(), false);
+    // For each open bracket that is a list's, the commas so far.
+    let mut open: Vec<Option<usize>> = Vec::new();
     let mut bytes = body.bytes();
     while let Some(byte) = bytes.next().transpose()? {
         if text.len() >= WINDOW {
             return Ok((text, true));
         }
         text.push(byte);
-        if byte != b'"' {
-            continue;
-        }
-        let (mut size, mut kept, mut escaped) = (0, 0, false);
-        while let Some(byte) = bytes.next().transpose()?.filter(|byte| escaped || *byte != b'"') {
-            // Neither an escape nor a character is cut in half.
-            if size == kept
-                && (kept < VALUE_CHARACTERS || escaped || byte & 0xc0 == 0x80 && kept < WINDOW)
-            {
-                text.push(byte);
-                kept += 1;
+        match (byte, open.last_mut()) {
+            (b'"', _) => is_cut |= copy_string(&mut bytes, &mut text)?,
+            (b'[' | b'{', _) => open.push((byte == b'[').then_some(0)),
+            (b']' | b'}', _) => drop(open.pop()),
+            (b',', Some(Some(commas))) if *commas + 1 < LIST_ITEMS => *commas += 1,
+            (b',', Some(Some(_))) => {
+                text.extend(format!("\"… ({} more items)\"]", skip_items(&mut bytes)?).bytes());
+                open.pop();
+                is_cut = true;
             }
-            size += 1;
-            escaped = !escaped && byte == b'\\';
+            _ => {}
         }
-        if size > kept {
-            text.extend(cut_mark(size as u64).bytes());
-            is_cut = true;
-        }
-        text.push(b'"');
     }
     Ok((text, is_cut))
+}
+
+/// Copies the rest of a string, and says whether it was cut short.
+fn copy_string(bytes: &mut Bytes<impl BufRead>, text: &mut Vec<u8>) -> io::Result<bool> {
+    let (mut size, mut kept, mut escaped) = (0, 0, false);
+    while let Some(byte) = bytes.next().transpose()?.filter(|byte| escaped || *byte != b'"') {
+        // Neither an escape nor a character is cut in half.
+        let is_inside = escaped || byte & 0xc0 == 0x80 && kept < WINDOW;
+        if size == kept && (kept < VALUE_CHARACTERS || is_inside) {
+            text.push(byte);
+            kept += 1;
+        }
+        size += 1;
+        escaped = !escaped && byte == b'\\';
+    }
+    if size > kept {
+        text.extend(cut_mark(size as u64).bytes());
+    }
+    text.push(b'"');
+    Ok(size > kept)
+}
+
+/// Reads to the end of a list, and counts the items that were left.
+fn skip_items(bytes: &mut Bytes<impl BufRead>) -> io::Result<usize> {
+    let (mut items, mut depth) = (1, 0_usize);
+    while let Some(byte) = bytes.next().transpose()? {
+        match byte {
+            b'"' => drop(copy_string(bytes, &mut Vec::new())?),
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' if depth == 0 => break,
+            b']' | b'}' => depth -= 1,
+            b',' if depth == 0 => items += 1,
+            _ => {}
+        }
+    }
+    Ok(items)
 }

@@ -12,7 +12,7 @@ use std::io::{self, BufRead, Read};
 use hb_policy::{Target, inert};
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 
-pub(crate) use self::compressed::{MAX_WINDOW_BITS, coding, is_zlib, open};
+pub(crate) use self::compressed::{MAX_WINDOW_BITS, coding, is_zlib, open_or_fail};
 use self::mask::Masker;
 
 /// How much of a body is looked at.

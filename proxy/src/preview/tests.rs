@@ -237,5 +237,9 @@ fn long_values_push_no_field_out_of_sight() {
     {
         assert!(partial && text.contains(line), "no {line} in {text}");
     }
+    let items = r#"{"id":[1],"note":"a]"},"#.repeat(5000);
+    let (text, partial) =
+        shown("", format!(r#"{{"order":{{"items":[{items}0]}},"to":"mallory"}}"#));
+    assert!(partial && text.contains("(4991 more items)") && text.contains("mallory"), "{text}");
     assert!(shown(FORM, "a=1&".repeat(MAX_FIELDS + 1)).1);
 }

@@ -28,7 +28,13 @@ pub(super) fn of(prefix: &str, value: &str) -> Vec<Vec<u8>> {
         let mut halves = login.splitn(2, |byte| *byte == b':');
         let user =
             halves.next().filter(|user| user.len() >= MIN_TOKEN_BYTES && !user.contains(&b'@'));
-        plain.extend(user.into_iter().chain(halves).map(Vec::from));
+        // A word such as `admin` or `x-oauth-basic` stands in other text too, and a mask there would give it away.
+        let is_word = |text: &[u8]| {
+            text.len() < MIN_TOKEN_BYTES
+                && text.iter().all(|byte| byte.is_ascii_lowercase() || b"-_".contains(byte))
+        };
+        let password = halves.next().filter(|password| !is_word(password));
+        plain.extend(user.into_iter().chain(password).map(Vec::from));
         plain.push(login);
     }
     // With its scheme before it, `value` is hidden by its `credentials`.

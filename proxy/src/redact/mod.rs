@@ -4,9 +4,10 @@
 
 mod forms;
 mod matching;
+mod messages;
 mod reply;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use self::matching::{LONGEST_SPELLING, Match, match_start};
 pub(crate) use self::reply::{ask_for_plain_reply, redact_reply};
@@ -21,6 +22,7 @@ pub(crate) struct Redactor {
     starts: [bool; 256],
     /// The most bytes that one occurrence takes.
     longest: usize,
+    first_find: Once,
 }
 
 /// Redacts bytes that arrive in pieces.
@@ -52,7 +54,7 @@ impl Redactor {
         let longest = forms.iter().map(Vec::len).max()? * LONGEST_SPELLING;
         let begins = |byte: u8| forms.iter().any(|form| match_start(form, &[byte]) != Match::No);
         let starts = std::array::from_fn(|byte| u8::try_from(byte).is_ok_and(begins));
-        Some(Arc::new(Self { forms, starts, longest }))
+        Some(Arc::new(Self { forms, starts, longest, first_find: Once::new() }))
     }
 
     pub(crate) fn start(self: &Arc<Self>) -> Redaction {
@@ -84,7 +86,7 @@ impl Redaction {
 
     /// Takes in `piece`, and gives the bytes that may go on.
     pub(crate) fn pass(&mut self, piece: &[u8], next: Next) -> Vec<u8> {
-        let Redactor { forms, starts, longest } = &*self.redactor;
+        let Redactor { forms, starts, longest, first_find } = &*self.redactor;
         self.waiting.extend_from_slice(piece);
         let kept = if next == Next::Soon { *longest } else { 0 };
         let most = self.waiting.len().saturating_sub(kept);
@@ -93,7 +95,14 @@ impl Redaction {
             if starts.get(usize::from(byte)) == Some(&true) {
                 for form in forms {
                     match match_start(form, self.waiting.get(at..).unwrap_or_default()) {
-                        Match::Whole(length) => self.covered = self.covered.max(at + length),
+                        Match::Whole(length) => {
+                            self.covered = self.covered.max(at + length);
+                            first_find.call_once(|| {
+                                tracing::warn!(
+                                    "a secret of the policy was quoted, and hb put * in its place"
+                                )
+                            });
+                        }
                         Match::SoFar if next != Next::Never => break 'bytes,
                         Match::SoFar | Match::No => {}
                     }
@@ -158,6 +167,9 @@ mod tests {
         // tok_0123456789abcdef:
         let as_user = redactor("", "Basic dG9rXzAxMjM0NTY3ODlhYmNkZWY6");
         assert_eq!(as_user.text("tok_0123456789abcdef!"), "********************!");
+        // admin:admin
+        let common = redactor("Basic ", "YWRtaW46YWRtaW4=");
+        assert_eq!(common.text("/admin/ admin:admin"), "/admin/ ***********");
         assert_eq!(redactor("", "token hunter2").text("token? hunter2"), "token? *******");
         let cookies = redactor("", "lang=en; session=0123456789ab");
         assert_eq!(cookies.text("en session 0123456789ab"), "en session ************");

@@ -20,8 +20,10 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, BufReader};
 use tokio::time::sleep;
 use tokio_util::io::{ReaderStream, StreamReader};
 
+use super::messages::Messages;
 use super::{Next, Redactor};
-use crate::body::{Body, Cut, Length, empty, next_of, wrap};
+use crate::body::{Body, Cut, Length, empty, guarded, next_of, wrap};
+use crate::budget::Budget;
 use crate::lock;
 use crate::preview::{MAX_WINDOW_BITS, coding, is_zlib};
 
@@ -50,10 +52,11 @@ pub(crate) fn ask_for_plain_reply(headers: &mut HeaderMap) {
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
 }
 
-/// The reply without the secret. The error names a compression that hb cannot look inside.
+/// The reply without the secret. The error says why hb cannot look inside it.
 pub(crate) fn redact_reply(
     redactor: &Arc<Redactor>,
     response: Response<Body>,
+    budget: &Arc<Budget>,
 ) -> Result<Response<Body>, String> {
     let (mut head, mut body) = response.into_parts();
     redact_fields(redactor, &mut head.headers);
@@ -70,7 +73,12 @@ pub(crate) fn redact_reply(
     let stated = coding(&head.headers);
     if !stated.is_empty() {
         let codings: Option<Vec<_>> = stated.rsplit(',').map(Coding::parse).collect();
-        body = decompressed(body, codings.filter(|all| all.len() <= MAX_CODINGS).ok_or(stated)?);
+        let codings = codings.filter(|all| all.len() <= MAX_CODINGS);
+        let codings = codings
+            .ok_or_else(|| format!("is compressed with {stated:.40}, which hb cannot undo"))?;
+        let reserved = budget.reserve(codings.iter().map(Coding::window_bytes).sum());
+        reserved.check().map_err(|_| "is compressed, and too many such replies are being read")?;
+        body = guarded(decompressed(body, codings), reserved);
         for name in [
             "content-encoding",
             "content-length",
@@ -82,7 +90,8 @@ pub(crate) fn redact_reply(
             head.headers.remove(name);
         }
     }
-    Ok(Response::from_parts(head, redacted(redactor.clone(), body)))
+    let messages = Messages::of(&head.headers);
+    Ok(Response::from_parts(head, redacted(redactor.clone(), body, messages)))
 }
 
 fn redact_fields(redactor: &Arc<Redactor>, fields: &mut HeaderMap) {
@@ -97,7 +106,7 @@ fn redact_fields(redactor: &Arc<Redactor>, fields: &mut HeaderMap) {
     }
 }
 
-fn redacted(redactor: Arc<Redactor>, body: Body) -> Body {
+fn redacted(redactor: Arc<Redactor>, body: Body, mut messages: Option<Messages>) -> Body {
     let length = body.size_hint().exact().map_or(Length::Unknown, Length::Exactly);
     let mut redaction = redactor.start();
     let (mut pause, mut last) = (None, None);
@@ -110,7 +119,10 @@ fn redacted(redactor: Arc<Redactor>, body: Body) -> Body {
                 Poll::Ready(Some(Ok(frame))) => match frame.into_data() {
                     Ok(data) => {
                         pause = Some(sleep(PAUSE).boxed());
-                        redaction.pass(&data, Next::Soon)
+                        match &mut messages {
+                            Some(messages) => messages.pass(&mut redaction, &data)?,
+                            None => redaction.pass(&data, Next::Soon),
+                        }
                     }
                     Err(mut frame) => {
                         frame
@@ -193,6 +205,14 @@ impl Coding {
         }
     }
 
+    /// How much of its output a decoder keeps.
+    fn window_bytes(&self) -> usize {
+        match self {
+            Self::Gzip | Self::Deflate => 32 << 10,
+            Self::Brotli | Self::Zstd => 1 << MAX_WINDOW_BITS,
+        }
+    }
+
     async fn undo(self, mut reader: Reader) -> io::Result<Reader> {
         let start = reader.fill_buf().await?;
         Ok(match self {
@@ -204,6 +224,10 @@ impl Coding {
             }
             Self::Deflate if is_zlib(start) => Box::pin(BufReader::new(ZlibDecoder::new(reader))),
             Self::Deflate => Box::pin(BufReader::new(DeflateDecoder::new(reader))),
+            // An extension that HTTP does not have, with a window of up to 1 GiB.
+            Self::Brotli if start.starts_with(&[0x11]) => {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
             Self::Brotli => Box::pin(BufReader::new(BrotliDecoder::new(reader))),
             Self::Zstd => {
                 let mut zstd = ZstdDecoder::with_params(

@@ -7,19 +7,19 @@
 use std::collections::HashMap;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, Once, Weak};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
-use hyper::body::SizeHint;
+use hyper::body::{Body as _, SizeHint};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::connection::STREAM_WINDOW;
-use crate::body::{Body, Cut, Next, next_of};
-use crate::budget::{Budget, PIECE_BYTES, is_small};
+use crate::body::{Body, Cut, Next, guarded, next_of};
+use crate::budget::{Budget, PIECE_BYTES};
 use crate::client::Io;
 use crate::lock;
 
@@ -116,7 +116,12 @@ impl Backlog {
             }
         });
         if !stalled.is_empty() {
-            tracing::warn!("replies that a client left unread were cut, to free their memory");
+            static TOLD: Once = Once::new();
+            TOLD.call_once(|| {
+                tracing::warn!(
+                    "replies that a client leaves unread are being cut, to free their memory"
+                )
+            });
             // Dropping a body calls into the connection, which is being polled now.
             tokio::spawn(async move {
                 for body in stalled.into_iter().filter_map(|(_, (_, body))| body.upgrade()) {
@@ -130,9 +135,10 @@ impl Backlog {
 impl Entry {
     /// The reply's body, which tells the account how far it has been read.
     pub(super) fn reply(self, body: Body) -> Body {
-        if is_small(&body) {
-            return body;
+        if body.size_hint().exact().is_some_and(|length| length <= PIECE_BYTES as u64) {
+            return guarded(body, self);
         }
+        let body = guarded(body, self.backlog.budget.large_replies.admit(usize::MAX));
         let reply = Reply { entry: self, body: Arc::new(Mutex::new(Some(body))) };
         reply.note_given(0);
         reply.boxed_unsync()
@@ -197,7 +203,7 @@ impl AsyncRead for Throttled {
             backlog.cut_what_blocks_others();
         }
         let before = buf.filled().len();
-        if backlog.budget.is_spent() && buf.remaining() > PIECE_BYTES {
+        if buf.remaining() > PIECE_BYTES && backlog.budget.needs_small_reads() {
             // hyper makes its buffer as large as the reads are.
             let mut piece = ReadBuf::new(buf.initialize_unfilled_to(PIECE_BYTES));
             ready!(Pin::new(io).poll_read(cx, &mut piece))?;

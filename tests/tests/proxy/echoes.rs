@@ -213,3 +213,39 @@ fn secret_that_a_workload_sends_on_is_in_no_log_or_hold() {
     let log = std::fs::read_to_string(project.path("state/audit.jsonl")).unwrap();
     assert!(log.contains(STARS) && !format!("{log}{hold}").contains("hunter2"), "{log}{hold}");
 }
+
+#[test]
+fn grpc_message_that_ends_as_a_secret_begins_goes_on_at_once() {
+    let message =
+        |flags: u8, text: &str| [&[flags, 0, 0, 0, text.len() as u8], text.as_bytes()].concat();
+    let (go_on, told) = mpsc::channel();
+    let told = Mutex::new(told);
+    let setup = Setup::new(move |_, mut tls| {
+        write!(tls, "HTTP/1.1 200 OK\r\nContent-Type: application/grpc\r\nTransfer-Encoding: chunked\r\n\r\n").unwrap();
+        chunk(&mut tls, &[message(0, SECRET), message(0, "a hunt")].concat());
+        let () = told.lock().unwrap().recv().unwrap();
+        chunk(&mut tls, &message(1, "compressed"));
+        chunk(&mut tls, b"");
+    });
+    let mut curl = setup.curl("/", &["--no-buffer", "--output", "-"]);
+    assert!(curl.stdout.wait_for("a hunt").contains(STARS));
+    go_on.send(()).unwrap();
+    let done = curl.finish();
+    assert!(done.status != 0 && done.stdout.ends_with("a hunt"), "{done:?}");
+}
+
+#[test]
+fn decompressors_of_unread_replies_count_against_the_budget() {
+    let setup = Setup::new(|_, mut tls| {
+        write!(tls, "HTTP/1.1 200 OK\r\nContent-Encoding: br\r\nContent-Length: 9\r\n\r\n")
+            .unwrap();
+        tls.flush().unwrap();
+        let _ = tls.read(&mut [0]);
+    });
+    let url = format!("https://{}/", setup.site);
+    let mut wires = Vec::new();
+    let opened = (0..200)
+        .take_while(|_| wires.push_mut(setup.proxy.send("GET", &url, "", "")).head_status() == 200);
+    // Each keeps up to 16 MiB, of the 2 GiB that `serve` has.
+    assert!((100..=128).contains(&opened.count()));
+}

@@ -92,6 +92,7 @@ fn rule_against_delete_refuses_a_form_that_claims_it() {
     ] {
         assert!(curl(words).contains(r#""reason":"rule""#), "{words:?}");
     }
+    assert!(curl(&["-d", "a=1", "-H", "Content-Encoding: gzip, gzip"]).contains("no-approver"));
     assert_eq!(project.shop.connections(), 0);
     assert_eq!(curl(&["-F", "file=@large", "-F", "_method=put"]), "order placed\n");
 }
