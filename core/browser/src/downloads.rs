@@ -1,5 +1,6 @@
 //! Follows downloads into the sandbox's `/downloads`. Its caller fetches them from there.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -23,6 +24,9 @@ pub(crate) struct Download {
     /// The person's own, of which an agent is not told.
     #[serde(skip)]
     pub(crate) is_by_hand: bool,
+    /// A hash of its whole URL and name, which are kept only in part.
+    #[serde(skip)]
+    identity: u64,
     name: String,
     url: String,
     state: Stage,
@@ -61,6 +65,11 @@ impl Download {
         format!("{FOLDER}/{}", self.id)
     }
 
+    fn was_repeated(&self, all: &[Self]) -> bool {
+        self.state == Stage::Failed
+            && all.iter().any(|later| later.seq > self.seq && later.identity == self.identity)
+    }
+
     fn arrival(&self) -> Arrival {
         let Self { name, size, is_by_hand, error, .. } = self.clone();
         Arrival { path: self.source(), name, size, is_by_hand, error }
@@ -89,6 +98,8 @@ pub(crate) fn on_event(browser: &Browser, state: &mut State, event: &str, said: 
             id: id.into(),
             seq,
             is_by_hand: state.is_operated,
+            identity: BuildHasherDefault::<DefaultHasher>::default()
+                .hash_one((said.text("/url"), said.text("/suggestedFilename"))),
             name: clip(said.text("/suggestedFilename"), 200),
             url: clip(said.text("/url"), 200),
             state: if is_too_many { Stage::Failed } else { Stage::Receiving },
@@ -126,17 +137,15 @@ impl Browser {
     /// The downloads that are not saved, but for those that failed and were started again.
     pub fn unsaved_downloads(&self) -> Vec<Arrival> {
         let all = &self.state().downloads;
-        let is_repeated = |failed: &Download| {
-            all.iter().any(|later| {
-                later.seq > failed.seq && (&later.url, &later.name) == (&failed.url, &failed.name)
-            })
-        };
-        let is_unsaved = |download: &&Download| match download.state {
-            Stage::Receiving | Stage::Arrived => true,
-            Stage::Failed => !is_repeated(download),
-            Stage::Saved => false,
-        };
+        let is_unsaved =
+            |download: &&Download| download.state != Stage::Saved && !download.was_repeated(all);
         all.iter().filter(is_unsaved).map(Download::arrival).collect()
+    }
+
+    /// The downloads that failed, and were followed by another of the same URL and name.
+    pub fn repeated_downloads(&self) -> Vec<Arrival> {
+        let all = &self.state().downloads;
+        all.iter().filter(|download| download.was_repeated(all)).map(Download::arrival).collect()
     }
 
     /// Notes where a download was saved, or why it was not.

@@ -19,6 +19,7 @@ pub(super) const OUTCOME_UNKNOWN: &str = "outcome-unknown";
 /// What a summary says before each list of names that a page may have chosen.
 const UNANSWERED: &str = "Writes with no known outcome";
 const LOST: &str = "Downloads that were not saved whole";
+const REPEATED: &str = "Downloads that failed, and were started again from the same URL";
 const PARTS: &str = "Files that are only a part";
 
 /// How many of each a summary names.
@@ -26,7 +27,7 @@ const MAX_NAMED: usize = 5;
 
 /// Whether a summary has the URL of a write or the name of a file.
 pub(crate) fn quotes_pages(summary: &str) -> bool {
-    [UNANSWERED, LOST, PARTS].iter().any(|label| summary.contains(label))
+    [UNANSWERED, LOST, REPEATED, PARTS].iter().any(|label| summary.contains(label))
 }
 
 impl Ending {
@@ -57,6 +58,8 @@ pub(crate) struct Report {
     pub(super) was_watched: bool,
     /// Each download that was not saved whole, and why.
     pub(super) lost: Vec<String>,
+    /// The names of the failed downloads that a later one has replaced.
+    pub(super) repeated: Vec<String>,
     /// `None` if the audit log cannot be read.
     pub(super) writes: Option<Writes>,
 }
@@ -108,6 +111,7 @@ impl Report {
             progress: String::new(),
             was_watched: false,
             lost: Vec::new(),
+            repeated: Vec::new(),
             writes: Writes::read(&records.folder(&record.run), record.feature == routine::FEATURE),
         }
     }
@@ -203,8 +207,13 @@ impl Report {
             Some(Ending::Failed(fault)) => &mask_text(&fault.message, Keep::Names),
             None => "It was cut off, with hb's daemon.",
         };
-        let mut sentences =
-            vec![self.progress.clone(), cause.into(), list(LOST, &self.lost), list(PARTS, parts)];
+        let mut sentences = vec![
+            self.progress.clone(),
+            cause.into(),
+            list(LOST, &self.lost),
+            list(REPEATED, &self.repeated),
+            list(PARTS, parts),
+        ];
         match &self.writes {
             Some(Writes { is_routine, sent, unanswered, .. }) => {
                 let counted = if *is_routine { "Writes" } else { "Approved writes" };

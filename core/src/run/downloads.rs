@@ -128,12 +128,7 @@ impl Downloads {
         }
         let describe = |file: &Unsaved| {
             let why = file.error.as_deref().unwrap_or("The run ended first");
-            // A page's own spelling of the name could pass for a sentence of hb's.
-            format!(
-                "{} ({})",
-                clip(&hb_records::plain_name(&file.name), 80),
-                why.trim_end_matches('.')
-            )
+            format!("{} ({})", summary_name(&file.name), why.trim_end_matches('.'))
         };
         let mut lost: Vec<_> = lock(&self.unsaved).values().map(describe).collect();
         lost.sort();
@@ -141,6 +136,14 @@ impl Downloads {
         let others = others
             .map(|why| format!("any other files in /downloads ({})", why.trim_end_matches('.')));
         others.into_iter().chain(lost).collect()
+    }
+
+    /// The names of those that failed and were started again. One URL can give two files, as to two forms, so they are named.
+    pub(super) fn repeated(&self) -> Vec<String> {
+        let files = self.run.browser_now().map(|browser| browser.repeated_downloads());
+        let name =
+            |file: &Arrival| summary_name(if file.is_by_hand { BY_HAND } else { &file.name });
+        files.iter().flatten().map(name).collect()
     }
 
     /// Gives each of `files` a part, and removes the parts of those that are no longer wanted.
@@ -261,4 +264,9 @@ impl Downloads {
         };
         Ok(entries.into_iter().map(file).collect())
     }
+}
+
+/// A page's own spelling of a name could pass for a sentence of hb's.
+fn summary_name(name: &str) -> String {
+    clip(&hb_records::plain_name(name), 80)
 }

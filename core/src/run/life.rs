@@ -107,6 +107,7 @@ impl Run {
                 progress,
                 was_watched,
                 lost: downloads.lost(),
+                repeated: downloads.repeated(),
                 writes: Writes::read(&self.folder(), self.routine().is_some()),
             });
             self.daemon.unstored.note_end(&self.id, &summary);

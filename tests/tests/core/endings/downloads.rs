@@ -17,7 +17,7 @@ pub(super) const BIG: usize = 48 << 20;
 pub(super) fn server() -> Scripted {
     let is_mended = AtomicBool::new(false);
     Scripted::start(move |head, mut tcp| {
-        let path = head.split(' ').nth(1).unwrap_or_default();
+        let path = head.split([' ', '?']).nth(1).unwrap_or_default();
         if path == "/mend" {
             is_mended.store(true, Ordering::SeqCst);
             return drop(tcp.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\nmended"));
@@ -118,7 +118,9 @@ fn download_that_failed_is_no_loss_once_it_has_been_repeated() {
     assert_eq!(agent.ok(&["downloads"])["downloads"][0]["state"], "failed");
     agent.ok(&["open", &server.url("/mend")]);
     agent.ok(&["open", &server.url("/flaky")]);
-    assert_eq!(agent.ok(&["close"])["state"], "done");
+    let closed = agent.ok(&["close"]);
+    assert_eq!(closed["state"], "done");
+    assert_has(text(&closed["summary"]), &["started again from the same URL: report.bin."]);
     let files = in_folder(&status, "downloads").read_dir().unwrap();
     assert_eq!(files.map(|file| file.unwrap().file_name()).collect::<Vec<_>>(), ["report.bin"]);
 }
@@ -139,4 +141,18 @@ fn desktops_file_that_was_not_fetched_is_a_named_part() {
         eventually("its part", || part.exists().then_some(()));
         assert_is_part(&end_by(&agent, way), state);
     }
+}
+
+#[test]
+fn download_whose_long_url_differs_only_at_its_end_is_no_repeat() {
+    let server = server();
+    let agent = Agent::trusted(&server.policy("read_only"));
+    let path = |number: u8| format!("/flaky?filter={}&file={number}", "a".repeat(3000));
+    start_download(&agent, &server, &path(1));
+    assert_eq!(agent.ok(&["downloads"])["downloads"][0]["state"], "failed");
+    agent.ok(&["open", &server.url("/mend")]);
+    agent.ok(&["open", &server.url(&path(2))]);
+    let record = end_by(&agent, "close");
+    assert_is_part(&record, "failed");
+    assert!(in_folder(&record, "downloads/report-2.bin").exists());
 }
