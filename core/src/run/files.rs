@@ -22,7 +22,9 @@ impl Run {
         let browser = self
             .browser_now()
             .filter(|_| self.job.is_none() && !self.live.borrow().is_taken_over())?;
-        tokio::time::timeout(Duration::from_secs(1), browser.page_text()).await.ok()?.ok()
+        // A routine's last page is its result, and nobody is waiting at a `close`.
+        let time = Duration::from_secs(if self.routine().is_some() { 10 } else { 1 });
+        tokio::time::timeout(time, browser.page_text()).await.ok()?.ok()
     }
 
     /// Moves a picture, or a text that is too long for a result, into a file whose `path` it then gives.

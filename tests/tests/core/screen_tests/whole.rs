@@ -19,7 +19,7 @@ fn summary_and_errors_say_what_they_leave_out() {
 }
 
 #[test]
-fn file_that_a_stop_cuts_is_a_part_and_is_named() {
+fn file_that_a_stop_or_a_crash_cuts_is_a_part_and_is_named() {
     // The reporter's own way to hb, on which the file's second half never comes.
     let half = r#"
         const fs = require("node:fs");
@@ -27,6 +27,7 @@ fn file_that_a_stop_cuts_is_a_part_and_is_named() {
           const attempt = { event: "attempt", id: "a", title: "a", line: 1, outcome: "failed", retry: 0, error: "" };
           const file = { event: "file", name: "trace.zip", size: 8 };
           fs.writeSync(3, `${JSON.stringify(attempt)}\n${JSON.stringify(file)}\nhalf`);
+          if (fs.existsSync("crash")) process.exit(1);
           Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60000);
         }"#;
     let agent = agreed(with_tests(Agent::POLICY, half));
@@ -38,6 +39,10 @@ fn file_that_a_stop_cuts_is_a_part_and_is_named() {
     let names: Vec<_> = folder.read_dir().unwrap().map(|file| file.unwrap().file_name()).collect();
     assert_eq!(names, ["trace.zip.part"]);
     assert_has(text(&agent.op("ok", &["status"])["summary"]), &["trace.zip.part"]);
+
+    agent.project.write("app/crash", "");
+    let crashed = agent.op("unfinished", &["test", "run", "app"]);
+    assert_has(text(&crashed["summary"]), &["tests/1-1/trace.zip.part"]);
 }
 
 #[test]
