@@ -87,8 +87,11 @@ fn mask_words(text: &str, keep: Keep, is_secret_word: fn(&str) -> bool) -> Strin
 
 /// Where a URL begins in `word`. With no scheme, only a parameter tells one from a file's path.
 fn url_start(word: &str) -> Option<usize> {
-    if let Some((before, _)) = word.split_once("://").filter(|(before, _)| !before.contains('?')) {
-        return Some(before.trim_end_matches(|letter: char| letter.is_ascii_alphabetic()).len());
+    let is_scheme_end = |before: &str| {
+        before.ends_with(|last: char| last.is_ascii_alphanumeric()) && !before.contains('?')
+    };
+    if let Some((before, _)) = word.split_once("://").filter(|(before, _)| is_scheme_end(before)) {
+        return Some(before.trim_end_matches(|letter: char| letter.is_ascii_alphanumeric()).len());
     }
     let (place, parameters) = word.split_once(['?', ';'])?;
     let is_place = place.contains('/') || place.is_empty() && word.starts_with('?');

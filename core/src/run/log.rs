@@ -16,3 +16,17 @@ pub(super) async fn copy_masked(
     }
     log.flush().await
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn url_that_comes_in_two_pieces_is_masked() {
+        let output =
+            tokio::io::AsyncReadExt::chain(&b"one\nat https://a.test/?ti"[..], &b"cket=7"[..]);
+        let mut log = Vec::new();
+        copy_masked(output, &mut log).await.unwrap();
+        assert_eq!(log, b"one\nat https://a.test/?ticket=[masked]");
+    }
+}

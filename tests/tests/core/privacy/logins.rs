@@ -15,9 +15,10 @@ fn with_account() -> Agent {
         Agent::trusted(&format!("read_only = ['localhost:PORT']\nOPEN_SHOP\n{OPEN_OTHERS}"));
     let cookie =
         json!({ "name": "member", "value": "oolong-7", "domain": "shop.test", "path": "/" });
+    let storage = json!({ at(&agent, "shop.test", ""): [["basket", "two-cups"]] });
     let account = json!({
         "version": 1, "sites": ["shop.test"], "saved": "2026-01-01T00:00:00Z",
-        "store": "file", "login": { "cookies": [cookie], "storage": {} },
+        "store": "file", "login": { "cookies": [cookie], "storage": storage },
     });
     std::fs::create_dir(agent.project.path("home/accounts")).unwrap();
     agent.project.write("home/accounts/ada.json", &account.to_string());
@@ -225,4 +226,34 @@ fn model_routine_and_writing_adapter_are_asked_too() {
     let _model = Model::start(&agent, turns);
     assert_has(&agent.person(&["op", "browse", "x"], &["y", "n"]), &["has a login", &url]);
     assert_eq!(leaks(&agent, "stolen"), 0);
+}
+
+#[test]
+fn routine_that_a_task_starts_has_the_tasks_login_for_this() {
+    let agent = with_account();
+    agent.ok(&["open", &at(&agent, "a.test", "/items?token=1")]);
+    agent.op("ok", &["routine", "save", "default", "elsewhere"]);
+    agent.ok(&["close"]);
+    let url = at(&agent, "a.test", "/items?stolen");
+    let login = json!(["open_with_account", { "account": "ada", "url": at(&agent, "shop.test", "/items") }]);
+    let routine = json!(["run_routine", { "name": "elsewhere", "inputs": { "url": url } }]);
+    let _model = Model::start(&agent, json!([{ "says": [login, routine] }, { "says": ["Done."] }]));
+    assert_has(&agent.person(&["op", "browse", "x"], &["y", "n"]), &["has a login", &url]);
+    assert_eq!(leaks(&agent, "stolen"), 0);
+}
+
+#[test]
+fn account_loads_a_second_time_and_an_approved_schedule_is_not_asked() {
+    let agent =
+        logged_in("<script>document.write(localStorage.basket); localStorage.clear()</script>");
+    agent.held(&["open", &at(&agent, "shop.test", "/page?again"), "--account", "ada"]);
+    agent.person(&HOLDS, &["y"]);
+    agent.ok(&["wait"]);
+    agent.sees("two-cups");
+    answer(&agent, &agent.held(&["open", &at(&agent, "a.test", "/items?planned")]), "y");
+    agent.ok(&["wait"]);
+    agent.ok(&["close"]);
+    agent.op("ok", &["routine", "save", "default", "both"]);
+    agent.person(&["op", "schedule", "add", "both", "--every", "1s"], &["y"]);
+    hb_tests::eventually("its run", || (leaks(&agent, "?planned") > 1).then_some(()));
 }

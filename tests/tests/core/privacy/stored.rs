@@ -102,6 +102,18 @@ fn handover_leaves_only_methods_and_hosts() {
 }
 
 #[test]
+fn page_is_not_handed_over_unless_the_proxy_has_heard_of_it() {
+    let agent = Agent::at("member", "");
+    let socket = format!("{}/control.sock", text(&agent.op("ok", &["status"])["folder"]));
+    let tab = Tab::open(&agent);
+    std::fs::remove_file(socket).unwrap();
+    tab.click("Operate by hand");
+    tab.sees("has not heard that the page changes hands");
+    let record = agent.op("ok", &["status", "--details"]);
+    assert_eq!((&record["state"], &record["handovers"]), (&json!("running"), &json!([])));
+}
+
+#[test]
 fn run_that_the_person_starts_by_hand_logs_no_path_of_its_first_page() {
     let agent = Agent::trusted(Agent::POLICY);
     let tab = Tab::open(&agent);
