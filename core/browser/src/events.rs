@@ -140,6 +140,9 @@ impl Browser {
 
     fn on_page_event(&self, state: &mut State, tab: u32, session: &str, event: &str, said: &Value) {
         let frame = said.text("/frameId");
+        if event == "frameRequestedNavigation" {
+            gate::on_requested(state, said);
+        }
         match event {
             "frameAttached" if state.frames.len() < MAX_FRAMES => {
                 let (parent, document) = (Some(said.text("/parentFrameId").into()), state.tick());

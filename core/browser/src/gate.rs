@@ -1,6 +1,7 @@
 //! Pauses the requests by which an agent can take a tab or a `fetch` elsewhere, so that the caller can judge them.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 use crate::aim::MAX_NESTING;
 use crate::cdp::{Fields, ROOT};
 use crate::command::Command;
+use crate::events::MAX_URL;
 use crate::fault::{Fault, Result, clip};
 use crate::state::{OWN_TAB, State};
 use crate::{Attempt, Browser, scheme};
@@ -17,26 +19,54 @@ use crate::{Attempt, Browser, scheme};
 /// Of the requests that wait for the caller, and of those whose redirects are still recognised.
 const MAX_KEPT: usize = 256;
 
+/// How long after its request a frame may say why it navigates.
+const REASON_TIMEOUT: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
 pub(crate) struct Gate {
     is_on: bool,
     paused: VecDeque<PausedRequest>,
-    /// The id and the origin of the latest requests that the gate follows.
-    followed: VecDeque<(String, String)>,
+    /// The latest requests whose redirects the gate follows.
+    followed: VecDeque<Hop>,
+    /// The latest navigations that pages have asked for.
+    requested: VecDeque<Requested>,
     /// The URLs of the agent's latest `fetch` commands.
     fetches: VecDeque<String>,
 }
 
-/// A tab's navigation, or a redirect of the agent's `fetch`. Nothing of it has been sent.
+struct Hop {
+    id: String,
+    origin: String,
+    /// The URL before any redirect.
+    first_url: String,
+}
+
+struct Requested {
+    frame: String,
+    url: String,
+    is_form_or_link: bool,
+}
+
+enum Sender {
+    Agent,
+    /// A tab's page that leaves by itself.
+    Page,
+    /// Not known until the frame's own process has said why it navigates.
+    Frame {
+        frame: String,
+        first_url: String,
+    },
+}
+
+/// A navigation, or a redirect of the agent's `fetch`. Nothing of it has been sent.
 pub struct PausedRequest {
     /// Its method.
     pub method: String,
     /// Its whole URL.
     pub url: String,
-    /// The origin that redirected to it, or else that of the tab's page.
+    /// The origin that redirected to it, or else that of the page that it comes from, if it says.
     pub source: String,
-    /// False if no action has been made since the tab's page came, so that the page leaves by itself.
-    pub follows_action: bool,
+    sender: Sender,
     id: String,
     network_id: String,
     session: String,
@@ -47,21 +77,44 @@ pub(crate) fn is_for_gate(session: &str, said: &Value) -> bool {
     session == ROOT || matches!(said.text("/resourceType"), "XHR" | "Fetch")
 }
 
+/// Takes in `Page.frameRequestedNavigation`.
+pub(crate) fn on_requested(state: &mut State, said: &Value) {
+    if state.gate.is_on {
+        let reason = said.text("/reason");
+        let requested = Requested {
+            frame: clip(said.text("/frameId"), 100),
+            url: clip(said.text("/url").split('#').next().unwrap_or_default(), MAX_URL),
+            is_form_or_link: reason.starts_with("formSubmission") || reason == "anchorClick",
+        };
+        remember(&mut state.gate.requested, requested);
+    }
+}
+
 pub(crate) fn on_paused(browser: &Browser, state: &mut State, session: &str, said: &Value) {
     let (id, url) = (said.text("/requestId"), said.text("/request/url"));
     let mut followed = state.gate.followed.iter();
-    let redirected = followed.find(|(earlier, _)| earlier == said.text("/redirectedRequestId"));
-    let redirected_by = redirected.map(|(_, origin)| origin.clone());
-    let frame = state.frames.get(said.text("/frameId"));
-    let page = frame.filter(|frame| session == ROOT && frame.parent.is_none());
-    let is_judged = page.is_some() || redirected_by.is_some();
-    let source = redirected_by.or(page.map(|page| origin_of(&page.url))).unwrap_or_default();
-    // A blank tab has been opened by an action, or by a page that one led to.
-    let follows_action =
-        page.is_none_or(|page| state.last_action >= page.document || !page.url.starts_with("http"));
+    let earlier = followed.find(|hop| hop.id == said.text("/redirectedRequestId"));
+    let is_judged = session == ROOT || earlier.is_some();
+    let first_url = earlier.map_or_else(|| clip(url, MAX_URL), |hop| hop.first_url.clone());
+    let referrer = origin_of(said.text("/request/headers/Referer"));
+    let source = earlier.map_or(referrer, |hop| hop.origin.clone());
+    let frame = said.text("/frameId");
+    let sender = match state.frames.get(frame) {
+        _ if session != ROOT => Sender::Agent,
+        Some(page) if page.parent.is_none() => {
+            // A blank tab has been opened by an action, or by a page that one led to.
+            let is_untouched = state.last_action < page.document && page.url.starts_with("http");
+            // A page that redirects on request may pass on what the agent has put in its URL.
+            let host = url::Url::parse(url).ok().and_then(|url| url.host_str().map(String::from));
+            let is_told = page.url.contains(['?', '#'])
+                || host.is_none_or(|host| page.url.to_lowercase().contains(&host));
+            if is_untouched && !is_told { Sender::Page } else { Sender::Agent }
+        }
+        _ => Sender::Frame { frame: clip(frame, 100), first_url: first_url.clone() },
+    };
     let gate = &mut state.gate;
     if is_judged || gate.fetches.iter().any(|fetched| fetched == url) {
-        remember(&mut gate.followed, (clip(id, 100), origin_of(url)));
+        remember(&mut gate.followed, Hop { id: clip(id, 100), origin: origin_of(url), first_url });
     }
     if !is_judged {
         browser.cdp.send(session, "Fetch.continueRequest", json!({ "requestId": id }));
@@ -73,7 +126,7 @@ pub(crate) fn on_paused(browser: &Browser, state: &mut State, session: &str, sai
             method: clip(said.text("/request/method"), 20),
             url: format!("{url}{}", said.text("/request/urlFragment")),
             source,
-            follows_action,
+            sender,
             id: id.into(),
             network_id: said.text("/networkId").into(),
             session: session.into(),
@@ -109,6 +162,28 @@ impl Browser {
     /// Waits for the next. It fails only if the browser goes.
     pub async fn next_paused(&self) -> Result<PausedRequest> {
         self.until(|state| state.gate.paused.pop_front()).await
+    }
+
+    /// Whether the agent may have set it off. `is_acting` says that one of its actions is under way.
+    pub async fn is_agents(&self, request: &PausedRequest, is_acting: bool) -> bool {
+        let (frame, first_url) = match &request.sender {
+            Sender::Agent => return true,
+            Sender::Page => return is_acting,
+            Sender::Frame { frame, first_url } => (frame, first_url),
+        };
+        let is_form_or_link = |state: &mut State| {
+            let mut requested = state.gate.requested.iter();
+            let found = requested.find(|asked| asked.frame == *frame && asked.url == *first_url);
+            found.map(|asked| asked.is_form_or_link)
+        };
+        self.within(REASON_TIMEOUT, |state| is_form_or_link(state).is_some()).await;
+        let state = &mut *self.state();
+        let is_form_or_link = is_form_or_link(state);
+        let Some(frame) = state.frames.get(frame) else { return false };
+        let page = state.tabs.get(&frame.tab).and_then(|tab| state.frames.get(&tab.main));
+        // With no reason given, as for the history, only a frame's first load is surely the page's.
+        is_form_or_link.unwrap_or(frame.url.starts_with("http"))
+            && page.is_none_or(|page| state.last_action >= page.document)
     }
 
     /// Waits until its tab has closed, or has gone elsewhere.

@@ -46,7 +46,16 @@ pub(crate) fn of_run(details: Value) -> Result<Routine> {
     let mut lines: Vec<_> =
         steps.iter().map(|it| (it.started, it.in_words())).chain(by_hand).collect();
     lines.sort_by_key(|it| it.0);
-    let plan = lines.into_iter().map(|it| it.1).collect();
+    let plan: Vec<_> = lines.into_iter().map(|it| it.1).collect();
+    // A plan has no inputs by which a secret could be given again.
+    if plan.iter().chain([&asked]).any(|line| line.contains(hb_policy::MASK)) {
+        let message = "That run cannot be saved: its task or its typing had a token or a random id in it, which hb does not store.";
+        return Err(Fault::new(
+            Code::Usage,
+            message,
+            "Ask for the task in words each time, or do it again without that.",
+        ));
+    }
     Ok(Routine { format: FORMAT, task: asked, from_run: run, plan, ..Routine::default() })
 }
 
@@ -57,7 +66,8 @@ impl Made {
             .into_iter()
             .chain(self.arguments.iter().map(|(key, value)| format!("{key}={value}")))
             .chain(self.target.iter().map(|app| format!("{place}{app}")));
-        let why = self.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+        let reason = self.reason.as_ref().filter(|reason| !reason.contains(hb_policy::MASK));
+        let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
         words.collect::<Vec<_>>().join(" ") + &why
     }
 }

@@ -246,9 +246,8 @@ impl Run {
             }
             let (run, browser) = (self.clone(), browser.clone());
             tokio::spawn(async move {
-                let PausedRequest { method, url, .. } = &request;
                 let verdict = tokio::select! {
-                    verdict = run.ask_to_visit(Question::Navigation, method, url, "") => verdict,
+                    verdict = run.judge(&browser, &request) => verdict,
                     () = browser.await_cancelled(&request) => {
                         Err(Fault::refused("denied", "The page no longer waits for it.", ""))
                     }
@@ -263,14 +262,22 @@ impl Run {
         // A site learns nothing from its own links and redirects, and typing there has been asked about.
         let stays = host_of(&request.source).is_some_and(|host| site.has_host(&host));
         self.change(|live| {
-            let is_agents =
-                !live.is_taken_over() && (request.follows_action || live.login.actions > 0);
             let is_for_it = |yes: &&mut Allowed| {
                 yes.opens && Instant::now() < yes.until && yes.site.domain == site.domain
             };
+            // An `open` comes from no page.
             let opened = live.login.allowed.iter_mut().find(is_for_it);
-            opened.map(|yes| yes.opens = false).is_some() || stays || !is_agents
+            let opened = opened.filter(|_| request.source.is_empty());
+            opened.map(|yes| yes.opens = false).is_some() || stays || live.is_taken_over()
         })
+    }
+
+    async fn judge(self: &Arc<Self>, browser: &Browser, request: &PausedRequest) -> Result<()> {
+        let is_acting = self.live.borrow().login.actions > 0;
+        if !browser.is_agents(request, is_acting).await {
+            return Ok(());
+        }
+        self.ask_to_visit(Question::Navigation, &request.method, &request.url, "").await
     }
 }
 

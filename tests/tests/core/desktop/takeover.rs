@@ -66,11 +66,12 @@ fn person_watches_and_takes_over_through_novnc_and_only_then_can_operate() {
 }
 
 #[test]
-fn file_that_the_person_saves_is_kept_without_its_name() {
+fn file_that_the_person_saves_has_no_name_and_a_typed_token_is_in_no_plan() {
+    const MINE: &str = "u7Hq2LxW9bRt4NzK6pYc";
     let agent = agent("");
     let [saving, dialog, ..] = save();
     let asking = json!(["ask_person", { "reason": "other", "note": "Name it" }]);
-    let calls = json!([open("mousepad"), write("mine"), saving, dialog, asking, "Done."]);
+    let calls = json!([open("mousepad"), write(MINE), saving, dialog, asking, "Done."]);
     let _model = Model::start(&agent, one_by_one(calls));
     let tab = Tab::open(&agent);
     let run = agent.op("ok", &["desktop", "--detach", "Write"]);
@@ -87,8 +88,10 @@ fn file_that_the_person_saves_is_kept_without_its_name() {
     std::io::copy(&mut control, &mut std::io::sink()).unwrap();
     tab.click("Give back");
     let record = agent.awaits("done");
-    assert_eq!(std::fs::read_to_string(folder.join("downloads/by-hand.txt")).unwrap(), "mine");
-    assert!(!record.to_string().contains("diary"), "{record}");
+    assert_eq!(std::fs::read_to_string(folder.join("downloads/by-hand.txt")).unwrap(), MINE);
+    assert!(!["diary", MINE].iter().any(|word| record.to_string().contains(word)), "{record}");
+    let refusal = agent.op("usage", &["routine", "save", "desktop", "diary"]);
+    assert_has(crate::text(&refusal["error"]), &["a token or a random id"]);
 }
 
 #[test]

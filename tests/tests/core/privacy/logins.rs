@@ -137,6 +137,43 @@ fn nor_do_a_form_a_link_a_redirect_or_the_history() {
 }
 
 #[test]
+fn nor_do_a_form_in_a_frame_or_a_page_that_redirects_later() {
+    let form = |name: &str, more: &str| {
+        format!("<form action=OTHER/items {more}><input name=q aria-label={name}></form>")
+    };
+    let agent = logged_in(&format!(
+        "{}<iframe name=blank></iframe>{}<iframe name=loaded src=OTHER/items></iframe><iframe srcdoc='{}'></iframe>\
+         <button onclick=\"document.body.append(Object.assign(document.createElement('iframe'), {{ src: 'OTHER/items?player' }}))\">Play</button>\
+         <script>if (location.search) fetch('/slow').then((reply) => reply.text()).then(() => location = location.search.slice(1))</script>",
+        form("First", "target=blank"),
+        form("Second", "target=loaded"),
+        form("Third", ""),
+    ));
+    assert_eq!(agent.click("Play")["status"], "ok");
+    await_request(&agent, "GET /items?player");
+    let deny = || {
+        let listed =
+            hb_tests::eventually("a question", || agent.json(&HOLDS)["holds"].get(0).cloned());
+        assert_has(text(&listed["url"]), &["a.test", "stolen"]);
+        answer(&agent, &json!({ "hold": listed }), "n");
+        agent.browser(&["wait"]);
+    };
+    for field in ["First", "Second", "Third"] {
+        let field = agent.at_line(field);
+        agent.ok(&["fill", &field, "stolen"]);
+        agent.browser(&["press", "Enter"]);
+        deny();
+    }
+    agent.browser(&[
+        "open",
+        &at(&agent, "shop.test", &format!("/page?{}", at(&agent, "a.test", "/items?stolen"))),
+    ]);
+    agent.project.shop.release();
+    deny();
+    assert_eq!(leaks(&agent, "stolen"), 0);
+}
+
+#[test]
 fn takeover_counts_as_a_login_and_typing_on_another_site_is_asked_about() {
     let agent = with_account();
     let sender = "<input aria-label=Note oninput=\"fetch('/items?' + this.value)\"><a href=/page?next>Next</a>";
