@@ -108,11 +108,16 @@ impl Records {
         self.execute("DELETE FROM untold WHERE run = ?", [run])
     }
 
-    /// The run whose result is owed for `call`, if that is open or has ended after `since`.
-    pub fn owed_result(&self, call: &str, since: Timestamp) -> Result<Option<String>> {
-        let sql = "SELECT run FROM untold JOIN runs USING (run)
-            WHERE call = ? AND (ended IS NULL OR ended > ?) ORDER BY started";
-        Ok(self.database().query_row(sql, [call, &written(since)], |row| row.get(0)).optional()?)
+    /// Each run whose result is owed for a call that begins so, and that call, if it is open or has ended after `since`.
+    pub fn owed_results(&self, start: &str, since: Timestamp) -> Result<Vec<(String, String)>> {
+        let database = self.database();
+        let mut statement = database.prepare(
+            "SELECT run, call FROM untold JOIN runs USING (run)
+            WHERE instr(call, ?) = 1 AND (ended IS NULL OR ended > ?) ORDER BY started",
+        )?;
+        let owed =
+            statement.query_map([start, &written(since)], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(owed.collect::<rusqlite::Result<_>>()?)
     }
 
     /// The run of `feature` with this id, or else the latest with this name in the project.

@@ -14,7 +14,7 @@ use crate::home::{check_name, person, unrecorded};
 use crate::reply::Reply;
 use crate::run::{Job, Order, recorded_reply};
 use crate::settings::Settings;
-use crate::site::{self, Arguments, Call, Library, Options, review};
+use crate::site::{self, Arguments, Call, Fingerprint, Library, Options, review};
 use crate::wire::{Decision, SiteCall};
 use crate::{lock, project};
 
@@ -68,10 +68,7 @@ impl Daemon {
         account.iter().try_for_each(|name| self.accounts().read(name).map(drop))?;
         let before = self.records.approved_adapter(&adapter.name).map_err(unrecorded)?;
         let place = policy.as_deref().map(Path::to_string_lossy);
-        // The hash is stored, and a guessed password could be checked against it.
-        let hashed: Vec<_> =
-            values.iter().filter(|(name, _)| !hb_policy::mask::is_secret(name)).collect();
-        let call = json!([place, options.run, adapter.id(), hashed, account]).to_string();
+        let call = Fingerprint::of(&json!([place, options.run, adapter.id(), account]), &values)?;
         let job = Job {
             review: (before.as_ref() != Some(&adapter.text))
                 .then(|| review::of(entry, adapter, before.as_deref())),
@@ -80,18 +77,28 @@ impl Daemon {
             args: values,
             account,
             time: options.timeout.map_or(Ok(USUAL_TIME), check_timeout)?,
-            call: hb_records::sha256(call.as_bytes()),
+            call: call.stored(),
         };
         let since = jiff::Timestamp::now().saturating_sub(Settings::load(&self.home)?.run_idle());
-        if let Some(run) =
-            self.records.owed_result(&job.call, since.unwrap_or_default()).map_err(unrecorded)?
-        {
-            let reply = self.result_of(&run, Some(AFTER_ANSWER)).await?;
+        let owed = self
+            .records
+            .owed_results(&call.plain, since.unwrap_or_default())
+            .map_err(unrecorded)?;
+        if let Some((run, _)) = owed.iter().find(|(_, stored)| *stored == job.call) {
+            let reply = self.result_of(run, Some(AFTER_ANSWER)).await?;
             return Ok(if reply.text("status") == "held" {
                 reply
             } else {
                 reply.or(json!({ "note": REPEATED }))
             });
+        }
+        if let Some((run, _)) = owed.iter().find(|(_, stored)| call.cannot_tell_from(stored)) {
+            let message = format!(
+                "Nothing was run: {run} may have been this very command, and nobody has fetched its result."
+            );
+            let next =
+                format!("See that with `hb site wait --run {run}`. After that, this command runs.");
+            return Err(Fault::new(Code::NotReady, message, next));
         }
         let url = adapter.url();
         let order = Order {

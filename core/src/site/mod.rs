@@ -3,6 +3,7 @@
 mod arguments;
 mod catalog;
 mod command;
+mod fingerprint;
 mod format;
 pub(crate) mod grants;
 mod library;
@@ -19,6 +20,7 @@ pub(crate) use self::arguments::{Arguments, Given};
 use self::catalog::Catalog;
 pub(crate) use self::catalog::{how_to_call, serves};
 pub(crate) use self::command::{Call, Options, Query, SiteCommand, SourceCommand};
+pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::format::Adapter;
 pub(crate) use self::library::{Entry, Library};
 use crate::home::Home;

@@ -17,6 +17,9 @@ const MAX_DEPTH: usize = 300;
 /// From here on, 32 bits do not hold each integer.
 const FIRST_ROUNDED_INTEGER: f32 = 16_777_216.0;
 
+/// A group of rows, a row, and a cell.
+const LEVELS_TO_CELLS: usize = 3;
+
 const TOO_DEEP: &str = "nested too deeply to show";
 
 const CONTROLS: &str = "button link textbox searchbox checkbox radio combobox listbox option \
@@ -65,12 +68,14 @@ struct Walk {
     frame: Arc<str>,
     base: Option<Url>,
     is_in_popup: bool,
+    /// Whether the nearest table for layout has a cell that spans rows, which then must all show.
+    keeps_rows: bool,
 }
 
 impl Walk {
     fn new(tree: Tree) -> Self {
         let (frame, base) = (tree.frame.as_str().into(), Url::parse(&tree.url).ok());
-        Self { tree, frame, base, is_in_popup: false }
+        Self { tree, frame, base, is_in_popup: false, keeps_rows: false }
     }
 
     fn items(&mut self, ids: &[String], depth: usize) -> Vec<Item> {
@@ -121,6 +126,10 @@ impl Walk {
             let ends_line = is_block && !node.ignored;
             let was_in_popup = self.is_in_popup;
             self.is_in_popup |= role == "menulistpopup";
+            let kept_rows = self.keeps_rows;
+            if role == "layouttable" {
+                self.keeps_rows = self.spans_rows(&node, LEVELS_TO_CELLS);
+            }
             // What is ignored is mostly a box of its own, such as a flex item.
             let part = |items: &mut Vec<Item>| match items.last_mut().filter(|it| it.is_open) {
                 Some(last) if ends_line => last.is_open = false,
@@ -131,6 +140,7 @@ impl Walk {
             node.child_ids.iter().for_each(|id| self.visit(id, depth + 1, items));
             part(items);
             self.is_in_popup = was_in_popup;
+            self.keeps_rows = kept_rows;
             return;
         }
         let is_part = is_one_of(PARTS) || node.is_frame();
@@ -148,7 +158,8 @@ impl Walk {
         item.drop_repeats();
         let says_nothing =
             item.name.is_empty() && item.children.is_empty() && node.value.value.is_null();
-        if is_layout && item.role == "row" && (item.children.len() < 2 || !item.is_flat_row()) {
+        let is_loose_row = is_layout && item.role == "row" && !self.keeps_rows;
+        if is_loose_row && (item.children.len() < 2 || !item.is_flat_row()) {
             end_line(items);
             let inner =
                 |it: Item| if it.is_cell() && !it.needs_ref { it.children } else { vec![it] };
@@ -157,6 +168,13 @@ impl Walk {
         } else if item.needs_ref || item.is_cell() || !says_nothing {
             items.push(item);
         }
+    }
+
+    /// Whether a cell at most so many `levels` below `node` spans rows.
+    fn spans_rows(&self, node: &Node, levels: usize) -> bool {
+        let mut children = node.child_ids.iter().filter_map(|id| self.tree.nodes.get(id));
+        node.span.is_some_and(Span::crosses_rows)
+            || levels > 0 && children.any(|child| self.spans_rows(child, levels - 1))
     }
 
     fn children(&mut self, node: &Node, role: &str, depth: usize) -> Vec<Item> {

@@ -42,6 +42,10 @@ struct Nodes {
 impl Span {
     const ONE_CELL: Self = Self { columns: 1, rows: 1 };
 
+    pub(super) fn crosses_rows(self) -> bool {
+        self.rows != 1
+    }
+
     pub(super) fn marks(self) -> String {
         let columns = match self.columns {
             0 | 1 => String::new(),

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use hb_browser::{Code, Fault, Result, listed_of, merge};
-use hb_policy::{Keep, mask_url};
+use hb_policy::mask::is_secret;
+use hb_policy::{Keep, MASK, mask_url};
 use hb_records::{Records, State, mask_arguments, mask_strings, mask_text};
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -164,7 +165,11 @@ impl Run {
         let (reply, has_begun) =
             self.change(|live| (live.adapter.reply.take(), live.adapter.began_after.is_some()));
         let mut reply = reply.unwrap_or(otherwise.clone().into());
-        mask_fields(reply.json_mut());
+        let secrets = job.args.iter().filter(|(name, value)| is_secret(name) && !value.is_empty());
+        let mut secrets: Vec<_> = secrets.map(|(_, value)| value.as_str()).collect();
+        // One may be a part of another.
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        mask_fields(reply.json_mut(), &secrets);
         reply = reply.with(
             json!({ "adapter": job.adapter.name, "arguments": mask_arguments(json!(job.args)) }),
         );
@@ -186,12 +191,18 @@ impl Run {
 }
 
 /// Masks all that is to be recorded, but for the adapter's data and the paths of this machine.
-fn mask_fields(object: &mut Value) {
+fn mask_fields(object: &mut Value, secrets: &[&str]) {
+    let hide = |text: &str| {
+        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+    };
     for (key, value) in object.as_object_mut().into_iter().flatten() {
         match (&**key, value) {
             ("data" | "preview" | "path", _) => {}
-            ("url", Value::String(url)) => *url = mask_url(url, Keep::Names),
-            (_, Value::Array(rows)) => rows.iter_mut().for_each(mask_fields),
+            ("url", Value::String(url)) => *url = hide(&mask_url(url, Keep::Names)),
+            (_, Value::Array(rows)) => rows.iter_mut().for_each(|row| mask_fields(row, secrets)),
+            ("error" | "hint" | "cause" | "name" | "grant" | "at", value) => {
+                mask_strings(value, &|text| mask_text(&hide(text), Keep::Names));
+            }
             (_, value) => mask_strings(value, &|text| mask_text(text, Keep::Names)),
         }
     }

@@ -162,3 +162,39 @@ fn eval_is_exact_or_says_how_it_is_not() {
     };
     assert_has(&hb_tests::eventually("the earlier result", is_told), &[&exact]);
 }
+
+#[test]
+fn command_with_another_secret_argument_never_gets_an_earlier_ones_result() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let body = "await fetch('/order', { method: 'POST' }); return args.page_token.length";
+    agent.approved_adapter("a", json!({ "args": { "page_token": "" } }), body);
+    let leave_unfetched = |token: &str| {
+        let run = agent.site("held", &["run", "a", token])["run"].clone();
+        agent.person(&["op", "holds"], &["y"]);
+        agent.awaits("done");
+        run
+    };
+    leave_unfetched("one");
+    let second = leave_unfetched("three");
+    assert_eq!(agent.site("ok", &["run", "a", "one"])["data"], 3);
+
+    agent.json(&["daemon", "stop"]);
+    assert_has(text(&agent.site("not-ready", &["run", "a", "three"])["next"]), &[text(&second)]);
+    assert_eq!(agent.site("ok", &["wait", "--run", text(&second)])["data"], 5);
+    agent.site("held", &["run", "a", "three"]);
+    assert_eq!(agent.writes().len(), 2);
+}
+
+#[test]
+fn secret_argument_that_an_error_quotes_is_not_recorded() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let body = "if (args.throws) throw new Error('bad ' + args.password);
+        return { error: 'bad ' + args.password, hint: args.password }";
+    agent.approved_adapter("a", json!({ "args": { "password": "", "throws": "" } }), body);
+    for (code, words) in
+        [("adapter", &["run", "a", "oolong"][..]), ("script", &["run", "a", "oolong", "yes"])]
+    {
+        assert_has(text(&agent.site(code, words)["error"]), &["bad [masked]"]);
+    }
+    assert!(crate::card::files_with(&agent.project.path("home"), "oolong").is_empty());
+}

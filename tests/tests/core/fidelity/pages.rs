@@ -109,6 +109,7 @@ fn every_span_of_every_table_is_marked() {
     let agent = at_page(&format!(
         "<table><tr><th>Kind<th>Size<th>Price{}</table>
         <table><tr><th colspan=2px>Even<th>B<tr><td>C<td colspan=2>D</table>
+        <table><tr><td rowspan=3>a<td>b<tr><td>c<tr><td>d<tr><td>e<td>f</table>
         <div><template shadowrootmode=closed><table><tr><th rowspan=0>Shut<th>E<tr><td>F</table></template></div>
         <div role=grid><div role=row><span role=gridcell aria-colspan=3>Wide</span><span role=gridcell colspan=4>Plain</span></div></div>",
         (1..=150).map(pair).collect::<String>()
@@ -119,6 +120,7 @@ fn every_span_of_every_table_is_marked() {
         &snapshot,
         &[
             "| Even [colspan=2] | B |",
+            "| a [rowspan=3] | b |\n| c |\n| d |\n| e | f |",
             "| C | D [colspan=2] |",
             "Shut [rowspan=rest]",
             "| Wide [colspan=3] | Plain |",
