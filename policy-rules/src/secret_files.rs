@@ -67,7 +67,7 @@ const IN_FOLDERS: &[(&str, &str)] = &[
 const FOLDERS: &[&str] = &[".azure", ".gnupg", ".ssh", "private-keys-v1.d"];
 
 /// Settings that many projects have without a secret, so only their content tells.
-const SETTINGS: &[&str] = &[".envrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "terraform.tfvars"];
+const SETTINGS: &[&str] = &[".envrc", ".yarnrc", ".yarnrc.yml", "pip.conf"];
 
 /// What editors and people add to the name of a copy.
 const COPIES: &[&str] = &["~", "#", ".bak", ".backup", ".old", ".orig", ".save", ".swp"];
@@ -87,8 +87,8 @@ pub fn is_secret_file(path: &Path, content: impl FnOnce() -> Vec<u8>) -> bool {
     let text = || String::from_utf8_lossy(&content()).into_owned();
     if extension == "pub" || TEMPLATES.contains(&extension) {
         false
-    } else if name.starts_with(".envrc") || SETTINGS.contains(&name) {
-        text().lines().any(sets_secret)
+    } else if name.starts_with(".envrc") || SETTINGS.contains(&name) || extension == "tfvars" {
+        text().split(['\n', ';']).any(sets_secret)
     } else if NAMES.contains(&name)
         || name.starts_with(".env")
         || ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].iter().any(|key| name.starts_with(key))
@@ -139,10 +139,14 @@ fn is_aws_cache(folder: &Path) -> bool {
 /// Whether a line of settings gives a secret's value, rather than where to get it.
 fn sets_secret(line: &str) -> bool {
     let is_literal = |value: &str| {
+        // In `${NAME:-value}`, the default is what counts.
+        let value = value.split_once(":-").map_or(value, |(_, default)| default);
         !value.trim_start_matches([' ', '"', '\'']).starts_with(['$', '`'])
             && value.contains(char::is_alphanumeric)
     };
-    let is_assigned = line.split_once(['=', ':']).is_some_and(|(name, value)| {
+    let mut assignments =
+        line.split_whitespace().chain([line]).filter_map(|text| text.split_once(['=', ':']));
+    let is_assigned = assignments.any(|(name, value)| {
         (is_secret(name) || name.trim().to_ascii_lowercase().ends_with("_key")) && is_literal(value)
     });
     let login =
@@ -181,6 +185,9 @@ mod tests {
             ("keys.js", key, false),
             ("shop-0123456789ab.json", account, true),
             (".envrc", "use nix\nexport TOKEN=$(pass show token)", false),
+            (".envrc", "export A=1;export B=2 DB_PASSWORD=x", true),
+            (".envrc", "PASSWORD=${PASSWORD:-x}", true),
+            ("prod.auto.tfvars", "password = \"x\"", true),
             (".envrc", "export STRIPE_KEY='abc'", true),
             (".envrc", "export DB=postgres://me:pw@db/shop", true),
         ] {

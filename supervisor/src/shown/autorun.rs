@@ -116,7 +116,10 @@ impl Snapshot {
         inventory: &Inventory,
         repositories: &Repositories,
     ) -> Self {
-        let files = inventory.autorun.iter().cloned().chain(repositories.programs());
+        let programs = repositories.programs();
+        let called = repositories.called_by(&programs);
+        let files = inventory.autorun.iter().cloned().chain(programs).chain(called);
+        let files = files.filter(|path| path.starts_with(folder));
         let files = files.filter_map(|path| Some((path.clone(), fingerprint(&path)?)));
         let closed = inventory.closed.iter().map(|path| (path.clone(), "closed".into()));
         // git writes its logs and messages through a link, into any file of the host.

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 
 use hb_guest::message::Access;
 
+use super::files::read_start;
 use super::placeholder::{self, Kind};
 use super::way::Way;
 use crate::failure::Failure;
+
+const MAX_EDITED_BYTES: u64 = 1 << 20;
 
 /// Whatever is mounted on can be neither moved nor removed. Of two covers for one path, the later variant wins.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -136,6 +139,23 @@ impl Covers {
         self.access == Access::Writable
             && self.is_visible(path)
             && nearest.is_none_or(|cover| *cover == Cover::Exposed)
+    }
+
+    /// Whether the workload can neither change nor replace `path`.
+    pub(super) fn is_fixed(&self, path: &Path) -> bool {
+        let mut covers = self.covers.get(path).into_iter().chain(self.above(path));
+        covers.find(|cover| **cover != Cover::Pinned).is_some_and(|cover| *cover != Cover::Exposed)
+    }
+
+    /// Shows the file at `path` read-only, with what `edit` makes of the content that it would have had.
+    pub(super) fn edit(&mut self, path: &Path, edit: impl FnOnce(&[u8]) -> Vec<u8>) {
+        match self.covers.get_mut(path) {
+            Some(Cover::Copy(content, _)) => *content = edit(content),
+            Some(cover @ Cover::ReadOnly) => {
+                *cover = Cover::Copy(edit(&read_start(path, MAX_EDITED_BYTES)), Access::ReadOnly);
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn has(&self, path: &Path) -> bool {

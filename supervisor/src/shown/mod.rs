@@ -80,6 +80,7 @@ pub(crate) struct Shown {
     watch: Watch,
     stand_ins: StandIns,
     autorun: Option<autorun::Snapshot>,
+    index_marks: Vec<git::IndexMarks>,
     leftovers: Leftovers,
 }
 
@@ -93,7 +94,8 @@ impl Shown {
         for marks in &survey.index_marks {
             marks.set(&mut leftovers)?;
         }
-        let Survey { folder, covers, autorun, has_read_only_git_config, .. } = &mut survey;
+        let Survey { folder, covers, autorun, index_marks, has_read_only_git_config, .. } =
+            &mut survey;
         let mut shown = Self {
             folder: folder.clone(),
             access: request.access,
@@ -107,6 +109,7 @@ impl Shown {
             watch: Watch::default(),
             stand_ins: StandIns::new(&request.stand_ins, &mut leftovers)?,
             autorun: autorun.take(),
+            index_marks: std::mem::take(index_marks),
             leftovers,
         };
         let target = |path: &Path| request.target.join(path.strip_prefix(&*folder).unwrap_or(path));
@@ -174,6 +177,7 @@ impl Shown {
     pub(crate) fn release(self) -> Option<autorun::Snapshot> {
         self.stand_ins.write_back();
         drop(self.leftovers);
+        self.index_marks.iter().for_each(git::IndexMarks::tell_of_stale_files);
         self.autorun
     }
 }

@@ -83,6 +83,7 @@ impl Survey {
             survey.move_git_pointers_to(&request.target);
         }
         survey.cover_git_credentials(&inventory.git_settings);
+        survey.let_submodules_update();
         survey.cover_secrets(&inventory, survey.repositories.credential_files());
         survey.cover_hard_links(&private, &skipped).map_err(unusable)?;
         for path in survey.exposed.paths() {
@@ -140,17 +141,31 @@ impl Survey {
         Ok(())
     }
 
-    /// Names what is hidden for its secrets.
+    /// Names what is hidden for its secrets, and says if git cannot work.
     pub(super) fn tell(&self) {
+        if self.repositories.is_git_folder_elsewhere() {
+            tracing::warn!(
+                "git will not work in the sandbox, since the folder's .git leads out of it. For git, show a clone"
+            );
+        }
+        let stored = self.repositories.stored(&self.secrets);
         for (paths, fate) in [
-            (&self.secrets, "may hold secrets, so the program cannot read them"),
-            (&self.redacted, "show without their credentials"),
+            (
+                &(&self.secrets - &stored),
+                "may hold secrets, so the program cannot read them. To lift that, give --expose PATH",
+            ),
+            (&self.redacted, "show without their credentials. To lift that, give --expose PATH"),
+            (
+                &stored,
+                "may hold secrets and are hidden, but the program can get them from git, where they were \
+                 once staged, stashed or committed. Change those secrets, or show a fresh clone",
+            ),
         ] {
             let paths = paths.iter().map(PathBuf::as_path);
             let paths: Vec<_> = paths.filter(|path| self.covers.is_visible(path)).collect();
             if !paths.is_empty() {
                 let paths = listed(&self.folder, &paths);
-                tracing::warn!("these files {fate}. To lift that, give --expose PATH:{paths}");
+                tracing::warn!("these files {fate}:{paths}");
             }
         }
     }

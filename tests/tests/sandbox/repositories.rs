@@ -12,6 +12,8 @@ crate::cases![
     link_that_git_follows_stays_as_it_was,
     ordinary_git_work_succeeds_and_commits_nothing_that_is_covered,
     git_on_the_host_works_during_a_run_but_cannot_uncover_the_configuration,
+    read_only_file_that_differs_on_another_branch_is_not_reverted,
+    submodules_update_and_work_trees_outside_keep_their_state,
     placeholders_stay_for_the_last_run_and_go_after_kill_9,
     files_that_tools_run_by_themselves_are_named_at_the_end,
     path_that_is_swapped_during_the_start_starts_nothing where Backend::is_bubblewrap,
@@ -192,6 +194,38 @@ fn ordinary_git_work_succeeds_and_commits_nothing_that_is_covered(backend: Backe
     );
 }
 
+fn read_only_file_that_differs_on_another_branch_is_not_reverted(backend: Backend) {
+    let project = repository(
+        "echo '# old' >hb-policy.toml; git add .; git commit -qm two
+         git switch -qc other; echo '# new' >hb-policy.toml; git commit -qam three; git switch -q main
+         mkdir app; echo hunter2 >app/.env",
+    );
+    // With an index that is out of date, git would refuse to switch at all.
+    on_host(&project, "git update-index --refresh");
+    let script =
+        "git switch -q other; echo two >file; mv app web; git add -A && git commit -qam four";
+    inside(backend, &project, script)
+        .assert_says(0, &["another version", "restore them:\n  hb-policy.toml\n"]);
+    assert_eq!(
+        on_host(&project, "git show --format=%s --name-only other; cat hb-policy.toml"),
+        "four\n\nfile\n# old\n"
+    );
+}
+
+fn submodules_update_and_work_trees_outside_keep_their_state(backend: Backend) {
+    let project = repository(
+        "git clone -q . ../library; git submodule -q add ../library sub; git commit -qm two
+         git -C sub commit -q --allow-empty -m ahead; git worktree add -q ../outside",
+    );
+    let state = || on_host(&project, "ls -R .git/worktrees");
+    let before = state();
+    let script =
+        "git submodule -q update --init && git -C sub log --format=%s && git worktree prune";
+    assert_quietly_prints(&inside(backend, &project, script), "one\n");
+    assert_eq!(state(), before);
+    backend.run(&project, &["--work", "outside"], "true").assert_says(0, &["git will not work"]);
+}
+
 fn git_on_the_host_works_during_a_run_but_cannot_uncover_the_configuration(backend: Backend) {
     let project = repository("");
     let script = "echo up; read -r line; git log --format=%s; try 'echo >>.git/config'; echo checked; sleep 600";
@@ -235,9 +269,10 @@ fn placeholders_stay_for_the_last_run_and_go_after_kill_9(backend: Backend) {
 
 fn files_that_tools_run_by_themselves_are_named_at_the_end(backend: Backend) {
     let project = repository(
-        "mkdir .vscode same; echo 'use nix' | tee .envrc >same/.envrc; echo {} | tee .vscode/settings.json >package.json",
+        "mkdir .vscode same; echo 'use nix' | tee .envrc >same/.envrc; echo {} | tee .vscode/settings.json >package.json
+         touch lint.sh alias.sh; echo 'sh \"$(git rev-parse --show-toplevel)\"/lint.sh' >.git/hooks/pre-push; git config alias.x '!./alias.sh'",
     );
-    let script = r#"echo ./mine >>.envrc; touch same/.envrc; echo {} >.vscode/tasks.json; echo two >file
+    let script = r#"echo ./mine | tee -a .envrc lint.sh >alias.sh; touch same/.envrc; echo {} >.vscode/tasks.json; echo two >file
         echo '{"name": "a"}' >package.json; echo '{"scripts": {"prepare": "./mine"}}' >same/package.json
         git init -q plain; git init -q new; echo ./mine >new/.git/hooks/post-checkout
         git init -q --bare .git/modules/later; git -C .git/modules/later config core.fsmonitor ./mine
@@ -258,6 +293,8 @@ fn files_that_tools_run_by_themselves_are_named_at_the_end(backend: Backend) {
         ".git/rebase-merge/git-rebase-todo",
         ".vscode/tasks.json",
         r"a\u{1b}b/.envrc",
+        "alias.sh",
+        "lint.sh",
         "new/.git/hooks/post-checkout",
         "same/hb-policy.toml",
         "same/package.json",

@@ -77,6 +77,7 @@ fn only_the_very_bytes_at_head_make_a_secret_file_readable(backend: Backend) {
     let expected =
         "./.env.copy\n./.env.example\n./.env.same\n./file\n./packed/.npmrc\n./wide/.env\n";
     assert_eq!((done.status, done.stdout.as_str()), (0, expected), "{done:?}");
+    done.assert_says(0, &["can get them from git", "fresh clone:\n  .env.staged\n"]);
     assert_eq!(contents(&project), before);
 }
 

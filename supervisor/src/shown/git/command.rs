@@ -99,6 +99,16 @@ impl<'a> Git<'a> {
         Ok(rows)
     }
 
+    /// A line for each id, with the object's type or `missing`.
+    pub(super) fn describe_objects<'b>(
+        &self,
+        ids: impl Iterator<Item = &'b String>,
+    ) -> io::Result<String> {
+        let input: Vec<_> = ids.flat_map(|id| id.bytes().chain([b'\n'])).collect();
+        let output = self.run(self.command().args(["cat-file", "--batch-check"]), &input)?;
+        Ok(String::from_utf8_lossy(&output).into())
+    }
+
     /// Sets or clears a `flag` of entries in the index.
     pub(super) fn update_index(&self, flag: &str, paths: &[PathBuf]) -> io::Result<()> {
         self.run(self.command().args(["update-index", flag, "-z", "--stdin"]), &joined(paths))

@@ -1,7 +1,7 @@
 //! Takes the credentials out of git's configuration and logs.
 
 use hb_policy::MASK;
-use hb_policy::mask::{is_secret, is_secret_parameter, is_token, looks_random};
+use hb_policy::mask::{is_secret, is_secret_parameter, is_token};
 
 use super::config::{self, Config, Setting};
 
@@ -53,7 +53,8 @@ fn quotes_secret(text: &str) -> bool {
 
 /// A branch or an organisation can begin as a token does.
 fn is_random_token(word: &str) -> bool {
-    is_token(word) && (!word.contains('-') || looks_random(word))
+    let is_plain_words = word.split('-').all(|part| part.len() < 16);
+    is_token(word) && !(word.starts_with("sk-") && is_plain_words)
 }
 
 /// `text` without the logins and secret queries of its URLs.

@@ -13,9 +13,11 @@ use std::time::Duration;
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use hb_guest::message::Access;
 use hb_policy::inert;
+use hb_policy::secret_files::is_secret_file;
 use rustix::fs::OFlags;
 
 use super::command::{Git, Row, joined};
+use super::config::Setting;
 use super::{Repositories, Repository};
 use crate::failure::Failure;
 use crate::shown::covers::Cover;
@@ -38,7 +40,8 @@ pub(in crate::shown) struct IndexMarks {
     shown: PathBuf,
     git_folder: PathBuf,
     work_tree: PathBuf,
-    paths: Vec<PathBuf>,
+    /// As they were at the start.
+    rows: Vec<Row>,
 }
 
 /// Paths of one work tree, counted from its top.
@@ -54,6 +57,33 @@ impl Repositories {
             }
         }
         groups
+    }
+
+    /// Those of `files` whose bytes are among git's objects, as when they were once staged or stashed.
+    pub(in crate::shown) fn stored(&self, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+        let mut stored = BTreeSet::new();
+        for (work_tree, (repository, inside)) in
+            self.by_work_tree(files.iter().map(PathBuf::as_path))
+        {
+            let is_wide = |setting: &Setting| {
+                setting.is("extensions", "objectformat") && setting.text() == "sha256"
+            };
+            let digits = if repository.configuration.settings().any(is_wide) { 64 } else { 40 };
+            let paths = inside.iter().map(|path| work_tree.join(path));
+            let ids: Vec<_> =
+                paths.filter_map(|path| Some((blob_id(&path, digits)?, path))).collect();
+            let git = Git::new(repository, work_tree, &self.folder).ok();
+            let git = git.filter(|_| repository.common.starts_with(&self.folder));
+            let found = git
+                .and_then(|git| git.describe_objects(ids.iter().map(|(id, _)| id)).ok())
+                .unwrap_or_default();
+            stored.extend(
+                ids.into_iter()
+                    .filter(|(id, _)| found.contains(&format!("{id} blob")))
+                    .map(|(_, path)| path),
+            );
+        }
+        stored
     }
 
     /// Those of `files` whose very bytes are at HEAD, as one of them or as one of the `templates`.
@@ -135,14 +165,12 @@ impl Survey {
             // Another run's marks may be gone by the time that this one starts.
             let list = repository.git_folder.join(MARK_LIST);
             let marked_by_runs = read_mark_list(&list);
-            // git could not put back a read-only file that the person has changed, as `stash` must.
+            // git cannot write a read-only file when it stashes or switches, and would then commit the old one.
             let needs_mark = |row: &Row| match row.fields.as_slice() {
-                [tag, mode, id, stage]
+                [tag, _, _, stage]
                     if stage == "0" && (tag != "S" || marked_by_runs.contains(&row.path)) =>
                 {
-                    let is_changed =
-                        || blob_id(&work_tree.join(&row.path), id.len()).as_ref() != Some(id);
-                    is_hidden(&row.path) || mode.starts_with("100") && is_changed()
+                    self.covers.is_fixed(&work_tree.join(&row.path))
                 }
                 _ => false,
             };
@@ -151,8 +179,8 @@ impl Survey {
                 .as_ref()
                 .ok()
                 .and_then(|git| git.list(&["ls-files", "-z", "-t", "--stage"], &inside).ok());
-            let paths: Vec<_> =
-                rows.into_iter().flatten().filter(needs_mark).map(|row| row.path).collect();
+            let rows: Vec<_> = rows.into_iter().flatten().filter(needs_mark).collect();
+            let paths: Vec<_> = rows.iter().map(|row| row.path.clone()).collect();
             if self.access == Access::ReadOnly {
                 if let Some(index) = git
                     .ok()
@@ -171,7 +199,7 @@ impl Survey {
                     shown,
                     git_folder,
                     work_tree: work_tree.into(),
-                    paths,
+                    rows,
                 });
             }
         }
@@ -196,8 +224,15 @@ fn pattern(path: &Path) -> Vec<u8> {
         b'\\' | b'*' | b'?' | b'[' | b' ' => vec![b'\\', *byte],
         _ => vec![*byte],
     };
-    [b'/']
-        .into_iter()
+    // The workload can move the folder of a file that is secret by its name alone.
+    let name = path
+        .file_name()
+        .map(Path::new)
+        .filter(|name| is_secret_file(name, || b"-----BEGIN ".into()));
+    let (anchor, path) = name.map_or((b"/".as_slice(), path), |name| (b"**/", name));
+    anchor
+        .iter()
+        .copied()
         .chain(path.as_os_str().as_bytes().iter().flat_map(escape))
         .chain([b'\n'])
         .collect()
@@ -211,8 +246,39 @@ fn marked_copy(mut git: Git, paths: &[PathBuf]) -> io::Result<Vec<u8>> {
 }
 
 impl IndexMarks {
+    /// Names the files of which git has taken up another version, as for a branch, that it could not write.
+    pub(in crate::shown) fn tell_of_stale_files(&self) {
+        let Self { shown, git_folder, work_tree, rows } = self;
+        let paths: Vec<_> = rows.iter().map(|row| row.path.as_path()).collect();
+        let before: BTreeMap<_, _> =
+            rows.iter().map(|row| (&row.path, row.fields.get(2))).collect();
+        let repository = Repository::at(git_folder);
+        let now = Git::new(&repository, work_tree, shown)
+            .and_then(|git| git.list(&["ls-files", "-z", "-t", "--stage"], &paths))
+            .unwrap_or_default();
+        let is_stale = |row: &&Row| {
+            row.fields.get(2).is_some_and(|id| {
+                before.get(&row.path) != Some(&Some(id))
+                    && blob_id(&work_tree.join(&row.path), id.len()).as_ref() != Some(id)
+            })
+        };
+        let stale: Vec<_> =
+            now.iter().filter(is_stale).map(|row| work_tree.join(&row.path)).collect();
+        if !stale.is_empty() {
+            tracing::error!(
+                "git now has another version of these protected files, which were not changed. \
+                 See `git diff` before you commit or restore them:{}",
+                crate::shown::listed(
+                    shown,
+                    &stale.iter().map(PathBuf::as_path).collect::<Vec<_>>()
+                )
+            );
+        }
+    }
+
     pub(in crate::shown) fn set(&self, leftovers: &mut Leftovers) -> Result<(), Failure> {
-        let Self { shown, git_folder, work_tree, paths } = self;
+        let Self { shown, git_folder, work_tree, rows } = self;
+        let paths: &Vec<_> = &rows.iter().map(|row| row.path.clone()).collect();
         leftovers.add(Leftover::IndexMarks {
             shown: shown.into(),
             git_folder: git_folder.into(),

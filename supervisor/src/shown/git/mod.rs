@@ -20,6 +20,9 @@ use super::way::Way;
 /// No more is read of a file of git's.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
+/// No more of a hook is searched for the files that it calls.
+const MAX_SCRIPT_BYTES: u64 = 64 << 10;
+
 /// No more files are followed from one repository's configuration.
 const MAX_CONFIG_FILES: usize = 200;
 
@@ -249,14 +252,47 @@ impl Repositories {
         }
         let hooks = hooks.into_iter().filter(|hook| hook.extension() != Some("sample".as_ref()));
         let commands = self.placed_settings().filter(|(setting, _)| {
-            COMMANDS.iter().any(|name| setting.name.eq_ignore_ascii_case(name))
+            setting.section == "pager"
+                || COMMANDS.iter().any(|name| setting.name.eq_ignore_ascii_case(name))
         });
         let named = commands.flat_map(|(setting, base)| {
-            let command = setting.value.as_deref().unwrap_or_default();
-            let words = command.split(|byte| b" \t\n\"'!;&|=".contains(byte)).chain([command]);
-            words.filter_map(|word| config::path_from(base, word))
+            files_named_in(setting.value.as_deref().unwrap_or_default(), base)
         });
-        hooks.chain(named.filter(|path| path.is_file())).collect()
+        hooks.chain(named).collect()
+    }
+
+    /// The files that `programs` and aliases name. They are often the project's own code, and stay writable.
+    pub(super) fn called_by(&self, programs: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+        let aliases = self
+            .placed_settings()
+            .filter(|(setting, _)| setting.section == "alias" && setting.text().starts_with('!'));
+        let mut called: BTreeSet<_> = aliases
+            .flat_map(|(alias, base)| files_named_in(alias.text().as_bytes(), base))
+            .collect();
+        for program in programs {
+            let script = read_start(program, MAX_SCRIPT_BYTES);
+            // A hook from outside the folder runs in each work tree.
+            let work_trees = self.all.iter().flat_map(|repository| &repository.work_trees);
+            let work_trees = work_trees
+                .filter(|tree| program.starts_with(tree) || !program.starts_with(&self.folder));
+            for base in work_trees
+                .map(PathBuf::as_path)
+                .chain(program.parent())
+                .filter(|_| !script.contains(&0))
+            {
+                called.extend(files_named_in(&script, base));
+            }
+        }
+        called
+            .iter()
+            .map(|path| Way::to(path).end)
+            .filter(|path| path.starts_with(&self.folder))
+            .collect()
+    }
+
+    /// Whether the folder is a linked work tree or a submodule of a repository that is not shown.
+    pub(super) fn is_git_folder_elsewhere(&self) -> bool {
+        !Way::to(&git_folder_of(&self.folder)).end.starts_with(&self.folder)
     }
 
     /// Each file that tells git to run something or to look elsewhere, with the part of it that does.
@@ -302,6 +338,17 @@ impl Repositories {
         };
         self.placed_settings().filter_map(file).collect()
     }
+}
+
+/// The files that the words of a command or script name, when it runs in `base`.
+fn files_named_in(command: &[u8], base: &Path) -> Vec<PathBuf> {
+    let words: BTreeSet<_> =
+        command.split(|byte| b" \t\r\n\"'`!;&|=(){}".contains(byte)).chain([command]).collect();
+    // In `$(git rev-parse --show-toplevel)/tool` and `$ROOT/tool`, the rest most likely counts from `base`.
+    let rests = words.iter().filter(|word| matches!(word.first(), Some(b'/' | b'$')));
+    let rests = rests.filter_map(|word| word.splitn(2, |byte| *byte == b'/').nth(1));
+    let paths = words.iter().copied().chain(rests).filter_map(|word| config::path_from(base, word));
+    paths.filter(|path| path.is_file()).collect()
 }
 
 fn is_plain(setting: &Setting) -> bool {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use hb_guest::message::Access;
 
+use super::config::{self, Config};
 use super::credentials::{redact_config, redact_urls};
 use super::{MAX_FILE_BYTES, Repository, git_folder_of, path_in};
 use crate::failure::Failure;
@@ -98,6 +99,10 @@ impl Survey {
         guarded.extend(path_in(&commondir, b"").map(Guarded::pinned));
         guarded.push(Guarded::read_only(commondir, Some(Kind::CommonDir)));
         guarded.push(Guarded::read_only(git_folder.join("gitdir"), None));
+        // git in the sandbox cannot see this work tree, and would prune its state.
+        if common != git_folder && !work_trees.iter().any(|tree| tree.starts_with(&self.folder)) {
+            guarded.push(Guarded::read_only(git_folder.join("locked"), Some(Kind::Note)));
+        }
         // git writes a new configuration to its lock file, and renames that. The workload could change it
         // in between, and the renaming would drop the cover. With the lock taken, git refuses to begin.
         for config in [common.join("config"), git_folder.join("config.worktree")] {
@@ -110,6 +115,23 @@ impl Survey {
             }
         }
         guarded
+    }
+
+    /// `git submodule update` rewrites `core.worktree` if that is set, and git does not need it.
+    pub(in crate::shown) fn let_submodules_update(&mut self) {
+        let without_work_tree = |text: &[u8]| {
+            let mut settings = Config::parse(text).settings;
+            settings.retain(|setting| !setting.is("core", "worktree"));
+            config::write(&settings)
+        };
+        for repository in &self.repositories.all {
+            if repository
+                .configured_work_tree()
+                .is_some_and(|tree| repository.work_trees.contains(&tree))
+            {
+                self.covers.edit(&repository.git_folder.join("config"), without_work_tree);
+            }
+        }
     }
 
     /// A linked work tree and its git folder name each other by the host's paths. The sandbox gets its own.
