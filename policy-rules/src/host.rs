@@ -56,7 +56,7 @@ impl Host {
     }
 
     /// The domain that one owner holds, by the Public Suffix List; else the host itself.
-    pub(crate) fn registrable(&self) -> String {
+    pub fn registrable(&self) -> String {
         self.name().and_then(psl::domain_str).map_or_else(|| self.to_string(), str::to_owned)
     }
 

@@ -91,6 +91,9 @@ async fn admit(
     let mut standing =
         Standing::new(gateway, parse::request(target, &mut head, has_body)?, logged_url);
     record.writes = standing.request.is_write();
+    if record.is_in_handover {
+        gateway.login.note_by_hand(&standing.request, &head.headers);
+    }
     let mut body = Payload::Unread(body);
     let (mut is_shown, mut place, mut approval) = (false, None, None);
     loop {

@@ -16,7 +16,7 @@ use crate::budget::Budget;
 use crate::ca::Ca;
 use crate::control::inward::Door;
 use crate::error::Error;
-use crate::hold::Holds;
+use crate::hold::{Holds, LoginGuard};
 use crate::lock;
 use crate::machine::ThisMachine;
 use crate::metrics::Metrics;
@@ -37,6 +37,7 @@ pub(crate) struct Gateway {
     pub(crate) resolver: Arc<Resolver>,
     pub(crate) machine: ThisMachine,
     pub(crate) holds: Arc<Holds>,
+    pub(crate) login: LoginGuard,
     pub(crate) upstream: Upstream,
     pub(crate) budget: Arc<Budget>,
     pub(crate) audit: Arc<Audit>,

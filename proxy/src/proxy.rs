@@ -121,6 +121,7 @@ impl Proxy {
             resolver,
             machine: ThisMachine::new([proxy_ports, options.closed_port.clone()].concat()),
             holds: Holds::new(run.clone(), &state, attended, &settings.limits, options.answer_days),
+            login: Default::default(),
             upstream,
             budget,
             audit: Audit::open(&audit, rotation, keep, &run, metrics.clone())?,

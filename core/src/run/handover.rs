@@ -215,7 +215,14 @@ impl Run {
     /// While the person has the page, the audit log keeps only methods and hosts.
     async fn tell_proxy(&self, hands: Hands) -> Result<()> {
         let is_persons = hands == Hands::Person;
-        let telling = async { self.control().await?.handover(is_persons).await };
+        let telling = async {
+            let mut control = self.control().await?;
+            // hb does not drive a desktop's browser, so only the proxy sees where that goes.
+            if self.desktop_now().is_some() {
+                control.guard_login().await?;
+            }
+            control.handover(is_persons).await
+        };
         let told = timeout(PROXY_TIMEOUT, telling).await.map_err(|late| late.to_string());
         told.and_then(|told| told.map_err(|error| error.to_string())).map_err(|why| {
             let message =

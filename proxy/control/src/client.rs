@@ -110,6 +110,11 @@ impl Client {
         self.call::<Value>("handover", json!({ "on": on })).await.map(drop)
     }
 
+    /// From now on, opening a page on another unlisted site than those of a handover is asked about each time.
+    pub async fn guard_login(&mut self) -> Result<(), Error> {
+        self.call::<Value>("guard_login", json!({})).await.map(drop)
+    }
+
     /// Turns this connection into one to `port` on the sandbox's loopback. It needs a supervisor.
     pub async fn into_port(
         mut self,

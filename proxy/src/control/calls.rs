@@ -110,9 +110,10 @@ async fn call(
             gateway.reload().await.map_err(|error| Failed(BAD_POLICY, error.to_string()))?
         }
         "handover" => gateway.audit.set_handover(read::<Handover>(params)?.on),
+        "guard_login" => gateway.login.turn_on(),
         "stop" => gateway.stop_request.cancel(),
         _ => {
-            let known = "the methods are answer, answers, detail, handover, holds, reload, revoke and stop, and in a supervisor connect and exec";
+            let known = "the methods are answer, answers, detail, guard_login, handover, holds, reload, revoke and stop, and in a supervisor connect and exec";
             return Err(Failed(UNKNOWN_METHOD, known.into()));
         }
     }

@@ -18,7 +18,7 @@ static PREVIEWS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Clone)]
 pub(crate) struct Held {
-    url: String,
+    pub(super) url: String,
     headers: HeaderMap,
     /// A first visit has none.
     body: Option<Spool>,

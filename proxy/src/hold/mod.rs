@@ -3,6 +3,7 @@
 mod answers;
 mod held;
 mod kept;
+mod login;
 mod registry;
 mod spool;
 
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use hb_control::{Kind, Outcome, Scope};
-use hb_policy::Request;
+use hb_policy::{Request, inert};
 use hyper::header::HeaderMap;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -18,6 +19,7 @@ use self::answers::Answer;
 pub(crate) use self::answers::{Answers, Approver, Subject};
 use self::held::Held;
 pub(crate) use self::held::with_body_read;
+pub(crate) use self::login::LoginGuard;
 pub(crate) use self::registry::{AnswerError, Holds, overloaded};
 use self::registry::{Case, Kin, Opened, Ticket};
 pub(crate) use self::spool::Spool;
@@ -30,6 +32,9 @@ use crate::standing::{Standing, Step};
 /// The beacons that may wait on one connection. Chromium opens 256 streams at most, and more
 /// beacons would leave none for the page itself.
 pub(crate) const BEACONS_PER_CONNECTION: usize = 200;
+
+/// The characters of a URL that are shown when it may carry something away from a login.
+const MAX_WHOLE_URL: usize = 10_000;
 
 /// A person's yes to one write. Dropping it settles the hold with `outcome`.
 #[must_use]
@@ -89,8 +94,14 @@ impl Plea<'_> {
         record: &mut Record,
     ) -> Result<(), Refusal> {
         let subject = Subject::visit(site);
+        let leaves_login = !record.is_in_handover
+            && self.standing.gateway.login.leaves_login(self.request(), self.headers);
         let asked = record.first_visit.insert(Box::default());
         if let Some(answer) = self.holds().recall([&subject], self.may_recall) {
+            if answer.allow && leaves_login {
+                let again = Self { may_recall: false, ..*self };
+                return again.ask(&subject, None, Kin::WithLogin, asked).await.map(drop);
+            }
             return self.conclude(Some(answer), &subject, asked);
         }
         self.require_approver(&subject)?;
@@ -190,6 +201,12 @@ impl Plea<'_> {
     ) -> Result<Option<Arc<Ticket>>, Refusal> {
         let held = Held::new(self.request(), self.headers, body);
         let mut hold = held.describe(subject.kind, self.request()).await;
+        if let Kin::WithLogin = kin {
+            // A mask would hide just what is being carried off.
+            let url = inert(&self.request().target().to_string());
+            hold.preview = format!("{url:.MAX_WHOLE_URL$}");
+            hold.preview_truncated = hold.preview.len() < url.len();
+        }
         for text in [&mut hold.url, &mut hold.preview].into_iter().chain(&mut hold.content_type) {
             *text = self.settings.redact(text);
         }

@@ -57,6 +57,8 @@ pub(super) enum Kin {
     None,
     /// The other first visits of this page, or of no page.
     Page(Option<String>),
+    /// None: it opens a page on a known site, after a login elsewhere.
+    WithLogin,
     /// The other writes to this endpoint.
     Writes {
         endpoint: Subject,
@@ -239,7 +241,12 @@ impl Holds {
 
 impl Case {
     fn visit(&self) -> (String, bool) {
-        (self.hold.site.clone().unwrap_or_default(), self.hold.once_only)
+        let site = match self.kin {
+            // The answer is for one URL, so no other request joins it.
+            Kin::WithLogin => self.held.url.clone(),
+            _ => self.hold.site.clone().unwrap_or_default(),
+        };
+        (site, self.hold.once_only)
     }
 
     fn subjects(&self) -> impl Iterator<Item = &Subject> {
@@ -289,7 +296,7 @@ impl State {
         });
         let is_flood = related.clone().nth(SINGLE_QUESTIONS - 1).is_some();
         let grouped = match kin {
-            Kin::None => false,
+            Kin::None | Kin::WithLogin => false,
             Kin::Page(page) => page.is_some() || is_flood,
             Kin::Writes { is_beacon, .. } => *is_beacon || is_flood,
         };

@@ -109,3 +109,43 @@ fn yes_under_within_does_not_release_a_sibling_host() {
     control.answer(&last, false).unwrap();
     third.reply().assert_refused(403, "denied");
 }
+
+#[test]
+fn guarded_login_has_each_page_of_another_known_site_asked_about_with_its_whole_url() {
+    let open = "[[private]]\nsite = 'intranet.test:PORT'\naddresses = ['127.0.0.1']";
+    let (project, proxy, mut control) = attended(&format!("OPEN_SHOP{open}"));
+    let (own, other) =
+        (project.shop.http("/items"), project.shop.http("/items").replace("shop", "intranet"));
+    let page = |url: &str, more: &str| {
+        proxy.send("GET", url, &format!("Sec-Fetch-Dest: document\r\n{more}"), "")
+    };
+    for url in [&own, &other] {
+        let mut first = page(url, "");
+        control.settle_next(json!({ "allow": true }), "allowed");
+        first.reply();
+    }
+    control.call("guard_login", json!({})).unwrap();
+    control.call("handover", json!({ "on": true })).unwrap();
+    page(&own, "").reply();
+    control.call("handover", json!({ "on": false })).unwrap();
+    for mut passing in [
+        page(&own, ""),
+        page(&other, &format!("Referer: {other}\r\n")),
+        proxy.send("GET", &other, "", ""),
+    ] {
+        assert_eq!(passing.reply().status, 200);
+    }
+    let leave = |query: &str| {
+        (page(&format!("{other}?{query}"), &format!("Referer: {own}\r\n")), control.next("hold"))
+    };
+    let [(mut allowed, first), (mut denied, second)] = ["token=fine", "token=stolen"].map(leave);
+    assert_eq!(
+        json!([second["once_only"], second["preview"]]),
+        json!([true, format!("{other}?token=stolen")])
+    );
+    control.answer(&first, true).and(control.answer(&second, false)).unwrap();
+    assert_eq!(allowed.reply().status, 200);
+    denied.reply().assert_refused(403, "denied");
+    assert!(!project.shop.log().concat().contains("stolen"));
+    assert_eq!(proxy.get(&other).status, 200);
+}

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use hb_tests::{Model, Tab, eventually};
 use serde_json::json;
 
-use super::{MIDDLE, agent, failures, key, note, one_by_one, open, save, write};
+use super::{MIDDLE, agent, failures, key, note, one_by_one, open, save, until, write};
 use crate::assert_has;
 use crate::card::files_with;
 
@@ -133,4 +133,37 @@ fn calls_behind_a_handover_are_dropped_and_the_input_method_is_turned_off() {
     tab.click("Give back");
     agent.awaits("done");
     assert_eq!((failures(&model).len(), note(&run)), (1, "plain".into()));
+}
+
+#[test]
+fn after_a_takeover_the_desktops_browser_takes_nothing_to_another_site_unasked() {
+    let agent = agent("[[private]]\nsite = 'a.test:PORT'\naddresses = ['127.0.0.1']");
+    let other = format!("http://a.test:{}/store/order", agent.project.shop.plain_port);
+    let visit = |query: &str| [key("ctrl+l"), write(&format!("{other}{query}\n"))];
+    let asking = json!(["ask_person", { "reason": "login", "note": "Please log in" }]);
+    let calls = [
+        &[open("chromium")][..],
+        &visit(""),
+        &[until("Teapots - Chromium"), asking],
+        &visit("?note=stolen"),
+        &[until("denied"), json!("Done.")],
+    ];
+    let _model = Model::start(&agent, one_by_one(calls.concat().into()));
+    let tab = Tab::open(&agent);
+    agent.op("ok", &["desktop", "--detach", "Look"]);
+    let await_visit = || {
+        eventually("a visit", || {
+            let hold = agent.json(&["op", "holds"])["holds"][0].clone();
+            (hold["kind"] == "first-visit").then_some(hold)
+        })
+    };
+    await_visit();
+    agent.person(&["op", "holds"], &["y"]);
+    tab.click("Take over");
+    tab.sees("Your keys are not recorded");
+    tab.click("Give back");
+    assert_eq!(await_visit()["preview"], format!("{other}?note=stolen"));
+    agent.person(&["op", "holds"], &["n"]);
+    agent.awaits("done");
+    assert!(!agent.project.shop.log().concat().contains("stolen"));
 }
