@@ -104,7 +104,7 @@ impl Run {
             let summary = self.daemon.record_end(Report {
                 run: self.id.clone(),
                 ending: Some(ending.clone()),
-                progress,
+                progress: progress + &self.pictures_left_out().unwrap_or_default(),
                 was_watched,
                 lost: downloads.lost(),
                 repeated: downloads.repeated(),

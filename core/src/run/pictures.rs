@@ -47,6 +47,12 @@ impl Run {
         tasks.wait().await;
     }
 
+    /// A sentence for the summary, if the run has taken more pictures than it keeps.
+    pub(super) fn pictures_left_out(&self) -> Option<String> {
+        (lock(&self.pictures).bytes > MAX_BYTES)
+            .then(|| format!(" Pictures after the first {} MiB were not kept.", MAX_BYTES >> 20))
+    }
+
     /// Says whether one was wanted.
     async fn take_picture(&self) -> bool {
         let browser = self.browser_now();
