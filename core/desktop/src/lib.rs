@@ -118,6 +118,11 @@ impl Desktop {
         self.write(&mut self.x().await?, text, None).await
     }
 
+    /// Waits until the apps have dealt with the person's last keys, which the model's first must not overtake.
+    pub async fn await_apps(&self) -> Result<()> {
+        self.x().await?.settle().await
+    }
+
     /// Lets go of all keys and buttons, empties the clipboards and turns the input method off, as the desktop changes hands.
     pub async fn change_hands(&self) -> Result<()> {
         let x = &mut self.x().await?;

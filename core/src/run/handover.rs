@@ -187,6 +187,7 @@ impl Run {
             browser.give_back().await;
         }
         if let Some(desktop) = self.desktop_now() {
+            desktop.await_apps().await?;
             desktop.change_hands().await?;
         }
         // A routine's and an agent's writes are known by their paths, so nothing goes on without those.
