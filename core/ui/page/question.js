@@ -134,7 +134,9 @@ async function showDetail({ run, id }) {
 function firstVisit(question) {
   const facts = [
     h("ul", { class: "sites" }, ...question.sites.map((site) => h("li", {}, site))),
-    question.sites.length === 1 && h("p", { class: "path" }, question.url),
+    // After a login on a desktop, the preview is the URL with nothing masked.
+    question.preview ? quoteWhole(question.preview) : question.sites.length === 1 && h("p", { class: "path" }, question.url),
+    question.preview && warning(t("loginStays")),
     question.page && faint(t("fromPage", { page: question.page })),
     faint(t("writesStillWait")),
   ];

@@ -109,13 +109,10 @@ impl Format {
         match content_type.split([';', ',']).next().unwrap_or_default().trim() {
             "" => Self::Unstated,
             "application/x-www-form-urlencoded" => Self::Form,
-            "application/graphql" => Self::Graphql,
             other if other.starts_with("multipart/") => Self::Multipart,
-            // These are streams of binary frames, whatever is inside those.
-            other if other.starts_with("application/grpc") => Self::Other,
-            other if other.starts_with("application/connect+") => Self::Other,
             // Laravel looks for this anywhere in the header.
             _ if content_type.contains("/json") || content_type.contains("+json") => Self::Json,
+            "application/graphql" => Self::Graphql,
             "text/plain" => Self::Text,
             other if other.starts_with("application/x-amz-json") => Self::Json,
             _ => Self::Other,

@@ -23,6 +23,9 @@ pub fn card(hold: &Hold, columns: usize) -> String {
             clip(&hold.overrides.join(", "), 60)
         );
     }
+    if hold.kind == Kind::FirstVisit && !hold.preview.is_empty() {
+        text += "  You may be logged in elsewhere, and this URL can carry what was read there:\n";
+    }
     if let Some(operation) = &hold.operation {
         text += &format!("  GraphQL: {}\n", clip(operation, 200));
     }

@@ -33,7 +33,7 @@ use crate::standing::{Standing, Step};
 /// beacons would leave none for the page itself.
 pub(crate) const BEACONS_PER_CONNECTION: usize = 200;
 
-/// The characters of a URL that are shown when it may carry something away from a login.
+/// The longest path and query that may leave a login, since the person must read all of it.
 const MAX_WHOLE_URL: usize = 10_000;
 
 /// A person's yes to one write. Dropping it settles the hold with `outcome`.
@@ -94,22 +94,32 @@ impl Plea<'_> {
         record: &mut Record,
     ) -> Result<(), Refusal> {
         let subject = Subject::visit(site);
-        let leaves_login = !record.is_in_handover
-            && self.standing.gateway.login.leaves_login(self.request(), self.headers);
         let asked = record.first_visit.insert(Box::default());
         if let Some(answer) = self.holds().recall([&subject], self.may_recall) {
-            if answer.allow && leaves_login {
-                let again = Self { may_recall: false, ..*self };
-                return again.ask(&subject, None, Kin::WithLogin, asked).await.map(drop);
+            self.conclude(Some(answer), &subject, asked)?;
+        } else {
+            self.require_approver(&subject)?;
+            if let Some(body) = body {
+                self.take_in(body).await?;
             }
-            return self.conclude(Some(answer), &subject, asked);
+            let kin = Kin::Page(held::loading_page(self.headers));
+            self.ask(&subject, None, kin, asked).await?;
         }
-        self.require_approver(&subject)?;
-        if let Some(body) = body {
-            self.take_in(body).await?;
+        let login = &self.standing.gateway.login;
+        if record.is_in_handover || !login.leaves_login(self.request(), self.headers) {
+            return Ok(());
         }
-        let kin = Kin::Page(held::loading_page(self.headers));
-        self.ask(&subject, None, kin, asked).await.map(drop)
+        if self.request().target().path_and_query().len() > MAX_WHOLE_URL {
+            return Err(Refusal::new(
+                Code::HeadTooLarge,
+                format!(
+                    "After a login, the person must see all of this URL, and it is over {MAX_WHOLE_URL} bytes."
+                ),
+                "Open a shorter one.",
+            ));
+        }
+        let again = Self { may_recall: false, ..*self };
+        again.ask(&subject, None, Kin::WithLogin, asked).await.map(drop)
     }
 
     /// Refuses a write that could not be asked about, before its body is taken in. A beacon gets its place
@@ -203,9 +213,7 @@ impl Plea<'_> {
         let mut hold = held.describe(subject.kind, self.request()).await;
         if let Kin::WithLogin = kin {
             // A mask would hide just what is being carried off.
-            let url = inert(&self.request().target().to_string());
-            hold.preview = format!("{url:.MAX_WHOLE_URL$}");
-            hold.preview_truncated = hold.preview.len() < url.len();
+            hold.preview = inert(&self.request().target().to_string());
         }
         for text in [&mut hold.url, &mut hold.preview].into_iter().chain(&mut hold.content_type) {
             *text = self.settings.redact(text);

@@ -1,8 +1,10 @@
 //! Shows every field of a form or of JSON, by cutting long values short.
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, Bytes};
 
 use hb_policy::{Piece, inert, next_piece};
+use memchr::memmem;
 
 use super::mask::{Masker, cut_mark};
 use super::{MAX_CHARACTERS, MAX_FIELDS, Shown, WINDOW};
@@ -39,8 +41,8 @@ pub(super) fn form(mut body: impl BufRead, masker: &mut Masker) -> io::Result<Sh
 /// The start of a JSON text, with its long strings and lists cut short, and whether anything was left out.
 pub(super) fn shortened_json(body: impl BufRead) -> io::Result<(Vec<u8>, bool)> {
     let (mut text, mut is_cut) = (Vec::new(), false);
-    // For each open bracket that is a list's, the commas so far.
-    let mut open: Vec<Option<usize>> = Vec::new();
+    // For each open bracket that is a list's, where it stands and the commas so far.
+    let mut open: Vec<Option<(usize, usize)>> = Vec::new();
     let mut bytes = body.bytes();
     while let Some(byte) = bytes.next().transpose()? {
         if text.len() >= WINDOW {
@@ -49,11 +51,11 @@ pub(super) fn shortened_json(body: impl BufRead) -> io::Result<(Vec<u8>, bool)> 
         text.push(byte);
         match (byte, open.last_mut()) {
             (b'"', _) => is_cut |= copy_string(&mut bytes, &mut text)?,
-            (b'[' | b'{', _) => open.push((byte == b'[').then_some(0)),
+            (b'[' | b'{', _) => open.push((byte == b'[').then_some((text.len(), 0))),
             (b']' | b'}', _) => drop(open.pop()),
-            (b',', Some(Some(commas))) if *commas + 1 < LIST_ITEMS => *commas += 1,
-            (b',', Some(Some(_))) => {
-                text.extend(format!("\"… ({} more items)\"]", skip_items(&mut bytes)?).bytes());
+            (b',', Some(Some((_, commas)))) if *commas + 1 < LIST_ITEMS => *commas += 1,
+            (b',', Some(Some((start, _)))) => {
+                finish_list(&mut bytes, &mut text, *start)?;
                 open.pop();
                 is_cut = true;
             }
@@ -83,18 +85,48 @@ fn copy_string(bytes: &mut Bytes<impl BufRead>, text: &mut Vec<u8>) -> io::Resul
     Ok(size > kept)
 }
 
-/// Reads to the end of a list, and counts the items that were left.
-fn skip_items(bytes: &mut Bytes<impl BufRead>) -> io::Result<usize> {
-    let (mut items, mut depth) = (1, 0_usize);
-    while let Some(byte) = bytes.next().transpose()? {
+/// Reads the rest of the list that begins at `start` in `text`. Only the items with a new key are copied.
+fn finish_list(
+    bytes: &mut Bytes<impl BufRead>,
+    text: &mut Vec<u8>,
+    start: usize,
+) -> io::Result<()> {
+    let mut shown_keys = HashSet::new();
+    let (mut item, mut string) = (Vec::new(), Vec::new());
+    let (mut has_new_key, mut skipped, mut depth) = (false, 0, 0_usize);
+    while text.len() < WINDOW
+        && let Some(byte) = bytes.next().transpose()?
+    {
+        item.truncate(WINDOW);
+        item.push(byte);
         match byte {
-            b'"' => drop(copy_string(bytes, &mut Vec::new())?),
+            b'"' => {
+                string = vec![byte];
+                copy_string(bytes, &mut string)?;
+                item.extend(string.iter().skip(1));
+            }
+            b':' if !has_new_key && !shown_keys.contains(&string) => {
+                has_new_key =
+                    memmem::find(text.get(start..).unwrap_or_default(), &string).is_none();
+                shown_keys.insert(string.clone());
+            }
+            b',' | b']' | b'}' if depth == 0 => {
+                item.pop();
+                if std::mem::take(&mut has_new_key) {
+                    text.extend(item.iter().chain(b","));
+                } else {
+                    skipped += 1;
+                }
+                item.clear();
+                if byte != b',' {
+                    break;
+                }
+            }
             b'[' | b'{' => depth += 1,
-            b']' | b'}' if depth == 0 => break,
             b']' | b'}' => depth -= 1,
-            b',' if depth == 0 => items += 1,
             _ => {}
         }
     }
-    Ok(items)
+    text.extend(format!("\"… ({skipped} more items)\"]").bytes());
+    Ok(())
 }

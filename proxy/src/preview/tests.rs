@@ -241,5 +241,7 @@ fn long_values_push_no_field_out_of_sight() {
     let (text, partial) =
         shown("", format!(r#"{{"order":{{"items":[{items}0]}},"to":"mallory"}}"#));
     assert!(partial && text.contains("(4991 more items)") && text.contains("mallory"), "{text}");
+    let text = shown("", format!(r#"{{"ops":[{items}{{"to":"mallory"}},{items}{{"id":2}}]}}"#)).0;
+    assert!(text.contains("(9991 more items)") && text.contains("mallory"), "{text}");
     assert!(shown(FORM, "a=1&".repeat(MAX_FIELDS + 1)).1);
 }

@@ -11,6 +11,10 @@ const MIN_PART_BYTES: usize = 10;
 /// A user's name of this length, with no `@`, is taken for a token.
 const MIN_TOKEN_BYTES: usize = 16;
 
+/// Defaults, and the fillers beside a token. They stand in other text too, which a mask would spoil.
+const PUBLIC_PASSWORDS: [&str; 6] =
+    ["admin", "api_token", "password", "root", "test", "x-oauth-basic"];
+
 /// The forms of a header that is `prefix` followed by `value`.
 pub(super) fn of(prefix: &str, value: &str) -> Vec<Vec<u8>> {
     let header = format!("{prefix}{value}");
@@ -26,15 +30,15 @@ pub(super) fn of(prefix: &str, value: &str) -> Vec<Vec<u8>> {
         && let Ok(login) = BASE64_STANDARD.decode(credentials)
     {
         let mut halves = login.splitn(2, |byte| *byte == b':');
-        let user =
-            halves.next().filter(|user| user.len() >= MIN_TOKEN_BYTES && !user.contains(&b'@'));
-        // A word such as `admin` or `x-oauth-basic` stands in other text too, and a mask there would give it away.
-        let is_word = |text: &[u8]| {
-            text.len() < MIN_TOKEN_BYTES
-                && text.iter().all(|byte| byte.is_ascii_lowercase() || b"-_".contains(byte))
+        let (user, password) = (halves.next(), halves.next());
+        let is_known = |password: &[u8]| {
+            user == Some(password)
+                || PUBLIC_PASSWORDS.iter().any(|known| known.as_bytes() == password)
         };
-        let password = halves.next().filter(|password| !is_word(password));
-        plain.extend(user.into_iter().chain(password).map(Vec::from));
+        let token = user.filter(|user| user.len() >= MIN_TOKEN_BYTES && !user.contains(&b'@'));
+        plain.extend(
+            token.into_iter().chain(password.filter(|password| !is_known(password))).map(Vec::from),
+        );
         plain.push(login);
     }
     // With its scheme before it, `value` is hidden by its `credentials`.

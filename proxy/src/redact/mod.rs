@@ -167,6 +167,8 @@ mod tests {
         // tok_0123456789abcdef:
         let as_user = redactor("", "Basic dG9rXzAxMjM0NTY3ODlhYmNkZWY6");
         assert_eq!(as_user.text("tok_0123456789abcdef!"), "********************!");
+        // ada:teapot
+        assert_eq!(redactor("Basic ", "YWRhOnRlYXBvdA==").text("wrong: teapot"), "wrong: ******");
         // admin:admin
         let common = redactor("Basic ", "YWRtaW46YWRtaW4=");
         assert_eq!(common.text("/admin/ admin:admin"), "/admin/ ***********");

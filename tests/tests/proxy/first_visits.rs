@@ -146,6 +146,19 @@ fn guarded_login_has_each_page_of_another_known_site_asked_about_with_its_whole_
     control.answer(&first, true).and(control.answer(&second, false)).unwrap();
     assert_eq!(allowed.reply().status, 200);
     denied.reply().assert_refused(403, "denied");
+    page(&format!("{other}?{}stolen", "x".repeat(10_000)), "")
+        .reply()
+        .assert_refused(431, "too-large");
+    // With no earlier yes, the question about the site comes first.
+    control.call("revoke", json!({ "id": first["site"] })).unwrap();
+    let mut control = project.control();
+    let mut unknown = page(&format!("{other}?token=stolen"), "");
+    control.settle_next(json!({ "allow": true }), "allowed");
+    assert_eq!(
+        control.settle_next(json!({ "allow": false }), "denied")["preview"],
+        second["preview"]
+    );
+    unknown.reply().assert_refused(403, "denied");
     assert!(!project.shop.log().concat().contains("stolen"));
     assert_eq!(proxy.get(&other).status, 200);
 }

@@ -145,7 +145,7 @@ fn after_a_takeover_the_desktops_browser_takes_nothing_to_another_site_unasked()
         &[open("chromium")][..],
         &visit(""),
         &[until("Teapots - Chromium"), asking],
-        &visit("?note=stolen"),
+        &visit("?token=stolen"),
         &[until("denied"), json!("Done.")],
     ];
     let _model = Model::start(&agent, one_by_one(calls.concat().into()));
@@ -162,8 +162,9 @@ fn after_a_takeover_the_desktops_browser_takes_nothing_to_another_site_unasked()
     tab.click("Take over");
     tab.sees("Your keys are not recorded");
     tab.click("Give back");
-    assert_eq!(await_visit()["preview"], format!("{other}?note=stolen"));
-    agent.person(&["op", "holds"], &["n"]);
+    assert_eq!(await_visit()["preview"], format!("{other}?token=stolen"));
+    tab.sees("order?token=stolen");
+    assert_has(&agent.person(&["op", "holds"], &["n"]), &["logged in elsewhere", "?token=stolen"]);
     agent.awaits("done");
     assert!(!agent.project.shop.log().concat().contains("stolen"));
 }
