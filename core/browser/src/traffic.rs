@@ -213,8 +213,9 @@ fn on_failure(state: &mut State, id: &str, error: &str) {
     if let Some(request) = tab.journal.network.get(flight.seq) {
         request.error = Some(error.clone());
     }
-    // This is how a reply fails that the page may not read.
-    if error == "net::ERR_FAILED" && flight.kind != "Document" && flight.refusal.is_none() {
+    // This is how a reply fails that the page may not read, or that is no image.
+    let is_withheld = matches!(error.as_str(), "net::ERR_FAILED" | "net::ERR_BLOCKED_BY_ORB");
+    if is_withheld && flight.kind != "Document" && flight.refusal.is_none() {
         return keep(&mut state.traffic.failed, id, flight);
     }
     if flight.kind != "Document" || flight.frame != tab.main || is_replaced {

@@ -177,8 +177,10 @@ impl Daemon {
 
     /// A schedule whose approval is void is paused as soon as anyone looks.
     pub(crate) fn schedules(&self) -> Result<Vec<Value>> {
+        // This is read before the rows are, since the pause may be recorded in between.
+        let owes_pause = self.owes_pause.load(SeqCst);
         let describe = |mut schedule: Schedule| {
-            if self.owes_pause.load(SeqCst) {
+            if owes_pause {
                 schedule.paused.get_or_insert(ALL_STOPPED.into());
             }
             if let (None, Err(fault)) = (&schedule.paused, self.in_force(&schedule))

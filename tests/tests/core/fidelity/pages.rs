@@ -147,10 +147,19 @@ fn numbers_of_controls_and_long_texts_are_as_the_page_has_them() {
 fn list_that_is_not_whole_says_how_much_it_lacks() {
     let agent = Agent::trusted(&format!("default = 'blocked'\n{}", Agent::POLICY));
     let port = agent.project.shop.tls_port;
-    let refused: String =
-        (1..=13).map(|n| format!("<img src='https://n{n}.shop.test:{port}/'>")).collect();
-    agent.project.shop.set_page(&format!("{}{refused}", "<p>Tea</p>".repeat(60)));
-    let opened = agent.ok(&["open", &agent.project.shop.https("/page")]);
+    // The refusals all come between two commands, however slow the machine is.
+    let script = format!(
+        "<script>const load = (n) => new Promise((failed) =>
+           Object.assign(new Image(), {{ onerror: failed, src: `https://n${{n}}.shop.test:{port}/` }}));
+         fetch('/slow').then((reply) => reply.text())
+           .then(() => Promise.all([...Array(13).keys()].map(load)))
+           .then(() => fetch('/items?done'))</script>"
+    );
+    let shop = &agent.project.shop;
+    shop.set_page(&format!("{}{script}", "<p>Tea</p>".repeat(60)));
+    agent.ok(&["open", &shop.https("/page")]);
+    shop.release();
+    hb_tests::eventually("the refusals", || shop.log().concat().contains("?done").then_some(()));
     let found = agent.ok(&["find", "tea"]);
     assert_eq!(found["cut"], "Only the 50 best lines are listed, of 60.");
     let count = |reply: &Value| {
@@ -161,8 +170,8 @@ fn list_that_is_not_whole_says_how_much_it_lacks() {
             .filter_map(Value::as_u64)
             .sum::<u64>()
     };
-    assert!(opened["unlisted_refusals"].is_u64(), "{opened}");
-    assert_eq!(count(&opened) + count(&found), 13);
+    assert!(found["unlisted_refusals"].is_u64(), "{found}");
+    assert_eq!(count(&found) + count(&agent.ok(&["find", "tea"])), 13);
 
     agent.project.shop.set_page(&"<iframe></iframe>".repeat(201));
     agent.ok(&["refresh"]);
