@@ -1,4 +1,4 @@
-# An agent on an internal network, whose only way out is hb-proxy. docs/deploying.md explains it.
+# An agent on an internal network, whose only way out is hb-proxy. docs/guides/deploy-the-proxy.md explains it.
 #
 #   export HB_PROXY=$(command -v hb-proxy)
 #   docker compose up --detach proxy

@@ -9,7 +9,7 @@ use crate::tools;
 
 const HEAD: &str = "# Commands of hb
 
-This page is made from the table of commands. [The core](core.md) says how they work together. Over MCP, a command's
+This page is made from the table of commands. [The core](../guides/agent-browser.md) says how they work together. Over MCP, a command's
 arguments have the names that stand here, in lower case and with `_` for `-`. `--header` is the list `headers`, and `--input` the object `inputs`.
 
 ";
@@ -63,7 +63,7 @@ fn reference_page_is_that_of_the_table() {
     Cli::command().debug_assert();
     let mut page = HEAD.to_owned();
     describe(&Cli::command(), "hb", &mut page);
-    assert_golden("../docs/commands.md", &format!("{}\n", page.trim_end()));
+    assert_golden("../docs/reference/hb-commands.md", &format!("{}\n", page.trim_end()));
 }
 
 #[test]
