@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use hb_agent::Endpoint;
 use hb_browser::Result;
+use hb_model::Endpoint;
 use hb_prompt::Terminal;
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};

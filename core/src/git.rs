@@ -30,7 +30,7 @@ pub(crate) fn command(folder: &Path, words: &[&str]) -> Command {
 }
 
 fn prepare(command: &mut Command, folder: &Path) {
-    command.current_dir(folder).env_remove(hb_agent::KEY);
+    command.current_dir(folder).env_remove(hb_model::KEY);
     // A git hook that calls hb has these set for its own repository.
     for name in ["DIR", "WORK_TREE", "INDEX_FILE", "OBJECT_DIRECTORY", "COMMON_DIR"] {
         command.env_remove(format!("GIT_{name}"));

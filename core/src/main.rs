@@ -14,17 +14,16 @@ mod home;
 mod jq;
 mod mcp;
 mod narrowing;
-mod notice;
-mod op;
+mod notice {
+    pub(crate) use hb_api::Feature;
+}
 mod person;
 mod project;
-mod reply;
 mod routine;
 mod run;
 mod schedule;
 mod screen;
 mod settings;
-mod show;
 mod site;
 mod stop;
 mod stop_marks;
@@ -32,12 +31,15 @@ mod supervisors;
 mod tools;
 mod trace;
 mod video;
-mod wire;
 
 #[cfg(test)]
 mod reference;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use hb_api::request::op;
+use hb_api::untyped::show;
+use hb_api::{random_hex, request as wire, untyped as reply};
 
 fn main() -> std::process::ExitCode {
     cli::main()
@@ -46,10 +48,4 @@ fn main() -> std::process::ExitCode {
 /// No critical section here leaves its data half changed, so poison means nothing.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Hex digits that a page cannot guess.
-fn random_hex(digits: usize) -> String {
-    use std::hash::{BuildHasher, RandomState};
-    format!("{:.digits$}", format!("{:016x}", RandomState::new().hash_one(())))
 }

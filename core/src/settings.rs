@@ -6,8 +6,8 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use hb_agent::Price;
 use hb_browser::{Code, Fault, Result, clip};
+use hb_model::Price;
 use hb_records::Retention;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

@@ -6,11 +6,11 @@ mod aim;
 mod attempt;
 mod capture;
 mod cdp;
-mod command;
 mod downloads;
 mod events;
-mod exact;
-mod fault;
+mod fault {
+    pub use hb_api::{Code, Fault, Result, clip};
+}
 mod fetch;
 mod film;
 mod forms;
@@ -40,6 +40,7 @@ mod traffic;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use hb_api::{browser as command, exact};
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;

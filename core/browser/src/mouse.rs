@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+pub use hb_api::browser::{Button, Motion, Point};
 use serde_json::{Value, json};
 
 use crate::cdp::Fields;
@@ -16,39 +16,6 @@ const MOUSE: &str = "Input.dispatchMouseEvent";
 
 /// The moves between the ends of a drag. Pages start one only after several.
 const DRAG_STEPS: u32 = 5;
-
-/// Pixels from the left and the top of the view.
-pub type Point = [f64; 2];
-
-/// What the mouse does. Routines store this.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
-#[allow(missing_docs)]
-pub enum Motion {
-    Click { button: Button, count: u8, modifiers: Vec<String> },
-    Move,
-    Down,
-    Up,
-    Drag { from: Point },
-    Wheel { across: f64, down: f64 },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
-pub enum Button {
-    Left,
-    Right,
-    Middle,
-}
-
-impl Motion {
-    /// The click of the `click` command.
-    pub fn click(double: bool, right: bool) -> Self {
-        let button = if right { Button::Right } else { Button::Left };
-        Self::Click { button, count: 1 + u8::from(double), modifiers: Vec::new() }
-    }
-}
 
 impl Browser {
     pub(crate) async fn mouse(

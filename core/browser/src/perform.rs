@@ -1,5 +1,6 @@
 //! Carries out one command, and says what came of it.
 
+pub use hb_api::untyped::merge;
 use serde_json::{Value, json};
 
 use crate::cdp::ROOT;
@@ -155,14 +156,6 @@ impl Browser {
             _ => journal.errors.after(since, now),
         })
     }
-}
-
-/// The fields of both objects. Those of `more` win.
-pub fn merge(mut object: Value, more: Value) -> Value {
-    if let (Some(fields), Value::Object(more)) = (object.as_object_mut(), more) {
-        fields.extend(more);
-    }
-    object
 }
 
 pub(crate) fn dialog_open() -> Fault {

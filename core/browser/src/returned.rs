@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Number, Value, json};
+use hb_api::exact::MAX_SAFE_INTEGER;
+pub use hb_api::exact::may_be_rounded;
+use serde_json::{Value, json};
 
 use crate::cdp::{Fields, mend_surrogates};
 use crate::exact::{ExactJson, MAX_DEPTH};
@@ -13,9 +15,6 @@ const WRITE_RESULT: &str = include_str!("returned.js");
 const MAX_BYTES: usize = 32 << 20;
 const MAX_LISTED: usize = 10;
 
-/// JavaScript's `Number.MAX_SAFE_INTEGER`. A number beyond it stands for several integers.
-const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
-
 /// A script's result.
 pub struct Returned {
     /// The result itself.
@@ -23,11 +22,6 @@ pub struct Returned {
     /// The path and the kind of the first values that `json` may not hold exactly.
     inexact: Vec<(String, String)>,
     inexact_count: u64,
-}
-
-/// Whether `number` had too many digits for the parser that read it.
-pub fn may_be_rounded(number: &Number) -> bool {
-    number.is_f64() && number.as_f64().is_some_and(|float| float.abs() > MAX_SAFE_INTEGER)
 }
 
 /// The params of `Runtime.callFunctionOn` that write `object`, or with `args` what it returns for them.

@@ -1,11 +1,9 @@
 //! Long text, a piece at a time, or cut with a word on what is missing.
 
+pub use hb_api::{MAX_CHARS, abridge};
 use serde_json::{Value, json};
 
 use crate::fault::{Code, Fault, Result};
-
-/// The most characters of a page that one result holds.
-pub const MAX_CHARS: usize = 50_000;
 
 /// The piece of `text` that starts `offset` characters in, under `key`. It ends with a line if it can.
 pub(crate) fn piece(key: &str, text: &str, offset: usize) -> Result<Value> {
@@ -38,16 +36,6 @@ pub fn listed_of(things: &str, most: usize, count: usize) -> Value {
     match count > most {
         true => json!({ "cut": format!("Only the {most} {things} are listed, of {count}.") }),
         false => json!({}),
-    }
-}
-
-/// `text`, or its first `most` characters and a line that says how many more there were.
-pub fn abridge(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most).and_then(|(end, _)| text.split_at_checked(end)) {
-        Some((start, rest)) => {
-            format!("{start}…\n[Cut: {} more characters.]", rest.chars().count())
-        }
-        None => text.into(),
     }
 }
 

@@ -3,27 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use hb_api::request::site::Grant;
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
-use serde::{Deserialize, Serialize};
 
 use crate::{Records, Result, now, sha256, written};
-
-/// One thing that an adapter may do unasked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Grant {
-    /// `host`, `account`, or a method.
-    pub kind: String,
-    /// The host, the account's name, or the host and the path.
-    pub target: String,
-}
-
-impl Grant {
-    /// The kind that lets a host be read.
-    pub const HOST: &str = "host";
-    /// The kind that hands a saved login over.
-    pub const ACCOUNT: &str = "account";
-}
 
 impl Records {
     /// Records that `person` approves this content. Any other content loses its approval, and its grants.

@@ -4,17 +4,16 @@
 
 mod playwright;
 mod step;
-mod timing;
 mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use hb_api::{Language, Timing};
 use hb_browser::{Code, Fault, Result, clip};
 use serde::{Deserialize, Serialize};
 
 pub use crate::step::{Action, Step, Write};
-pub use crate::timing::Timing;
-pub use crate::words::Language;
+pub use crate::words::Wording;
 
 /// The version of the stored form.
 pub const FORMAT: u32 = 1;

@@ -1,7 +1,7 @@
 //! A step in plain English or Japanese.
 
+use hb_api::Language;
 use hb_browser::{Button, Direction, Hop, Motion, Point, clip};
-use serde::{Deserialize, Serialize};
 
 use crate::{Action, Inputs, Step};
 
@@ -28,14 +28,15 @@ const ROLES: [(&str, &str, &str); 19] = [
     ("iframe", "frame", "フレーム"),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Language {
-    En,
-    Ja,
+pub trait Wording: Copy {
+    fn of<T>(self, english: T, japanese: T) -> T;
+    fn quoted(self, text: &str) -> String;
+    fn point(self, point: Point) -> String;
+    fn hop(self, hop: &Hop) -> String;
+    fn locator(self, hops: &[Hop]) -> String;
 }
 
-impl Language {
+impl Wording for Language {
     fn of<T>(self, english: T, japanese: T) -> T {
         if self == Self::En { english } else { japanese }
     }
@@ -75,7 +76,7 @@ impl Language {
     }
 
     /// An element.
-    pub fn locator(self, hops: &[Hop]) -> String {
+    fn locator(self, hops: &[Hop]) -> String {
         let parts = hops.iter().map(|hop| self.hop(hop));
         self.of(
             parts.clone().rev().collect::<Vec<_>>().join(" in "),

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hb_agent::{Api, Endpoint, Price};
 use hb_browser::{Code, Fault, Result, merge};
+use hb_model::{Api, Endpoint, Price};
 use hb_records::State;
 use hb_routine::Language;
 use serde_json::{Value, json};

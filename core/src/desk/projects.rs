@@ -82,7 +82,7 @@ impl Daemon {
     pub(super) async fn answers(&self, policy: Option<&Path>, words: &[&str]) -> Result<Value> {
         let (mut command, state) =
             (supervisor(&self.home, &self.page.env()), self.home.state_without_policy());
-        command.env_remove(hb_agent::KEY);
+        command.env_remove(hb_model::KEY);
         match policy {
             Some(file) => command.args(["answers", "--json", "--policy"]).arg(file),
             None if !state.exists() => return Ok(json!({ "answers": [] })),

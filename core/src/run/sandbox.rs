@@ -178,9 +178,9 @@ impl Run {
         let mut command = supervisor(&self.daemon.home, env);
         command.current_dir(self.folder());
         // The supervisor has no use for the model's key, unless the policy sends that somewhere.
-        let is_key = |source: &SecretSource| matches!(source, SecretSource::Env(name) if name == hb_agent::KEY);
+        let is_key = |source: &SecretSource| matches!(source, SecretSource::Env(name) if name == hb_model::KEY);
         if !self.policy().secrets().iter().any(|it| is_key(&it.source)) {
-            command.env_remove(hb_agent::KEY);
+            command.env_remove(hb_model::KEY);
         }
         command
     }

@@ -3,76 +3,17 @@
 mod command;
 mod unit;
 
-use std::path::PathBuf;
 use std::time::SystemTime;
 
-use hb_browser::{Code, Fault, Result, merge};
+pub(crate) use hb_api::request::schedule::{ScheduleCall, Terms, Wanted};
+use hb_browser::merge;
 use hb_policy::{Policy, Request, Ruling, Target};
-use hb_routine::{Action, Inputs, Language, Timing, Write};
-use serde::{Deserialize, Serialize};
+use hb_routine::{Action, Language, Write};
 use serde_json::{Value, json};
 
 pub(crate) use self::command::{ScheduleCommand, carry_out};
 use crate::narrowing::Narrowing;
 use crate::routine::Saved;
-
-/// What the person approves. The records store this.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Terms {
-    pub(crate) routine: String,
-    pub(crate) version: u32,
-    pub(crate) sha256: String,
-    /// The folder of its policy.
-    pub(crate) project: Option<PathBuf>,
-    pub(crate) timing: Timing,
-    pub(crate) inputs: Inputs,
-}
-
-/// A schedule as it is asked for. With no time, it is the one that there is, for the routine as it is now.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Wanted {
-    pub(crate) routine: String,
-    pub(crate) project: Option<PathBuf>,
-    pub(crate) at: Option<String>,
-    pub(crate) on: Option<String>,
-    pub(crate) zone: Option<String>,
-    pub(crate) every: Option<String>,
-    #[serde(default)]
-    pub(crate) inputs: Inputs,
-    pub(crate) language: Language,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "do", rename_all = "kebab-case")]
-pub(crate) enum ScheduleCall {
-    /// Gives the `terms`, and what they mean.
-    Propose(Box<Wanted>),
-    Approve {
-        terms: Box<Terms>,
-    },
-    List,
-    Pause {
-        routine: String,
-    },
-    Remove {
-        routine: String,
-    },
-}
-
-impl Wanted {
-    pub(crate) fn timing(&self) -> Result<Option<Timing>> {
-        match (&self.at, &self.every) {
-            (Some(at), None) => Timing::at(at, self.on.as_deref(), self.zone.as_deref()).map(Some),
-            (None, Some(every)) => Timing::every(every).map(Some),
-            (None, None) => Ok(None),
-            _ => Err(Fault::new(
-                Code::Usage,
-                "A schedule has a time of day or an interval.",
-                "Give one of the two.",
-            )),
-        }
-    }
-}
 
 /// The policy that an approval of this routine makes. Only its sites and its writes pass.
 pub(crate) fn within(saved: &Saved, project: &Policy) -> String {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use hb_agent::Edit;
 use hb_browser::clip;
+use hb_model::Edit;
 
 use super::baselines;
 use crate::git;

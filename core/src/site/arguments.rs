@@ -2,56 +2,18 @@
 
 use std::collections::BTreeMap;
 
+pub(crate) use hb_api::request::site::{Given, Word};
 use hb_browser::{Code, Fault, Result, clip};
-use serde::{Deserialize, Serialize};
 
 use super::format::Adapter;
 
 /// hb's options. An adapter's argument of the same name goes first.
 const OPTIONS: [&str; 3] = ["account", "run", "timeout"];
 
-#[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "`args` must be an object of strings")]
-pub(crate) enum Given {
-    Words(Vec<Word>),
-    Named(BTreeMap<String, Word>),
-}
-
-/// A model may well give a count as a number.
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-pub(crate) enum Word {
-    Text(String),
-    Number(serde_json::Number),
-    Switch(bool),
-}
-
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Arguments {
     pub(crate) values: BTreeMap<String, String>,
     pub(crate) options: BTreeMap<String, String>,
-}
-
-impl Default for Given {
-    fn default() -> Self {
-        Self::Words(Vec::new())
-    }
-}
-
-impl Word {
-    fn may_be_rounded(&self) -> bool {
-        matches!(self, Self::Number(number) if hb_browser::may_be_rounded(number))
-    }
-}
-
-impl From<Word> for String {
-    fn from(word: Word) -> Self {
-        match word {
-            Word::Text(text) => text,
-            Word::Number(number) => number.to_string(),
-            Word::Switch(is_on) => is_on.to_string(),
-        }
-    }
 }
 
 impl Adapter {

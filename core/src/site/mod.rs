@@ -8,7 +8,6 @@ mod format;
 pub(crate) mod grants;
 mod library;
 pub(crate) mod review;
-pub(crate) mod show;
 pub(crate) mod sources;
 mod starter;
 

@@ -1,5 +1,6 @@
 //! Reduces an accessibility tree to the items that tell an agent something.
 
+pub(super) use hb_api::browser::{quoted, unmarked};
 use std::sync::Arc;
 
 use hb_policy::inert;
@@ -314,13 +315,4 @@ fn end_line(items: &mut [Item]) {
 /// `text` on one line, with nothing in it that a terminal would act on.
 pub(super) fn tidy(text: &str) -> String {
     inert(&text.split_whitespace().collect::<Vec<_>>().join(" "))
-}
-
-/// A page's text must not pass for a ref.
-pub(super) fn unmarked(text: &str) -> String {
-    text.replace("[ref=", r"[ref\=")
-}
-
-pub(super) fn quoted(text: &str) -> String {
-    format!("\"{}\"", unmarked(text).replace('"', "\\\""))
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use hb_agent::{Api, Call, Outcome};
 use hb_browser::{Fault, Result};
 use hb_desktop::{Action, Desktop, Done};
+use hb_model::{Api, Call, Outcome};
 use hb_routine::{Inputs, Language};
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ impl Run {
             let steps = saved.routine.in_words(Language::En, &Inputs::new()).join("\n");
             facts += &format!("\nThe steps of an earlier run of this task:\n{steps}");
         }
-        self.do_task(pilot, api, hb_agent::operating(task, &as_data(&facts)), true).await
+        self.do_task(pilot, api, hb_model::operating(task, &as_data(&facts)), true).await
     }
 
     /// A step that cannot be recorded is not made, and ends the run.

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use hb_agent::{Api, Conversation, Turn};
 use hb_browser::{Code, Fault, Result};
+use hb_model::{Api, Conversation, Turn};
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout};
 

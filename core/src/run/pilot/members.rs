@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hb_agent::{Call, Deed, Member, Outcome};
 use hb_browser::{Code, Command, Fault, Result, clip, typed_url};
+use hb_model::{Call, Deed, Member, Outcome};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 

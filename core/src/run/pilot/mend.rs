@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use hb_agent::{Api, Mend, Outcome};
 use hb_browser::{Code, Fault, Result, clip};
+use hb_model::{Api, Mend, Outcome};
 
 use super::{Mission, Pilot, as_data, child_name};
 use crate::git;
@@ -43,7 +43,7 @@ impl Run {
         );
         let failures = failure.results.for_model(&self.records().folder(&failure.run));
         let mut conversation =
-            hb_agent::mending(&as_data(&format!("{failures}\nThe files:\n{}", names.join("\n"))));
+            hb_model::mending(&as_data(&format!("{failures}\nThe files:\n{}", names.join("\n"))));
         let mut budget = self.budget();
         loop {
             let turn = self.consult(api, &mut conversation, &mut budget).await?;

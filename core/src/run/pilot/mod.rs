@@ -14,9 +14,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hb_agent::Api;
 use hb_browser::{Attempt, Code, Command, Fault, Need, Result, abridge, clip};
 use hb_control::Kind;
+use hb_model::Api;
 use hb_policy::Keep;
 use hb_records::{NewStep, mask_text};
 use hb_routine::Inputs;
@@ -175,7 +175,7 @@ impl Run {
                 Mission::Task { task, api, sends_pictures } => {
                     let tools = self.policy().tools();
                     let talk =
-                        hb_agent::browsing(task, &self.shortcuts(""), tools, *sends_pictures);
+                        hb_model::browsing(task, &self.shortcuts(""), tools, *sends_pictures);
                     self.do_task(pilot, api, talk, *sends_pictures).await
                 }
                 Mission::Desktop { task, api, plan } => {

@@ -1,9 +1,9 @@
 //! The model's proposal for a broken step. It touches no page, and counts only once the person has accepted it.
 
-use hb_agent::{Api, Repair};
 use hb_browser::{Browser, Code, Fault, Locator, Motion, Result, clip};
+use hb_model::{Api, Repair};
 use hb_records::Records;
-use hb_routine::{Action, Inputs, Language, Routine, Step};
+use hb_routine::{Action, Inputs, Language, Routine, Step, Wording};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -107,7 +107,7 @@ impl Run {
             broken.found,
             controls.chain(unlisted).collect::<String>()
         );
-        let mut conversation = hb_agent::repairing(&super::as_data(&facts));
+        let mut conversation = hb_model::repairing(&super::as_data(&facts));
         let turn = self.consult(api, &mut conversation, &mut self.budget()).await?;
         let proposed = turn
             .calls

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use hb_agent::{Api, Call, Conversation, Outcome, Tool, Trouble};
 use hb_browser::{Answer, Code, Command, Fault, Result, abridge, clip};
 use hb_control::Kind;
+use hb_model::{Api, Call, Conversation, Outcome, Tool, Trouble};
 use serde_json::Value;
 
 use super::members::{Sight, told};

@@ -1,36 +1,38 @@
 //! What the daemon and its clients say, one JSON message to a line. Both are of one version.
 
+pub mod op;
+pub mod schedule;
+pub mod site;
+
 use std::ffi::OsString;
 use std::io;
 
-use hb_browser::Command;
-use hb_records::Grant;
-use hb_routine::Language;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::notice::Feature;
-use crate::op::{Flight, Op};
-use crate::schedule::ScheduleCall;
-use crate::site::{Call, Options};
+use self::op::{Flight, Op};
+use self::schedule::ScheduleCall;
+use self::site::{Call, Grant, Options};
+use crate::browser::Command;
+use crate::{Feature, Language};
 
-pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub(crate) const MAX_REQUEST_BYTES: u64 = 8 << 20;
+pub const MAX_REQUEST_BYTES: u64 = 8 << 20;
 
 /// The daemon's first message. Until a client has it, the daemon may be leaving, and has taken no request.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Hello {
-    pub(crate) version: String,
-    pub(crate) pid: u32,
+pub struct Hello {
+    pub version: String,
+    pub pid: u32,
 }
 
-pub(crate) type Environment = Vec<(OsString, OsString)>;
+pub type Environment = Vec<(OsString, OsString)>;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Request {
+pub enum Request {
     Browser(Box<Browse>),
     Site(Box<SiteCall>),
     Adapter(Decision),
@@ -73,62 +75,59 @@ pub(crate) enum Request {
 
 impl Request {
     /// Every version must take these, so that an upgrade never keeps anyone from stopping.
-    pub(crate) fn suits_any_version(&self) -> bool {
+    pub fn suits_any_version(&self) -> bool {
         matches!(self, Self::DaemonStatus | Self::DaemonStop | Self::Op { op: Op::Stop { .. }, .. })
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Browse {
-    pub(crate) command: Command,
-    pub(crate) run: String,
-    pub(crate) timeout: Option<f64>,
+pub struct Browse {
+    pub command: Command,
+    pub run: String,
+    pub timeout: Option<f64>,
     /// The client's current folder.
-    pub(crate) folder: OsString,
+    pub folder: OsString,
     /// The program that asks.
-    pub(crate) through: String,
+    pub through: String,
     /// For a command that may start a run, the client's environment, which has the policy's secrets.
-    pub(crate) env: Environment,
+    pub env: Environment,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct SiteCall {
-    pub(crate) call: Call,
-    pub(crate) options: Options,
-    pub(crate) folder: OsString,
-    pub(crate) through: String,
-    pub(crate) env: Environment,
+pub struct SiteCall {
+    pub call: Call,
+    pub options: Options,
+    pub folder: OsString,
+    pub through: String,
+    pub env: Environment,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Launch {
-    pub(crate) flight: Flight,
-    pub(crate) folder: OsString,
-    pub(crate) through: String,
-    pub(crate) env: Environment,
+pub struct Launch {
+    pub flight: Flight,
+    pub folder: OsString,
+    pub through: String,
+    pub env: Environment,
     /// Whether the client asks the run's questions at a terminal.
-    pub(crate) is_attended: bool,
+    pub is_attended: bool,
 }
 
 /// What the person has decided about an adapter.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Decision {
+pub enum Decision {
     Approve { name: String, content: String },
     Grant { name: String, sha256: String, grant: Grant },
     Revoke { name: String, grant: Option<Grant> },
 }
 
-pub(crate) async fn send(
-    to: &mut (impl AsyncWrite + Unpin),
-    message: &impl Serialize,
-) -> io::Result<()> {
+pub async fn send(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     to.write_all(&line).await
 }
 
-pub(crate) async fn receive<T: DeserializeOwned>(
+pub async fn receive<T: DeserializeOwned>(
     from: &mut (impl AsyncBufRead + Unpin),
     most_bytes: u64,
 ) -> io::Result<T> {

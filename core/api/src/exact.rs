@@ -2,18 +2,40 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Number, Value, json};
 
 /// The one key of the object that carries such text inside a [`Value`].
 const CARRIER: &str = "exact-json";
 
 /// `--jq` and most readers of a reply stop at 128 levels.
-pub(crate) const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 
 /// Valid JSON with no space between its tokens, each of which is as it was written.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// It serializes inside a carrier object, which [`crate::Reply::to_json`] replaces with the text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Carrier", into = "Carrier")]
 pub struct ExactJson(String);
+
+#[derive(Serialize, Deserialize)]
+struct Carrier {
+    #[serde(rename = "exact-json")]
+    text: String,
+}
+
+impl From<Carrier> for ExactJson {
+    fn from(carrier: Carrier) -> Self {
+        Self(carrier.text)
+    }
+}
+
+impl From<ExactJson> for Carrier {
+    fn from(json: ExactJson) -> Self {
+        Self { text: json.0 }
+    }
+}
 
 impl ExactJson {
     /// `None` if `text` is no JSON, or is nested too deeply.
@@ -59,7 +81,7 @@ impl ExactJson {
     }
 
     /// The same JSON, with `change` applied to each of its strings.
-    pub(crate) fn with_strings(&self, change: impl Fn(&mut Value)) -> Self {
+    pub fn with_strings(&self, change: impl Fn(&mut Value)) -> Self {
         let rewrite = |token: &str| match token.starts_with('"').then(|| token.parse::<Value>()) {
             Some(Ok(mut string)) => {
                 change(&mut string);
@@ -88,6 +110,14 @@ impl ExactJson {
         }
         text
     }
+}
+
+/// JavaScript's `Number.MAX_SAFE_INTEGER`. A number beyond it stands for several integers.
+pub const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
+
+/// Whether `number` had too many digits for the parser that read it.
+pub fn may_be_rounded(number: &Number) -> bool {
+    number.is_f64() && number.as_f64().is_some_and(|float| float.abs() > MAX_SAFE_INTEGER)
 }
 
 impl fmt::Display for ExactJson {

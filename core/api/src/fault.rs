@@ -1,10 +1,15 @@
 //! Why a command failed, and what to do next.
 
+use std::fmt;
+
 use hb_policy::inert;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
+
+use crate::escape::clip;
 
 /// A failure. Its message may quote a page. Its next step never does.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
     /// Its kind, for programs.
@@ -19,10 +24,9 @@ pub struct Fault {
     pub reason: Option<String>,
 }
 
-/// The kinds of failure. `docs/core.md` says what each means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The kinds of failure. The reference of `hb`'s results says what each means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
 pub enum Code {
     Usage,
     BadPolicy,
@@ -48,7 +52,13 @@ pub enum Code {
     System,
 }
 
-/// What the commands give.
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// The result of a command, or of a part of one.
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
 impl Fault {
@@ -63,21 +73,14 @@ impl Fault {
     }
 
     /// A failure of this machine, in the attempt to do `what`.
-    pub fn system(what: impl std::fmt::Display, error: impl std::fmt::Display) -> Self {
+    pub fn system(what: impl fmt::Display, error: impl fmt::Display) -> Self {
         let next = "Check the free space and the permissions there, and try again.";
         Self::new(Code::System, inert(&format!("Cannot {what}: {error}.")), next)
     }
 
-    pub(crate) fn browser(what: &str) -> Self {
+    /// A failure of the browser itself.
+    pub fn browser(what: &str) -> Self {
         let message = format!("The browser could not do that: {}.", clip(what, 200));
         Self::new(Code::Browser, message, "Take a new snapshot, and try again.")
-    }
-}
-
-/// `text` made inert, and cut after `most` characters.
-pub fn clip(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => inert(text.get(..end).unwrap_or_default()) + "…",
-        None => inert(text),
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Feature {
+pub enum Feature {
     Browse,
     Desktop,
     Test,
@@ -13,25 +13,25 @@ pub(crate) enum Feature {
 
 impl Feature {
     /// Its name, and its notice's version. A change in what the notice says needs a new version.
-    pub(crate) fn notice_id(self) -> (&'static str, u32) {
+    pub fn notice_id(self) -> (&'static str, u32) {
         match self {
             Self::Browse => ("browse", 1),
             Self::Desktop => ("desktop", 1),
-            Self::Test => (crate::screen::FEATURE, 1),
+            Self::Test => ("test", 1),
         }
     }
 
     /// That of a notice's hold.
-    pub(crate) fn of(hold: &serde_json::Value) -> Self {
+    pub fn of(hold: &serde_json::Value) -> Self {
         hold.get("feature").and_then(|it| Self::deserialize(it).ok()).unwrap_or(Self::Browse)
     }
 
     /// What an agent may then do.
-    pub(crate) fn verb(self) -> &'static str {
+    pub fn verb(self) -> &'static str {
         if self == Self::Desktop { "use a desktop" } else { self.notice_id().0 }
     }
 
-    pub(crate) fn noun(self) -> &'static str {
+    pub fn noun(self) -> &'static str {
         match self {
             Self::Browse => "the browser",
             Self::Desktop => "the desktop",
@@ -39,7 +39,7 @@ impl Feature {
         }
     }
 
-    pub(crate) fn notice_in_japanese(self) -> &'static str {
+    pub fn notice_in_japanese(self) -> &'static str {
         match self {
             Self::Browse => include_str!("notice-browse.ja.txt"),
             Self::Desktop => include_str!("notice-desktop.ja.txt"),
@@ -47,7 +47,7 @@ impl Feature {
         }
     }
 
-    pub(crate) fn notice(self) -> &'static str {
+    pub fn notice(self) -> &'static str {
         match self {
             Self::Browse => include_str!("notice-browse.txt"),
             Self::Desktop => include_str!("notice-desktop.txt"),

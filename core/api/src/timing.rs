@@ -2,13 +2,12 @@
 
 use std::fmt;
 
-use hb_browser::{Code, Fault, Result, clip};
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::Language;
+use crate::{Code, Fault, Language, Result, clip};
 
 const DAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];

@@ -1,34 +1,12 @@
 //! A reply as text. All that a page may have chosen stands inside a fence that the page cannot close.
 
-use hb_browser::{ExactJson, clip};
-use hb_policy::inert;
 use serde_json::Value;
 
-use crate::reply::Reply;
-use crate::{random_hex, site};
+use super::{Reply, site_show};
+pub use crate::escape::{inert_json as json, inert_lines as lines};
+use crate::{ExactJson, clip, random_hex};
 
-/// JSON in which nothing acts on a terminal. It reads back the same.
-pub(crate) fn json(json: &str) -> String {
-    let mut safe = String::with_capacity(json.len());
-    for character in json.chars() {
-        let mut buffer = [0; 4];
-        let own = &*character.encode_utf8(&mut buffer);
-        if matches!(character, ' '..='~') || inert(own) == own {
-            safe.push(character);
-        } else {
-            safe.extend(own.encode_utf16().map(|unit| format!("\\u{unit:04x}")));
-        }
-    }
-    safe
-}
-
-/// `text` made inert, but for its tabs and line ends.
-pub(crate) fn lines(text: &str) -> String {
-    let line = |line: &str| line.split('\t').map(inert).collect::<Vec<_>>().join("\t");
-    text.replace("\r\n", "\n").split('\n').map(line).collect::<Vec<_>>().join("\n")
-}
-
-pub(crate) fn text(reply: &Reply) -> String {
+pub fn text(reply: &Reply) -> String {
     let all = reply.json();
     if reply.get("untrusted").is_null() {
         return match reply.text("status") {
@@ -125,7 +103,7 @@ fn page_data(all: &Value) -> String {
         None => plain(value),
     });
     add("body", &plain);
-    text + &site::show::data(all) + &inexact(all)
+    text + &site_show::data(all) + &inexact(all)
 }
 
 fn inexact(all: &Value) -> String {
@@ -213,34 +191,21 @@ fn request(hold: &Value) -> String {
 }
 
 /// `form`, with each `{key}` replaced by that field.
-pub(crate) fn words(form: &str, fields: &Value) -> String {
+pub fn words(form: &str, fields: &Value) -> String {
     let mut parts = form.split('{');
     let start = parts.next().unwrap_or_default().to_owned();
     let filled = parts.filter_map(|part| part.split_once('}'));
     filled.fold(start, |text, (key, after)| text + &field(fields, key) + after)
 }
 
-pub(crate) fn field(fields: &Value, key: &str) -> String {
+pub fn field(fields: &Value, key: &str) -> String {
     fields.get(key).map(plain).unwrap_or_default()
 }
 
-pub(crate) fn plain(value: &Value) -> String {
+pub fn plain(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => lines(text),
         other => json(&other.to_string()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn json_is_safe_for_a_terminal_and_reads_back_the_same() {
-        let value = serde_json::json!({ "a": "注\u{1b}[2J\u{9b}\u{202e}\u{e0041}\u{7f}" });
-        let safe = json(&value.to_string());
-        assert_eq!(inert(&safe), safe);
-        assert_eq!(serde_json::from_str::<Value>(&safe).unwrap(), value);
     }
 }

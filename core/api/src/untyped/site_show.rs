@@ -1,11 +1,11 @@
 //! The replies of `hb site` as text. All of this stands inside the fence.
 
-use hb_browser::{ExactJson, MAX_CHARS};
 use serde_json::Value;
 
-use crate::show::{self, field, words};
+use super::show::{self, field, words};
+use crate::{ExactJson, MAX_CHARS};
 
-pub(crate) fn data(all: &Value) -> String {
+pub(super) fn data(all: &Value) -> String {
     let rows = |key: &str, row: &dyn Fn(&Value) -> String| -> String {
         let rows = all.get(key).and_then(Value::as_array).into_iter().flatten();
         rows.map(|it| row(it).trim_end().to_owned() + "\n").collect()

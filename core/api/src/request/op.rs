@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Subcommand, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
-pub(crate) enum Op {
+pub enum Op {
     /// Give a run's state, a short summary, and the folder of its files
     Status {
         /// Its id or name. Without one, the latest run
@@ -35,7 +35,7 @@ pub(crate) enum Op {
 /// The runs that hb drives itself. Each waits for its end, unless it is detached.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
-pub(crate) enum Flight {
+pub enum Flight {
     /// Have hb's own model do a task in a sandboxed browser. This costs money, and needs ANTHROPIC_API_KEY
     Browse {
         /// The task, in words
@@ -95,14 +95,13 @@ pub(crate) enum Flight {
 /// What MCP has beside the two tables above.
 #[derive(JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
-#[allow(dead_code)]
-pub(crate) enum Listing {
+pub enum Listing {
     /// List the saved routines, with their steps and inputs
     RoutineList {},
 }
 
 impl Flight {
-    pub(crate) fn is_detached(&self) -> bool {
+    pub fn is_detached(&self) -> bool {
         let (Self::Browse { detach, .. }
         | Self::Desktop { detach, .. }
         | Self::RoutineRun { detach, .. }

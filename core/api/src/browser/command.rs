@@ -7,8 +7,8 @@ use clap::{Subcommand, ValueEnum};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::fault::clip;
-use crate::mouse::{Motion, Point};
+use super::mouse::{Motion, Point};
+use crate::escape::clip;
 
 #[derive(Clone, Debug, PartialEq, Subcommand, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
@@ -324,12 +324,12 @@ pub enum Need {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[allow(missing_docs)]
-pub struct Ref(pub(crate) u64);
+pub struct Ref(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "WordOrNumber", into = "WordOrNumber")]
 #[allow(missing_docs)]
-pub struct Since(pub(crate) Option<u64>);
+pub struct Since(pub Option<u64>);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]

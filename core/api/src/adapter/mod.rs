@@ -1,0 +1,1 @@
+//! The reply to a run of a site adapter.

@@ -1,0 +1,1 @@
+//! The daemon's own replies, and its messages to the card page.

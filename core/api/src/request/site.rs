@@ -1,0 +1,115 @@
+//! The commands about site adapters. `Query` and `Call` give the MCP tools too.
+
+use std::collections::BTreeMap;
+
+use clap::{Args, Subcommand};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Options {
+    /// The name of the adapter's run, by which `wait` finds it. `wait` takes an id too
+    #[arg(long, global = true, value_name = "NAME", display_order = 98)]
+    #[arg(env = "HB_RUN", hide_env_values = true, default_value = "default")]
+    pub run: String,
+    /// How long the adapter may take, or `wait` waits. Without this, 30
+    #[arg(long, global = true, value_name = "SECONDS", display_order = 99)]
+    pub timeout: Option<f64>,
+}
+
+#[derive(Subcommand, Deserialize, JsonSchema)]
+#[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Query {
+    /// List the adapters, which get a site's data more cheaply and surely than the browser, and the broken files
+    List {},
+    /// List the adapters that have all of these words
+    Search {
+        /// Words of a name, a description or a domain, in any order and case, or a URL
+        #[arg(required = true)]
+        words: Vec<String>,
+    },
+    /// Give an adapter's arguments, example, approval and grants
+    Info {
+        /// Its name
+        name: String,
+    },
+    /// List the adapters for the sites that runs on this machine have opened, the most used first
+    Recommend {},
+    /// Fetch the latest of the git sources. What has changed needs a new approval
+    Update {
+        /// Only this source
+        source: Option<String>,
+    },
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Call {
+    /// Run an adapter in a sandbox of its own, and give its `data`
+    Run {
+        /// Its name
+        name: String,
+        /// Its arguments, by the names that site_info gives
+        #[serde(default)]
+        #[schemars(with = "BTreeMap<String, String>")]
+        args: Given,
+        /// Log in with this saved account. The person is asked, unless they have granted it
+        account: Option<String>,
+    },
+    /// Wait for an adapter that was held, and give its result. Later, give that result again
+    Wait {},
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "`args` must be an object of strings")]
+pub enum Given {
+    Words(Vec<Word>),
+    Named(BTreeMap<String, Word>),
+}
+
+/// A model may well give a count as a number.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Word {
+    Text(String),
+    Number(serde_json::Number),
+    Switch(bool),
+}
+
+impl Default for Given {
+    fn default() -> Self {
+        Self::Words(Vec::new())
+    }
+}
+
+impl Word {
+    pub fn may_be_rounded(&self) -> bool {
+        matches!(self, Self::Number(number) if crate::exact::may_be_rounded(number))
+    }
+}
+
+impl From<Word> for String {
+    fn from(word: Word) -> Self {
+        match word {
+            Word::Text(text) => text,
+            Word::Number(number) => number.to_string(),
+            Word::Switch(is_on) => is_on.to_string(),
+        }
+    }
+}
+
+/// One thing that an adapter may do unasked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    /// `host`, `account`, or a method.
+    pub kind: String,
+    /// The host, the account's name, or the host and the path.
+    pub target: String,
+}
+
+impl Grant {
+    /// The kind that lets a host be read.
+    pub const HOST: &str = "host";
+    /// The kind that hands a saved login over.
+    pub const ACCOUNT: &str = "account";
+}

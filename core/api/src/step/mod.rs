@@ -1,0 +1,1 @@
+//! The reply to one step of a run, and the holds that it reports.
