@@ -7,7 +7,8 @@ use crate::{CONTROL, Proxy, UNLISTED, WRITABLE, unattended};
 
 /// A project whose policy is the manual's recipe under `heading`, with the shop as its site.
 fn from_recipe(heading: &str, site: &str) -> (Project, Proxy) {
-    let section = include_str!("../../../docs/guides/policy-recipes.md").split_once(heading).unwrap().1;
+    let section =
+        include_str!("../../../docs/guides/policy-recipes.md").split_once(heading).unwrap().1;
     let recipe = section.split("```").nth(1).unwrap().strip_prefix("toml").unwrap();
     let project = Project::new("");
     project.set_policy(

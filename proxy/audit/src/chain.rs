@@ -1,0 +1,130 @@
+//! The hash chain that ties each line of a log to the one before it.
+//!
+//! A line ends in `,"hash":"…"}`. That is the SHA-256 of the previous line's hash, in hex, followed
+//! by this line's bytes up to that comma. Hashing raw bytes means that JSON needs no canonical form.
+
+use aws_lc_rs::digest::{Context, SHA256};
+use encoding_rs::{Encoding, UTF_8};
+use serde::{Deserialize, Serialize};
+
+/// The version of the format.
+pub(crate) const VERSION: u32 = 2;
+
+const HASH_KEY: &str = ",\"hash\":\"";
+const HASH_DIGITS: usize = 64;
+
+/// The position of a line in its chain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Link {
+    /// The line's number, counted from 1 across all files of the log.
+    pub seq: u64,
+    /// The line's hash, in hex.
+    pub hash: String,
+}
+
+/// A line that has a sequence number and a hash. The hash has not been checked.
+pub(crate) struct ChainedLine<'a> {
+    hashed_bytes: &'a [u8],
+    pub(crate) link: Link,
+}
+
+/// A line about the chain itself.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub(crate) enum ChainEvent {
+    /// The first line of a file that continues another.
+    Continued { prev: String },
+    /// The writer found these lines after the last chained one, and continued behind them.
+    Recovered { skipped_lines: u64, skipped_sha256: String },
+    /// The log could not be written for a while, and lacks this many lines.
+    Resumed { lost_lines: u64 },
+}
+
+/// Consecutive lines outside the chain, such as one that a crash cut short.
+pub(crate) struct SkippedLines {
+    count: u64,
+    hash: Context,
+}
+
+impl Link {
+    /// The link that precedes a log's first line.
+    pub(crate) fn origin() -> Self {
+        Self { seq: 0, hash: "0".repeat(HASH_DIGITS) }
+    }
+
+    /// Builds the next line from the fields of the JSON `object`. Returns the line and its link.
+    pub(crate) fn chain_next(&self, object: &[u8]) -> (Vec<u8>, Self) {
+        let fields = object.get(1..object.len().saturating_sub(1)).unwrap_or_default();
+        let mut line = self.prefix_of_next().into_bytes();
+        line.reserve(fields.len() + 2 * HASH_DIGITS);
+        line.extend(fields);
+        let next = Self { seq: self.seq.saturating_add(1), hash: self.hash_of_next(&line) };
+        for piece in [HASH_KEY, &next.hash, "\"}\n"] {
+            line.extend(piece.as_bytes());
+        }
+        (line, next)
+    }
+
+    /// Whether `line` could be the next line, cut short. After a power cut, zeros may replace the rest.
+    pub(crate) fn is_torn_next(&self, line: &[u8]) -> bool {
+        let written = line.split(|byte| *byte == 0).next().unwrap_or_default();
+        written.iter().zip(self.prefix_of_next().as_bytes()).all(|(found, wanted)| found == wanted)
+            && serde_json::from_slice::<serde::de::IgnoredAny>(written).is_err()
+    }
+
+    fn prefix_of_next(&self) -> String {
+        format!("{{\"version\":{VERSION},\"seq\":{},", self.seq.saturating_add(1))
+    }
+
+    fn hash_of_next(&self, bytes: &[u8]) -> String {
+        let mut hash = Context::new(&SHA256);
+        hash.update(self.hash.as_bytes());
+        hash.update(bytes);
+        hex::encode(hash.finish())
+    }
+}
+
+impl<'a> ChainedLine<'a> {
+    pub(crate) fn parse(line: &'a [u8]) -> Option<Self> {
+        let (hashed_bytes, end) =
+            line.split_at(line.len().checked_sub(HASH_KEY.len() + HASH_DIGITS + 2)?);
+        let hash = str::from_utf8(end).ok()?.strip_prefix(HASH_KEY)?.strip_suffix("\"}")?;
+        let prefix = format!("{{\"version\":{VERSION},\"seq\":");
+        let rest = hashed_bytes.strip_prefix(prefix.as_bytes())?;
+        let seq = str::from_utf8(rest.split(|byte| *byte == b',').next()?).ok()?.parse().ok()?;
+        let link = Link { seq, hash: hash.into() };
+        hash.bytes().all(|digit| digit.is_ascii_hexdigit()).then_some(Self { hashed_bytes, link })
+    }
+
+    pub(crate) fn follows(&self, previous: &Link) -> bool {
+        previous.hash_of_next(self.hashed_bytes) == self.link.hash
+    }
+}
+
+impl Default for SkippedLines {
+    fn default() -> Self {
+        Self { count: 0, hash: Context::new(&SHA256) }
+    }
+}
+
+impl SkippedLines {
+    pub(crate) fn add(&mut self, line: &[u8]) {
+        self.count += 1;
+        self.hash.update(line);
+        self.hash.update(b"\n");
+    }
+
+    /// The `recovered` line that accounts for the skipped lines, if there are any.
+    pub(crate) fn into_event(self) -> Option<ChainEvent> {
+        (self.count > 0).then(|| ChainEvent::Recovered {
+            skipped_lines: self.count,
+            skipped_sha256: hex::encode(self.hash.finish()),
+        })
+    }
+}
+
+/// Removes the byte-order mark and the white space that an editor or a file transfer may have added.
+pub(crate) fn trim(line: &[u8]) -> &[u8] {
+    let mark = Encoding::for_bom(line).filter(|(encoding, _)| *encoding == UTF_8);
+    line.get(mark.map_or(0, |(_, length)| length)..).unwrap_or_default().trim_ascii()
+}
