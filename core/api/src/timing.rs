@@ -11,14 +11,18 @@ use crate::{Code, Fault, Language, Result, clip};
 
 const DAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+const DAYS_IN_JAPANESE: [&str; 7] = ["月", "火", "水", "木", "金", "土", "日"];
 
-const LONGEST: SignedDuration = SignedDuration::from_hours(366 * 24);
+const MAX_INTERVAL: SignedDuration = SignedDuration::from_hours(366 * 24);
 
-/// Schedules store this.
+/// Two weeks and a margin, so that a weekly schedule finds its day wherever the search starts.
+const DAYS_SEARCHED: usize = 16;
+
+/// When a schedule fires. This is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Timing {
-    /// By the clock on the wall of `zone`, on these days, where Monday is 0.
+    /// At a local time in `zone`, on these days of the week, where Monday is 0.
     At {
         time: Time,
         days: Vec<usize>,
@@ -30,7 +34,7 @@ pub enum Timing {
 }
 
 impl Timing {
-    /// Reads a time as people type it. With no days it is every day, and with no zone it is this machine's.
+    /// Parses a time as a user types it. The defaults are every day, and this machine's time zone.
     pub fn at(time: &str, days: Option<&str>, zone: Option<&str>) -> Result<Self> {
         let zone = match zone.map(str::trim) {
             Some(name) => TimeZone::get(name).ok(),
@@ -40,49 +44,49 @@ impl Timing {
             let next = "Give --zone a name such as Europe/London or Asia/Tokyo. It needs the package tzdata.";
             Fault::new(Code::Usage, "That time zone is not known here.", next)
         })?;
-        let time =
-            read_time(time).ok_or_else(|| wrong(time, "time of day", "09:00, 17:30 or 5pm"))?;
+        let time = parse_time(time)
+            .ok_or_else(|| invalid(time, "a time of day", "09:00, 17:30 or 5pm"))?;
         let days = days.unwrap_or("mon-sun");
-        let days =
-            read_days(days).ok_or_else(|| wrong(days, "list of days", "mon,thu or mon-fri"))?;
+        let days = parse_days(days)
+            .ok_or_else(|| invalid(days, "a list of days", "mon,thu or mon-fri"))?;
         Ok(Self::At { time, days, zone: zone.into() })
     }
 
-    pub fn every(span: &str) -> Result<Self> {
-        let span_read = span.trim().to_lowercase().parse::<SignedDuration>().ok();
-        match span_read.filter(|it| it.as_secs() >= 1 && *it <= LONGEST) {
-            Some(read) => Ok(Self::Every { seconds: read.as_secs() }),
-            None => Err(wrong(
-                span,
-                "interval in hours, minutes or seconds, of up to a year",
-                "30m or 6h. For days, use --at",
-            )),
+    /// Parses an interval such as `30m`.
+    pub fn every(text: &str) -> Result<Self> {
+        match text.trim().to_lowercase().parse::<SignedDuration>() {
+            Ok(interval) if interval.as_secs() >= 1 && interval <= MAX_INTERVAL => {
+                Ok(Self::Every { seconds: interval.as_secs() })
+            }
+            _ => {
+                let expected = "an interval in hours, minutes or seconds, of up to a year";
+                Err(invalid(text, expected, "30m or 6h. For days, use --at"))
+            }
         }
     }
 
-    /// The first time after `now`, for a schedule that was last due at `due`.
+    /// The first firing after both `now` and `due`, which is when the schedule was last due.
     ///
-    /// A time that a change of the clocks skips comes as much later, and one that comes twice counts the first time.
+    /// Missed firings are not made up for. A local time that daylight saving skips moves later by the
+    /// length of the gap, and one that it repeats fires only the first time.
     pub fn next(&self, due: Timestamp, now: Timestamp) -> Option<Timestamp> {
         let after = due.max(now);
         match self {
             Self::Every { seconds } => {
-                let steps = after.duration_since(due).as_secs().checked_div(*seconds)? + 1;
-                due.checked_add(SignedDuration::from_secs(steps.checked_mul(*seconds)?))
-                    .ok()
-                    .filter(|it| *it > after)
+                let intervals = after.duration_since(due).as_secs().checked_div(*seconds)? + 1;
+                let delay = SignedDuration::from_secs(intervals.checked_mul(*seconds)?);
+                due.checked_add(delay).ok().filter(|firing| *firing > after)
             }
             Self::At { time, days, zone } => {
                 let zone = TimeZone::get(zone).ok()?;
                 let yesterday = zone.to_datetime(after).date().yesterday().ok()?;
-                let dates =
-                    std::iter::successors(Some(yesterday), |date| date.tomorrow().ok()).take(16);
-                let dates = dates.filter(|date| {
-                    days.contains(&(date.weekday().to_monday_zero_offset() as usize))
-                });
-                dates
+                std::iter::successors(Some(yesterday), |date| date.tomorrow().ok())
+                    .take(DAYS_SEARCHED)
+                    .filter(|date| {
+                        days.contains(&(date.weekday().to_monday_zero_offset() as usize))
+                    })
                     .filter_map(|date| zone.to_timestamp(date.to_datetime(*time)).ok())
-                    .find(|it| *it > after)
+                    .find(|firing| *firing > after)
             }
         }
     }
@@ -95,10 +99,8 @@ impl Timing {
             }
             (Language::Ja, Self::Every { seconds }) => format!("{seconds} 秒ごと"),
             (Language::Ja, Self::At { time, days, zone }) => {
-                let names: Vec<_> = days
-                    .iter()
-                    .filter_map(|day| ["月", "火", "水", "木", "金", "土", "日"].get(*day).copied())
-                    .collect();
+                let names: Vec<_> =
+                    days.iter().filter_map(|day| DAYS_IN_JAPANESE.get(*day).copied()).collect();
                 let days = if names.len() == DAYS.len() {
                     "毎日".into()
                 } else {
@@ -109,7 +111,7 @@ impl Timing {
         }
     }
 
-    /// A moment on the schedule's own clock.
+    /// Formats `moment` in the schedule's time zone.
     pub fn show(&self, moment: Timestamp) -> String {
         let zone = match self {
             Self::At { zone, .. } => TimeZone::get(zone).unwrap_or(TimeZone::UTC),
@@ -121,9 +123,11 @@ impl Timing {
 }
 
 impl fmt::Display for Timing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Every { seconds } => write!(f, "every {:#}", SignedDuration::from_secs(*seconds)),
+            Self::Every { seconds } => {
+                write!(formatter, "every {:#}", SignedDuration::from_secs(*seconds))
+            }
             Self::At { time, days, zone } => {
                 let names: Vec<_> =
                     days.iter().filter_map(|day| DAYS.get(*day)?.get(..3)).collect();
@@ -132,66 +136,76 @@ impl fmt::Display for Timing {
                 } else {
                     format!("on {}", names.join(","))
                 };
-                write!(f, "at {} {zone}, {days}", time.strftime("%H:%M"))
+                write!(formatter, "at {} {zone}, {days}", time.strftime("%H:%M"))
             }
         }
     }
 }
 
-fn read_time(typed: &str) -> Option<Time> {
-    let narrow = |it: char| match it {
-        '０'..='：' => char::from_u32(it as u32 - 0xfee0).unwrap_or(it),
-        _ => it,
+/// Accepts `17:30`, `17.30`, `5pm` and `5:30 PM`, also in full-width digits.
+fn parse_time(text: &str) -> Option<Time> {
+    let to_ascii = |character: char| match character {
+        '０'..='：' => char::from_u32(character as u32 - 0xfee0).unwrap_or(character),
+        _ => character,
     };
     let text: String =
-        typed.to_lowercase().chars().map(narrow).filter(|it| !it.is_whitespace()).collect();
-    let half = [("am", 0), ("pm", 12)]
-        .into_iter()
-        .find_map(|(end, more)| Some((text.strip_suffix(end)?, more)));
-    let clock = half.map_or(&*text, |it| it.0);
-    let (hour, minute) = clock.split_once([':', '.']).or(half.map(|_| (clock, "00")))?;
-    let (hour, minute): (i8, _) =
-        (hour.parse().ok()?, minute.parse().ok().filter(|_| minute.len() == 2)?);
-    let hour =
-        half.map_or(Some(hour), |(_, more)| (1..=12).contains(&hour).then_some(hour % 12 + more))?;
-    Time::new(hour, minute, 0, 0).ok()
+        text.to_lowercase().split_whitespace().flat_map(str::chars).map(to_ascii).collect();
+    let (clock, hour_offset) = match (text.strip_suffix("am"), text.strip_suffix("pm")) {
+        (Some(clock), _) => (clock, Some(0)),
+        (_, Some(clock)) => (clock, Some(12)),
+        _ => (&*text, None),
+    };
+    let (hour, minute) = clock.split_once([':', '.']).or(hour_offset.map(|_| (clock, "00")))?;
+    let hour = match (hour.parse::<i8>().ok()?, hour_offset) {
+        (hour, None) => hour,
+        (hour @ 1..=12, Some(offset)) => hour % 12 + offset,
+        _ => return None,
+    };
+    Time::new(hour, minute.parse().ok().filter(|_| minute.len() == 2)?, 0, 0).ok()
 }
 
-fn read_days(typed: &str) -> Option<Vec<usize>> {
-    let typed = typed.to_lowercase().replace("weekdays", "mon-fri").replace("weekends", "sat-sun");
-    let day = |name: &str| {
+/// Accepts names of two letters or more, and ranges of them, which may wrap around the week's end.
+fn parse_days(text: &str) -> Option<Vec<usize>> {
+    let text = text.to_lowercase().replace("weekdays", "mon-fri").replace("weekends", "sat-sun");
+    let index_of = |name: &str| {
         DAYS.iter().position(|day| name.trim().len() > 1 && day.starts_with(name.trim()))
     };
     let mut days = Vec::new();
-    for part in typed.split(',').filter(|part| !part.trim().is_empty()) {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        let (first, last) = (day(first)?, day(last)?);
-        days.extend((first..=first + (last + 7 - first) % 7).map(|it| it % 7));
+    for range in text.split(',').filter(|range| !range.trim().is_empty()) {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last) = (index_of(first)?, index_of(last)?);
+        days.extend((first..=first + (last + 7 - first) % 7).map(|day| day % 7));
     }
     days.sort_unstable();
     days.dedup();
-    Some(days).filter(|it| !it.is_empty())
+    (!days.is_empty()).then_some(days)
 }
 
-fn wrong(typed: &str, what: &str, like: &str) -> Fault {
-    Fault::new(
-        Code::Usage,
-        format!("\"{}\" is no {what}.", clip(typed, 60)),
-        format!("Write it like {like}."),
-    )
+fn invalid(text: &str, expected: &str, example: &str) -> Fault {
+    let message = format!("\"{}\" is not {expected}.", clip(text, 60));
+    Fault::new(Code::Usage, message, format!("Write it like {example}."))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn utc(time: &str, days: Option<&str>) -> Result<Timing> {
+        Timing::at(time, days, Some("UTC"))
+    }
+
+    fn new_years_day(time: &str) -> Timestamp {
+        format!("2027-01-01T{time}Z").parse().unwrap()
+    }
+
+    /// The next firings, in UTC.
     fn firings(timing: &Timing, from: &str, count: usize) -> Vec<String> {
         let all = std::iter::successors(Some(from.parse().unwrap()), |due| timing.next(*due, *due));
-        all.skip(1).take(count).map(|it| it.strftime("%m-%d %H:%M").to_string()).collect()
+        all.skip(1).take(count).map(|firing| firing.strftime("%m-%d %H:%M").to_string()).collect()
     }
 
     #[test]
-    fn time_of_day_fires_once_on_each_day_across_changes_of_the_clocks() {
+    fn time_of_day_fires_once_a_day_across_daylight_saving_changes() {
         let at = |time| Timing::at(time, None, Some("america/new_york")).unwrap();
         assert_eq!(firings(&at("9:00"), "2027-03-13T00:00Z", 2), ["03-13 14:00", "03-14 13:00"]);
         assert_eq!(
@@ -199,43 +213,81 @@ mod tests {
             ["03-13 07:30", "03-14 07:30", "03-15 06:30"]
         );
         assert_eq!(firings(&at("1:30"), "2027-11-07T00:00Z", 2), ["11-07 05:30", "11-08 06:30"]);
+    }
+
+    #[test]
+    fn days_of_the_week_are_those_of_the_schedules_zone() {
         let tokyo = Timing::at("０７：００", Some("Sun-Mon"), Some("Asia/Tokyo")).unwrap();
         assert_eq!(
             firings(&tokyo, "2027-01-01T00:00Z", 3),
             ["01-02 22:00", "01-03 22:00", "01-09 22:00"]
         );
+        assert_eq!(tokyo.show(new_years_day("22:00")), "Sat 2027-01-02 07:00:00 Asia/Tokyo");
     }
 
     #[test]
-    fn clock_that_jumps_brings_no_time_twice_and_no_backlog() {
-        let [due, early, late] =
-            ["12:00", "03:00", "17:10"].map(|it| format!("2027-01-01T{it}Z").parse().unwrap());
-        let hourly = Timing::every("1 hour").unwrap();
-        assert_eq!(hourly.next(due, early).unwrap().to_string(), "2027-01-01T13:00:00Z");
-        assert_eq!(hourly.next(due, late).unwrap().to_string(), "2027-01-01T18:00:00Z");
-        let noon = Timing::at("12pm", None, Some("UTC")).unwrap();
-        assert_eq!(noon.next(due, early).unwrap().to_string(), "2027-01-02T12:00:00Z");
-    }
-
-    #[test]
-    fn what_could_mean_two_things_is_refused() {
+    fn clock_that_is_set_back_repeats_no_firing() {
+        let (due, now) = (new_years_day("12:00"), new_years_day("03:00"));
+        assert_eq!(Timing::every("1 hour").unwrap().next(due, now), Some(new_years_day("13:00")));
         assert_eq!(
-            Timing::at(" 5:05 PM", Some("weekends, tu"), Some("UTC")).unwrap().to_string(),
-            "at 17:05 UTC, on tue,sat,sun"
+            utc("12pm", None).unwrap().next(due, now).unwrap().to_string(),
+            "2027-01-02T12:00:00Z"
         );
-        assert!(
-            ["9", "24:00", "13pm", "9:5", ""]
-                .iter()
-                .all(|it| Timing::at(it, None, Some("UTC")).is_err())
-        );
-        assert!(
-            ["t", "mon-", ""].iter().all(|it| Timing::at("9:00", Some(it), Some("UTC")).is_err())
-        );
-        assert!(["30", "0s", "-5m", "1d"].iter().all(|it| Timing::every(it).is_err()));
+    }
+
+    #[test]
+    fn missed_firings_are_skipped_and_an_interval_does_not_drift() {
+        let (hourly, due) = (Timing::every("1h").unwrap(), new_years_day("12:00"));
+        for (now, next) in [("12:00:01", "13:00"), ("13:00", "14:00"), ("17:10", "18:00")] {
+            assert_eq!(hourly.next(due, new_years_day(now)), Some(new_years_day(next)), "{now}");
+        }
+        let weeks_later = "2027-02-10T13:00Z".parse().unwrap();
+        let next = utc("12:00", Some("fri")).unwrap().next(due, weeks_later).unwrap();
+        assert_eq!(next.to_string(), "2027-02-12T12:00:00Z");
+    }
+
+    #[test]
+    fn damaged_stored_timing_never_fires() {
+        let now = new_years_day("12:00");
+        for stored in [
+            r#"{"kind":"every","seconds":0}"#,
+            r#"{"kind":"every","seconds":-5}"#,
+            r#"{"kind":"every","seconds":9223372036854775807}"#,
+            r#"{"kind":"at","time":"09:00:00","days":[7],"zone":"UTC"}"#,
+            r#"{"kind":"at","time":"09:00:00","days":[0],"zone":"Nowhere"}"#,
+        ] {
+            assert_eq!(
+                serde_json::from_str::<Timing>(stored).unwrap().next(now, now),
+                None,
+                "{stored}"
+            );
+        }
+    }
+
+    #[test]
+    fn times_are_read_as_users_type_them() {
+        for (time, days, expected) in [
+            (" 5:05 PM", "weekends, tu", "at 17:05 UTC, on tue,sat,sun"),
+            ("12am", "weekdays,sat-sun", "at 00:00 UTC, every day"),
+            ("9.30", "fri-mon", "at 09:30 UTC, on mon,fri,sat,sun"),
+        ] {
+            assert_eq!(utc(time, Some(days)).unwrap().to_string(), expected);
+        }
+        let japanese = utc("9:00", Some("mon,fri")).unwrap().in_words(Language::Ja);
+        assert_eq!(japanese, "毎週 月・金 09:00（UTC）");
+    }
+
+    #[test]
+    fn ambiguous_or_impossible_times_are_refused() {
+        for time in ["9", "24:00", "13pm", "9:5", ""] {
+            assert!(utc(time, None).is_err(), "{time}");
+        }
+        for days in ["t", "mon-", ""] {
+            assert!(utc("9:00", Some(days)).is_err(), "{days}");
+        }
+        for interval in ["30", "0s", "-5m", "1d", "9000h"] {
+            assert!(Timing::every(interval).is_err(), "{interval}");
+        }
         assert!(Timing::at("9:00", None, Some("Tokyo")).is_err());
-        assert_eq!(
-            Timing::at("9:00", Some("mon,fri"), Some("UTC")).unwrap().in_words(Language::Ja),
-            "毎週 月・金 09:00（UTC）"
-        );
     }
 }

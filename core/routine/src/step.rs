@@ -1,76 +1,42 @@
-//! One step of a routine, from the command that made it to the command that repeats it.
+//! One step of a routine, and its conversion from and to a browser command.
 
-use hb_browser::{Answer, Command, Direction, Locator, Motion, Need, Point, Ref};
-use hb_policy::{Keep, MASK, mask_url};
+use std::collections::BTreeMap;
+
+use hb_api::browser::{Answer, Command, Direction, Hop, Locator, Motion, Need, Point, Ref};
+use hb_policy::MASK;
 use serde::{Deserialize, Serialize};
 
-use crate::Inputs;
+use crate::write::RecordedWrite;
 
 const MAX_NAME_CHARS: usize = 30;
 
+/// The values given for a routine's inputs, by name.
+pub type Inputs = BTreeMap<String, String>;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Step {
-    pub action: Action,
-    /// The place of its tab among the open ones, from 0.
+pub struct RoutineStep {
+    pub action: StepAction,
+    /// The index of the step's tab among the open tabs.
     #[serde(default, skip_serializing_if = "is_first")]
     pub tab: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<Locator>,
-    /// The input that can stand in for its text or its URL.
+    /// The name of the input that replaces the step's text or URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
-    /// What it sent when it was recorded. A step with any is a lasting one.
+    /// The write requests that the step sent when it was recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub writes: Vec<Write>,
-    /// The HTTP error that its page had when it was recorded, and so may have again.
+    pub writes: Vec<RecordedWrite>,
+    /// The HTTP error status of the page when the step was recorded. A replay tolerates the same status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub page_error: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Write {
-    pub method: String,
-    /// The site and the path.
-    pub place: String,
-    /// Whether it was the page's own doing, so that the step does not depend on it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub optional: bool,
-}
-
-impl Write {
-    /// Whether its path may be another the next time.
-    pub fn has_id(&self) -> bool {
-        self.place.split('/').skip(1).any(is_id)
-    }
-
-    /// Whether a part of its path was not stored, so that no rule can name it.
-    pub fn is_masked(&self) -> bool {
-        self.place.contains(MASK)
-    }
-
-    /// Whether a request is the same, but for the ids in its path. Either place may be masked.
-    pub fn is_like(&self, method: &str, place: &str) -> bool {
-        let places =
-            [&*self.place, place].map(|place| mask_url(&format!("//{place}"), Keep::Names));
-        // What follows a `;` is a session's id, and no part of the name.
-        let [own, other] = places.each_ref().map(|place| {
-            let segments = place.trim_start_matches('/').split('/');
-            segments.map(|segment| segment.split(';').next().unwrap_or_default()).enumerate()
-        });
-        self.method == method
-            && own.clone().count() == other.clone().count()
-            && own
-                .zip(other)
-                .all(|((at, own), (_, other))| own == other || at > 0 && is_id(own) && is_id(other))
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Action {
-    /// With `is_cut`, the URL lacks its query or a secret, and the whole must be given.
+pub enum StepAction {
+    /// With `is_cut`, a query or a secret was removed from the URL, so the whole URL must be given as an input.
     Open {
         url: String,
         is_cut: bool,
@@ -87,11 +53,11 @@ pub enum Action {
     Fill {
         text: String,
     },
-    /// At the end of a field.
+    /// Types at the end of a field.
     Type {
         text: String,
     },
-    /// At the caret.
+    /// Types at the caret.
     Write {
         text: String,
     },
@@ -130,8 +96,8 @@ pub enum Action {
     },
 }
 
-impl Action {
-    /// `None` for a command that only reads, or only turns to another tab.
+impl StepAction {
+    /// `None` for a command that only reads, or only switches tabs.
     pub fn of(command: Command) -> Option<Self> {
         Some(match command {
             Command::Open { url, new_tab, account } => {
@@ -166,16 +132,16 @@ impl Action {
         })
     }
 
-    /// Whether it does the same each time, and so must send the same.
+    /// Whether the action may submit something, so that a replay must see its recorded writes again.
     pub fn may_submit(&self) -> bool {
-        !self.only_looks()
+        !self.is_passive()
             && matches!(
                 self,
                 Self::Mouse { .. } | Self::Keys { .. } | Self::Dialog { .. } | Self::Upload { .. }
             )
     }
 
-    fn only_looks(&self) -> bool {
+    fn is_passive(&self) -> bool {
         matches!(
             self,
             Self::Open { .. }
@@ -189,12 +155,12 @@ impl Action {
         )
     }
 
-    /// The default of its input. Text that was not stored is `MASK`, and leaves none.
-    pub(crate) fn typed(&self) -> Option<&str> {
+    /// The recorded value, unless it was masked as a secret.
+    pub(crate) fn stored_value(&self) -> Option<&str> {
         self.value().filter(|text| *text != MASK)
     }
 
-    /// The value that an input can stand in for.
+    /// The value that an input can replace.
     fn value(&self) -> Option<&str> {
         match self {
             Self::Fill { text } | Self::Type { text } | Self::Write { text } => Some(text),
@@ -206,96 +172,109 @@ impl Action {
     }
 }
 
-impl Step {
-    pub fn new(action: Action, tab: usize, target: Option<Locator>) -> Self {
+impl RoutineStep {
+    pub fn new(action: StepAction, tab: usize, target: Option<Locator>) -> Self {
         Self { action, tab, target, input: None, writes: Vec::new(), page_error: None }
     }
 
-    /// Its action, with the given value in place of the typed one.
-    pub fn action_with(&self, given: &Inputs) -> Action {
+    /// The step's action, with the given input in place of the recorded value.
+    pub fn action_with(&self, given: &Inputs) -> StepAction {
         let mut action = self.action.clone();
         let Some(value) = self.input.as_ref().and_then(|name| given.get(name)).cloned() else {
             return action;
         };
         match &mut action {
-            Action::Fill { text } | Action::Type { text } | Action::Write { text } => *text = value,
-            Action::Select { options } => *options = vec![value],
-            Action::Dialog { text, .. } => *text = Some(value),
-            Action::Open { url, is_cut, .. } => (*url, *is_cut) = (value, false),
+            StepAction::Fill { text } | StepAction::Type { text } | StepAction::Write { text } => {
+                *text = value
+            }
+            StepAction::Select { options } => *options = vec![value],
+            StepAction::Dialog { text, .. } => *text = Some(value),
+            StepAction::Open { url, is_cut, .. } => (*url, *is_cut) = (value, false),
             _ => {}
         }
         action
     }
 
-    /// The command for the element that its target has been found as. `None` if it needs one, and has none.
+    /// The command that replays the step on the element `ref`. `None` if the action needs an element and there is none.
     pub fn command(&self, given: &Inputs, r#ref: Option<Ref>) -> Option<Command> {
         Some(match self.action_with(given) {
-            Action::Open { url, new_tab, account, .. } => Command::Open { url, new_tab, account },
-            Action::Back => Command::Back {},
-            Action::Forward => Command::Forward {},
-            Action::Refresh => Command::Refresh {},
-            Action::Mouse { at, motion } => Command::Mouse { r#ref, at, motion },
-            Action::Fill { text } => Command::Fill { r#ref: r#ref?, text },
-            Action::Type { text } => Command::Type { r#ref: r#ref?, text },
-            Action::Write { text } => Command::Write { r#ref, text },
-            Action::Check { on: true } => Command::Check { r#ref: r#ref? },
-            Action::Check { on: false } => Command::Uncheck { r#ref: r#ref? },
-            Action::Select { options } => Command::Select { r#ref: r#ref?, options },
-            Action::Keys { keys, seconds } => Command::Keys { r#ref, keys, seconds },
-            Action::Scroll { direction, pixels } => Command::Scroll { direction, r#ref, pixels },
-            Action::Wait { text, gone, url } => Command::Wait { text, gone, url },
-            Action::CloseTab => Command::CloseTab { tab: None },
-            Action::Dialog { accept, text } => Command::Dialog {
+            StepAction::Open { url, new_tab, account, .. } => {
+                Command::Open { url, new_tab, account }
+            }
+            StepAction::Back => Command::Back {},
+            StepAction::Forward => Command::Forward {},
+            StepAction::Refresh => Command::Refresh {},
+            StepAction::Mouse { at, motion } => Command::Mouse { r#ref, at, motion },
+            StepAction::Fill { text } => Command::Fill { r#ref: r#ref?, text },
+            StepAction::Type { text } => Command::Type { r#ref: r#ref?, text },
+            StepAction::Write { text } => Command::Write { r#ref, text },
+            StepAction::Check { on: true } => Command::Check { r#ref: r#ref? },
+            StepAction::Check { on: false } => Command::Uncheck { r#ref: r#ref? },
+            StepAction::Select { options } => Command::Select { r#ref: r#ref?, options },
+            StepAction::Keys { keys, seconds } => Command::Keys { r#ref, keys, seconds },
+            StepAction::Scroll { direction, pixels } => {
+                Command::Scroll { direction, r#ref, pixels }
+            }
+            StepAction::Wait { text, gone, url } => Command::Wait { text, gone, url },
+            StepAction::CloseTab => Command::CloseTab { tab: None },
+            StepAction::Dialog { accept, text } => Command::Dialog {
                 answer: if accept { Answer::Accept } else { Answer::Dismiss },
                 text,
             },
-            Action::Upload { files } => Command::Upload { r#ref: r#ref?, files },
-            Action::Eval { script } => Command::Eval { script },
-            Action::Handover { reason } => Command::Handover { reason, note: None },
+            StepAction::Upload { files } => Command::Upload { r#ref: r#ref?, files },
+            StepAction::Eval { script } => Command::Eval { script },
+            StepAction::Handover { reason } => Command::Handover { reason, note: None },
         })
     }
 
-    /// Whether all that is sent with it is the page's own doing.
+    #[deprecated(note = "use is_passive")]
     pub fn only_looks(&self) -> bool {
-        let role = self.target.as_ref().and_then(|it| it.last()).map(|it| &*it.role);
-        self.action.only_looks()
-            || matches!((&self.action, role), (Action::Mouse { .. }, Some("textbox" | "searchbox")))
+        self.is_passive()
     }
 
-    /// Whether it takes place in the tab that `tab` names.
+    /// Whether the step only navigates or moves the focus, so that any write during it is the page's own.
+    pub fn is_passive(&self) -> bool {
+        let role = self.element().map(|element| &*element.role);
+        self.action.is_passive()
+            || matches!(
+                (&self.action, role),
+                (StepAction::Mouse { .. }, Some("textbox" | "searchbox"))
+            )
+    }
+
+    /// Whether a replay must switch to `tab` first.
     pub fn needs_tab(&self) -> bool {
         !matches!(
             self.action,
-            Action::Open { new_tab: true, .. } | Action::Dialog { .. } | Action::Handover { .. }
+            StepAction::Open { new_tab: true, .. }
+                | StepAction::Dialog { .. }
+                | StepAction::Handover { .. }
         )
     }
 
+    pub(crate) fn input_with_default(&self) -> Option<(&str, Option<&str>)> {
+        Some((self.input.as_deref()?, self.action.stored_value()))
+    }
+
+    /// A name for this step's input, if it has a value that the user may want to change.
     pub(crate) fn input_name(&self) -> Option<String> {
-        if let Action::Open { is_cut, .. } = self.action {
+        if let StepAction::Open { is_cut, .. } = self.action {
             return is_cut.then(|| "url".into());
         }
         self.action.value().filter(|text| !text.is_empty())?;
-        let field = self
-            .target
-            .as_ref()
-            .and_then(|it| it.last())
-            .map(|it| it.name.to_lowercase())
-            .unwrap_or_default();
-        let words: Vec<_> =
-            field.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
-        Some(if words.is_empty() {
+        let label = self.element().map(|element| element.name.to_lowercase()).unwrap_or_default();
+        let words = label.split(|character: char| !character.is_alphanumeric());
+        let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+        Some(if name.is_empty() {
             "text".into()
         } else {
-            words.join("_").chars().take(MAX_NAME_CHARS).collect()
+            name.chars().take(MAX_NAME_CHARS).collect()
         })
     }
-}
 
-/// Of a part of a path. A version, such as `v2`, is none.
-fn is_id(part: &str) -> bool {
-    part == MASK
-        || part.contains(|it: char| it.is_ascii_digit())
-            && part.strip_prefix('v').is_none_or(|it| it.parse::<u8>().is_err())
+    fn element(&self) -> Option<&Hop> {
+        self.target.as_ref()?.last()
+    }
 }
 
 fn is_first(tab: &usize) -> bool {

@@ -32,7 +32,7 @@ fn task_waits_through_a_hold_off_the_clock_and_becomes_a_routine_that_needs_no_m
     let saved = agent.op("ok", &["routine", "save", "task", "teapot"]);
     assert_has(
         text(&saved["lines"][2]),
-        &["3. Click the button \"Place the order\". Lasting: POST shop.test:"],
+        &["3. Click the button \"Place the order\". Sends: POST shop.test:"],
     );
     agent.op("ok", &["routine", "run", "teapot", "--input", "name=Bo", "--detach"]);
     agent.awaits("waiting");
