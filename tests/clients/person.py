@@ -1,4 +1,4 @@
-"""The person's own browser, for tests of the card page: person.py CHROMIUM LOCALE
+"""The user's browser, for tests of the card page: person.py CHROMIUM LOCALE
 
 Each line of stdin is a Python expression, in JSON. Its value or its error is one line of stdout.
 """
@@ -8,29 +8,29 @@ import sys
 
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 30000
+TIMEOUT_MS = 30000
 
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=sys.argv[1])
     context = browser.new_context(locale=sys.argv[2], viewport={"width": 1360, "height": 900})
-    context.set_default_timeout(PATIENCE_MS)
-    expect.set_options(timeout=PATIENCE_MS)
+    context.set_default_timeout(TIMEOUT_MS)
+    expect.set_options(timeout=TIMEOUT_MS)
     page, faults = context.new_page(), []
     page.on("dialog", lambda question: question.accept())
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
 
     def button(name):
-        """The first of that name, and in a dialog if one is open."""
+        """The first button with this name, in the topmost dialog if one is open."""
         dialogs = page.locator("dialog[open]")
-        place = dialogs.last if dialogs.count() else page
-        return place.get_by_role("button", name=name, exact=True).first
+        scope = dialogs.last if dialogs.count() else page
+        return scope.get_by_role("button", name=name, exact=True).first
 
     def click_in_view(x, y):
         """Clicks the live view, at a point of the run's own page."""
         picture = page.locator("[data-state=takeover]").get_by_alt_text("Live view")
         picture.wait_for()
-        box, width = picture.bounding_box(), picture.evaluate("it => it.naturalWidth")
+        box, width = picture.bounding_box(), picture.evaluate("image => image.naturalWidth")
         page.mouse.click(box["x"] + x * box["width"] / width, box["y"] + y * box["width"] / width)
 
     def novnc():

@@ -1,14 +1,14 @@
-// Runs noVNC in a frame of the card page, which is its only way to the desktop.
+// Runs noVNC in a sandboxed frame. The frame has no network, so the card page relays its VNC traffic.
 
 import RFB from "./core/rfb.js";
 
-/** Two presses of Escape within this time leave the frame. Tab cannot, since the desktop needs it. */
-const TWICE_MS = 600;
+/** Two presses of Escape within this time move the focus out of the frame. Tab cannot, because the desktop needs it. */
+const DOUBLE_ESCAPE_MS = 600;
 
 /** @param {FromFrame} message */
-const tell = (message) => parent.postMessage(message, "*");
+const postToPage = (message) => parent.postMessage(message, "*");
 
-/** What noVNC takes in place of a WebSocket. */
+/** The object that noVNC uses in place of a WebSocket. */
 const channel = {
   binaryType: "arraybuffer",
   protocol: "",
@@ -17,7 +17,7 @@ const channel = {
   onerror: null,
   /** @type {((event: { data: ArrayBufferLike }) => void) | null} */
   onmessage: null,
-  send: (/** @type {Uint8Array} */ bytes) => tell({ bytes: bytes.slice() }),
+  send: (/** @type {Uint8Array} */ bytes) => postToPage({ bytes: bytes.slice() }),
   close: () => {},
 };
 
@@ -33,20 +33,20 @@ addEventListener("message", ({ source, data }) => {
 
 addEventListener("focus", () => rfb.focus());
 
-let lastEscape = -TWICE_MS;
+let lastEscape = -DOUBLE_ESCAPE_MS;
 
 addEventListener(
   "keydown",
   (event) => {
     const stops = event.code === "KeyS" && event.ctrlKey && event.altKey && event.shiftKey;
-    const leaves = event.key === "Escape" && event.timeStamp - lastEscape < TWICE_MS;
+    const leaves = event.key === "Escape" && event.timeStamp - lastEscape < DOUBLE_ESCAPE_MS;
     if (event.key === "Escape") lastEscape = event.timeStamp;
     if (!stops && !leaves) return;
     event.preventDefault();
     event.stopPropagation();
-    tell({ wish: stops ? "stop" : "leave" });
+    postToPage({ signal: stops ? "stop" : "leave" });
   },
   true,
 );
 
-tell({ wish: "begin" });
+postToPage({ signal: "ready" });

@@ -1,8 +1,8 @@
-// Site adapters on the page: the card that approves one, the button that grants, and the list in the settings.
+// Site adapters: the approval card, the grant button, and the list of approvals in the settings.
 
+import { call } from "./daemon_client.js";
 import { button, dialog, faint, fill, h, table, toast } from "./dom.js";
-import { call } from "./link.js";
-import { size, t } from "./words.js";
+import { formatSize, t } from "./i18n.js";
 
 /** @param {Grant} grant */
 function grantText({ kind, target }) {
@@ -11,7 +11,7 @@ function grantText({ kind, target }) {
 }
 
 /** @param {string} changes */
-function difference(changes) {
+function diffBlock(changes) {
   const tags = /** @type {Record<string, "ins" | "del" | undefined>} */ ({ "+": "ins", "-": "del" });
   const lines = changes.split("\n").map((line) => h(tags[line[0]] || "span", {}, `${line}\n`));
   const block = h("pre", { tabindex: 0, dir: "ltr", class: "code" });
@@ -23,10 +23,13 @@ function difference(changes) {
  * @param {Question} question
  * @param {Review} review
  */
-export function approval({ id, size: bytes }, { name, source, file, domain, read_only, was_read_only, code, changes }) {
-  const whole = () => h("pre", { tabindex: 0, dir: "ltr" }, code);
-  const permit = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
-  const facts = [
+export function adapterApproval(
+  { id, size: bytes },
+  { name, source, file, domain, read_only, was_read_only, code, changes },
+) {
+  const fullCode = () => h("pre", { tabindex: 0, dir: "ltr" }, code);
+  const answerWith = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
+  const details = [
     h("div", { class: "destination" }, h("p", {}, h("strong", {}, name)), h("p", { class: "path" }, file)),
     h("p", {}, t("adapterFacts", { source, domain: domain || "about:blank" })),
     h(
@@ -35,42 +38,45 @@ export function approval({ id, size: bytes }, { name, source, file, domain, read
       t(read_only ? "adapterReads" : was_read_only ? "adapterNowWrites" : "adapterWrites"),
     ),
     changes !== null && h("p", { class: "warning" }, t("adapterChanged")),
-    changes === null ? whole() : difference(changes),
-    faint(t("allCounts", { lines: code.trimEnd().split("\n").length, size: size(bytes) })),
-    button(t("showCode"), () => dialog(name, whole()), "plain"),
+    changes === null ? fullCode() : diffBlock(changes),
+    faint(t("reviewAll", { lines: code.trimEnd().split("\n").length, size: formatSize(bytes) })),
+    button(t("showCode"), () => dialog(name, fullCode()), "plain"),
   ];
-  return { facts, answers: [button(t("approve"), permit(true), "primary"), button(t("deny"), permit(false))] };
+  return {
+    details,
+    answers: [button(t("approve"), answerWith(true), "primary"), button(t("deny"), answerWith(false))],
+  };
 }
 
 /**
- * What a card offers to grant, and the button that does so.
+ * The description of the grants that a card offers, and the button that grants them.
  * @param {Question} question
  * @returns {[Child, Child]}
  */
-export function offer({ run, adapter, grants }) {
+export function grantOffer({ run, adapter, grants }) {
   if (!adapter || grants.length === 0) return [null, null];
   const grant = async () => {
     await call("grant", { run, ids: grants.map(({ id }) => id) });
     toast(t("granted"));
   };
   const what = grants.map(grantText).join("; ");
-  return [faint(t("grantMeans", { adapter, what })), button(t("grant"), grant)];
+  return [faint(t("grantHelp", { adapter, what })), button(t("grant"), grant)];
 }
 
-/** @param {HTMLElement} place @param {Approval[]} approvals */
-export function showApprovals(place, approvals) {
+/** @param {HTMLElement} container @param {Approval[]} approvals */
+export function showApprovals(container, approvals) {
   const revoke = (/** @type {string} */ name, /** @type {Grant | null} */ grant) => {
-    const taking = async () => {
+    const onClick = async () => {
       await call("revoke-adapter", { name, grant });
       /** @type {{ adapters: Approval[] }} */
       const { adapters } = await call("settings");
-      showApprovals(place, adapters);
+      showApprovals(container, adapters);
     };
-    return button(t("revoke"), taking, "plain");
+    return button(t("revoke"), onClick, "plain");
   };
   const rows = approvals.flatMap(({ name, grants }) => [
     [name, t("mayRun"), revoke(name, null)],
     ...grants.map((grant) => [name, grantText(grant), revoke(name, grant)]),
   ]);
-  fill(place, rows.length > 0 ? table([t("accountName"), t("adapterMay"), ""], rows) : faint(t("noAdapters")));
+  fill(container, rows.length > 0 ? table([t("name"), t("adapterMay"), ""], rows) : faint(t("noAdapters")));
 }

@@ -1,6 +1,6 @@
-// Makes elements. Every string becomes text, so nothing that a page or a request says can be markup.
+// Builds DOM elements. Every string becomes a text node, so content from a site or a request cannot inject markup.
 
-import { t } from "./words.js";
+import { t } from "./i18n.js";
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -19,33 +19,33 @@ export function h(tag, attributes = {}, ...children) {
 }
 
 /**
- * Replaces what is in an element. The focus stays on the control in the same place.
+ * Replaces an element's children. If one of its controls had the focus, the control at that position gets it.
  * @param {Element} element
  * @param {...Child} children
  */
 export function fill(element, ...children) {
   const controls = () => [...element.querySelectorAll("button, input, select")];
-  const at = element.isConnected ? controls().findIndex((it) => it === document.activeElement) : -1;
+  const focusIndex = element.isConnected ? controls().findIndex((control) => control === document.activeElement) : -1;
   element.replaceChildren(...children.flatMap((child) => child || []));
-  const same = at < 0 ? null : controls()[at] || controls().pop();
-  if (same instanceof HTMLElement) same.focus({ preventScroll: true });
+  const successor = focusIndex < 0 ? null : controls()[focusIndex] || controls().pop();
+  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }
 
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /**
- * A button that does one thing at a time, and tells of a failure.
+ * A button that ignores clicks while its action runs, and shows a toast if the action fails.
  * @param {string} label
  * @param {() => unknown} action
- * @param {string} [kind]
+ * @param {string} [className]
  */
-export function button(label, action, kind = "") {
-  const element = h("button", { type: "button", class: kind }, label);
+export function button(label, action, className = "") {
+  const element = h("button", { type: "button", class: className }, label);
   element.addEventListener("click", async () => {
     if (element.getAttribute("aria-disabled") === "true" || element.hasAttribute("aria-busy")) return;
     element.setAttribute("aria-busy", "true");
-    await attempt(action);
+    await withErrorToast(action);
     element.removeAttribute("aria-busy");
   });
   return element;
@@ -59,7 +59,7 @@ export function form(action, ...children) {
   const element = h("form", {}, ...children);
   element.addEventListener("submit", (event) => {
     event.preventDefault();
-    attempt(action);
+    withErrorToast(action);
   });
   return element;
 }
@@ -80,15 +80,15 @@ export const select = (options, chosen) =>
 /** @param {string} text */
 export const faint = (text) => h("p", { class: "faint" }, text);
 
-/** @param {string[]} heads @param {Child[][]} rows */
-export function table(heads, rows) {
-  const head = h("tr", {}, ...heads.map((text) => h("th", { scope: "col" }, text)));
+/** @param {string[]} headings @param {Child[][]} rows */
+export function table(headings, rows) {
+  const head = h("tr", {}, ...headings.map((text) => h("th", { scope: "col" }, text)));
   const body = rows.map((cells) => h("tr", {}, ...cells.map((cell) => h("td", {}, cell))));
   return h("table", {}, h("thead", {}, head), h("tbody", {}, ...body));
 }
 
 /**
- * Opens a dialog. It covers the page's own Stop, so it has one too.
+ * Opens a dialog. A modal dialog covers the page's "Stop all" button, so it has its own.
  * @param {string} title
  * @param {...Child} children
  */
@@ -105,7 +105,7 @@ export function dialog(title, ...children) {
 }
 
 /** @param {() => unknown} action */
-export async function attempt(action) {
+export async function withErrorToast(action) {
   document.querySelectorAll("dialog > .toast > .error").forEach((earlier) => earlier.remove());
   try {
     await action();
@@ -116,14 +116,14 @@ export async function attempt(action) {
 
 /** @param {string} text @param {boolean} [isError] */
 export function toast(text, isError = false) {
-  const place = [...document.querySelectorAll("dialog[open] > .toast")].pop() || byId("toast");
+  const container = [...document.querySelectorAll("dialog[open] > .toast")].pop() || byId("toast");
   const line = h("span", { class: isError ? "error" : "" }, text);
-  place.replaceChildren(line);
+  container.replaceChildren(line);
   setTimeout(() => line.remove(), isError ? 12000 : 4000);
 }
 
 /**
- * Gives a function that says whether its value differs from the one before.
+ * Returns a function that reports whether its argument differs from that of the previous call.
  * @returns {(value: unknown) => boolean}
  */
 export function changeDetector() {

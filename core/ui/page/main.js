@@ -1,13 +1,13 @@
-// Starts the page, and joins its parts to the daemon's feed.
+// The page's entry point. It connects the header, the approval queue and the run list to the daemon's feed.
 
-import { askAgain, askInWords } from "./ask.js";
-import { attempt, byId, toast } from "./dom.js";
-import { call, follow, redeemToken } from "./link.js";
+import { showQueue } from "./approval_queue.js";
+import { call, connectFeed, redeemToken } from "./daemon_client.js";
+import { byId, toast, withErrorToast } from "./dom.js";
+import { language, switchLanguage, t } from "./i18n.js";
 import { openRoutines } from "./routines.js";
-import { hearView, refreshRuns, showRuns, watch } from "./runs.js";
+import { refreshRuns, reportVisibleRuns, showRuns, updateLiveView } from "./run_list.js";
 import { applyTheme, openSettings } from "./settings.js";
-import { showTurn } from "./turn.js";
-import { language, switchLanguage, t } from "./words.js";
+import { openNewRunDialog, openTaskDialog } from "./start_run.js";
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 
@@ -17,47 +17,47 @@ async function stopAll() {
   toast(stopped > 0 ? t("stopped", { count: stopped }) : t("nothingToStop"));
 }
 
-/** @param {News} news */
-function onNews(news) {
-  if (!news.overview) return hearView(news);
-  showTurn(news.overview.turn, news.overview.unlisted);
-  showRuns(news.overview.runs);
-  byId("paused").hidden = news.overview.paused.length === 0;
-  byId("paused").textContent = t("pausedSchedules", { names: news.overview.paused.join(", ") });
+/** @param {FeedEvent} event */
+function onEvent(event) {
+  if (!event.overview) return updateLiveView(event);
+  showQueue(event.overview.turn, event.overview.unlisted);
+  showRuns(event.overview.runs);
+  byId("paused").hidden = event.overview.paused.length === 0;
+  byId("paused").textContent = t("pausedSchedules", { names: event.overview.paused.join(", ") });
 }
 
-/** @param {"open" | "lost" | "locked"} state */
+/** @param {"open" | "disconnected" | "locked"} state */
 function onState(state) {
   const isLocked = state === "locked";
   for (const element of [main, ...["ask", "routines", "new-run", "settings", "stop"].map(byId)])
     element.hidden = isLocked;
   byId("locked").hidden = !isLocked;
-  byId("link").textContent = state === "lost" ? t("lost") : "";
+  byId("connection").textContent = state === "disconnected" ? t("disconnected") : "";
   main.toggleAttribute("inert", state !== "open");
   if (state === "open") {
-    watch();
+    reportVisibleRuns();
     refreshRuns();
-  } else showTurn([], 0);
+  } else showQueue([], 0);
   if (isLocked) document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
 }
 
 document.documentElement.lang = language;
 applyTheme();
-for (const element of document.querySelectorAll("[data-words]")) {
-  element.textContent = t(/** @type {Parameters<typeof t>[0]} */ (element.getAttribute("data-words")));
+for (const element of document.querySelectorAll("[data-i18n]")) {
+  element.textContent = t(/** @type {Parameters<typeof t>[0]} */ (element.getAttribute("data-i18n")));
 }
 Object.assign(
   byId("language"),
   language === "ja" ? { textContent: "English", lang: "en" } : { textContent: "日本語", lang: "ja" },
 );
 byId("language").addEventListener("click", switchLanguage);
-byId("new-run").addEventListener("click", () => attempt(askAgain));
-byId("ask").addEventListener("click", () => attempt(askInWords));
-for (const id of ["routines", "paused"]) byId(id).addEventListener("click", () => attempt(openRoutines));
-byId("settings").addEventListener("click", () => attempt(openSettings));
-byId("stop").addEventListener("click", () => attempt(stopAll));
+byId("new-run").addEventListener("click", () => withErrorToast(openNewRunDialog));
+byId("ask").addEventListener("click", () => withErrorToast(openTaskDialog));
+for (const id of ["routines", "paused"]) byId(id).addEventListener("click", () => withErrorToast(openRoutines));
+byId("settings").addEventListener("click", () => withErrorToast(openSettings));
+byId("stop").addEventListener("click", () => withErrorToast(stopAll));
 
-// This comes before the live view, which takes all other keys.
+// The stop shortcut is handled in the capture phase, because the live view consumes all other keys.
 addEventListener(
   "keydown",
   (event) => {
@@ -65,15 +65,15 @@ addEventListener(
     if (!(isS && event.ctrlKey && event.altKey && event.shiftKey)) return;
     event.preventDefault();
     event.stopPropagation();
-    if (!event.repeat) attempt(stopAll);
+    if (!event.repeat) withErrorToast(stopAll);
   },
   true,
 );
 
-// A new link may be pasted into a tab that shows the page already.
+// Pasting a new link into this tab changes only the fragment, which would not redeem its token.
 addEventListener("hashchange", () => location.reload());
 
-attempt(async () => {
-  if (await redeemToken()) toast(t("spentLink"), true);
-  follow(onNews, onState);
+withErrorToast(async () => {
+  if (await redeemToken()) toast(t("linkExpired"), true);
+  connectFeed(onEvent, onState);
 });

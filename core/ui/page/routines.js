@@ -1,10 +1,10 @@
-// Routines on the page: saving one, its steps and its buttons, and the list of all.
+// The dialogs that save, show and list routines.
 
-import { chooseProject, launch } from "./ask.js";
+import { call } from "./daemon_client.js";
 import { button, dialog, faint, field, fill, form, h, table, toast } from "./dom.js";
-import { call } from "./link.js";
-import { askSchedule, scheduleOf } from "./schedule.js";
-import { language, t } from "./words.js";
+import { language, t } from "./i18n.js";
+import { openScheduleDialog, scheduleStatus } from "./schedule.js";
+import { projectSelect, startWorkflow } from "./start_run.js";
 
 /** @returns {Promise<{ routines: Routine[], schedules: Schedule[] }>} */
 const fetchAll = () => call("routines", { language });
@@ -15,31 +15,31 @@ export async function saveRoutine({ run, project, feature }) {
   const name = h("input", { required: true, autofocus: true, autocomplete: "off", maxlength: 64 });
   const submit = h("button", { class: "primary" }, t("save"));
   name.addEventListener("input", () => {
-    submit.textContent = t(routines.some((it) => it.name === name.value.trim()) ? "saveVersion" : "save");
+    submit.textContent = t(routines.some((routine) => routine.name === name.value.trim()) ? "saveVersion" : "save");
   });
   const save = async () => {
     /** @type {{ left_out: number[], inputs: { name: string, default: string | null }[] }} */
     const { left_out, inputs } = await call("save-routine", { run, name: name.value, language });
-    asking.close();
+    modal.close();
     const needed = inputs.filter((input) => input.default === null).map((input) => input.name);
     const notes = [
       left_out.length > 0 && t("leftOut", { steps: left_out.join(", ") }),
-      needed.length > 0 && t("mustGive", { names: needed.join(", ") }),
+      needed.length > 0 && t("requiredInputs", { names: needed.join(", ") }),
     ].filter(Boolean);
     if (notes.length > 0) toast(notes.join(" "));
     await openRoutine(name.value.trim(), project);
   };
-  const asking = dialog(
+  const modal = dialog(
     t("saveRoutine"),
-    form(save, field(t("accountName"), name), faint(t(feature === "desktop" ? "planMeans" : "routineMeans")), submit),
+    form(save, field(t("name"), name), faint(t(feature === "desktop" ? "planHelp" : "routineHelp")), submit),
   );
 }
 
 /** @param {string} name @param {string | null} [folder] the project to offer first */
 export async function openRoutine(name, folder) {
-  const [{ routines }, project] = await Promise.all([fetchAll(), chooseProject(folder)]);
-  const routine = routines.find((it) => it.name === name);
-  if (!routine || routine.error) throw new Error(routine?.error || t("routineGone"));
+  const [{ routines }, project] = await Promise.all([fetchAll(), projectSelect(folder)]);
+  const routine = routines.find((candidate) => candidate.name === name);
+  if (!routine || routine.error) throw new Error(routine?.error || t("routineMissing"));
   const boxes = routine.inputs.map((input) => {
     const box = h(
       "textarea",
@@ -48,13 +48,13 @@ export async function openRoutine(name, folder) {
     );
     return { input, box };
   });
-  // What the page shows of a value has its odd characters spelt out, so only one that was edited is sent.
+  // The daemon escapes invisible characters in the defaults that it sends, so only edited values are sent back.
   const inputs = () =>
     Object.fromEntries(
       boxes.flatMap(({ input, box }) => (box.value === input.default ? [] : [[input.name, box.value]])),
     );
   const run = async () => {
-    await launch({ command: "routine-run", name, inputs: inputs() }, project.value || null);
+    await startWorkflow({ command: "routine-run", name, inputs: inputs() }, project.value || null);
     document.querySelectorAll("dialog").forEach((open) => open.close());
   };
   const showCode = async () => {
@@ -65,17 +65,18 @@ export async function openRoutine(name, folder) {
   const makeTest = async () => {
     if (!project.value) throw new Error(t("testNeedsProject"));
     /** @type {{ file: string, branch: string }} */
-    const made = await call("make-test", { name, project: project.value });
-    fill(said, t("testMade", made));
+    const written = await call("make-test", { name, project: project.value });
+    fill(testStatus, t("testWritten", written));
   };
-  const [schedule, said] = [h("div"), h("p", { role: "status" })];
+  const schedule = h("div");
+  const testStatus = h("p", { role: "status" });
   const drawSchedule = async () => {
-    const found = (await fetchAll()).schedules.find((it) => it.routine === name);
-    fill(schedule, ...(found ? scheduleOf(found, drawSchedule) : []));
+    const found = (await fetchAll()).schedules.find((entry) => entry.routine === name);
+    fill(schedule, ...(found ? scheduleStatus(found, drawSchedule) : []));
   };
-  const forReplay = [
+  const replayButtons = [
     button(t("schedule"), () =>
-      askSchedule({ routine: name, project: project.value || null, inputs: inputs() }, drawSchedule),
+      openScheduleDialog({ routine: name, project: project.value || null, inputs: inputs() }, drawSchedule),
     ),
     button(t("makeTest"), makeTest),
     button(t("showPlaywright"), showCode),
@@ -84,13 +85,13 @@ export async function openRoutine(name, folder) {
     "div",
     { class: "actions" },
     h("button", { class: "primary" }, t("runNow")),
-    ...(routine.is_plan ? [faint(t("planMeans"))] : forReplay),
+    ...(routine.is_plan ? [faint(t("planHelp"))] : replayButtons),
   );
   dialog(
     t("routineTitle", { name, version: routine.version }),
     h("div", { class: "lines" }, ...routine.lines.map((line) => h("p", {}, line))),
     form(run, ...boxes.map(({ input, box }) => field(input.name, box)), field(t("project"), project), buttons),
-    said,
+    testStatus,
     schedule,
   );
   await drawSchedule();
@@ -99,18 +100,15 @@ export async function openRoutine(name, folder) {
 export async function openRoutines() {
   const { routines, schedules } = await fetchAll();
   const rows = routines.map(({ name, task, error }) => {
-    const schedule = schedules.find((it) => it.routine === name);
+    const schedule = schedules.find((entry) => entry.routine === name);
     const when = schedule && (schedule.paused ? h("span", { class: "warning" }, t("paused")) : schedule.next);
     return [button(name, () => openRoutine(name, schedule?.project), "plain"), error || task, when];
   });
-  dialog(
-    t("routines"),
-    rows.length > 0 ? table([t("accountName"), t("task"), t("nextRun")], rows) : faint(t("noRoutines")),
-  );
+  dialog(t("routines"), rows.length > 0 ? table([t("name"), t("task"), t("nextRun")], rows) : faint(t("noRoutines")));
 }
 
 /** @param {Run} run */
-export async function askRepair({ routine, project }) {
-  await launch({ command: "routine-repair", name: routine }, project);
+export async function startRepair({ routine, project }) {
+  await startWorkflow({ command: "routine-repair", name: routine }, project);
   toast(t("repairAsked"));
 }

@@ -1,20 +1,20 @@
-// A routine's schedule: asking for one, approving it, and how it stands.
+// The dialogs that create and approve a routine's schedule, and its status.
 
+import { disableBriefly } from "./click_guard.js";
+import { call } from "./daemon_client.js";
 import { button, dialog, faint, field, form, h, select } from "./dom.js";
-import { call } from "./link.js";
-import { disarm } from "./steady.js";
-import { language, t } from "./words.js";
+import { language, t } from "./i18n.js";
 
-/** @typedef {{ routine: string, project?: string | null, inputs?: Record<string, string> }} Wanted */
+/** @typedef {{ routine: string, project?: string | null, inputs?: Record<string, string> }} ScheduleTarget */
 
 /** @param {Record<string, unknown>} schedule @returns {Promise<any>} */
-const ask = (schedule) => call("schedule", { schedule });
+const callSchedule = (schedule) => call("schedule", { schedule });
 
-/** @param {Wanted} wanted @param {() => unknown} onChange */
-export function askSchedule(wanted, onChange) {
+/** @param {ScheduleTarget} target @param {() => unknown} onChange */
+export function openScheduleDialog(target, onChange) {
   const kinds = /** @type {const} */ (["mon-sun", "mon-fri", "sat-sun", "every"]);
   const kind = select(
-    kinds.map((it) => [it, t(`repeat.${it}`)]),
+    kinds.map((kind) => [kind, t(`repeat.${kind}`)]),
     "mon-sun",
   );
   const at = h("input", { type: "time", value: "09:00" });
@@ -28,45 +28,45 @@ export function askSchedule(wanted, onChange) {
   });
   const next = async () => {
     const timing = byClock.hidden ? { every: `${minutes.value}m` } : { at: at.value, on: kind.value, zone: zone.value };
-    await propose({ ...wanted, ...timing }, () => (asking.close(), onChange()));
+    await propose({ ...target, ...timing }, () => (modal.close(), onChange()));
   };
   const submit = h("button", { class: "primary" }, t("review"));
-  const asking = dialog(t("schedule"), form(next, field(t("repeats"), kind), byClock, byInterval, submit));
+  const modal = dialog(t("schedule"), form(next, field(t("repeats"), kind), byClock, byInterval, submit));
 }
 
-/** @param {Wanted} wanted @param {() => unknown} onApproved */
-async function propose(wanted, onApproved) {
+/** @param {ScheduleTarget} target @param {() => unknown} onApproved */
+async function propose(target, onApproved) {
   /** @type {Proposal} */
-  const { terms, next, when, ...parts } = await ask({ do: "propose", ...wanted, language });
+  const { terms, next, when, ...parts } = await callSchedule({ do: "propose", ...target, language });
   const part = (/** @type {keyof typeof parts} */ key) =>
     parts[key].length > 0 &&
     h("section", { class: "lines" }, h("h3", {}, t(`terms.${key}`)), ...parts[key].map((line) => h("p", {}, line)));
   const approve = async () => {
-    // The page's copy has odd characters spelt out, and the inputs must stay as they were typed.
-    await ask({ do: "approve", terms: { ...terms, inputs: wanted.inputs || terms.inputs } });
-    showing.close();
+    // The daemon escapes invisible characters in the terms that it sends, so the inputs go back as they were typed.
+    await callSchedule({ do: "approve", terms: { ...terms, inputs: target.inputs || terms.inputs } });
+    modal.close();
     await onApproved();
   };
   const answers = h("div", { class: "answers" }, button(t("approve"), approve, "primary"));
-  const showing = dialog(
-    t("approveSchedule", { name: wanted.routine }),
+  const modal = dialog(
+    t("approveSchedule", { name: target.routine }),
     part("lines"),
     part("sites"),
     part("accounts"),
-    part("lasting") || h("p", {}, t("noLasting")),
+    part("lasting") || h("p", {}, t("noScheduledWrites")),
     part("asking"),
     part("masked"),
     part("varying"),
-    h("p", {}, t("firstOn", { when, next, project: terms.project || t("noPolicy") })),
-    faint(t("scheduleMeans")),
+    h("p", {}, t("firstRun", { when, next, project: terms.project || t("noPolicy") })),
+    faint(t("scheduleHelp")),
     answers,
   );
-  disarm(answers);
+  disableBriefly(answers);
 }
 
 /** @param {Schedule} schedule @param {() => unknown} onChange @returns {Child[]} */
-export function scheduleOf({ routine, when, next, paused, skipped }, onChange) {
-  const change = (/** @type {string} */ what) => () => ask({ do: what, routine }).then(onChange);
+export function scheduleStatus({ routine, when, next, paused, skipped }, onChange) {
+  const change = (/** @type {string} */ action) => () => callSchedule({ do: action, routine }).then(onChange);
   return [
     h("h3", {}, t("scheduled")),
     h("p", {}, paused ? when : `${when} · ${t("nextRun")}: ${next}`),

@@ -1,10 +1,10 @@
-// The person's settings. Each change is saved at once.
+// The settings dialog. Each change is saved at once.
 
 import { showApprovals } from "./adapters.js";
-import { attempt, button, checkbox, dialog, faint, field, fill, h, select, table, toast } from "./dom.js";
-import { call } from "./link.js";
-import { showTiers } from "./tiers.js";
-import { date, named, t } from "./words.js";
+import { call } from "./daemon_client.js";
+import { button, checkbox, dialog, faint, field, fill, h, select, table, toast, withErrorToast } from "./dom.js";
+import { codeLabel, formatDate, t } from "./i18n.js";
+import { showTiers } from "./site_tiers.js";
 
 /** @typedef {Record<string, string | string[] | number | boolean | null>} Values */
 
@@ -15,7 +15,9 @@ export function applyTheme() {
 export async function openSettings() {
   /** @type {{ values: Values, accounts: Account[], adapters: Approval[] }} */
   const { values, accounts, adapters } = await call("settings");
-  const [accountList, approvals, tiers] = [h("div"), h("div"), h("div")];
+  const accountList = h("div");
+  const approvals = h("div");
+  const tiers = h("div");
   const drawTiers = () => showTiers(tiers, Number(values.answer_days) || null);
 
   /**
@@ -24,9 +26,9 @@ export async function openSettings() {
    * @param {Control} control
    * @param {() => Values[string]} read
    */
-  function saving(key, control, read) {
+  function saveOnChange(key, control, read) {
     control.addEventListener("change", () =>
-      attempt(async () => {
+      withErrorToast(async () => {
         if (!control.reportValidity()) return;
         await call("change", { values: { [key]: read() } });
         values[key] = read();
@@ -39,8 +41,8 @@ export async function openSettings() {
 
   /** @param {string} key */
   function feature(key) {
-    const { input, element } = checkbox(named("setting", key), values[key] === true);
-    saving(key, input, () => input.checked);
+    const { input, element } = checkbox(codeLabel("setting", key), values[key] === true);
+    saveOnChange(key, input, () => input.checked);
     return element;
   }
 
@@ -48,15 +50,15 @@ export async function openSettings() {
   function entry(key, type = "number") {
     const input = h("input", { type, min: 1, value: String(values[key] ?? "") });
     const read = () => (type === "number" ? input.valueAsNumber : input.value.trim()) || null;
-    return field(named("setting", key), saving(key, input, read));
+    return field(codeLabel("setting", key), saveOnChange(key, input, read));
   }
 
   /** @param {string} key */
   function amount(key) {
     const input = h("input", { type: "number", min: 0, step: "any", value: String(values[key]) });
     return field(
-      named("setting", key),
-      saving(key, input, () => (input.value === "" ? null : input.valueAsNumber)),
+      codeLabel("setting", key),
+      saveOnChange(key, input, () => (input.value === "" ? null : input.valueAsNumber)),
     );
   }
 
@@ -64,14 +66,14 @@ export async function openSettings() {
   function hosts(key) {
     const input = h("input", { value: String(values[key]).replace(/,/g, ", ") });
     return field(
-      named("setting", key),
-      saving(key, input, () => input.value.split(/[\s,、]+/).filter(Boolean)),
+      codeLabel("setting", key),
+      saveOnChange(key, input, () => input.value.split(/[\s,、]+/).filter(Boolean)),
     );
   }
 
   const choices = (/** @type {string} */ kind, /** @type {string[]} */ all, /** @type {string} */ chosen) =>
     select(
-      all.map((it) => [it, named(kind, it)]),
+      all.map((code) => [code, codeLabel(kind, code)]),
       chosen,
     );
   const backend = choices("backend", ["auto", "bubblewrap", "docker"], String(values.backend));
@@ -87,13 +89,13 @@ export async function openSettings() {
   showApprovals(approvals, adapters);
   dialog(
     t("settings"),
-    section(t("features"), row(feature("browse"), feature("desktop"), feature("test")), faint(t("featuresMean"))),
+    section(t("features"), row(feature("browse"), feature("desktop"), feature("test")), faint(t("featuresHelp"))),
     section(
       t("images"),
       row(
         field(
           t("setting.backend"),
-          saving("backend", backend, () => backend.value),
+          saveOnChange("backend", backend, () => backend.value),
         ),
         entry("browser_image", "text"),
       ),
@@ -102,35 +104,35 @@ export async function openSettings() {
       t("setting.model"),
       row(entry("model", "text"), entry("max_steps"), amount("max_minutes"), amount("max_usd")),
       row(hosts("page_text_to"), hosts("pictures_to")),
-      faint(t("modelMeans")),
+      faint(t("modelHelp")),
     ),
     section(t("accounts"), accountList),
     section(t("adapters"), approvals),
-    section(t("tiers"), tiers, row(entry("answer_days")), faint(t("tiersMean"))),
-    section(t("limits"), row(entry("max_runs"), entry("run_idle_seconds")), faint(t("limitsMean"))),
-    section(t("retention"), row(entry("keep_files_days"), entry("keep_summaries_days")), faint(t("retentionMeans"))),
-    section(t("look"), row(field(t("theme"), theme))),
+    section(t("tiers"), tiers, row(entry("answer_days")), faint(t("tiersHelp"))),
+    section(t("limits"), row(entry("max_runs"), entry("run_idle_seconds")), faint(t("limitsHelp"))),
+    section(t("retention"), row(entry("keep_files_days"), entry("keep_summaries_days")), faint(t("retentionHelp"))),
+    section(t("appearance"), row(field(t("theme"), theme))),
   );
   await drawTiers();
 }
 
-/** @param {HTMLElement} place @param {Account[]} accounts */
-function showAccounts(place, accounts) {
+/** @param {HTMLElement} container @param {Account[]} accounts */
+function showAccounts(container, accounts) {
   const rows = accounts.map(({ name, sites, saved, store, error }) => {
     const forget = async () => {
       if (!confirm(t("forgetAccount", { name }))) return;
       await call("forget-account", { name });
       showAccounts(
-        place,
-        accounts.filter((it) => it.name !== name),
+        container,
+        accounts.filter((account) => account.name !== name),
       );
     };
     return [
       name,
       error || sites.join(", "),
-      saved && `${date(saved)} · ${named("store", store)}`,
+      saved && `${formatDate(saved)} · ${codeLabel("store", store)}`,
       button(t("forget"), forget, "plain"),
     ];
   });
-  fill(place, rows.length > 0 ? table([t("accountName"), t("sites"), t("savedAt"), ""], rows) : faint(t("noAccounts")));
+  fill(container, rows.length > 0 ? table([t("name"), t("sites"), t("savedAt"), ""], rows) : faint(t("noAccounts")));
 }

@@ -1,15 +1,15 @@
-// The review before an archive is built. What stands here is all that goes in.
+// The dialog in which the user reviews and masks a run before sharing it. The archive holds only what is shown here.
 
+import { call, fetchFile, pictureUrl } from "./daemon_client.js";
 import { button, checkbox, dialog, faint, field, fill, form, h, toast } from "./dom.js";
-import { call, file, picture } from "./link.js";
-import { maskPicture } from "./mask.js";
-import { answerText, handoverText, inOrder, outcomeText, stepText } from "./record.js";
-import { named, size, t } from "./words.js";
+import { codeLabel, formatSize, t } from "./i18n.js";
+import { maskPicture } from "./image_mask.js";
+import { answerText, handoverText, outcomeText, sortedByTime, stepText } from "./run_report.js";
 
 const MASK = "████";
 
 /**
- * Escape must not throw edits away.
+ * Keeps Escape from closing the dialog and discarding the edits.
  * @param {Event} event
  */
 const keepOpen = (event) => event.preventDefault();
@@ -22,15 +22,16 @@ export async function share(run) {
     .filter(([, text]) => text)
     .map(textPart);
   const isPicture = (/** @type {RecordedFile} */ { path }) => /^(pictures|screenshots)\//.test(path);
-  const pictures = report.files.filter(isPicture).map((it) => picturePart(run, it));
+  const pictures = report.files.filter(isPicture).map((file) => picturePart(run, file));
   const others = report.files
-    .filter((it) => !isPicture(it) && !/^shares\/|^results\/page\.txt$/.test(it.path))
-    .map(({ path, size: bytes }) => ({ path, ...checkbox(`${path} (${size(bytes)})`, false) }));
+    .filter((file) => !isPicture(file) && !/^shares\/|^results\/page\.txt$/.test(file.path))
+    .map(({ path, size: bytes }) => ({ path, ...checkbox(`${path} (${formatSize(bytes)})`, false) }));
 
   const word = h("input", { required: true, autocomplete: "off" });
   const maskWord = () => {
-    const words = word.value.split(/[,、，]/).map((it) => it.trim());
-    const count = words.flatMap((it) => texts.map(({ area }) => maskIn(area, it))).reduce((sum, it) => sum + it, 0);
+    const words = word.value.split(/[,、，]/).map((entry) => entry.trim());
+    const counts = words.flatMap((entry) => texts.map(({ area }) => maskIn(area, entry)));
+    const count = counts.reduce((sum, more) => sum + more, 0);
     word.dispatchEvent(new Event("input", { bubbles: true }));
     toast(t("maskedCount", { count }));
     word.value = "";
@@ -39,8 +40,8 @@ export async function share(run) {
   const build = async () => {
     const isChosen = (/** @type {{ input: HTMLInputElement }} */ { input }) => input.checked;
     const files = [
-      ...pictures.filter(isChosen).map((it) => [it.path, it.masked()]),
-      ...others.filter(isChosen).map((it) => [it.path, null]),
+      ...pictures.filter(isChosen).map(({ path, masked }) => [path, masked()]),
+      ...others.filter(isChosen).map(({ path }) => [path, null]),
     ];
     const chosen = texts.filter(isChosen).map(({ name, area }) => [name, area.value]);
     /** @type {{ path: string, whole: string }} */
@@ -59,7 +60,7 @@ export async function share(run) {
   };
   const review = dialog(
     t("share"),
-    h("p", {}, t("shareMeans")),
+    h("p", {}, t("shareHelp")),
     form(maskWord, h("div", { class: "row" }, field(t("wordToMask"), word), h("button", {}, t("maskWord")))),
     h("div", { class: "texts" }, ...texts.map(({ part }) => part)),
     pictures.length > 0 && h("h3", {}, t("pictures")),
@@ -72,7 +73,7 @@ export async function share(run) {
   );
   review.classList.add("wide");
   review.addEventListener("input", () => {
-    // An archive that was built before this change has what the person is taking out.
+    // Hide the link to an earlier archive, which still contains what the user is now removing.
     fill(outcome);
     review.addEventListener("cancel", keepOpen);
   });
@@ -81,25 +82,26 @@ export async function share(run) {
 /** @param {RunReport} report @param {Requests} writes @param {Requests} all */
 function textsOf(report, writes, all) {
   const steps = report.steps.map(
-    (it) => `${it.started} #${it.step} ${stepText(it)}: ${it.error || it.status} ${it.after || ""}`,
+    (step) => `${step.started} #${step.step} ${stepText(step)}: ${step.error || step.status} ${step.after || ""}`,
   );
-  const handovers = report.handovers.map((it) => `${it.asked} ${handoverText(it)}`);
-  const line = (/** @type {LoggedRequest} */ it) => `${it.time} ${it.method} ${it.url}: ${outcomeText(it)}`;
+  const handovers = report.handovers.map((handover) => `${handover.asked} ${handoverText(handover)}`);
+  const line = (/** @type {LoggedRequest} */ request) =>
+    `${request.time} ${request.method} ${request.url}: ${outcomeText(request)}`;
   return {
-    result: [report.asked, `${named("state", report.state)}: ${report.summary}`, report.page]
+    result: [report.asked, `${codeLabel("state", report.state)}: ${report.summary}`, report.page]
       .filter(Boolean)
       .join("\n"),
     steps: [...steps, ...handovers].sort().join("\n"),
-    sent: inOrder(writes)
-      .map((it) => `${line(it)} (${answerText(it)})`)
+    sent: sortedByTime(writes)
+      .map((request) => `${line(request)} (${answerText(request)})`)
       .join("\n"),
-    trace: inOrder(all).map(line).join("\n"),
+    trace: sortedByTime(all).map(line).join("\n"),
   };
 }
 
 /** @param {[string, string]} entry */
 function textPart([name, text]) {
-  const { input, element } = checkbox(named("tab", name), true);
+  const { input, element } = checkbox(codeLabel("tab", name), true);
   const area = h("textarea", { rows: 6, spellcheck: "false", "aria-label": `${name}.txt` }, text);
   return { name, input, area, part: h("div", {}, element, area) };
 }
@@ -112,7 +114,7 @@ function picturePart(run, { path, login }) {
   ]);
   const { input, element } = checkbox(labels.get(login ?? -1) || t("includeUnchecked"), login === 0);
   const image = h("img", { alt: path });
-  picture(run, path).then(
+  pictureUrl(run, path).then(
     (url) => (image.src = url),
     () => (input.checked = false),
   );
@@ -127,14 +129,14 @@ function picturePart(run, { path, login }) {
 }
 
 /**
- * Masks a word in any case, and as a URL or a quoted text would spell it. Gives the number of places.
+ * Masks a word, ignoring case, including its URL-encoded and JSON-escaped forms. Returns the number of matches.
  * @param {HTMLTextAreaElement} area
  * @param {string} word
  */
 function maskIn(area, word) {
   const inUrl = [encodeURIComponent(word), encodeURI(word), new URLSearchParams({ "": word }).toString().slice(1)];
-  const spellings = [word, JSON.stringify(word).slice(1, -1), ...inUrl].map((it) =>
-    it.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"),
+  const spellings = [word, JSON.stringify(word).slice(1, -1), ...inUrl].map((spelling) =>
+    spelling.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"),
   );
   const parts = word ? area.value.split(new RegExp(spellings.join("|"), "i")) : [area.value];
   area.value = parts.join(MASK);
@@ -143,7 +145,7 @@ function maskIn(area, word) {
 
 /** @param {string} run @param {string} path */
 async function download(run, path) {
-  const href = URL.createObjectURL(await file(run, path));
+  const href = URL.createObjectURL(await fetchFile(run, path));
   h("a", { href, download: path.replace(/.*\//, "") }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }

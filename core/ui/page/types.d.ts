@@ -215,7 +215,7 @@ interface Proposal {
   masked: string[];
 }
 
-interface News {
+interface FeedEvent {
   overview?: Overview;
   run?: string;
   jpeg?: string;
@@ -227,6 +227,6 @@ interface News {
 }
 
 type ToFrame = { bytes?: Uint8Array; isOperated?: boolean };
-type FromFrame = { bytes?: Uint8Array; wish?: "begin" | "leave" | "stop" };
+type FromFrame = { bytes?: Uint8Array; signal?: "ready" | "leave" | "stop" };
 
 type Child = Node | string | false | null | undefined;

@@ -94,7 +94,7 @@ fn each_need_asks_for_the_person_who_may_leave_it_to_the_agent() {
         tab.sees(title);
         tab.sees("Waiting for you");
         agent.held(&["fill", &user, "eve"]);
-        tab.click("Let the agent go on");
+        tab.click("Let the agent continue");
         tab.has_questions(0);
         agent.ok(&["fill", &user, "ada"]);
     }
@@ -158,7 +158,7 @@ fn list_and_prompt_of_the_page_work_and_another_run_moves_nothing() {
     tab.ask("expect(page.get_by_label('Your answer')).to_have_value('Ada')");
     tab.ask("page.keyboard.type('Grace\\n')");
     await_read(&agent, "/items?Grace");
-    tab.ask("expect(page.locator('.hand:visible')).to_be_focused()");
+    tab.ask("expect(page.locator('.input-overlay:visible')).to_be_focused()");
 }
 
 #[test]

@@ -1,14 +1,14 @@
 //! The card page, in a real browser.
 
+mod access;
 mod accounts;
 mod adapters;
-mod gate;
+mod approval_queue;
 mod handover;
 mod routines;
 mod runs;
 mod settings;
 mod share;
-mod turn;
 
 use std::path::{Path, PathBuf};
 

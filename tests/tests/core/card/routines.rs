@@ -14,13 +14,13 @@ fn task_is_asked_saved_run_and_scheduled_by_buttons() {
     agent.set("backend = 'bubblewrap'\nmax_steps = 4");
     let _model = Model::start(&agent, ordering());
     let tab = Tab::open(&agent);
-    tab.click("Ask in words");
+    tab.click("New task");
     tab.fill("Task", "Order a <b>teapot</b>");
     tab.click("Start");
     tab.sees("Plan: fill the form in");
     tab.click("Allow once");
     tab.sees("max_steps: 4 → 8");
-    tab.click("Raise it");
+    tab.click("Raise the limit");
     tab.sees_under("Result", "The teapot is ordered.");
     tab.sees_under("Steps", "Send it.");
 
@@ -33,7 +33,7 @@ fn task_is_asked_saved_run_and_scheduled_by_buttons() {
     tab.fill("Time zone", "Asia/Tokyo");
     tab.ask("page.get_by_label('Time', exact=True).fill('03:33')");
     tab.click("Review");
-    tab.sees("These will wait for you each time");
+    tab.sees("These steps will need your approval each time");
     tab.click("Approve");
     tab.sees("at 03:33 Asia/Tokyo, every day ·");
     assert_has(

@@ -18,7 +18,7 @@ fn card_has_the_plan_a_live_view_and_the_difference_from_the_last_run() {
     let tab = Tab::open(&agent);
     tab.sees("No run yet");
     agent.ok(&["open", &agent.url("order")]);
-    for words in ["Agent is operating", "Chromium", "Possible without asking on staging.test"] {
+    for words in ["Agent is operating", "Chromium", "Allowed without asking on staging.test"] {
         tab.sees(words);
     }
     assert_framed_in(&tab, "rgb(124, 199, 242)");
@@ -34,7 +34,7 @@ fn card_has_the_plan_a_live_view_and_the_difference_from_the_last_run() {
     tab.click("Finish");
     tab.sees_under("Result", "This is the first run of this task");
 
-    tab.click("Again");
+    tab.click("Run again");
     agent.awaits("running");
     agent.sees("Teapots");
     assert_eq!(agent.click("Quick order")["status"], "held");
@@ -42,7 +42,7 @@ fn card_has_the_plan_a_live_view_and_the_difference_from_the_last_run() {
     agent.ok(&["close"]);
     tab.sees_under("Result", "− click 1, trusted: true");
 
-    tab.click("Edit and ask again");
+    tab.click("Edit and run again");
     tab.fill("Address", &agent.url("member"));
     tab.click("Start");
     tab.sees("Agent is operating");
@@ -132,8 +132,8 @@ fn again_asks_for_a_query_that_the_records_did_not_keep() {
     let agent = Agent::at("order?for=tea", "");
     agent.ok(&["close"]);
     let (tab, before) = (Tab::open(&agent), agent.project.shop.log());
-    tab.click("Again");
-    tab.sees("has not kept all of the first address");
+    tab.click("Run again");
+    tab.sees("did not store the whole address");
     tab.click("Start");
     tab.sees("Put the real value in place of [masked]");
     assert_eq!(agent.project.shop.log(), before);

@@ -20,7 +20,7 @@ fn archive_has_only_what_the_person_left_in() {
     tab.sees("The archive is ready");
     let shares = folder_of(&record).join("shares");
     std::fs::remove_dir_all(&shares).unwrap();
-    tab.fill("Words to mask, with commas between", "cast-iron, ada lovelace");
+    tab.fill("Words to mask, separated by commas", "cast-iron, ada lovelace");
     tab.press("Enter");
     tab.lacks("The archive is ready");
     let chosen = "page.locator('figure:has(:checked)').first";

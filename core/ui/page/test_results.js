@@ -1,33 +1,33 @@
 // The tests that failed in a run, with their pictures side by side.
 
-import { launch } from "./ask.js";
+import { call } from "./daemon_client.js";
 import { button, checkbox, faint, fill, h } from "./dom.js";
-import { call } from "./link.js";
-import { thumbnail } from "./picture.js";
-import { date, named, t } from "./words.js";
+import { codeLabel, formatDate, t } from "./i18n.js";
+import { startWorkflow } from "./start_run.js";
+import { thumbnail } from "./thumbnail.js";
 
 const ROLES = /** @type {const} */ (["expected", "actual", "diff"]);
 
 /** @param {RunReport} report @returns {Child[]} */
-export function troubles({ run, state, project, tests: found }) {
-  if (!found) return [];
+export function failedTests({ run, state, project, tests: results }) {
+  if (!results) return [];
   const section = (/** @type {ScreenTest} */ { title, outcome, attempts }) => {
     const failure = [...attempts].reverse().find(({ error }) => error) || attempts[0];
     const pictures = Object.entries(failure.pictures);
     return h(
       "section",
       { class: "test" },
-      h("h4", {}, `${named("test", outcome)}: ${title}`),
-      ...pictures.map(([name, files]) => comparison(run, name, files, found)),
+      h("h4", {}, `${codeLabel("test", outcome)}: ${title}`),
+      ...pictures.map(([name, files]) => comparison(run, name, files, results)),
       h("pre", { tabindex: 0, dir: "ltr", class: "data" }, failure.error),
       ...attempts.flatMap(({ files }) => files).map((path) => fileLine(run, path)),
     );
   };
-  const pushes = checkbox(t("pullRequest"), false);
-  const mend = () => launch({ command: "test-mend", run, pull_request: pushes.input.checked }, project);
-  const mending = [h("p", {}, button(t("mend"), mend), " ", t("mendMeans")), pushes.element];
-  const offer = state === "failed" && !found.is_trial ? mending : [];
-  return [...found.notes.map((note) => faint(note)), ...offer, ...found.tests.map(section)];
+  const pullRequest = checkbox(t("pullRequest"), false);
+  const mend = () => startWorkflow({ command: "test-mend", run, pull_request: pullRequest.input.checked }, project);
+  const mendControls = [h("p", {}, button(t("mend"), mend), " ", t("mendHelp")), pullRequest.element];
+  const offer = state === "failed" && !results.is_trial ? mendControls : [];
+  return [...results.notes.map((note) => faint(note)), ...offer, ...results.tests.map(section)];
 }
 
 /** @param {string} run @param {string} path */
@@ -46,11 +46,11 @@ export function fileLine(run, path) {
   );
 }
 
-/** @param {string} run @param {string} name @param {Comparison} files @param {NonNullable<RunReport["tests"]>} found */
+/** @param {string} run @param {string} name @param {Comparison} files @param {NonNullable<RunReport["tests"]>} results */
 function comparison(run, name, files, { baselines, is_trial }) {
   const baseline = baselines[name];
   const figure = (/** @type {typeof ROLES[number]} */ role) => {
-    const [path, label] = [files[role], named("picture", role)];
+    const [path, label] = [files[role], codeLabel("picture", role)];
     return h("figure", {}, h("figcaption", {}, label), path ? thumbnail(run, path, label) : faint(t("noSuchPicture")));
   };
   const accept = async () => {
@@ -64,7 +64,7 @@ function comparison(run, name, files, { baselines, is_trial }) {
     {},
     h("p", { class: "path" }, name),
     h("div", { class: "comparison" }, ...ROLES.map(figure)),
-    baseline && faint(t("baselineOf", { version: baseline.version, by: baseline.by, date: date(baseline.at) })),
+    baseline && faint(t("baselineOf", { version: baseline.version, by: baseline.by, date: formatDate(baseline.at) })),
     answer,
   );
 }

@@ -1,22 +1,22 @@
-// The five tabs of a run's card. Only the one on show is fetched.
+// The five tabs of a run's card. Only the selected tab is fetched.
 
+import { call } from "./daemon_client.js";
 import { changeDetector, faint, fill, h } from "./dom.js";
-import { call } from "./link.js";
-import * as record from "./record.js";
-import { fileLine } from "./tests.js";
-import { Player } from "./video.js";
-import { named, t } from "./words.js";
+import { codeLabel, t } from "./i18n.js";
+import * as render from "./run_report.js";
+import { fileLine } from "./test_results.js";
+import { Player } from "./video_player.js";
 
 const NAMES = ["result", "steps", "video", "trace", "sent"];
 
-/** Changes that come closer together than this are fetched as one. */
-const REST_MS = 400;
+/** The shortest time between two fetches. */
+const MIN_REFRESH_INTERVAL_MS = 400;
 
 export class Tabs {
   /** @param {string} run */
   constructor(run) {
     this.run = run;
-    this.chosen = "result";
+    this.selected = "result";
     this.player = new Player(run);
     this.isNew = changeDetector();
     this.isFetching = false;
@@ -26,17 +26,17 @@ export class Tabs {
       const tab = h(
         "button",
         { role: "tab", id: `${run}-${name}`, "aria-controls": this.panel.id },
-        named("tab", name),
+        codeLabel("tab", name),
       );
-      tab.addEventListener("click", () => this.choose(name));
+      tab.addEventListener("click", () => this.select(name));
       return tab;
     });
     const list = h("div", { role: "tablist" }, ...this.buttons);
     list.addEventListener("keydown", (event) => {
-      const at = NAMES.indexOf(this.chosen);
+      const index = NAMES.indexOf(this.selected);
       const next = new Map([
-        ["ArrowRight", at + 1],
-        ["ArrowLeft", at - 1],
+        ["ArrowRight", index + 1],
+        ["ArrowLeft", index - 1],
         ["Home", 0],
         ["End", -1],
       ]).get(event.key);
@@ -47,22 +47,22 @@ export class Tabs {
       tab.click();
     });
     this.element = h("div", { class: "tabs" }, list, this.panel);
-    this.mark();
+    this.markSelected();
   }
 
   /** @param {string} name */
-  choose(name) {
-    this.chosen = name;
-    this.mark();
+  select(name) {
+    this.selected = name;
+    this.markSelected();
     this.draw();
   }
 
-  mark() {
-    this.buttons.forEach((tab, at) => {
-      tab.setAttribute("aria-selected", String(NAMES[at] === this.chosen));
-      tab.tabIndex = NAMES[at] === this.chosen ? 0 : -1;
+  markSelected() {
+    this.buttons.forEach((tab, index) => {
+      tab.setAttribute("aria-selected", String(NAMES[index] === this.selected));
+      tab.tabIndex = NAMES[index] === this.selected ? 0 : -1;
     });
-    this.panel.setAttribute("aria-labelledby", `${this.run}-${this.chosen}`);
+    this.panel.setAttribute("aria-labelledby", `${this.run}-${this.selected}`);
   }
 
   async refresh() {
@@ -72,34 +72,34 @@ export class Tabs {
     while (this.isStale) {
       this.isStale = false;
       await this.draw();
-      await new Promise((resolve) => setTimeout(resolve, REST_MS));
+      await new Promise((resolve) => setTimeout(resolve, MIN_REFRESH_INTERVAL_MS));
     }
     this.isFetching = false;
   }
 
   async draw() {
-    const { chosen } = this;
+    const { selected } = this;
     const [data, children] = await this.fetch().catch(
       (error) => /** @type {const} */ ([error.message, () => [faint(error.message)]]),
     );
-    if (chosen === this.chosen && this.isNew([chosen, data])) fill(this.panel, ...children());
+    if (selected === this.selected && this.isNew([selected, data])) fill(this.panel, ...children());
   }
 
   /** @returns {Promise<[unknown, () => Child[]]>} */
   async fetch() {
-    const { run, chosen } = this;
-    if (chosen === "video") {
+    const { run, selected } = this;
+    if (selected === "video") {
       const hasVideo = await this.player.load();
       return [hasVideo, () => [hasVideo && this.player.element, faint(t("videoKept"))]];
     }
-    if (chosen === "trace" || chosen === "sent") {
+    if (selected === "trace" || selected === "sent") {
       /** @type {Requests} */
-      const found = await call("requests", { run, writes: chosen === "sent" });
-      const file = () => chosen === "trace" && found.trace && fileLine(run, found.trace);
-      return [found, () => [file(), ...record[chosen](found)]];
+      const log = await call("requests", { run, writes: selected === "sent" });
+      const file = () => selected === "trace" && log.trace && fileLine(run, log.trace);
+      return [log, () => [file(), ...render[selected](log)]];
     }
     /** @type {RunReport} */
     const report = await call("report", { run });
-    return [report, () => (chosen === "steps" ? record.steps(report) : record.result(report))];
+    return [report, () => (selected === "steps" ? render.steps(report) : render.result(report))];
   }
 }

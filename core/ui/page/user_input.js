@@ -1,15 +1,15 @@
-// Carries the person's mouse and keyboard to a page that they have taken over.
+// Forwards the user's mouse and keyboard to the run's page during a takeover.
 
+import { sendToFeed } from "./daemon_client.js";
 import { h } from "./dom.js";
-import { say } from "./link.js";
-import { t } from "./words.js";
+import { t } from "./i18n.js";
 
-/** Two presses of Escape within this time leave the page. Tab cannot, since the page needs it. */
-const TWICE_MS = 600;
+/** Two presses of Escape within this time leave the live view. Tab cannot, because the page needs it. */
+const DOUBLE_ESCAPE_MS = 600;
 const LINE_PIXELS = 40;
 
-/** Far below what one message to the daemon may hold. */
-const MAX_PIECE = 100000;
+/** Pasted text is sent in chunks, each far below the feed's limit on a message. */
+const MAX_CHUNK_CHARS = 100000;
 
 /** @param {MouseEvent | KeyboardEvent} event */
 function modifiersOf(event) {
@@ -18,19 +18,19 @@ function modifiersOf(event) {
 }
 
 /**
- * An unseen text field to lay over the picture. Only such a field gets input methods and paste.
+ * An invisible text area that covers the live view. Only a text field receives input method and paste events.
  * @param {string} run
  * @param {HTMLImageElement} image
  * @param {() => void} leave
  */
-export function handOn(run, image, leave) {
-  const pad = h("textarea", {
-    class: "hand",
+export function inputOverlay(run, image, leave) {
+  const overlay = h("textarea", {
+    class: "input-overlay",
     "aria-label": t("operateHere"),
     spellcheck: "false",
     autocomplete: "off",
   });
-  const send = (/** @type {object} */ input) => say({ says: "input", run, input });
+  const send = (/** @type {object} */ input) => sendToFeed({ says: "input", run, input });
 
   /** @param {MouseEvent} event */
   function pointOf(event) {
@@ -50,13 +50,13 @@ export function handOn(run, image, leave) {
   /** @param {string} text */
   function insert(text) {
     const characters = [...text];
-    for (let at = 0; at < characters.length; at += MAX_PIECE) {
-      send({ kind: "text", text: characters.slice(at, at + MAX_PIECE).join("") });
+    for (let at = 0; at < characters.length; at += MAX_CHUNK_CHARS) {
+      send({ kind: "text", text: characters.slice(at, at + MAX_CHUNK_CHARS).join("") });
     }
-    pad.value = "";
+    overlay.value = "";
   }
 
-  let lastEscape = -TWICE_MS;
+  let lastEscape = -DOUBLE_ESCAPE_MS;
 
   /** @param {string} change @returns {(event: KeyboardEvent) => void} */
   const onKey = (change) => (event) => {
@@ -66,7 +66,7 @@ export function handOn(run, image, leave) {
     if (event.isComposing || number === 229 || key === "Dead" || pastes) return;
     event.preventDefault();
     if (key === "Escape" && change === "down") {
-      if (event.timeStamp - lastEscape < TWICE_MS) return leave();
+      if (event.timeStamp - lastEscape < DOUBLE_ESCAPE_MS) return leave();
       lastEscape = event.timeStamp;
     }
     const typed = key === "Enter" ? "\r" : key;
@@ -74,16 +74,16 @@ export function handOn(run, image, leave) {
     send({ kind: "key", change, key, code, number, text, modifiers });
   };
 
-  pad.addEventListener("pointerdown", (event) => pad.setPointerCapture(event.pointerId));
-  pad.addEventListener("mousedown", (event) => {
+  overlay.addEventListener("pointerdown", (event) => overlay.setPointerCapture(event.pointerId));
+  overlay.addEventListener("mousedown", (event) => {
     // An input method opens its window at the caret.
-    const { left, top } = pad.getBoundingClientRect();
-    pad.style.padding = `${event.clientY - top}px 0 0 ${event.clientX - left}px`;
+    const { left, top } = overlay.getBoundingClientRect();
+    overlay.style.padding = `${event.clientY - top}px 0 0 ${event.clientX - left}px`;
     onMouse("down")(event);
   });
-  pad.addEventListener("mouseup", onMouse("up"));
-  pad.addEventListener("mousemove", onMouse("move"));
-  pad.addEventListener(
+  overlay.addEventListener("mouseup", onMouse("up"));
+  overlay.addEventListener("mousemove", onMouse("move"));
+  overlay.addEventListener(
     "wheel",
     (event) => {
       event.preventDefault();
@@ -92,16 +92,16 @@ export function handOn(run, image, leave) {
     },
     { passive: false },
   );
-  pad.addEventListener("keydown", onKey("down"));
-  pad.addEventListener("keyup", onKey("up"));
-  pad.addEventListener("paste", (event) => {
+  overlay.addEventListener("keydown", onKey("down"));
+  overlay.addEventListener("keyup", onKey("up"));
+  overlay.addEventListener("paste", (event) => {
     event.preventDefault();
     insert(event.clipboardData?.getData("text/plain") || "");
   });
-  pad.addEventListener("compositionupdate", ({ data }) => send({ kind: "compose", text: data }));
-  pad.addEventListener("compositionend", ({ data }) => insert(data));
-  pad.addEventListener("input", (event) => {
-    if (event instanceof InputEvent && !event.isComposing) insert(pad.value);
+  overlay.addEventListener("compositionupdate", ({ data }) => send({ kind: "compose", text: data }));
+  overlay.addEventListener("compositionend", ({ data }) => insert(data));
+  overlay.addEventListener("input", (event) => {
+    if (event instanceof InputEvent && !event.isComposing) insert(overlay.value);
   });
-  return pad;
+  return overlay;
 }

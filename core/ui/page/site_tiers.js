@@ -1,29 +1,30 @@
-// In the settings: each project's site tiers, and the answers that are remembered there.
+// The part of the settings dialog that lists each project's site tiers and remembered answers.
 
+import { call } from "./daemon_client.js";
 import { button, faint, field, fill, form, h, select, table } from "./dom.js";
-import { call } from "./link.js";
-import { date, named, t } from "./words.js";
+import { codeLabel, formatDate, t } from "./i18n.js";
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 const TIERS = ["read_only", "writable", "blocked"];
 
-/** @param {HTMLElement} place @param {number | null} answerDays */
-export async function showTiers(place, answerDays) {
+/** @param {HTMLElement} container @param {number | null} answerDays */
+export async function showTiers(container, answerDays) {
   /** @type {{ projects: Project[] }} */
   const { projects } = await call("projects");
   /** @param {string} name @param {Record<string, unknown>} fields */
   const change = async (name, fields) => {
     await call(name, fields);
-    await showTiers(place, answerDays);
+    await showTiers(container, answerDays);
   };
   const shown = projects.filter(({ policy, answers }) => policy || answers.length > 0);
-  fill(place, shown.length === 0 && faint(t("noProjects")), ...shown.map((it) => project(it, answerDays, change)));
+  const sections = shown.map((project) => projectSection(project, answerDays, change));
+  fill(container, shown.length === 0 && faint(t("noProjects")), ...sections);
 }
 
 /** @param {number | null} time */
 function expiry(time) {
   if (time === null) return t("never");
-  return time < Date.now() ? t("expiredAt", { date: date(time) }) : date(time);
+  return time < Date.now() ? t("expiredAt", { date: formatDate(time) }) : formatDate(time);
 }
 
 /**
@@ -31,22 +32,22 @@ function expiry(time) {
  * @param {number | null} answerDays
  * @param {(name: string, fields: Record<string, unknown>) => Promise<void>} change
  */
-function project({ policy, folder, sites, unlisted, answers, error }, answerDays, change) {
+function projectSection({ policy, folder, sites, unlisted, answers, error }, answerDays, change) {
   const listed = sites.map(({ site, tier, expires }) => [
     site,
-    named("tier", tier),
+    codeLabel("tier", tier),
     expiry(expires ? Date.parse(expires) : null),
     TIERS.includes(tier) && button(t("remove"), () => change("list", { policy, site }), "plain"),
   ]);
   const remembered = answers.map(({ id, subject, allow, time }) => [
     subject,
-    t(allow ? "rememberedYes" : "rememberedNo", { date: date(time) }),
+    t(allow ? "rememberedYes" : "rememberedNo", { date: formatDate(time) }),
     expiry(allow && answerDays ? Date.parse(time) + answerDays * DAY_MS : null),
     button(t("forget"), () => change("revoke", { policy, id }), "plain"),
   ]);
   const site = h("input", { required: true, placeholder: "example.com" });
   const tier = select(
-    TIERS.map((name) => [name, named("tier", name)]),
+    TIERS.map((name) => [name, codeLabel("tier", name)]),
     "read_only",
   );
   const until = h("input", { type: "date", min: new Date(Date.now() - DAY_MS).toISOString().slice(0, 10) });

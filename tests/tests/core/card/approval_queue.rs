@@ -1,4 +1,4 @@
-//! "Your turn".
+//! The approval queue, titled "Your turn".
 
 use hb_tests::{Agent, Tab};
 use serde_json::json;
@@ -14,12 +14,12 @@ fn post(agent: &Agent, run: &str, body: &str) {
 fn write_is_shown_with_its_picture_and_only_a_yes_sends_it() {
     let agent = Agent::at("order", "");
     let tab = Tab::open(&agent);
-    tab.sees("Nothing waits for you");
+    tab.sees("Nothing is waiting for you");
     assert_eq!(agent.click("Place the order")["status"], "held");
     tab.has_questions(1);
     let card = tab.ask("page.locator('.question').inner_text()");
     assert_has(text(&card), &["POST", "shop.test", "/order", "27 bytes", "colour", " left"]);
-    tab.ask("expect(page.get_by_alt_text('The page when it asked')).to_have_js_property('naturalWidth', 1280)");
+    tab.ask("expect(page.get_by_alt_text('The page at the time of the request')).to_have_js_property('naturalWidth', 1280)");
     assert_eq!(tab.ask("page.title()"), "(1) Your turn · hb");
     tab.click("Deny");
     tab.has_questions(0);
@@ -37,7 +37,7 @@ fn write_is_shown_with_its_picture_and_only_a_yes_sends_it() {
     await_writes(&agent, &[ORDER, "POST /order note=again"]);
     agent.browser(&["wait"]);
     agent.ok(&[&form[..], &["note=unasked"]].concat());
-    for answer in ["You denied it", "You allowed it once", "for the run", "Your earlier yes"] {
+    for answer in ["You denied it", "You allowed it once", "for the run", "Your earlier approval"] {
         tab.sees_under("Sent", answer);
     }
     let log = super::folder_of(&agent.json(&["op", "status"])).join("audit.jsonl");
@@ -159,7 +159,7 @@ fn notice_first_visits_and_a_script_are_answered_in_japanese_by_keyboard() {
     answer("今回だけ許可");
     assert_has(&agent.browser(&["wait", "--timeout", "30"]).to_string(), &["42"]);
     tab.click("English");
-    tab.sees("Nothing waits for you");
+    tab.sees("Nothing is waiting for you");
 }
 
 #[test]

@@ -1,10 +1,10 @@
-// Plays a run's video, a frame at a time. Browsers do not play its format by themselves.
+// Plays a run's video frame by frame, because browsers cannot play Motion JPEG in Matroska.
 
-import { attempt, button, h } from "./dom.js";
-import { call } from "./link.js";
-import { span, t } from "./words.js";
+import { call } from "./daemon_client.js";
+import { button, h, withErrorToast } from "./dom.js";
+import { formatDuration, t } from "./i18n.js";
 
-/** A longer time in which nothing changed is skipped. */
+/** Longer gaps between two frames are shortened to this. */
 const MAX_PAUSE_MS = 1000;
 
 export class Player {
@@ -18,12 +18,12 @@ export class Player {
     this.position = h("input", { type: "range", min: 0, max: 0, value: 0, "aria-label": t("position") });
     this.time = h("span", { class: "faint" });
     this.toggle = button(t("play"), () => (this.timer ? this.pause() : this.play()));
-    this.position.addEventListener("input", () => attempt(() => this.draw()));
+    this.position.addEventListener("input", () => withErrorToast(() => this.draw()));
     const controls = h("div", { class: "actions" }, this.toggle, this.position, this.time);
     this.element = h("div", { class: "player" }, h("div", { class: "screen" }, this.image), controls);
   }
 
-  /** Says whether there is anything to play. */
+  /** Loads the frame index, and returns whether there is anything to play. */
   async load() {
     /** @type {{ frames: Player["frames"] }} */
     const { frames } = await call("video", { run: this.run });
@@ -41,7 +41,7 @@ export class Player {
     const { jpeg } = await call("frame", { run: this.run, at, size });
     if (index !== this.position.valueAsNumber) return;
     this.image.src = `data:image/jpeg;base64,${jpeg}`;
-    this.time.textContent = `${span(ms)} / ${span(this.frames[this.frames.length - 1].ms)}`;
+    this.time.textContent = `${formatDuration(ms)} / ${formatDuration(this.frames[this.frames.length - 1].ms)}`;
   }
 
   play() {
@@ -51,7 +51,7 @@ export class Player {
   }
 
   advance() {
-    attempt(() => this.draw());
+    withErrorToast(() => this.draw());
     const [now, next] = this.frames.slice(this.position.valueAsNumber);
     if (!next) return this.pause();
     this.timer = setTimeout(

@@ -1,9 +1,9 @@
-// The way to the daemon: this browser's key, calls, files and the feed.
+// The page's client of the daemon: this browser's key, calls, file downloads, and the WebSocket feed.
 
-import { t } from "./words.js";
+import { t } from "./i18n.js";
 
-/** The code with which the daemon closes a feed whose key is wrong. */
-const LOCKED = 4001;
+/** The WebSocket close code that means that the key was rejected. */
+const CLOSE_UNAUTHORIZED = 4001;
 const RETRY_MS = 1000;
 const MAX_PICTURES = 500;
 
@@ -15,7 +15,7 @@ const pictures = new Map();
 
 const key = () => localStorage.getItem("key") || "";
 
-/** Trades the link's token for a key. Says whether there was a token that did not work. */
+/** Exchanges the token in the URL for a key. Returns true if there was a token and the daemon rejected it. */
 export async function redeemToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (!token) return false;
@@ -48,19 +48,20 @@ export async function call(name, fields) {
 }
 
 /** @param {string} run @param {string} path */
-export async function file(run, path) {
+export async function fetchFile(run, path) {
   return (await request(`/files/${[run, ...path.split("/")].map(encodeURIComponent).join("/")}`)).blob();
 }
 
 /**
- * A URL for a picture of a run's record.
+ * An object URL for a picture in a run's record. The most recently used ones are cached.
  * @param {string} run
  * @param {string} path
  */
-export function picture(run, path) {
+export function pictureUrl(run, path) {
   const name = `${run}/${path}`;
   const type = path.endsWith(".png") ? "image/png" : "image/jpeg";
-  const url = pictures.get(name) || file(run, path).then((blob) => URL.createObjectURL(new Blob([blob], { type })));
+  const url =
+    pictures.get(name) || fetchFile(run, path).then((blob) => URL.createObjectURL(new Blob([blob], { type })));
   pictures.delete(name);
   pictures.set(name, url);
   url.catch(() => pictures.delete(name));
@@ -70,29 +71,29 @@ export function picture(run, path) {
 }
 
 /**
- * Keeps the feed open, across restarts of the daemon.
- * @param {(news: News) => void} onNews
- * @param {(state: "open" | "lost" | "locked") => void} onState
+ * Opens the feed, and reconnects when the daemon restarts.
+ * @param {(event: FeedEvent) => void} onEvent
+ * @param {(state: "open" | "disconnected" | "locked") => void} onState
  */
-export function follow(onNews, onState) {
-  const own = (socket = new WebSocket(`ws://${location.host}/feed`));
-  let hasHeard = false;
-  own.onopen = () => own.send(key());
-  own.onmessage = ({ data }) => {
-    if (!hasHeard) onState("open");
-    hasHeard = true;
-    onNews(JSON.parse(data));
+export function connectFeed(onEvent, onState) {
+  const feed = (socket = new WebSocket(`ws://${location.host}/feed`));
+  let hasReceived = false;
+  feed.onopen = () => feed.send(key());
+  feed.onmessage = ({ data }) => {
+    if (!hasReceived) onState("open");
+    hasReceived = true;
+    onEvent(JSON.parse(data));
   };
-  own.onclose = ({ code }) => {
-    onState(code === LOCKED ? "locked" : "lost");
-    if (code !== LOCKED) setTimeout(() => follow(onNews, onState), RETRY_MS);
+  feed.onclose = ({ code }) => {
+    onState(code === CLOSE_UNAUTHORIZED ? "locked" : "disconnected");
+    if (code !== CLOSE_UNAUTHORIZED) setTimeout(() => connectFeed(onEvent, onState), RETRY_MS);
   };
 }
 
 /**
- * Nothing is kept for later: a key must not reach a page that the person no longer sees.
+ * Drops the message while the feed is closed. A queued keystroke could reach a page that the user no longer sees.
  * @param {object} message
  */
-export function say(message) {
+export function sendToFeed(message) {
   if (socket?.readyState === WebSocket.OPEN) socket.send(JSON.stringify(message));
 }

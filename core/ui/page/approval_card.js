@@ -1,37 +1,37 @@
-// The card of one thing that waits for the person.
+// The content of each kind of card in the approval queue.
 
-import { approval, offer } from "./adapters.js";
+import { adapterApproval, grantOffer } from "./adapters.js";
+import { call } from "./daemon_client.js";
 import { button, dialog, faint, h, toast } from "./dom.js";
-import { call } from "./link.js";
-import { language, named, size, t } from "./words.js";
+import { codeLabel, formatSize, language, t } from "./i18n.js";
 
 /** @param {Question} question */
 export const siteOf = (question) => question.url.split("/")[2] || question.url;
 
 /** @param {Question} question */
 export function titleOf(question) {
-  if (question.kind === "handover") return named("need", question.reason);
+  if (question.kind === "handover") return codeLabel("need", question.reason);
   if (question.with_login) return t(question.method ? "askSendElsewhere" : "askTypeElsewhere");
   if (question.sites.length > 1) return t("askSites", { count: question.sites.length });
-  return named("ask", question.feature ? `${question.kind}.${question.feature}` : question.kind);
+  return codeLabel("ask", question.feature ? `${question.kind}.${question.feature}` : question.kind);
 }
 
 /**
- * What is asked, and the buttons that answer it.
+ * The details of a question, and the buttons that answer it.
  * @param {Question} question
- * @returns {{ facts: Child[], answers: Child[] }}
+ * @returns {{ details: Child[], answers: Child[] }}
  */
-export function describe(question) {
-  const { facts, answers } = question.review ? approval(question, question.review) : describeKind(question);
-  const [meaning, grant] = offer(question);
-  return { facts: [...facts, meaning], answers: [answers[0], grant, ...answers.slice(1)] };
+export function cardContent(question) {
+  const { details, answers } = question.review ? adapterApproval(question, question.review) : contentByKind(question);
+  const [grantHelp, grant] = grantOffer(question);
+  return { details: [...details, grantHelp], answers: [answers[0], grant, ...answers.slice(1)] };
 }
 
 /**
  * @param {Question} question
- * @returns {{ facts: Child[], answers: Child[] }}
+ * @returns {{ details: Child[], answers: Child[] }}
  */
-function describeKind(question) {
+function contentByKind(question) {
   switch (question.kind) {
     case "notice":
       return notice(question);
@@ -61,7 +61,7 @@ function answer(question, allow, scope, ids = question.ids) {
 }
 
 /**
- * The site stands apart, so that a long path cannot hide it.
+ * The site has its own line, so that a long path cannot push it out of view.
  * @param {Question} question
  */
 function destination(question) {
@@ -79,7 +79,7 @@ function destination(question) {
 const quote = (text) => h("pre", { tabindex: 0, dir: "ltr" }, text);
 
 /**
- * With no scroll bar of its own, so that the buttons are below its last line.
+ * A quote without a scroll bar, so that the user passes its last line before reaching the buttons.
  * @param {string} text
  */
 const quoteWhole = (text) => h("pre", { class: "whole", dir: "ltr" }, text);
@@ -92,27 +92,27 @@ function write(question) {
   const { ids, operation, overrides, secrets } = question;
   const isMessage = question.kind === "websocket";
   const first = [question.id];
-  const facts = [
+  const details = [
     destination(question),
-    faint([size(question.size), question.content_type].filter(Boolean).join(" · ")),
+    faint([formatSize(question.size), question.content_type].filter(Boolean).join(" · ")),
     operation && h("p", {}, t("operation"), " ", h("strong", {}, operation)),
     overrides && warning(t("overrides", { methods: overrides.join(", ") })),
     question.preview && quoteWhole(question.preview),
     question.preview_truncated && warning(t("partial")),
     question.repeat_of && warning(t("repeat")),
     secrets && warning(t("secrets", { names: secrets.join(", ") })),
-    question.group && faint(t("beacons", { count: ids.length })),
+    question.group && faint(t("groupHelp", { count: ids.length })),
     !question.once_only && faint(t(isMessage ? "socketCovers" : "runCovers")),
     button(t("showAll"), () => showDetail(question), "plain"),
   ];
-  const lasting = answer(question, true, isMessage ? "socket" : "run", first);
+  const allowLater = answer(question, true, isMessage ? "socket" : "run", first);
   const answers = [
     button(t("allowOnce"), answer(question, true, null, first), "primary"),
-    !question.once_only && button(t(isMessage ? "allowSocket" : "allowRun"), lasting),
+    !question.once_only && button(t(isMessage ? "allowSocket" : "allowRun"), allowLater),
     button(t("deny"), answer(question, false, null)),
     question.group && button(t("denyRun"), answer(question, false, "run", first)),
   ];
-  return { facts, answers };
+  return { details, answers };
 }
 
 /** @param {Question} question */
@@ -120,72 +120,70 @@ async function showDetail({ run, id }) {
   /** @type {{ url: string, headers: [string, string][], body: string, cut: boolean }} */
   const { url, headers, body, cut } = await call("detail", { run, id });
   const head = [url, ...headers.map((pair) => pair.join(": "))].join("\n");
-  dialog(
-    t("wholeRequest"),
-    faint(t("unmasked")),
-    quote(head),
-
-    quote(body),
-    cut && warning(t("cut")),
-  );
+  dialog(t("wholeRequest"), faint(t("unmasked")), quote(head), quote(body), cut && warning(t("bodyTruncated")));
 }
 
 /** @param {Question} question */
 function firstVisit(question) {
-  const facts = [
+  const details = [
     h("ul", { class: "sites" }, ...question.sites.map((site) => h("li", {}, site))),
     // After a login on a desktop, the preview is the URL with nothing masked.
-    question.preview ? quoteWhole(question.preview) : question.sites.length === 1 && h("p", { class: "path" }, question.url),
-    question.preview && warning(t("loginStays")),
+    question.preview
+      ? quoteWhole(question.preview)
+      : question.sites.length === 1 && h("p", { class: "path" }, question.url),
+    question.preview && warning(t("loginWarning")),
     question.page && faint(t("fromPage", { page: question.page })),
     faint(t("writesStillWait")),
   ];
-  const yes = question.once_only
+  const allowButtons = question.once_only
     ? [button(t("allowOnce"), answer(question, true, null), "primary")]
     : [
         button(t("allowRun"), answer(question, true, "run"), "primary"),
         button(t("allowAlways"), answer(question, true, "always")),
       ];
-  return { facts, answers: [...yes, button(t("deny"), answer(question, false, null))] };
+  return { details, answers: [...allowButtons, button(t("deny"), answer(question, false, null))] };
 }
 
 /** @param {Question} question */
 function otherSite({ id, method, url, preview, sites }) {
-  const permit = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
-  const facts = [
+  const answerWith = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
+  const details = [
     h("ul", { class: "sites" }, ...sites.map((site) => h("li", {}, site))),
     quoteWhole([method && `${method} ${url}`, preview].filter(Boolean).join("\n")),
-    warning(t("loginStays")),
+    warning(t("loginWarning")),
     method && faint(t("pagesMayLoad")),
   ];
-  return { facts, answers: [button(t("allowOnce"), permit(true), "primary"), button(t("deny"), permit(false))] };
+  return {
+    details,
+    answers: [button(t("allowOnce"), answerWith(true), "primary"), button(t("deny"), answerWith(false))],
+  };
 }
 
 /** @param {Question} question */
 function permission(question) {
-  const permit = (/** @type {boolean} */ allow) => () => call("permit", { id: question.id, allow });
+  const answerWith = (/** @type {boolean} */ allow) => () => call("permit", { id: question.id, allow });
   const [name, ...sites] = question.preview.split("\n");
   const lines = question.preview.split("\n").length;
-  const what =
+  const subject =
     question.kind === "account"
       ? [h("p", {}, t("accountFor", { name })), h("ul", { class: "sites" }, ...sites.map((site) => h("li", {}, site)))]
-      : [quote(question.preview), faint(t("allCounts", { lines, size: size(question.size) }))];
+      : [quote(question.preview), faint(t("reviewAll", { lines, size: formatSize(question.size) }))];
   const answers = [
-    button(t(question.kind === "account" ? "allowRun" : "allowOnce"), permit(true), "primary"),
-    button(t("deny"), permit(false)),
+    button(t(question.kind === "account" ? "allowRun" : "allowOnce"), answerWith(true), "primary"),
+    button(t("deny"), answerWith(false)),
   ];
-  return { facts: [destination(question), ...what], answers };
+  return { details: [destination(question), ...subject], answers };
 }
 
 /** @param {Question} question @param {"instruction" | "limit" | "repair"} kind */
 function decision({ id, preview, japanese }, kind) {
-  const permit = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
-  const facts = [quote((language === "ja" && japanese) || preview), faint(t(`means.${kind}`))];
+  const answerWith = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
+  const details = [quote((language === "ja" && japanese) || preview), faint(t(`help.${kind}`))];
   const answers = [
-    button(t(`yes.${kind}`), permit(true), "primary"),
-    button(t(kind === "repair" ? "decline" : "stopRun"), permit(false)),
+    button(t(`yes.${kind}`), answerWith(true), "primary"),
+    button(t(kind === "repair" ? "decline" : "stopRun"), answerWith(false)),
   ];
-  return { facts, answers };
+  return { details, answers };
 }
 
 /** @param {Question} question */
@@ -202,17 +200,17 @@ function notice(question) {
     });
   const consent = (/** @type {boolean} */ agreed) => () => call("consent", { feature, agreed });
   const answers = [button(t("agree"), consent(true), "primary"), button(t("decline"), consent(false))];
-  return { facts: [h("dl", { class: "notice" }, ...points)], answers };
+  return { details: [h("dl", { class: "notice" }, ...points)], answers };
 }
 
 /** @param {Question} question */
 function handover({ id, run, preview }) {
-  const facts = [h("p", {}, t("handoverMeans")), preview && faint(t("agentSays")), preview && quote(preview)];
+  const details = [h("p", {}, t("handoverHelp")), preview && faint(t("agentSays")), preview && quote(preview)];
   const answers = [
     button(t("takeOver"), () => takeOver(run), "primary"),
-    button(t("letGoOn"), () => call("permit", { id, allow: false })),
+    button(t("declineHandover"), () => call("permit", { id, allow: false })),
   ];
-  return { facts, answers };
+  return { details, answers };
 }
 
 /** @param {string} run */

@@ -1,15 +1,15 @@
 // The card of one run.
 
-import { askAgain, askInWords, commandOf, launch, start, urlOf } from "./ask.js";
-import { DesktopView } from "./desktop.js";
+import { takeOver } from "./approval_card.js";
+import { BrowserView } from "./browser_view.js";
+import { call } from "./daemon_client.js";
+import { DesktopView } from "./desktop_view.js";
 import { button, changeDetector, dialog, faint, field, fill, form, h, toast } from "./dom.js";
-import { call } from "./link.js";
-import { LiveView } from "./live.js";
-import { takeOver } from "./question.js";
-import { askRepair, openRoutine, saveRoutine } from "./routines.js";
+import { codeLabel, formatDate, formatDuration, t } from "./i18n.js";
+import { openRoutine, saveRoutine, startRepair } from "./routines.js";
+import { Tabs } from "./run_tabs.js";
 import { share } from "./share.js";
-import { Tabs } from "./tabs.js";
-import { date, named, span, t } from "./words.js";
+import { commandOf, openNewRunDialog, openTaskDialog, startBrowser, startWorkflow, urlOf } from "./start_run.js";
 
 const MAX_NAMED_SITES = 8;
 
@@ -19,16 +19,16 @@ export class RunCard {
     this.run = run;
     this.onToggle = onToggle;
     this.isExpanded = false;
-    /** Whether the person is on their way to operate it. */
+    /** Whether to focus the live view as soon as the takeover begins. */
     this.wantsFocus = false;
-    this.hasNewHead = changeDetector();
+    this.hasNewHeader = changeDetector();
     this.hasNewRecord = changeDetector();
     this.toggle = button("", () => this.expand(!this.isExpanded), "toggle");
     this.stop = button(t("stop"), () => call("stop", { run: run.run }), "stop quiet");
     this.plan = h("dl", { class: "plan" });
     this.hint = h("p", { class: "hint" });
     this.actions = h("div", { class: "actions" });
-    const View = run.feature === "desktop" ? DesktopView : LiveView;
+    const View = run.feature === "desktop" ? DesktopView : BrowserView;
     this.live = new View(run.run, () => this.actions.querySelector("button")?.focus());
     this.tabs = new Tabs(run.run);
     this.body = h("div", { class: "body" }, this.plan, this.live.element, this.hint, this.actions, this.tabs.element);
@@ -48,7 +48,7 @@ export class RunCard {
   show(run) {
     this.run = run;
     const isOperated = run.state === "takeover";
-    if (this.hasNewHead([run.state, run.plan, run.ended])) {
+    if (this.hasNewHeader([run.state, run.plan, run.ended])) {
       const hadFocus = this.element.contains(document.activeElement);
       this.element.dataset.state = run.state;
       this.element.setAttribute("aria-label", `${run.name}: ${urlOf(run)}`);
@@ -57,18 +57,18 @@ export class RunCard {
         h(
           "span",
           { class: "state" },
-          run.state === "running" ? named("running", run.feature) : named("state", run.state),
+          run.state === "running" ? codeLabel("running", run.feature) : codeLabel("state", run.state),
         ),
         h("span", { class: "asked" }, urlOf(run).replace(/^https:\/\//, "")),
-        h("span", { class: "faint", title: run.asked_by }, `${run.name} · ${date(run.started)}`),
+        h("span", { class: "faint", title: run.asked_by }, `${run.name} · ${formatDate(run.started)}`),
       );
       fill(this.plan, ...planOf(run));
       this.stop.hidden = run.ended !== null;
       this.live.element.hidden = run.ended !== null || ["test", "mend"].includes(run.feature);
       this.live.setOperated(isOperated);
       const hint = run.feature === "desktop" ? "operatingDesktop" : "operating";
-      this.hint.textContent = isOperated ? t(hint, { time: span(run.patience || 0) }) : "";
-      // Another button may now stand where the focus was, and must not get a key that was meant for the old one.
+      this.hint.textContent = isOperated ? t(hint, { time: formatDuration(run.patience || 0) }) : "";
+      // A different button may replace the focused one, and must not receive a keypress that was meant for it.
       if (this.actions.contains(document.activeElement)) this.toggle.focus({ preventScroll: true });
       fill(this.actions, ...this.buttons());
       if (hadFocus && document.activeElement?.closest("[hidden]")) this.toggle.focus({ preventScroll: true });
@@ -76,7 +76,7 @@ export class RunCard {
     if (isOperated && this.wantsFocus) {
       this.wantsFocus = false;
       this.element.scrollIntoView({ block: "start" });
-      this.live.hand.focus({ preventScroll: true });
+      this.live.inputTarget.focus({ preventScroll: true });
     }
     if (this.hasNewRecord([run.state, run.revision, run.ended]) && this.isExpanded) this.tabs.refresh();
   }
@@ -86,7 +86,9 @@ export class RunCard {
     const { run, name, project, ended, state, plan, feature, routine, asked } = this.run;
     if (["site", "repair", "test", "mend"].includes(feature)) return [button(t("share"), () => share(run))];
     const again = (/** @type {boolean} */ by_hand) => () =>
-      plan.had_query ? askAgain(this.run, by_hand) : start({ url: urlOf(this.run), name, project, by_hand });
+      plan.had_query
+        ? openNewRunDialog(this.run, by_hand)
+        : startBrowser({ url: urlOf(this.run), name, project, by_hand });
     if (state === "takeover") {
       return [
         button(t("giveBack"), () => call("give-back", { run }), "primary"),
@@ -95,29 +97,29 @@ export class RunCard {
       ];
     }
     const canSave = state === "done" || (feature === "browse" && ["running", "stopped"].includes(state));
-    const saving = canSave && !routine && button(t("saveRoutine"), () => saveRoutine(this.run));
-    // The person must put back what the records have masked.
+    const saveButton = canSave && !routine && button(t("saveRoutine"), () => saveRoutine(this.run));
+    // A task with masked parts cannot run as it is, so the user edits it first.
     const repeatTask = () =>
       asked.includes("[masked]")
-        ? askInWords(this.run)
-        : launch({ command: commandOf(this.run), task: asked }, project);
+        ? openTaskDialog(this.run)
+        : startWorkflow({ command: commandOf(this.run), task: asked }, project);
     if (feature !== "browse") {
       return [
         !ended && button(t("byHand"), () => takeOver(run)),
         ended && !routine && button(t("again"), repeatTask),
         routine
           ? button(t("openRoutine"), () => openRoutine(routine, project))
-          : button(t("editAgain"), () => askInWords(this.run)),
-        feature === "routine" && state === "failed" && button(t("repair"), () => askRepair(this.run)),
-        saving,
+          : button(t("editAgain"), () => openTaskDialog(this.run)),
+        feature === "routine" && state === "failed" && button(t("repair"), () => startRepair(this.run)),
+        saveButton,
         button(t("share"), () => share(run)),
       ];
     }
     return [
       button(t("byHand"), ended ? again(true) : () => takeOver(run)),
       button(t("again"), again(false)),
-      button(t("editAgain"), () => askAgain(this.run)),
-      saving,
+      button(t("editAgain"), () => openNewRunDialog(this.run)),
+      saveButton,
       button(t("share"), () => share(run)),
       !ended && button(t("finish"), () => call("finish", { run })),
     ];
@@ -128,14 +130,14 @@ export class RunCard {
 function planOf({ plan: { sites = [], apps = [], unasked = [], said } }) {
   const list = (/** @type {string[]} */ all) =>
     all.slice(0, MAX_NAMED_SITES).join(", ") + (all.length > MAX_NAMED_SITES ? ", …" : "");
-  const lasting = unasked.length > 0 ? t("lastingUnasked", { sites: list(unasked) }) : t("lastingAsked");
+  const writes = unasked.length > 0 ? t("writesAllowedOn", { sites: list(unasked) }) : t("writesNeedApproval");
   const parts = [
     [t("sites"), list(sites)],
     [t("apps"), list(apps)],
-    [t("lasting"), lasting],
+    [t("writes"), writes],
   ].filter(([, value]) => value);
-  const stated = said && h("div", { class: "said" }, h("dt", {}, t("modelsPlan")), h("dd", {}, said));
-  return [...parts.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))), stated];
+  const modelPlan = said && h("div", { class: "model-plan" }, h("dt", {}, t("modelsPlan")), h("dd", {}, said));
+  return [...parts.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))), modelPlan];
 }
 
 /** @param {string} run */
@@ -145,13 +147,13 @@ async function saveLogin(run) {
   const name = h("input", { required: true, autofocus: true, autocomplete: "off", maxlength: 64 });
   const submit = h("button", { class: "primary" }, t("save"));
   name.addEventListener("input", () => {
-    submit.textContent = t(accounts.some((it) => it.name === name.value.trim()) ? "replace" : "save");
+    submit.textContent = t(accounts.some((account) => account.name === name.value.trim()) ? "replace" : "save");
   });
   const save = async () => {
     /** @type {{ store: string }} */
     const { store } = await call("save-account", { run, name: name.value });
-    asking.close();
-    toast(t("savedIn", { place: named("store", store) }));
+    modal.close();
+    toast(t("savedIn", { place: codeLabel("store", store) }));
   };
-  const asking = dialog(t("saveLogin"), form(save, field(t("accountName"), name), faint(t("accountMeans")), submit));
+  const modal = dialog(t("saveLogin"), form(save, field(t("name"), name), faint(t("accountHelp")), submit));
 }

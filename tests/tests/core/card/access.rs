@@ -1,4 +1,4 @@
-//! Who gets to the page.
+//! Access control of the page: keys, links, origins and users.
 
 use hb_tests::{Agent, Running, Tab};
 
@@ -81,13 +81,13 @@ fn link_goes_only_to_a_terminal_or_a_browser_and_forget_shuts_an_open_page() {
     let link = agent.project.path("link").read_link().unwrap().display().to_string();
     let tab = Tab::blank("en");
     tab.go(link.split('#').next().unwrap());
-    tab.sees("has not been let in");
+    tab.sees("is not authorized");
     assert!(!text(&tab.ask("page.content()")).contains("shop.test"));
     tab.go(&link);
     tab.sees("shop.test");
     assert!(!text(&tab.ask("page.url")).contains("token"));
     agent.json(&["ui", "--forget"]);
-    tab.sees("has not been let in");
+    tab.sees("is not authorized");
     tab.lacks("shop.test");
 }
 

@@ -1,0 +1,105 @@
+// The live view of a browser run, with the address bar, tabs and dialogs that the user needs during a takeover.
+
+import { call } from "./daemon_client.js";
+import { button, changeDetector, dialog, faint, field, fill, form, h } from "./dom.js";
+import { t } from "./i18n.js";
+import { inputOverlay } from "./user_input.js";
+
+export class BrowserView {
+  /** @param {string} run @param {() => void} leave */
+  constructor(run, leave) {
+    this.run = run;
+    this.image = h("img", { alt: t("liveView"), hidden: true });
+    this.inputTarget = inputOverlay(run, this.image, leave);
+    this.placeholder = h("p", { class: "empty" }, t("noPicture"));
+    this.bar = h("div", { class: "window-bar" });
+    this.dialogBox = h("div", { class: "page-dialog" });
+    this.element = h(
+      "div",
+      { class: "live" },
+      this.bar,
+      h("div", { class: "screen" }, this.placeholder, this.image, this.inputTarget, this.dialogBox),
+    );
+    /** @type {BrowserWindow} */
+    this.window = { tabs: [], current: 0, dialog: null };
+    this.isOperated = false;
+    this.hasNewDialog = changeDetector();
+    this.drawWindow();
+  }
+
+  /** @param {FeedEvent} event */
+  update({ jpeg, window }) {
+    if (jpeg) {
+      Object.assign(this.image, { src: `data:image/jpeg;base64,${jpeg}`, hidden: false });
+      this.placeholder.remove();
+    }
+    if (window) {
+      this.window = window;
+      this.drawWindow();
+    }
+  }
+
+  /** @param {boolean} isOperated */
+  setOperated(isOperated) {
+    if (isOperated === this.isOperated) return;
+    this.isOperated = isOperated;
+    this.drawWindow();
+  }
+
+  /** @param {Record<string, unknown>} to */
+  runCommand(to) {
+    return call("steer", { run: this.run, to });
+  }
+
+  drawWindow() {
+    const { tabs, current, dialog: pending } = this.window;
+    const currentTab = tabs.find(({ tab }) => tab === current);
+    const address = h(
+      "p",
+      { class: "address" },
+      h("strong", {}, currentTab?.site || ""),
+      currentTab?.path,
+      currentTab?.loading && " …",
+    );
+    const commandButton = (/** @type {string} */ label, /** @type {string} */ command) =>
+      button(label, () => this.runCommand({ command }), "plain");
+    const others = tabs.filter(({ tab }) => tab !== current);
+    const controls = [
+      commandButton(t("back"), "back"),
+      commandButton(t("reload"), "refresh"),
+      button(t("goTo"), () => this.openUrlDialog(), "plain"),
+      ...others.map(({ tab }) => button(t("tab", { tab }), () => this.runCommand({ command: "tab", tab }), "plain")),
+      others.length > 0 && commandButton(t("closeTab"), "close-tab"),
+    ];
+    fill(this.bar, address, ...(this.isOperated ? controls : []));
+    this.inputTarget.hidden = !this.isOperated;
+    if (!this.hasNewDialog([pending, this.isOperated])) return;
+    const hadFocus = this.element.contains(document.activeElement);
+    this.dialogBox.hidden = !pending;
+    fill(this.dialogBox, ...(pending ? this.pageDialog(pending) : []));
+    if (hadFocus)
+      (this.dialogBox.querySelector("input") || this.dialogBox.querySelector("button") || this.inputTarget).focus({
+        preventScroll: true,
+      });
+  }
+
+  /** @param {PageDialog} pending @returns {Child[]} */
+  pageDialog({ kind, message, suggested }) {
+    const input = h("input", { "aria-label": t("yourAnswer"), autocomplete: "off", value: suggested });
+    input.addEventListener("focus", () => input.select());
+    const reply = (/** @type {string} */ answer) => () =>
+      this.runCommand({ command: "dialog", answer, text: input.value });
+    const answers = h("div", { class: "actions" }, h("button", {}, t("ok")), button(t("cancel"), reply("dismiss")));
+    const content = [faint(t("pageSays")), h("pre", {}, message || t("leavePage"))];
+    return this.isOperated ? [...content, form(reply("accept"), kind === "prompt" && input, answers)] : content;
+  }
+
+  openUrlDialog() {
+    const url = h("input", { required: true, autofocus: true, autocomplete: "off" });
+    const open = async () => {
+      await this.runCommand({ command: "open", url: url.value });
+      modal.close();
+    };
+    const modal = dialog(t("goTo"), form(open, field(t("address"), url), h("button", { class: "primary" }, t("open"))));
+  }
+}

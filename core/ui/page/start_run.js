@@ -1,0 +1,94 @@
+// The dialogs and calls that start a run from the page.
+
+import { call } from "./daemon_client.js";
+import { checkbox, dialog, faint, field, form, h, select } from "./dom.js";
+import { t } from "./i18n.js";
+
+/** @param {Run} run */
+export const urlOf = (run) => (run.feature === "browse" ? run.asked.replace(/^open /, "") : run.asked);
+
+/** @param {Run} [run] */
+export const commandOf = (run) => (run?.feature === "desktop" ? "desktop" : "browse");
+
+/** @param {{ url: string, name: string, project: string | null, by_hand: boolean }} request */
+export async function startBrowser(request) {
+  /** @type {{ run: string }} */
+  const { run } = await call("again", request);
+  dispatchEvent(new CustomEvent("show-run", { detail: run }));
+}
+
+/** @param {Record<string, unknown>} flight @param {string | null} project */
+export async function startWorkflow(flight, project) {
+  /** @type {{ run: string }} */
+  const { run } = await call("launch", { flight, project });
+  dispatchEvent(new CustomEvent("show-run", { detail: run }));
+}
+
+/** @param {string | null} [first] */
+export async function projectSelect(first) {
+  /** @type {{ projects: Project[] }} */
+  const { projects } = await call("projects");
+  const folders = new Set([first, ...projects.map(({ folder }) => folder)].filter((folder) => folder !== undefined));
+  return select(
+    [...folders].map((folder) => [folder || "", folder || t("noPolicy")]),
+    first || "-",
+  );
+}
+
+/** @param {Run} [previous] */
+export async function openTaskDialog(previous) {
+  const project = await projectSelect(previous?.project);
+  const task = h("textarea", { required: true, autofocus: true, rows: 4 }, previous?.asked);
+  const environment = select(
+    [
+      ["browse", t("inBrowser")],
+      ["desktop", t("onDesktop")],
+    ],
+    commandOf(previous),
+  );
+  const submit = async () => {
+    await startWorkflow({ command: environment.value, task: task.value }, project.value || null);
+    modal.close();
+  };
+  const fields = [
+    field(t("task"), task),
+    field(t("where"), environment),
+    field(t("project"), project),
+    faint(t("taskHelp")),
+  ];
+  const modal = dialog(t("newTask"), form(submit, ...fields, h("button", { class: "primary" }, t("start"))));
+}
+
+/**
+ * @param {Run} [previous] the run whose address, name and project fill the form
+ * @param {boolean} [isByHand]
+ */
+export async function openNewRunDialog(previous, isByHand = !previous) {
+  const project = await projectSelect(previous?.project);
+  const url = h("input", {
+    required: true,
+    autofocus: true,
+    value: previous ? urlOf(previous) : "",
+    placeholder: "https://",
+  });
+  const name = h("input", { required: true, value: previous?.name || "default" });
+  const byHand = checkbox(t("byHand"), isByHand);
+  const submit = async () => {
+    await startBrowser({
+      url: url.value,
+      name: name.value.trim(),
+      project: project.value || null,
+      by_hand: byHand.input.checked,
+    });
+    modal.close();
+  };
+  const fields = [
+    field(t("address"), url),
+    previous?.plan.had_query && h("p", { class: "warning" }, t("urlMasked")),
+    field(t("project"), project),
+    field(t("runName"), name),
+    byHand.element,
+  ];
+  const content = form(submit, ...fields, faint(t("newRunHelp")), h("button", { class: "primary" }, t("start")));
+  const modal = dialog(t(previous ? "editAgain" : "newRun"), content);
+}
