@@ -1,4 +1,7 @@
-//! What the daemon and its clients say, one JSON message to a line. Both are of one version.
+//! The protocol of the daemon's socket.
+//!
+//! Each message is one line of JSON. The daemon sends a [`Hello`], the client sends one [`Request`],
+//! and the daemon sends one [`Reply`](crate::Reply). Each request names the type of its reply's body.
 
 pub mod op;
 pub mod schedule;
@@ -11,9 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use self::op::{Flight, Op};
-use self::schedule::ScheduleCall;
-use self::site::{Call, Grant, Options};
+use self::op::{Op, WorkflowCommand};
+use self::schedule::ScheduleRequest;
+use self::site::{AdapterCommand, AdapterOptions, Grant};
 use crate::browser::Command;
 use crate::{Feature, Language};
 
@@ -21,7 +24,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub const MAX_REQUEST_BYTES: u64 = 8 << 20;
 
-/// The daemon's first message. Until a client has it, the daemon may be leaving, and has taken no request.
+/// The daemon's first message. If the connection closes before it, the daemon has read no request.
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
     pub version: String,
@@ -33,89 +36,99 @@ pub type Environment = Vec<(OsString, OsString)>;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Request {
-    Browser(Box<Browse>),
-    Site(Box<SiteCall>),
-    Adapter(Decision),
-    Launch(Box<Launch>),
-    /// Waits a while for news of a run, and gives its steps after this one.
+    /// Runs a browser command. Reply: `BrowserReply`.
+    Browser(Box<BrowserRequest>),
+    /// Runs an adapter, or waits for one. Reply: `AdapterReply`.
+    Site(Box<AdapterRequest>),
+    /// Reply: `Empty`.
+    Adapter(AdapterDecision),
+    /// Starts a workflow, and does not wait for its end. Reply: `RunStatus`.
+    Launch(Box<StartRun>),
+    /// Waits up to a second for a change in a run, and lists its steps after `after`. Reply: `RunUpdate`.
     Follow {
         run: String,
         after: u32,
     },
+    /// Reply: `SavedRoutine`.
     SaveRoutine {
         run: String,
         name: String,
         language: Language,
         folder: OsString,
     },
-    Schedule(ScheduleCall),
+    Schedule(ScheduleRequest),
+    /// Reply: `OpReply`.
     Op {
         op: Op,
         folder: OsString,
     },
-    /// What waits for the person, in all runs.
+    /// Lists the holds of all open runs. Reply: `HoldList`.
     Waiting,
+    /// Answers one of hb's own questions. The proxy's holds are answered on its control socket. Reply: `Empty`.
     Answer {
         id: String,
         allow: bool,
     },
+    /// Records the user's answer to a feature's notice. Reply: `Empty`.
     Consent {
         feature: Feature,
         agreed: bool,
     },
-    /// Opens the card page. The reply has a link only if one is asked for.
+    /// Starts serving the card page, or revokes its keys. Reply: `PageAddress`.
     Page {
         env: Environment,
         wants_link: bool,
         forgets: bool,
     },
+    /// Reply: `DaemonStatus`.
     DaemonStatus,
+    /// Stops all runs and exits. Reply: `DaemonStatus`.
     DaemonStop,
 }
 
 impl Request {
-    /// Every version must take these, so that an upgrade never keeps anyone from stopping.
+    /// Whether every version and build accepts this request, so that an upgrade never prevents a stop.
     pub fn suits_any_version(&self) -> bool {
         matches!(self, Self::DaemonStatus | Self::DaemonStop | Self::Op { op: Op::Stop { .. }, .. })
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Browse {
+pub struct BrowserRequest {
     pub command: Command,
     pub run: String,
     pub timeout: Option<f64>,
     /// The client's current folder.
     pub folder: OsString,
-    /// The program that asks.
+    /// The client's name, for the record's `asked_by`.
     pub through: String,
-    /// For a command that may start a run, the client's environment, which has the policy's secrets.
+    /// The client's environment, which holds the policy's secrets. Empty unless the command may start a run.
     pub env: Environment,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct SiteCall {
-    pub call: Call,
-    pub options: Options,
+pub struct AdapterRequest {
+    pub call: AdapterCommand,
+    pub options: AdapterOptions,
     pub folder: OsString,
     pub through: String,
     pub env: Environment,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Launch {
-    pub flight: Flight,
+pub struct StartRun {
+    pub flight: WorkflowCommand,
     pub folder: OsString,
     pub through: String,
     pub env: Environment,
-    /// Whether the client asks the run's questions at a terminal.
+    /// Whether the client shows the run's holds to the user at a terminal.
     pub is_attended: bool,
 }
 
-/// What the person has decided about an adapter.
+/// The user's decision about an adapter.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Decision {
+pub enum AdapterDecision {
     Approve { name: String, content: String },
     Grant { name: String, sha256: String, grant: Grant },
     Revoke { name: String, grant: Option<Grant> },
@@ -129,12 +142,24 @@ pub async fn send(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) 
 
 pub async fn receive<T: DeserializeOwned>(
     from: &mut (impl AsyncBufRead + Unpin),
-    most_bytes: u64,
+    max_bytes: u64,
 ) -> io::Result<T> {
     let mut line = Vec::new();
-    from.take(most_bytes).read_until(b'\n', &mut line).await?;
+    from.take(max_bytes).read_until(b'\n', &mut line).await?;
     if line.last() != Some(&b'\n') {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     Ok(serde_json::from_slice(&line)?)
 }
+
+#[deprecated(note = "use BrowserRequest")]
+pub type Browse = BrowserRequest;
+
+#[deprecated(note = "use AdapterRequest")]
+pub type SiteCall = AdapterRequest;
+
+#[deprecated(note = "use StartRun")]
+pub type Launch = StartRun;
+
+#[deprecated(note = "use AdapterDecision")]
+pub type Decision = AdapterDecision;

@@ -1,10 +1,11 @@
-//! The commands about runs. Like the browser's table, this gives the command line, the MCP tools and the reference.
+//! The commands about runs. The command line, the MCP tools and the reference are generated from these enums.
 
 use std::collections::BTreeMap;
 
 use clap::Subcommand;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 #[derive(Clone, Debug, Subcommand, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
@@ -32,16 +33,17 @@ pub enum Op {
     },
 }
 
-/// The runs that hb drives itself. Each waits for its end, unless it is detached.
-#[derive(Serialize, Deserialize, JsonSchema)]
+/// The commands that start a run in which hb makes the steps. The client waits for its end, unless it detaches.
+#[derive(Serialize, Deserialize, JsonSchema, TS)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Flight {
+pub enum WorkflowCommand {
     /// Have hb's own model do a task in a sandboxed browser. This costs money, and needs ANTHROPIC_API_KEY
     Browse {
         /// The task, in words
         task: String,
         /// Return at once, and do not wait for the end
         #[serde(default)]
+        #[ts(as = "Option<bool>", optional)]
         detach: bool,
     },
     /// Have hb's own model do a task on a sandboxed Linux desktop. This costs money, and needs ANTHROPIC_API_KEY
@@ -50,6 +52,7 @@ pub enum Flight {
         task: String,
         /// Return at once, and do not wait for the end
         #[serde(default)]
+        #[ts(as = "Option<bool>", optional)]
         detach: bool,
     },
     /// Repeat a saved routine in a fresh sandbox. Only a desktop's plan calls the model, and costs money
@@ -60,9 +63,11 @@ pub enum Flight {
         #[serde(default)]
         inputs: BTreeMap<String, String>,
         /// Without this, the latest version
+        #[ts(optional)]
         at: Option<u32>,
         /// Return at once, and do not wait for the end
         #[serde(default)]
+        #[ts(as = "Option<bool>", optional)]
         detach: bool,
     },
     /// Run a project's Playwright tests in a sandbox. Gives how many passed, failed, were flaky and were skipped
@@ -74,6 +79,7 @@ pub enum Flight {
         args: Vec<String>,
         /// Return at once, and do not wait for the end
         #[serde(default)]
+        #[ts(as = "Option<bool>", optional)]
         detach: bool,
     },
     #[schemars(skip)]
@@ -82,25 +88,27 @@ pub enum Flight {
         #[serde(default)]
         pull_request: bool,
         #[serde(default)]
+        #[ts(as = "Option<bool>", optional)]
         detach: bool,
     },
     #[schemars(skip)]
     RoutineRepair {
         name: String,
         #[serde(default)]
+        #[ts(as = "Option<bool>", optional)]
         detach: bool,
     },
 }
 
-/// What MCP has beside the two tables above.
+/// The MCP tool that the client answers without the daemon.
 #[derive(JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Listing {
+pub enum RoutineQuery {
     /// List the saved routines, with their steps and inputs
     RoutineList {},
 }
 
-impl Flight {
+impl WorkflowCommand {
     pub fn is_detached(&self) -> bool {
         let (Self::Browse { detach, .. }
         | Self::Desktop { detach, .. }
@@ -111,3 +119,9 @@ impl Flight {
         *detach
     }
 }
+
+#[deprecated(note = "use WorkflowCommand")]
+pub type Flight = WorkflowCommand;
+
+#[deprecated(note = "use RoutineQuery")]
+pub type Listing = RoutineQuery;

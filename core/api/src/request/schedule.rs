@@ -4,24 +4,29 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::{Code, Fault, Language, Result, Timing};
 
-/// What the person approves. The records store this.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+/// What the user approves of a schedule. This is stored in the records.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
 pub struct Terms {
     pub routine: String,
     pub version: u32,
     pub sha256: String,
-    /// The folder of its policy.
+    /// The folder of the policy that its runs are under.
     pub project: Option<PathBuf>,
+    #[ts(type = "unknown")]
     pub timing: Timing,
     pub inputs: BTreeMap<String, String>,
 }
 
-/// A schedule as it is asked for. With no time, it is the one that there is, for the routine as it is now.
-#[derive(Serialize, Deserialize)]
-pub struct Wanted {
+/// A schedule as the user typed it.
+///
+/// Without `at` or `every`, it stands for the existing schedule, applied to the routine's latest version.
+#[derive(Serialize, Deserialize, TS)]
+#[ts(optional_fields = nullable)]
+pub struct ScheduleDraft {
     pub routine: String,
     pub project: Option<PathBuf>,
     pub at: Option<String>,
@@ -29,18 +34,22 @@ pub struct Wanted {
     pub zone: Option<String>,
     pub every: Option<String>,
     #[serde(default)]
+    #[ts(as = "Option<BTreeMap<String, String>>", optional)]
     pub inputs: BTreeMap<String, String>,
+    #[ts(type = "string")]
     pub language: Language,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Unless a variant names another, the reply is a `Message`.
+#[derive(Serialize, Deserialize, TS)]
 #[serde(tag = "do", rename_all = "kebab-case")]
-pub enum ScheduleCall {
-    /// Gives the `terms`, and what they mean.
-    Propose(Box<Wanted>),
+pub enum ScheduleRequest {
+    /// Works out the terms for the user to review. Reply: `ScheduleProposal`.
+    Propose(Box<ScheduleDraft>),
     Approve {
         terms: Box<Terms>,
     },
+    /// Reply: `ScheduleList`.
     List,
     Pause {
         routine: String,
@@ -50,7 +59,7 @@ pub enum ScheduleCall {
     },
 }
 
-impl Wanted {
+impl ScheduleDraft {
     pub fn timing(&self) -> Result<Option<Timing>> {
         match (&self.at, &self.every) {
             (Some(at), None) => Timing::at(at, self.on.as_deref(), self.zone.as_deref()).map(Some),
@@ -58,9 +67,15 @@ impl Wanted {
             (None, None) => Ok(None),
             _ => Err(Fault::new(
                 Code::Usage,
-                "A schedule has a time of day or an interval.",
+                "A schedule needs either a time of day or an interval.",
                 "Give one of the two.",
             )),
         }
     }
 }
+
+#[deprecated(note = "use ScheduleDraft")]
+pub type Wanted = ScheduleDraft;
+
+#[deprecated(note = "use ScheduleRequest")]
+pub type ScheduleCall = ScheduleRequest;

@@ -1,13 +1,14 @@
-//! The commands about site adapters. `Query` and `Call` give the MCP tools too.
+//! The commands about site adapters. The MCP tools are generated from `AdapterQuery` and `AdapterCommand`.
 
 use std::collections::BTreeMap;
 
 use clap::{Args, Subcommand};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 #[derive(Args, Serialize, Deserialize)]
-pub struct Options {
+pub struct AdapterOptions {
     /// The name of the adapter's run, by which `wait` finds it. `wait` takes an id too
     #[arg(long, global = true, value_name = "NAME", display_order = 98)]
     #[arg(env = "HB_RUN", hide_env_values = true, default_value = "default")]
@@ -19,7 +20,7 @@ pub struct Options {
 
 #[derive(Subcommand, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Query {
+pub enum AdapterQuery {
     /// List the adapters, which get a site's data more cheaply and surely than the browser, and the broken files
     List {},
     /// List the adapters that have all of these words
@@ -44,7 +45,7 @@ pub enum Query {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Call {
+pub enum AdapterCommand {
     /// Run an adapter in a sandbox of its own, and give its `data`
     Run {
         /// Its name
@@ -52,7 +53,7 @@ pub enum Call {
         /// Its arguments, by the names that site_info gives
         #[serde(default)]
         #[schemars(with = "BTreeMap<String, String>")]
-        args: Given,
+        args: RawArguments,
         /// Log in with this saved account. The person is asked, unless they have granted it
         account: Option<String>,
     },
@@ -60,46 +61,47 @@ pub enum Call {
     Wait {},
 }
 
+/// An adapter's arguments: the words of a command line, or the named values of an MCP call.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, expecting = "`args` must be an object of strings")]
-pub enum Given {
-    Words(Vec<Word>),
-    Named(BTreeMap<String, Word>),
+pub enum RawArguments {
+    Words(Vec<RawArgument>),
+    Named(BTreeMap<String, RawArgument>),
 }
 
-/// A model may well give a count as a number.
+/// One argument. Adapters take strings, but a model may send a number or a boolean.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Word {
+pub enum RawArgument {
     Text(String),
     Number(serde_json::Number),
     Switch(bool),
 }
 
-impl Default for Given {
+impl Default for RawArguments {
     fn default() -> Self {
         Self::Words(Vec::new())
     }
 }
 
-impl Word {
+impl RawArgument {
     pub fn may_be_rounded(&self) -> bool {
         matches!(self, Self::Number(number) if crate::exact::may_be_rounded(number))
     }
 }
 
-impl From<Word> for String {
-    fn from(word: Word) -> Self {
-        match word {
-            Word::Text(text) => text,
-            Word::Number(number) => number.to_string(),
-            Word::Switch(is_on) => is_on.to_string(),
+impl From<RawArgument> for String {
+    fn from(value: RawArgument) -> Self {
+        match value {
+            RawArgument::Text(text) => text,
+            RawArgument::Number(number) => number.to_string(),
+            RawArgument::Switch(is_on) => is_on.to_string(),
         }
     }
 }
 
-/// One thing that an adapter may do unasked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// One thing that an adapter may do without asking.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 pub struct Grant {
     /// `host`, `account`, or a method.
     pub kind: String,
@@ -108,8 +110,23 @@ pub struct Grant {
 }
 
 impl Grant {
-    /// The kind that lets a host be read.
+    /// The kind of a grant to read a host.
     pub const HOST: &str = "host";
-    /// The kind that hands a saved login over.
+    /// The kind of a grant to use a saved login.
     pub const ACCOUNT: &str = "account";
 }
+
+#[deprecated(note = "use AdapterOptions")]
+pub type Options = AdapterOptions;
+
+#[deprecated(note = "use AdapterQuery")]
+pub type Query = AdapterQuery;
+
+#[deprecated(note = "use AdapterCommand")]
+pub type Call = AdapterCommand;
+
+#[deprecated(note = "use RawArguments")]
+pub type Given = RawArguments;
+
+#[deprecated(note = "use RawArgument")]
+pub type Word = RawArgument;
