@@ -20,6 +20,7 @@ mod screen_tests;
 mod sites;
 mod snapshots;
 mod tasks;
+mod tutorial;
 
 use serde_json::Value;
 
