@@ -4,6 +4,7 @@
 #![doc(hidden)]
 #![allow(missing_docs)]
 
+pub mod account;
 pub mod adapter;
 pub mod browser;
 pub mod daemon;
@@ -13,10 +14,14 @@ mod fault;
 mod feature;
 mod id;
 mod language;
+pub mod model;
 pub mod record;
 mod reply;
 pub mod request;
+pub mod review;
+pub mod routine;
 pub mod step;
+pub mod test_report;
 mod text;
 mod timing;
 pub mod untyped;

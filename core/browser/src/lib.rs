@@ -26,7 +26,6 @@ mod perform;
 mod pointer;
 mod read;
 mod returned;
-mod scheme;
 mod script;
 mod secret;
 mod settle;
@@ -55,15 +54,16 @@ pub use crate::fault::{Code, Fault, Result, clip};
 pub use crate::gate::PausedRequest;
 pub use crate::hand::Input;
 pub use crate::keyboard::chord;
-pub use crate::login::Login;
 pub use crate::mouse::{Button, Motion, Point};
 pub use crate::perform::merge;
 pub use crate::returned::{Returned, may_be_rounded};
-pub use crate::scheme::typed as typed_url;
 pub use crate::snapshot::{Hop, Locator};
 use crate::state::State;
 pub use crate::text::{MAX_CHARS, abridge, listed_of};
 pub use crate::trace::Trace;
+pub use hb_api::account::Login;
+use hb_api::browser::scheme;
+pub use hb_api::browser::scheme::typed as typed_url;
 
 /// What Chromium must be started with, beyond what the sandbox's launcher gives it.
 pub const FLAGS: [&str; 7] = [

@@ -1,41 +1,22 @@
 //! A login as it can be kept: the cookies, and the local storage of the open tabs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use hb_api::account::Login;
+use serde_json::json;
 use url::Url;
 
 use crate::Browser;
 use crate::cdp::{Fields, ROOT};
-use crate::fault::{Result, clip};
+use crate::fault::Result;
 use crate::state::{OWN_TAB, Phase};
 
 /// `<!doctype html>`, in Base64.
 pub(crate) const BLANK_PAGE: &str = "PCFkb2N0eXBlIGh0bWw+";
 
-/// It has no `Debug`, so that no log can hold it.
-#[derive(Serialize, Deserialize)]
-pub struct Login {
-    cookies: Vec<Value>,
-    /// The keys and values of each origin.
-    storage: BTreeMap<String, Value>,
-}
-
 /// Closes a tab however its use ends.
 struct Scratch<'a>(&'a Browser, String);
-
-impl Login {
-    /// The sites that it has something for.
-    pub fn sites(&self) -> BTreeSet<String> {
-        let domains =
-            self.cookies.iter().map(|it| it.text("/domain").trim_start_matches('.').to_owned());
-        let hosts =
-            self.storage.keys().filter_map(|it| Some(Url::parse(it).ok()?.host()?.to_string()));
-        domains.chain(hosts).map(|site| clip(&site, 253)).collect()
-    }
-}
 
 impl Browser {
     /// Reads the login that the browser has now.

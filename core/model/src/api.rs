@@ -81,7 +81,7 @@ impl Api {
             }
             tries += 1;
         };
-        let cost = reply.get("usage").and_then(|usage| self.price.cost(usage));
+        let cost = reply.get("usage").and_then(|usage| crate::prices::cost(&self.price, usage));
         cost.and_then(|cost| conversation.hear(&reply, cost)).ok_or_else(|| {
             let message =
                 format!("{} gave no message, or none with its usage.", self.endpoint.site());

@@ -3,7 +3,7 @@
 use hb_browser::{Code, Fault, Result, clip};
 use url::{Host, Url};
 
-pub const KEY: &str = "ANTHROPIC_API_KEY";
+pub const KEY: &str = hb_api::model::API_KEY_VARIABLE;
 const BASE: &str = "ANTHROPIC_BASE_URL";
 const USUAL: &str = "https://api.anthropic.com";
 

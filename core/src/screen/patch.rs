@@ -1,19 +1,16 @@
 //! What a model may read of a project, and the files that its edits would make. Nothing here writes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hb_browser::clip;
 use hb_model::Edit;
 
-use super::baselines;
+use super::{Patch, baselines};
 use crate::git;
 
 const MAX_BYTES: usize = 200_000;
 const MAX_EDITS: usize = 50;
-
-/// The new text of each file, by its path below the project's folder.
-pub(crate) type Patch = BTreeMap<String, String>;
 
 /// The files that git tracks. What it ignores may hold secrets.
 pub(crate) struct Sources {
@@ -45,9 +42,8 @@ impl Sources {
         let is_own =
             self.names.contains(name) && path.canonicalize().is_ok_and(|real| real == path);
         let bytes = is_own
-            .then(|| baselines::read(&path).ok())
-            .flatten()
-            .filter(|it| it.len() <= MAX_BYTES);
+            .then(|| hb_store::disk::read_regular_file(&path, MAX_BYTES as u64).ok())
+            .flatten();
         bytes.and_then(|it| String::from_utf8(it).ok()).ok_or_else(|| {
             format!("{} is not among the listed files, is a link, or is no text of up to {MAX_BYTES} bytes.", clip(name, 200))
         })

@@ -4,8 +4,7 @@ use hb_browser::{Code, Fault, Result, listed_of, merge};
 use hb_records::Records;
 use serde_json::{Value, json};
 
-use super::format::Adapter;
-use super::library::{Entry, Library};
+use super::{Adapter, Entry, Library, how_to_call, serves};
 use crate::home::{Home, unrecorded};
 use crate::project::shown;
 use crate::reply::Reply;
@@ -112,18 +111,6 @@ impl Catalog {
     }
 }
 
-pub(crate) fn how_to_call(adapter: &Adapter) -> Value {
-    json!({ "usage": adapter.usage(), "args": adapter.parameters, "example": adapter.example })
-}
-
 fn listing(adapters: Vec<Value>) -> Reply {
     Reply::ok(json!({ "adapters": adapters })).marked_as_files()
-}
-
-/// Whether `site` is the adapter's domain or below it, or that domain without its `www.`.
-pub(crate) fn serves(adapter: &Adapter, site: &str) -> bool {
-    adapter.domain().is_some_and(|domain| {
-        format!(".{site}").ends_with(&format!(".{domain}"))
-            || domain.strip_prefix("www.") == Some(site)
-    })
 }

@@ -1,13 +1,7 @@
 //! `hb site`: adapters, which turn a web site into a command.
 
-mod arguments;
 mod catalog;
 mod command;
-mod fingerprint;
-mod format;
-pub(crate) mod grants;
-mod library;
-pub(crate) mod review;
 pub(crate) mod sources;
 mod starter;
 
@@ -15,20 +9,14 @@ use hb_browser::{ExactJson, Fault, Result};
 use hb_records::Grant;
 use serde_json::json;
 
-pub(crate) use self::arguments::{Arguments, Given};
 use self::catalog::Catalog;
-pub(crate) use self::catalog::{how_to_call, serves};
 pub(crate) use self::command::{Call, Options, Query, SiteCommand, SourceCommand};
-pub(crate) use self::fingerprint::Fingerprint;
-pub(crate) use self::format::Adapter;
-pub(crate) use self::library::{Entry, Library};
 use crate::home::Home;
 use crate::reply::Reply;
 use crate::wire::{Decision, Request, SiteCall};
 use crate::{client, person};
-
-/// The `feature` of an adapter's run, in the records.
-pub(crate) const FEATURE: &str = "site";
+use hb_api::request::site::{Given, Word};
+pub(crate) use hb_store::legacy::site::*;
 
 pub(crate) async fn carry_out(command: SiteCommand, options: Options) -> Result<Reply> {
     let (home, through) = (Home::find()?, "the command line".into());
@@ -40,7 +28,7 @@ pub(crate) async fn carry_out(command: SiteCommand, options: Options) -> Result<
             if words.as_slice().iter().take_while(|it| *it != "--").any(|it| it == "--help") {
                 return query(Query::Info { name }).await;
             }
-            let args = Given::Words(words.map(arguments::Word::Text).collect());
+            let args = Given::Words(words.map(Word::Text).collect());
             call(Call::Run { name, args, account }, options, through).await
         }
         SiteCommand::Wait => call(Call::Wait {}, options, through).await,

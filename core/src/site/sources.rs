@@ -8,20 +8,11 @@ use futures_util::future::join_all;
 use hb_browser::{Code, Fault, Result, clip, merge};
 use serde_json::{Value, json};
 
-use super::library::{Library, PRIVATE};
 use crate::git;
 use crate::home::{Home, check_name};
 use crate::project::shown;
 use crate::reply::Reply;
-
-/// Each source's name and folder, in the order in which they override each other.
-pub(super) fn folders(home: &Home) -> BTreeMap<String, PathBuf> {
-    let inside = fs::read_dir(home.sources()).into_iter().flatten().flatten();
-    let named = inside.map(|item| (shown(item.file_name().as_ref()), item.path()));
-    named
-        .filter(|(name, path)| !name.starts_with('.') && name != PRIVATE && path.is_dir())
-        .collect()
-}
+use hb_store::adapter::{Library, PRIVATE_SOURCE as PRIVATE, source_folders as folders};
 
 pub(super) async fn list(home: &Home) -> Reply {
     let describe = async |(name, folder): (String, PathBuf)| {

@@ -6,10 +6,10 @@ use std::io::{ErrorKind, Write};
 use hb_browser::{Code, Fault, Result};
 use serde_json::json;
 
-use super::format::{Adapter, check_name};
 use crate::home::Home;
 use crate::project::shown;
 use crate::reply::Reply;
+use hb_store::adapter::{Adapter, check_adapter_name as check_name};
 
 const STARTER: &str = include_str!("starter.js");
 

@@ -4,6 +4,7 @@ mod command;
 mod key;
 mod locator;
 mod mouse;
+pub mod scheme;
 
 pub use self::command::{Answer, Command, Direction, Need, Property, Ref, Since};
 pub use self::key::{Key, NAMED, chord, modifier_bits};
