@@ -14,6 +14,7 @@ pub mod legacy;
 pub mod mask;
 pub mod narrowing;
 pub mod playwright;
+pub mod policy_shim;
 pub mod project;
 pub mod records;
 pub mod routines;

@@ -33,7 +33,8 @@ impl<T: DeserializeOwned> FromSql for Text<T> {
 impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
         let json = serde_json::to_string(&self.0);
-        json.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?.to_sql(parameter)
+        json.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?
+            .to_sql(parameter)
     }
 }
 
