@@ -1,4 +1,4 @@
-//! Tells which special-purpose range, if any, closes an address.
+//! Classifies an IP address by the special-purpose range that contains it.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -7,8 +7,9 @@ use ipnet::{IpNet, Ipv4Net};
 
 use crate::ranges::{Access, IPV4, IPV6, Range};
 
-/// The address that a packet ends up at: mapped and NAT64 addresses stand for the IPv4 one inside.
-pub(crate) fn unwrapped(address: IpAddr) -> IpAddr {
+/// The address that a packet really reaches: for an IPv4-mapped or NAT64 address, the IPv4 address
+/// inside it.
+pub(crate) fn canonical_address(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V6(v6) => match v6.segments() {
             [0, 0, 0, 0, 0, 0xffff, ..] | [0x64, 0xff9b, 0, 0, 0, 0, ..] => bits_at(v6, 0).into(),
@@ -18,9 +19,9 @@ pub(crate) fn unwrapped(address: IpAddr) -> IpAddr {
     }
 }
 
-/// The same for a whole range.
-pub(crate) fn unwrapped_net(net: IpNet) -> IpNet {
-    match (net, unwrapped(net.addr())) {
+/// Like [`canonical_address`], for a whole range.
+pub(crate) fn canonical_net(net: IpNet) -> IpNet {
+    match (net, canonical_address(net.addr())) {
         (IpNet::V6(_), IpAddr::V4(inside)) if net.prefix_len() >= 96 => {
             Ipv4Net::new(inside, net.prefix_len() - 96).map_or(net, IpNet::V4)
         }
@@ -30,18 +31,19 @@ pub(crate) fn unwrapped_net(net: IpNet) -> IpNet {
 
 /// The range that closes `address`, or `None` if it is globally reachable.
 pub(crate) fn closed_range(address: IpAddr) -> Option<&'static Range> {
-    let address = unwrapped(address);
-    // Opening a tunnel's range must not open a way to a sealed address through it.
-    let sealed_inside = tunnelled(address)
+    let address = canonical_address(address);
+    // A policy may open a tunnel prefix such as 6to4. That must not make an always-closed IPv4
+    // address reachable through the tunnel.
+    let closed_inside = tunnelled(address)
         .and_then(|inside| row(inside.into()))
-        .filter(|range| range.access == Access::Sealed);
-    sealed_inside.or_else(|| row(address)).filter(|range| range.access != Access::Global)
+        .filter(|range| range.access == Access::AlwaysClosed);
+    closed_inside.or_else(|| row(address)).filter(|range| range.access != Access::Global)
 }
 
-/// The range that seals the whole of `net`, if one does.
-pub(crate) fn sealing_range(net: IpNet) -> Option<&'static Range> {
+/// The always-closed range that contains all of `net`, if there is one.
+pub(crate) fn always_closed_range(net: IpNet) -> Option<&'static Range> {
     closed_range(net.network())
-        .filter(|range| range.access == Access::Sealed && range.net.contains(&net))
+        .filter(|range| range.access == Access::AlwaysClosed && range.net.contains(&net))
 }
 
 impl fmt::Display for Range {
@@ -52,7 +54,7 @@ impl fmt::Display for Range {
 
 fn row(address: IpAddr) -> Option<&'static Range> {
     let table = if address.is_ipv4() { IPV4 } else { IPV6 };
-    // This runs for each request, and `IpNet::contains` works out both ends of a range each time.
+    // This runs for each request, and `IpNet::contains` would recompute both ends of every range.
     let bits = |address: IpAddr| match address {
         IpAddr::V4(v4) => u128::from(v4.to_bits()) << 96,
         IpAddr::V6(v6) => v6.to_bits(),

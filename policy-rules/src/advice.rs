@@ -5,20 +5,23 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::address::unwrapped;
+use crate::address::canonical_address;
 use crate::entry::{Basis, Effect, Entry, LOOPBACK};
-use crate::explain::{Explanation, Probe};
+use crate::explain::Explanation;
 use crate::layer::Layer;
+use crate::method::is_http_token;
 use crate::path::Pattern;
 use crate::permit::Machine;
-use crate::policy::{Policy, Tier, instant};
-use crate::request::{Request, is_token};
+use crate::policy::{Policy, timestamp};
+use crate::probe::Probe;
+use crate::request::Request;
 use crate::rule::{Action, Rule};
 use crate::site::Site;
 use crate::target::Target;
+use crate::tier::Tier;
 use crate::verdict::{Reason, Verdict};
 
-/// More steps than this are no small edit.
+/// Advice that would need more edits than this is not given.
 const MAX_EDITS: usize = 8;
 
 /// Edits that together change a verdict: to a stricter one for `allow`, else to a more lenient one.
@@ -46,8 +49,8 @@ enum Change {
     Renew,
 }
 
-/// The request in question.
-struct Case<'a> {
+/// The request that advice is wanted for.
+struct Scenario<'a> {
     request: Request,
     addresses: Vec<IpAddr>,
     machine: &'a Machine,
@@ -58,36 +61,41 @@ impl Policy {
     /// The smallest edit that changes the verdict on `probe`, or `None` if no small edit can.
     pub fn advise(&self, probe: &Probe, machine: &Machine, now: SystemTime) -> Option<Advice> {
         let request = probe.request(Target::parse(&probe.url).ok()?).ok()?;
-        let case = Case { addresses: probe.all_addresses(&request), request, machine, now };
-        if self.blocking.iter().any(|layer| layer.blocks(&case.request, instant(now)).is_err()) {
+        let scenario = Scenario { addresses: probe.all_addresses(&request), request, machine, now };
+        if self
+            .blocking
+            .iter()
+            .any(|layer| layer.blocks(&scenario.request, timestamp(now)).is_err())
+        {
             return None;
         }
-        // Only these entries bear on the request, so trying an edit costs little in any policy.
+        // Only the entries for this host matter, so trying an edit is cheap however large the
+        // policy is.
         let mut layers: Vec<_> = self
             .layers()
-            .map(|layer| layer.with(layer.about(case.request.target().host())))
+            .map(|layer| layer.with(layer.entries_for(scenario.request.target().host())))
             .collect();
-        let before = case.explain(&layers).verdict;
+        let before = scenario.explain(&layers).verdict;
         let mut edits = Vec::new();
         if before == Verdict::Allow {
             let own = layers.first_mut()?;
-            let edit = case.stricter_edit(own)?;
+            let edit = scenario.stricter_edit(own)?;
             *own = edit.applied_to(own);
             edits.push(edit);
         }
         for layer in layers.iter_mut().filter(|_| before != Verdict::Allow) {
-            while case.explain_one(layer).verdict >= before {
-                let edit = case.lenient_edit(layer).filter(|_| edits.len() < MAX_EDITS)?;
+            while scenario.explain_one(layer).verdict >= before {
+                let edit = scenario.lenient_edit(layer).filter(|_| edits.len() < MAX_EDITS)?;
                 *layer = edit.applied_to(layer);
                 edits.push(edit);
             }
         }
-        let verdict = case.explain(&layers).verdict;
+        let verdict = scenario.explain(&layers).verdict;
         (verdict != before).then_some(Advice { edits, verdict })
     }
 }
 
-impl Case<'_> {
+impl Scenario<'_> {
     fn explain(&self, layers: &[Layer]) -> Explanation {
         let mut layers = layers.iter().cloned();
         let policy = Policy {
@@ -109,7 +117,7 @@ impl Case<'_> {
         self.addition(layer, false, self.rule(action).unwrap_or_else(whole_site))
     }
 
-    /// The narrowest edit that takes away the layer's present objection.
+    /// The narrowest edit that removes the layer's current reason to hold or deny.
     fn lenient_edit(&self, layer: &Layer) -> Option<Edit> {
         let before = self.explain_one(layer);
         if before.reason == Some(Reason::PrivateAddress) {
@@ -129,8 +137,9 @@ impl Case<'_> {
             after.verdict < before.verdict
                 || after.verdict == Verdict::Deny && after.reason > before.reason
         });
-        // Nothing outranks the deciding entry, so it has to go, even if another then takes its place.
-        // But to take away a GraphQL rule would open every mutation, which is no small edit.
+        // If no addition outranks the deciding entry, that entry has to be removed, even if another
+        // one then decides. A GraphQL rule is never removed, because that would allow every
+        // mutation.
         let is_graphql = |entry: &Arc<Entry>| {
             entry.rule().is_some_and(|rule| rule.action == Action::AllowQueries)
         };
@@ -149,7 +158,8 @@ impl Case<'_> {
 
     /// The edit that opens the first closed address.
     fn opening_edit(&self, layer: &Layer) -> Option<Edit> {
-        let (site, now) = (self.request.target().authority(), instant(self.now));
+        let site = self.request.target().authority();
+        let now = timestamp(self.now);
         let is_closed =
             |layer: &Layer, address| layer.check_address(site, address, self.machine, now).is_err();
         let local = site.host.is_localhost();
@@ -157,7 +167,7 @@ impl Case<'_> {
             .addresses
             .iter()
             .copied()
-            .map(unwrapped)
+            .map(canonical_address)
             .chain(LOOPBACK.into_iter().filter(|_| local));
         let closed = addresses.find(|address| is_closed(layer, *address))?;
         // Listing `localhost:PORT` opens both of its addresses at once.
@@ -183,7 +193,7 @@ impl Case<'_> {
     }
 
     fn renewals<'a>(&self, layer: &'a Layer) -> impl Iterator<Item = Edit> + use<'a> {
-        let now = instant(self.now);
+        let now = timestamp(self.now);
         let expired =
             layer.entries().iter().filter(move |entry| !entry.is_live(now) && !entry.restricts());
         expired.map(|entry| Edit {
@@ -193,13 +203,13 @@ impl Case<'_> {
         })
     }
 
-    /// A rule for just this request's methods and path, if they can be written down.
+    /// A rule for exactly this request's methods and path, if a rule can express them.
     fn rule(&self, action: Action) -> Option<Effect> {
         let mut methods: Vec<_> = self.request.methods().map(str::to_ascii_uppercase).collect();
         methods.sort_unstable();
         methods.dedup();
         let path = Pattern::exactly(self.request.target().path())
-            .filter(|_| methods.iter().all(|method| is_token(method)))?;
+            .filter(|_| methods.iter().all(|method| is_http_token(method)))?;
         Some(Effect::Rule(Box::new(Rule { methods, path: Some(path), action })))
     }
 }

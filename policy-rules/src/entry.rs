@@ -1,4 +1,4 @@
-//! One statement of a policy about a site, and the ground that a decision gives.
+//! A policy's entry for a site, and the basis that a decision cites.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -7,12 +7,12 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use crate::address::unwrapped;
-use crate::file::Fault;
+use crate::address::{always_closed_range, canonical_address};
+use crate::error::Diagnostic;
 use crate::host::is_web_port;
-use crate::policy::Tier;
 use crate::rule::{Action, Rule};
 use crate::site::Site;
+use crate::tier::Tier;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
@@ -20,7 +20,7 @@ pub(crate) struct Entry {
     pub(crate) effect: Effect,
     pub(crate) expires: Option<Timestamp>,
     pub(crate) line: Option<usize>,
-    /// False for a writable site whose TLS is passed on unopened.
+    /// False for a writable site whose TLS connections are tunnelled without being decrypted.
     pub(crate) inspect: bool,
 }
 
@@ -36,20 +36,20 @@ pub(crate) enum Effect {
 /// The part of a policy that made a decision. It displays much as it is written in the file.
 #[derive(Clone, Debug)]
 pub struct Basis {
-    pub(crate) ground: Ground,
+    pub(crate) kind: BasisKind,
     pub(crate) within: bool,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Ground {
+pub(crate) enum BasisKind {
     Entry(Arc<Entry>),
-    Default { tier: Tier, line: usize },
+    Default { tier: Tier, line: Option<usize> },
     BuiltIn { list: &'static str, domain: &'static str },
 }
 
 impl Entry {
     /// Refuses to grant writes or addresses to names that anyone can register.
-    pub(crate) fn new(site: Site, effect: Effect) -> Result<Self, Fault> {
+    pub(crate) fn new(site: Site, effect: Effect) -> Result<Self, Diagnostic> {
         let entry = Self { site, effect, expires: None, line: None, inspect: true };
         if !entry.restricts() && entry.tier() != Some(Tier::ReadOnly) {
             entry.site.require_one_owner()?;
@@ -57,7 +57,7 @@ impl Entry {
         Ok(entry)
     }
 
-    /// An entry that restricts reaches further than one that grants.
+    /// Whether the entry only restricts. Such an entry also covers subdomains and all ports.
     pub(crate) fn restricts(&self) -> bool {
         match &self.effect {
             Effect::Tier(tier) => *tier == Tier::Blocked,
@@ -67,7 +67,7 @@ impl Entry {
         }
     }
 
-    /// Whether it covers its own host or, if `below`, the names below that.
+    /// Whether the entry covers its own host or, if `below`, that host's subdomains.
     pub(crate) fn covers_name(&self, below: bool) -> bool {
         if below { self.site.wildcard || self.restricts() } else { !self.site.wildcard }
     }
@@ -88,10 +88,21 @@ impl Entry {
         if let Effect::Rule(rule) = &self.effect { Some(rule) } else { None }
     }
 
-    /// Of two entries that cover a site, the greater decides its tier.
+    /// When two entries cover a site, the one with the higher rank decides its tier.
     pub(crate) fn rank(&self) -> (usize, bool, Option<Tier>) {
         let labels = self.site.host.name().map_or(0, |name| name.split('.').count());
         (labels, self.site.port.is_some(), self.tier())
+    }
+
+    /// The closed ranges that this entry opens, as `[[private]]` would list them.
+    pub(crate) fn opened_ranges(&self) -> Vec<IpNet> {
+        if let Effect::Open(range) = self.effect {
+            return vec![range];
+        }
+        let literal = self.site.host.address().map(canonical_address);
+        let literal = literal.filter(|address| !LOOPBACK.contains(address));
+        let opened = literal.into_iter().chain(LOOPBACK).filter(|address| self.opens(*address));
+        opened.map(IpNet::from).filter(|range| always_closed_range(*range).is_none()).collect()
     }
 
     pub(crate) fn opens(&self, address: IpAddr) -> bool {
@@ -101,7 +112,7 @@ impl Entry {
             Effect::Tier(Tier::Writable | Tier::ReadOnly) if self.site.port.is_some() => {
                 let localhost = self.site.host.name() == Some("localhost") && !self.site.wildcard;
                 localhost && LOOPBACK.contains(&address)
-                    || self.site.host.address().map(unwrapped) == Some(address)
+                    || self.site.host.address().map(canonical_address) == Some(address)
             }
             _ => false,
         }
@@ -114,10 +125,10 @@ pub(crate) const LOOPBACK: [IpAddr; 2] =
 impl Basis {
     /// Its line in the policy file. A built-in block or an added entry has none.
     pub fn line(&self) -> Option<usize> {
-        match &self.ground {
-            Ground::Entry(entry) => entry.line,
-            Ground::Default { line, .. } => Some(*line),
-            Ground::BuiltIn { .. } => None,
+        match &self.kind {
+            BasisKind::Entry(entry) => entry.line,
+            BasisKind::Default { line, .. } => *line,
+            BasisKind::BuiltIn { .. } => None,
         }
     }
 
@@ -128,7 +139,7 @@ impl Basis {
 
     /// Whether it is one of hb's own fixed blocks.
     pub fn is_built_in(&self) -> bool {
-        matches!(self.ground, Ground::BuiltIn { .. })
+        matches!(self.kind, BasisKind::BuiltIn { .. })
     }
 
     /// Whether it is a `[[rule]]`.
@@ -138,7 +149,7 @@ impl Basis {
     }
 
     pub(crate) fn entry(&self) -> Option<&Arc<Entry>> {
-        if let Ground::Entry(entry) = &self.ground { Some(entry) } else { None }
+        if let BasisKind::Entry(entry) = &self.kind { Some(entry) } else { None }
     }
 }
 
@@ -161,12 +172,12 @@ impl fmt::Display for Entry {
 impl fmt::Display for Basis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.within { "within: " } else { "" })?;
-        match &self.ground {
-            Ground::Entry(entry) => entry.fmt(f),
-            Ground::Default { tier, .. } => {
+        match &self.kind {
+            BasisKind::Entry(entry) => entry.fmt(f),
+            BasisKind::Default { tier, .. } => {
                 write!(f, "default = \"{}\"", tier.key().replace('_', "-"))
             }
-            Ground::BuiltIn { list, domain } => write!(f, "{list} = \"{domain}\""),
+            BasisKind::BuiltIn { list, domain } => write!(f, "{list} = \"{domain}\""),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Takes a request through every step at once, and says what would happen and why.
+//! Runs every step of a decision at once, and reports the verdict and its cause.
 
 use std::net::IpAddr;
 use std::time::SystemTime;
@@ -6,29 +6,14 @@ use std::time::SystemTime;
 use crate::entry::{Basis, Entry};
 use crate::judge::{Cleared, Question, Ruling};
 use crate::permit::Machine;
-use crate::policy::{Policy, instant};
+use crate::policy::{Policy, timestamp};
+use crate::probe::Probe;
 use crate::request::Request;
 use crate::rule::Action;
 use crate::target::{Target, is_about_blank};
 use crate::verdict::{Denial, Reason, Verdict};
 
-/// A request that is only supposed.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Probe {
-    /// The method.
-    pub method: String,
-    /// The URL, which is read as a browser reads it.
-    pub url: String,
-    /// The names and values of the headers.
-    pub headers: Vec<(String, String)>,
-    /// The body, if it is known.
-    pub body: Option<Vec<u8>>,
-    /// What the name would resolve to.
-    pub addresses: Vec<IpAddr>,
-}
-
-/// A decision with its grounds. The texts are inert.
+/// A decision and its cause. The texts are safe to print.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[must_use]
@@ -41,29 +26,10 @@ pub struct Explanation {
     pub host: Option<String>,
     /// The entry that decided, if one did.
     pub basis: Option<Basis>,
-    /// The grounds, in a sentence.
+    /// The cause, in a sentence.
     pub cause: String,
     /// What a refused client would be told to do.
     pub next: Option<String>,
-}
-
-impl Probe {
-    /// A request with no headers and no body.
-    pub fn new(method: &str, url: &str) -> Self {
-        Self { method: method.into(), url: url.into(), ..Self::default() }
-    }
-
-    pub(crate) fn request(&self, target: Target) -> Result<Request, Denial> {
-        let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-        let mut request = Request::new(&self.method, target, headers, false)?;
-        self.body.iter().for_each(|body| request.show_body(body));
-        Ok(request)
-    }
-
-    /// The given addresses, and the one that the URL spells.
-    pub(crate) fn all_addresses(&self, request: &Request) -> Vec<IpAddr> {
-        self.addresses.iter().copied().chain(request.target().host().address()).collect()
-    }
 }
 
 impl Policy {
@@ -96,7 +62,7 @@ impl Policy {
         let site = request.target().authority();
         match (
             self.judge(request, now),
-            self.check_addresses(site, addresses, machine, instant(now)),
+            self.check_addresses(site, addresses, machine, timestamp(now)),
         ) {
             (Ruling::Deny(denial), Err(closed)) if denial.reason < closed.reason => denial.into(),
             (_, Err(denial)) | (Ruling::Deny(denial), Ok(())) => denial.into(),
@@ -130,11 +96,11 @@ fn asking(question: Question) -> Explanation {
     let subject = question.subject();
     let cleared = question.agreed();
     let site = cleared.site.as_entry();
-    let then = if cleared.must_hold() { " After a yes, the request itself is held." } else { "" };
+    let then = if cleared.must_hold() { " After that, the request itself is held." } else { "" };
     Explanation::new(
         Verdict::Ask,
         format!(
-            "{policy} does not list {site}, so the first visit to {subject} waits for a person.{then}"
+            "{policy} does not list {site}, so the first visit to {subject} waits for approval.{then}"
         ),
     )
 }
@@ -143,21 +109,21 @@ fn proceeding(request: &Request, cleared: &Cleared) -> Explanation {
     let site = cleared.site.as_entry();
     let rule = cleared.basis().and_then(Basis::entry).and_then(|entry| Entry::rule(entry));
     let mut cause: String = match (rule.map(|rule| rule.action), cleared.must_hold()) {
-        (Some(Action::AllowQueries), false) => "It holds nothing but GraphQL queries.".into(),
+        (Some(Action::AllowQueries), false) => "It contains only GraphQL queries.".into(),
         (Some(Action::AllowQueries), true) if cleared.wants_body() => {
             "It passes only if its body is nothing but GraphQL queries, and no body was given."
                 .into()
         }
         (Some(Action::AllowQueries), true) => {
-            "It waits for a person. Only plain GraphQL queries pass, and a POST needs the Content-Type application/json or application/graphql.".into()
+            "It is held for approval. Only plain GraphQL queries pass, and a POST needs the Content-Type application/json or application/graphql.".into()
         }
         (_, true) if request.may_hide_method() && rule.is_none_or(|rule| rule.action == Action::Allow) => {
-            "Its body cannot be read and might claim another method, so it waits for a person.".into()
+            "Its body cannot be read and might claim another method, so it is held for approval.".into()
         }
-        (Some(_), true) => "A rule makes it wait for a person.".into(),
+        (Some(_), true) => "A rule holds it for approval.".into(),
         (Some(_), false) => "A rule lets it pass.".into(),
         (None, true) => {
-            format!("This is a write, and {site} is read-only, so it waits for a person.")
+            format!("This is a write, and {site} is read-only, so it is held for approval.")
         }
         (None, false) if request.is_write() => format!("This is a write, and {site} is writable."),
         (None, false) => format!("This is a read, and {site} may be read."),

@@ -6,31 +6,35 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-use crate::entry::{Basis, Ground};
+use crate::entry::{Basis, BasisKind};
 use crate::host::Host;
 
-pub(crate) struct List {
+pub(crate) struct BlockList {
     name: &'static str,
-    /// What one of its sites is, in a sentence.
+    /// A noun phrase for one of its sites, for messages.
     pub(crate) kind: &'static str,
     text: &'static str,
 }
 
-static LISTS: [List; 6] = [
-    List { name: "ai-chat", kind: "an AI chat app", text: include_str!("../fixed/ai-chat.txt") },
-    List { name: "banks", kind: "a bank", text: include_str!("../fixed/banks.txt") },
-    List { name: "brokers", kind: "a broker", text: include_str!("../fixed/brokers.txt") },
-    List {
+static LISTS: [BlockList; 6] = [
+    BlockList {
+        name: "ai-chat",
+        kind: "an AI chat app",
+        text: include_str!("../fixed/ai-chat.txt"),
+    },
+    BlockList { name: "banks", kind: "a bank", text: include_str!("../fixed/banks.txt") },
+    BlockList { name: "brokers", kind: "a broker", text: include_str!("../fixed/brokers.txt") },
+    BlockList {
         name: "crypto-exchanges",
         kind: "a crypto exchange",
         text: include_str!("../fixed/crypto-exchanges.txt"),
     },
-    List {
+    BlockList {
         name: "password-managers",
         kind: "a password manager",
         text: include_str!("../fixed/password-managers.txt"),
     },
-    List {
+    BlockList {
         name: "payments",
         kind: "a payment account",
         text: include_str!("../fixed/payments.txt"),
@@ -38,20 +42,20 @@ static LISTS: [List; 6] = [
 ];
 
 /// The list that blocks each domain, or `None` for an exception.
-static DOMAINS: LazyLock<HashMap<&str, Option<&List>>> = LazyLock::new(|| {
+static DOMAINS: LazyLock<HashMap<&str, Option<&BlockList>>> = LazyLock::new(|| {
     let rows = LISTS.iter().flat_map(|list| list.lines().map(move |line| (line, list)));
     rows.map(|(line, list)| line.strip_prefix('!').map_or((line, Some(list)), |name| (name, None)))
         .collect()
 });
 
-pub(crate) fn built_in_block(host: &Host) -> Option<(&'static List, Basis)> {
+pub(crate) fn built_in_block(host: &Host) -> Option<(&'static BlockList, Basis)> {
     let (domain, list) = host.domains().find_map(|name| DOMAINS.get_key_value(name))?;
     list.map(|list| {
-        (list, Basis { ground: Ground::BuiltIn { list: list.name, domain }, within: false })
+        (list, Basis { kind: BasisKind::BuiltIn { list: list.name, domain }, within: false })
     })
 }
 
-impl List {
+impl BlockList {
     fn lines(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
     }
@@ -63,7 +67,7 @@ mod tests {
 
     #[test]
     fn every_line_is_canonical_unique_and_has_an_effect() {
-        let lines: Vec<_> = LISTS.iter().flat_map(List::lines).collect();
+        let lines: Vec<_> = LISTS.iter().flat_map(BlockList::lines).collect();
         assert_eq!(lines.len(), DOMAINS.len(), "a domain is listed twice");
         for line in lines {
             let name = line.trim_start_matches('!');

@@ -1,12 +1,15 @@
-//! Reads GraphQL, and tells its queries from all else. Whatever two servers might read differently is not a query.
+//! Parses GraphQL to distinguish queries from mutations and subscriptions. A request that two
+//! servers might interpret differently never counts as a query.
+
+use std::io::Read;
 
 use apollo_parser::cst::{Definition, Document, OperationDefinition, Selection};
 use apollo_parser::{Lexer, Parser, TokenKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-/// The most text that is parsed.
-pub(crate) const MAX_BYTES: usize = 1 << 20;
+/// The maximum size of a document that is parsed.
+const MAX_BYTES: usize = 1 << 20;
 const MAX_TOKENS: usize = 50_000;
 const MAX_DEPTH: usize = 100;
 
@@ -30,21 +33,55 @@ struct Extensions {
     _client_library: Option<IgnoredAny>,
 }
 
-/// What a document asks for.
+/// A summary of a document.
 pub(crate) struct Outline {
     /// Its tokens, with a placeholder for each string and number.
     pub(crate) without_literals: String,
     /// Each operation with its top fields, as in `mutation Leave { deleteUser }`.
     pub(crate) operations: Vec<String>,
+    /// `None` if it has anything but queries and fragments.
+    pub(crate) queries: Option<Queries>,
 }
 
-/// `None` if `text` is no GraphQL document with an operation.
+/// The operation names of a document that has only queries and fragments. An anonymous query's is empty.
+#[derive(Clone, Debug)]
+pub(crate) struct Queries(Vec<String>);
+
+impl Queries {
+    fn of(document: &Document) -> Option<Self> {
+        let mut names = Vec::new();
+        for definition in document.definitions() {
+            match definition {
+                Definition::FragmentDefinition(_) => {}
+                Definition::OperationDefinition(operation)
+                    if operation
+                        .operation_type()
+                        .is_none_or(|kind| kind.query_token().is_some()) =>
+                {
+                    let name = operation.name().map(|name| name.text().to_string());
+                    names.push(name.unwrap_or_default());
+                }
+                _ => return None,
+            }
+        }
+        Some(Self(names))
+    }
+
+    /// A name that the document lacks might select an operation that the server has stored.
+    fn includes(&self, operation_name: Option<&str>) -> bool {
+        let wanted = operation_name.filter(|name| !name.is_empty());
+        self.0.iter().any(|name| wanted.is_none_or(|wanted| name == wanted))
+    }
+}
+
+/// Returns `None` unless `text` is a valid GraphQL document with an operation.
 pub(crate) fn outline(text: &str) -> Option<Outline> {
     let operation = |definition| match definition {
         Definition::OperationDefinition(operation) => Some(describe(&operation)),
         _ => None,
     };
-    let operations: Vec<_> = parse(text)?.definitions().filter_map(operation).collect();
+    let document = parse(text)?;
+    let operations: Vec<_> = document.definitions().filter_map(operation).collect();
     let mut without_literals = String::new();
     for token in Lexer::new(text).flatten() {
         let kept = match token.kind() {
@@ -54,7 +91,8 @@ pub(crate) fn outline(text: &str) -> Option<Outline> {
         };
         without_literals.extend([kept, " "]);
     }
-    (!operations.is_empty()).then_some(Outline { without_literals, operations })
+    let queries = Queries::of(&document);
+    (!operations.is_empty()).then_some(Outline { without_literals, operations, queries })
 }
 
 fn describe(operation: &OperationDefinition) -> String {
@@ -74,32 +112,41 @@ fn describe(operation: &OperationDefinition) -> String {
 }
 
 /// Whether the body of a POST, with these URL parameters, holds nothing but queries.
+///
+/// `parsed` is the result for the body's document, if the caller has parsed that already.
 pub(crate) fn body_is_queries(
     content_type: &str,
-    body: &[u8],
+    body: impl Read,
     parameters: &[(String, String)],
+    parsed: Option<&Queries>,
 ) -> bool {
     // Clients add these for the logs. Any other parameter might take the body's place.
     let labels_only = parameters
         .iter()
         .all(|(name, _)| matches!(name.as_str(), "operationName" | "op" | "opname"));
-    let Some(text) = str::from_utf8(body).ok().filter(|_| labels_only && body.len() <= MAX_BYTES)
-    else {
-        return false;
+    let read_text = || {
+        let mut text = String::new();
+        let size = body.take(MAX_BYTES as u64 + 1).read_to_string(&mut text).ok()?;
+        (size <= MAX_BYTES).then_some(text)
+    };
+    let check = |document: &str, operation_name: Option<&str>| match parsed {
+        Some(queries) => queries.includes(operation_name),
+        None => is_queries(document, operation_name),
     };
     let content_type = content_type.to_ascii_lowercase().replace([' ', '"'], "");
     match content_type.strip_suffix(";charset=utf-8").unwrap_or(&content_type) {
-        "application/graphql" => is_queries(text, None),
-        // serde would also fill a struct from a list, and a list is a batch.
-        "application/json" if text.trim_start().starts_with('{') => serde_json::from_str(text)
-            .is_ok_and(|envelope: Envelope| {
-                is_queries(&envelope.query, envelope.operation_name.as_deref())
-            }),
+        _ if !labels_only => false,
+        "application/graphql" => read_text().is_some_and(|text| check(&text, None)),
+        "application/json" => read_text()
+            // serde would also fill a struct from a list, and a list is a batch.
+            .filter(|text| text.trim_start().starts_with('{'))
+            .and_then(|text| serde_json::from_str::<Envelope>(&text).ok())
+            .is_some_and(|envelope| check(&envelope.query, envelope.operation_name.as_deref())),
         _ => false,
     }
 }
 
-/// Whether the parameters of a GET hold nothing but queries. Having none counts.
+/// Whether the parameters of a GET hold nothing but queries. True if there are none.
 pub(crate) fn parameters_are_queries(parameters: &[(String, String)]) -> bool {
     let values = |wanted: &'static str| {
         parameters.iter().filter(move |(name, _)| name == wanted).map(|pair| &*pair.1)
@@ -112,7 +159,8 @@ pub(crate) fn parameters_are_queries(parameters: &[(String, String)]) -> bool {
             && values("query").any(|query| is_queries(query, operation))
 }
 
-/// Whether a server might find a mutation in a URL's `query` parameter. A search for the word is none.
+/// Whether a server might find a mutation in a `query` parameter. A search for the plain word
+/// "mutation" does not count.
 pub(crate) fn might_mutate(text: &str) -> bool {
     let after_keyword = text
         .to_ascii_lowercase()
@@ -134,22 +182,6 @@ fn parse(text: &str) -> Option<Document> {
 }
 
 fn is_queries(text: &str, operation_name: Option<&str>) -> bool {
-    let Some(document) = parse(text) else { return false };
-    // A name that the document lacks might select a query that the server has stored.
-    let wanted = operation_name.filter(|name| !name.is_empty());
-    let mut found = false;
-    for definition in document.definitions() {
-        match definition {
-            Definition::FragmentDefinition(_) => {}
-            Definition::OperationDefinition(operation)
-                if operation.operation_type().is_none_or(|kind| kind.query_token().is_some()) =>
-            {
-                found |= wanted.is_none_or(|wanted| {
-                    operation.name().is_some_and(|name| name.text() == wanted)
-                });
-            }
-            _ => return false,
-        }
-    }
-    found
+    let queries = parse(text).and_then(|document| Queries::of(&document));
+    queries.is_some_and(|queries| queries.includes(operation_name))
 }

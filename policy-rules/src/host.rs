@@ -1,17 +1,14 @@
-//! Host names and addresses, in one spelling each.
+//! Host names and addresses in canonical form.
 
 use std::fmt;
 use std::net::IpAddr;
 
-use crate::inert::quoted;
-use crate::verdict::{Denial, Reason};
-
 /// A host in canonical form: an address, or a name in lower-case ASCII with no trailing dot.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Host(Kind);
+pub struct Host(HostKind);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Kind {
+enum HostKind {
     Name(Box<str>),
     Address(IpAddr),
 }
@@ -24,24 +21,19 @@ pub struct Authority {
 }
 
 impl Host {
-    /// Reads a host as a browser does, so `0x7f.1` is 127.0.0.1. IPv6 stands in brackets.
-    pub fn parse(text: &str) -> Result<Self, Denial> {
-        Self::read(text).map_err(|fault| malformed(text, fault))
-    }
-
     /// The name, unless this is an address.
     pub fn name(&self) -> Option<&str> {
         match &self.0 {
-            Kind::Name(name) => Some(name),
-            Kind::Address(_) => None,
+            HostKind::Name(name) => Some(name),
+            HostKind::Address(_) => None,
         }
     }
 
     /// The address, unless this is a name.
     pub fn address(&self) -> Option<IpAddr> {
         match self.0 {
-            Kind::Name(_) => None,
-            Kind::Address(address) => Some(address),
+            HostKind::Name(_) => None,
+            HostKind::Address(address) => Some(address),
         }
     }
 
@@ -55,7 +47,7 @@ impl Host {
         std::iter::successors(self.name(), |name| Some(name.split_once('.')?.1))
     }
 
-    /// The domain that one owner holds, by the Public Suffix List; else the host itself.
+    /// The registrable domain according to the Public Suffix List, or else the host itself.
     pub fn registrable(&self) -> String {
         self.name().and_then(psl::domain_str).map_or_else(|| self.to_string(), str::to_owned)
     }
@@ -68,10 +60,12 @@ impl Host {
             return Err("the name is too long");
         }
         let name = match url::Host::parse(text) {
-            Ok(url::Host::Ipv4(address)) => return Ok(Self(Kind::Address(address.into()))),
-            Ok(url::Host::Ipv6(address)) => return Ok(Self(Kind::Address(address.into()))),
+            Ok(url::Host::Ipv4(address)) => return Ok(Self(HostKind::Address(address.into()))),
+            Ok(url::Host::Ipv6(address)) => return Ok(Self(HostKind::Address(address.into()))),
             Ok(url::Host::Domain(name)) => name,
-            Err(url::ParseError::InvalidIpv4Address) => return Err("it is no valid IPv4 address"),
+            Err(url::ParseError::InvalidIpv4Address) => {
+                return Err("it is not a valid IPv4 address");
+            }
             Err(url::ParseError::InvalidIpv6Address) => {
                 return Err("brackets may hold only an IPv6 address, with no zone");
             }
@@ -85,7 +79,7 @@ impl Host {
         } else if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)) {
             Err(BAD_CHARACTER)
         } else {
-            Ok(Self(Kind::Name(name.into())))
+            Ok(Self(HostKind::Name(name.into())))
         }
     }
 }
@@ -94,13 +88,6 @@ impl Authority {
     /// A host on a port.
     pub fn new(host: Host, port: u16) -> Self {
         Self { host, port }
-    }
-
-    /// Reads `host:port`. The port may be left out only if there is a `default_port`.
-    pub fn parse(text: &str, default_port: Option<u16>) -> Result<Self, Denial> {
-        let (host, port) = split_port(text).map_err(|fault| malformed(text, fault))?;
-        let port = port.or(default_port).ok_or_else(|| malformed(text, "the port is missing"))?;
-        Ok(Self { host: Host::parse(host)?, port })
     }
 
     /// The host.
@@ -122,9 +109,9 @@ impl Authority {
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Kind::Name(name) => f.write_str(name),
-            Kind::Address(IpAddr::V4(address)) => address.fmt(f),
-            Kind::Address(IpAddr::V6(address)) => url::Host::<&str>::Ipv6(*address).fmt(f),
+            HostKind::Name(name) => f.write_str(name),
+            HostKind::Address(IpAddr::V4(address)) => address.fmt(f),
+            HostKind::Address(IpAddr::V6(address)) => url::Host::<&str>::Ipv6(*address).fmt(f),
         }
     }
 }
@@ -149,7 +136,7 @@ pub(crate) fn with_port(host: String, port: u16) -> String {
 /// Splits `host` or `host:port`.
 pub(crate) fn split_port(text: &str) -> Result<(&str, Option<u16>), &'static str> {
     if text.contains('@') {
-        return Err("a user name or password cannot stand before the host");
+        return Err("a user name or password is not allowed before the host");
     }
     match text.rsplit_once(':') {
         Some((host, port)) if !port.contains(']') => {
@@ -164,14 +151,4 @@ pub(crate) fn split_port(text: &str) -> Result<(&str, Option<u16>), &'static str
         }
         _ => Ok((text, None)),
     }
-}
-
-pub(crate) fn malformed(text: &str, fault: &str) -> Denial {
-    // Whatever stands before an `@` may be a password, and this text is logged.
-    let shown = text.rsplit_once('@').map_or_else(|| text.into(), |(_, host)| format!("…@{host}"));
-    Denial::new(
-        Reason::Malformed,
-        format!("{} does not name a site: {fault}.", quoted(&shown)),
-        "Write it like example.com:443, and put credentials in an Authorization header.",
-    )
 }

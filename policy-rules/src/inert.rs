@@ -1,8 +1,9 @@
-//! Makes text from outside safe to show.
+//! Escapes untrusted text so that it is safe to print. This crate calls such text inert.
 
 use unicode_general_category::{GeneralCategory as Category, get_general_category};
 
-/// Spells out each character that could move a cursor, reorder a line or hide, as `\n` or `\u{202e}`.
+/// Escapes each character that could move the cursor, reorder a line or be invisible, as in `\n` or
+/// `\u{202e}`.
 ///
 /// Text that is inert already comes back unchanged.
 pub fn inert(text: &str) -> String {
@@ -11,7 +12,7 @@ pub fn inert(text: &str) -> String {
     }
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if acts_or_hides(character) {
+        if needs_escape(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);
@@ -28,8 +29,9 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("\"{}{cut}\"", inert(&start))
 }
 
-fn acts_or_hides(character: char) -> bool {
-    // Variation selectors and Hangul fillers draw nothing, yet are filed as marks and letters.
+fn needs_escape(character: char) -> bool {
+    // Variation selectors and Hangul fillers are invisible, but Unicode classes them as marks and
+    // letters.
     let blank = matches!(
         character,
         '\u{fe00}'..='\u{fe0d}' | '\u{e0100}'..='\u{e01ef}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}'

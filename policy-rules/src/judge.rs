@@ -9,21 +9,25 @@ use crate::entry::{Basis, Effect, Entry};
 use crate::fixed::built_in_block;
 use crate::host::{Authority, with_port};
 use crate::layer::{Layer, greatest};
-use crate::policy::{Policy, Tier, instant};
+use crate::method::{WEBSOCKET, reflects_request};
+use crate::path::Paths;
+use crate::policy::{Policy, timestamp};
 use crate::request::Request;
-use crate::rule::Action;
-use crate::target::{Scheme, Target};
+use crate::rule::{Action, Rule};
+use crate::scheme::Scheme;
+use crate::target::Target;
+use crate::tier::Tier;
 use crate::verdict::{Denial, Reason, Verdict};
 
 const WITHIN_TOO: &str = ", and have the --within policy allow it";
 
-/// What the policy says to a request's name, method and path.
+/// The policy's decision on a request's host, method and path.
 #[derive(Debug)]
 #[must_use]
 pub enum Ruling {
     /// The name may be resolved.
     Proceed(Cleared),
-    /// The person must first agree to the site.
+    /// The user must first approve the site.
     Ask(Question),
     /// The request is refused.
     Deny(Denial),
@@ -50,8 +54,8 @@ pub struct Question {
     if_agreed: Cleared,
 }
 
-/// What one layer says, short of a denial.
-pub(crate) struct Opinion {
+/// One layer's decision, when that is not a denial.
+pub(crate) struct LayerVerdict {
     unlisted: bool,
     hold: bool,
     wants_body: bool,
@@ -61,16 +65,18 @@ pub(crate) struct Opinion {
 impl Policy {
     /// Judges all that can be judged without DNS. `now` decides what has expired.
     pub fn judge(&self, request: &Request, now: SystemTime) -> Ruling {
-        self.rule_on(request, instant(now)).unwrap_or_else(Ruling::Deny)
+        self.rule_on(request, timestamp(now)).unwrap_or_else(Ruling::Deny)
     }
 
     /// Clears a raw tunnel to `site`, if it is writable and every policy marks it `inspect = false`.
     pub fn judge_tunnel(&self, site: &Authority, now: SystemTime) -> Option<Cleared> {
-        let marked = |layer: &Layer| layer.covering(site, instant(now)).any(|entry| !entry.inspect);
+        let marked =
+            |layer: &Layer| layer.covering(site, timestamp(now)).any(|entry| !entry.inspect);
         if !self.layers().all(marked) {
             return None;
         }
-        // No rule covers such a site, so one write stands for all that the tunnel may carry.
+        // The parser allows no rule for such a site, so one POST represents all that the tunnel may
+        // carry.
         let target = Target::new(Scheme::Https, site.clone(), "/").ok()?;
         match self.judge(&Request::new("POST", target, [], true).ok()?, now) {
             Ruling::Proceed(cleared) if !cleared.hold => Some(cleared),
@@ -91,15 +97,16 @@ impl Policy {
         let (mut asked_within, mut held_within) = (false, false);
         for layer in &self.within {
             let theirs = layer.judge(request, now);
-            asked_within |= theirs.as_ref().is_ok_and(|opinion| opinion.unlisted);
-            held_within |= theirs.as_ref().is_ok_and(|opinion| opinion.hold);
+            asked_within |= theirs.as_ref().is_ok_and(|layer_verdict| layer_verdict.unlisted);
+            held_within |= theirs.as_ref().is_ok_and(|layer_verdict| layer_verdict.hold);
             own = stricter(own, theirs);
         }
         for layer in &self.blocking {
             own = stricter(own, layer.blocks(request, now));
         }
-        let Opinion { unlisted, hold, wants_body, basis } = own?;
-        let (scheme, site) = (request.target().scheme(), site.clone());
+        let LayerVerdict { unlisted, hold, wants_body, basis } = own?;
+        let scheme = request.target().scheme();
+        let site = site.clone();
         let cleared = Cleared { scheme, site, now, hold, held_within, wants_body, basis };
         Ok(if unlisted {
             Ruling::Ask(Question { asked_within, if_agreed: cleared })
@@ -110,39 +117,40 @@ impl Policy {
 }
 
 impl Layer {
-    /// Only what an entry or the default refuses. Addresses are another layer's to open.
-    pub(crate) fn blocks(&self, request: &Request, now: Timestamp) -> Result<Opinion, Denial> {
+    /// Applies only the denials of entries and of the default. Closed addresses are left to the
+    /// other layers.
+    pub(crate) fn blocks(&self, request: &Request, now: Timestamp) -> Result<LayerVerdict, Denial> {
         let wants_body = match self.judge_entries(request, now) {
             Err(denial) if denial.basis.is_some() => return Err(denial),
-            opinion => opinion.is_ok_and(|opinion| opinion.wants_body),
+            layer_verdict => layer_verdict.is_ok_and(|layer_verdict| layer_verdict.wants_body),
         };
-        Ok(Opinion { unlisted: false, hold: false, wants_body, basis: None })
+        Ok(LayerVerdict { unlisted: false, hold: false, wants_body, basis: None })
     }
 
-    fn judge(&self, request: &Request, now: Timestamp) -> Result<Opinion, Denial> {
-        let opinion = self.judge_entries(request, now);
-        match self.check_evident_address(request.target().authority(), now) {
-            Ok(()) => opinion,
-            Err(closed) => stricter(opinion, Err(closed)),
+    fn judge(&self, request: &Request, now: Timestamp) -> Result<LayerVerdict, Denial> {
+        let layer_verdict = self.judge_entries(request, now);
+        match self.check_literal_address(request.target().authority(), now) {
+            Ok(()) => layer_verdict,
+            Err(closed) => stricter(layer_verdict, Err(closed)),
         }
     }
 
-    /// The checks stand in the order of their reasons.
-    fn judge_entries(&self, request: &Request, now: Timestamp) -> Result<Opinion, Denial> {
+    /// The checks are in the order of [`Reason`], so the earliest reason that applies is reported.
+    fn judge_entries(&self, request: &Request, now: Timestamp) -> Result<LayerVerdict, Denial> {
         let site = request.target().authority();
         let entries: Vec<_> = self.covering(site, now).collect();
-        let those = |wanted: fn(&Entry) -> bool| {
+        let highest_ranked = |wanted: fn(&Entry) -> bool| {
             greatest(
                 entries.iter().filter(|entry| wanted(entry)).map(|entry| (entry.rank(), *entry)),
             )
         };
-        if let Some((_, entry)) = those(|entry| entry.effect == Effect::Fixed) {
+        if let Some((_, entry)) = highest_ranked(|entry| entry.effect == Effect::Fixed) {
             return Err(fixed(
-                format!("{} is shut by the entry {entry}.", site.as_entry()),
+                format!("{} is blocked by the entry {entry}.", site.as_entry()),
                 self.basis(entry),
             ));
         }
-        let listed = those(|entry| entry.tier().is_some())
+        let listed = highest_ranked(|entry| entry.tier().is_some())
             .and_then(|(_, entry)| Some((entry.tier()?, self.basis(entry))));
         if let Some((Tier::Blocked, basis)) = listed {
             let cause = format!("{} is blocked by the entry {basis}.", site.as_entry());
@@ -190,20 +198,53 @@ impl Layer {
         let reads_graphql = |entry: &&Arc<Entry>| {
             entry.rule().is_some_and(|rule| rule.action == Action::AllowQueries)
         };
-        let may_be_spared = verdict == Verdict::Hold
+        let body_may_allow = verdict == Verdict::Hold
             && request.may_be_only_queries()
             && entries.iter().any(reads_graphql);
         let method_matters = || {
-            let (paths, writable) = (request.paths(), tier == Some(Tier::Writable));
+            let paths = request.paths();
+            let writable = tier == Some(Tier::Writable);
             let mut rules = entries.iter().filter_map(|entry| entry.rule());
             rules.any(|rule| rule.depends_on_method(&paths, writable))
         };
-        Ok(Opinion {
+        Ok(LayerVerdict {
             unlisted: tier.is_none(),
             hold: verdict == Verdict::Hold || request.may_hide_method() && method_matters(),
-            wants_body: may_be_spared || request.may_claim_method_in_body() && method_matters(),
+            wants_body: body_may_allow || request.may_claim_method_in_body() && method_matters(),
             basis: by_rule.map(|entry| self.basis(entry)).or(basis),
         })
+    }
+}
+
+impl Rule {
+    /// The rule's verdict if the origin treats `request` as `method`, or `None` if the rule does
+    /// not apply.
+    fn verdict(&self, request: &Request, method: &str, paths: &Paths<'_>) -> Option<Verdict> {
+        let all_methods = self.methods.is_empty();
+        // An `allow` applies only if it matches however the origin interprets the request. A
+        // restriction applies if it matches under any interpretation.
+        let fits = || {
+            (all_methods || self.methods.iter().any(|named| named == method))
+                && self.path.as_ref().is_none_or(|pattern| pattern.surely_matches(paths))
+        };
+        let stands_for = |named: &str| {
+            // Servers answer HEAD with their handler for GET, and GraphQL takes by GET what it takes by POST.
+            named.eq_ignore_ascii_case(method)
+                || named == "GET" && method.eq_ignore_ascii_case("HEAD")
+                || named == "POST" && self.action == Action::AllowQueries && !request.is_write()
+                // A site that takes a write by POST may well take it in a message too.
+                || named == "POST" && method == WEBSOCKET
+        };
+        let might_fit = || {
+            (all_methods || self.methods.iter().any(|named| stands_for(named)))
+                && self.path.as_ref().is_none_or(|pattern| pattern.might_match(paths))
+        };
+        match self.action {
+            Action::Allow => fits().then_some(Verdict::Allow),
+            Action::AllowQueries if request.is_only_queries() => fits().then_some(Verdict::Allow),
+            Action::AllowQueries | Action::Hold => might_fit().then_some(Verdict::Hold),
+            Action::Deny => might_fit().then_some(Verdict::Deny),
+        }
     }
 }
 
@@ -230,13 +271,13 @@ fn apply_rules<'a>(
 }
 
 fn stricter(
-    first: Result<Opinion, Denial>,
-    second: Result<Opinion, Denial>,
-) -> Result<Opinion, Denial> {
+    first: Result<LayerVerdict, Denial>,
+    second: Result<LayerVerdict, Denial>,
+) -> Result<LayerVerdict, Denial> {
     match (first, second) {
         (Err(first), Err(second)) => Err(if second.reason < first.reason { second } else { first }),
         (Err(denial), Ok(_)) | (Ok(_), Err(denial)) => Err(denial),
-        (Ok(first), Ok(second)) => Ok(Opinion {
+        (Ok(first), Ok(second)) => Ok(LayerVerdict {
             unlisted: first.unlisted || second.unlisted,
             hold: first.hold || second.hold,
             wants_body: first.wants_body || second.wants_body,
@@ -251,7 +292,7 @@ impl Cleared {
         &self.site
     }
 
-    /// Whether the request must wait for a person's answer before it is sent.
+    /// Whether the request must be approved before it is sent.
     pub fn must_hold(&self) -> bool {
         self.hold
     }
@@ -275,7 +316,8 @@ impl Cleared {
         edit + if self.held_within { WITHIN_TOO } else { "" }
     }
 
-    /// Whether an earlier yes may stand in for the hold. It may not, if a narrowing policy holds.
+    /// Whether a remembered approval may answer the hold. It may not if a narrowing policy holds
+    /// the request.
     pub fn may_recall(&self) -> bool {
         !self.held_within
     }
@@ -299,29 +341,25 @@ impl Question {
         format!("add \"{}\" to read_only{place}", self.if_agreed.site.as_entry())
     }
 
-    /// Whether an earlier yes may stand in for the question. It may not, if a narrowing policy asks.
+    /// Whether a remembered approval may answer the question. It may not if a narrowing policy
+    /// asks.
     pub fn may_recall(&self) -> bool {
         !self.asked_within
     }
 
-    /// Whether the request would still be held once the person has agreed to the site.
+    /// Whether the request would still be held after the user has approved the site.
     pub fn must_hold(&self) -> bool {
         self.if_agreed.hold
     }
 
-    /// Goes on as for a read-only site. Call it only once the person has agreed to the subject.
+    /// Continues as for a read-only site. Call it only after the user has approved the subject.
     pub fn agreed(self) -> Cleared {
         self.if_agreed
     }
 }
 
-/// TRACK is Microsoft's name for TRACE.
-pub(crate) fn reflects_request(method: &str) -> bool {
-    method.eq_ignore_ascii_case("TRACE") || method.eq_ignore_ascii_case("TRACK")
-}
-
 fn fixed(cause: String, basis: Basis) -> Denial {
     let next =
-        "No flag, entry or answer lifts a fixed block. Ask the person to do this part themselves.";
+        "No flag, entry or answer lifts a fixed block. Ask the user to do this part themselves.";
     Denial::new(Reason::FixedBlock, cause, next).by(basis)
 }

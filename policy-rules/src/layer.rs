@@ -6,16 +6,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use crate::address::unwrapped;
+use crate::address::canonical_address;
 use crate::apps::Apps;
-use crate::entry::{Basis, Entry, Ground};
+use crate::entry::{Basis, BasisKind, Entry};
 use crate::host::{Authority, Host};
-use crate::policy::Tier;
+use crate::tier::Tier;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layer {
     /// The tier of unlisted sites, and its line. With none, the person is asked.
-    pub(crate) default: Option<(Tier, usize)>,
+    pub(crate) default: Option<(Tier, Option<usize>)>,
     /// Whether this is a policy that narrows another.
     pub(crate) within: bool,
     pub(crate) apps: Apps,
@@ -29,7 +29,9 @@ impl Layer {
         let entry = entry.into();
         let one = || Vec::with_capacity(1);
         let slot = match (entry.site.host.address(), entry.site.host.name()) {
-            (Some(address), _) => self.by_address.entry(unwrapped(address)).or_insert_with(one),
+            (Some(address), _) => {
+                self.by_address.entry(canonical_address(address)).or_insert_with(one)
+            }
             (None, name) => self.by_name.entry(name.unwrap_or_default().into()).or_insert_with(one),
         };
         slot.push(entry.clone());
@@ -41,9 +43,9 @@ impl Layer {
     }
 
     /// The entries that cover `host` on some port, expired or not.
-    pub(crate) fn about<'a>(&'a self, host: &Host) -> impl Iterator<Item = &'a Arc<Entry>> {
+    pub(crate) fn entries_for<'a>(&'a self, host: &Host) -> impl Iterator<Item = &'a Arc<Entry>> {
         let by_address =
-            host.address().and_then(|address| self.by_address.get(&unwrapped(address)));
+            host.address().and_then(|address| self.by_address.get(&canonical_address(address)));
         let by_name = host
             .domains()
             .enumerate()
@@ -59,7 +61,8 @@ impl Layer {
         now: Timestamp,
     ) -> impl Iterator<Item = &'a Arc<Entry>> {
         let port = site.port;
-        self.about(&site.host).filter(move |entry| entry.covers_port(port) && entry.is_live(now))
+        self.entries_for(&site.host)
+            .filter(move |entry| entry.covers_port(port) && entry.is_live(now))
     }
 
     /// A layer like this one, with other entries.
@@ -70,22 +73,23 @@ impl Layer {
     }
 
     pub(crate) fn basis(&self, entry: &Arc<Entry>) -> Basis {
-        Basis { ground: Ground::Entry(entry.clone()), within: self.within }
+        Basis { kind: BasisKind::Entry(entry.clone()), within: self.within }
     }
 
     pub(crate) fn default_tier(&self) -> Option<(Tier, Basis)> {
         self.default.map(|(tier, line)| {
-            (tier, Basis { ground: Ground::Default { tier, line }, within: self.within })
+            (tier, Basis { kind: BasisKind::Default { tier, line }, within: self.within })
         })
     }
 
-    /// Who to turn to, in a refusal.
+    /// Who can change this layer, for the advice in a denial.
     pub(crate) fn owner(&self) -> &'static str {
         if self.within { "the owner of the --within policy" } else { "the policy's owner" }
     }
 }
 
-/// The entry with the greatest `key`. Equals go by their text, so that order never matters.
+/// The entry with the greatest key. Ties are broken by the entries' text, so that the order in the
+/// file never matters.
 pub(crate) fn greatest<'a, K: Ord>(
     entries: impl Iterator<Item = (K, &'a Arc<Entry>)>,
 ) -> Option<(K, &'a Arc<Entry>)> {

@@ -23,7 +23,9 @@ mod address;
 mod advice;
 mod apps;
 mod body;
+mod builder;
 mod entry;
+mod error;
 mod explain;
 mod file;
 mod fixed;
@@ -36,13 +38,19 @@ mod limits;
 mod lint;
 #[doc(hidden)]
 pub mod mask;
+mod method;
+#[doc(hidden)]
+pub mod multipart;
 mod parent;
 mod path;
 mod permit;
+mod piece;
 mod policy;
+mod probe;
 mod ranges;
 mod request;
 mod rule;
+mod scheme;
 mod secret;
 #[doc(hidden)]
 pub mod secret_files;
@@ -50,14 +58,18 @@ mod shape;
 mod site;
 mod statements;
 mod target;
+mod text;
+mod tier;
 mod tools;
 mod verdict;
 
 pub use advice::{Advice, Edit};
 pub use apps::{App, AppRuling, AppTier, AppUse};
+pub use builder::PolicyBuilder;
 pub use entry::Basis;
-pub use explain::{Explanation, Probe};
-pub use file::{MAX_POLICY_BYTES, PolicyError};
+pub use error::PolicyError;
+pub use explain::Explanation;
+pub use file::MAX_POLICY_BYTES;
 pub use host::{Authority, Host};
 pub use inert::inert;
 pub use judge::{Cleared, Question, Ruling};
@@ -66,17 +78,29 @@ pub use lint::Finding;
 pub use mask::{Keep, MASK, mask_url};
 pub use parent::Parent;
 pub use permit::{Machine, Permit};
-pub use policy::{Policy, Tier};
+pub use policy::Policy;
+pub use probe::Probe;
 pub use request::Request;
+pub use scheme::Scheme;
 pub use secret::{Secret, SecretSource};
 pub use shape::Shape;
-pub use target::{Scheme, Target};
+pub use target::Target;
+pub use tier::{Tier, Unlisted};
 pub use tools::Tools;
 pub use verdict::{Denial, Reason, Verdict};
 
-// These serve hb-proxy. They are no part of the library's interface.
+// These serve hb's own programs. They are no part of the library's interface.
 #[doc(hidden)]
-pub use {body::Piece, body::next_piece, file::saved_text, request::is_judged_header};
+#[allow(deprecated)]
+pub use text::saved_text;
+#[doc(hidden)]
+pub use {
+    piece::{Piece, next_piece},
+    request::is_judged_header,
+    site::canonical_site,
+    statements::{Listing, ListingKind},
+    text::{DecodeError, decode_text, strip_bom},
+};
 
 /// A commented policy to start from.
 pub const STARTER: &str = include_str!("../starter.toml");

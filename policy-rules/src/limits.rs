@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-/// The limits in force.
+/// The effective limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -12,13 +12,13 @@ pub struct Limits {
     pub hold_time: Duration,
     /// The largest body or WebSocket message that can be held.
     pub hold_body_bytes: u64,
-    /// All that is held, together.
+    /// The total size of all held bodies.
     pub hold_total_bytes: u64,
     /// The holds that may wait at once.
     pub pending_holds: usize,
     /// The client connections that may be open at once.
     pub connections: usize,
-    /// The same, from one address.
+    /// The client connections that may be open at once from one address.
     pub client_connections: usize,
     /// The requests that may be open at once on one HTTP/2 connection.
     pub streams: usize,
@@ -53,7 +53,7 @@ const fn key(name: &'static str, default: u64, range: RangeInclusive<u64>) -> Ke
 const WEEK: u64 = 7 * 86_400;
 const MANY: u64 = 1_000_000;
 
-/// In the order in which [`Stated::in_force`] names them.
+/// The order must match the pattern in [`ConfiguredLimits::effective`].
 pub(crate) const KEYS: [Key; 15] = [
     key("hold_seconds", 900, 1..=WEEK),
     key("hold_body_bytes", 64 << 20, 0..=1 << 30),
@@ -74,10 +74,10 @@ pub(crate) const KEYS: [Key; 15] = [
 
 /// The limits that a file sets, by key.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Stated(pub(crate) BTreeMap<&'static str, u64>);
+pub(crate) struct ConfiguredLimits(pub(crate) BTreeMap<&'static str, u64>);
 
-impl Stated {
-    pub(crate) fn in_force(&self) -> Limits {
+impl ConfiguredLimits {
+    pub(crate) fn effective(&self) -> Limits {
         let [
             hold,
             hold_body_bytes,
@@ -115,7 +115,7 @@ impl Stated {
         }
     }
 
-    /// Takes over each limit that `other` sets lower.
+    /// Adopts each limit that `other` sets lower.
     pub(crate) fn narrow(&mut self, other: &Self) {
         for key in &KEYS {
             if let Some(&theirs) = other.0.get(key.name) {

@@ -7,19 +7,21 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use crate::entry::{Effect, Entry};
-use crate::explain::Probe;
 use crate::fixed::built_in_block;
 use crate::host::{Authority, Host};
 use crate::inert::quoted;
 use crate::layer::{Layer, greatest};
+use crate::method::is_read;
 use crate::permit::Machine;
-use crate::policy::{Policy, Tier, instant};
-use crate::request::is_read;
+use crate::policy::{Policy, timestamp};
+use crate::probe::PolicyTest;
 use crate::rule::{Action, Rule};
-use crate::verdict::{Reason, Verdict};
+use crate::tier::Tier;
+use crate::verdict::Reason;
 
-/// How many others an entry is compared with. It keeps a huge policy for one site quick to lint.
-const MAX_RIVALS: usize = 500;
+/// How many other entries each one is compared with. This bounds the time for a policy with very
+/// many entries for one site.
+const MAX_COMPARED: usize = 500;
 
 /// Something in a policy that is likely a mistake. The texts are inert.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,20 +37,11 @@ pub struct Finding {
     pub help: String,
 }
 
-/// A `[[test]]`.
-#[derive(Clone, Debug)]
-pub(crate) struct Test {
-    pub(crate) probe: Probe,
-    pub(crate) verdict: Verdict,
-    pub(crate) reason: Option<Reason>,
-    pub(crate) line: usize,
-}
-
 impl Policy {
     /// All findings, in the order of their lines.
     pub fn lint(&self, now: SystemTime) -> Vec<Finding> {
         let entries =
-            self.own.entries().iter().filter_map(|entry| inspect(&self.own, entry, instant(now)));
+            self.own.entries().iter().filter_map(|entry| inspect(&self.own, entry, timestamp(now)));
         let mut findings: Vec<_> =
             entries.chain(self.tests.iter().filter_map(|test| self.run(test, now))).collect();
         findings.sort_by_key(|finding| finding.line);
@@ -60,8 +53,8 @@ impl Policy {
         self.tests.len()
     }
 
-    /// A test must give one result on every machine, so it knows no machine's addresses.
-    fn run(&self, test: &Test, now: SystemTime) -> Option<Finding> {
+    /// Tests use no local addresses, so that they give the same result on every machine.
+    fn run(&self, test: &PolicyTest, now: SystemTime) -> Option<Finding> {
         let got = self.explain(&test.probe, &Machine::default(), now);
         if got.verdict == test.verdict
             && test.reason.is_none_or(|reason| got.reason == Some(reason))
@@ -88,9 +81,13 @@ fn inspect(layer: &Layer, entry: &Arc<Entry>, now: Timestamp) -> Option<Finding>
     let (kind, what, help) = if let Some(end) = entry.expires.filter(|_| !entry.is_live(now)) {
         ("expired", format!("expired at {end}"), "remove it, or set a later `expires`")
     } else if let Some(why) = shadow(layer, entry) {
-        ("shadowed", format!("has no effect: {why}"), "remove it, or change what stands in its way")
+        (
+            "shadowed",
+            format!("has no effect: {why}"),
+            "remove it, or change the entry that overrides it",
+        )
     } else {
-        let (what, help) = excess(entry)?;
+        let (what, help) = overreach(entry)?;
         ("over-wide", what.into(), help)
     };
     Some(Finding { kind, line: entry.line, message: format!("{entry} {what}"), help: help.into() })
@@ -103,7 +100,7 @@ fn shadow(layer: &Layer, entry: &Arc<Entry>) -> Option<String> {
     reasons.all(|reason| reason.is_some()).then_some(first)
 }
 
-/// Sites that stand for all that the entry covers. No entry names the made-up label or port 0.
+/// Representative sites for all that the entry covers. No real entry names the label `_` or port 0.
 fn samples(entry: &Entry) -> Option<Vec<Authority>> {
     let own = entry.covers_name(false).then(|| entry.site.host.clone());
     let below = match entry.site.host.name().filter(|_| entry.covers_name(true)) {
@@ -125,45 +122,52 @@ fn shadow_at(layer: &Layer, entry: &Arc<Entry>, site: &Authority) -> Option<Stri
     {
         return Some(format!("the built-in block {basis} cannot be lifted"));
     }
-    let nearby: Vec<_> = layer.about(&site.host).take(MAX_RIVALS).collect();
-    let complete = nearby.len() < MAX_RIVALS;
+    let nearby: Vec<_> = layer.entries_for(&site.host).take(MAX_COMPARED).collect();
+    let complete = nearby.len() < MAX_COMPARED;
     let position = |wanted: &Arc<Entry>| nearby.iter().position(|other| Arc::ptr_eq(other, wanted));
-    // Of two that say the same, only the later is reported. One that expires sooner hides nothing.
-    let rivals = nearby.iter().copied().filter(|other| {
+    // Of two equivalent entries, only the later is reported. An entry that expires sooner does not
+    // shadow this one.
+    let competitors = nearby.iter().copied().filter(|other| {
         let outlasts =
             other.expires.is_none_or(|theirs| entry.expires.is_some_and(|ours| ours <= theirs));
-        let twin = says_the_same(entry, other);
+        let is_equivalent = are_equivalent(entry, other);
         let earlier = || position(entry).is_none_or(|ours| position(other) < Some(ours));
-        other.covers_port(site.port) && outlasts && (!twin || earlier())
+        other.covers_port(site.port) && outlasts && (!is_equivalent || earlier())
     });
-    let by = |rival: &Arc<Entry>, verb: &str| {
-        let place = rival.line.map(|line| format!(" on line {line}")).unwrap_or_default();
-        format!("{rival}{place} {verb}")
+    let by = |competitor: &Arc<Entry>, verb: &str| {
+        let place = competitor.line.map(|line| format!(" on line {line}")).unwrap_or_default();
+        format!("{competitor}{place} {verb}")
     };
-    if let Some(fixed) = rivals.clone().find(|other| other.effect == Effect::Fixed) {
+    if let Some(fixed) = competitors.clone().find(|other| other.effect == Effect::Fixed) {
         return Some(by(fixed, "cannot be lifted"));
     }
     let listing = greatest(
-        rivals.clone().filter(|other| other.tier().is_some()).map(|other| (other.rank(), other)),
+        competitors
+            .clone()
+            .filter(|other| other.tier().is_some())
+            .map(|other| (other.rank(), other)),
     );
     let mut tiers = nearby.iter().filter_map(|other| other.tier());
-    // An entry for names below may matter to one that is listed by itself, so only single hosts count.
+    // An entry that covers subdomains may matter to one that is listed separately, so only single
+    // hosts count.
     let never_readable = complete
         && !entry.covers_name(true)
         && entry.tier().is_none()
         && entry.effect != Effect::Fixed;
     match (&entry.effect, listing) {
-        (Effect::Tier(_), Some((rank, rival))) if rank >= entry.rank() => Some(by(
-            rival,
-            if rival.effect == entry.effect { "says the same" } else { "wins over it" },
+        (Effect::Tier(_), Some((rank, competitor))) if rank >= entry.rank() => Some(by(
+            competitor,
+            if competitor.effect == entry.effect { "says the same" } else { "wins over it" },
         )),
-        (Effect::Tier(tier), Some((_, rival))) => {
+        (Effect::Tier(tier), Some((_, competitor))) => {
             let opens = entry.site.port.is_some() && !entry.restricts();
             (complete && !opens && tiers.all(|other| other == *tier))
-                .then(|| by(rival, "covers it already"))
+                .then(|| by(competitor, "covers it already"))
         }
-        (_, Some((_, rival))) if never_readable && is_always_blocked(&nearby, rival, site) => {
-            Some(by(rival, "blocks the site"))
+        (_, Some((_, competitor)))
+            if never_readable && is_always_blocked(&nearby, competitor, site) =>
+        {
+            Some(by(competitor, "blocks the site"))
         }
         (_, None)
             if never_readable
@@ -180,20 +184,20 @@ fn shadow_at(layer: &Layer, entry: &Arc<Entry>, site: &Authority) -> Option<Stri
                         && theirs.includes(rule)
                 })
             };
-            { rivals }
+            { competitors }
                 .find(overrules)
-                .map(|rival| by(rival, "is as strict or stricter, and covers it"))
+                .map(|competitor| by(competitor, "is as strict or stricter, and covers it"))
         }
         (Effect::Open(net), _) => {
             let holds = |other: &&Arc<Entry>| matches!(other.effect, Effect::Open(theirs) if theirs.contains(net));
-            { rivals }.find(holds).map(|rival| by(rival, "covers it already"))
+            { competitors }.find(holds).map(|competitor| by(competitor, "covers it already"))
         }
         _ => None,
     }
 }
 
 /// Whether each of two entries for one host would make the other needless.
-fn says_the_same(a: &Entry, b: &Entry) -> bool {
+fn are_equivalent(a: &Entry, b: &Entry) -> bool {
     let reach = |entry: &Entry| (entry.rank(), entry.site.wildcard, entry.site.port, entry.expires);
     let same_rule = a
         .rule()
@@ -202,7 +206,7 @@ fn says_the_same(a: &Entry, b: &Entry) -> bool {
     reach(a) == reach(b) && (a.effect == b.effect || same_rule)
 }
 
-/// Whether `block` is a block that no entry outranks at `site`, not even for a while.
+/// Whether `block` blocks `site` and no entry outranks it, not even one that will expire.
 fn is_always_blocked(nearby: &[&Arc<Entry>], block: &Entry, site: &Authority) -> bool {
     let outranks = |other: &&Arc<Entry>| {
         other.tier().is_some() && other.covers_port(site.port) && other.rank() > block.rank()
@@ -211,7 +215,7 @@ fn is_always_blocked(nearby: &[&Arc<Entry>], block: &Entry, site: &Authority) ->
 }
 
 /// How the entry grants more than is likely meant, and what to do.
-fn excess(entry: &Entry) -> Option<(&'static str, &'static str)> {
+fn overreach(entry: &Entry) -> Option<(&'static str, &'static str)> {
     const NAME_HOSTS: &str = "name the hosts that are needed";
     let site = &entry.site;
     let whole_domain =

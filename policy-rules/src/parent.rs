@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use crate::host::{Authority, Host};
+use crate::scheme::Scheme;
 use crate::secret::SecretSource;
 use crate::site::Site;
-use crate::target::Scheme;
 
 /// A proxy to send connections through. It is asked for judged addresses, never for names.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +28,8 @@ impl Parent {
             (below || !direct.wildcard && direct.host == site.host)
                 && direct.port.is_none_or(|port| port == site.port)
         };
-        // What was opened is this machine's loopback. Another machine would dial its own.
+        // The policy opened this machine's loopback. A parent on another machine would connect to
+        // its own.
         let ours = is_local(&site.host) || address.is_loopback() && !is_local(&self.site.host);
         !ours && !self.direct.iter().any(listed)
     }

@@ -11,23 +11,24 @@ use percent_encoding::{
     AsciiSet, CONTROLS, percent_decode, percent_decode_str, utf8_percent_encode,
 };
 
-use crate::file::Fault;
+use crate::error::Diagnostic;
 use crate::inert::quoted;
 
 const MAX_SEGMENTS: usize = 64;
 
-/// How often a chain of servers might decode a path. One that still changes then might be anything.
+/// How many times a chain of servers might percent-decode a path. A path that still changes after
+/// that matches every restriction.
 const MAX_DECODINGS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Pattern {
-    exact: Vec<Part>,
-    /// The same, folded and with no trailing slash, for restrictions.
-    loose: Vec<Part>,
+    exact: Vec<Segment>,
+    /// The segments case-folded and without a trailing slash. Restrictions match against these.
+    loose: Vec<Segment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Part {
+enum Segment {
     Fixed(String),
     One,
     Any,
@@ -37,32 +38,32 @@ enum Part {
 pub(crate) struct Paths<'a> {
     own: &'a str,
     claimed: &'a [String],
-    readings: OnceCell<Vec<Reading>>,
+    interpretations: OnceCell<Vec<Interpretation>>,
 }
 
-enum Reading {
+enum Interpretation {
     Plain { exact: Vec<String>, loose: Vec<String> },
     Pieces(Vec<String>),
     Anything,
 }
 
 impl Pattern {
-    pub(crate) fn parse(typed: &str) -> Result<Self, Fault> {
+    pub(crate) fn parse(typed: &str) -> Result<Self, Diagnostic> {
         let text = typed.trim();
-        let fault = |why: &str, help: &str| {
-            Fault::new(format!("{} is not a path pattern: {why}", quoted(text)), help)
+        let invalid = |why: &str, help: &str| {
+            Diagnostic::new(format!("{} is not a path pattern: {why}", quoted(text)), help)
         };
         if text.contains("://") {
-            return Err(fault(
+            return Err(invalid(
                 "it is a whole URL",
                 "put the host in `site`, and only the path here",
             ));
         }
         if text.contains(['?', '#']) {
-            return Err(fault("rules do not look at the query", "end it before the ? or #"));
+            return Err(invalid("rules do not look at the query", "end it before the ? or #"));
         }
         let Some(rest) = text.strip_prefix('/') else {
-            return Err(fault(
+            return Err(invalid(
                 "it does not start with a slash",
                 "write it like \"/search\" or \"/api/**\"",
             ));
@@ -70,27 +71,27 @@ impl Pattern {
         let Some(segments) = plain_segments(text) else {
             let help =
                 "leave out dot segments, doubled slashes, `;`, `\\` and needless percent-encoding";
-            return Err(fault("servers disagree on how to read it", help));
+            return Err(invalid("servers disagree on how to read it", help));
         };
         if segments.len() > MAX_SEGMENTS {
-            return Err(fault("it has over 64 segments", "use ** for any number of them"));
+            return Err(invalid("it has over 64 segments", "use ** for any number of them"));
         }
         let part = |(typed, segment): (&str, String)| match typed {
-            "*" => Ok(Part::One),
-            "**" => Ok(Part::Any),
-            _ if typed.contains('*') => Err(fault(
+            "*" => Ok(Segment::One),
+            "**" => Ok(Segment::Any),
+            _ if typed.contains('*') => Err(invalid(
                 "`*` can only be a whole segment",
                 "use * for one segment, and ** for any number",
             )),
             _ if typed.starts_with([':', '{']) => {
-                Err(fault("it has a named placeholder", "use * for one segment"))
+                Err(invalid("it has a named placeholder", "use * for one segment"))
             }
-            _ => Ok(Part::Fixed(segment)),
+            _ => Ok(Segment::Fixed(segment)),
         };
         let exact: Vec<_> = rest.split('/').zip(segments).map(part).collect::<Result<_, _>>()?;
-        let loosen = |part: &Part| match part {
-            Part::Fixed(segment) => {
-                Some(fold(segment)).filter(|folded| !folded.is_empty()).map(Part::Fixed)
+        let loosen = |part: &Segment| match part {
+            Segment::Fixed(segment) => {
+                Some(fold(segment)).filter(|folded| !folded.is_empty()).map(Segment::Fixed)
             }
             wildcard => Some(wildcard.clone()),
         };
@@ -103,38 +104,38 @@ impl Pattern {
     }
 
     pub(crate) fn surely_matches(&self, paths: &Paths<'_>) -> bool {
-        matches!(paths.readings(), [Reading::Plain { exact, .. }] if glob(&self.exact, exact, fits))
+        matches!(paths.interpretations(), [Interpretation::Plain { exact, .. }] if glob(&self.exact, exact, fits))
     }
 
     pub(crate) fn might_match(&self, paths: &Paths<'_>) -> bool {
-        paths.readings().iter().any(|reading| match reading {
-            Reading::Plain { loose, .. } => glob(&self.loose, loose, fits),
-            Reading::Pieces(pieces) => {
+        paths.interpretations().iter().any(|interpretation| match interpretation {
+            Interpretation::Plain { loose, .. } => glob(&self.loose, loose, fits),
+            Interpretation::Pieces(pieces) => {
                 let mut pieces = pieces.iter();
                 self.loose.iter().all(|part| match part {
-                    Part::Fixed(segment) => pieces.any(|piece| piece == segment),
+                    Segment::Fixed(segment) => pieces.any(|piece| piece == segment),
                     _ => true,
                 })
             }
-            Reading::Anything => true,
+            Interpretation::Anything => true,
         })
     }
 
     /// Whether every path that fits `other` fits this. It may miss some such pairs.
     pub(crate) fn includes(&self, other: &Self) -> bool {
         glob(&self.exact, &other.exact, |ours, theirs| match theirs {
-            Part::Fixed(segment) => fits(ours, segment),
-            wildcard => *ours == Part::One && *wildcard == Part::One,
+            Segment::Fixed(segment) => fits(ours, segment),
+            wildcard => *ours == Segment::One && *wildcard == Segment::One,
         })
     }
 
     pub(crate) fn is_any_depth_of_anything(&self) -> bool {
-        self.exact.contains(&Part::Any)
-            && !self.exact.iter().any(|part| matches!(part, Part::Fixed(_)))
+        self.exact.contains(&Segment::Any)
+            && !self.exact.iter().any(|part| matches!(part, Segment::Fixed(_)))
     }
 
     pub(crate) fn is_everything(&self) -> bool {
-        self.exact.iter().all(|part| *part == Part::Any)
+        self.exact.iter().all(|part| *part == Segment::Any)
     }
 }
 
@@ -142,31 +143,31 @@ impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%').add(b'*').add(b'{');
         self.exact.iter().try_for_each(|part| match part {
-            Part::Fixed(segment) => f.write_str(
+            Segment::Fixed(segment) => f.write_str(
                 &format!("/{}", utf8_percent_encode(segment, ESCAPED)).replace("/:", "/%3A"),
             ),
-            Part::One => f.write_str("/*"),
-            Part::Any => f.write_str("/**"),
+            Segment::One => f.write_str("/*"),
+            Segment::Any => f.write_str("/**"),
         })
     }
 }
 
 impl<'a> Paths<'a> {
     pub(crate) fn new(own: &'a str, claimed: &'a [String]) -> Self {
-        Self { own, claimed, readings: OnceCell::new() }
+        Self { own, claimed, interpretations: OnceCell::new() }
     }
 
     pub(crate) fn is_plain(&self) -> bool {
-        matches!(self.readings(), [Reading::Plain { .. }])
+        matches!(self.interpretations(), [Interpretation::Plain { .. }])
     }
 
-    fn readings(&self) -> &[Reading] {
+    fn interpretations(&self) -> &[Interpretation] {
         let all = || std::iter::once(self.own).chain(self.claimed.iter().map(String::as_str));
-        self.readings.get_or_init(|| all().map(Reading::of).collect())
+        self.interpretations.get_or_init(|| all().map(Interpretation::of).collect())
     }
 }
 
-impl Reading {
+impl Interpretation {
     fn of(path: &str) -> Self {
         if let Some(exact) = plain_segments(path) {
             let loose = exact
@@ -234,20 +235,20 @@ fn plain_segments(path: &str) -> Option<Vec<String>> {
     Some(segments)
 }
 
-fn fits(part: &Part, segment: &String) -> bool {
+fn fits(part: &Segment, segment: &String) -> bool {
     match part {
-        Part::Fixed(fixed) => fixed == segment,
+        Segment::Fixed(fixed) => fixed == segment,
         _ => !segment.is_empty(),
     }
 }
 
 /// Matches in time proportional to the product of the lengths, however many `**` there are.
-fn glob<T>(pattern: &[Part], items: &[T], fits: impl Fn(&Part, &T) -> bool) -> bool {
+fn glob<T>(pattern: &[Segment], items: &[T], fits: impl Fn(&Segment, &T) -> bool) -> bool {
     let (mut part, mut item) = (0, 0);
     let mut last_any = None;
     while let Some(next) = items.get(item) {
         match (pattern.get(part), last_any) {
-            (Some(Part::Any), _) => (last_any, part) = (Some((part, item)), part + 1),
+            (Some(Segment::Any), _) => (last_any, part) = (Some((part, item)), part + 1),
             (Some(one), _) if fits(one, next) => (part, item) = (part + 1, item + 1),
             // Let the last `**` take one more, and go on from there.
             (_, Some((any, taken))) => {
@@ -256,5 +257,5 @@ fn glob<T>(pattern: &[Part], items: &[T], fits: impl Fn(&Part, &T) -> bool) -> b
             (_, None) => return false,
         }
     }
-    pattern.iter().skip(part).all(|rest| *rest == Part::Any)
+    pattern.iter().skip(part).all(|rest| *rest == Segment::Any)
 }

@@ -5,14 +5,14 @@ use std::net::{IpAddr, SocketAddr};
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use crate::address::{closed_range, unwrapped};
+use crate::address::{canonical_address, closed_range};
 use crate::entry::{Effect, LOOPBACK};
 use crate::host::Authority;
 use crate::judge::Cleared;
 use crate::layer::Layer;
 use crate::policy::Policy;
 use crate::ranges::Access;
-use crate::target::Scheme;
+use crate::scheme::Scheme;
 use crate::verdict::{Denial, Reason};
 
 /// What the caller knows of the machine that will dial.
@@ -37,7 +37,7 @@ pub struct Permit {
 }
 
 impl Policy {
-    /// Judges every address. One that is closed refuses them all.
+    /// Judges every address. If any one is closed, the request is denied.
     pub fn permit(
         &self,
         cleared: &Cleared,
@@ -61,28 +61,29 @@ impl Policy {
         now: Timestamp,
     ) -> Result<(), Denial> {
         let check = |layer: &Layer| {
-            addresses
-                .iter()
-                .try_for_each(|found| layer.check_address(site, unwrapped(*found), machine, now))
+            addresses.iter().try_for_each(|found| {
+                layer.check_address(site, canonical_address(*found), machine, now)
+            })
         };
         self.layers().try_for_each(check)
     }
 }
 
 impl Layer {
-    /// Refuses a literal or a `localhost` name that is closed, so that nobody is asked in vain.
-    pub(crate) fn check_evident_address(
+    /// Denies a closed IP literal or `localhost` name before DNS, so that the user is not asked
+    /// about a request that cannot pass.
+    pub(crate) fn check_literal_address(
         &self,
         site: &Authority,
         now: Timestamp,
     ) -> Result<(), Denial> {
         let [loopback, _] = LOOPBACK;
         // `--resolve` may lead a `localhost` name to any address that `[[private]]` opens for it.
-        let shut_localhost = site.host.is_localhost()
+        let is_closed_localhost = site.host.is_localhost()
             && !self.covering(site, now).any(|entry| matches!(entry.effect, Effect::Open(_)));
-        let evident = site.host.address().or(shut_localhost.then_some(loopback));
+        let evident = site.host.address().or(is_closed_localhost.then_some(loopback));
         evident.map_or(Ok(()), |address| {
-            self.check_address(site, unwrapped(address), &Machine::default(), now)
+            self.check_address(site, canonical_address(address), &Machine::default(), now)
         })
     }
 
@@ -94,13 +95,13 @@ impl Layer {
         now: Timestamp,
     ) -> Result<(), Denial> {
         let range = closed_range(address);
-        let own = machine.addresses.iter().any(|own| unwrapped(*own) == address);
+        let own = machine.addresses.iter().any(|own| canonical_address(*own) == address);
         let refuse = |place: String, next: String| {
             let cause = format!("{} leads to {place}.", site.as_entry());
             Err(Denial::new(Reason::PrivateAddress, cause, next))
         };
         let never = || "No policy can open it: use another site.".to_owned();
-        if let Some(range) = range.filter(|range| range.access == Access::Sealed) {
+        if let Some(range) = range.filter(|range| range.access == Access::AlwaysClosed) {
             return refuse(format!("a closed address, in {range}"), never());
         }
         if (own || address.is_loopback()) && machine.proxy_ports.contains(&site.port) {

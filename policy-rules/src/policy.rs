@@ -1,60 +1,46 @@
-//! A policy, loaded.
+//! A loaded policy.
 
 use std::time::SystemTime;
 
 use jiff::Timestamp;
 
+use crate::apps::{App, AppRuling};
 use crate::entry::{Effect, Entry, LOOPBACK};
-use crate::file::{self, PolicyError};
+use crate::error::PolicyError;
 use crate::layer::Layer;
-use crate::limits::{Limits, Stated};
-use crate::lint::Test;
+use crate::limits::{ConfiguredLimits, Limits};
 use crate::parent::Parent;
+use crate::probe::PolicyTest;
 use crate::secret::Secret;
 use crate::site::Site;
+use crate::tier::Tier;
 use crate::tools::Tools;
 
 /// Which sites may be read or written. The default policy asks about every site.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub(crate) own: Layer,
-    /// Each judges a request by itself, and the strictest verdict stands.
+    /// The narrowing policies. Each judges a request separately, and the strictest verdict applies.
     pub(crate) within: Vec<Layer>,
     /// Policies that only refuse: what they allow, hold or ask about makes no difference.
     pub(crate) blocking: Vec<Layer>,
-    pub(crate) limits: Stated,
-    pub(crate) tests: Vec<Test>,
+    pub(crate) limits: ConfiguredLimits,
+    pub(crate) tests: Vec<PolicyTest>,
     pub(crate) secrets: Vec<Secret>,
     pub(crate) parent: Option<Parent>,
     pub(crate) tools: Tools,
 }
 
-/// How far a site is trusted, from the most lenient to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tier {
-    /// Reads and writes pass.
-    Writable,
-    /// Reads pass, and writes wait for a person.
-    ReadOnly,
-    /// Nothing passes.
-    Blocked,
-}
-
 impl Policy {
-    /// Reads the bytes of a policy file: TOML, in UTF-8 or UTF-16.
-    pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
-        file::parse(bytes)
-    }
-
     /// Adds an entry, as if the file had listed `site` under `tier`.
     pub fn add(&mut self, tier: Tier, site: &str) -> Result<(), PolicyError> {
         self.own.insert(Entry::new(Site::parse(site)?, Effect::Tier(tier))?);
         Ok(())
     }
 
-    /// Puts this policy within `other`. From now on, the stricter of their verdicts stands.
+    /// Narrows this policy by `other`. From now on, the stricter of their verdicts applies.
     ///
-    /// The secrets and the parent of `other` are not taken over.
+    /// The secrets and the parent proxy of `other` are ignored.
     pub fn narrow(&mut self, other: Self) {
         self.limits.narrow(&other.limits);
         self.tools.narrow(other.tools);
@@ -64,14 +50,20 @@ impl Policy {
         }
     }
 
-    /// Also refuses what `other` refuses by site or by rule. Nothing else of it is taken over.
+    /// Also denies what `other` denies by site or by rule. The rest of `other` is ignored.
     pub fn add_blocks_of(&mut self, other: Self) {
         self.blocking.push(other.own);
     }
 
+    /// The strictest tier that this policy, or one that it is within, gives to `app`.
+    pub fn judge_app(&self, app: &App) -> AppRuling {
+        let within = self.within.iter().map(|layer| layer.apps.judge(app));
+        within.fold(self.own.apps.judge(app), AppRuling::or_stricter)
+    }
+
     /// The limits, with the default for each that the policy does not set.
     pub fn limits(&self) -> Limits {
-        self.limits.in_force()
+        self.limits.effective()
     }
 
     /// The browser's tools that are turned on.
@@ -93,7 +85,7 @@ impl Policy {
     pub fn next_expiry(&self, now: SystemTime) -> Option<SystemTime> {
         let entries = self.layers().chain(&self.blocking).flat_map(Layer::entries);
         let ends = entries.filter_map(|entry| entry.expires);
-        let wait = ends.filter(|end| *end > instant(now)).min()?.duration_since(instant(now));
+        let wait = ends.filter(|end| *end > timestamp(now)).min()?.duration_since(timestamp(now));
         now.checked_add(wait.unsigned_abs())
     }
 
@@ -104,7 +96,7 @@ impl Policy {
             let local = host.is_localhost()
                 || host.address().is_some_and(|address| LOOPBACK.contains(&address));
             local
-                && entry.is_live(instant(now))
+                && entry.is_live(timestamp(now))
                 && LOOPBACK.iter().any(|address| entry.opens(*address))
         };
         let opening = self.own.entries().iter().filter(|entry| opens_loopback(entry));
@@ -125,17 +117,6 @@ impl Policy {
     }
 }
 
-impl Tier {
-    /// The tier's key in a policy file.
-    pub(crate) fn key(self) -> &'static str {
-        match self {
-            Self::Writable => "writable",
-            Self::ReadOnly => "read_only",
-            Self::Blocked => "blocked",
-        }
-    }
-}
-
-pub(crate) fn instant(now: SystemTime) -> Timestamp {
+pub(crate) fn timestamp(now: SystemTime) -> Timestamp {
     Timestamp::try_from(now).unwrap_or(Timestamp::MAX)
 }

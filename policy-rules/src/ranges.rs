@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-use self::Access::{Closed, Global, Sealed};
+use self::Access::{AlwaysClosed, Closed, Global};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -16,7 +16,7 @@ pub(crate) enum Access {
     /// Refused unless the policy opens it for a site.
     Closed,
     /// Refused whatever the policy says.
-    Sealed,
+    AlwaysClosed,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -31,15 +31,15 @@ const METADATA: &str = "cloud metadata";
 
 #[rustfmt::skip]
 pub(crate) static IPV4: &[Range] = &[
-    v4([0, 0, 0, 0], 8, Sealed, "unspecified", "RFC 791"),
+    v4([0, 0, 0, 0], 8, AlwaysClosed, "unspecified", "RFC 791"),
     v4([10, 0, 0, 0], 8, Closed, "private-use", "RFC 1918"),
     v4([100, 64, 0, 0], 10, Closed, "carrier-grade NAT", "RFC 6598"),
-    v4([100, 96, 0, 96], 32, Sealed, METADATA, "Volcengine"),
-    v4([100, 100, 100, 200], 32, Sealed, METADATA, "Alibaba Cloud"),
+    v4([100, 96, 0, 96], 32, AlwaysClosed, METADATA, "Volcengine"),
+    v4([100, 100, 100, 200], 32, AlwaysClosed, METADATA, "Alibaba Cloud"),
     v4([127, 0, 0, 0], 8, Closed, "loopback", "RFC 1122"),
-    v4([168, 63, 129, 16], 32, Sealed, METADATA, "Azure WireServer"),
-    v4([169, 254, 0, 0], 16, Sealed, "link-local", "RFC 3927"),
-    v4([169, 254, 169, 254], 32, Sealed, "link-local cloud metadata", "RFC 3927; most clouds"),
+    v4([168, 63, 129, 16], 32, AlwaysClosed, METADATA, "Azure WireServer"),
+    v4([169, 254, 0, 0], 16, AlwaysClosed, "link-local", "RFC 3927"),
+    v4([169, 254, 169, 254], 32, AlwaysClosed, "link-local cloud metadata", "RFC 3927; most clouds"),
     v4([172, 16, 0, 0], 12, Closed, "private-use", "RFC 1918"),
     v4([192, 0, 0, 0], 24, Closed, "IETF protocol assignments", "RFC 6890"),
     v4([192, 0, 0, 0], 29, Closed, "IPv4 service continuity", "RFC 7335"),
@@ -47,7 +47,7 @@ pub(crate) static IPV4: &[Range] = &[
     v4([192, 0, 0, 9], 32, Global, "PCP anycast", "RFC 7723"),
     v4([192, 0, 0, 10], 32, Global, "TURN anycast", "RFC 8155"),
     v4([192, 0, 0, 170], 31, Closed, "NAT64 discovery", "RFC 8880"),
-    v4([192, 0, 0, 192], 32, Sealed, METADATA, "Oracle Compute Classic"),
+    v4([192, 0, 0, 192], 32, AlwaysClosed, METADATA, "Oracle Compute Classic"),
     v4([192, 0, 2, 0], 24, Closed, "documentation", "RFC 5737"),
     v4([192, 31, 196, 0], 24, Global, "AS112", "RFC 7535"),
     v4([192, 52, 193, 0], 24, Global, "AMT", "RFC 7450"),
@@ -58,9 +58,9 @@ pub(crate) static IPV4: &[Range] = &[
     v4([198, 18, 0, 0], 15, Closed, "benchmarking, also given out by VPNs", "RFC 2544"),
     v4([198, 51, 100, 0], 24, Closed, "documentation", "RFC 5737"),
     v4([203, 0, 113, 0], 24, Closed, "documentation", "RFC 5737"),
-    v4([224, 0, 0, 0], 4, Sealed, "multicast", "RFC 5771"),
+    v4([224, 0, 0, 0], 4, AlwaysClosed, "multicast", "RFC 5771"),
     v4([240, 0, 0, 0], 4, Closed, "reserved", "RFC 1112"),
-    v4([255, 255, 255, 255], 32, Sealed, "broadcast", "RFC 919"),
+    v4([255, 255, 255, 255], 32, AlwaysClosed, "broadcast", "RFC 919"),
 ];
 
 /// `::ffff:0:0/96` and `64:ff9b::/96` have no row: they are judged as the IPv4 address inside.
@@ -68,7 +68,7 @@ pub(crate) static IPV4: &[Range] = &[
 pub(crate) static IPV6: &[Range] = &[
     v6([0, 0, 0, 0, 0, 0, 0, 0], 0, Closed, "outside global unicast, 2000::/3", "RFC 4291"),
     v6([0, 0, 0, 0, 0, 0, 0, 0], 96, Closed, "IPv4-compatible", "RFC 4291"),
-    v6([0, 0, 0, 0, 0, 0, 0, 0], 128, Sealed, "unspecified", "RFC 4291"),
+    v6([0, 0, 0, 0, 0, 0, 0, 0], 128, AlwaysClosed, "unspecified", "RFC 4291"),
     v6([0, 0, 0, 0, 0, 0, 0, 1], 128, Closed, "loopback", "RFC 4291"),
     v6([0x64, 0xff9b, 1, 0, 0, 0, 0, 0], 48, Closed, "local-use NAT64", "RFC 8215"),
     v6([0x100, 0, 0, 0, 0, 0, 0, 0], 64, Closed, "discard-only", "RFC 6666"),
@@ -91,16 +91,16 @@ pub(crate) static IPV6: &[Range] = &[
     v6([0x3fff, 0, 0, 0, 0, 0, 0, 0], 20, Closed, "documentation", "RFC 9637"),
     v6([0x5f00, 0, 0, 0, 0, 0, 0, 0], 16, Closed, "segment routing", "RFC 9602"),
     v6([0xfc00, 0, 0, 0, 0, 0, 0, 0], 7, Closed, "unique-local", "RFC 4193"),
-    v6([0xfd00, 0x42, 0, 0, 0, 0, 0, 0x42], 128, Sealed, METADATA, "Scaleway"),
-    v6([0xfd00, 0xc1, 0, 0, 0, 0, 0xa9fe, 0xa9fe], 128, Sealed, METADATA, "Oracle Cloud"),
-    v6([0xfd00, 0x100, 0, 0, 0, 0, 0x100, 0x200], 128, Sealed, METADATA, "Alibaba Cloud"),
-    v6([0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23], 128, Sealed, METADATA, "Amazon EKS Pod Identity"),
-    v6([0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254], 128, Sealed, METADATA, "Amazon EC2"),
-    v6([0xfd00, 0xa9fe, 0xa9fe, 0, 0, 0, 0, 1], 128, Sealed, METADATA, "Akamai Linode"),
-    v6([0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254], 128, Sealed, METADATA, "Google Compute Engine"),
-    v6([0xfe80, 0, 0, 0, 0, 0, 0, 0], 10, Sealed, "link-local", "RFC 4291"),
+    v6([0xfd00, 0x42, 0, 0, 0, 0, 0, 0x42], 128, AlwaysClosed, METADATA, "Scaleway"),
+    v6([0xfd00, 0xc1, 0, 0, 0, 0, 0xa9fe, 0xa9fe], 128, AlwaysClosed, METADATA, "Oracle Cloud"),
+    v6([0xfd00, 0x100, 0, 0, 0, 0, 0x100, 0x200], 128, AlwaysClosed, METADATA, "Alibaba Cloud"),
+    v6([0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23], 128, AlwaysClosed, METADATA, "Amazon EKS Pod Identity"),
+    v6([0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254], 128, AlwaysClosed, METADATA, "Amazon EC2"),
+    v6([0xfd00, 0xa9fe, 0xa9fe, 0, 0, 0, 0, 1], 128, AlwaysClosed, METADATA, "Akamai Linode"),
+    v6([0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254], 128, AlwaysClosed, METADATA, "Google Compute Engine"),
+    v6([0xfe80, 0, 0, 0, 0, 0, 0, 0], 10, AlwaysClosed, "link-local", "RFC 4291"),
     v6([0xfec0, 0, 0, 0, 0, 0, 0, 0], 10, Closed, "deprecated site-local", "RFC 3879"),
-    v6([0xff00, 0, 0, 0, 0, 0, 0, 0], 8, Sealed, "multicast", "RFC 4291"),
+    v6([0xff00, 0, 0, 0, 0, 0, 0, 0], 8, AlwaysClosed, "multicast", "RFC 4291"),
 ];
 
 type Text = &'static str;

@@ -1,13 +1,16 @@
 //! A request as the policy sees it, and what counts as a write.
 
-use std::io::{BufRead, Read};
+use std::io::BufRead;
 
 use url::form_urlencoded;
 
-use crate::body::{self, Findings};
+use crate::body::{self, BodyFacts};
 use crate::graphql;
 use crate::host::Authority;
 use crate::inert::quoted;
+use crate::method::{
+    MAX_OVERRIDES, WEBSOCKET, bare_name, is_http_token, is_method_field, is_read, methods_in,
+};
 use crate::path::Paths;
 use crate::shape::Shape;
 use crate::target::Target;
@@ -17,9 +20,6 @@ use crate::verdict::{Denial, Reason};
 const OVERRIDE_HEADERS: [&str; 3] =
     ["x-http-method-override", "x-http-method", "x-method-override"];
 
-/// A request is judged once under each method that it claims.
-pub(crate) const MAX_OVERRIDES: usize = 4;
-
 /// Headers by which some servers let a request claim another path.
 const PATH_HEADERS: [&str; 2] = ["x-original-url", "x-rewrite-url"];
 
@@ -28,9 +28,6 @@ const OPERATION_HEADERS: [&str; 4] = ["soapaction", "destination", "next-action"
 
 /// The types of the pings and reports that a browser sends by itself.
 const REPORT_TYPES: [&str; 3] = ["text/ping", "application/csp-report", "application/reports+json"];
-
-/// The method under which a WebSocket message is judged.
-pub(crate) const WEBSOCKET: &str = "WEBSOCKET";
 
 /// A well-formed request whose `Host` header agrees with its target.
 #[derive(Clone, Debug)]
@@ -45,12 +42,13 @@ pub struct Request {
     is_compressed: bool,
     operation_headers: Vec<String>,
     mutation_in_url: bool,
-    /// Whether it says that it is a ping or a report. A client can lie, so this only ever refuses.
+    /// Whether the headers mark it as a ping or a report. A client can lie, so this can only cause
+    /// a denial.
     pub(crate) is_report: bool,
     /// Whether the body is nothing but GraphQL queries, once it has been shown.
     body_is_queries: Option<bool>,
-    /// What else the body says, once it has been shown.
-    findings: Option<Box<Findings>>,
+    /// What was extracted from the body, once it has been shown.
+    facts: Option<Box<BodyFacts>>,
 }
 
 impl Request {
@@ -63,7 +61,7 @@ impl Request {
         headers: impl IntoIterator<Item = (&'a str, &'a [u8])>,
         has_body: bool,
     ) -> Result<Self, Denial> {
-        if !is_token(method) {
+        if !is_http_token(method) {
             return Err(Denial::new(
                 Reason::Malformed,
                 format!("{} is not an HTTP method.", quoted(method)),
@@ -79,7 +77,7 @@ impl Request {
             content_types: Vec::new(),
             is_compressed: false,
             operation_headers: Vec::new(),
-            findings: None,
+            facts: None,
             mutation_in_url: false,
             is_report: false,
             body_is_queries: None,
@@ -126,33 +124,38 @@ impl Request {
         self.read_body(|| body);
     }
 
-    /// The same, for a body of any size. Each call of `open` gives it from its start.
+    /// Like [`show_body`](Self::show_body), for a body of any size. Each call of `open` must return
+    /// a reader at the body's start.
     ///
     /// Read a compressed body both as it is and decompressed, since servers differ.
     pub fn read_body<R: BufRead>(&mut self, open: impl Fn() -> R) {
-        let mut start = Vec::new();
-        let is_read = open().take(graphql::MAX_BYTES as u64 + 1).read_to_end(&mut start).is_ok();
-        self.has_body |= !start.is_empty();
-        let parameters = parameters(self.target.query());
-        let is_queries = |content_type| graphql::body_is_queries(content_type, &start, &parameters);
-        self.body_is_queries = Some(is_read && self.lone_type().is_some_and(is_queries));
-        let findings = self.findings.get_or_insert_default();
-        findings.may_hide_method |= self.content_types.len() > MAX_OVERRIDES;
+        self.has_body |= open().fill_buf().is_ok_and(|start| !start.is_empty());
+        let facts = self.facts.get_or_insert_default();
+        facts.may_hide_method |= self.content_types.len() > MAX_OVERRIDES;
         for content_type in types_to_try(&self.content_types).take(MAX_OVERRIDES) {
-            findings.read(content_type, &open);
+            facts.read(content_type, &open);
         }
-        let claimed = findings.methods.iter().filter(|claimed| **claimed != self.method);
+        let claimed = facts.methods.iter().filter(|claimed| **claimed != self.method);
         self.overrides.extend(claimed.cloned());
         self.overrides.sort_unstable();
         self.overrides.dedup();
+        // Most bodies are known by now to have no document of queries, and need no second look.
+        let parsed = facts.queries.take();
+        let may_be_queries = parsed.is_some() || facts.is_opaque;
+        let is_queries = |content_type| {
+            let parameters = parameters(self.target.query());
+            graphql::body_is_queries(content_type, open(), &parameters, parsed.as_ref())
+        };
+        self.body_is_queries =
+            Some(may_be_queries && self.unambiguous_type().is_some_and(is_queries));
     }
 
     /// Its shape. There is none if it has a body that was not shown, or that hb cannot parse.
     pub fn shape(&self) -> Option<Shape> {
-        let (content_type, outline) = match self.findings.as_deref() {
-            Some(findings) => (self.lone_type()?, findings.outline()?),
+        let (content_type, outline) = match self.facts.as_deref() {
+            Some(facts) => (self.unambiguous_type()?, facts.outline()?),
             None if self.has_body => return None,
-            None => (self.lone_type()?, Vec::new()),
+            None => (self.unambiguous_type()?, Vec::new()),
         };
         let content_type = content_type.to_ascii_lowercase();
         let parts = content_type.split(';').map(str::trim);
@@ -172,7 +175,7 @@ impl Request {
         let in_url =
             parameters(self.target.query()).into_iter().filter(|(name, _)| name == "query");
         let in_url = in_url.filter_map(|(_, text)| graphql::outline(&text));
-        let in_body = self.findings.iter().flat_map(|findings| findings.operations());
+        let in_body = self.facts.iter().flat_map(|facts| facts.operations());
         let mut all: Vec<_> =
             in_url.flat_map(|document| document.operations).chain(in_body).collect();
         all.sort_by_key(|operation| operation.starts_with("query"));
@@ -233,15 +236,15 @@ impl Request {
         self.is_plain_post() && self.body_is_queries.is_none()
     }
 
-    /// Whether its body has not been shown, and might have a `_method`. Frameworks heed that in a POST.
+    /// Whether the body has not been shown, and might have a `_method`. Frameworks honour that in a
+    /// POST.
     pub(crate) fn may_claim_method_in_body(&self) -> bool {
-        self.findings.is_none() && self.has_body && self.is_overridable()
+        self.facts.is_none() && self.has_body && self.is_overridable()
     }
 
     /// Whether its body was shown, and might have a `_method` where hb could not look.
     pub(crate) fn may_hide_method(&self) -> bool {
-        self.findings.as_ref().is_some_and(|findings| findings.may_hide_method)
-            && self.is_overridable()
+        self.facts.as_ref().is_some_and(|facts| facts.may_hide_method) && self.is_overridable()
     }
 
     pub(crate) fn check_overrides(&self) -> Result<(), Denial> {
@@ -258,7 +261,7 @@ impl Request {
     }
 
     /// The type of the body, which is empty if none is stated. `None` if servers may differ on how to read it.
-    fn lone_type(&self) -> Option<&str> {
+    fn unambiguous_type(&self) -> Option<&str> {
         match self.content_types.as_slice() {
             _ if self.is_compressed => None,
             [] => Some(""),
@@ -287,48 +290,23 @@ impl Request {
     }
 }
 
-/// Whether a header of this name has a say in how a request is judged or framed.
+/// Whether this header affects how a request is judged or framed.
 pub fn is_judged_header(name: &str) -> bool {
     let framing =
         ["host", "content-length", "transfer-encoding", "content-type", "content-encoding"];
     framing.iter().chain(&PATH_HEADERS).chain(&OVERRIDE_HEADERS).any(|known| is_header(name, known))
 }
 
-/// Methods are case-sensitive, so `get` is an unknown method, and unknown methods write.
-pub(crate) fn is_read(method: &str) -> bool {
-    matches!(method, "GET" | "HEAD" | "OPTIONS")
-}
-
-pub(crate) fn is_token(text: &str) -> bool {
-    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    !text.is_empty() && text.bytes().all(legal)
-}
-
-/// CGI and its heirs turn each punctuation mark in a header's name into an underscore.
+/// CGI-style servers turn each punctuation mark in a header's name into an underscore.
 fn is_header(name: &str, known: &str) -> bool {
     let fold =
         |byte: u8| if byte.is_ascii_alphanumeric() { byte.to_ascii_lowercase() } else { b'-' };
     name.len() == known.len() && name.bytes().map(fold).eq(known.bytes())
 }
 
-/// PHP reads `name[]` as a list, and ends a name at a NUL.
-fn bare_name(name: &str) -> &str {
-    name.trim().split(['[', '\0']).next().unwrap_or_default()
-}
-
-/// PHP reads `.method` as `_method`, and older versions of Rack read `[_method]` so.
-pub(crate) fn is_method_field(name: &str) -> bool {
-    let name = bare_name(name.strip_prefix('[').unwrap_or(name)).trim_end_matches(']');
-    name.strip_prefix(['_', '.']).is_some_and(|rest| rest.eq_ignore_ascii_case("method"))
-}
-
-/// The types that a server might read a body as. One that is empty stands for none.
+/// The content types that a server might parse the body as. An empty one means that none is stated.
 fn types_to_try(stated: &[String]) -> impl Iterator<Item = &str> {
     stated.iter().map(String::as_str).chain(stated.is_empty().then_some(""))
-}
-
-pub(crate) fn methods_in(value: &str) -> Vec<String> {
-    value.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_uppercase).collect()
 }
 
 /// The parameters of a query. A `;`, which some servers split at, adds one that no server knows.

@@ -1,8 +1,6 @@
 //! A `[[rule]]`, which refines a site by method and path.
 
 use crate::path::{Paths, Pattern};
-use crate::request::{Request, WEBSOCKET};
-use crate::verdict::Verdict;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Rule {
@@ -23,39 +21,6 @@ pub(crate) enum Action {
 }
 
 impl Rule {
-    /// What this rule says if the origin takes `request` for a `method`, or `None` if it is silent.
-    pub(crate) fn verdict(
-        &self,
-        request: &Request,
-        method: &str,
-        paths: &Paths<'_>,
-    ) -> Option<Verdict> {
-        let all_methods = self.methods.is_empty();
-        // A grant must fit however the origin reads the request, and a restriction if it might.
-        let fits = || {
-            (all_methods || self.methods.iter().any(|named| named == method))
-                && self.path.as_ref().is_none_or(|pattern| pattern.surely_matches(paths))
-        };
-        let stands_for = |named: &str| {
-            // Servers answer HEAD with their handler for GET, and GraphQL takes by GET what it takes by POST.
-            named.eq_ignore_ascii_case(method)
-                || named == "GET" && method.eq_ignore_ascii_case("HEAD")
-                || named == "POST" && self.action == Action::AllowQueries && !request.is_write()
-                // A site that takes a write by POST may well take it in a message too.
-                || named == "POST" && method == WEBSOCKET
-        };
-        let might_fit = || {
-            (all_methods || self.methods.iter().any(|named| stands_for(named)))
-                && self.path.as_ref().is_none_or(|pattern| pattern.might_match(paths))
-        };
-        match self.action {
-            Action::Allow => fits().then_some(Verdict::Allow),
-            Action::AllowQueries if request.is_only_queries() => fits().then_some(Verdict::Allow),
-            Action::AllowQueries | Action::Hold => might_fit().then_some(Verdict::Hold),
-            Action::Deny => might_fit().then_some(Verdict::Deny),
-        }
-    }
-
     /// Whether a request on these paths might get a stricter verdict by claiming another method.
     pub(crate) fn depends_on_method(&self, paths: &Paths<'_>, writable: bool) -> bool {
         !self.methods.is_empty()
@@ -76,7 +41,7 @@ impl Rule {
         methods && paths
     }
 
-    /// Its keys and values in TOML, but for the site.
+    /// The rule's TOML lines, except for `site`.
     pub(crate) fn keys(&self) -> Vec<String> {
         let methods = (!self.methods.is_empty()).then(|| format!("methods = {:?}", self.methods));
         let path = self.path.as_ref().map(|pattern| format!("path = \"{pattern}\""));

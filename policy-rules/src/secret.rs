@@ -1,7 +1,8 @@
 //! `[[secret]]`: a header that the proxy adds for one site. The policy names its value, and never holds it.
 
+use crate::scheme::Scheme;
 use crate::site::Site;
-use crate::target::{Scheme, Target};
+use crate::target::Target;
 
 /// A header to add to the HTTPS requests for one site.
 #[derive(Clone, Debug)]
@@ -10,7 +11,7 @@ pub struct Secret {
     pub(crate) site: Site,
     /// The header's name, in lower case.
     pub header: String,
-    /// What stands before the value, such as `Bearer `.
+    /// The text before the value, such as `Bearer `.
     pub prefix: String,
     /// Where the value is.
     pub source: SecretSource,

@@ -66,7 +66,7 @@ const IN_FOLDERS: &[(&str, &str)] = &[
 /// All files directly in these are secret, but for public keys.
 const FOLDERS: &[&str] = &[".azure", ".gnupg", ".ssh", "private-keys-v1.d"];
 
-/// Settings that many projects have without a secret, so only their content tells.
+/// Configuration files that often have no secret, so their content decides.
 const SETTINGS: &[&str] = &[".envrc", ".yarnrc", ".yarnrc.yml", "pip.conf"];
 
 /// What editors and people add to the name of a copy.
@@ -76,7 +76,7 @@ const TEMPLATES: &[&str] = &["example", "sample", "template", "dist"];
 
 /// Whether the file at `path` is of a kind that holds secrets.
 ///
-/// `content` gives the file's start, and is called only if the name leaves a doubt.
+/// `content` returns the file's start. It is called only if the name does not decide.
 pub fn is_secret_file(path: &Path, content: impl FnOnce() -> Vec<u8>) -> bool {
     let name = lowercase(path.file_name());
     let name =

@@ -1,16 +1,17 @@
-//! A policy as a list, for a person who is asked to accept it.
+//! Lists a policy's content, for the user who is asked to trust it.
 
-use ipnet::IpNet;
+use jiff::Timestamp;
 
-use crate::address::{sealing_range, unwrapped};
+use crate::address::canonical_address;
 use crate::apps::AppTier;
 use crate::entry::{Effect, Entry, LOOPBACK};
-use crate::policy::{Policy, Tier};
+use crate::policy::Policy;
 use crate::secret::SecretSource;
+use crate::tier::Tier;
 
 /// In the order in which they are listed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum Heading {
     Secret,
     Opened,
     Tool,
@@ -21,38 +22,49 @@ enum Kind {
 }
 
 impl Policy {
-    /// Each thing that the policy says, under a heading, with what risks the most first.
+    /// Each statement of the policy with its heading, the riskiest first.
     #[doc(hidden)]
     pub fn statements(&self) -> Vec<(&'static str, String)> {
         let mut all = Vec::new();
         for secret in &self.secrets {
-            let (source, header, site) = (place(&secret.source), &secret.header, &secret.site);
-            all.push((Kind::Secret, format!("{source} goes to {site}, as {header}")));
+            let (source, header, site) =
+                (describe_source(&secret.source), &secret.header, &secret.site);
+            all.push((Heading::Secret, format!("{source} goes to {site}, as {header}")));
         }
         if let Some(parent) = &self.parent {
             let login = parent.login.iter().map(|(_, source)| {
-                (Kind::Secret, format!("{} goes to the proxy {}", place(source), parent.site))
+                (
+                    Heading::Secret,
+                    format!("{} goes to the proxy {}", describe_source(source), parent.site),
+                )
             });
-            all.extend(
-                login.chain([(
-                    Kind::Opened,
-                    format!("requests go through the proxy {}", parent.site),
-                )]),
-            );
+            all.extend(login.chain([(
+                Heading::Opened,
+                format!("requests go through the proxy {}", parent.site),
+            )]));
         }
         let mut tools = self.tools;
-        all.extend(tools.switches().filter(|it| *it.1).map(|(key, _)| (Kind::Tool, key.into())));
+        all.extend(
+            tools
+                .switches()
+                .filter(|(_, is_on)| **is_on)
+                .map(|(key, _)| (Heading::Tool, key.into())),
+        );
         let apps = &self.own.apps;
         let of_app = |tier| {
-            if tier == AppTier::Full || tier < apps.default { Kind::App } else { Kind::Restriction }
+            if tier == AppTier::Full || tier < apps.default {
+                Heading::App
+            } else {
+                Heading::Restriction
+            }
         };
-        all.extend(apps.unlocked.iter().map(|key| (Kind::App, format!("{key} apps"))));
-        all.extend(apps.entries.iter().map(|it| (of_app(it.tier), it.to_string())));
+        all.extend(apps.unlocked.iter().map(|key| (Heading::App, format!("{key} apps"))));
+        all.extend(apps.entries.iter().map(|app| (of_app(app.tier), app.to_string())));
         if apps.default != AppTier::Full {
-            all.push((Kind::Restriction, format!("unlisted apps are {}", apps.default.code())));
+            all.push((Heading::Restriction, format!("unlisted apps are {}", apps.default.code())));
         }
         if let Some((tier, basis)) = self.own.default_tier() {
-            let kind = if tier == Tier::Blocked { Kind::Restriction } else { Kind::Read };
+            let kind = if tier == Tier::Blocked { Heading::Restriction } else { Heading::Read };
             all.push((kind, basis.to_string()));
         }
         for entry in self.own.entries() {
@@ -61,46 +73,80 @@ impl Policy {
             all.push((kind_of(entry), format!("{entry}{uninspected}{until}")));
         }
         all.sort_by_key(|(kind, _)| *kind);
-        all.into_iter().map(|(kind, text)| (kind.heading(), text)).collect()
+        all.into_iter().map(|(kind, text)| (kind.text(), text)).collect()
     }
-}
 
-impl Policy {
-    /// Each site with closed addresses that are opened for it. A narrowing policy must repeat them to keep them open.
+    /// The sites that the policy lists, or lets some writes pass to, expired or not.
     #[doc(hidden)]
+    pub fn listings(&self) -> Vec<Listing> {
+        let listing = |entry: &Entry| {
+            let kind = match entry.effect {
+                Effect::Tier(tier) => ListingKind::Tier(tier),
+                Effect::Rule(_) if !entry.restricts() => ListingKind::AllowRule,
+                Effect::Rule(_) | Effect::Fixed | Effect::Open(_) => return None,
+            };
+            Some(Listing { site: entry.site.to_string(), kind, expires: entry.expires })
+        };
+        self.own.entries().iter().filter_map(|entry| listing(entry)).collect()
+    }
+
+    #[doc(hidden)]
+    #[deprecated(note = "use PolicyBuilder::open_addresses_of")]
     pub fn openings(&self) -> Vec<(String, String)> {
         let of_entry = |entry: &Entry| {
-            let own = entry.site.host.address().map(unwrapped).filter(|it| !LOOPBACK.contains(it));
-            let evident = own.into_iter().chain(LOOPBACK).filter(|it| entry.opens(*it));
-            let ranges = match entry.effect {
-                Effect::Open(range) => vec![range],
-                _ => evident.map(IpNet::from).filter(|it| sealing_range(*it).is_none()).collect(),
-            };
             let site = entry.site.to_string();
-            ranges.into_iter().map(move |range| (site.clone(), range.to_string()))
+            entry.opened_ranges().into_iter().map(move |range| (site.clone(), range.to_string()))
         };
         self.own.entries().iter().flat_map(|entry| of_entry(entry)).collect()
     }
 
-    /// Each listed site with its tier's key, or `allow` for a rule that lets writes pass, and its expiry.
     #[doc(hidden)]
-    pub fn listed_sites(&self) -> Vec<(String, &'static str, Option<jiff::Timestamp>)> {
-        let listed = |entry: &Entry| {
-            let key = match entry.effect {
-                Effect::Tier(Tier::Writable) => "writable",
-                Effect::Tier(Tier::ReadOnly) => "read_only",
-                Effect::Tier(_) => "blocked",
-                Effect::Open(_) => return None,
-                _ => (!entry.restricts()).then_some("allow")?,
-            };
-            Some((entry.site.to_string(), key, entry.expires))
-        };
-        self.own.entries().iter().filter_map(|entry| listed(entry)).collect()
+    #[deprecated(note = "use Policy::listings")]
+    pub fn listed_sites(&self) -> Vec<(String, &'static str, Option<Timestamp>)> {
+        let as_tuple = |listing: Listing| (listing.site, listing.kind.code(), listing.expires);
+        self.listings().into_iter().map(as_tuple).collect()
     }
 }
 
-impl Kind {
-    fn heading(self) -> &'static str {
+/// A site that a policy names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listing {
+    /// The site, in its canonical spelling.
+    pub site: String,
+    /// What the policy says about it.
+    pub kind: ListingKind,
+    /// When the entry stops applying.
+    pub expires: Option<Timestamp>,
+}
+
+/// What a policy says about a site that it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ListingKind {
+    /// It is listed under this tier.
+    Tier(Tier),
+    /// A rule lets some of its requests pass.
+    AllowRule,
+}
+
+impl Listing {
+    /// Whether the entry has not expired.
+    pub fn is_live(&self, now: Timestamp) -> bool {
+        self.expires.is_none_or(|end| now < end)
+    }
+}
+
+impl ListingKind {
+    /// `writable`, `read_only`, `blocked` or `allow`.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Tier(tier) => tier.key(),
+            Self::AllowRule => "allow",
+        }
+    }
+}
+
+impl Heading {
+    fn text(self) -> &'static str {
         match self {
             Self::Secret => "secrets that are sent",
             Self::Opened => "addresses that are opened",
@@ -113,19 +159,19 @@ impl Kind {
     }
 }
 
-fn kind_of(entry: &Entry) -> Kind {
-    let address = entry.site.host.address().map(unwrapped);
-    let opens = address.into_iter().chain(LOOPBACK).any(|it| entry.opens(it));
+fn kind_of(entry: &Entry) -> Heading {
+    let address = entry.site.host.address().map(canonical_address);
+    let opens = address.into_iter().chain(LOOPBACK).any(|address| entry.opens(address));
     match entry.effect {
-        _ if entry.restricts() => Kind::Restriction,
-        Effect::Open(_) => Kind::Opened,
-        _ if opens => Kind::Opened,
-        Effect::Tier(Tier::ReadOnly) => Kind::Read,
-        _ => Kind::Write,
+        _ if entry.restricts() => Heading::Restriction,
+        Effect::Open(_) => Heading::Opened,
+        _ if opens => Heading::Opened,
+        Effect::Tier(Tier::ReadOnly) => Heading::Read,
+        _ => Heading::Write,
     }
 }
 
-fn place(source: &SecretSource) -> String {
+fn describe_source(source: &SecretSource) -> String {
     match source {
         SecretSource::Env(name) => format!("${name}"),
         SecretSource::File(path) => format!("the file {path}"),

@@ -1,52 +1,13 @@
-//! Where a request goes: scheme, host, port and path.
+//! Parses where a request goes: its scheme, host, port and path. What cannot be parsed is a denial.
 
 use std::fmt;
 
 use url::{Position, Url};
 
-use crate::host::{Authority, Host, malformed};
+use crate::host::{Authority, Host, split_port};
 use crate::inert::quoted;
+use crate::scheme::Scheme;
 use crate::verdict::{Denial, Reason};
-
-/// The two schemes that leave the machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Scheme {
-    /// Plain HTTP.
-    Http,
-    /// HTTP in TLS.
-    Https,
-}
-
-impl Scheme {
-    /// Reads a scheme's name, and refuses all but these two.
-    pub fn parse(text: &str) -> Result<Self, Denial> {
-        [Self::Http, Self::Https]
-            .into_iter()
-            .find(|scheme| text.eq_ignore_ascii_case(scheme.name()))
-            .ok_or_else(|| {
-                Denial::new(
-                    Reason::Scheme,
-                    format!("The scheme {} is not allowed.", quoted(text)),
-                    "Use a URL that starts with https:// or http://.",
-                )
-            })
-    }
-
-    /// The port that a URL means when it names none.
-    pub fn default_port(self) -> u16 {
-        match self {
-            Self::Http => 80,
-            Self::Https => 443,
-        }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Http => "http",
-            Self::Https => "https",
-        }
-    }
-}
 
 /// A request's destination. It displays as a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -54,6 +15,35 @@ pub struct Target {
     scheme: Scheme,
     authority: Authority,
     path_and_query: String,
+}
+
+impl Scheme {
+    /// Reads a scheme's name, and refuses all but these two.
+    pub fn parse(text: &str) -> Result<Self, Denial> {
+        Self::from_name(text).ok_or_else(|| {
+            Denial::new(
+                Reason::Scheme,
+                format!("The scheme {} is not allowed.", quoted(text)),
+                "Use a URL that starts with https:// or http://.",
+            )
+        })
+    }
+}
+
+impl Host {
+    /// Parses a host as a browser does, so `0x7f.1` is 127.0.0.1. IPv6 needs brackets.
+    pub fn parse(text: &str) -> Result<Self, Denial> {
+        Self::read(text).map_err(|cause| malformed(text, cause))
+    }
+}
+
+impl Authority {
+    /// Reads `host:port`. The port may be left out only if there is a `default_port`.
+    pub fn parse(text: &str, default_port: Option<u16>) -> Result<Self, Denial> {
+        let (host, port) = split_port(text).map_err(|cause| malformed(text, cause))?;
+        let port = port.or(default_port).ok_or_else(|| malformed(text, "the port is missing"))?;
+        Ok(Self { host: Host::parse(host)?, port })
+    }
 }
 
 impl Target {
@@ -76,7 +66,7 @@ impl Target {
     pub fn parse(url: &str) -> Result<Self, Denial> {
         let typed = typed_authority(url);
         if typed.contains('@') {
-            return Err(malformed(typed, "a user name or password cannot stand before the host"));
+            return Err(malformed(typed, "a user name or password is not allowed before the host"));
         }
         if typed.contains(char::is_control) {
             return Err(malformed(typed, "it has a control character"));
@@ -154,4 +144,14 @@ fn typed_authority(url: &str) -> &str {
         return "";
     }
     rest.trim_start_matches(['/', '\\']).split(['/', '\\', '?', '#']).next().unwrap_or("")
+}
+
+fn malformed(text: &str, cause: &str) -> Denial {
+    // The text before an `@` may be a password, and this message is logged.
+    let shown = text.rsplit_once('@').map_or_else(|| text.into(), |(_, host)| format!("…@{host}"));
+    Denial::new(
+        Reason::Malformed,
+        format!("{} does not name a site: {cause}.", quoted(&shown)),
+        "Write it like example.com:443, and put credentials in an Authorization header.",
+    )
 }

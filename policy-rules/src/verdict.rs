@@ -1,4 +1,4 @@
-//! The words of a decision: its verdict, and the reason for a denial.
+//! Verdicts, and the reasons for a denial.
 
 use crate::entry::Basis;
 
@@ -8,9 +8,9 @@ use crate::entry::Basis;
 pub enum Verdict {
     /// It passes.
     Allow,
-    /// It waits for a person, as a write does.
+    /// It is held until the user approves it.
     Hold,
-    /// It is a first visit, and waits for a person.
+    /// It is the first visit to an unlisted site, and waits until the user approves the site.
     Ask,
     /// It is refused.
     Deny,

@@ -5,18 +5,18 @@
 
 use super::App;
 
-pub(crate) struct List {
+pub(crate) struct AppList {
     pub(crate) key: &'static str,
-    /// What one of its apps is, in a sentence.
+    /// A noun phrase for one of its apps, for messages.
     pub(crate) kind: &'static str,
-    /// Whether no policy can lift it.
+    /// If true, no policy can unlock these apps.
     pub(crate) is_fixed: bool,
     text: &'static str,
 }
 
 macro_rules! list {
     ($key:literal, $kind:literal, $is_fixed:literal) => {
-        List {
+        AppList {
             key: $key,
             kind: $kind,
             is_fixed: $is_fixed,
@@ -25,7 +25,7 @@ macro_rules! list {
     };
 }
 
-pub(crate) static LISTS: [List; 10] = [
+pub(crate) static LISTS: [AppList; 10] = [
     list!("ai", "an AI app", true),
     list!("card", "hb's own card page", true),
     list!("secrets", "a password or key manager", true),
@@ -41,16 +41,18 @@ pub(crate) static LISTS: [List; 10] = [
 /// What programs put between the parts of a title.
 const SEPARATORS: [&str; 5] = [" - ", " – ", " — ", " | ", " · "];
 
-impl List {
+impl AppList {
     pub(crate) fn covers(&self, app: &App) -> bool {
         let is_excepted =
             self.items().filter_map(|item| item.strip_prefix('!')).any(|name| app.runs(name));
-        let title = SEPARATORS.iter().fold(app.title.clone(), |title, it| title.replace(it, "\n"));
+        let title = SEPARATORS
+            .iter()
+            .fold(app.title.clone(), |title, separator| title.replace(separator, "\n"));
         self.items().any(|item| match item.split_once(':') {
             Some(("category", wanted)) => {
-                !is_excepted && app.categories.iter().any(|it| fits(wanted, it))
+                !is_excepted && app.categories.iter().any(|category| matches_glob(wanted, category))
             }
-            Some((_, wanted)) => title.lines().any(|part| fits(wanted, part)),
+            Some((_, wanted)) => title.lines().any(|part| matches_glob(wanted, part)),
             None => app.is_called(item),
         })
     }
@@ -61,8 +63,8 @@ impl List {
     }
 }
 
-/// Whether `text` is `pattern`, in which `*` stands for any text. Case and outer spaces make no difference.
-pub(super) fn fits(pattern: &str, text: &str) -> bool {
+/// Whether `text` matches `pattern`, in which `*` is any text. Case and outer spaces are ignored.
+pub(super) fn matches_glob(pattern: &str, text: &str) -> bool {
     let (pattern, text) = (pattern.trim().to_lowercase(), text.trim().to_lowercase());
     let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));

@@ -4,10 +4,9 @@ mod lists;
 
 use std::fmt;
 
-use self::lists::fits;
-pub(crate) use self::lists::{LISTS, List};
+use self::lists::matches_glob;
+pub(crate) use self::lists::{AppList, LISTS};
 use crate::inert::quoted;
-use crate::policy::Policy;
 
 /// What is known of a window, or of an app that is to be opened.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,7 +15,7 @@ pub struct App {
     pub programs: Vec<String>,
     /// The names that it gives itself. Like its title, they can only restrict it.
     pub claims: Vec<String>,
-    /// Those of its desktop entry.
+    /// The categories of its desktop entry.
     pub categories: Vec<String>,
     /// Its title.
     pub title: String,
@@ -28,15 +27,15 @@ pub enum AppTier {
     /// Every action passes.
     #[default]
     Full,
-    /// Nothing that could put text in passes.
+    /// Clicks pass, but no action that could enter text.
     ClickOnly,
-    /// It is opened and seen, and no more.
+    /// The app may be opened and seen, but not operated.
     ViewOnly,
-    /// It is not opened, not operated and not seen.
+    /// The app may not be opened, operated or seen.
     OffLimits,
 }
 
-/// What is to be done with an app.
+/// An action on an app.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AppUse {
     /// Opening it, or seeing it.
@@ -47,17 +46,17 @@ pub enum AppUse {
     Type,
 }
 
-/// An app's tier, and the cause of it.
+/// An app's tier, and the reason for it.
 #[must_use]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AppRuling {
     /// The tier.
     pub tier: AppTier,
-    /// A clause on why. It never quotes the window.
+    /// The reason, as a clause. It never quotes text from the window.
     pub why: String,
 }
 
-/// One policy's table.
+/// The `[apps]` table of one policy.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Apps {
     pub(crate) default: AppTier,
@@ -74,19 +73,11 @@ pub(crate) struct AppEntry {
     pub(crate) title: Option<String>,
 }
 
-impl Policy {
-    /// The strictest tier that this policy, or one that it is within, gives to `app`.
-    pub fn judge_app(&self, app: &App) -> AppRuling {
-        let within = self.within.iter().map(|layer| layer.apps.judge(app));
-        within.fold(self.own.apps.judge(app), AppRuling::or_stricter)
-    }
-}
-
 impl AppTier {
     pub(crate) const ALL: [Self; 4] =
         [Self::Full, Self::ClickOnly, Self::ViewOnly, Self::OffLimits];
 
-    /// Whether an app of this tier may be used so.
+    /// Whether this tier allows the action.
     pub fn allows(self, wanted: AppUse) -> bool {
         self <= match wanted {
             AppUse::View => Self::ViewOnly,
@@ -95,7 +86,7 @@ impl AppTier {
         }
     }
 
-    /// Its word in a policy's `default`.
+    /// The tier's name as a value of `default`.
     pub fn code(self) -> &'static str {
         match self {
             Self::Full => "full",
@@ -115,27 +106,30 @@ impl AppRuling {
 
 impl App {
     fn runs(&self, name: &str) -> bool {
-        self.programs.iter().any(|it| fits(name, it))
+        self.programs.iter().any(|program| matches_glob(name, program))
     }
 
     /// `org.example.Name` is also called `Name`.
     fn is_called(&self, name: &str) -> bool {
-        let is_it = |own: &String| {
-            fits(name, own) || own.rsplit_once('.').is_some_and(|(_, last)| fits(name, last))
+        let has_name = |own: &String| {
+            matches_glob(name, own)
+                || own.rsplit_once('.').is_some_and(|(_, last)| matches_glob(name, last))
         };
-        self.programs.iter().chain(&self.claims).any(is_it)
+        self.programs.iter().chain(&self.claims).any(has_name)
     }
 }
 
 impl Apps {
     /// The built-in list that keeps `app` off limits.
-    pub(crate) fn lock_on(&self, app: &App) -> Option<&'static List> {
-        LISTS.iter().find(|it| (it.is_fixed || !self.unlocked.contains(&it.key)) && it.covers(app))
+    pub(crate) fn blocking_list(&self, app: &App) -> Option<&'static AppList> {
+        LISTS
+            .iter()
+            .find(|list| (list.is_fixed || !self.unlocked.contains(&list.key)) && list.covers(app))
     }
 
-    fn judge(&self, app: &App) -> AppRuling {
+    pub(crate) fn judge(&self, app: &App) -> AppRuling {
         let closed = |why| AppRuling { tier: AppTier::OffLimits, why };
-        if let Some(List { kind, is_fixed, key, .. }) = self.lock_on(app) {
+        if let Some(AppList { kind, is_fixed, key, .. }) = self.blocking_list(app) {
             return closed(match is_fixed {
                 true => format!("it is {kind}, and no policy lifts that"),
                 false => {
@@ -146,17 +140,22 @@ impl Apps {
         if app.programs.is_empty() {
             return closed("hb cannot tell which program it belongs to".into());
         }
-        let ruling =
-            |it: &AppEntry| AppRuling { tier: it.tier, why: format!("the policy has {it}") };
-        let names_program = |it: &&AppEntry| {
-            it.title.is_none() && it.name.as_ref().is_some_and(|name| app.runs(name))
+        let ruling = |entry: &AppEntry| AppRuling {
+            tier: entry.tier,
+            why: format!("the policy has {entry}"),
+        };
+        let names_program = |entry: &&AppEntry| {
+            entry.title.is_none() && entry.name.as_ref().is_some_and(|name| app.runs(name))
         };
         let own = self.entries.iter().find(names_program).map(ruling).unwrap_or_else(|| {
             AppRuling { tier: self.default, why: "that is the policy's default for apps".into() }
         });
-        let covers = |it: &&AppEntry| {
-            it.name.as_ref().is_none_or(|name| app.is_called(name))
-                && it.title.as_ref().is_none_or(|title| fits(&format!("*{title}*"), &app.title))
+        let covers = |entry: &&AppEntry| {
+            entry.name.as_ref().is_none_or(|name| app.is_called(name))
+                && entry
+                    .title
+                    .as_ref()
+                    .is_none_or(|title| matches_glob(&format!("*{title}*"), &app.title))
         };
         self.entries.iter().filter(covers).map(ruling).fold(own, AppRuling::or_stricter)
     }
@@ -165,7 +164,8 @@ impl Apps {
 impl fmt::Display for AppEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.name.as_deref().map_or("any app".into(), quoted);
-        let title = self.title.as_deref().map(|it| format!(" with {} in its title", quoted(it)));
+        let title =
+            self.title.as_deref().map(|title| format!(" with {} in its title", quoted(title)));
         write!(f, "{name}{} in apps.{}", title.unwrap_or_default(), self.key)
     }
 }

@@ -5,40 +5,40 @@ use std::io::{self, Read};
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::Findings;
+use super::BodyFacts;
 
-/// Below a longer path, nothing is looked at. That also bounds the depth.
+/// Values under a longer path are skipped, and make the body opaque.
 const MAX_PATH_BYTES: usize = 300;
 const MAX_DEPTH: usize = 50;
 
 /// The value at `path`, which reads as `items[].name`.
 struct Walk<'a> {
-    findings: &'a mut Findings,
+    facts: &'a mut BodyFacts,
     path: &'a str,
     depth: usize,
 }
 
-pub(super) fn read(body: impl Read, findings: &mut Findings) -> io::Result<()> {
+pub(super) fn read(body: impl Read, facts: &mut BodyFacts) -> io::Result<()> {
     let mut json = serde_json::Deserializer::from_reader(body);
-    Walk { findings, path: "", depth: 0 }.deserialize(&mut json)?;
+    Walk { facts, path: "", depth: 0 }.deserialize(&mut json)?;
     // No framework takes a method from what follows the first value, as in JSON lines.
-    findings.is_opaque |= json.end().is_err();
+    facts.is_opaque |= json.end().is_err();
     Ok(())
 }
 
-/// Reads JSON that is the value of a field. It is not followed into further ones.
-pub(super) fn read_nested(name: &str, text: &str, findings: &mut Findings) -> io::Result<()> {
+/// Reads JSON that is the value of a form field. JSON inside its strings is not parsed in turn.
+pub(super) fn read_nested(name: &str, text: &str, facts: &mut BodyFacts) -> io::Result<()> {
     let mut json = serde_json::Deserializer::from_str(text);
-    Walk { findings, path: name, depth: 1 }.deserialize(&mut json)?;
+    Walk { facts, path: name, depth: 1 }.deserialize(&mut json)?;
     Ok(json.end()?)
 }
 
 impl Walk<'_> {
     fn scalar<E>(self, value: impl fmt::Display) -> Result<(), E> {
         // A list with no names, such as `["DEL", "key"]`, has its meaning in its values.
-        self.findings.is_opaque |= self.path.trim_start_matches("[]").is_empty();
-        if Findings::wants_value(self.path) {
-            self.findings.note_value(self.path, &value.to_string());
+        self.facts.is_opaque |= self.path.trim_start_matches("[]").is_empty();
+        if BodyFacts::wants_value(self.path) {
+            self.facts.note_value(self.path, &value.to_string());
         }
         Ok(())
     }
@@ -51,7 +51,7 @@ impl<'de> DeserializeSeed<'de> for Walk<'_> {
         if self.depth <= MAX_DEPTH && self.path.len() <= MAX_PATH_BYTES {
             return json.deserialize_any(self);
         }
-        self.findings.is_opaque = true;
+        self.facts.is_opaque = true;
         json.deserialize_ignored_any(IgnoredAny).map(drop)
     }
 }
@@ -67,22 +67,15 @@ impl<'de> Visitor<'de> for Walk<'_> {
         let dot = if self.path.is_empty() { "" } else { "." };
         while let Some(key) = map.next_key::<String>()? {
             let path = format!("{}{dot}{key}", self.path);
-            self.findings.note_name(&path);
-            map.next_value_seed(Walk {
-                findings: self.findings,
-                path: &path,
-                depth: self.depth + 1,
-            })?;
+            self.facts.note_name(&path);
+            map.next_value_seed(Walk { facts: self.facts, path: &path, depth: self.depth + 1 })?;
         }
         Ok(())
     }
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut list: S) -> Result<(), S::Error> {
         let (path, depth) = (format!("{}[]", self.path), self.depth + 1);
-        while list
-            .next_element_seed(Walk { findings: self.findings, path: &path, depth })?
-            .is_some()
-        {}
+        while list.next_element_seed(Walk { facts: self.facts, path: &path, depth })?.is_some() {}
         Ok(())
     }
 

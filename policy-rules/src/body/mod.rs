@@ -1,18 +1,18 @@
-//! Reads what a request's body says about the request: its field names, its operation, and any method
-//! that it claims. Whatever two servers might read differently has no outline.
+//! Extracts what a body says about its request: the field names, the operation, and any method
+//! override. These form the body's outline. A body that two servers might parse differently is
+//! opaque, and has no outline.
 
 mod form;
+mod form_data;
 mod json;
-mod multipart;
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, Read};
 
-pub use self::form::{Piece, next_piece};
 use crate::graphql;
-use crate::request::{MAX_OVERRIDES, is_method_field, methods_in};
+use crate::method::{MAX_OVERRIDES, is_method_field, methods_in};
 
-/// The most of one value that is looked at, and the most of all names together.
+/// The maximum size of a value that is inspected. The outline may be twice this size.
 const MAX_BYTES: usize = 1 << 20;
 
 /// Fields whose value chooses what the request does, at any depth: as in JSON-RPC, JSON Patch, and a
@@ -33,7 +33,7 @@ const SELECTORS: [&str; 13] = [
     "operationname",
 ];
 
-/// The tool that a call of MCP is for.
+/// The JSON path of the tool's name in an MCP call.
 const TOOL: &str = "params.name";
 
 /// Fields whose value names a GraphQL operation that the server has stored.
@@ -46,16 +46,16 @@ const STORED_OPERATIONS: [&str; 6] = [
     "queryid",
 ];
 
-/// What was found in a body.
+/// What was extracted from a body.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Findings {
+pub(crate) struct BodyFacts {
     /// The names of the fields, the values of selectors, and GraphQL documents without their literals.
     outline: BTreeSet<String>,
     outline_bytes: usize,
     selectors: usize,
     /// Whether the outline says too little to tell this body from one of another kind.
-    is_opaque: bool,
-    /// Whether a server might find a `_method` where hb could not look.
+    pub(crate) is_opaque: bool,
+    /// Whether a server might find a `_method` in a part that hb could not parse.
     pub(crate) may_hide_method: bool,
     pub(crate) methods: BTreeSet<String>,
     operations: BTreeSet<String>,
@@ -63,23 +63,25 @@ pub(crate) struct Findings {
     /// The values of `id`, which beside `variables` names a stored GraphQL operation.
     ids: BTreeSet<String>,
     has_variables: bool,
+    /// The queries of the body's own GraphQL document: the whole body, or its top-level `query` field.
+    pub(crate) queries: Option<graphql::Queries>,
 }
 
-/// How a `Content-Type` has a body read.
+/// How a body is parsed, according to its `Content-Type`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Format {
     Form,
     Multipart,
     Json,
     Graphql,
-    /// Pages send JSON as plain text, to spare a preflight.
+    /// Pages send JSON as plain text to avoid a CORS preflight.
     Text,
-    /// Rack reads this as a form.
+    /// There is no `Content-Type`. Rack parses such a body as a form.
     Unstated,
     Other,
 }
 
-/// What a field's value may say about the request.
+/// The role of a field's value in deciding what the request does.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Meaning {
     Data,
@@ -125,14 +127,15 @@ pub(crate) fn may_claim_method(content_type: &str) -> bool {
     !matches!(Format::of(content_type), Format::Graphql | Format::Text | Format::Other)
 }
 
-impl Findings {
-    /// Reads a body. Each call of `open` gives it from its start.
+impl BodyFacts {
+    /// Parses a body. Each call of `open` must return a reader at the body's start.
     pub(crate) fn read<R: BufRead>(&mut self, content_type: &str, open: impl Fn() -> R) {
         let format = Format::of(content_type);
+        self.queries = None;
         let first =
             match open().bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace)) {
                 Some(Ok(first)) => first,
-                Some(Err(_)) => return self.give_up(open()),
+                Some(Err(_)) => return self.note_unparsable(open()),
                 None => return,
             };
         let may_be_json = matches!(first, b'{' | b'[');
@@ -146,22 +149,22 @@ impl Findings {
                     self.is_opaque |= !matches!(fields, Ok(1)) || json::read(open(), self).is_err();
                 } else {
                     as_form.is_opaque |= format == Format::Unstated;
-                    self.absorb(as_form);
+                    self.merge(as_form);
                 }
                 fields.map(drop)
             }
-            Format::Multipart => multipart::read(content_type, open(), self),
+            Format::Multipart => form_data::read(content_type, open(), self),
             Format::Json => json::read(open(), self),
             Format::Text if may_be_json => {
                 let mut as_json = Self::default();
                 as_json.is_opaque |= json::read(open(), &mut as_json).is_err();
-                self.absorb(as_json);
+                self.merge(as_json);
                 Ok(())
             }
             Format::Graphql => {
                 let mut text = String::new();
                 let read = open().take(MAX_BYTES as u64 + 1).read_to_string(&mut text);
-                self.is_opaque |= read.is_err() || !self.note_graphql(&text);
+                self.is_opaque |= read.is_err() || !self.note_graphql("query", &text);
                 Ok(())
             }
             Format::Text | Format::Other => {
@@ -170,24 +173,25 @@ impl Findings {
             }
         };
         if read.is_err() {
-            self.give_up(open());
+            self.note_unparsable(open());
         }
     }
 
-    /// What tells this body from one of another kind, if hb could parse it.
+    /// The lines that distinguish this body from one of another kind, unless it is opaque.
     pub(crate) fn outline(&self) -> Option<Vec<&str>> {
         let stored = self.ids.iter().filter(|_| self.has_variables);
         (!self.is_opaque).then(|| self.outline.iter().chain(stored).map(String::as_str).collect())
     }
 
-    /// Its GraphQL operations, for a person.
+    /// The body's GraphQL operations, for display.
     pub(crate) fn operations(&self) -> impl Iterator<Item = String> {
         let is_stored = self.names_stored_operation || self.has_variables && !self.ids.is_empty();
         self.operations.iter().cloned().chain(is_stored.then(|| "stored operation".into()))
     }
 
-    /// A more lenient parser may still read `body`, as JSON with `NaN` or in UTF-16.
-    fn give_up(&mut self, body: impl BufRead) {
+    /// Marks the body as opaque. A more lenient parser may still accept it, for example as JSON
+    /// with `NaN` or in UTF-16, so its bytes are searched for anything that could spell `_method`.
+    fn note_unparsable(&mut self, body: impl BufRead) {
         let mut recent = [0; 6];
         let mut letters = body.bytes().filter(|byte| !matches!(byte, Ok(0)));
         self.is_opaque = true;
@@ -199,8 +203,8 @@ impl Findings {
         });
     }
 
-    /// Takes over all but the methods of another reading of the same body.
-    fn absorb(&mut self, mut other: Self) {
+    /// Merges in another parse of the same body, except for its method overrides.
+    fn merge(&mut self, mut other: Self) {
         self.outline.append(&mut other.outline);
         if self.operations.len() < 200 {
             self.operations.append(&mut other.operations);
@@ -225,7 +229,7 @@ impl Findings {
         self.note(format!("name {name}"));
     }
 
-    /// Whether the value of this field has a say.
+    /// Whether this field's value can affect what the request does.
     fn wants_value(name: &str) -> bool {
         is_method_field(name) || Meaning::of(name) != Meaning::Data
     }
@@ -239,7 +243,7 @@ impl Findings {
             _ if value.len() > MAX_BYTES => self.is_opaque = true,
             Meaning::Id if self.ids.len() < 100 => self.ids.extend([format!("id {value:.200}")]),
             Meaning::Id => self.is_opaque |= self.has_variables,
-            Meaning::Query if self.note_graphql(value) || !graphql::might_mutate(value) => {}
+            Meaning::Query if self.note_graphql(name, value) || !graphql::might_mutate(value) => {}
             Meaning::Query => {
                 self.is_opaque = true;
                 self.operations.insert("unreadable operation".into());
@@ -266,7 +270,7 @@ impl Findings {
             self.is_opaque |= value.len() > MAX_BYTES;
             if json::read_nested(name, value, &mut inside).is_ok() {
                 (self.outline_bytes, self.selectors) = (inside.outline_bytes, inside.selectors);
-                self.absorb(inside);
+                self.merge(inside);
             }
         }
     }
@@ -280,9 +284,12 @@ impl Findings {
         self.may_hide_method |= value.len() > 1000;
     }
 
-    /// Says whether `text` is a GraphQL document.
-    fn note_graphql(&mut self, text: &str) -> bool {
+    /// Notes the GraphQL document in the field `name`. Returns false if `text` is not one.
+    fn note_graphql(&mut self, name: &str, text: &str) -> bool {
         let Some(document) = graphql::outline(text) else { return false };
+        if name == "query" {
+            self.queries = document.queries;
+        }
         self.note(format!("graphql {}", document.without_literals));
         for operation in document.operations {
             self.is_opaque |= self.operations.len() >= 100;

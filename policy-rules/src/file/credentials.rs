@@ -1,17 +1,18 @@
 //! Reads `[[secret]]` and `[parent]`, the parts of a policy that point to credentials.
 
-use super::error::Fault;
 use super::value::{Table, Value};
+use crate::error::Diagnostic;
 use crate::host::Authority;
 use crate::inert::quoted;
+use crate::method::is_http_token;
 use crate::parent::Parent;
 use crate::policy::Policy;
-use crate::request::{is_judged_header, is_token};
+use crate::request::is_judged_header;
+use crate::scheme::Scheme;
 use crate::secret::{Secret, SecretSource};
 use crate::site::Site;
-use crate::target::Scheme;
 
-/// Headers that speak of the connection, which the proxy sets or removes by itself.
+/// Hop-by-hop headers, which the proxy sets or removes itself.
 const CONNECTION_HEADERS: [&str; 8] = [
     "connection",
     "expect",
@@ -23,13 +24,16 @@ const CONNECTION_HEADERS: [&str; 8] = [
     "upgrade",
 ];
 
-pub(super) fn read(root: &Table<'_>, policy: &mut Policy) -> Result<(), Fault> {
+pub(super) fn read(root: &Table<'_>, policy: &mut Policy) -> Result<(), Diagnostic> {
     for table in root.tables("secret", &["site", "header", "prefix", "env", "file"])? {
         let secret = read_secret(&table)?;
         let site = Authority::new(secret.site.host.clone(), secret.port());
-        if policy.own.about(&site.host).any(|entry| !entry.inspect && entry.covers_port(site.port))
+        if policy
+            .own
+            .entries_for(&site.host)
+            .any(|entry| !entry.inspect && entry.covers_port(site.port))
         {
-            return Err(table.require("site")?.fault(
+            return Err(table.require("site")?.error(
                 "no header can be added for a site with `inspect = false`",
                 "remove `inspect`, or this secret",
             ));
@@ -40,7 +44,7 @@ pub(super) fn read(root: &Table<'_>, policy: &mut Policy) -> Result<(), Fault> {
         };
         if policy.secrets.iter().any(same) {
             let message = "an earlier secret sets this header for this site";
-            return Err(table.require("header")?.fault(message, "remove one of the two"));
+            return Err(table.require("header")?.error(message, "remove one of the two"));
         }
         policy.secrets.push(secret);
     }
@@ -51,23 +55,23 @@ pub(super) fn read(root: &Table<'_>, policy: &mut Policy) -> Result<(), Fault> {
     Ok(())
 }
 
-fn read_secret(table: &Table<'_>) -> Result<Secret, Fault> {
+fn read_secret(table: &Table<'_>) -> Result<Secret, Diagnostic> {
     let named = table.require("site")?;
-    let site = Site::parse(named.string()?).map_err(|fault| named.blame(fault))?;
+    let site = Site::parse(named.string()?).map_err(|error| named.attach(error))?;
     if site.wildcard {
-        return Err(named.fault("a secret is for one host, not a wildcard", "name it in full"));
+        return Err(named.error("a secret is for one host, not a wildcard", "name it in full"));
     }
     if site.port == Some(80) || named.string()?.trim().to_ascii_lowercase().starts_with("http:") {
-        return Err(named.fault("a secret is sent over HTTPS only", "name the site's HTTPS port"));
+        return Err(named.error("a secret is sent over HTTPS only", "name the site's HTTPS port"));
     }
     let name = table.require("header")?;
     let header = name.string()?.trim().trim_end_matches(':').to_ascii_lowercase();
-    if !is_token(&header) {
+    if !is_http_token(&header) {
         let help = "write the name alone, as in header = \"Authorization\", prefix = \"Bearer \"";
-        return Err(name.fault("this is not a header's name", help));
+        return Err(name.error("this is not a header's name", help));
     }
     if is_judged_header(&header) || CONNECTION_HEADERS.contains(&header.as_str()) {
-        return Err(name.fault(
+        return Err(name.error(
             format!("{} says how a request is read, so no secret may set it", quoted(&header)),
             "use the header that the site takes its token in, such as Authorization",
         ));
@@ -76,54 +80,54 @@ fn read_secret(table: &Table<'_>) -> Result<Secret, Fault> {
     if let Some(value) = table.get("prefix") {
         prefix = value.string()?.trim_start().to_owned();
         if !prefix.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
-            return Err(value.fault("a prefix takes printable ASCII only", "retype it"));
+            return Err(value.error("a prefix takes printable ASCII only", "retype it"));
         }
-        // The name of a scheme never runs into its token, and the space is easy to forget.
+        // An authentication scheme is always followed by a space, which is easy to forget.
         if header == "authorization" && prefix.bytes().all(|byte| byte.is_ascii_alphabetic()) {
             prefix += if prefix.is_empty() { "" } else { " " };
         }
     }
     let Some(source) = read_source(table, "env", "file")? else {
         let help = "add env = \"VARIABLE\" or file = \"PATH\"";
-        return Err(named.fault("this secret does not say where its value is", help));
+        return Err(named.error("this secret does not say where its value is", help));
     };
     Ok(Secret { site, header, prefix, source })
 }
 
-fn read_parent(table: &Table<'_>) -> Result<Parent, Fault> {
+fn read_parent(table: &Table<'_>) -> Result<Parent, Diagnostic> {
     const FORM: &str = "write it like \"http://proxy.example.com:3128\"";
     let url = table.require("url")?;
     let text = url.string()?.trim();
     if text.contains('@') {
         let help = "take it out, and give `user` with `password_env` or `password_file`";
-        return Err(url.fault("this URL has a password in it", help));
+        return Err(url.error("this URL has a password in it", help));
     }
     let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
     let scheme = Scheme::parse(scheme)
-        .map_err(|_| url.fault("a parent must be an HTTP or HTTPS proxy", FORM))?;
+        .map_err(|_| url.error("a parent must be an HTTP or HTTPS proxy", FORM))?;
     let site = Authority::parse(rest.trim_end_matches('/'), Some(scheme.default_port()))
-        .map_err(|_| url.fault("this is not the host and port of a proxy", FORM))?;
+        .map_err(|_| url.error("this is not the host and port of a proxy", FORM))?;
     let login = match (table.get("user"), read_source(table, "password_env", "password_file")?) {
         (None, None) => None,
         (Some(user), None) => {
             return Err(
-                user.fault("this user has no password", "add password_env or password_file")
+                user.error("this user has no password", "add password_env or password_file")
             );
         }
         (_, Some(password)) => Some((read_user(table.require("user")?)?, password)),
     };
     let mut direct = Vec::new();
     for site in table.list("direct")? {
-        direct.push(Site::parse(site.string()?).map_err(|fault| site.blame(fault))?);
+        direct.push(Site::parse(site.string()?).map_err(|error| site.attach(error))?);
     }
     Ok(Parent { scheme, site, login, direct })
 }
 
-fn read_user(value: Value<'_>) -> Result<String, Fault> {
+fn read_user(value: Value<'_>) -> Result<String, Diagnostic> {
     let user = value.string()?.trim();
     if user.contains(|character: char| character == ':' || character.is_control()) {
         let help = "write the name alone. A backslash needs single quotes: 'CORP\\name'";
-        return Err(value.fault("a user's name cannot have a colon or a control character", help));
+        return Err(value.error("a user's name cannot have a colon or a control character", help));
     }
     Ok(user.into())
 }
@@ -132,17 +136,17 @@ fn read_source<'a>(
     table: &Table<'a>,
     env: &'a str,
     file: &'a str,
-) -> Result<Option<SecretSource>, Fault> {
+) -> Result<Option<SecretSource>, Diagnostic> {
     match (table.get(env), table.get(file)) {
         (Some(_), Some(second)) => {
-            Err(second.fault(format!("both `{env}` and `{file}` are given"), "keep one"))
+            Err(second.error(format!("both `{env}` and `{file}` are given"), "keep one"))
         }
         (Some(variable), None) => {
             let name = variable.string()?.trim().trim_matches(['$', '{', '}']);
             let legal = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
             if name.is_empty() || !name.bytes().all(legal) {
                 let help = "give the name of an environment variable, not its value";
-                return Err(variable.fault(format!("`{env}` is not a variable's name"), help));
+                return Err(variable.error(format!("`{env}` is not a variable's name"), help));
             }
             Ok(Some(SecretSource::Env(name.into())))
         }

@@ -7,30 +7,30 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 
-use super::error::{Fault, Source};
 use super::value::{Table, Value};
-use crate::address::{sealing_range, unwrapped_net};
+use crate::address::{always_closed_range, canonical_net};
 use crate::entry::{Effect, Entry};
+use crate::error::{Diagnostic, Source};
 use crate::host::Authority;
 use crate::inert::quoted;
-use crate::judge::reflects_request;
+use crate::method::{is_http_token, reflects_request};
 use crate::path::Pattern;
-use crate::policy::{Policy, Tier};
-use crate::request::is_token;
+use crate::policy::Policy;
 use crate::rule::{Action, Rule};
 use crate::site::Site;
+use crate::tier::Tier;
 
 pub(super) fn read(
     root: &Table<'_>,
     source: &Source<'_>,
     policy: &mut Policy,
-) -> Result<(), Fault> {
+) -> Result<(), Diagnostic> {
     let mut add = |site: Value<'_>, start: usize, expires: Option<Value<'_>>, effect, inspect| {
         let entry = Site::parse(site.string()?).and_then(|site| Entry::new(site, effect));
-        let entry = entry.map_err(|fault| site.blame(fault))?;
+        let entry = entry.map_err(|error| site.attach(error))?;
         let expires = expires.map(read_time).transpose()?;
         policy.own.insert(Entry { expires, inspect, line: Some(source.line(start)), ..entry });
-        Ok::<_, Fault>(())
+        Ok::<_, Diagnostic>(())
     };
     let mut uninspected = Vec::new();
     let tiers = [Tier::Writable, Tier::ReadOnly, Tier::Blocked]
@@ -66,7 +66,9 @@ pub(super) fn read(
         )?;
     }
     for table in root.tables("private", &["site", "addresses", "expires"])? {
-        for addresses in table.filled_list("addresses", "list the addresses that the site is at")? {
+        for addresses in
+            table.non_empty_list("addresses", "list the addresses that the site is at")?
+        {
             add(
                 table.require("site")?,
                 table.start(),
@@ -78,7 +80,7 @@ pub(super) fn read(
     }
     for (site, inspect, writable) in uninspected {
         check_uninspected(policy, &site, writable).map_err(|why| {
-            inspect.fault(
+            inspect.error(
                 format!("`inspect = false` {why}"),
                 "remove `inspect`, or what conflicts with it",
             )
@@ -87,7 +89,7 @@ pub(super) fn read(
     Ok(())
 }
 
-/// Requests that are not looked at cannot be held or matched, so nothing may depend on that.
+/// Uninspected requests cannot be held or matched against rules, so the site must need neither.
 fn check_uninspected(policy: &Policy, site: &Site, writable: bool) -> Result<(), String> {
     let ports = site.port.map_or_else(|| vec![80, 443], |port| vec![port]);
     let sites = ports.into_iter().map(|port| Authority::new(site.host.clone(), port));
@@ -105,12 +107,12 @@ fn check_uninspected(policy: &Policy, site: &Site, writable: bool) -> Result<(),
     }
 }
 
-fn read_rule(table: &Table<'_>) -> Result<Rule, Fault> {
+fn read_rule(table: &Table<'_>) -> Result<Rule, Diagnostic> {
     let actions = [("allow", Action::Allow), ("hold", Action::Hold), ("deny", Action::Deny)];
     let action = match (table.get("graphql"), table.get("action")) {
         (None, _) => table.require("action")?.choice(&actions)?,
         (Some(_), Some(action)) if action.choice(&actions)? != Action::Allow => {
-            return Err(action.fault(
+            return Err(action.error(
                 "`graphql` lets queries pass, so it goes only with \"allow\"",
                 "remove one of the two",
             ));
@@ -119,47 +121,51 @@ fn read_rule(table: &Table<'_>) -> Result<Rule, Fault> {
     };
     let mut methods = Vec::new();
     if table.get("methods").is_some() {
-        for method in table.filled_list("methods", "list some, or leave the key out for all")? {
-            methods.push(read_method(method, action)?);
+        for method in table.non_empty_list("methods", "list some, or leave the key out for all")? {
+            let parsed = parse_method(method.string()?, action);
+            methods.push(parsed.map_err(|error| method.attach(error))?);
         }
     }
     methods.sort_unstable();
     methods.dedup();
     let path = table
         .get("path")
-        .map(|path| Pattern::parse(path.string()?).map_err(|fault| path.blame(fault)));
+        .map(|path| Pattern::parse(path.string()?).map_err(|error| path.attach(error)));
     Ok(Rule { methods, path: path.transpose()?, action })
 }
 
-fn read_method(value: Value<'_>, action: Action) -> Result<String, Fault> {
+pub(crate) fn parse_method(text: &str, action: Action) -> Result<String, Diagnostic> {
     const USUAL: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
-    let method = value.string()?.trim().to_ascii_uppercase();
-    let fault = |help: &str| {
-        Err(value.fault(format!("{} is not a method that a rule can name", quoted(&method)), help))
+    let method = text.trim().to_ascii_uppercase();
+    let error = |help: &str| {
+        Err(Diagnostic::new(
+            format!("{} is not a method that a rule can name", quoted(&method)),
+            help,
+        ))
     };
-    // A misspelt method in a `deny` rule would forbid nothing, and say nothing.
+    // A misspelt method in a `deny` rule would silently forbid nothing.
     let near =
         USUAL.iter().find(|usual| method.len() < 10 && strsim::osa_distance(usual, &method) == 1);
     match near {
         _ if matches!(method.as_str(), "*" | "ALL" | "ANY") => {
-            fault("leave `methods` out to mean all")
+            error("leave `methods` out to mean all")
         }
         _ if matches!(method.as_str(), "READ" | "WRITE") => {
-            fault("name HTTP methods, such as GET or POST")
+            error("name HTTP methods, such as GET or POST")
         }
-        _ if !is_token(&method) => fault("give each its own quotes: [\"POST\", \"PUT\"]"),
+        _ if !is_http_token(&method) => error("give each its own quotes: [\"POST\", \"PUT\"]"),
         _ if reflects_request(&method) && action != Action::Deny => {
-            fault("it is always refused: remove it")
+            error("it is always refused: remove it")
         }
         Some(usual) if !USUAL.contains(&method.as_str()) => {
-            fault(&format!("did you mean `{usual}`?"))
+            error(&format!("did you mean `{usual}`?"))
         }
         _ => Ok(method),
     }
 }
 
-/// A date stands for its first moment in UTC. A time of day needs its offset.
-fn read_time(value: Value<'_>) -> Result<Timestamp, Fault> {
+/// A bare date means midnight UTC at its start. A time of day needs an offset.
+fn read_time(value: Value<'_>) -> Result<Timestamp, Diagnostic> {
     let text = value.date_text()?;
     let text = text.trim();
     let midnight = || {
@@ -171,18 +177,18 @@ fn read_time(value: Value<'_>) -> Result<Timestamp, Fault> {
     };
     match text.parse::<Timestamp>().ok().or_else(|| midnight().filter(|_| text.len() == 10)) {
         Some(time) => Ok(time),
-        None if text.len() > 10 && text.parse::<DateTime>().is_ok() => Err(value.fault(
+        None if text.len() > 10 && text.parse::<DateTime>().is_ok() => Err(value.error(
             "this time has no time zone",
             "end it with Z for UTC, or with an offset such as +09:00",
         )),
         None => {
             let help = "write year, month and day as in 2027-01-31, or 2027-01-31T18:00:00+09:00";
-            Err(value.fault(format!("{} is not a date", quoted(text)), help))
+            Err(value.error(format!("{} is not a date", quoted(text)), help))
         }
     }
 }
 
-fn read_range(value: Value<'_>) -> Result<IpNet, Fault> {
+fn read_range(value: Value<'_>) -> Result<IpNet, Diagnostic> {
     let text = value.string()?.trim();
     let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
     // `ipnet` reads `010.0.0.0/8` as decimal and browsers as octal, so the standard parser decides.
@@ -191,15 +197,15 @@ fn read_range(value: Value<'_>) -> Result<IpNet, Fault> {
         if bare.contains('/') { address.and(bare.parse().ok()) } else { address.map(IpNet::from) };
     let Some(net) = net else {
         let message = format!("{} is not an address or a range", quoted(text));
-        return Err(value.fault(message, "write it like \"10.20.0.5\" or \"10.20.0.0/16\""));
+        return Err(value.error(message, "write it like \"10.20.0.5\" or \"10.20.0.0/16\""));
     };
     if net != net.trunc() {
         let help = format!("write \"{}\" for the range, or \"{}\" alone", net.trunc(), net.addr());
-        return Err(value.fault(format!("\"{net}\" could mean one address or a range"), help));
+        return Err(value.error(format!("\"{net}\" could mean one address or a range"), help));
     }
-    let net = unwrapped_net(net);
-    match sealing_range(net) {
-        Some(range) => Err(value.fault(format!("nothing can open {range}"), "remove this address")),
+    let net = canonical_net(net);
+    match always_closed_range(net) {
+        Some(range) => Err(value.error(format!("nothing can open {range}"), "remove this address")),
         None => Ok(net),
     }
 }

@@ -2,19 +2,17 @@
 
 mod apps;
 mod credentials;
-mod decode;
 mod entries;
-mod error;
 mod value;
 
-pub(crate) use self::error::Fault;
-pub use self::error::PolicyError;
-use self::error::Source;
+pub(crate) use self::entries::parse_method;
 use self::value::{Table, Value};
-use crate::explain::Probe;
+use crate::error::{Diagnostic, PolicyError, Source};
 use crate::limits;
-use crate::lint::Test;
-use crate::policy::{Policy, Tier};
+use crate::policy::Policy;
+use crate::probe::{PolicyTest, Probe};
+use crate::text::{DecodeError, decode_text};
+use crate::tier::Unlisted;
 use crate::tools::Tools;
 use crate::verdict::{Reason, Verdict};
 
@@ -22,7 +20,7 @@ use crate::verdict::{Reason, Verdict};
 pub const MAX_POLICY_BYTES: usize = 32 << 20;
 
 /// The version of the format.
-const VERSION: u64 = 1;
+pub(crate) const VERSION: u64 = 1;
 
 const KEYS: &[&str] = &[
     "version",
@@ -41,41 +39,51 @@ const KEYS: &[&str] = &[
     "test",
 ];
 
-pub(crate) fn parse(bytes: &[u8]) -> Result<Policy, PolicyError> {
-    if bytes.len() > MAX_POLICY_BYTES {
-        let message = format!("the policy is larger than {} MiB", MAX_POLICY_BYTES >> 20);
-        return Err(Fault::new(message, "replace lists of names with wildcards").into());
+impl Policy {
+    /// Parses a policy file: TOML, in UTF-8 or in UTF-16 with a byte-order mark.
+    pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
+        if bytes.len() > MAX_POLICY_BYTES {
+            let message = format!("the policy is larger than {} MiB", MAX_POLICY_BYTES >> 20);
+            return Err(Diagnostic::new(message, "replace lists of names with wildcards").into());
+        }
+        let text = decode_text(bytes).map_err(|error| undecodable(bytes, error))?;
+        let source = Source::new(&text);
+        read(&source).map_err(|error| source.locate(error))
     }
-    let text = decode::text(bytes)?;
-    let source = Source::new(&text);
-    read(&source).map_err(|fault| source.locate(fault))
 }
 
-/// The text of a file, whichever way an editor saved it. `None` if it is not text.
-pub fn saved_text(bytes: &[u8]) -> Option<String> {
-    decode::text(bytes).ok()
+/// Invalid UTF-8 is reported at its first bad byte.
+fn undecodable(bytes: &[u8], cause: DecodeError) -> PolicyError {
+    let error = Diagnostic::new(cause.to_string(), "save it as UTF-8");
+    match str::from_utf8(bytes) {
+        Err(invalid) if cause == DecodeError::InvalidUtf8 => {
+            let start = invalid.valid_up_to();
+            let span = start..start + char::REPLACEMENT_CHARACTER.len_utf8();
+            Source::new(&String::from_utf8_lossy(bytes)).locate(error.at(span))
+        }
+        _ => error.into(),
+    }
 }
 
-fn read(source: &Source<'_>) -> Result<Policy, Fault> {
+fn read(source: &Source<'_>) -> Result<Policy, Diagnostic> {
     let document = value::document(source.text)?;
     let root = Table::root(&document);
-    // A newer file's new keys would only confuse, so the version comes first.
+    // The version is checked first, or a newer format would be reported as unknown keys.
     if let Some(version) = root.get("version")
         && version.integer(1..=u64::MAX)? != VERSION
     {
         let message = format!("this hb reads only version {VERSION} of the policy format");
-        return Err(version.fault(message, "upgrade hb"));
+        return Err(version.error(message, "upgrade hb"));
     }
     root.allow_only(KEYS)?;
 
     let mut policy = Policy::default();
     if let Some(value) = root.get("default") {
-        let choices =
-            [("ask", None), ("read-only", Some(Tier::ReadOnly)), ("blocked", Some(Tier::Blocked))];
-        policy.own.default = value.choice(&choices)?.map(|tier| (tier, source.line(value.start())));
+        let unlisted = value.choice(&Unlisted::ALL.map(|choice| (choice.code(), choice)))?;
+        policy.own.default = unlisted.tier().map(|tier| (tier, Some(source.line(value.start()))));
     }
     entries::read(&root, source, &mut policy)?;
-    credentials::read(&root, &mut policy).map_err(Fault::discreet)?;
+    credentials::read(&root, &mut policy).map_err(Diagnostic::without_excerpt)?;
     for test in root
         .tables("test", &["method", "url", "headers", "body", "addresses", "verdict", "reason"])?
     {
@@ -99,7 +107,7 @@ fn read(source: &Source<'_>) -> Result<Policy, Fault> {
     Ok(policy)
 }
 
-fn read_test(table: &Table<'_>, source: &Source<'_>) -> Result<Test, Fault> {
+fn read_test(table: &Table<'_>, source: &Source<'_>) -> Result<PolicyTest, Diagnostic> {
     let text = |key| table.get(key).map(Value::string).transpose();
     let mut probe =
         Probe::new(text("method")?.unwrap_or("GET").trim(), table.require("url")?.string()?);
@@ -110,13 +118,13 @@ fn read_test(table: &Table<'_>, source: &Source<'_>) -> Result<Test, Fault> {
     for address in table.list("addresses")? {
         let parsed = address.string()?.trim().parse();
         probe.addresses.push(parsed.map_err(|_| {
-            address.fault("this is not an IP address", "write it like \"10.0.0.1\"")
+            address.error("this is not an IP address", "write it like \"10.0.0.1\"")
         })?);
     }
     let reason = table
         .get("reason")
         .map(|reason| reason.choice(&Reason::ALL.map(|reason| (reason.code(), reason))));
-    Ok(Test {
+    Ok(PolicyTest {
         probe,
         verdict: table
             .require("verdict")?

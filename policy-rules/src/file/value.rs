@@ -5,15 +5,15 @@ use std::ops::{Range, RangeInclusive};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::error::Fault;
+use crate::error::Diagnostic;
 use crate::inert::quoted;
 
-pub(super) fn document(text: &str) -> Result<Spanned<DeTable<'_>>, Fault> {
+pub(super) fn document(text: &str) -> Result<Spanned<DeTable<'_>>, Diagnostic> {
     DeTable::parse(text).map_err(|error| {
         let span = error.span().unwrap_or(0..0);
         let (before, after) = text.split_at(text.floor_char_boundary(span.start));
         let line = before.rsplit('\n').take(1).chain(after.split('\n').take(1)).collect::<String>();
-        Fault::new(error.message(), syntax_help(&line, error.message())).at(span)
+        Diagnostic::new(error.message(), syntax_help(&line, error.message())).at(span)
     })
 }
 
@@ -33,9 +33,9 @@ fn syntax_help(line: &str, message: &str) -> &'static str {
     } else if line.starts_with("//") || line.starts_with(';') {
         "a comment starts with #"
     } else if message.contains("duplicate") {
-        "a key can stand only once: merge the two"
+        "a key can appear only once: merge the two"
     } else {
-        "a policy is TOML, with quotes round text and commas in lists: read_only = [\"a.com\", \"b.com\"]"
+        "a policy is TOML, with quotes around text and commas in lists: read_only = [\"a.com\", \"b.com\"]"
     }
 }
 
@@ -57,23 +57,23 @@ impl<'a> Value<'a> {
         self.inner.span().start
     }
 
-    pub(super) fn blame(self, fault: Fault) -> Fault {
-        fault.at(self.inner.span())
+    pub(super) fn attach(self, error: Diagnostic) -> Diagnostic {
+        error.at(self.inner.span())
     }
 
-    pub(super) fn fault(self, message: impl Into<String>, help: impl Into<String>) -> Fault {
-        self.blame(Fault::new(message, help))
+    pub(super) fn error(self, message: impl Into<String>, help: impl Into<String>) -> Diagnostic {
+        self.attach(Diagnostic::new(message, help))
     }
 
     pub(super) fn is_table(self) -> bool {
         self.inner.get_ref().is_table()
     }
 
-    pub(super) fn string(self) -> Result<&'a str, Fault> {
+    pub(super) fn string(self) -> Result<&'a str, Diagnostic> {
         self.inner.get_ref().as_str().ok_or_else(|| self.wrong_type("text", "put it in quotes"))
     }
 
-    pub(super) fn boolean(self) -> Result<bool, Fault> {
+    pub(super) fn boolean(self) -> Result<bool, Diagnostic> {
         self.inner
             .get_ref()
             .as_bool()
@@ -81,7 +81,7 @@ impl<'a> Value<'a> {
     }
 
     /// A date or a time, with quotes or without.
-    pub(super) fn date_text(self) -> Result<String, Fault> {
+    pub(super) fn date_text(self) -> Result<String, Diagnostic> {
         match self.inner.get_ref() {
             DeValue::Datetime(time) => Ok(time.to_string()),
             DeValue::String(text) => Ok(text.to_string()),
@@ -90,7 +90,7 @@ impl<'a> Value<'a> {
     }
 
     /// The keys and values of a table that may have any keys.
-    pub(super) fn pairs(self) -> Result<Vec<(&'a str, Self)>, Fault> {
+    pub(super) fn pairs(self) -> Result<Vec<(&'a str, Self)>, Diagnostic> {
         let table = self.inner.get_ref().as_table();
         let table = table
             .ok_or_else(|| self.wrong_type("a table", "write it like { Name = \"value\" }"))?;
@@ -100,19 +100,19 @@ impl<'a> Value<'a> {
             .collect())
     }
 
-    pub(super) fn integer(self, range: RangeInclusive<u64>) -> Result<u64, Fault> {
+    pub(super) fn integer(self, range: RangeInclusive<u64>) -> Result<u64, Diagnostic> {
         let Some(integer) = self.inner.get_ref().as_integer() else {
             return Err(self.wrong_type("a whole number", "write digits, with no quotes or unit"));
         };
         let number = u64::from_str_radix(integer.as_str(), integer.radix()).ok();
         number.filter(|number| range.contains(number)).ok_or_else(|| {
             let help = format!("use a number from {} to {}", range.start(), range.end());
-            self.fault(format!("`{}` is out of range", self.key), help)
+            self.error(format!("`{}` is out of range", self.key), help)
         })
     }
 
     /// One of a few words. Case, outer spaces and `_` for `-` make no difference.
-    pub(super) fn choice<T: Copy>(self, choices: &[(&'static str, T)]) -> Result<T, Fault> {
+    pub(super) fn choice<T: Copy>(self, choices: &[(&'static str, T)]) -> Result<T, Diagnostic> {
         let typed = self.string()?;
         let word = typed.trim().to_ascii_lowercase().replace('_', "-");
         choices
@@ -122,14 +122,14 @@ impl<'a> Value<'a> {
             .map(|(_, choice)| choice)
             .ok_or_else(|| {
                 let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-                self.fault(
+                self.error(
                     format!("`{}` cannot be {}", self.key, quoted(typed)),
                     suggest(&word, &names),
                 )
             })
     }
 
-    pub(super) fn table(self, keys: &[&str]) -> Result<Table<'a>, Fault> {
+    pub(super) fn table(self, keys: &[&str]) -> Result<Table<'a>, Diagnostic> {
         let Some(inner) = self.inner.get_ref().as_table() else {
             let help = format!("give it keys with values: {}", keys.join(", "));
             return Err(self.wrong_type("a table", &help));
@@ -139,9 +139,9 @@ impl<'a> Value<'a> {
         Ok(table)
     }
 
-    fn wrong_type(self, wanted: &str, help: &str) -> Fault {
+    fn wrong_type(self, wanted: &str, help: &str) -> Diagnostic {
         let found = self.inner.get_ref().type_str();
-        self.fault(format!("`{}` needs {wanted} here, not this {found}", self.key), help)
+        self.error(format!("`{}` needs {wanted} here, not this {found}", self.key), help)
     }
 }
 
@@ -158,15 +158,15 @@ impl<'a> Table<'a> {
         self.inner.get(key).map(|inner| Value { key, inner })
     }
 
-    pub(super) fn require(&self, key: &'a str) -> Result<Value<'a>, Fault> {
+    pub(super) fn require(&self, key: &'a str) -> Result<Value<'a>, Diagnostic> {
         self.get(key).ok_or_else(|| {
             let message = format!("this `{}` entry has no `{key}`", self.key.unwrap_or_default());
-            Fault::new(message, format!("add {key} = …")).at(self.span.clone())
+            Diagnostic::new(message, format!("add {key} = …")).at(self.span.clone())
         })
     }
 
     /// The items of a list. A list that is absent is empty.
-    pub(super) fn list(&self, key: &'a str) -> Result<Vec<Value<'a>>, Fault> {
+    pub(super) fn list(&self, key: &'a str) -> Result<Vec<Value<'a>>, Diagnostic> {
         let Some(value) = self.get(key) else { return Ok(Vec::new()) };
         let Some(items) = value.inner.get_ref().as_array() else {
             let help = if value.is_table() {
@@ -179,21 +179,25 @@ impl<'a> Table<'a> {
         Ok(items.iter().map(|inner| Value { key, inner }).collect())
     }
 
-    /// The items of a list that must have some.
-    pub(super) fn filled_list(&self, key: &'a str, help: &str) -> Result<Vec<Value<'a>>, Fault> {
+    /// The items of a list that must not be empty.
+    pub(super) fn non_empty_list(
+        &self,
+        key: &'a str,
+        help: &str,
+    ) -> Result<Vec<Value<'a>>, Diagnostic> {
         let (value, items) = (self.require(key)?, self.list(key)?);
         if items.is_empty() {
-            Err(value.fault(format!("`{key}` is empty"), help))
+            Err(value.error(format!("`{key}` is empty"), help))
         } else {
             Ok(items)
         }
     }
 
-    pub(super) fn tables(&self, key: &'a str, keys: &[&str]) -> Result<Vec<Table<'a>>, Fault> {
+    pub(super) fn tables(&self, key: &'a str, keys: &[&str]) -> Result<Vec<Table<'a>>, Diagnostic> {
         self.list(key)?.into_iter().map(|item| item.table(keys)).collect()
     }
 
-    pub(super) fn allow_only(&self, keys: &[&str]) -> Result<(), Fault> {
+    pub(super) fn allow_only(&self, keys: &[&str]) -> Result<(), Diagnostic> {
         let unknown = self.inner.keys().filter(|key| !keys.contains(&key.get_ref().as_ref()));
         let Some(key) = unknown.min_by_key(|key| key.span().start) else { return Ok(()) };
         let name = key.get_ref().as_ref();
@@ -203,7 +207,7 @@ impl<'a> Table<'a> {
             }
             _ => suggest(name, keys),
         };
-        Err(Fault::new(format!("unknown key {}", quoted(name)), help).at(key.span()))
+        Err(Diagnostic::new(format!("unknown key {}", quoted(name)), help).at(key.span()))
     }
 }
 

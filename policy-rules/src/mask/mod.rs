@@ -9,16 +9,17 @@ pub use self::names::{is_secret, is_secret_parameter, is_token};
 pub use self::random::looks_random;
 use crate::inert::inert;
 
-/// What stands in for a part that was taken out.
+/// The replacement for a masked part.
 pub const MASK: &str = "[masked]";
 
 /// A longer URL is cut, and ends in `…`.
 const MAX_URL_BYTES: usize = 2000;
 
-/// A longer segment, name or value is masked unread.
+/// A longer segment, name or value is masked without being inspected.
 const MAX_PIECE_BYTES: usize = 300;
 
-/// Parameters that carry a login on some sites, and that a person judging a request must still see.
+/// Parameters that carry a credential on some sites. They are masked in stored URLs, but not in
+/// prompts, where the user needs them to judge a request.
 const LOGIN_PARAMETERS: [&str; 9] =
     ["assertion", "hash", "hmac", "invite", "magic", "nonce", "reset", "saml", "ticket"];
 
@@ -95,7 +96,7 @@ fn pieces<'a>(text: &'a str, separators: &'a [char]) -> impl Iterator<Item = (&'
 
 fn mask_segment(segment: &str, previous: &str, keep: Keep) -> String {
     let (name, parameters) = segment.split_at(segment.find(';').unwrap_or(segment.len()));
-    // As in `/token/4f9a2c71`, which is too short to be known by its looks.
+    // In `/token/4f9a2c71`, only the previous segment shows that this one is a secret.
     let is_announced = name.len() >= 8
         && name.contains(|character: char| character.is_ascii_digit())
         && names_secret(previous);

@@ -1,4 +1,4 @@
-//! Which names and words stand for secrets.
+//! Recognises the names of secrets, and well-known token formats.
 
 /// A name that holds one of these is secret.
 const FRAGMENTS: &[&str] = &[

@@ -1,8 +1,8 @@
-//! Tells random text, such as a token, from words. In doubt it says random.
+//! Distinguishes random text, such as a token, from words. Doubtful text counts as random.
 
 use super::names::is_token;
 
-/// This many characters in words that nobody would write make a text random.
+/// A text is random if its unpronounceable words have this many characters in total.
 const MIN_RANDOM_CHARACTERS: usize = 12;
 
 /// Hardly a word of any language is as long as this.

@@ -10,7 +10,7 @@ fn policy(apps: &str) -> Policy {
 /// From `PROGRAM/CLAIM/CATEGORY/TITLE`.
 fn app(text: &str) -> App {
     let mut parts = text.splitn(4, '/');
-    let mut next = || parts.next().filter(|it| !it.is_empty()).map(String::from);
+    let mut next = || parts.next().filter(|part| !part.is_empty()).map(String::from);
     let [programs, claims, categories] = [(); 3].map(|()| Vec::from_iter(next()));
     App { programs, claims, categories, title: next().unwrap_or_default() }
 }
@@ -24,8 +24,9 @@ fn check(policy: &Policy, cases: &[(&str, AppTier)]) {
 
 #[test]
 fn each_tier_allows_its_own_uses() {
-    let uses =
-        |tier: AppTier| [AppUse::View, AppUse::Click, AppUse::Type].map(|it| tier.allows(it));
+    let uses = |tier: AppTier| {
+        [AppUse::View, AppUse::Click, AppUse::Type].map(|action| tier.allows(action))
+    };
     assert_eq!(
         [Full, ClickOnly, ViewOnly, OffLimits].map(uses),
         [[true; 3], [true, true, false], [true, false, false], [false; 3]]

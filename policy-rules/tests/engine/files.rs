@@ -11,15 +11,13 @@ fn the_way_a_file_is_saved_makes_no_difference() {
     let marked = format!("\u{feff}{crlf}");
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let files: [Vec<u8>; 8] = [
+    let files: [Vec<u8>; 6] = [
         crlf.clone().into(),
         clean.replace('\n', "\r").into(),
         clean.trim_end().into(),
         marked.clone().into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(&crlf, u16::to_le_bytes),
-        utf16(&crlf, u16::to_be_bytes),
     ];
     for file in files {
         let explained = case("POST https://bücher.test/").explain(&Policy::parse(&file).unwrap());
@@ -130,6 +128,34 @@ fn a_legacy_encoding_is_named_with_its_line() {
     let error = Policy::parse(b"blocked = []\n# caf\xe9\n").unwrap_err();
     assert_eq!(error.position(), Some((2, 6)));
     assert!(error.to_string().contains("save it as UTF-8"));
+}
+
+#[test]
+fn wide_encoding_that_is_not_supported_is_named() {
+    let utf16 = "# a\n".encode_utf16();
+    let utf32 = "\u{feff}# a\n".chars().map(u32::from);
+    let files: [Vec<u8>; 4] = [
+        utf16.clone().flat_map(u16::to_le_bytes).collect(),
+        utf16.flat_map(u16::to_be_bytes).collect(),
+        utf32.clone().flat_map(u32::to_le_bytes).collect(),
+        utf32.flat_map(u32::to_be_bytes).collect(),
+    ];
+    for file in files {
+        let error = Policy::parse(&file).unwrap_err().to_string();
+        assert!(error.contains("UTF-32, or in UTF-16 without a byte-order mark"), "{error}");
+    }
+}
+
+#[test]
+fn error_in_a_long_or_unusual_line_stays_short_and_inert() {
+    for filler in ["a", " ", "\t", "\u{3000}", "例", "\u{301}", "\u{202e}", "\x1b"] {
+        let run = filler.repeat(5000);
+        for text in [format!("{run}= ="), format!("a = '{run}' {run}!"), format!("a = '{run}")] {
+            let shown = Policy::parse(text.as_bytes()).unwrap_err().to_string();
+            assert!(shown.len() < 4000 && shown.lines().count() == 4, "{shown}");
+            assert!(shown.lines().all(|line| hb_policy::inert(line) == line), "{shown}");
+        }
+    }
 }
 
 #[test]

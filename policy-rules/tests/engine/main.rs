@@ -4,6 +4,7 @@
 mod addresses;
 mod advice;
 mod apps;
+mod builder;
 mod files;
 mod fixed;
 mod gateway;
