@@ -42,9 +42,15 @@ pub(crate) async fn start(flight: Flight, through: String, is_attended: bool) ->
         Endpoint::from_env(|name| std::env::var(name).ok())?;
     }
     let (folder, env) = (client::folder()?.into(), std::env::vars_os().collect());
-    client::ask(&Request::Launch(Box::new(Launch { flight, folder, through, env, is_attended })))
-        .await?
-        .checked()
+    client::ask(&Request::Launch(Box::new(Launch {
+        workflow: flight,
+        folder,
+        through,
+        env,
+        is_attended,
+    })))
+    .await?
+    .checked()
 }
 
 pub(crate) async fn to_end(run: &str, tells: bool, terminal: Option<&Terminal>) -> Result<Reply> {

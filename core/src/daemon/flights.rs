@@ -32,7 +32,7 @@ impl Daemon {
         launch: Launch,
         named: Option<&str>,
     ) -> Result<Arc<Run>> {
-        let Launch { flight, mut folder, through, env, is_attended } = launch;
+        let Launch { workflow: flight, mut folder, through, env, is_attended } = launch;
         // Tests choose their own folder, which a deleted policy would move.
         let policy = project::governing(folder.as_ref(), &self.records)?;
         policy.as_deref().map(project::check_present).transpose()?;

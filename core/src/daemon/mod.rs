@@ -275,8 +275,9 @@ impl Daemon {
             Request::Waiting => self.waiting(),
             Request::Answer { id, allow } => self.answer_question(&id, allow)?,
             Request::Consent { feature, agreed } => self.consent(feature, agreed)?,
-            Request::Page { env, wants_link, forgets } => {
-                self.open_page(env, wants_link, forgets)?
+            Request::Page { env, action } => {
+                use hb_api::request::PageAction::{RevokeKeys, ServeWithLink};
+                self.open_page(env, action == ServeWithLink, action == RevokeKeys)?
             }
             Request::DaemonStatus => json!({
                 "running": true, "pid": std::process::id(),

@@ -186,7 +186,7 @@ impl Daemon {
                 let (folder, through, env) =
                     (project.unwrap_or("/".into()).into(), "the card page".into(), self.page.env());
                 Ok(
-                    json!({ "run": self.launch(Launch { flight, folder, through, env, is_attended: false }, None)?.id }),
+                    json!({ "run": self.launch(Launch { workflow: flight, folder, through, env, is_attended: false }, None)?.id }),
                 )
             }
             Call::Routines { language } => Ok(

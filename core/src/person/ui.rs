@@ -3,6 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
+use hb_api::request::PageAction;
 use hb_browser::{Fault, Result};
 use serde_json::json;
 use tokio::process::Command;
@@ -18,7 +19,12 @@ const TO_FAIL: Duration = Duration::from_secs(2);
 pub(crate) async fn ui(opens_browser: bool, forgets: bool) -> Result<Reply> {
     let (openers, terminal) = (if opens_browser { openers() } else { Vec::new() }, terminal());
     let wants_link = !forgets && (terminal.is_some() || !openers.is_empty());
-    let request = Request::Page { env: std::env::vars_os().collect(), wants_link, forgets };
+    let action = match (forgets, wants_link) {
+        (true, _) => PageAction::RevokeKeys,
+        (false, true) => PageAction::ServeWithLink,
+        (false, false) => PageAction::Serve,
+    };
+    let request = Request::Page { env: std::env::vars_os().collect(), action };
     let page = client::ask(&request).await?.checked()?;
     let done =
         |message: &str| Ok(Reply::ok(json!({ "url": page.text("url"), "message": message })));

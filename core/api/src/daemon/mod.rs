@@ -1,9 +1,11 @@
 //! The replies that the daemon itself produces, as opposed to those of a run or a workflow.
 
+mod runs;
 mod schedules;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::runs::{OpReply, OpResult, RunNews, RunUpdate};
 pub use self::schedules::{ScheduleList, ScheduleStatus};
 use crate::{Render, Text};
 

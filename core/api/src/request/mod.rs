@@ -24,6 +24,9 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub const MAX_REQUEST_BYTES: u64 = 8 << 20;
 
+/// The exit status of a daemon that finds another one running.
+pub const ALREADY_RUNNING: u8 = 75;
+
 /// The daemon's first message. If the connection closes before it, the daemon has read no request.
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
@@ -31,12 +34,18 @@ pub struct Hello {
     pub pid: u32,
 }
 
+impl Hello {
+    pub fn of_this_process() -> Self {
+        Self { version: VERSION.into(), pid: std::process::id() }
+    }
+}
+
 pub type Environment = Vec<(OsString, OsString)>;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Request {
-    /// Runs a browser command. Reply: `BrowserReply`.
+    /// Runs a browser command. Reply: `StepBody`, but for `close` a `CloseReply`.
     Browser(Box<BrowserRequest>),
     /// Runs an adapter, or waits for one. Reply: `AdapterReply`.
     Site(Box<AdapterRequest>),
@@ -77,8 +86,7 @@ pub enum Request {
     /// Starts serving the card page, or revokes its keys. Reply: `PageAddress`.
     Page {
         env: Environment,
-        wants_link: bool,
-        forgets: bool,
+        action: PageAction,
     },
     /// Reply: `DaemonStatus`.
     DaemonStatus,
@@ -117,12 +125,21 @@ pub struct AdapterRequest {
 
 #[derive(Serialize, Deserialize)]
 pub struct StartRun {
-    pub flight: WorkflowCommand,
+    pub workflow: WorkflowCommand,
     pub folder: OsString,
     pub through: String,
     pub env: Environment,
     /// Whether the client shows the run's holds to the user at a terminal.
     pub is_attended: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PageAction {
+    Serve,
+    /// Also issues a link, and keeps the request's environment for the runs that the page starts.
+    ServeWithLink,
+    RevokeKeys,
 }
 
 /// The user's decision about an adapter.

@@ -91,7 +91,7 @@ impl Run {
             let (folder, through, env) =
                 (pilot.folder.clone().into(), format!("the run {}", self.id), pilot.env.clone());
             let child = self.daemon.launch(
-                Launch { flight, folder, through, env, is_attended: false },
+                Launch { workflow: flight, folder, through, env, is_attended: false },
                 Some(&child_name(&self.id)),
             )?;
             self.await_child(&child).await;
