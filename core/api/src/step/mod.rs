@@ -1,1 +1,10 @@
-//! The reply to one step of a run, and the holds that it reports.
+//! The replies to browser commands, and the holds that they mention.
+
+mod hold;
+mod reply;
+
+pub use self::hold::{
+    AdapterContext, GrantOffer, HoldDetail, HoldOutcome, HoldSummary, HoldView, ListedHold,
+    SettledHold,
+};
+pub use self::reply::{EarlierStep, StepBody, StepReply};

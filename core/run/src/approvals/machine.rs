@@ -1,0 +1,573 @@
+//! The state machine of approvals. It does no I/O, and reads no clock.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hb_api::browser::Command;
+use hb_api::record::{HandoverOutcome, HandoverReason, HoldKind};
+use hb_api::step::{HoldOutcome, HoldSummary, HoldView, SettledHold};
+use hb_api::{Code, Fault, Result, clip};
+use hb_control::{Hold, Kind, Outcome};
+use hb_policy::{Keep, mask_url};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::handover::{ActionResult, Handover, Urgency};
+use super::hold::{Answer, PendingHold, Question, QuestionKind, Screenshot};
+
+pub(super) const MAX_QUESTIONS: usize = 5;
+
+/// How many outcomes are kept until a reply reports them.
+pub(super) const MAX_UNREPORTED: usize = 50;
+
+/// After this many obstructed actions in a row, hb suggests a handover.
+const OBSTRUCTIONS_BEFORE_HANDOVER: u8 = 2;
+
+/// A handover expires by the wall clock, so that a takeover does not outlast a suspended machine.
+/// It is checked this often, because timers stand still during a suspend.
+const HANDOVER_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// One moment, on both clocks.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Now {
+    pub(super) instant: Instant,
+    pub(super) wall: Timestamp,
+}
+
+/// The state of the rest of the run at the moment that a hold arrives.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Circumstances {
+    pub(super) step: u32,
+    pub(super) has_screen: bool,
+    /// Whether a page may contain a secret that the user typed.
+    pub(super) may_have_secret: bool,
+}
+
+/// An event that may begin a handover has the `id` to give it.
+#[derive(Debug)]
+pub(super) enum Event {
+    ProxyHeld(Box<Hold>, Circumstances),
+    /// The proxy has listed the holds that are unanswered, of the first `count` of the run.
+    ProxyListed {
+        unanswered: HashSet<String>,
+        count: u64,
+    },
+    /// The proxy has settled a hold, or the asker of a question has gone.
+    Settled {
+        id: String,
+        outcome: Outcome,
+    },
+    Asked {
+        id: String,
+        question: Box<Question>,
+        circumstances: Circumstances,
+    },
+    /// The user has answered a question, or declined a handover.
+    Answered {
+        id: String,
+        answer: Answer,
+    },
+    ScreenshotTaken {
+        holds: Vec<String>,
+        path: Option<String>,
+    },
+    HandoverRequested {
+        id: String,
+        reason: HandoverReason,
+        note: String,
+    },
+    ActionEnded {
+        id: String,
+        result: ActionResult,
+        has_browser: bool,
+    },
+    TakenOver {
+        id: String,
+    },
+    UserActed,
+    GivenBack,
+    /// A reply is about to carry the unreported outcomes.
+    Reporting,
+    Tick,
+    RunEnded,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Effect {
+    /// Record a new hold. If that fails, the event must be discarded.
+    RecordHold {
+        id: String,
+        step: u32,
+        kind: HoldKind,
+        method: String,
+        url: String,
+        sha256: String,
+    },
+    RecordOutcome {
+        id: String,
+        outcome: Outcome,
+    },
+    /// Wake the asker of a question.
+    Resolve {
+        id: String,
+        outcome: Outcome,
+    },
+    /// Record a new handover. If that fails, the event must be discarded.
+    RecordHandover {
+        id: String,
+        reason: HandoverReason,
+    },
+    /// Record that the user has control. If that fails, the event must be discarded.
+    RecordTakeover,
+    RecordHandoverEnd(HandoverOutcome),
+    Report(Vec<SettledHold>),
+    /// The user has left a page that they took over. What they typed there is not for the agent.
+    EndRun,
+}
+
+/// What waits for the user in one run, and what became of earlier holds.
+#[derive(Clone, Debug)]
+pub struct Approvals {
+    run: String,
+    hold_time: Duration,
+    pending: Vec<PendingHold>,
+    /// How many holds the run has had.
+    count: u64,
+    unreported: Vec<SettledHold>,
+    /// When a hold last ended, and what `count` was then. Later holds may follow from that answer.
+    last_settled: Option<(Instant, u64)>,
+    /// The numbers of the holds that have expired.
+    expired: Arc<HashSet<u64>>,
+    /// The ids of all holds that have been private.
+    private: Arc<HashSet<String>>,
+    /// For each kind, the first hold that did not go through. Beacons and the user's own do not count.
+    failures: Vec<(Kind, Fault)>,
+    handover: Option<Handover>,
+    last_handover_outcome: Option<HandoverOutcome>,
+    takeovers: u32,
+    obstructions_in_a_row: u8,
+    has_run_ended: bool,
+}
+
+/// Queries.
+impl Approvals {
+    /// The proxy's holds and hb's questions, oldest first. An approved write stays until its reply.
+    pub fn pending(&self) -> &[PendingHold] {
+        &self.pending
+    }
+
+    pub fn unanswered(&self) -> impl Iterator<Item = &PendingHold> {
+        self.pending.iter().filter(|pending| !pending.is_answered)
+    }
+
+    /// Whether one of hb's own questions is pending.
+    pub fn has_question(&self) -> bool {
+        self.pending.iter().any(|pending| !pending.is_from_proxy())
+    }
+
+    /// How many holds the run has had, which is also the number of the latest.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The numbers of the holds that have expired.
+    pub fn expired(&self) -> &HashSet<u64> {
+        &self.expired
+    }
+
+    /// For each kind, the first hold that was denied, expired, or not sent for certain.
+    pub fn failures(&self) -> &[(Kind, Fault)] {
+        &self.failures
+    }
+
+    pub(crate) fn has_unreported(&self) -> bool {
+        !self.unreported.is_empty()
+    }
+
+    pub(crate) fn last_settled_at(&self) -> Option<Instant> {
+        self.last_settled.map(|(time, _)| time)
+    }
+
+    /// Whether `hold` came after an outcome that the agent has not been told, and so may follow from it.
+    pub(crate) fn follows_unreported(&self, hold: &PendingHold) -> bool {
+        self.has_unreported() && self.last_settled.is_none_or(|(_, count)| hold.number > count)
+    }
+
+    pub fn has_handover(&self) -> bool {
+        self.handover.is_some()
+    }
+
+    /// The handover, if there is one, in the form of a hold.
+    pub fn handover(&self) -> Option<HoldView> {
+        self.handover.as_ref().map(|handover| handover.view(&self.run))
+    }
+
+    pub(crate) fn handover_urgency(&self) -> Option<Urgency> {
+        self.handover.as_ref().map(|handover| handover.urgency)
+    }
+
+    /// The handover, if `command` must not run until it is over.
+    pub(crate) fn handover_blocking(
+        &self,
+        command: &Command,
+        is_card_page_open: bool,
+    ) -> Option<HoldView> {
+        let handover = self.handover.as_ref()?;
+        handover.blocks(command, is_card_page_open).then(|| handover.view(&self.run))
+    }
+
+    pub(super) fn last_handover_outcome(&self) -> Option<HandoverOutcome> {
+        self.last_handover_outcome
+    }
+
+    pub fn is_taken_over(&self) -> bool {
+        self.handover_urgency() == Some(Urgency::Taken)
+    }
+
+    /// How often the user has taken over.
+    pub fn takeovers(&self) -> u32 {
+        self.takeovers
+    }
+
+    /// When [`Event::Tick`] is next due.
+    pub(super) fn next_tick(&self, now: Now) -> Option<Instant> {
+        let questions = self.pending.iter().filter(|pending| !pending.is_from_proxy());
+        let handover = self.handover.as_ref().map(|handover| {
+            let left = Duration::try_from(handover.expires.duration_since(now.wall));
+            now.instant + left.unwrap_or_default().min(HANDOVER_CHECK_INTERVAL)
+        });
+        questions.map(|question| question.since + self.hold_time).chain(handover).min()
+    }
+}
+
+/// Transitions.
+impl Approvals {
+    pub(super) fn new(run: &str, hold_time: Duration) -> Self {
+        Self {
+            run: run.into(),
+            hold_time,
+            pending: Vec::new(),
+            count: 0,
+            unreported: Vec::new(),
+            last_settled: None,
+            expired: Arc::default(),
+            private: Arc::default(),
+            failures: Vec::new(),
+            handover: None,
+            last_handover_outcome: None,
+            takeovers: 0,
+            obstructions_in_a_row: 0,
+            has_run_ended: false,
+        }
+    }
+
+    /// Applies `event`. An event that is refused changes nothing.
+    pub(super) fn handle(&mut self, event: Event, now: Now) -> Result<Vec<Effect>> {
+        Ok(match event {
+            Event::Reporting => vec![Effect::Report(std::mem::take(&mut self.unreported))],
+            Event::Asked { .. } | Event::HandoverRequested { .. } | Event::TakenOver { .. }
+                if self.has_run_ended =>
+            {
+                return Err(run_has_ended());
+            }
+            _ if self.has_run_ended => Vec::new(),
+            Event::ProxyHeld(hold, circumstances) => self.add(*hold, None, circumstances, now),
+            Event::ProxyListed { unanswered, count } => {
+                let listed = |held: &&mut PendingHold| held.is_from_proxy() && held.number <= count;
+                for held in self.pending.iter_mut().filter(listed) {
+                    held.is_answered = !unanswered.contains(&held.hold.id);
+                }
+                Vec::new()
+            }
+            Event::Settled { id, outcome } => self.settle(&id, outcome, now),
+            Event::Asked { id, question, circumstances } => {
+                self.ask(id, *question, circumstances, now)?
+            }
+            Event::Answered { id, answer } => self.answer(&id, answer, now),
+            Event::ScreenshotTaken { holds, path } => {
+                for held in self.pending.iter_mut().filter(|held| holds.contains(&held.hold.id)) {
+                    held.screenshot =
+                        path.clone().map_or(Screenshot::Unavailable, Screenshot::Saved);
+                }
+                Vec::new()
+            }
+            Event::HandoverRequested { id, reason, note } => {
+                self.begin_handover(id, reason, &note, Urgency::Requested, now)
+            }
+            Event::ActionEnded { id, result, has_browser } => {
+                self.review_action(id, result, has_browser, now)
+            }
+            Event::TakenOver { id } => self.take_over(id, now),
+            Event::UserActed => {
+                let expires = self.expiry(now);
+                let taken = self.handover.iter_mut().filter(|open| open.urgency == Urgency::Taken);
+                taken.for_each(|handover| handover.expires = expires);
+                Vec::new()
+            }
+            Event::GivenBack if self.is_taken_over() => {
+                self.end_handover(HandoverOutcome::GivenBack)
+            }
+            Event::GivenBack => Vec::new(),
+            Event::Tick => self.expire(now),
+            Event::RunEnded => self.end(),
+        })
+    }
+
+    fn expiry(&self, now: Now) -> Timestamp {
+        now.wall.saturating_add(self.hold_time).unwrap_or_default()
+    }
+
+    fn ask(
+        &mut self,
+        id: String,
+        Question { kind, mut hold, japanese }: Question,
+        circumstances: Circumstances,
+        now: Now,
+    ) -> Result<Vec<Effect>> {
+        if self.pending.iter().filter(|pending| !pending.is_from_proxy()).count() >= MAX_QUESTIONS {
+            let message = format!("{MAX_QUESTIONS} questions wait for the user already.");
+            let next = "Use `wait` until they have answered.";
+            return Err(Fault::new(Code::NotReady, message, next));
+        }
+        hold.id = id;
+        hold.expires_at = format!("{:.0}", self.expiry(now));
+        let effects = self.add(hold, Some(kind), circumstances, now);
+        if let Some(added) = self.pending.last_mut() {
+            added.japanese = japanese;
+        }
+        Ok(effects)
+    }
+
+    fn add(
+        &mut self,
+        mut hold: Hold,
+        question: Option<QuestionKind>,
+        Circumstances { step, has_screen, may_have_secret }: Circumstances,
+        now: Now,
+    ) -> Vec<Effect> {
+        hold.run.clone_from(&self.run);
+        let came_during_takeover = self.is_taken_over();
+        let is_private = question.is_none() && (came_during_takeover || may_have_secret);
+        if is_private {
+            Arc::make_mut(&mut self.private).insert(hold.id.clone());
+        }
+        // The screen shows what the user types, and says nothing about a limit.
+        let wants_screenshot =
+            has_screen && !came_during_takeover && question != Some(QuestionKind::Limit);
+        self.count += 1;
+        let added = PendingHold {
+            number: self.count,
+            since: now.instant,
+            step,
+            question,
+            is_answered: false,
+            screenshot: if wants_screenshot { Screenshot::Wanted } else { Screenshot::Unavailable },
+            japanese: None,
+            is_private,
+            repeats_private: hold.repeat_of.as_ref().is_some_and(|id| self.private.contains(id)),
+            came_during_takeover,
+            hold: Arc::new(hold),
+        };
+        let record = record_of(&added);
+        self.pending.push(added);
+        vec![record]
+    }
+
+    fn answer(&mut self, id: &str, answer: Answer, now: Now) -> Vec<Effect> {
+        if self.pending.iter().any(|pending| pending.hold.id == id && !pending.is_from_proxy()) {
+            let outcome = match answer {
+                Answer::Approve => Outcome::Allowed,
+                Answer::Deny => Outcome::Denied,
+            };
+            return self.settle(id, outcome, now);
+        }
+        match &self.handover {
+            Some(handover) if handover.id == id && handover.urgency != Urgency::Taken => {
+                self.end_handover(HandoverOutcome::Declined)
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn settle(&mut self, id: &str, outcome: Outcome, now: Now) -> Vec<Effect> {
+        let Some(settled) = self.pending.extract_if(.., |pending| pending.hold.id == id).next()
+        else {
+            return Vec::new();
+        };
+        if outcome == Outcome::Expired {
+            Arc::make_mut(&mut self.expired).insert(settled.number);
+        }
+        if self.failures.iter().all(|(kind, _)| *kind != settled.hold.kind) {
+            self.failures.extend(failure_of(&settled, outcome));
+        }
+        // The URL of the user's own request may reveal what they typed.
+        let is_secret = self.is_taken_over() && settled.came_during_takeover;
+        if !is_secret || outcome == Outcome::Unknown {
+            self.add_unreported(SettledHold {
+                hold: settled.summary(),
+                outcome: HoldOutcome::Request(outcome),
+            });
+            self.last_settled = Some((now.instant, self.count));
+        }
+        let resolve = settled.question.map(|_| Effect::Resolve { id: id.into(), outcome });
+        [Effect::RecordOutcome { id: id.into(), outcome }].into_iter().chain(resolve).collect()
+    }
+
+    fn add_unreported(&mut self, settled: SettledHold) {
+        if self.unreported.len() >= MAX_UNREPORTED {
+            // A flood of beacons must not push out a write whose outcome is unknown.
+            let known = self
+                .unreported
+                .iter()
+                .rposition(|other| other.outcome != HoldOutcome::Request(Outcome::Unknown));
+            self.unreported.remove(known.unwrap_or(0));
+        }
+        self.unreported.push(settled);
+    }
+
+    /// A handover that is open stays, unless it is only a suggestion and this one says more.
+    fn begin_handover(
+        &mut self,
+        id: String,
+        reason: HandoverReason,
+        note: &str,
+        urgency: Urgency,
+        now: Now,
+    ) -> Vec<Effect> {
+        let says_more = |open: &Handover| {
+            open.urgency == Urgency::Suggested && (open.reason != reason || urgency != open.urgency)
+        };
+        if self.handover.as_ref().is_some_and(|open| !says_more(open)) {
+            return Vec::new();
+        }
+        let mut effects = self.end_handover(HandoverOutcome::Withdrawn);
+        effects.push(Effect::RecordHandover { id: id.clone(), reason });
+        let note = clip(note, 300);
+        self.handover = Some(Handover { id, reason, note, urgency, expires: self.expiry(now) });
+        effects
+    }
+
+    fn end_handover(&mut self, outcome: HandoverOutcome) -> Vec<Effect> {
+        let Some(Handover { id, .. }) = self.handover.take() else { return Vec::new() };
+        if outcome != HandoverOutcome::Withdrawn {
+            let hold = HoldSummary { id, kind: HoldKind::Handover, method: None, url: None };
+            self.add_unreported(SettledHold { hold, outcome: HoldOutcome::Handover(outcome) });
+        }
+        self.last_handover_outcome = Some(outcome);
+        self.obstructions_in_a_row = 0;
+        vec![Effect::RecordHandoverEnd(outcome)]
+    }
+
+    /// Suggests a handover when the agent is stuck, and withdraws that when it finds a way on.
+    fn review_action(
+        &mut self,
+        id: String,
+        result: ActionResult,
+        has_browser: bool,
+        now: Now,
+    ) -> Vec<Effect> {
+        if self.is_taken_over() {
+            return Vec::new();
+        }
+        self.obstructions_in_a_row = match result {
+            ActionResult::Obstructed => self.obstructions_in_a_row.saturating_add(1),
+            _ => 0,
+        };
+        let is_stuck = self.obstructions_in_a_row >= OBSTRUCTIONS_BEFORE_HANDOVER && has_browser;
+        match (result, self.handover_urgency()) {
+            (ActionResult::NeedsUser(need), _) => {
+                self.begin_handover(id, need.into(), "", Urgency::Suggested, now)
+            }
+            (ActionResult::Obstructed, None) if is_stuck => {
+                self.begin_handover(id, HandoverReason::Failures, "", Urgency::Suggested, now)
+            }
+            (ActionResult::Progress, Some(Urgency::Suggested)) => {
+                self.end_handover(HandoverOutcome::Withdrawn)
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn take_over(&mut self, id: String, now: Now) -> Vec<Effect> {
+        let mut effects = match self.handover_urgency() {
+            Some(Urgency::Taken) => return Vec::new(),
+            Some(Urgency::Suggested | Urgency::Requested) => Vec::new(),
+            None => self.begin_handover(id, HandoverReason::ByHand, "", Urgency::Requested, now),
+        };
+        let expires = self.expiry(now);
+        if let Some(handover) = &mut self.handover {
+            handover.urgency = Urgency::Taken;
+            handover.expires = expires;
+        }
+        self.takeovers += 1;
+        effects.push(Effect::RecordTakeover);
+        effects
+    }
+
+    /// The proxy expires its own holds, so this is only about questions and the handover.
+    fn expire(&mut self, now: Now) -> Vec<Effect> {
+        let is_late = |pending: &&PendingHold| {
+            !pending.is_from_proxy() && pending.since + self.hold_time <= now.instant
+        };
+        let late: Vec<_> =
+            self.pending.iter().filter(is_late).map(|late| late.hold.id.clone()).collect();
+        let mut effects: Vec<_> =
+            late.iter().flat_map(|id| self.settle(id, Outcome::Expired, now)).collect();
+        match &self.handover {
+            Some(handover) if handover.expires > now.wall => {}
+            // The takeover stays in place, so that the agent never gets the page back.
+            Some(handover) if handover.urgency == Urgency::Taken => {
+                effects
+                    .extend([Effect::RecordHandoverEnd(HandoverOutcome::Expired), Effect::EndRun]);
+            }
+            _ => effects.extend(self.end_handover(HandoverOutcome::Expired)),
+        }
+        effects
+    }
+
+    /// The run's final record has settled everything, so only the askers are left to wake.
+    fn end(&mut self) -> Vec<Effect> {
+        self.has_run_ended = true;
+        self.handover = None;
+        let questions = self.pending.drain(..).filter(|pending| !pending.is_from_proxy());
+        let outcome = Outcome::Withdrawn;
+        questions.map(|asked| Effect::Resolve { id: asked.hold.id.clone(), outcome }).collect()
+    }
+}
+
+/// The error for a question that nobody answered.
+pub fn hold_expired() -> Fault {
+    Fault::refused("hold-expired", "Nobody answered in time.", "Ask again when the user is there.")
+}
+
+pub(super) fn run_has_ended() -> Fault {
+    Fault::new(Code::NoRun, "The run has ended.", "See `hb op status`.")
+}
+
+fn record_of(pending: &PendingHold) -> Effect {
+    let Hold { id, method, url, sha256, .. } = &*pending.hold;
+    let is_users_own = pending.came_during_takeover && !url.is_empty();
+    // The hash of a request's body is never stored: a guessed password could be checked against it.
+    let is_hash_of_code = pending.question == Some(QuestionKind::Adapter);
+    Effect::RecordHold {
+        id: id.clone(),
+        step: pending.step,
+        kind: pending.kind(),
+        method: method.clone(),
+        url: mask_url(url, if is_users_own { Keep::Origin } else { Keep::Names }),
+        sha256: if is_hash_of_code { sha256.clone() } else { String::new() },
+    }
+}
+
+fn failure_of(settled: &PendingHold, outcome: Outcome) -> Option<(Kind, Fault)> {
+    use Outcome::{Denied, Expired, NotSent, Unknown};
+    let has_failed = matches!(outcome, Denied | Expired | NotSent | Unknown);
+    (has_failed && !settled.is_beacon() && !settled.came_during_takeover).then(|| {
+        let outcome = HoldOutcome::Request(outcome);
+        let Hold { kind, method, url, .. } = &*settled.hold;
+        let request = format!("{method} {}", mask_url(url, Keep::Names));
+        let message = format!("{} was held, and its outcome is: {outcome}.", request.trim());
+        (*kind, Fault::refused(&outcome.to_string(), message, ""))
+    })
+}

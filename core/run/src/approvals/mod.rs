@@ -1,0 +1,16 @@
+//! Everything in a run that waits for the user: the proxy's holds, hb's own questions, and handovers.
+//!
+//! [`Approvals`] decides. It is a pure state machine from an event and a time to effects.
+//! [`ApprovalQueue`] feeds it events, owns its clock, and carries out its effects.
+
+mod handover;
+mod hold;
+mod machine;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::handover::{ActionResult, Urgency};
+pub use self::hold::{Answer, PendingHold, Question, QuestionKind, Screenshot};
+pub use self::machine::{Approvals, hold_expired};
+pub use self::queue::ApprovalQueue;

@@ -1,0 +1,113 @@
+//! Has the browser carry one step out, once it is that step's turn and it is permitted.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hb_api::step::StepBody;
+use hb_api::{Code, Fault, Result};
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::blocking::BlockDetector;
+use super::deferred::DeferredSteps;
+use super::permissions::Permissions;
+use super::step::Step;
+use crate::approvals::ApprovalQueue;
+use crate::info::RunInfo;
+use crate::lifecycle::Lifecycle;
+use crate::login::LoginGuard;
+
+/// How long a deferred step that is no longer blocked may keep the next step waiting.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
+const CATCH_UP_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+pub(super) struct Executor {
+    pub(super) info: Arc<RunInfo>,
+    pub(super) lifecycle: Arc<Lifecycle>,
+    pub(super) approvals: Arc<ApprovalQueue>,
+    pub(super) login: Arc<LoginGuard>,
+    pub(super) permissions: Permissions,
+    pub(super) blocks: BlockDetector,
+    pub(super) deferred: Arc<DeferredSteps>,
+}
+
+impl Executor {
+    pub(super) async fn execute(
+        self: Arc<Self>,
+        step: Arc<Step>,
+        client_folder: PathBuf,
+    ) -> Result<StepBody> {
+        self.permissions.check_tool(&step.command)?;
+        let browser = self.lifecycle.browser().await?;
+        let _ = timeout(CATCH_UP_TIMEOUT, self.let_earlier_steps_finish(&step)).await;
+        let attempt =
+            step.attempt.get_or_init(|| browser.attempt(&step.command, step.browser_timeout));
+        // Whether the step is blocked depends on its attempt.
+        self.info.changes.notify();
+        if step.waits_for_answer() {
+            self.info.changes.until(|| self.has_answer_for(&step)).await;
+        }
+        let command = step.command.clone();
+        let command = self.permissions.obtain(&browser, attempt, command, &client_folder).await?;
+        let _acting = command.is_action().then(|| self.login.action_in_progress());
+        // A `wait` outlasts a takeover, but must not look at the page during it.
+        loop {
+            self.approvals.until(|state| !state.is_taken_over()).await;
+            let performing = async {
+                if command.is_action() || step.is_wait() {
+                    let _ = step.trace.set(browser.trace(&command, attempt).await);
+                }
+                browser.perform(&command, attempt).await
+            };
+            tokio::select! {
+                biased;
+                () = self.approvals.until(|state| state.is_taken_over()) => {}
+                result = performing => return self.save_attachment(step.number, result?),
+            }
+            if command.is_action() {
+                let message = "The user took the page over meanwhile.";
+                return Err(Fault::new(Code::StaleRef, message, "Take a new snapshot."));
+            }
+        }
+    }
+
+    async fn let_earlier_steps_finish(&self, step: &Step) {
+        let can_finish = |earlier: &Arc<Step>| {
+            earlier.number < step.number && self.blocks.block_of(earlier).is_none()
+        };
+        while self.deferred.unfinished().iter().any(can_finish) {
+            sleep(CATCH_UP_POLL_INTERVAL).await;
+        }
+    }
+
+    /// Whether a `wait` with no condition has something to report, or nothing to wait for.
+    fn has_answer_for(&self, step: &Step) -> bool {
+        let state = self.approvals.state();
+        (state.pending().is_empty() || state.has_unreported())
+            && self.approvals.handover_blocking(&step.command).is_none()
+            && self.deferred.unfinished().is_empty()
+    }
+
+    /// Moves a picture, or a text that is too long for a reply, into a file.
+    fn save_attachment(&self, step: u32, mut result: Value) -> Result<StepBody> {
+        let body = |result| serde_json::from_value(result).map_err(|e| Fault::system("reply", e));
+        let Some(fields) = result.as_object_mut() else { return body(result) };
+        let decode = |text: Option<&Value>| BASE64_STANDARD.decode(text?.as_str()?).ok();
+        let (folder, extension, bytes) = match (fields.remove("png"), fields.remove("whole")) {
+            (Some(png), _) => ("screenshots", "png", decode(Some(&png))),
+            (_, Some(whole)) => match whole.get("text").and_then(Value::as_str) {
+                Some(text) => ("results", "txt", Some(text.into())),
+                None => ("results", "bin", decode(whole.get("base64"))),
+            },
+            (None, None) => return body(result),
+        };
+        let name = format!("step-{step}.{extension}");
+        let files = &self.info.records().files;
+        let path = files.save(&self.info.id, folder, &name, &bytes.unwrap_or_default())?;
+        fields.insert("path".into(), self.info.folder().join(path).to_string_lossy().into());
+        body(result)
+    }
+}
