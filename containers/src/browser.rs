@@ -1,6 +1,6 @@
 //! The browser in a sandbox: its launcher, and the images that have one.
 
-/// Where the launcher is in every sandbox.
+/// The launcher's path in every sandbox.
 pub const LAUNCHER: &str = "/run/hb/bin/hb-browser";
 
 pub(crate) const LAUNCHER_SCRIPT: &str = include_str!("browser.sh");

@@ -9,8 +9,8 @@ if [ "${1:-}" = --windowed ]; then
   shift
 fi
 
-# A headless shell comes first, since it has none of a browser's own services.
-# Distributions' wrappers are passed over, since they add flags and keys of their own.
+# A headless shell is preferred, since it has no background services. Distributions' wrapper scripts
+# are skipped, since they add their own flags and API keys.
 for browser in \
   /ms-playwright/chromium_headless_shell-*/*/chrome-headless-shell \
   /ms-playwright/chromium_headless_shell-*/*/headless_shell \
@@ -35,8 +35,8 @@ else
   set -- --headless --remote-debugging-pipe --no-startup-window --user-data-dir="$(mktemp -d "$HOME/profile.XXXXXX")" "$@"
 fi
 
-# The services of full Chromium that no flag turns off are given addresses that lead nowhere.
-# The run's CA is in ~/.pki/nssdb, so no flag touches the checking of certificates.
+# No flag turns off some of full Chromium's services, so those get unreachable addresses. The run's
+# CA is in ~/.pki/nssdb, so no flag has to weaken certificate checks.
 exec "$browser" \
   --proxy-server="${https_proxy:?}" \
   --disable-quic \

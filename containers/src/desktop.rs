@@ -3,7 +3,7 @@
 /// Podman finds an imported image only by a full name.
 pub const BUILT_IMAGE: &str = "localhost/hb-desktop:latest";
 
-/// What it has beside the browser's packages.
+/// The packages that it has in addition to the browser's.
 pub const DEBIAN_PACKAGES: &[&str] = &[
     // The X server, the window manager, and the viewer for the card page.
     "tigervnc-standalone-server",

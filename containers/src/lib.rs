@@ -12,10 +12,10 @@ pub mod downloads;
 #[doc(hidden)]
 pub mod guest;
 #[doc(hidden)]
+pub mod limits;
+#[doc(hidden)]
 pub mod link;
 #[doc(hidden)]
 pub mod message;
-#[doc(hidden)]
-pub mod reached;
 #[doc(hidden)]
 pub mod seccomp;

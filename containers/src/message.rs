@@ -1,4 +1,4 @@
-//! What the supervisor and the guest say to each other: JSON, each with its length first.
+//! The messages between the supervisor and the guest, as length-prefixed JSON.
 
 use std::ffi::OsString;
 use std::io;
@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::reached::Reached;
+use crate::limits::{GuestLimits, LimitsHit};
 
 pub const HOSTNAME: &str = "hb";
 
@@ -17,19 +17,20 @@ pub const WORKSPACE: &str = "/workspace";
 /// A writable folder of the sandbox, where the guest puts the CA certificate and the home folder.
 pub const RUN_FOLDER: &str = "/run/hb";
 
-/// What is left here can be fetched at the end. Nothing in it can be executed.
+/// The supervisor can save this folder's content at the end. It is mounted `noexec`.
 pub const DOWNLOADS: &str = "/downloads";
 
 /// The other writable folders.
 pub const SCRATCH: [&str; 3] = ["/tmp", "/dev/shm", RUN_FOLDER];
 
-/// No message from the guest is longer.
+/// The maximum size of a message from the guest.
 pub const MAX_REPORT_BYTES: u32 = 4096;
 
-/// Far more than the system lets a command line and an environment be, even as JSON.
-pub const MAX_ORDER_BYTES: u32 = 64 << 20;
+/// The maximum size of a message to the guest. It is far more than the kernel allows for a command
+/// line and an environment, even as JSON.
+pub const MAX_INSTRUCTION_BYTES: u32 = 64 << 20;
 
-/// The supervisor's first message. Each later one is an [`Order`].
+/// The supervisor's first message. Each later one is an [`Instruction`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Start {
     pub argv: Vec<OsString>,
@@ -37,11 +38,11 @@ pub struct Start {
     pub work: Option<Access>,
     pub mounts: Vec<ExpectedMount>,
     /// The size of the terminal to give the workload, in place of pipes.
-    pub terminal: Option<Size>,
-    pub trust: Trust,
+    pub terminal: Option<TerminalSize>,
+    pub ca: CaBundle,
     /// Ports on the sandbox's loopback that lead to the proxy, as if they were the origin's.
     pub direct_ports: Vec<u16>,
-    pub own_limits: OwnLimits,
+    pub guest_limits: GuestLimits,
     pub needs_downloads: bool,
 }
 
@@ -49,7 +50,7 @@ pub struct Start {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ExpectedMount {
     pub path: OsString,
-    /// The device and inode that it must show, if its source is in a folder that others can change.
+    /// The device and inode that it must have, if its source is in a folder that others can change.
     pub inode: Option<(u64, u64)>,
 }
 
@@ -60,75 +61,66 @@ pub enum Access {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Size {
+pub struct TerminalSize {
     pub rows: u16,
     pub columns: u16,
 }
 
 /// The run's CA, in the forms that programs look for.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Trust {
+pub struct CaBundle {
     pub pem: String,
     pub spki: String,
     pub nss_database: Vec<u8>,
 }
 
-/// The limits that no cgroup keeps, and that are left to the guest.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct OwnLimits {
-    pub memory: Option<u64>,
-    pub pids: Option<u64>,
-    /// Whether the kernel counts this user's processes in the sandbox apart from those outside.
-    pub has_own_count: bool,
-}
-
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Order {
-    /// For the workload alone.
+pub enum Instruction {
+    /// Signal the workload's own process.
     Signal(i32),
-    /// For its process group.
+    /// Signal the workload's process group.
     SignalGroup(i32),
-    /// For the job in its terminal's foreground.
+    /// Signal the foreground job of the workload's terminal.
     SignalJob(i32),
     /// Stop every process.
     Pause,
     Resume,
-    Resize(Size),
+    Resize(TerminalSize),
     /// Kill every process, and stay so that the downloads can be fetched.
     Kill,
 }
 
-/// A message from the guest. The workload may have taken the guest over, so none is trusted.
+/// A message from the guest. The workload may have compromised the guest, so none is trusted.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
-    /// The workload, or what a further stream asked for, is there.
+    /// The workload, or the process or connection that a stream asked for, has started.
     Started,
-    Failed(Unstarted),
+    Failed(StartError),
     Exited(Exit),
 }
 
 /// Why something did not start.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Unstarted {
+pub struct StartError {
     pub status: u8,
     pub cause: String,
-    pub next: String,
+    pub help: String,
 }
 
 /// The workload has ended, and so has every other process.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Exit {
-    /// As a shell would give it.
+    /// The exit status, as a shell reports it.
     pub status: u8,
-    pub reached: Reached,
+    pub limits_hit: LimitsHit,
     pub has_downloads: bool,
-    /// Whether the guest could take ports 53, 80 and 443.
+    /// Whether the guest could bind ports 53, 80 and 443.
     pub had_low_ports: bool,
 }
 
-impl Unstarted {
-    pub(crate) fn new(cause: String, next: &str) -> Self {
-        Self { status: 125, cause, next: next.into() }
+impl StartError {
+    pub(crate) fn new(cause: String, help: &str) -> Self {
+        Self { status: 125, cause, help: help.into() }
     }
 }
 

@@ -1,8 +1,8 @@
 //! The system calls that a sandbox may make, for both back ends. Any other returns an error.
 //!
-//! Left out on purpose: `mount` and its kin, `setns`, `bpf`, `perf_event_open`, `userfaultfd`, the
-//! kernel's key rings, modules and clocks, and `io_uring`, which can make sockets unseen by seccomp.
-//! `clone3` is left out too, and C libraries then fall back to `clone`.
+//! Left out on purpose: `mount` and related calls, `setns`, `bpf`, `perf_event_open`,
+//! `userfaultfd`, key rings, kernel modules, setting clocks, and `io_uring`, which can create
+//! sockets that seccomp does not see. Without `clone3`, C libraries fall back to `clone`.
 
 use std::collections::BTreeMap;
 
@@ -80,7 +80,7 @@ pub fn for_docker() -> String {
     });
     let mut rules = vec![
         json!({ "names": allowed().collect::<Vec<_>>(), "action": "SCMP_ACT_ALLOW" }),
-        // Older engines ignore `defaultErrnoRet`, and only ENOSYS brings the fall-back about.
+        // Older engines ignore `defaultErrnoRet`, and C libraries fall back only on ENOSYS.
         json!({ "names": ["clone3"], "action": "SCMP_ACT_ERRNO", "errnoRet": ENOSYS }),
     ];
     rules.extend(sockets);
@@ -88,7 +88,7 @@ pub fn for_docker() -> String {
         .to_string()
 }
 
-/// Puts this thread, and all that it starts, under the profile.
+/// Applies the profile to this thread and all its descendants.
 pub(crate) fn apply() -> Result<(), seccompiler::Error> {
     let mut rules: BTreeMap<_, _> =
         allowed().filter_map(number).map(|call| (call, Vec::new())).collect();

@@ -24,14 +24,14 @@ pub enum Manual {
 }
 
 impl Manual {
-    /// Carries it out for `program`.
+    /// Runs the command for `program`.
     pub fn run(&self, program: Command) -> ExitCode {
         let name = program.get_name().to_owned();
         match self.write(program, &name) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => {
                 let _ = writeln!(
                     io::stderr(),
-                    "{name}: cannot write that: {error}\n  help: give a place that you may write to"
+                    "{name}: cannot write the output: {error}\n  help: choose a location that you can write to"
                 );
                 ExitCode::FAILURE
             }
@@ -45,7 +45,8 @@ impl Manual {
                 let mut script = Vec::new();
                 clap_complete::generate(*shell, &mut program, name, &mut script);
                 // For bash, clap_complete spells a program's name in two ways if that has a hyphen.
-                let [wrong, right] = ["__subcmd__", "__"].map(|it| name.replace('-', it));
+                let [wrong, right] =
+                    ["__subcmd__", "__"].map(|separator| name.replace('-', separator));
                 let script = String::from_utf8_lossy(&script);
                 let script = if *shell == Shell::Bash {
                     script.replace(&wrong, &right)

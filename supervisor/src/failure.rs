@@ -1,34 +1,44 @@
-//! Why a run did not come about, or broke off.
+//! The error type of the supervisor: a cause, advice, and an exit status.
 
 use std::fmt::Display;
+use std::io;
 
 use hb_policy::inert;
 
 /// The exit status for the supervisor's own failures.
-pub(crate) const OWN_FAILURE: u8 = 125;
+pub(crate) const SUPERVISOR_FAILED: u8 = 125;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error(transparent)]
     Proxy(#[from] hb_proxy::Error),
-    #[error("{cause}\n  help: {next}")]
-    Run { status: u8, cause: String, next: String },
+    #[error("{cause}\n  help: {help}")]
+    Supervisor { status: u8, cause: String, help: String },
 }
 
 impl Failure {
-    /// Either text may come from the engine or the sandbox, so both are made inert.
-    pub(crate) fn new(cause: impl Display, next: &str) -> Self {
-        Self::with_status(OWN_FAILURE, cause, next)
+    /// Either text may come from the engine or the sandbox, so both are escaped for the terminal.
+    pub(crate) fn new(cause: impl Display, help: &str) -> Self {
+        Self::with_status(SUPERVISOR_FAILED, cause, help)
     }
 
-    pub(crate) fn with_status(status: u8, cause: impl Display, next: &str) -> Self {
-        Self::Run { status, cause: inert(&cause.to_string()), next: inert(next) }
+    pub(crate) fn with_status(status: u8, cause: impl Display, help: &str) -> Self {
+        Self::Supervisor { status, cause: inert(&cause.to_string()), help: inert(help) }
+    }
+
+    pub(crate) fn spawn(error: io::Error) -> Self {
+        Self::new(format!("cannot start a process: {error}"), "raise `ulimit -u`")
+    }
+
+    pub(crate) fn state_folder(error: io::Error) -> Self {
+        let cause = format!("cannot write to the state folder: {error}");
+        Self::new(cause, "free disk space, or give another --state")
     }
 
     pub(crate) fn status(&self) -> u8 {
         match self {
-            Self::Proxy(_) => OWN_FAILURE,
-            Self::Run { status, .. } => *status,
+            Self::Proxy(_) => SUPERVISOR_FAILED,
+            Self::Supervisor { status, .. } => *status,
         }
     }
 }

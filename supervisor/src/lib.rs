@@ -1,25 +1,25 @@
 //! Runs a program in a fresh sandbox whose only way out is a policy proxy.
 //!
 //! Other programs use it as a child process, through its stdio and its control socket.
+//!
+//! `cli` turns the command line into options for `run`. That describes the sandbox as a `spec`,
+//! has a `backend` start it, and then drives the `session` with the guest inside.
 
+mod autorun;
+mod backend;
+mod ca;
+mod cleanup;
 mod cli;
-mod doctor;
+mod downloads;
 mod engine;
 mod failure;
-mod gc;
-mod image;
-mod limits;
-mod out;
-mod owner;
-mod relay;
+mod paths;
+mod process;
 mod run;
-mod sandbox;
 mod session;
-mod shown;
+mod shared_folder;
 mod signals;
-mod streams;
-mod sweeper;
+mod spec;
 mod terminal;
-mod trust;
 
 pub use cli::main;

@@ -1,11 +1,11 @@
-//! What comes to a run from outside: a signal, or the death of the process that started it.
+//! Watches for signals, and for the exit of the process that started the supervisor.
 
 use std::future::poll_fn;
 use std::io;
 use std::task::Poll;
 use std::time::Duration;
 
-use hb_guest::message::Order;
+use hb_guest::message::{Instruction, Start};
 use rustix::process::{Pid, Signal, getpid, getppid, kill_process};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::mpsc;
@@ -14,41 +14,42 @@ use tokio::time::{sleep, timeout};
 use crate::failure::Failure;
 use crate::terminal;
 
-/// The kernel can signal a parent's death, but does so too when only its starting thread ends.
-const GLANCE: Duration = Duration::from_millis(200);
+/// The parent is polled, because the kernel's parent-death signal also fires when only the parent's
+/// spawning thread exits.
+const PARENT_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// How long the workload has to end by itself after a signal.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long the workload has to exit by itself after a signal.
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
-const ENDING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
+const TERMINATING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 const OTHERS: [Signal; 4] = [Signal::USR1, Signal::USR2, Signal::WINCH, Signal::TSTP];
 
 /// The status of a run whose parent has died.
-const ORPHANED: u8 = 129;
+const ORPHANED_STATUS: u8 = 129;
 
 pub(crate) struct Signals {
     watched: Vec<(Signal, unix::Signal)>,
     parent: Parent,
-    /// The signals so far that asked for the end.
-    endings: usize,
+    /// How many times the end has been requested.
+    end_requests: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Parent {
     Alive(Pid),
     Dead,
-    /// Its death has been acted on, or this is the first process of a container.
+    /// The parent's exit has been handled, or this is the first process of a container.
     Unwatched,
 }
 
 impl Signals {
     pub(crate) fn watch() -> Result<Self, Failure> {
         let parent = match getppid() {
-            Some(parent) if has_adopted_this(parent) => Parent::Dead,
+            Some(parent) if was_reparented_to(parent) => Parent::Dead,
             parent => parent.map_or(Parent::Unwatched, Parent::Alive),
         };
         // Under `nohup`, a hang-up stays ignored.
-        let signals = ENDING
+        let signals = TERMINATING
             .into_iter()
             .chain(OTHERS)
             .filter(|signal| *signal != Signal::HUP || !ignores_hangup());
@@ -57,62 +58,69 @@ impl Signals {
         let watched = watched.collect::<io::Result<_>>().map_err(|error| {
             Failure::new(format!("cannot watch signals: {error}"), "raise `ulimit -n`")
         })?;
-        Ok(Self { watched, parent, endings: 0 })
+        Ok(Self { watched, parent, end_requests: 0 })
     }
 
-    /// Waits until the end is asked for, and gives the status for that.
-    pub(crate) async fn end(&mut self) -> u8 {
+    /// Waits until the end is requested, and returns the exit status for that.
+    pub(crate) async fn end_requested(&mut self) -> u8 {
         loop {
             match self.next().await {
-                None => return ORPHANED,
-                Some(signal) if ENDING.contains(&signal) => return self.count(signal),
+                None => return ORPHANED_STATUS,
+                Some(signal) if TERMINATING.contains(&signal) => {
+                    return self.count_end_request(signal);
+                }
                 Some(_) => {}
             }
         }
     }
 
-    /// Waits until two signals in all have asked for the end.
-    pub(crate) async fn until_insistent(&mut self) {
-        while self.endings < 2 {
-            self.end().await;
+    /// Waits until the end has been requested twice in total.
+    pub(crate) async fn second_end_request(&mut self) {
+        while self.end_requests < 2 {
+            self.end_requested().await;
         }
     }
 
-    /// Passes signals on. Once one has asked for the end, it gives a status at a second or after the grace.
-    pub(crate) async fn pass_on(&mut self, orders: &mpsc::Sender<Order>, has_terminal: bool) -> u8 {
-        let order = |order| drop(orders.try_send(order));
+    /// Forwards signals to the guest. After one that requests the end, it waits for the grace
+    /// period or a second such signal, and returns the exit status.
+    pub(crate) async fn forward(
+        &mut self,
+        instructions: &mpsc::Sender<Instruction>,
+        start: &Start,
+    ) -> u8 {
+        let send = |instruction| drop(instructions.try_send(instruction));
         loop {
             match self.next().await {
-                None => return ORPHANED,
-                Some(Signal::WINCH) => order(Order::Resize(terminal::size())),
-                // These are keys, typed while a prompt had the terminal.
-                Some(signal @ (Signal::INT | Signal::QUIT)) if has_terminal => {
-                    order(Order::SignalJob(signal.as_raw()));
+                None => return ORPHANED_STATUS,
+                Some(Signal::WINCH) => send(Instruction::Resize(terminal::size())),
+                // These come from keys that were typed while a prompt had the terminal.
+                Some(signal @ (Signal::INT | Signal::QUIT)) if start.terminal.is_some() => {
+                    send(Instruction::SignalJob(signal.as_raw()));
                 }
                 Some(Signal::TSTP) => {
-                    order(Order::Pause);
-                    // The order needs a moment to leave.
+                    send(Instruction::Pause);
+                    // Leave time for the instruction to be sent.
                     sleep(Duration::from_millis(100)).await;
                     let _ = kill_process(getpid(), Signal::STOP);
-                    order(Order::Resume);
+                    send(Instruction::Resume);
                 }
-                Some(signal) if ENDING.contains(&signal) => {
-                    order(Order::SignalGroup(signal.as_raw()));
-                    let status = self.count(signal);
-                    let _ = timeout(GRACE, self.end()).await;
+                Some(signal) if TERMINATING.contains(&signal) => {
+                    send(Instruction::SignalGroup(signal.as_raw()));
+                    let status = self.count_end_request(signal);
+                    let _ = timeout(GRACE_PERIOD, self.end_requested()).await;
                     return status;
                 }
-                Some(signal) => order(Order::Signal(signal.as_raw())),
+                Some(signal) => send(Instruction::Signal(signal.as_raw())),
             }
         }
     }
 
-    fn count(&mut self, signal: Signal) -> u8 {
-        self.endings += 1;
+    fn count_end_request(&mut self, signal: Signal) -> u8 {
+        self.end_requests += 1;
         (128 + signal.as_raw()).try_into().unwrap_or(u8::MAX)
     }
 
-    /// It gives `None` once, when the parent has died. It is safe to cancel.
+    /// The next signal, or `None` once when the parent has exited. It is cancel-safe.
     async fn next(&mut self) -> Option<Signal> {
         let arrived = poll_fn(|cx| {
             let mut watched = self.watched.iter_mut();
@@ -122,7 +130,7 @@ impl Signals {
         });
         let orphaned = async {
             while getppid().map(Parent::Alive) == Some(self.parent) {
-                sleep(GLANCE).await;
+                sleep(PARENT_POLL_INTERVAL).await;
             }
         };
         tokio::select! {
@@ -135,8 +143,9 @@ impl Signals {
     }
 }
 
-/// A process that leads no session is in its parent's. If not, that has died, and `parent` came after.
-fn has_adopted_this(parent: Pid) -> bool {
+/// Whether the original parent exited before this process started to watch. A process that is not a
+/// session leader is in its real parent's session.
+fn was_reparented_to(parent: Pid) -> bool {
     let session = |process: Pid| status_field(&process.to_string(), "NSsid:")?.parse::<i32>().ok();
     let sessions = session(getpid()).zip(session(parent));
     sessions.is_some_and(|(own, theirs)| ![0, getpid().as_raw_pid(), theirs].contains(&own))

@@ -1,8 +1,8 @@
-//! The person's terminal under `--tty`, where every key is the workload's.
+//! Puts the user's terminal in raw mode under `--tty`, so that every key goes to the workload.
 
 use std::io::IsTerminal;
 
-use hb_guest::message::Size;
+use hb_guest::message::TerminalSize;
 use rustix::stdio::{stdin, stdout};
 use rustix::termios::{
     OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr,
@@ -10,11 +10,11 @@ use rustix::termios::{
 
 use crate::failure::Failure;
 
-/// Dropping it puts the terminal's modes back.
-pub(crate) struct Raw(Termios);
+/// Dropping it restores the terminal's modes.
+pub(crate) struct RawMode(Termios);
 
-impl Raw {
-    /// There is none if stdin is no terminal, or this job is in its background.
+impl RawMode {
+    /// Returns `None` if stdin is not a terminal, or this job is in the background.
     pub(crate) fn enter() -> Result<Option<Self>, Failure> {
         let enter = || {
             let modes = tcgetattr(stdin())?;
@@ -28,21 +28,22 @@ impl Raw {
     }
 }
 
-impl Drop for Raw {
+impl Drop for RawMode {
     fn drop(&mut self) {
         if is_in_foreground() {
-            // What is unread may be the terminal's reply to the workload, and is not for the shell.
+            // Unread input may be the terminal's reply to the workload, and must not reach the
+            // shell.
             let _ = tcflush(stdin(), QueueSelector::IFlush);
-            // Any other way waits for the output, which nobody may be reading.
+            // The other options wait for pending output, which nobody may be reading.
             let _ = tcsetattr(stdin(), OptionalActions::Now, &self.0);
         }
     }
 }
 
-pub(crate) fn size() -> Size {
+pub(crate) fn size() -> TerminalSize {
     let size = tcgetwinsize(stdout()).or_else(|_| tcgetwinsize(stdin())).ok();
     let size = size.filter(|size| size.ws_row > 0 && size.ws_col > 0);
-    size.map_or(Size { rows: 24, columns: 80 }, |size| Size {
+    size.map_or(TerminalSize { rows: 24, columns: 80 }, |size| TerminalSize {
         rows: size.ws_row,
         columns: size.ws_col,
     })

@@ -1,4 +1,5 @@
-//! Gives every name a loopback address, for programs that ignore the proxy. No query leaves the sandbox.
+//! A DNS server that resolves every name to a loopback address, for programs that ignore the proxy
+//! variables. No query leaves the sandbox.
 
 use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
@@ -6,10 +7,10 @@ use std::net::{Ipv4Addr, UdpSocket};
 use hickory_proto::op::{Message, MessageType};
 use hickory_proto::rr::{RData, Record, RecordType};
 
-use super::ports::EVERY_SITE;
+use super::ports::WILDCARD_ADDRESS;
 use crate::message::HOSTNAME;
 
-/// It listens where C libraries ask when they are told nothing else.
+/// Listens on 127.0.0.1:53, where C libraries send queries by default.
 pub(super) fn listen() -> io::Result<()> {
     let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))?;
     socket.set_nonblocking(true)?;
@@ -25,7 +26,7 @@ pub(super) fn listen() -> io::Result<()> {
     Ok(())
 }
 
-/// Every name exists, and has an IPv4 address and nothing else.
+/// Answers that every name exists, and has only an IPv4 address.
 fn answer(query: &[u8]) -> Option<Vec<u8>> {
     let query = Message::from_vec(query).ok()?;
     let question = query.queries.first().filter(|_| query.message_type == MessageType::Query)?;
@@ -37,7 +38,7 @@ fn answer(query: &[u8]) -> Option<Vec<u8>> {
         let name = question.name().clone();
         let is_own =
             name.is_localhost() || name.to_ascii().eq_ignore_ascii_case(&format!("{HOSTNAME}."));
-        let address = if is_own { Ipv4Addr::LOCALHOST } else { EVERY_SITE };
+        let address = if is_own { Ipv4Addr::LOCALHOST } else { WILDCARD_ADDRESS };
         reply.add_answer(Record::from_rdata(name, 3600, RData::A(address.into())));
     }
     reply.to_vec().ok()

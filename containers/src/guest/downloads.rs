@@ -1,4 +1,5 @@
-//! Sends what is in the downloads folder. No other process is left to change it meanwhile.
+//! Sends the downloads folder to the supervisor. All other processes have exited by then, so
+//! nothing changes it meanwhile.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
@@ -16,15 +17,17 @@ pub(super) fn exist() -> bool {
     list(Path::new(DOWNLOADS)).map_or(true, |entries| !entries.is_empty())
 }
 
-/// Memory to let go of at the end, since files alone may have filled the sandbox's limit by then.
+/// Memory to free before the transfer, since files in tmpfs may have used up the sandbox's memory
+/// limit by then.
 pub(super) fn reserve() -> Vec<u8> {
     std::hint::black_box(vec![1; 4 << 20])
 }
 
-/// The stream begins with the most bytes that the supervisor takes.
+/// Sends all entries. The supervisor first writes how many bytes it will accept.
 pub(super) async fn send(mut stream: Stream, unfinished: Unfinished) -> io::Result<()> {
-    let mut room = stream.read_u64().await?;
-    let (mut folders, mut count) = (vec![list(Path::new(DOWNLOADS))?], 0);
+    let mut bytes_left = stream.read_u64().await?;
+    let mut folders = vec![list(Path::new(DOWNLOADS))?];
+    let mut count = 0;
     let mut buffer = vec![0; 64 << 10];
     while let Some(folder) = folders.last_mut() {
         let Some(found) = folder.pop() else {
@@ -36,26 +39,28 @@ pub(super) async fn send(mut stream: Stream, unfinished: Unfinished) -> io::Resu
         if count > MAX_ENTRIES {
             return message::send(&mut stream, &Entry::TooMany).await;
         }
-        let (name, path, mut file) = (found.file_name(), found.path(), None);
+        let (name, path) = (found.file_name(), found.path());
+        let mut file = None;
         let entry = match found.metadata() {
-            Ok(about) if about.is_dir() => match list(&path) {
+            Ok(metadata) if metadata.is_dir() => match list(&path) {
                 Ok(inner) if folders.len() <= MAX_DEPTH => {
                     folders.push(inner);
                     Entry::Enter(name)
                 }
                 _ => Entry::Lost(name),
             },
-            Ok(about) if !about.is_file() => Entry::Special(name),
-            Ok(about) if about.len() <= room => {
-                match open_up(&path).and_then(|()| File::open(&path)) {
+            Ok(metadata) if !metadata.is_file() => Entry::Special(name),
+            Ok(metadata) if metadata.len() <= bytes_left => {
+                match make_accessible(&path).and_then(|()| File::open(&path)) {
                     Ok(opened) => {
-                        (file, room) = (Some(opened), room - about.len());
-                        let kind = if unfinished.includes(&about) {
+                        file = Some(opened);
+                        bytes_left -= metadata.len();
+                        let kind = if unfinished.includes(&metadata) {
                             Entry::Unfinished
                         } else {
                             Entry::File
                         };
-                        kind(name, about.len())
+                        kind(name, metadata.len())
                     }
                     Err(_) => Entry::Lost(name),
                 }
@@ -72,16 +77,16 @@ pub(super) async fn send(mut stream: Stream, unfinished: Unfinished) -> io::Resu
     Ok(())
 }
 
-/// The last by name comes first.
+/// The folder's entries in reverse order of name, so that popping them gives sorted order.
 fn list(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
-    // An engine may own the topmost folder, which is then open already.
-    let _ = open_up(folder);
+    // A container engine may own the top folder, which is then readable already.
+    let _ = make_accessible(folder);
     let mut entries =
         fs::read_dir(folder)?.take(MAX_ENTRIES + 1).collect::<io::Result<Vec<_>>>()?;
     entries.sort_by_cached_key(|entry| std::cmp::Reverse(entry.file_name()));
     Ok(entries)
 }
 
-fn open_up(path: &Path) -> io::Result<()> {
+fn make_accessible(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(0o700))
 }

@@ -1,13 +1,13 @@
-//! The first process of a sandbox. It starts the workload, and carries its stdio and connections.
+//! The guest: PID 1 of a sandbox. It starts the workload, and relays its stdio and connections.
 
 mod confine;
 mod dns;
 mod downloads;
-mod gauges;
+mod environment;
+mod limits;
 mod mounts;
 mod ports;
 mod processes;
-mod surroundings;
 mod unfinished;
 
 use std::io;
@@ -18,20 +18,19 @@ use std::rc::Rc;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::{LocalSet, spawn_local};
 
-pub use self::confine::SetUp;
+pub use self::confine::Setup;
 use self::confine::{Confined, confine};
-use self::gauges::Gauges;
+use self::environment::Environment;
+use self::limits::LimitMonitor;
 use self::processes::{Processes, Workload, pipe_from, pipe_to};
-use self::surroundings::Surroundings;
 use crate::link::{Inbound, Link, Purpose, Side, Stream};
-use crate::message::{self, Exit, MAX_ORDER_BYTES, Report, Start, Unstarted};
+use crate::message::{self, Exit, MAX_INSTRUCTION_BYTES, Report, Start, StartError};
 
-/// Runs the guest, after `set_up` if the back end leaves that to it. Its stderr reaches the supervisor.
-pub fn main(set_up: Option<SetUp>) -> ExitCode {
-    // One thread, since each would count against the workload's limit.
+/// Runs the guest. Its stderr reaches the supervisor.
+pub fn main(setup: Option<Setup>) -> ExitCode {
+    // A single thread, because each thread counts against the workload's process limit.
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match confine(set_up)
-        .and_then(|confined| LocalSet::new().block_on(&runtime()?, serve(confined)))
+    match confine(setup).and_then(|confined| LocalSet::new().block_on(&runtime()?, serve(confined)))
     {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -58,55 +57,57 @@ async fn run(link: &Link, mut inbound: Inbound, confined: Confined) -> io::Resul
         let arrived = inbound.recv().await.filter(|(purpose, _)| *purpose == wanted);
         arrived.map(|(_, stream)| stream).ok_or(io::ErrorKind::InvalidData)
     };
-    let (mut orders, mut reports) = tokio::io::split(next(Purpose::Control).await?);
+    let (mut instructions, mut reports) = tokio::io::split(next(Purpose::Control).await?);
     let stdio =
         [next(Purpose::Stdin).await?, next(Purpose::Stdout).await?, next(Purpose::Stderr).await?];
-    let start: Start = message::receive(&mut orders, MAX_ORDER_BYTES).await?;
+    let start: Start = message::receive(&mut instructions, MAX_INSTRUCTION_BYTES).await?;
     let reserve = start.needs_downloads.then(downloads::reserve);
-    let mut gauges = Gauges::new(start.own_limits)?;
+    let mut monitor = LimitMonitor::new(start.guest_limits)?;
     let (processes, workload, had_low_ports) = match begin(link, &start, confined, stdio) {
         Ok(begun) => begun,
-        Err(unstarted) => return message::send(&mut reports, &Report::Failed(unstarted)).await,
+        Err(error) => return message::send(&mut reports, &Report::Failed(error)).await,
     };
     message::send(&mut reports, &Report::Started).await?;
-    spawn_local(serve_further_streams(inbound, processes.clone()));
-    let obey = async {
-        while let Ok(order) = message::receive(&mut orders, MAX_ORDER_BYTES).await {
-            processes.before(&order);
-            workload.obey(order);
+    spawn_local(serve_extra_streams(inbound, processes.clone()));
+    let apply = async {
+        while let Ok(instruction) = message::receive(&mut instructions, MAX_INSTRUCTION_BYTES).await
+        {
+            processes.note_interrupted_downloads(&instruction);
+            workload.apply(instruction);
         }
     };
     let mut wait = std::pin::pin!(workload.wait());
     let status = tokio::select! {
         status = &mut wait => status?,
-        _ = async { tokio::join!(obey, gauges.watch()) } => wait.await?,
+        _ = async { tokio::join!(apply, monitor.watch()) } => wait.await?,
     };
     drop(reserve);
-    let reached = gauges.last_reading(status);
+    let limits_hit = monitor.finish(status);
     processes.end_all().await?;
-    let exit = Exit { status, reached, has_downloads: downloads::exist(), had_low_ports };
+    let exit = Exit { status, limits_hit, has_downloads: downloads::exist(), had_low_ports };
     message::send(&mut reports, &Report::Exited(exit)).await
 }
 
-/// Also says whether ports 53, 80 and 443 are taken.
+/// Starts the listeners and the workload. The flag says whether ports 53, 80 and 443 could be
+/// bound.
 fn begin(
     link: &Link,
     start: &Start,
     confined: Confined,
     stdio: [Stream; 3],
-) -> Result<(Rc<Processes>, Workload, bool), Unstarted> {
-    if let Some(error) = confined.no_downloads.filter(|_| start.needs_downloads) {
+) -> Result<(Rc<Processes>, Workload, bool), StartError> {
+    if let Some(error) = confined.downloads_error.filter(|_| start.needs_downloads) {
         let cause = format!("--out needs /downloads, which cannot be mounted: {error}");
-        return Err(Unstarted::new(cause, "run `hb-supervisor doctor`"));
+        return Err(StartError::new(cause, "run `hb-supervisor doctor`"));
     }
     let proxy_port = ports::listen(link, &start.direct_ports)?;
-    let has_low_ports = ports::listen_as_every_site(link).and_then(|()| dns::listen()).is_ok();
-    let surroundings = Surroundings::make(start, proxy_port)?;
-    let (processes, workload) = Processes::start(surroundings, confined.oom_score, start, stdio)?;
+    let has_low_ports = ports::listen_on_web_ports(link).and_then(|()| dns::listen()).is_ok();
+    let environment = Environment::make(start, proxy_port)?;
+    let (processes, workload) = Processes::start(environment, confined.oom_score, start, stdio)?;
     Ok((Rc::new(processes), workload, has_low_ports))
 }
 
-async fn serve_further_streams(mut inbound: Inbound, processes: Rc<Processes>) {
+async fn serve_extra_streams(mut inbound: Inbound, processes: Rc<Processes>) {
     while let Some((purpose, stream)) = inbound.recv().await {
         let processes = processes.clone();
         spawn_local(async move {
@@ -120,7 +121,7 @@ async fn serve_further_streams(mut inbound: Inbound, processes: Rc<Processes>) {
     }
 }
 
-/// Copies to the end, and passes the end on.
+/// Copies until end of file, then shuts the writer down.
 async fn relay(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
     tokio::io::copy_buf(&mut BufReader::with_capacity(64 << 10, from), &mut to).await?;
     to.shutdown().await

@@ -1,4 +1,4 @@
-//! The guest's part in protecting a folder of the host.
+//! The guest's part in protecting a folder that the host shares.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -6,9 +6,10 @@ use std::path::Path;
 use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 
-use crate::message::{ExpectedMount, Unstarted};
+use crate::message::{ExpectedMount, StartError};
 
-/// Mounts a link on itself, which no back end can do. If it fails, the supervisor's watch is left.
+/// Mounts a symlink on itself so that it cannot be replaced, which no back end can do. If this
+/// fails, the supervisor still notices a replacement by polling.
 pub(super) fn pin_link(link: &Path) {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
@@ -17,11 +18,12 @@ pub(super) fn pin_link(link: &Path) {
         .and_then(|tree| move_mount(tree, "", CWD, link, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH));
 }
 
-/// A back end mounts by path. Another sandbox that writes to the folder could swap a path for a link
-/// meanwhile, and so bring in any folder of the host, or lead a cover astray.
-pub(super) fn check(mounts: &[ExpectedMount]) -> Result<(), Unstarted> {
+/// Verifies that each protective mount is in place. Back ends mount by path, so another sandbox
+/// that writes to the folder could swap a path for a symlink meanwhile. That would bring in any
+/// folder of the host, or put the mount in the wrong place.
+pub(super) fn check(mounts: &[ExpectedMount]) -> Result<(), StartError> {
     let Some(wrong) = mounts.iter().find(|mount| !is_in_place(mount)) else { return Ok(()) };
-    Err(Unstarted::new(
+    Err(StartError::new(
         format!("{:.300} changed while the sandbox was being set up", wrong.path.to_string_lossy()),
         "try again. If it happens again, look for another run that writes to the folder",
     ))
@@ -34,7 +36,7 @@ fn is_in_place(mount: &ExpectedMount) -> bool {
             is_mount_point(path)
                 && mount.inode.is_none_or(|inode| inode == (found.dev(), found.ino()))
         }
-        // What another user's folder keeps from the guest, it keeps from the workload too.
+        // If another user's folder denies the guest access, it denies the workload too.
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
             let barrier = path.ancestors().find_map(|folder| folder.symlink_metadata().ok());
             barrier.is_some_and(|folder| {
@@ -45,7 +47,7 @@ fn is_in_place(mount: &ExpectedMount) -> bool {
     }
 }
 
-/// Linux tells from 5.8 on. Before that, the inode has to do.
+/// Linux reports this from 5.8 on. On older kernels only the inode is checked.
 fn is_mount_point(path: &Path) -> bool {
     let found = statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty()).ok();
     let known =

@@ -1,4 +1,4 @@
-//! Carries connections between the sandbox's loopback and the link.
+//! Relays connections between the sandbox's loopback interface and the link.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -9,18 +9,20 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use super::relay;
 use crate::link::{Link, Purpose, Stream};
-use crate::message::{self, Report, Unstarted};
+use crate::message::{self, Report, StartError};
 
-/// The address of every name. It is not 127.0.0.1, whose ports stay the workload's own.
-pub(super) const EVERY_SITE: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 80);
+/// The address that every name resolves to. It is not 127.0.0.1, so that the workload can still
+/// listen on ports 80 and 443 there.
+pub(super) const WILDCARD_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 80);
 
 const PROXY_PORT: u16 = 3128;
 
-/// How long a closed connection still takes bytes, so that a reset does not destroy the reply.
+/// How long to keep reading from a client after the reply has ended. Closing sooner could send a
+/// reset that discards the reply.
 const LINGER: Duration = Duration::from_secs(5);
 
-/// Starts to listen, and gives the proxy's port.
-pub(super) fn listen(link: &Link, direct_ports: &[u16]) -> Result<u16, Unstarted> {
+/// Listens on the proxy's port and on `direct_ports`. Returns the proxy's port.
+pub(super) fn listen(link: &Link, direct_ports: &[u16]) -> Result<u16, StartError> {
     for &port in direct_ports {
         // A sandbox may have no IPv6, and `localhost` then works over IPv4.
         let _ = serve(link, (Ipv6Addr::LOCALHOST, port).into(), Purpose::Direct(port));
@@ -28,25 +30,26 @@ pub(super) fn listen(link: &Link, direct_ports: &[u16]) -> Result<u16, Unstarted
             let cause = format!(
                 "the policy opens localhost:{port}, but the sandbox cannot listen there: {error}"
             );
-            Unstarted::new(cause, "run `hb-supervisor doctor`, or use a port above 1023")
+            StartError::new(cause, "run `hb-supervisor doctor`, or use a port above 1023")
         })?;
     }
     let port = if direct_ports.contains(&PROXY_PORT) { 0 } else { PROXY_PORT };
     serve(link, (Ipv4Addr::LOCALHOST, port).into(), Purpose::Proxy).map_err(|error| {
-        Unstarted::new(
+        StartError::new(
             format!("cannot listen on the sandbox's loopback: {error}"),
             "try the other back end",
         )
     })
 }
 
-/// Takes the connections of programs that ignore the proxy.
-pub(super) fn listen_as_every_site(link: &Link) -> io::Result<()> {
-    let serve = |port| serve(link, (EVERY_SITE, port).into(), Purpose::Direct(port)).map(drop);
+/// Listens on ports 80 and 443, for programs that ignore the proxy variables.
+pub(super) fn listen_on_web_ports(link: &Link) -> io::Result<()> {
+    let serve =
+        |port| serve(link, (WILDCARD_ADDRESS, port).into(), Purpose::Direct(port)).map(drop);
     serve(80).and_then(|()| serve(443))
 }
 
-/// Joins `stream` to a port that the workload listens on.
+/// Connects `stream` to a port that the workload listens on.
 #[expect(clippy::disallowed_methods, reason = "this is the sandbox's own loopback")]
 pub(super) async fn connect(mut stream: Stream, port: u16) -> io::Result<()> {
     let addresses: [SocketAddr; 2] =
@@ -54,12 +57,12 @@ pub(super) async fn connect(mut stream: Stream, port: u16) -> io::Result<()> {
     match TcpStream::connect(addresses.as_slice()).await {
         Ok(server) => {
             message::send(&mut stream, &Report::Started).await?;
-            carry(server, stream, Duration::MAX).await
+            splice(server, stream, Duration::MAX).await
         }
         Err(error) => {
             let cause = format!("cannot connect to port {port} of the sandbox: {error}");
-            let unstarted = Unstarted::new(cause, "wait until the program listens on localhost");
-            message::send(&mut stream, &Report::Failed(unstarted)).await
+            let error = StartError::new(cause, "wait until the program listens on localhost");
+            message::send(&mut stream, &Report::Failed(error)).await
         }
     }
 }
@@ -79,19 +82,20 @@ async fn accept(listener: TcpListener, purpose: Purpose, link: Link) {
             continue;
         };
         let Ok(stream) = link.open(purpose).await else { return };
-        tokio::spawn(carry(client, stream, LINGER));
+        tokio::spawn(splice(client, stream, LINGER));
     }
 }
 
-/// A cut on either side is a cut on the other. After the stream's end, `tcp` has `linger` for its own.
-async fn carry(mut tcp: TcpStream, stream: Stream, linger: Duration) -> io::Result<()> {
+/// Relays in both directions, and turns an abort on either side into an abort on the other. After
+/// the stream ends, `tcp` has `linger` to end too.
+async fn splice(mut tcp: TcpStream, stream: Stream, linger: Duration) -> io::Result<()> {
     tcp.set_nodelay(true)?;
-    let carried = {
+    let result = {
         let (from_link, to_link) = tokio::io::split(stream);
         let (mut from_tcp, to_tcp) = tcp.split();
         let up = async {
             match relay(&mut from_tcp, to_link).await {
-                // The far end reads no more, but what it has sent is still to be passed on.
+                // The other end has stopped reading, but what it has sent must still be delivered.
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                     copy(&mut from_tcp, &mut sink()).await.map(drop)
                 }
@@ -103,13 +107,13 @@ async fn carry(mut tcp: TcpStream, stream: Stream, linger: Duration) -> io::Resu
         tokio::select! {
             ended = &mut up => match ended {
                 Ok(()) => down.await,
-                cut => cut,
+                aborted => aborted,
             },
             ended = &mut down => match ended {
                 Ok(()) => tokio::time::timeout(linger, up).await.unwrap_or(Ok(())),
-                cut => cut,
+                aborted => aborted,
             },
         }
     };
-    carried.or_else(|_| tcp.set_zero_linger())
+    result.or_else(|_| tcp.set_zero_linger())
 }

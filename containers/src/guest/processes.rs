@@ -1,4 +1,4 @@
-//! Starts the workload and further processes, reaps all that ends, and kills what is left.
+//! Starts the workload and `exec` processes, reaps children, and kills whatever remains at the end.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -17,18 +17,20 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::environment::Environment;
 use super::relay;
-use super::surroundings::Surroundings;
 use super::unfinished::Unfinished;
 use crate::link::Stream;
-use crate::message::{self, MAX_ORDER_BYTES, Order, Report, Size, Start, Unstarted};
+use crate::message::{
+    self, Instruction, MAX_INSTRUCTION_BYTES, Report, Start, StartError, TerminalSize,
+};
 
 pub(super) struct Processes {
-    surroundings: Surroundings,
+    environment: Environment,
     oom_score: Option<File>,
-    /// The run's stderr, which all processes share. It is gone once the workload is.
+    /// The run's stderr, which all processes share. It is closed when the workload exits.
     stderr: RefCell<Option<PipeWriter>>,
-    /// There is none if nobody wants the downloads.
+    /// `None` if the downloads are not being saved.
     unfinished: Option<RefCell<Unfinished>>,
 }
 
@@ -39,17 +41,17 @@ pub(super) struct Workload {
 
 impl Processes {
     pub(super) fn start(
-        surroundings: Surroundings,
+        environment: Environment,
         oom_score: Option<File>,
         start: &Start,
         [stdin, stdout, stderr]: [Stream; 3],
-    ) -> Result<(Self, Workload), Unstarted> {
+    ) -> Result<(Self, Workload), StartError> {
         let spawn = || {
             let (errors, shared) = io::pipe()?;
             tokio::spawn(relay(pipe_from(errors.into())?, stderr));
             let unfinished = start.needs_downloads.then(RefCell::default);
             let processes =
-                Self { surroundings, oom_score, stderr: Some(shared).into(), unfinished };
+                Self { environment, oom_score, stderr: Some(shared).into(), unfinished };
             let workload = match start.terminal {
                 Some(size) => processes.spawn_on_terminal(&start.argv, size, stdin, stdout)?,
                 None => {
@@ -62,7 +64,7 @@ impl Processes {
             Ok((processes, workload))
         };
         let started = spawn().map_err(|error| cannot_run(&start.argv, &error))?;
-        // Only now, so that the workload keeps the limit that programs expect.
+        // Raised only after the workload has started, so that it inherits the usual limit.
         let maximum = process::getrlimit(Resource::Nofile).maximum;
         let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
         Ok(started)
@@ -70,7 +72,7 @@ impl Processes {
 
     /// Starts the command that `stream` names, with the rest of the stream as its stdin and stdout.
     pub(super) async fn exec(&self, mut stream: Stream) -> io::Result<()> {
-        let argv: Vec<OsString> = message::receive(&mut stream, MAX_ORDER_BYTES).await?;
+        let argv: Vec<OsString> = message::receive(&mut stream, MAX_INSTRUCTION_BYTES).await?;
         match self.spawn_on_pipes(&argv) {
             Ok((_, stdin, stdout)) => {
                 message::send(&mut stream, &Report::Started).await?;
@@ -84,19 +86,19 @@ impl Processes {
         }
     }
 
-    /// Notes the downloads that `order` is about to cut off.
-    pub(super) fn before(&self, order: &Order) {
+    /// Records the downloads that `instruction` is about to interrupt.
+    pub(super) fn note_interrupted_downloads(&self, instruction: &Instruction) {
         let Some(unfinished) = &self.unfinished else { return };
-        match order {
-            // So no file is opened between the look and the kill.
-            Order::Kill => signal_all(Signal::STOP),
-            Order::SignalGroup(_) => {}
+        match instruction {
+            // Stop all processes first, so that none opens a file between the check and the kill.
+            Instruction::Kill => signal_all(Signal::STOP),
+            Instruction::SignalGroup(_) => {}
             _ => return,
         }
         unfinished.borrow_mut().note_open_files();
     }
 
-    /// The downloads that are not whole, once all processes have gone.
+    /// The incomplete downloads. Call it after all processes have exited.
     pub(super) fn unfinished(&self) -> Unfinished {
         let mut unfinished = self.unfinished.as_ref().map(RefCell::take).unwrap_or_default();
         unfinished.note_file_that_did_not_fit();
@@ -106,7 +108,7 @@ impl Processes {
     /// Kills every process but the guest, and waits until all have gone.
     pub(super) async fn end_all(&self) -> io::Result<()> {
         self.stderr.take();
-        self.before(&Order::Kill);
+        self.note_interrupted_downloads(&Instruction::Kill);
         signal_all(Signal::KILL);
         reap_until(None).await.map(drop)
     }
@@ -123,7 +125,7 @@ impl Processes {
     fn spawn_on_terminal(
         &self,
         argv: &[OsString],
-        size: Size,
+        size: TerminalSize,
         mut stdin: Stream,
         mut stdout: Stream,
     ) -> io::Result<Workload> {
@@ -140,20 +142,23 @@ impl Processes {
         let screen = pipe_from(rustix::io::fcntl_dupfd_cloexec(&terminal, 0)?)?;
         tokio::spawn(async move {
             let _ = tokio::io::copy(&mut stdin, &mut keys).await;
-            // On a terminal the end of input is a key, Ctrl-D, and counts for one read at most.
+            // A terminal signals end of input by Ctrl-D, which ends only one read, so it is
+            // repeated.
             while keys.write_u8(4).await.is_ok() {
                 tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             }
         });
         tokio::spawn(async move {
-            // A terminal that nobody has open any more gives an error, where a pipe would end.
+            // When the last process closes the terminal, a read fails instead of returning end of
+            // file.
             let _ = relay(screen, &mut stdout).await;
             stdout.shutdown().await
         });
         Ok(Workload { pid, terminal: Some(terminal) })
     }
 
-    /// When memory runs out, the kernel is to kill the child before the guest or the host's programs.
+    /// Spawns a child with the highest OOM score, so that the kernel kills it before the guest or
+    /// the host's programs. The child inherits the score, so it is raised just for the spawn.
     fn spawn(
         &self,
         argv: &[OsString],
@@ -163,32 +168,34 @@ impl Processes {
         let length = self.oom_score.as_ref().and_then(|file| file.read_at(&mut own, 0).ok());
         let set = |score| self.oom_score.as_ref().map(|file| file.write_at(score, 0));
         set(b"1000".as_slice());
-        let child = spawn(self.surroundings.command(argv));
+        let child = spawn(self.environment.command(argv));
         set(own.get(..length.unwrap_or(0)).unwrap_or_default());
         Ok(Pid::from_child(&child?))
     }
 }
 
 impl Workload {
-    pub(super) fn obey(&self, order: Order) {
+    pub(super) fn apply(&self, instruction: Instruction) {
         let send = |to: fn(Pid, Signal) -> rustix::io::Result<()>, pid, number| {
             let _ = Signal::from_named_raw(number).map(|signal| to(pid, signal));
         };
-        match order {
-            Order::Signal(number) => send(process::kill_process, self.pid, number),
-            Order::SignalGroup(number) => send(process::kill_process_group, self.pid, number),
-            Order::SignalJob(number) => {
+        match instruction {
+            Instruction::Signal(number) => send(process::kill_process, self.pid, number),
+            Instruction::SignalGroup(number) => send(process::kill_process_group, self.pid, number),
+            Instruction::SignalJob(number) => {
                 let job = self.terminal.as_ref().and_then(|terminal| tcgetpgrp(terminal).ok());
                 send(process::kill_process_group, job.unwrap_or(self.pid), number);
             }
-            Order::Pause => signal_all(Signal::STOP),
-            Order::Resume => signal_all(Signal::CONT),
-            Order::Resize(size) => self.terminal.iter().for_each(|terminal| resize(terminal, size)),
-            Order::Kill => signal_all(Signal::KILL),
+            Instruction::Pause => signal_all(Signal::STOP),
+            Instruction::Resume => signal_all(Signal::CONT),
+            Instruction::Resize(size) => {
+                self.terminal.iter().for_each(|terminal| resize(terminal, size))
+            }
+            Instruction::Kill => signal_all(Signal::KILL),
         }
     }
 
-    /// Reaps orphans until the workload ends, and gives its status as a shell would.
+    /// Reaps orphans until the workload exits, and returns its status as a shell reports it.
     pub(super) async fn wait(&self) -> io::Result<u8> {
         let ended = reap_until(Some(self.pid)).await?;
         let status = ended.and_then(|ended| {
@@ -199,7 +206,7 @@ impl Workload {
 }
 
 pub(super) fn signal_all(signal: Signal) {
-    // To `kill`, group 1 means every other process in the sandbox.
+    // `kill(-1)` signals every other process in the sandbox.
     let _ = process::kill_process_group(Pid::INIT, signal);
 }
 
@@ -229,13 +236,13 @@ pub(super) fn pipe_to(fd: OwnedFd) -> io::Result<pipe::Sender> {
     pipe::Sender::from_owned_fd_unchecked(fd)
 }
 
-fn resize(terminal: &Pty, Size { rows, columns }: Size) {
+fn resize(terminal: &Pty, TerminalSize { rows, columns }: TerminalSize) {
     let _ = terminal.resize(pty_process::Size::new(rows, columns));
 }
 
-fn cannot_run(argv: &[OsString], error: &io::Error) -> Unstarted {
+fn cannot_run(argv: &[OsString], error: &io::Error) -> StartError {
     let program = argv.first().map(|program| program.to_string_lossy()).unwrap_or_default();
-    let (status, next) = match error.kind() {
+    let (status, help) = match error.kind() {
         io::ErrorKind::NotFound if program.starts_with('-') => (
             127,
             "hb's options go before `--`, and after it comes a program, as in `-- hb-browser --lang=ja`",
@@ -251,9 +258,9 @@ fn cannot_run(argv: &[OsString], error: &io::Error) -> Unstarted {
         io::ErrorKind::WouldBlock => (126, "raise --pids"),
         _ => (126, "check that it is a program, and that any user may execute it"),
     };
-    Unstarted {
+    StartError {
         status,
         cause: format!("cannot run {program:.200} in the sandbox: {error}"),
-        next: next.into(),
+        help: help.into(),
     }
 }

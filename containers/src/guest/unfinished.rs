@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use crate::message::DOWNLOADS;
 
-/// Their inodes.
+/// The inodes of the incomplete downloads.
 #[derive(Default)]
 pub(super) struct Unfinished(HashSet<u64>);
 
 impl Unfinished {
-    /// Notes each download that is open for writing. It is called just before processes are told to end.
+    /// Records each download that is open for writing. Call it just before processes are signalled.
     pub(super) fn note_open_files(&mut self) {
         let Ok(downloads) = fs::metadata(DOWNLOADS) else { return };
         let descriptors = list(Path::new("/proc")).flat_map(|process| list(&process.join("fd")));
@@ -30,7 +30,8 @@ impl Unfinished {
         {
             return;
         }
-        let (mut folders, mut files) = (vec![PathBuf::from(DOWNLOADS)], Vec::new());
+        let mut folders = vec![PathBuf::from(DOWNLOADS)];
+        let mut files = Vec::new();
         while let Some(folder) = folders.pop() {
             for path in list(&folder) {
                 match path.symlink_metadata() {
@@ -45,7 +46,7 @@ impl Unfinished {
         }
         let filled =
             files.iter().filter(|(has_bytes, ..)| *has_bytes).map(|(_, time, _)| *time).max();
-        // Those that were begun after that got no bytes at all.
+        // Files that were created after that got no bytes at all.
         let cut = files.iter().filter(|(_, time, _)| filled.is_some_and(|filled| *time >= filled));
         self.0.extend(cut.map(|(.., inode)| inode));
     }

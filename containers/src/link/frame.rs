@@ -1,8 +1,9 @@
-//! What is written on the link: a kind, a stream's id and a value, and for data that many bytes.
+//! The link's frames. A header has a kind, a stream id and a value. In a data frame the value is
+//! the number of bytes that follow.
 
-pub(super) const HEAD_BYTES: usize = 9;
+pub(super) const HEADER_BYTES: usize = 9;
 
-/// The most data in one frame.
+/// The maximum payload of a frame.
 pub(super) const MAX_DATA: usize = 64 << 10;
 
 /// What a stream is for.
@@ -12,15 +13,15 @@ pub enum Purpose {
     Stdin,
     Stdout,
     Stderr,
-    /// What is left in the downloads folder.
+    /// The transfer of the downloads folder.
     Downloads,
-    /// A further process in the sandbox.
+    /// The stdio of an additional process in the sandbox.
     Exec,
     /// A connection to this port of the sandbox.
     Connect(u16),
     /// A connection to the proxy's port.
     Proxy,
-    /// A connection to this port, which the client takes for the origin's.
+    /// A connection to this port, from a client that believes it is talking to the origin server.
     Direct(u16),
 }
 
@@ -32,12 +33,12 @@ pub(super) enum Frame {
     Credit(usize),
     /// The sender has sent all its data.
     End,
-    /// The sender has done with the stream. With no `End` before it, its data was cut short.
+    /// The sender has closed the stream. Without an earlier `End`, its data is incomplete.
     Drop,
 }
 
 impl Frame {
-    pub(super) fn head(self, stream: u32) -> [u8; HEAD_BYTES] {
+    pub(super) fn header(self, stream: u32) -> [u8; HEADER_BYTES] {
         let (kind, value) = match self {
             Self::Open(Purpose::Control) => (b'c', 0),
             Self::Open(Purpose::Stdin) => (b'0', 0),
@@ -48,7 +49,7 @@ impl Frame {
             Self::Open(Purpose::Connect(port)) => (b'i', port.into()),
             Self::Open(Purpose::Proxy) => (b'p', 0),
             Self::Open(Purpose::Direct(port)) => (b'd', port.into()),
-            // Neither is ever more than a window.
+            // Both lengths are bounded by the window size, so they fit.
             Self::Data(length) => (b'D', length as u32),
             Self::Credit(length) => (b'C', length as u32),
             Self::End => (b'E', 0),
@@ -58,7 +59,7 @@ impl Frame {
         [kind, a, b, c, d, e, f, g, h]
     }
 
-    pub(super) fn read([kind, a, b, c, d, e, f, g, h]: [u8; HEAD_BYTES]) -> Option<(u32, Self)> {
+    pub(super) fn read([kind, a, b, c, d, e, f, g, h]: [u8; HEADER_BYTES]) -> Option<(u32, Self)> {
         let frame = match (kind, u32::from_be_bytes([e, f, g, h]) as usize) {
             (b'c', 0) => Self::Open(Purpose::Control),
             (b'0', 0) => Self::Open(Purpose::Stdin),

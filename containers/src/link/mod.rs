@@ -1,15 +1,15 @@
-//! The one pipe between the supervisor and the guest, which carries many streams.
+//! The link: many streams multiplexed over the one pipe between the supervisor and the guest.
 //!
-//! Each end always reads the pipe, and a stream sends only what its reader has made room for. So a
-//! stalled stream holds up no other, and the other end, whatever it sends, can fill no more than the
-//! windows: 96 MiB in all. Any breach of the rules ends the link.
+//! Each end always reads the pipe, and each stream has credit-based flow control. So a stalled
+//! stream blocks no other, and a hostile peer can fill no more than the receive windows: 96 MiB in
+//! all. Any protocol violation ends the link.
 //!
-//! yamux does not serve here: it keeps each frame in an allocation of its own, so one-byte frames
-//! cost tens of times their window, and a stream that was cut reads as one that ended.
+//! yamux is not used because it keeps each frame in its own allocation, so one-byte frames cost
+//! tens of times their window, and because it reports an aborted stream as a clean end.
 
 mod frame;
-mod lane;
-mod lanes;
+mod multiplexer;
+mod stream_state;
 #[cfg(test)]
 mod tests;
 
@@ -23,13 +23,13 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::sync::{Semaphore, mpsc};
 
 pub use self::frame::Purpose;
-use self::lanes::Lanes;
+use self::multiplexer::Multiplexer;
 
-/// The streams that each end may have open. More wait their turn.
+/// How many streams each end may have open. Further calls of [`Link::open`] wait.
 pub const MAX_STREAMS: usize = 2048;
 
-/// What the other end did that the rules forbid.
-pub type Breach = &'static str;
+/// A description of the other end's protocol violation.
+pub type Violation = &'static str;
 
 /// An end of the link. Its number is the parity of the ids that it chooses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,14 +45,14 @@ pub struct Link(Arc<Shared>);
 /// The streams that the other end opens. It closes when the link has ended.
 pub type Inbound = mpsc::UnboundedReceiver<(Purpose, Stream)>;
 
-/// Dropping one that was not shut down tells the other end that it was cut.
+/// One stream. Dropping it without a shutdown makes the other end's read fail.
 pub struct Stream {
     link: Link,
     id: u32,
 }
 
 struct Shared {
-    lanes: Mutex<Lanes>,
+    multiplexer: Mutex<Multiplexer>,
     slots: Arc<Semaphore>,
 }
 
@@ -64,25 +64,26 @@ impl Purpose {
 }
 
 impl Link {
-    /// The link lasts while the future that this also gives is run.
+    /// Returns the link, its incoming streams, and the future that drives it. The link ends when
+    /// that future does.
     pub fn new(
         from: impl AsyncRead + Unpin,
         to: impl AsyncWrite + Unpin,
         side: Side,
     ) -> (Self, Inbound, impl Future<Output = ()>) {
         let slots = Semaphore::new(MAX_STREAMS).into();
-        let link = Self(Arc::new(Shared { lanes: Lanes::new(side).into(), slots }));
+        let link = Self(Arc::new(Shared { multiplexer: Multiplexer::new(side).into(), slots }));
         let (arrivals, inbound) = mpsc::unbounded_channel();
-        let ending = Ending(link.clone());
+        let guard = CloseOnDrop(link.clone());
         let running = async move {
-            // What the other end wrote before it stopped reading still counts.
+            // After a write error, keep reading what the other end has already sent.
             let sending = async {
-                let _ = ending.0.send(to).await;
+                let _ = guard.0.send(to).await;
                 std::future::pending().await
             };
             tokio::select! {
                 () = sending => {}
-                breach = ending.0.receive(from, arrivals) => ending.0.lanes().breach = breach.err(),
+                violation = guard.0.receive(from, arrivals) => guard.0.multiplexer().violation = violation.err(),
             }
         };
         (link, inbound, running)
@@ -91,19 +92,19 @@ impl Link {
     pub async fn open(&self, purpose: Purpose) -> io::Result<Stream> {
         let slot = self.0.slots.clone().acquire_owned().await;
         let slot = slot.map_err(|_| io::ErrorKind::BrokenPipe)?;
-        let id = self.lanes().open(purpose, slot);
+        let id = self.multiplexer().open(purpose, slot);
         Ok(Stream { link: self.clone(), id })
     }
 
-    /// What ended the link, if the other end broke its rules.
-    pub fn breach(&self) -> Option<Breach> {
-        self.lanes().breach
+    /// The protocol violation that ended the link, if there was one.
+    pub fn violation(&self) -> Option<Violation> {
+        self.multiplexer().violation
     }
 
     async fn send(&self, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
         let mut batch = Vec::new();
         loop {
-            poll_fn(|cx| self.lanes().poll_batch(cx, &mut batch)).await;
+            poll_fn(|cx| self.multiplexer().poll_batch(cx, &mut batch)).await;
             to.write_all(&batch).await?;
             to.flush().await?;
             batch.clear();
@@ -114,10 +115,10 @@ impl Link {
         &self,
         mut from: impl AsyncRead + Unpin,
         arrivals: mpsc::UnboundedSender<(Purpose, Stream)>,
-    ) -> Result<(), Breach> {
+    ) -> Result<(), Violation> {
         let mut bytes = Vec::with_capacity(128 << 10);
         while let Ok(1..) = from.read_buf(&mut bytes).await {
-            let opened = self.lanes().receive(&bytes)?;
+            let opened = self.multiplexer().receive(&bytes)?;
             for (id, purpose) in opened {
                 let _ = arrivals.send((purpose, Stream { link: self.clone(), id }));
             }
@@ -126,18 +127,18 @@ impl Link {
         Ok(())
     }
 
-    fn lanes(&self) -> MutexGuard<'_, Lanes> {
-        self.0.lanes.lock().unwrap_or_else(PoisonError::into_inner)
+    fn multiplexer(&self) -> MutexGuard<'_, Multiplexer> {
+        self.0.multiplexer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Ends the link's streams when it is dropped.
-struct Ending(Link);
+struct CloseOnDrop(Link);
 
-impl Drop for Ending {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         self.0.0.slots.close();
-        self.0.lanes().end();
+        self.0.multiplexer().end();
     }
 }
 
@@ -147,7 +148,7 @@ impl AsyncRead for Stream {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.link.lanes().poll_read(self.id, cx, buffer)
+        self.link.multiplexer().poll_read(self.id, cx, buffer)
     }
 }
 
@@ -165,7 +166,7 @@ impl AsyncWrite for Stream {
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.link.lanes().poll_write(self.id, cx, parts)
+        self.link.multiplexer().poll_write(self.id, cx, parts)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -177,13 +178,13 @@ impl AsyncWrite for Stream {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.link.lanes().shut_down(self.id);
+        self.link.multiplexer().shut_down(self.id);
         Poll::Ready(Ok(()))
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.link.lanes().drop_stream(self.id);
+        self.link.multiplexer().drop_stream(self.id);
     }
 }

@@ -1,9 +1,9 @@
-//! Two honest ends, and one honest end against frames that break the rules.
+//! Tests two correct ends together, and one end against protocol violations.
 
 use tokio::io::duplex;
 
 use super::frame::Frame;
-use super::lane::FIRST_WINDOW;
+use super::stream_state::INITIAL_WINDOW;
 use super::*;
 
 fn pair() -> (Link, Inbound) {
@@ -28,7 +28,7 @@ async fn stream_that_was_cut_reads_as_its_bytes_and_then_an_error() {
         let ((purpose, mut far), mut got) = (inbound.recv().await.unwrap(), Vec::new());
         assert_eq!(far.read_to_end(&mut got).await.is_ok(), is_whole);
         assert_eq!((purpose, got.as_slice()), (Purpose::Direct(443), b"some".as_slice()));
-        assert!(far.write_all(&[0; 2 * FIRST_WINDOW]).await.is_err());
+        assert!(far.write_all(&[0; 2 * INITIAL_WINDOW]).await.is_err());
     }
 }
 
@@ -62,37 +62,37 @@ async fn more_streams_than_the_limit_wait_their_turn_beside_a_stalled_one() {
 }
 
 #[test]
-fn each_rule_is_kept() {
-    let open = |id| Frame::Open(Purpose::Proxy).head(id).to_vec();
+fn each_protocol_violation_is_detected() {
+    let open = |id| Frame::Open(Purpose::Proxy).header(id).to_vec();
     let after_open = |frames: &[Frame]| {
-        open(1).into_iter().chain(frames.iter().flat_map(|frame| frame.head(1))).collect()
+        open(1).into_iter().chain(frames.iter().flat_map(|frame| frame.header(1))).collect()
     };
     for (bytes, said) in [
         (b"plain text".to_vec(), "cannot be read"),
         (after_open(&[Frame::Data(1 << 30)]), "cannot be read"),
-        (Frame::End.head(1).to_vec(), "not open"),
-        (open(2), "not for it to open"),
-        (Frame::Open(Purpose::Exec).head(1).to_vec(), "not for it to open"),
+        (Frame::End.header(1).to_vec(), "not open"),
+        (open(2), "only the other end may open"),
+        (Frame::Open(Purpose::Exec).header(1).to_vec(), "only the other end may open"),
         (open(1).repeat(2), "twice"),
         ((0..=MAX_STREAMS as u32).flat_map(|n| open(2 * n + 1)).collect(), "too many"),
-        (after_open(&[Frame::Data(FIRST_WINDOW + 1)]), "room"),
-        (after_open(&[Frame::Credit(1 << 20)]), "credit"),
+        (after_open(&[Frame::Data(INITIAL_WINDOW + 1)]), "more than its credit"),
+        (after_open(&[Frame::Credit(1 << 20)]), "gave more credit"),
         (after_open(&[Frame::End, Frame::Data(1)]), "after the end"),
         (after_open(&[Frame::Drop, Frame::End]), "dropped"),
     ] {
-        let breach = Lanes::new(Side::Supervisor).receive(&bytes).unwrap_err();
-        assert!(breach.contains(said), "{breach}, not {said}");
+        let violation = Multiplexer::new(Side::Supervisor).receive(&bytes).unwrap_err();
+        assert!(violation.contains(said), "{violation}, not {said}");
     }
 }
 
 #[test]
 fn end_that_never_reads_cannot_pile_up_answers() {
-    let mut lanes = Lanes::new(Side::Supervisor);
-    let open_and_drop = [Frame::Open(Purpose::Proxy).head(1), Frame::Drop.head(1)].concat();
-    let breach = (0..1 << 20).find_map(|_| {
-        let breach = lanes.receive(&open_and_drop).err();
-        lanes.drop_stream(1);
-        breach
+    let mut multiplexer = Multiplexer::new(Side::Supervisor);
+    let open_and_drop = [Frame::Open(Purpose::Proxy).header(1), Frame::Drop.header(1)].concat();
+    let violation = (0..1 << 20).find_map(|_| {
+        let violation = multiplexer.receive(&open_and_drop).err();
+        multiplexer.drop_stream(1);
+        violation
     });
-    assert_eq!(breach, Some("it writes, but does not read"));
+    assert_eq!(violation, Some("it writes, but does not read"));
 }

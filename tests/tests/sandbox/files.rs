@@ -94,7 +94,11 @@ fn downloads_cannot_execute_and_arrive_as_plain_files(backend: Backend) {
     let done = backend.run(&project, &OUT, script);
     done.assert_says(
         3,
-        &["link is no plain file", "pipe is no plain file", r"x\u{1b}[2J\ny was saved as x_[2J_y"],
+        &[
+            "link is not a regular file",
+            "pipe is not a regular file",
+            r"x\u{1b}[2J\ny was saved as x_[2J_y",
+        ],
     );
     assert_eq!(done.stdout, "126\n");
     assert_eq!(
@@ -162,7 +166,7 @@ fn downloads_arrive_when_they_have_filled_the_memory_limit(backend: Backend) {
     let script = "echo kept >/downloads/report; exec head -c 200m /dev/zero >/downloads/big";
     backend
         .run(&project, &[OUT, ["--memory", "32m"]].concat(), script)
-        .assert_says(137, &["memory limit", "that one is not whole"]);
+        .assert_says(137, &["memory limit", "that file is incomplete"]);
     assert_eq!(listing(&project), "f1 big\nf1 report\n");
 }
 

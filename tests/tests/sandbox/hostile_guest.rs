@@ -22,11 +22,11 @@ fn breach_of_the_link_ends_the_run(backend: Backend) {
         ("huge frame", "frame that cannot be read"),
         ("huge message", "message that cannot be read"),
         ("many streams", "too many streams"),
-        ("stream of the caller's", "not for it to open"),
+        ("stream of the caller's", "only the other end may open"),
     ] {
         start(backend, &Project::new(""), act)
             .finish()
-            .assert_says(125, &["broke the rules", said]);
+            .assert_says(125, &["violated the protocol", said]);
     }
 }
 

@@ -56,7 +56,7 @@ fn image_with_no_libc_shell_or_folder_works(_: Backend) {
     for name in ["../containers/x", "a b", "a?b", ""] {
         Running::start(&mut run_in(&project, name, &["true"]))
             .finish()
-            .assert_says(125, &["no name of an image"]);
+            .assert_says(125, &["not a valid image name"]);
     }
 }
 

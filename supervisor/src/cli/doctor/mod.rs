@@ -1,0 +1,159 @@
+//! `hb-supervisor doctor`: checks what a run needs, in real sandboxes, and says how to fix each
+//! problem.
+
+pub(super) mod probe;
+mod report;
+mod trial;
+
+use tokio::process::Command;
+
+use self::report::Status::{Fault, Note};
+use self::report::{Format, Report};
+use self::trial::Trial;
+use crate::backend::bubblewrap::find_bwrap;
+use crate::backend::docker::PortableGuest;
+use crate::cleanup::{Cleaner, Resource};
+use crate::engine::images::{self, BuiltIn};
+use crate::engine::{self, ConnectError, Engine, build};
+use crate::failure::Failure;
+use crate::process::current_exe;
+use crate::spec::GUEST_PATH;
+
+const APPARMOR: &str = "if user namespaces are on, a container or AppArmor may be blocking them. \
+    On Ubuntu, give bwrap a profile of its own, in place of any that it has: put \
+    `abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` in /etc/apparmor.d/bwrap, \
+    and run `systemctl reload apparmor`. Or use Docker with --image";
+
+#[derive(clap::Args)]
+pub(super) struct DoctorArgs {
+    /// Print the checks as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl DoctorArgs {
+    pub(super) async fn run(&self) -> Result<u8, Failure> {
+        let mut report = Report::new(if self.json { Format::Json } else { Format::Text });
+        report.add("system", Note, system());
+        let has_bubblewrap = report.add("bubblewrap", Fault, bubblewrap().await);
+        report.add("user namespaces", Fault, user_namespaces());
+        if has_bubblewrap {
+            check_bubblewrap(&mut report).await?;
+        }
+        match Engine::connect().await {
+            Ok(engine) => check_engine(&mut report, &engine).await?,
+            Err(ConnectError::Unusable(failure)) => {
+                // An engine that the user did not configure may be someone else's, and bubblewrap
+                // needs none.
+                report.add(
+                    "engine",
+                    if engine::is_configured() { Fault } else { Note },
+                    Err(failure),
+                );
+            }
+            Err(ConnectError::NotInstalled(_)) => {
+                let help = "only --image needs one. If you want that, install Docker Engine or Podman \
+                    as your distribution describes, start it, and check that `docker info` works for you";
+                report.add(
+                    "engine",
+                    Note,
+                    Err(Failure::new("no Docker or Podman socket was found", help)),
+                );
+            }
+        }
+        Ok(report.finish())
+    }
+}
+
+fn system() -> Result<String, Failure> {
+    let kernel = rustix::system::uname();
+    let system =
+        format!("Linux {} on {}", kernel.release().to_string_lossy(), std::env::consts::ARCH);
+    if system.to_lowercase().contains("microsoft") {
+        let help = "WSL is untested. It must be WSL 2, and the checks below show what works";
+        return Err(Failure::new(system, help));
+    }
+    Ok(system)
+}
+
+async fn bubblewrap() -> Result<String, Failure> {
+    let program = find_bwrap()?;
+    let output = Command::new(&program).arg("--version").output().await.map(|done| done.stdout);
+    let output = String::from_utf8_lossy(&output.unwrap_or_default()).into_owned();
+    let version = output.split_whitespace().last().unwrap_or("of no known version");
+    let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
+    let found = format!("{} is {version}", program.display());
+    if numbers < vec![0, 8] {
+        return Err(Failure::new(found, "install 0.8 or later, or use Docker with --image"));
+    }
+    Ok(found)
+}
+
+/// Root needs no user namespace for a sandbox, but Chromium needs one inside it.
+fn user_namespaces() -> Result<String, Failure> {
+    let setting = |name: &str| {
+        let text = std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")));
+        text.unwrap_or_default().trim().to_owned()
+    };
+    for (name, value) in
+        [("user.max_user_namespaces", 15000), ("kernel.unprivileged_userns_clone", 1)]
+    {
+        if setting(name) == "0" {
+            let help = format!(
+                "run `sysctl {name}={value}` as root, and put that in /etc/sysctl.d to keep it"
+            );
+            return Err(Failure::new(format!("they are turned off by {name}"), &help));
+        }
+    }
+    let is_restricted = setting("kernel.apparmor_restrict_unprivileged_userns") == "1";
+    Ok(if is_restricted { "on, for the programs that AppArmor allows" } else { "on" }.into())
+}
+
+async fn check_bubblewrap(report: &mut Report) -> Result<(), Failure> {
+    let trial = Trial::new(None, vec![GUEST_PATH.into()])?;
+    let found = trial.sandbox(APPARMOR).await.map_err(|failure| match failure {
+        // The usual advice is to run `doctor`, which is no help here.
+        Failure::Supervisor { cause, help, .. } if help.contains("doctor") => {
+            Failure::new(cause, APPARMOR)
+        }
+        other => other,
+    });
+    if report.add("sandbox", Fault, found) {
+        report.add("limits", Note, trial.limits().await);
+        if report.add("browser", Note, trial.browser().await) {
+            report.add("fonts", Note, trial.fonts().await);
+        }
+    }
+    Ok(())
+}
+
+async fn check_engine(report: &mut Report, engine: &Engine) -> Result<(), Failure> {
+    report.add("engine", Fault, Ok(format!("{:?} at {}", engine.flavor, engine.host)));
+    // If this fails, so does the run, which says why.
+    let guest = PortableGuest::new(&current_exe()?, rustix::process::geteuid().as_raw()).await;
+    let guest = guest.map_or(vec![GUEST_PATH.into()], |guest| guest.command);
+    let empty = format!("localhost/hb-doctor:{}", std::process::id());
+    let cleaner = Cleaner::start()?;
+    cleaner.register(Resource::Image { engine: engine.host.clone(), name: empty.clone() });
+    let trial = Trial::new(Some(&empty), guest.clone())?;
+    // 1024 zero bytes are a complete, empty tar archive.
+    let found = match build::import(engine, &empty, [0; 1024].as_slice(), async { true }).await {
+        Ok(()) => trial.sandbox("use a newer engine").await,
+        Err(failure) => Err(failure),
+    };
+    if report.add("container", Fault, found) {
+        report.add("container limits", Note, trial.limits().await);
+    }
+    images::remove(&engine.api, &empty).await;
+    cleaner.dismiss().await;
+
+    let found = BuiltIn::Browser.require(engine).await.map(|image| image.name);
+    if report.add("browser image", Note, found) {
+        report.add(
+            "container browser",
+            Fault,
+            Trial::new(Some(BuiltIn::Browser.alias()), guest)?.browser().await,
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! `hb-supervisor image`: builds, pulls and names the built-in images.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
+use hb_policy::inert;
+
+use super::{print, print_json};
+use crate::engine::images::BuiltIn;
+use crate::engine::{Engine, build, pull};
+use crate::failure::Failure;
+
+#[derive(clap::Subcommand)]
+pub(super) enum ImageCommand {
+    /// Build the image from Debian's packages, with no registry. It needs mmdebstrap
+    Build {
+        #[command(flatten)]
+        args: ImageArgs,
+        /// Additional Debian packages, separated by commas
+        #[arg(long, value_name = "PACKAGES", value_delimiter = ',', value_parser = parse_package)]
+        with: Vec<String>,
+        /// Add Node and this node_modules folder, whose Playwright Test serves projects that have none
+        #[arg(long, value_name = "FOLDER", value_parser = parse_modules)]
+        playwright: Option<PathBuf>,
+    },
+    /// Pull Playwright's official image, to use as the browser image
+    Pull(ImageArgs),
+    /// Name the image that `--image browser` or `--image desktop` runs. The status is 1 if there is none
+    Show(ImageArgs),
+}
+
+#[derive(clap::Args)]
+pub(super) struct ImageArgs {
+    image: BuiltIn,
+    /// Print the image's name as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl ValueEnum for BuiltIn {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.alias().into())
+    }
+}
+
+impl ImageCommand {
+    pub(super) async fn run(&self) -> Result<u8, Failure> {
+        let engine = Engine::connect().await?;
+        let (Self::Build { args, .. } | Self::Pull(args) | Self::Show(args)) = self;
+        let added = match self {
+            Self::Build { with, playwright, .. } => {
+                let name = args.image.built_name();
+                let mut packages = args.image.debian_packages();
+                packages.extend(with.iter().map(String::as_str));
+                build::from_debian(&engine, &name, &packages, playwright.as_deref()).await?;
+                Some(name)
+            }
+            Self::Pull(_) => {
+                let name = args.image.published_name()?;
+                pull::pull(&engine, &name).await?;
+                Some(name)
+            }
+            Self::Show(_) => None,
+        };
+        let alias = args.image.alias();
+        let in_use = args.image.require(&engine).await?.name;
+        if args.json {
+            print_json(&BTreeMap::from([
+                ("image", added.as_ref().unwrap_or(&in_use)),
+                (alias, &in_use),
+            ]));
+        } else if let Some(added) = added {
+            print(&format!(
+                "{} is ready. `--image {alias}` now runs {}.\n",
+                inert(&added),
+                inert(&in_use)
+            ));
+        } else {
+            print(&format!("{}\n", inert(&in_use)));
+        }
+        Ok(0)
+    }
+}
+
+/// mmdebstrap would interpret other text as a file or a pattern.
+fn parse_package(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+    let is_name = name.bytes().next().is_some_and(is_plain)
+        && name.bytes().all(|byte| is_plain(byte) || b"+-.".contains(&byte));
+    is_name.then(|| name.into()).ok_or("write the names of Debian packages, as in git,python3")
+}
+
+fn parse_modules(text: &str) -> Result<PathBuf, &'static str> {
+    let has = |name: &&str| Path::new(text).join(name).join("cli.js").is_file();
+    let is_one = ["@playwright/test", "playwright"].iter().any(has);
+    is_one.then(|| text.into()).ok_or("name a node_modules folder that has @playwright/test")
+}

@@ -1,0 +1,122 @@
+//! The command line of `hb-supervisor`, with a module for each command.
+
+mod doctor;
+mod gc;
+mod image;
+mod limits;
+mod run;
+mod sweep;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use hb_guest::guest::Setup;
+use hb_proxy::console::Notices;
+use serde::Serialize;
+
+use crate::failure::{Failure, SUPERVISOR_FAILED};
+
+/// Runs a program in a fresh sandbox whose only way out is a policy proxy.
+#[derive(Parser)]
+#[command(name = "hb-supervisor", version, propagate_version = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program in a fresh sandbox
+    Run(Box<run::RunArgs>),
+    /// Test real sandboxes on this machine, and say how to fix what fails
+    Doctor(doctor::DoctorArgs),
+    /// Build or pull the image for `--image browser` or `--image desktop`
+    #[command(subcommand)]
+    Image(image::ImageCommand),
+    /// Remove what killed runs have left behind. Live runs are never touched
+    Gc(gc::GcArgs),
+    Answers(hb_proxy::cli::Answers),
+    #[command(flatten)]
+    Manual(hb_manual::Manual),
+    /// The first process of a sandbox
+    #[command(hide = true)]
+    Guest {
+        #[arg(requires = "gid")]
+        downloads_bytes: Option<u64>,
+        uid: Option<u32>,
+        gid: Option<u32>,
+        links: Vec<PathBuf>,
+    },
+    /// Clean up after a supervisor that was killed
+    #[command(hide = true)]
+    Sweep,
+    /// The workload of `doctor`
+    #[command(hide = true)]
+    Probe,
+}
+
+/// Runs the `hb-supervisor` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let is_run = || std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        // clap's usual status, 2, could be mistaken for the workload's.
+        Err(error) if error.use_stderr() && is_run() => {
+            let _ = error.print();
+            return SUPERVISOR_FAILED.into();
+        }
+        Err(error) => error.exit(),
+    };
+    match command {
+        Command::Run(args) => block_on(args.run()).unwrap_or_else(|status| status).into(),
+        Command::Doctor(args) => block_on(args.run()).unwrap_or(1).into(),
+        Command::Image(command) => block_on(command.run()).unwrap_or(1).into(),
+        Command::Gc(args) => block_on(args.run()).unwrap_or(1).into(),
+        Command::Answers(answers) => hb_proxy::cli::answers(answers),
+        Command::Manual(manual) => manual.run(Cli::command()),
+        Command::Guest { downloads_bytes, uid, gid, links } => {
+            let setup =
+                || Some(Setup { downloads_bytes: downloads_bytes?, uid: uid?, gid: gid?, links });
+            hb_guest::guest::main(setup())
+        }
+        Command::Sweep => {
+            sweep::main();
+            ExitCode::SUCCESS
+        }
+        Command::Probe => doctor::probe::main(),
+    }
+}
+
+/// Runs a command, and returns its exit status. A failure is printed, and its status is the error.
+fn block_on(command: impl Future<Output = Result<u8, Failure>>) -> Result<u8, u8> {
+    // The sandbox must not inherit a file descriptor that the caller leaked, such as a socket.
+    close_fds::set_fds_cloexec(3, &[]);
+    let _notices = Notices::start("hb-supervisor");
+    let result = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => {
+            let result = runtime.block_on(command);
+            // A read of stdin or a write to a stalled stdout may never return.
+            runtime.shutdown_background();
+            result
+        }
+        Err(error) => {
+            Err(Failure::new(format!("cannot start threads: {error}"), "raise `ulimit -u`"))
+        }
+    };
+    result.map_err(|failure| {
+        tracing::error!("{failure}");
+        failure.status()
+    })
+}
+
+/// Writes to stdout. Unlike `print!`, it does not panic if the reader has gone.
+fn print(text: &str) {
+    let _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+/// Prints one line of JSON. Going through a `Value` gives the keys the order of hb's other JSON.
+fn print_json(report: &impl Serialize) {
+    print(&format!("{}\n", serde_json::to_value(report).unwrap_or_default()));
+}

@@ -1,0 +1,224 @@
+//! The Docker or Podman engine. It is found as the `docker` command finds it, and must run on this
+//! machine.
+
+pub(crate) mod build;
+pub(crate) mod containers;
+mod image_name;
+pub(crate) mod images;
+pub(crate) mod pull;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bollard::{API_DEFAULT_VERSION, Docker};
+use serde_json::Value;
+
+use crate::failure::Failure;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+const WITHOUT_ENGINE: &str = "or leave out --image to use bubblewrap";
+
+pub(crate) struct Engine {
+    pub(crate) api: Docker,
+    pub(crate) host: String,
+    pub(crate) flavor: Flavor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flavor {
+    Docker,
+    Podman,
+}
+
+/// Why there is no engine to use.
+pub(crate) enum ConnectError {
+    /// No engine is configured, and none has a socket in the usual places.
+    NotInstalled(Failure),
+    Unusable(Failure),
+}
+
+/// An engine's address, and the setting that it came from.
+struct ConfiguredHost {
+    host: String,
+    setting: String,
+}
+
+impl Engine {
+    pub(crate) async fn connect() -> Result<Self, ConnectError> {
+        if let Some(ConfiguredHost { host, setting }) =
+            configured_host().map_err(ConnectError::Unusable)?
+        {
+            if !host.starts_with("unix://") {
+                return Err(ConnectError::Unusable(Failure::new(
+                    format!(
+                        "{setting} leads to {host}, but only an engine on this machine can be used"
+                    ),
+                    &format!("set DOCKER_HOST to a unix:// socket, {WITHOUT_ENGINE}"),
+                )));
+            }
+            return Self::connect_to(&host).await.map_err(ConnectError::Unusable);
+        }
+        let mut first_failure = None;
+        for socket in usual_sockets().filter(|socket| socket.exists()) {
+            match Self::connect_to(&format!("unix://{}", socket.display())).await {
+                Ok(engine) => return Ok(engine),
+                Err(failure) => first_failure.get_or_insert(failure),
+            };
+        }
+        Err(first_failure.map(ConnectError::Unusable).unwrap_or_else(|| {
+            ConnectError::NotInstalled(Failure::new(
+                "no Docker engine answers: neither Docker's nor Podman's socket is in its usual place",
+                &format!("start Docker, or run `systemctl --user start podman.socket`, {WITHOUT_ENGINE}"),
+            ))
+        }))
+    }
+
+    /// Older engines do not report this, but their socket's owner shows it.
+    pub(crate) fn is_rootless(&self) -> bool {
+        std::fs::metadata(self.host.trim_start_matches("unix://"))
+            .is_ok_and(|socket| socket.uid() != 0)
+    }
+
+    async fn connect_to(host: &str) -> Result<Self, Failure> {
+        let asked = async {
+            let api = client(host).await?;
+            Ok((api.version().await?, api))
+        };
+        let (version, api) = asked.await.map_err(|error: bollard::errors::Error| {
+            let mut cause: &dyn std::error::Error = &error;
+            while let Some(deeper) = cause.source() {
+                cause = deeper;
+            }
+            let is_denied = cause
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
+            let help = if is_denied {
+                "join the group of that socket, which gives as much power as root has"
+            } else {
+                "start it and check that `docker info` works for this user"
+            };
+            Failure::new(
+                format!("no Docker engine answers at {host}: {cause}"),
+                &format!("{help}, {WITHOUT_ENGINE}"),
+            )
+        })?;
+        // The guest is this program, mounted from this machine's disk, so the engine must run here.
+        let kernel = rustix::system::uname();
+        for (what, theirs, ours) in [
+            ("system", version.os, "linux"),
+            ("architecture", version.arch, architecture()),
+            ("kernel", version.kernel_version, &kernel.release().to_string_lossy()),
+        ] {
+            if let Some(theirs) = theirs.filter(|theirs| !theirs.is_empty() && theirs != ours) {
+                return Err(Failure::new(
+                    format!(
+                        "the engine at {host} is on another machine or in a VM: its {what} is {theirs}, not {ours}"
+                    ),
+                    &format!("run hb where the engine runs, {WITHOUT_ENGINE}"),
+                ));
+            }
+        }
+        let is_podman =
+            version.components.into_iter().flatten().any(|part| part.name.contains("Podman"));
+        let flavor = if is_podman { Flavor::Podman } else { Flavor::Docker };
+        Ok(Self { api, host: host.into(), flavor })
+    }
+}
+
+/// A client for the engine at `host`, without the checks of [`Engine::connect`].
+pub(crate) async fn client(host: &str) -> Result<Docker, bollard::errors::Error> {
+    Docker::connect_with_unix(host, CALL_TIMEOUT.as_secs(), API_DEFAULT_VERSION)?
+        .negotiate_version()
+        .await
+}
+
+/// The failure for an API call that is not expected to fail.
+pub(crate) fn call_failed(error: bollard::errors::Error) -> Failure {
+    Failure::new(
+        format!("the engine failed: {}", error_message(&error)),
+        "check that `docker ps` works",
+    )
+}
+
+/// The engine's own message, which bollard omits when it displays an error from a stream.
+fn error_message(error: &bollard::errors::Error) -> String {
+    use bollard::errors::Error::{DockerResponseServerError, DockerStreamError};
+    match error {
+        DockerStreamError { error: message } | DockerResponseServerError { message, .. } => {
+            message.clone()
+        }
+        other => other.to_string(),
+    }
+}
+
+impl From<ConnectError> for Failure {
+    fn from(
+        (ConnectError::NotInstalled(failure) | ConnectError::Unusable(failure)): ConnectError,
+    ) -> Self {
+        failure
+    }
+}
+
+pub(crate) fn is_configured() -> bool {
+    !matches!(configured_host(), Ok(None))
+}
+
+/// `DOCKER_HOST`, else the context that `DOCKER_CONTEXT` or `docker context use` names.
+fn configured_host() -> Result<Option<ConfiguredHost>, Failure> {
+    if let Some(host) = env_value("DOCKER_HOST") {
+        return Ok(Some(ConfiguredHost { host, setting: "DOCKER_HOST".into() }));
+    }
+    let folder = env_value("DOCKER_CONFIG").map(PathBuf::from);
+    let folder = folder.or_else(|| Some(std::env::home_dir()?.join(".docker"))).unwrap_or_default();
+    let current = || json_string(&folder.join("config.json"), "/currentContext");
+    let Some(name) = env_value("DOCKER_CONTEXT").or_else(current).filter(|name| name != "default")
+    else {
+        return Ok(None);
+    };
+    let contexts = std::fs::read_dir(folder.join("contexts/meta")).into_iter().flatten().flatten();
+    let mut files = contexts.map(|context| context.path().join("meta.json"));
+    let file = files.find(|file| json_string(file, "/Name").as_ref() == Some(&name));
+    match file.and_then(|file| json_string(&file, "/Endpoints/docker/Host")) {
+        Some(host) => {
+            Ok(Some(ConfiguredHost { host, setting: format!("the Docker context {name}") }))
+        }
+        None => Err(Failure::new(
+            format!("the Docker context {name} is not in {}", folder.display()),
+            "choose one from `docker context ls`, or set DOCKER_HOST",
+        )),
+    }
+}
+
+/// Docker's sockets and then Podman's, each in the order in which that tool tries them.
+fn usual_sockets() -> impl Iterator<Item = PathBuf> {
+    let own = |name| env_value("XDG_RUNTIME_DIR").map(|folder| Path::new(&folder).join(name));
+    [
+        Some("/var/run/docker.sock".into()),
+        own("docker.sock"),
+        own("podman/podman.sock"),
+        Some("/run/podman/podman.sock".into()),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+/// This machine's architecture, by the name that engines use.
+fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}
+
+fn env_value(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn json_string(file: &Path, pointer: &str) -> Option<String> {
+    let json: Value =
+        serde_json::from_str(&hb_policy::decode_text(&std::fs::read(file).ok()?).ok()?).ok()?;
+    Some(json.pointer(pointer)?.as_str()?.to_owned()).filter(|text| !text.is_empty())
+}

@@ -1,0 +1,256 @@
+//! The conversation with the guest during a run. The workload may have compromised the guest, so
+//! nothing here waits for it without a way out.
+
+mod stdio;
+mod streams;
+
+use std::cell::Cell;
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::maybe_done;
+use hb_guest::link::{Link, Purpose, Side, Stream};
+use hb_guest::message::{self, Exit, Instruction, MAX_REPORT_BYTES, Report, Start, StartError};
+use hb_proxy::{Calls, Proxy};
+use tokio::io::AsyncRead;
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::backend::Pipe;
+use crate::downloads::OutFolder;
+use crate::failure::Failure;
+use crate::shared_folder::SharedFolder;
+use crate::signals::Signals;
+
+/// The exit status after a `stop` on the control socket, which is the same as after SIGTERM.
+pub(crate) const STOPPED_STATUS: u8 = 143;
+
+const TIMED_OUT_STATUS: u8 = 124;
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How long to wait for the guest after `Kill`, if there are no downloads to save.
+const QUICK_KILL_TIMEOUT: Duration = Duration::from_millis(300);
+
+/// How long to wait for the guest's exit report after `Kill`, if there may be downloads.
+const KILL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How long output is still relayed when a run is interrupted.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// If the guest reads no instructions, those beyond this many are dropped.
+const MAX_QUEUED_INSTRUCTIONS: usize = 64;
+
+pub(crate) struct Session<'a> {
+    pub(crate) start: Start,
+    pub(crate) time_limit: Option<Duration>,
+    pub(crate) work: Option<&'a SharedFolder>,
+    pub(crate) proxy: &'a Arc<Proxy>,
+    pub(crate) out: Option<&'a OutFolder>,
+}
+
+pub(crate) enum SessionEnd {
+    /// The status to exit with, and the guest's exit report if it sent one.
+    Finished { result: Result<u8, Failure>, exit: Option<Exit> },
+    /// The link closed unexpectedly, and only the back end can tell why.
+    LinkLost { workload_started: bool },
+}
+
+impl From<Result<u8, Failure>> for SessionEnd {
+    fn from(result: Result<u8, Failure>) -> Self {
+        Self::Finished { result, exit: None }
+    }
+}
+
+/// How the workload fared, according to the guest.
+enum Outcome {
+    NotStarted(StartError),
+    /// The failure is set if not all downloads were saved.
+    Exited(Exit, Option<Failure>),
+}
+
+impl Session<'_> {
+    pub(crate) async fn run(&self, pipe: Pipe, calls: Calls, signals: &mut Signals) -> SessionEnd {
+        let (link, inbound, running) = Link::new(pipe.from_guest, pipe.to_guest, Side::Supervisor);
+        let _running = AbortOnDropHandle::new(tokio::spawn(running));
+        tokio::spawn(streams::serve_connections(inbound, self.proxy.clone()));
+        let started = Cell::new(false);
+        let end = self.drive(&link, calls, signals, &started).await;
+        end.unwrap_or_else(|error| {
+            let is_unreadable = error.kind() == io::ErrorKind::InvalidData;
+            match link.violation().or(is_unreadable.then_some("it sent a message that cannot be read")) {
+                Some(violation) => SessionEnd::from(Err(Failure::new(
+                    format!("the sandbox was ended, because its first process violated the protocol: {violation}"),
+                    "the program or its image may have compromised that process, so trust neither",
+                ))),
+                None => SessionEnd::LinkLost { workload_started: started.get() },
+            }
+        })
+    }
+
+    async fn drive(
+        &self,
+        link: &Link,
+        calls: Calls,
+        signals: &mut Signals,
+        started: &Cell<bool>,
+    ) -> io::Result<SessionEnd> {
+        let (mut reports, mut control) = tokio::io::split(link.open(Purpose::Control).await?);
+        let stdin = link.open(Purpose::Stdin).await?;
+        let outputs = [link.open(Purpose::Stdout).await?, link.open(Purpose::Stderr).await?];
+        let (instructions, mut queue) = mpsc::channel(MAX_QUEUED_INSTRUCTIONS);
+        let killed = CancellationToken::new();
+        let sending = async {
+            // If these fail the link has ended, which the reports show too.
+            let _ = message::send(&mut control, &self.start).await;
+            while let Some(instruction) = queue.recv().await {
+                let _ = message::send(&mut control, &instruction).await;
+            }
+            std::future::pending().await
+        };
+        let outcome = async {
+            match timeout(START_TIMEOUT, message::receive(&mut reports, MAX_REPORT_BYTES)).await?? {
+                Report::Started => started.set(true),
+                Report::Failed(error) => return Ok(Outcome::NotStarted(error)),
+                Report::Exited(_) => return Err(io::ErrorKind::InvalidData.into()),
+            }
+            tokio::spawn(stdio::input(stdin));
+            tokio::spawn(streams::serve_calls(calls, link.clone()));
+            self.wait_for_exit(link, &mut reports, &killed).await
+        };
+        tokio::select! {
+            end = sending => end,
+            end = self.relay_until_end(outcome, outputs, signals, &instructions, &killed) => end,
+        }
+    }
+
+    /// Relays the output until there is an `outcome`. After an interruption, it kills the workload
+    /// and waits only briefly for one.
+    async fn relay_until_end(
+        &self,
+        outcome: impl Future<Output = io::Result<Outcome>>,
+        outputs: [Stream; 2],
+        signals: &mut Signals,
+        instructions: &mpsc::Sender<Instruction>,
+        killed: &CancellationToken,
+    ) -> io::Result<SessionEnd> {
+        let mut outcome = pin!(maybe_done(outcome));
+        let mut writing = AbortOnDropHandle::new(tokio::spawn(relay_outputs(outputs)));
+        let finishing = async {
+            outcome.as_mut().await;
+            match outcome.as_mut().output_mut() {
+                Some(Ok(Outcome::Exited(..))) => (&mut writing).await?,
+                _ => timeout(DRAIN_TIMEOUT, &mut writing).await??,
+            }
+        };
+        let result = tokio::select! {
+            output_failure = finishing => {
+                let outcome = outcome.take_output().ok_or(io::ErrorKind::Other)??;
+                return Ok(match outcome {
+                    Outcome::Exited(exit, download_failure) => {
+                        let result = output_failure?.or(download_failure).map_or(Ok(exit.status), Err);
+                        SessionEnd::Finished { result, exit: Some(exit) }
+                    }
+                    Outcome::NotStarted(StartError { status, cause, help }) => {
+                        SessionEnd::from(Err(Failure::with_status(status, cause, &help)))
+                    }
+                });
+            }
+            result = self.interruption(signals, instructions) => result,
+        };
+        let _ = instructions.try_send(Instruction::Kill);
+        killed.cancel();
+
+        tokio::select! {
+            () = outcome.as_mut() => {}
+            () = async { signals.second_end_request().await; sleep(QUICK_KILL_TIMEOUT).await } => {}
+            () = sleep(QUICK_KILL_TIMEOUT), if self.out.is_none() => {}
+        }
+        let exit = match outcome.take_output() {
+            Some(Ok(Outcome::Exited(exit, download_failure))) => {
+                download_failure.inspect(|download_failure| tracing::error!("{download_failure}"));
+                if timeout(DRAIN_TIMEOUT, writing).await.is_err() {
+                    tracing::warn!("output that had not been read by the end is lost");
+                }
+                Some(exit)
+            }
+            _ => {
+                self.out.inspect(|_| {
+                    tracing::error!("the run was ended before all downloads were saved")
+                });
+                None
+            }
+        };
+        Ok(SessionEnd::Finished { result, exit })
+    }
+
+    /// Waits for the workload to exit, and then saves its downloads.
+    async fn wait_for_exit(
+        &self,
+        link: &Link,
+        reports: &mut (impl AsyncRead + Unpin),
+        killed: &CancellationToken,
+    ) -> io::Result<Outcome> {
+        // No client is left for a held write, and its prompt would block the remaining output.
+        let close_proxy = || {
+            let proxy = self.proxy.clone();
+            tokio::spawn(async move { proxy.shutdown().await })
+        };
+        let overdue = async {
+            killed.cancelled().await;
+            close_proxy();
+            sleep(KILL_TIMEOUT).await;
+        };
+        let report = tokio::select! {
+            report = message::receive(reports, MAX_REPORT_BYTES) => report?,
+            () = overdue => return Err(io::ErrorKind::TimedOut.into()),
+        };
+        let Report::Exited(exit) = report else { return Err(io::ErrorKind::InvalidData.into()) };
+        let closing = close_proxy();
+        let download_failure = match self.out.filter(|_| exit.has_downloads) {
+            Some(out) => out.receive(link.open(Purpose::Downloads).await?).await.err(),
+            None => None,
+        };
+        // While the proxy closes, `exec` and `connect` clients read their last bytes from the link.
+        killed.run_until_cancelled(closing).await;
+        Ok(Outcome::Exited(exit, download_failure))
+    }
+
+    /// Waits for a reason to end the run from outside.
+    async fn interruption(
+        &self,
+        signals: &mut Signals,
+        instructions: &mpsc::Sender<Instruction>,
+    ) -> Result<u8, Failure> {
+        let time = self.time_limit;
+        let protection_lost = async {
+            match self.work {
+                Some(work) => work.protection_lost().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            status = signals.forward(instructions, &self.start) => Ok(status),
+            () = self.proxy.stop_requested() => Ok(STOPPED_STATUS),
+            failure = protection_lost => Err(failure),
+            () = sleep(time.unwrap_or_default()), if time.is_some() => {
+                let cause = format!("the run was ended at its time limit of {:?}", time.unwrap_or_default());
+                Err(Failure::with_status(TIMED_OUT_STATUS, cause, "raise --timeout if it needs longer"))
+            }
+        }
+    }
+}
+
+/// Relays stdout and stderr until both end, and returns a failure if output was lost.
+async fn relay_outputs([stdout, stderr]: [Stream; 2]) -> io::Result<Option<Failure>> {
+    let stdout = stdio::output(stdout, rustix::stdio::stdout());
+    let (stdout, stderr) = tokio::join!(stdout, stdio::output(stderr, rustix::stdio::stderr()));
+    Ok(stdout?.and(stderr?).err().map(|error| {
+        let cause = format!("some of the program's output was lost: {error}");
+        Failure::new(cause, "check where it is redirected to")
+    }))
+}

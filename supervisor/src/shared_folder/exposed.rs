@@ -1,0 +1,78 @@
+//! The paths whose default protection the user has removed.
+
+use std::path::{Path, PathBuf};
+
+use crate::failure::Failure;
+use crate::paths::ResolvedPath;
+
+/// What `--expose` and `--expose-dotenv` say.
+#[derive(Clone)]
+pub(crate) struct Exposures {
+    pub(crate) paths: Vec<PathBuf>,
+    pub(crate) dotenv: bool,
+}
+
+/// The same, resolved to real paths.
+pub(super) struct Exposed {
+    paths: Vec<PathBuf>,
+    dotenv: bool,
+}
+
+impl Exposed {
+    /// `folder` is the shared folder's real path, and `target` its path in the sandbox.
+    pub(super) fn new(
+        exposures: &Exposures,
+        folder: &Path,
+        target: &Path,
+    ) -> Result<Self, Failure> {
+        let paths = exposures.paths.iter().map(|given| locate(given, folder, target));
+        Ok(Self { paths: paths.collect::<Result<_, _>>()?, dotenv: exposures.dotenv })
+    }
+
+    pub(super) fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    /// Resolves `paths`, and drops those that are exposed under either their given or their real name.
+    pub(super) fn resolve_others(&self, paths: impl Iterator<Item = PathBuf>) -> Vec<ResolvedPath> {
+        let resolved =
+            paths.filter(|path| !self.includes(path)).map(|path| ResolvedPath::of(&path));
+        resolved.filter(|path| !self.includes(&path.end)).collect()
+    }
+
+    pub(super) fn includes(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        self.paths.iter().any(|exposed| path.starts_with(exposed))
+            || self.dotenv && (name.starts_with(".env") || name.ends_with(".env"))
+    }
+}
+
+/// Resolves `given` from the current folder, or else from the shared one. Its path in the sandbox
+/// works too.
+fn locate(given: &Path, folder: &Path, target: &Path) -> Result<PathBuf, Failure> {
+    let resolved_paths = [given.into(), folder.join(given.strip_prefix(target).unwrap_or(given))];
+    let mut resolved_paths = resolved_paths.map(|path: PathBuf| ResolvedPath::of(&path));
+    resolved_paths
+        .sort_by_key(|resolved| !(resolved.end.starts_with(folder) && resolved.end.exists()));
+    let [resolved, _] = resolved_paths;
+    // An earlier run may have put a link in place of a file that was exposed to it.
+    if let Some(link) =
+        resolved.steps.iter().find(|step| step.starts_with(folder) && step.is_symlink())
+    {
+        return Err(Failure::new(
+            format!(
+                "--expose leads through the link {}, to {}",
+                link.display(),
+                resolved.end.display()
+            ),
+            "if you made that link, give the real path",
+        ));
+    }
+    if !resolved.end.starts_with(folder) || !resolved.end.exists() {
+        return Err(Failure::new(
+            format!("--expose {}: there is no such path in {}", given.display(), folder.display()),
+            "name a file or folder that is there, or make it first",
+        ));
+    }
+    Ok(resolved.end)
+}

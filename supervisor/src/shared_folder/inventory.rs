@@ -1,0 +1,76 @@
+//! Classifies a shared folder's files in one walk, to find all that may need protection or a mention.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::walk::{Entry, walk};
+use super::{git, own_files, secrets};
+use crate::autorun::AutorunNames;
+
+#[derive(Default)]
+pub(super) struct Inventory {
+    /// Sockets, FIFOs and devices. They would be a way out even on a read-only mount.
+    pub(super) special: Vec<PathBuf>,
+    /// Folders that hb cannot search, but that the workload might be able to open.
+    pub(super) unsearchable: Vec<PathBuf>,
+    /// Files and links that look as if they hold secrets.
+    pub(super) secrets: Vec<PathBuf>,
+    /// Files such as `.env.example`. A secret file that is only a copy of one is not hidden.
+    pub(super) templates: Vec<PathBuf>,
+    pub(super) git_folders: Vec<PathBuf>,
+    /// Each folder that has a `.git` of any kind.
+    pub(super) work_trees: Vec<PathBuf>,
+    /// Files in the syntax of git's configuration, whether or not a repository includes them.
+    pub(super) git_settings: Vec<PathBuf>,
+    pub(super) policies: Vec<PathBuf>,
+    /// The state and the logs of other proxies.
+    pub(super) proxy_state: Vec<PathBuf>,
+    pub(super) autorun: Vec<PathBuf>,
+    pub(super) links_in_git_folders: Vec<PathBuf>,
+}
+
+impl Inventory {
+    /// The folders in `skipped` are not entered.
+    pub(super) fn of(root: &Path, skipped: &[PathBuf]) -> io::Result<Self> {
+        let mut inventory = Self::default();
+        inventory.unsearchable =
+            walk(root, skipped, |folder, entries| inventory.add(root, folder, entries))?;
+        Ok(inventory)
+    }
+
+    fn add(&mut self, root: &Path, folder: &Path, entries: &[Entry]) {
+        if git::is_git_folder(folder, entries) {
+            self.git_folders.push(folder.into());
+        }
+        self.proxy_state.extend(own_files::state_in(root, folder, entries));
+        let autorun_names = AutorunNames::in_folder(folder.strip_prefix(root).unwrap_or(folder));
+        let is_near_top = folder == root || folder.parent() == Some(root);
+        for Entry { name, kind, .. } in entries {
+            if name == ".git" {
+                self.work_trees.push(folder.into());
+            }
+            if kind.is_dir() {
+                continue;
+            }
+            let path = folder.join(name);
+            if !kind.is_file() && !kind.is_symlink() {
+                self.special.push(path);
+                continue;
+            }
+            if kind.is_symlink() && self.git_folders.iter().any(|git| folder.starts_with(git)) {
+                self.links_in_git_folders.push(path.clone());
+            }
+            let name = name.to_string_lossy();
+            if autorun_names.include(&name) {
+                self.autorun.push(path.clone());
+            }
+            match &*name {
+                own_files::POLICY => self.policies.push(path),
+                ".gitconfig" | ".gitmodules" | ".lfsconfig" => self.git_settings.push(path),
+                _ if secrets::looks_secret(&path, is_near_top) => self.secrets.push(path),
+                name if name.starts_with(".env") => self.templates.push(path),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! The one planner of a sandbox's file system. A back end only translates the plan.
+
+use std::path::{Path, PathBuf};
+
+use hb_guest::message::{Access, DOWNLOADS, HOSTNAME, RUN_FOLDER, SCRATCH};
+
+use super::{GUEST_PATH, SandboxSpec, User};
+
+pub(crate) const RESOLV_CONF: &str = "/etc/resolv.conf";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Mount {
+    /// The path in the sandbox.
+    pub(crate) target: PathBuf,
+    pub(crate) source: Source,
+}
+
+/// What the sandbox has at a path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// A file or folder of the host.
+    Bind(PathBuf, Access),
+    /// A symlink to this path.
+    Symlink(PathBuf),
+    /// A read-only file with this content.
+    Text(String),
+    /// An empty read-only folder, which hides what is below it.
+    EmptyFolder,
+    /// A writable tmpfs of the spec's scratch size.
+    Scratch,
+    /// The same, mounted `noexec`.
+    Downloads,
+    /// A procfs for the sandbox's PID namespace.
+    Proc,
+    /// A read-only folder of the harmless devices.
+    Devices,
+}
+
+/// What a sandbox's root file system starts from, as its back end found it.
+pub(crate) enum Root<'a> {
+    /// An empty root, which gets the host's programs.
+    Host(&'a HostSystem),
+    /// An image. Its engine provides `/proc`, `/dev` and `/etc/hosts`.
+    Image {
+        /// The paths that the engine would back with writable folders on the host's disk.
+        volumes: &'a [String],
+        /// The loader and libraries that the guest needs, each with its path in the sandbox.
+        libraries: &'a [(PathBuf, PathBuf)],
+    },
+}
+
+/// The parts of the host that its programs need in order to run.
+#[derive(Debug, Default)]
+pub(crate) struct HostSystem {
+    /// Top-level symlinks such as `/bin`, each with its destination.
+    pub(crate) symlinks: Vec<(PathBuf, PathBuf)>,
+    pub(crate) read_only: Vec<PathBuf>,
+    /// What must be hidden inside the `read_only` paths.
+    pub(crate) hidden_files: Vec<PathBuf>,
+    pub(crate) hidden_folders: Vec<PathBuf>,
+}
+
+impl Mount {
+    pub(crate) fn new(target: impl Into<PathBuf>, source: Source) -> Self {
+        Self { target: target.into(), source }
+    }
+
+    fn read_only(source: &Path, target: impl Into<PathBuf>) -> Self {
+        Self::new(target, Source::Bind(source.into(), Access::ReadOnly))
+    }
+}
+
+/// All mounts of a sandbox. Each comes after any mount that contains its target.
+///
+/// The only writable part of the host in the plan is a writable share.
+pub(crate) fn plan_mounts(spec: &SandboxSpec, root: &Root<'_>) -> Vec<Mount> {
+    let mut plan = vec![
+        Mount::read_only(&spec.guest, GUEST_PATH),
+        // The guest answers DNS queries there.
+        Mount::new(RESOLV_CONF, Source::Text("nameserver 127.0.0.1\n".into())),
+        Mount::new(DOWNLOADS, Source::Downloads),
+    ];
+    plan.extend(SCRATCH.map(|folder| Mount::new(folder, Source::Scratch)));
+    for share in &spec.shares {
+        plan.push(Mount::new(&share.target, Source::Bind(share.source.clone(), share.access)));
+        plan.extend(share.overlays.iter().cloned());
+    }
+    match root {
+        Root::Host(system) => plan.extend(host_mounts(system, spec.user)),
+        Root::Image { volumes, libraries } => {
+            plan.extend(libraries.iter().map(|(file, target)| Mount::read_only(file, target)));
+            // A volume would have no size limit, so scratch space takes its place.
+            for volume in *volumes {
+                let target: PathBuf = Path::new("/").join(volume).components().collect();
+                // An engine would not put a text file there, and would make the volume after all.
+                let is_taken = |mount: &Mount| {
+                    mount.target == target && !matches!(mount.source, Source::Text(_))
+                };
+                if !plan.iter().any(is_taken) {
+                    plan.push(Mount::new(target, Source::Scratch));
+                }
+            }
+        }
+    }
+    // The sort is stable, so of two mounts on one path the later stays on top.
+    plan.sort_by(|a, b| a.target.cmp(&b.target));
+    plan
+}
+
+fn host_mounts(system: &HostSystem, User { uid, gid }: User) -> Vec<Mount> {
+    let text = |target, content| Mount::new(target, Source::Text(content));
+    let mut mounts = vec![
+        Mount::new("/proc", Source::Proc),
+        Mount::new("/dev", Source::Devices),
+        text("/etc/passwd", format!("hb:x:{uid}:{gid}::{RUN_FOLDER}/home:/bin/sh\n")),
+        text("/etc/group", format!("hb:x:{gid}:\n")),
+        text("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n")),
+    ];
+    let HostSystem { symlinks, read_only, hidden_files, hidden_folders } = system;
+    mounts.extend(symlinks.iter().map(|(link, to)| Mount::new(link, Source::Symlink(to.clone()))));
+    mounts.extend(read_only.iter().map(|path| Mount::read_only(path, path)));
+    mounts.extend(hidden_files.iter().map(|path| Mount::read_only(Path::new("/dev/null"), path)));
+    mounts.extend(hidden_folders.iter().map(|path| Mount::new(path, Source::EmptyFolder)));
+    mounts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::Share;
+    use crate::spec::limits::tests::DEFAULTS;
+
+    fn spec(shares: Vec<Share>) -> SandboxSpec {
+        SandboxSpec {
+            run_id: "run".into(),
+            guest: "/opt/hb-supervisor".into(),
+            user: User { uid: 1000, gid: 100 },
+            shares,
+            limits: DEFAULTS,
+            private_paths: Vec::new(),
+            state_folder: "/state".into(),
+        }
+    }
+
+    fn share(target: &str, access: Access) -> Share {
+        Share {
+            source: "/home/me/app".into(),
+            target: target.into(),
+            access,
+            overlays: vec![Mount::new(format!("{target}/state"), Source::EmptyFolder)],
+            pinned_links: Vec::new(),
+        }
+    }
+
+    fn host() -> HostSystem {
+        HostSystem {
+            symlinks: vec![("/bin".into(), "usr/bin".into())],
+            read_only: vec!["/usr".into()],
+            hidden_files: vec!["/usr/local/agent.sock".into()],
+            hidden_folders: vec!["/usr/local/state".into()],
+        }
+    }
+
+    fn sources_at<'a>(plan: &'a [Mount], target: &str) -> Vec<&'a Source> {
+        let found = plan.iter().filter(|mount| mount.target == Path::new(target));
+        found.map(|mount| &mount.source).collect()
+    }
+
+    fn plans_for_each_root(spec: &SandboxSpec) -> [Vec<Mount>; 2] {
+        let libraries = [("/lib/libc.so.6".into(), "/.hb/lib/libc.so.6".into())];
+        let image = Root::Image { volumes: &[], libraries: &libraries };
+        [plan_mounts(spec, &Root::Host(&host())), plan_mounts(spec, &image)]
+    }
+
+    #[test]
+    fn only_a_writable_share_lets_the_sandbox_write_to_the_host() {
+        let spec = spec(vec![share("/a", Access::ReadOnly), share("/b", Access::Writable)]);
+        for mut plan in plans_for_each_root(&spec) {
+            plan.retain(|mount| matches!(mount.source, Source::Bind(_, Access::Writable)));
+            assert_eq!(
+                plan,
+                [Mount::new("/b", Source::Bind("/home/me/app".into(), Access::Writable))]
+            );
+        }
+    }
+
+    #[test]
+    fn every_root_gets_the_guest_and_the_same_writable_folders() {
+        for plan in plans_for_each_root(&spec(Vec::new())) {
+            let guest = Source::Bind("/opt/hb-supervisor".into(), Access::ReadOnly);
+            assert_eq!(sources_at(&plan, GUEST_PATH), [&guest]);
+            assert_eq!(sources_at(&plan, DOWNLOADS), [&Source::Downloads]);
+            for folder in SCRATCH {
+                assert_eq!(sources_at(&plan, folder), [&Source::Scratch]);
+            }
+        }
+    }
+
+    #[test]
+    fn no_mount_buries_an_earlier_one() {
+        let spec = spec(vec![share("/a/inner", Access::Writable), share("/a", Access::ReadOnly)]);
+        for plan in plans_for_each_root(&spec) {
+            for (index, mount) in plan.iter().enumerate() {
+                let buried =
+                    plan[..index].iter().find(|done| done.target.starts_with(&mount.target));
+                assert_eq!(buried, None, "under {mount:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn hidden_path_is_mounted_over_the_hosts_own_at_the_same_target() {
+        let system = HostSystem { hidden_folders: vec!["/usr".into()], ..host() };
+        let plan = plan_mounts(&spec(Vec::new()), &Root::Host(&system));
+        assert_eq!(sources_at(&plan, "/usr").last(), Some(&&Source::EmptyFolder));
+        let null = Source::Bind("/dev/null".into(), Access::ReadOnly);
+        assert_eq!(sources_at(&plan, "/usr/local/agent.sock"), [&null]);
+    }
+
+    #[test]
+    fn images_volume_becomes_scratch_unless_its_path_is_already_mounted() {
+        let volumes =
+            ["data/", "/data", "/workspace/", "/downloads", RESOLV_CONF].map(String::from);
+        let spec = spec(vec![share("/workspace", Access::ReadOnly)]);
+        let plan = plan_mounts(&spec, &Root::Image { volumes: &volumes, libraries: &[] });
+        assert_eq!(sources_at(&plan, "/data"), [&Source::Scratch]);
+        assert_eq!(sources_at(&plan, "/downloads"), [&Source::Downloads]);
+        assert!(matches!(sources_at(&plan, "/workspace")[..], [Source::Bind(..)]));
+        assert!(sources_at(&plan, RESOLV_CONF).contains(&&Source::Scratch));
+    }
+}
