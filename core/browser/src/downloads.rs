@@ -1,165 +1,231 @@
-//! Follows downloads into the sandbox's `/downloads`. Its caller fetches them from there.
+//! Tracks downloads into the sandbox's `/downloads`. The caller copies them out, and reports back.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use serde::Serialize;
-use serde_json::{Value, json};
+use hb_api::browser::{Download, DownloadState, Output};
+use hb_api::{Result, Untrusted, clip};
 
-use crate::Browser;
-use crate::cdp::{Fields, ROOT};
-use crate::fault::{Result, clip};
-use crate::state::{Phase, State};
+use crate::cdp::Session;
+use crate::cdp::events::{DownloadBegan, DownloadProgress, TransferState};
+use crate::cdp::methods::{CancelDownload, SetDownloadBehavior};
+use crate::performed::Performed;
+use crate::state::{LoadPhase, SharedState, State};
+use crate::sync::lock;
 
-pub(crate) const FOLDER: &str = "/downloads";
+const FOLDER: &str = "/downloads";
 
 const MAX_DOWNLOADS: usize = 200;
 
-#[derive(Clone, Serialize)]
-pub(crate) struct Download {
-    #[serde(skip)]
+/// The most downloads that one result lists.
+const MAX_LISTED: usize = 50;
+
+/// The downloads of a run. Clones share them.
+#[derive(Clone)]
+pub struct Downloads {
+    browser: Session,
+    state: SharedState,
+    /// Oldest first. Never held while the state is being locked.
+    entries: Arc<Mutex<Vec<Entry>>>,
+}
+
+struct Entry {
+    /// Chromium's id, which is also the file's name in the sandbox.
     id: String,
-    #[serde(skip)]
-    pub(crate) seq: u64,
-    /// The person's own, of which an agent is not told.
-    #[serde(skip)]
-    pub(crate) is_by_hand: bool,
-    /// A hash of its whole URL and name, which are kept only in part.
-    #[serde(skip)]
+    began_at: u64,
+    /// Agents are not told of the user's own downloads.
+    is_by_user: bool,
+    /// A hash of the whole URL and name, of which only the starts are kept.
     identity: u64,
     name: String,
     url: String,
-    state: Stage,
     size: u64,
-    path: Option<String>,
-    error: Option<String>,
+    stage: Stage,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(PartialEq, Eq)]
 enum Stage {
     Receiving,
-    /// It is whole, in the sandbox.
-    #[serde(rename = "receiving")]
-    Arrived,
-    Saved,
-    Failed,
+    /// Complete in the sandbox, and not yet copied out.
+    Complete,
+    Saved {
+        path: String,
+    },
+    Failed {
+        error: String,
+    },
 }
 
-/// A download in the sandbox. The page chose its name.
-pub struct Arrival {
-    /// Where it is, or will be once it is whole.
+/// A download as a file in the sandbox.
+pub struct DownloadFile {
+    /// Where it is, or will be once it is complete.
     pub path: String,
-    /// What to call it.
+    /// The name that the page suggests for it.
     pub name: String,
-    /// Its size in bytes so far.
+    /// The bytes received so far.
     pub size: u64,
-    /// Whether the person started it.
-    pub is_by_hand: bool,
-    /// Why it will never be whole.
+    /// Whether the user started it, during a takeover.
+    pub is_by_user: bool,
+    /// Why it will never be complete.
     pub error: Option<String>,
 }
 
-impl Download {
-    fn source(&self) -> String {
-        format!("{FOLDER}/{}", self.id)
+impl Downloads {
+    pub(crate) fn new(browser: Session, state: SharedState) -> Self {
+        Self { browser, state, entries: Arc::default() }
     }
 
-    fn was_repeated(&self, all: &[Self]) -> bool {
-        self.state == Stage::Failed
-            && all.iter().any(|later| later.seq > self.seq && later.identity == self.identity)
+    /// Makes Chromium save each download under its id, so that a page cannot choose a path.
+    pub(crate) async fn enable(&self) -> Result<()> {
+        let behavior = "allowAndName";
+        let call = SetDownloadBehavior { behavior, download_path: FOLDER, events_enabled: true };
+        self.browser.call(call).await.map(drop)
     }
 
-    fn arrival(&self) -> Arrival {
-        let Self { name, size, is_by_hand, error, .. } = self.clone();
-        Arrival { path: self.source(), name, size, is_by_hand, error }
+    /// Waits for a complete download that has not been [recorded as saved](Self::record_saved).
+    pub async fn next_complete(&self) -> Result<DownloadFile> {
+        let find = || self.files(|entry, _| entry.stage == Stage::Complete).into_iter().next();
+        self.state.until(|_| find()).await
     }
-}
 
-pub(crate) fn on_event(browser: &Browser, state: &mut State, event: &str, said: &Value) {
-    let id = said.text("/guid");
-    let is_plain = id.len() < 64 && id.bytes().all(|it| it.is_ascii_hexdigit() || it == b'-');
-    if event == "downloadWillBegin" {
-        let waits = |phase| matches!(phase, Phase::Asked(_) | Phase::Fetching);
-        state.advance(said.text("/frameId"), |phase| waits(phase).then_some(Phase::Idle));
-        let is_too_many = state.downloads.len() >= MAX_DOWNLOADS;
-        if is_too_many || !is_plain {
-            browser.cdp.send(ROOT, "Browser.cancelDownload", json!({ "guid": id }));
+    /// Records where a download was saved, or why it could not be.
+    pub fn record_saved(&self, file: &DownloadFile, saved: &Result<String>) {
+        for entry in lock(&self.entries).iter_mut().filter(|entry| entry.path() == file.path) {
+            entry.stage = match saved {
+                Ok(path) => Stage::Saved { path: path.clone() },
+                Err(fault) => Stage::Failed { error: fault.message.clone() },
+            };
         }
-        // The first one past the limit stands for all later ones.
-        if state.downloads.len() > MAX_DOWNLOADS || !is_plain {
+        self.state.notify();
+    }
+
+    /// The downloads that are not saved, except those that were [retried](Self::retried).
+    pub fn unsaved(&self) -> Vec<DownloadFile> {
+        self.files(|entry, all| {
+            !matches!(entry.stage, Stage::Saved { .. }) && !entry.was_retried(all)
+        })
+    }
+
+    /// The downloads that failed, and were followed by another with the same URL and name.
+    pub fn retried(&self) -> Vec<DownloadFile> {
+        self.files(Entry::was_retried)
+    }
+
+    /// Waits at most `timeout` until each download is saved or has failed. Returns whether each has.
+    pub async fn wait_until_ended(&self, timeout: Duration) -> bool {
+        let has_ended =
+            |entry: &Entry| matches!(entry.stage, Stage::Saved { .. } | Stage::Failed { .. });
+        self.state.within(timeout, |_| lock(&self.entries).iter().all(has_ended)).await
+    }
+
+    /// The agent's downloads that began after the sequence number `since`.
+    pub(crate) fn begun_since(&self, since: u64) -> Vec<Download> {
+        let entries = lock(&self.entries);
+        let wanted = entries.iter().filter(|entry| entry.began_at > since && !entry.is_by_user);
+        wanted.map(Entry::summary).collect()
+    }
+
+    /// The `downloads` command.
+    pub(crate) async fn list(&self, timeout: Duration) -> Performed {
+        self.wait_until_ended(timeout).await;
+        let mut all = self.begun_since(0);
+        let count = all.len();
+        let downloads = all.split_off(count.saturating_sub(MAX_LISTED));
+        Performed::listing(Output::Downloads { downloads }, "latest downloads", MAX_LISTED, count)
+    }
+
+    pub(crate) fn on_began(&self, state: &mut State, event: &DownloadBegan) {
+        let awaits_document = |phase| matches!(phase, LoadPhase::Requested | LoadPhase::Fetching);
+        state.tabs.set_phase_if(&event.frame_id, awaits_document, LoadPhase::Idle);
+        let mut entries = lock(&self.entries);
+        let id = &event.guid;
+        // The id becomes part of a path.
+        let is_safe_id =
+            id.len() < 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+        let is_over_limit = entries.len() >= MAX_DOWNLOADS;
+        if is_over_limit || !is_safe_id {
+            self.browser.send(CancelDownload { guid: id });
+        }
+        // The first download over the limit is recorded, and stands for all later ones.
+        if entries.len() > MAX_DOWNLOADS || !is_safe_id {
             return;
         }
         let error = format!(
             "A run takes {MAX_DOWNLOADS} downloads, so this one and all later ones were cancelled."
         );
-        let seq = state.tick();
-        state.downloads.push(Download {
-            id: id.into(),
-            seq,
-            is_by_hand: state.is_operated,
-            identity: BuildHasherDefault::<DefaultHasher>::default()
-                .hash_one((said.text("/url"), said.text("/suggestedFilename"))),
-            name: clip(said.text("/suggestedFilename"), 200),
-            url: clip(said.text("/url"), 200),
-            state: if is_too_many { Stage::Failed } else { Stage::Receiving },
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        entries.push(Entry {
+            id: id.clone(),
+            began_at: state.sequence.next(),
+            is_by_user: state.takeover.is_active,
+            identity: hasher.hash_one((&event.url, &event.suggested_filename)),
+            name: clip(&event.suggested_filename, 200),
+            url: clip(&event.url, 200),
             size: 0,
-            path: None,
-            error: is_too_many.then_some(error),
+            stage: if is_over_limit { Stage::Failed { error } } else { Stage::Receiving },
         });
     }
-    let mut known = state.downloads.iter_mut().filter(|it| it.state == Stage::Receiving);
-    let Some(download) = known.find(|it| it.id == id) else { return };
-    download.size = said.number("/receivedBytes") as u64;
-    match said.text("/state") {
-        "completed" => download.state = Stage::Arrived,
-        "canceled" => {
-            let why = "It was cut off or refused, or the sandbox has no room for it.";
-            (download.state, download.error) = (Stage::Failed, Some(why.into()));
-        }
-        _ => {}
+
+    pub(crate) fn on_progress(&self, event: &DownloadProgress) {
+        let mut entries = lock(&self.entries);
+        let mut receiving = entries.iter_mut().filter(|entry| entry.stage == Stage::Receiving);
+        let Some(entry) = receiving.find(|entry| entry.id == event.guid) else { return };
+        entry.size = event.received_bytes;
+        entry.stage = match event.state {
+            TransferState::Completed => Stage::Complete,
+            TransferState::Canceled => Stage::Failed {
+                error: "It was cut off or refused, or the sandbox has no room for it.".into(),
+            },
+            TransferState::Other => Stage::Receiving,
+        };
+    }
+
+    fn files(&self, is_wanted: impl Fn(&Entry, &[Entry]) -> bool) -> Vec<DownloadFile> {
+        let entries = lock(&self.entries);
+        entries.iter().filter(|entry| is_wanted(entry, &entries)).map(Entry::file).collect()
     }
 }
 
-impl Browser {
-    /// Waits for a download that has not been [filed](Self::file).
-    pub async fn arrival(&self) -> Result<Arrival> {
-        self.until(|state| {
-            state
-                .downloads
-                .iter()
-                .find(|download| download.state == Stage::Arrived)
-                .map(Download::arrival)
-        })
-        .await
+impl Entry {
+    fn path(&self) -> String {
+        format!("{FOLDER}/{}", self.id)
     }
 
-    /// The downloads that are not saved, but for those that failed and were started again.
-    pub fn unsaved_downloads(&self) -> Vec<Arrival> {
-        let all = &self.state().downloads;
-        let is_unsaved =
-            |download: &&Download| download.state != Stage::Saved && !download.was_repeated(all);
-        all.iter().filter(is_unsaved).map(Download::arrival).collect()
+    fn error(&self) -> Option<String> {
+        if let Stage::Failed { error } = &self.stage { Some(error.clone()) } else { None }
     }
 
-    /// The downloads that failed, and were followed by another of the same URL and name.
-    pub fn repeated_downloads(&self) -> Vec<Arrival> {
-        let all = &self.state().downloads;
-        all.iter().filter(|download| download.was_repeated(all)).map(Download::arrival).collect()
+    fn was_retried(&self, all: &[Self]) -> bool {
+        let is_retry =
+            |other: &Self| other.began_at > self.began_at && other.identity == self.identity;
+        self.error().is_some() && all.iter().any(is_retry)
     }
 
-    /// Notes where a download was saved, or why it was not.
-    pub fn file(&self, arrival: &Arrival, saved: Result<String>) {
-        for it in self.state().downloads.iter_mut().filter(|it| it.source() == arrival.path) {
-            it.state = if saved.is_ok() { Stage::Saved } else { Stage::Failed };
-            (it.path, it.error) = (saved.clone().ok(), saved.clone().err().map(|it| it.message));
+    fn file(&self) -> DownloadFile {
+        let Self { size, is_by_user, .. } = *self;
+        DownloadFile {
+            path: self.path(),
+            name: self.name.clone(),
+            size,
+            is_by_user,
+            error: self.error(),
         }
-        self.changes.send_replace(());
     }
 
-    /// Waits at most `time` for the downloads that are under way, and says whether they have all ended.
-    pub async fn finish_downloads(&self, time: Duration) -> bool {
-        let is_over = |it: &Download| matches!(it.state, Stage::Saved | Stage::Failed);
-        self.within(time, |state| state.downloads.iter().all(is_over)).await
+    fn summary(&self) -> Download {
+        let (state, path) = match &self.stage {
+            Stage::Receiving | Stage::Complete => (DownloadState::Receiving, None),
+            Stage::Saved { path } => (DownloadState::Saved, Some(path.clone().into())),
+            Stage::Failed { .. } => (DownloadState::Failed, None),
+        };
+        Download {
+            name: self.name.clone().into(),
+            url: self.url.clone().into(),
+            state,
+            size: self.size,
+            path,
+            error: self.error().map(Untrusted::new),
+        }
     }
 }

@@ -1,62 +1,59 @@
-//! Reading single things from a page, taking pictures of it, and waiting for it.
+//! The commands that read without a snapshot: `get`, `frames`, `wait` and the journals.
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
+use hb_api::browser::{FrameInfo, Output, Property, PropertyValue, Ref, Since};
+use hb_api::{Code, Fault, Result, clip};
+use tokio::time::{Instant, sleep};
 
-use crate::aim::when_ready;
-use crate::cdp::{Fields, ROOT};
-use crate::command::{Property, Ref};
-use crate::fault::{Code, Fault, Result};
-use crate::perform::{dialog_open, merge};
-use crate::text::piece;
-use crate::{Attempt, Browser};
+use crate::dom::{Dom, Node};
+use crate::guards::Secrets;
+use crate::outline::normalize;
+use crate::page::Page;
+use crate::performed::{Performed, Piece};
+use crate::settle::{Settle, wait_for_document};
+use crate::snapshot::Snapshots;
+use crate::state::{Element, Journal, Ring};
+use crate::tabs::TabControl;
 
-/// The area of one picture. Chromium needs 4 bytes for each pixel, several times over.
-const MAX_PIXELS: f64 = 8192.0 * 8192.0;
+const MAX_LISTED_FRAMES: usize = 200;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Chromium encodes no picture with a much longer side.
-const MAX_SIDE: f64 = 60_000.0;
+pub(crate) struct Reader<'a>(pub(crate) &'a Page);
 
-const HIDES_MORE: &str = "A part that scrolls by itself hides more than the picture shows. Use `scroll` there, or take a snapshot.";
+/// What `wait` waits for. All the conditions that are given must hold at once.
+#[derive(Default, PartialEq)]
+pub(crate) struct WaitConditions<'a> {
+    pub(crate) has_text: Option<&'a str>,
+    pub(crate) lacks_text: Option<&'a str>,
+    pub(crate) url_contains: Option<&'a str>,
+}
 
-impl Browser {
-    pub(crate) async fn get(
+impl Reader<'_> {
+    pub(crate) async fn property(
         &self,
-        what: Property,
-        name: Option<Ref>,
+        property: Property,
+        target: Option<Ref>,
         attribute: Option<&str>,
         offset: usize,
-    ) -> Result<Value> {
-        let value = match (what, name, attribute) {
-            (Property::Url | Property::Title, None, None) => {
-                let params = json!({ "targetId": self.main_frame()? });
-                let info = self.cdp.call(ROOT, "Target.getTargetInfo", params).await?;
-                let is_url = what == Property::Url;
-                info.at(if is_url { "/targetInfo/url" } else { "/targetInfo/title" }).clone()
+    ) -> Result<Output> {
+        let page = self.0;
+        let text = match (property, target, attribute) {
+            (Property::Url, None, None) => Some(TabControl(page).target_info().await?.url),
+            (Property::Title, None, None) => Some(TabControl(page).target_info().await?.title),
+            (Property::Text, _, None) => self.content(target).await?.text().await?,
+            (Property::Html, _, None) => self.content(target).await?.html().await?,
+            (Property::Value, Some(target), None) => {
+                let field = Dom(page).control(target).await?;
+                Secrets(page).refuse_field(&field).await?;
+                field.value().await?
             }
-            (Property::Text, _, None) => {
-                let node = self.node_or_page(name).await?;
-                self.inside(node).await?.run("text", json!([])).await?
-            }
-            (Property::Html, _, None) => {
-                let node = self.node_or_page(name).await?;
-                self.inside(node).await?.run("html", json!([])).await?
-            }
-            (Property::Value, Some(name), None) => {
-                let field = self.control(name).await?;
-                self.refuse_secret(&field).await?;
-                field.run("value", json!([])).await?
-            }
-            (Property::Attribute, Some(name), Some(attribute)) => {
-                let node = self.node(name).await?;
-                if attribute.to_lowercase().contains("value") {
-                    self.refuse_secret(&node).await?;
+            (Property::Attribute, Some(target), Some(name)) => {
+                let node = Dom(page).by_ref(target).await?;
+                if name.to_lowercase().contains("value") {
+                    Secrets(page).refuse_field(&node).await?;
                 }
-                node.run("attribute", json!([attribute])).await?
+                node.attribute(name).await?
             }
             _ => {
                 let next = "`url` and `title` take no ref, `text` and `html` may, `value` needs \
@@ -64,113 +61,82 @@ impl Browser {
                 return Err(Fault::new(Code::Usage, "These arguments do not go together.", next));
             }
         };
-        value.as_str().map_or(Ok(json!({ "value": null })), |text| piece("value", text, offset))
+        let piece = text.map(|text| Piece::of(&text, offset)).transpose()?;
+        let next_offset = piece.as_ref().and_then(|piece| piece.next_offset);
+        Ok(Output::Property(PropertyValue {
+            value: piece.map(|piece| piece.text.into()),
+            next_offset,
+        }))
     }
 
-    /// The document of a frame's element, or else the node itself.
-    async fn inside<'a>(&'a self, node: crate::node::Node<'a>) -> Result<crate::node::Node<'a>> {
-        match node.describe().await?.text("/frameId") {
-            frame if frame.is_empty() || frame == node.frame => Ok(node),
-            frame => self.document(frame).await,
+    async fn content(&self, target: Option<Ref>) -> Result<Node> {
+        Dom(self.0).content_of(Dom(self.0).by_ref_or_document(target).await?).await
+    }
+
+    /// The frames inside the current tab, in the order in which their documents arrived.
+    pub(crate) async fn frames(&self) -> Result<Performed> {
+        let mut subframes: Vec<_> = {
+            let mut state = self.0.state.lock();
+            let current = state.tabs.current;
+            let frames = state.frames.iter();
+            let frames = frames.filter(|(_, frame)| frame.tab == current && frame.parent.is_some());
+            frames.map(|(id, frame)| (frame.document, id.clone(), clip(&frame.url, 200))).collect()
+        };
+        subframes.sort();
+        let count = subframes.len();
+        let mut frames = Vec::new();
+        for (_, id, url) in subframes.into_iter().take(MAX_LISTED_FRAMES) {
+            let Ok(Some((parent, node))) = Dom(self.0).frame_owner(&id).await else { continue };
+            let state = &mut *self.0.state.lock();
+            let document = state.frames.get(&parent)?.document;
+            let owner = Element { frame: parent, node, label: "iframe".into() };
+            frames.push(FrameInfo { r#ref: state.assign_ref(document, owner), url: url.into() });
         }
+        Ok(Performed::listing(Output::Frames { frames }, "first frames", MAX_LISTED_FRAMES, count))
     }
 
-    /// Gives the picture under `png`, in Base64.
-    pub(crate) async fn screenshot(
+    pub(crate) fn journal(
         &self,
-        name: Option<Ref>,
-        full_page: bool,
-        offset: Option<u32>,
-        attempt: &Attempt,
-    ) -> Result<Value> {
-        let session = self.session()?;
-        if self.state().is_behind_dialog() {
-            return Err(dialog_open());
-        }
-        let mut params = json!({ "format": "png" });
-        let mut rest = json!({});
-        if name.is_some() || full_page || offset.is_some() {
-            let node = self.node_or_page(name).await?;
-            let area = when_ready(attempt, |_| node.run("area", json!([]))).await?;
-            let area = self.lift(&node.frame, area, "frameArea").await?;
-            let layout = self.cdp.call(&session, "Page.getLayoutMetrics", json!({})).await?;
-            let [whole_width, whole_height] =
-                ["/width", "/height"].map(|side| area.number(side).max(1.0));
-            let top = f64::from(offset.unwrap_or(0));
-            if top >= whole_height {
-                let message = format!("It is only {whole_height:.0} pixels high.");
-                return Err(Fault::new(
-                    Code::Usage,
-                    message,
-                    "Give a `next_offset`, or no offset.",
-                ));
-            }
-            let width = whole_width.min(MAX_SIDE);
-            let height =
-                (whole_height - top).clamp(1.0, (MAX_PIXELS / width).min(MAX_SIDE).floor());
-            let too_large = (width < whole_width || top + height < whole_height).then(|| {
-                format!("The picture has {width:.0} by {height:.0} of {whole_width:.0} by {whole_height:.0} pixels.")
-            });
-            let hidden = area.is("/hidesMore").then(|| HIDES_MORE.to_owned());
-            if let Some(cut) =
-                too_large.into_iter().chain(hidden).reduce(|first, second| first + " " + &second)
-            {
-                rest = json!({ "cut": cut });
-            }
-            if top + height < whole_height {
-                rest = merge(rest, json!({ "next_offset": (top + height) as u64 }));
-            }
-            let clip = json!({
-                "x": area.number("/x") + layout.number("/cssLayoutViewport/pageX"),
-                "y": area.number("/y") + layout.number("/cssLayoutViewport/pageY") + top,
-                "width": width,
-                "height": height,
-                "scale": 1,
-            });
-            params = json!({ "format": "png", "clip": clip, "captureBeyondViewport": true });
-        }
-        let taken = self.capture(&session, params).await?;
-        match taken.text("/data") {
-            "" => Err(Fault::browser("it gave an empty picture")),
-            png => Ok(merge(json!({ "png": png }), rest)),
-        }
+        pick: fn(&Journal) -> &Ring,
+        since: Option<Since>,
+    ) -> Result<Output> {
+        let state = &mut *self.0.state.lock();
+        let since = since.map_or(0, |Since(number)| number.unwrap_or(state.last_action));
+        let now = state.sequence.current();
+        Ok(Output::Journal(pick(&self.0.tab(state)?.journal).page(since, now)))
     }
 
-    /// A JPEG of a tab, or else of the current one, for the records. A page that does not paint in time gives none.
-    pub async fn picture(&self, tab: Option<u32>, time: Duration) -> Option<Vec<u8>> {
-        let params = json!({ "format": "jpeg", "quality": 60, "optimizeForSpeed": true });
-        let session = tab.and_then(|tab| Some(self.state().tabs.get(&tab)?.session.clone()));
-        let session = session.or_else(|| self.session().ok())?;
-        let taking = self.capture(&session, params);
-        BASE64_STANDARD.decode(timeout(time, taking).await.ok()?.ok()?.text("/data")).ok()
-    }
-
-    /// Waits for each condition that is given. With none, it waits for what the last action set off.
-    pub(crate) async fn wait(&self, [text, gone, url]: [Option<&str>; 3]) -> Result<Value> {
-        if (text, gone, url) == (None, None, None) {
-            let mark = self.state().last_action;
-            return self.settle(mark, None).await.map(|()| json!({}));
+    /// Without conditions, this waits for whatever the last action caused.
+    pub(crate) async fn wait(&self, conditions: WaitConditions<'_>) -> Result<()> {
+        if conditions == WaitConditions::default() {
+            let since = self.0.state.lock().last_action;
+            return Settle { page: self.0, since }.wait(None).await;
         }
         loop {
             let began = Instant::now();
-            let mut holds = url.is_none_or(|part| {
-                // The real one would give a secret away, a letter at a time.
-                let mut shown = json!(self.url().ok());
-                self.mask_urls(&mut shown);
-                shown.as_str().is_some_and(|it| it.contains(part))
-            });
-            if holds && (text.is_some() || gone.is_some()) {
-                self.readable().await;
-                // A page that navigates meanwhile cannot be read, and is tried again.
-                holds = self.plain_text().await.is_ok_and(|page| {
-                    let has = |words: &str| page.contains(&crate::snapshot::folded(words));
-                    text.is_none_or(has) && !gone.is_some_and(has)
-                });
+            if self.url_matches(&conditions) && self.text_matches(&conditions).await {
+                return Ok(());
             }
-            if holds {
-                return Ok(json!({}));
-            }
-            sleep(began.elapsed().max(Duration::from_millis(50))).await;
+            // A page that is slow to read is left alone at least half of the time.
+            sleep(began.elapsed().max(POLL_INTERVAL)).await;
         }
+    }
+
+    fn url_matches(&self, conditions: &WaitConditions<'_>) -> bool {
+        // Matching against the real URL would reveal a secret in it, one letter at a time.
+        let masked_url = || self.0.url().map(|url| Secrets(self.0).mask().text(&url));
+        conditions.url_contains.is_none_or(|part| masked_url().is_ok_and(|url| url.contains(part)))
+    }
+
+    async fn text_matches(&self, conditions: &WaitConditions<'_>) -> bool {
+        if conditions.has_text.or(conditions.lacks_text).is_none() {
+            return true;
+        }
+        wait_for_document(self.0).await;
+        // Reading fails if the page navigates meanwhile, and the caller then tries again.
+        Snapshots(self.0).searchable_text().await.is_ok_and(|text| {
+            let contains = |wanted: &str| text.contains(&normalize(wanted));
+            conditions.has_text.is_none_or(contains) && !conditions.lacks_text.is_some_and(contains)
+        })
     }
 }

@@ -1,108 +1,121 @@
-//! Waits for what an action has set off, so that its result can tell of it.
+//! Waits for the navigations and requests that an action has caused, so that its result can report them.
 
 use std::time::Duration;
 
-use serde_json::json;
+use hb_api::Result;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Browser;
-use crate::fault::Result;
-use crate::state::{Phase, State};
+use crate::cdp::types::FrameId;
+use crate::dom::Dom;
+use crate::page::Page;
+use crate::state::LoadPhase::{self, Fetching, Idle, Loading, Parsing, Requested};
+use crate::state::State;
 
-/// How long a navigation that a page asked for may take to begin.
-pub(crate) const TO_BEGIN: Duration = Duration::from_millis(500);
-const TO_PARSE: Duration = Duration::from_secs(10);
-/// How long images, and requests of scripts, may keep a result back.
-const TO_LOAD: Duration = Duration::from_secs(2);
-/// The page is not told that a message is held. This leaves the hold time to be announced.
-const AFTER_MESSAGE: Duration = Duration::from_millis(150);
+/// How long a navigation that a page has requested may take to start.
+pub(crate) const NAVIGATION_START_TIMEOUT: Duration = Duration::from_millis(500);
+const PARSE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long subresources and scripts' requests may delay a result.
+const LOAD_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long the news of a refusal, or of a held WebSocket message, may lag behind the page's events.
+const PROXY_LAG: Duration = Duration::from_millis(150);
 
-impl Browser {
-    /// Waits for all that began after `mark`, and fails if the current tab's navigation did.
-    pub(crate) async fn settle(&self, mark: u64, frame: Option<String>) -> Result<()> {
+/// Waits for everything that began in a page after the sequence number `since`.
+pub(crate) struct Settle<'a> {
+    pub(crate) page: &'a Page,
+    pub(crate) since: u64,
+}
+
+impl Settle<'_> {
+    /// Fails if the tab's navigation did. `frame` is where the action was, if it had an element.
+    pub(crate) async fn wait(&self, frame: Option<&FrameId>) -> Result<()> {
+        let state = &self.page.state;
         let mut deadline = None;
+        // A response can start another request or a navigation, so this repeats until none did.
         loop {
-            self.flush(frame.as_deref()).await;
-            let has_navigated = self.navigations(mark).await?;
-            let deadline = *deadline.get_or_insert_with(|| Instant::now() + TO_LOAD);
-            let is_quiet = |state: &mut State| {
-                let mut flights = state.traffic.flights.values();
-                !flights.any(|flight| flight.seq > mark && flight.matters())
-                    && !has_phase(state, mark, |phase| phase == Phase::Loading)
-            };
-            let was_quiet = is_quiet(&mut self.state());
-            let left = deadline.saturating_duration_since(Instant::now());
-            if was_quiet && !has_navigated || !self.within(left, is_quiet).await || left.is_zero() {
+            run_queued_tasks(self.page, frame).await;
+            let has_navigated = self.navigations().await?;
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + LOAD_TIMEOUT);
+            let was_quiet = self.is_quiet(&state.lock());
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            if was_quiet && !has_navigated
+                || !state.within(time_left, |state| self.is_quiet(state)).await
+                || time_left.is_zero()
+            {
                 break;
             }
         }
-        self.within(AFTER_MESSAGE, |state| !state.traffic.has_unexplained(mark)).await;
-        if self.state().traffic.last_message > mark {
-            sleep(AFTER_MESSAGE).await;
+        state.within(PROXY_LAG, |state| !state.network.has_unexplained_failure(self.since)).await;
+        // The page gets no sign that the proxy holds a message, so there is no event to wait for.
+        if state.lock().network.last_message_at > self.since {
+            sleep(PROXY_LAG).await;
         }
-        let state = &mut *self.state();
-        let failure = state.tab().ok().and_then(|tab| tab.failure.take_if(|(seq, _)| *seq > mark));
+        let state = &mut *state.lock();
+        let tab = self.page.tab(state).ok();
+        let failure =
+            tab.and_then(|tab| tab.failure.take_if(|(failed_at, _)| *failed_at > self.since));
         let Some((_, fault)) = failure else { return Ok(()) };
-        state.traffic.refusals.retain(|refusal| refusal.cause != fault.message);
+        state.network.refusals.take_latest(|refusal| *refusal.cause.as_data() == fault.message);
         Err(fault)
     }
 
-    /// Gives a document that is on its way the time to come, so that a command does not see half of it.
-    pub(crate) async fn readable(&self) {
-        let phase = |state: &mut State| state.tab().map_or(Phase::Idle, |tab| tab.progress.phase);
-        let _ = self.until(|state| (phase(state) != Phase::Fetching).then_some(())).await;
-        self.within(TO_LOAD, |state| phase(state) != Phase::Parsing).await;
-    }
-
-    /// Lets the page run what it has queued, and the events of that reach us.
-    pub(crate) async fn flush(&self, frame: Option<&str>) {
-        let flushing = async {
-            let known = frame.filter(|frame| self.state().frames.contains_key(*frame));
-            let frame = known.map_or_else(|| self.main_frame(), |frame| Ok(frame.into()))?;
-            self.document(&frame).await?.run("flush", json!([])).await
-        };
-        // A page that is leaving answers nothing until the next one has come.
-        let is_leaving = |state: &mut State| {
-            let mut flights = state.traffic.flights.values();
-            flights.any(|flight| flight.is_navigation() && Some(&*flight.frame) == frame)
-                || state.tab().map_or(true, |tab| tab.progress.phase == Phase::Fetching)
-        };
-        tokio::select! {
-            biased;
-            _ = self.until(|state| is_leaving(state).then_some(())) => {}
-            _ = timeout(TO_LOAD, flushing) => {}
-        }
-    }
-
-    /// Waits until the navigations since `mark` have brought their documents. Says whether there were any.
-    async fn navigations(&self, mark: u64) -> Result<bool> {
-        let is_asked = |phase| matches!(phase, Phase::Asked(_));
-        let is_coming = |phase| is_asked(phase) || phase == Phase::Fetching;
+    /// Waits until the documents of any navigations are parsed. Returns whether there were any.
+    async fn navigations(&self) -> Result<bool> {
+        let state = &self.page.state;
         let mut has_waited = false;
-        while has_phase(&mut self.state(), mark, |it| is_coming(it) || it == Phase::Parsing) {
+        while self.any_tab_in(&state.lock(), &[Requested, Fetching, Parsing]) {
             has_waited = true;
-            if !self.within(TO_BEGIN, |state| !has_phase(state, mark, is_asked)).await {
-                let mut state = self.state();
-                let tabs = state.tabs.values_mut().filter(|tab| is_asked(tab.progress.phase));
-                tabs.for_each(|tab| tab.progress.phase = Phase::Idle);
+            let has_started = |state: &mut State| !self.any_tab_in(state, &[Requested]);
+            if !state.within(NAVIGATION_START_TIMEOUT, has_started).await {
+                for tab in state.lock().tabs.iter_mut().filter(|tab| tab.phase == Requested) {
+                    tab.phase = Idle;
+                }
             }
-            let has_come = |state: &mut State| !has_phase(state, mark, |it| it == Phase::Fetching);
-            self.until(|state| has_come(state).then_some(())).await?;
-            let is_parsed = |state: &mut State| !has_phase(state, mark, |it| it == Phase::Parsing);
-            if !self.within(TO_PARSE, is_parsed).await {
+            state.wait_for(|state| !self.any_tab_in(state, &[Fetching])).await?;
+            if !state.within(PARSE_TIMEOUT, |state| !self.any_tab_in(state, &[Parsing])).await {
                 return Ok(false);
             }
         }
         Ok(has_waited)
     }
+
+    fn is_quiet(&self, state: &State) -> bool {
+        let mut requests = state.network.in_flight();
+        !requests.any(|request| request.began_at > self.since && request.is_significant())
+            && !self.any_tab_in(state, &[Loading])
+    }
+
+    /// Whether the page's tab, or one that has opened since, has entered one of these phases since.
+    fn any_tab_in(&self, state: &State, phases: &[LoadPhase]) -> bool {
+        state.tabs.iter().any(|tab| {
+            (tab.number == self.page.number(state) || tab.opened_at > self.since)
+                && tab.dialog.is_none()
+                && tab.phase_since > self.since
+                && phases.contains(&tab.phase)
+        })
+    }
 }
 
-/// Whether the current tab, or one that opened after `mark`, has since then reached such a phase.
-fn has_phase(state: &mut State, mark: u64, is_such: impl Fn(Phase) -> bool) -> bool {
-    state.tabs.iter().any(|(number, tab)| {
-        (*number == state.own_tab() || tab.opened > mark)
-            && tab.dialog.is_none()
-            && tab.progress.since > mark
-            && is_such(tab.progress.phase)
-    })
+/// Waits for a document that is on its way, so that a command does not see half of it.
+pub(crate) async fn wait_for_document(page: &Page) {
+    let _ = page.state.wait_for(|state| page.phase(state) != Fetching).await;
+    page.state.within(LOAD_TIMEOUT, |state| page.phase(state) != Parsing).await;
+}
+
+/// Lets `frame`, or else the main frame, run its queued tasks. Their events arrive before this returns.
+pub(crate) async fn run_queued_tasks(page: &Page, frame: Option<&FrameId>) {
+    let running = async {
+        let existing = frame.filter(|frame| page.state.lock().frames.url(frame).is_some());
+        let frame = existing.map_or_else(|| page.main_frame(), |frame| Ok(frame.clone()))?;
+        Dom(page).document(&frame).await?.run_queued_tasks().await
+    };
+    // A page that is navigating answers no calls until the next document has arrived.
+    let is_navigating = |state: &mut State| {
+        frame.is_some_and(|frame| state.network.is_navigating(frame))
+            || page.tab(state).map_or(true, |tab| tab.phase == Fetching)
+    };
+    tokio::select! {
+        biased;
+        _ = page.state.wait_for(is_navigating) => {}
+        _ = timeout(LOAD_TIMEOUT, running) => {}
+    }
 }

@@ -1,4 +1,4 @@
-//! The browser's commands. This one table gives the command line, the MCP tools and the reference page.
+//! The browser's commands. The command line, the MCP tools and the reference page are generated from them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,7 +12,6 @@ use crate::escape::clip;
 
 #[derive(Clone, Debug, PartialEq, Subcommand, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
-#[allow(missing_docs)]
 pub enum Command {
     /// Load a page. This starts the run if there is none
     Open {
@@ -22,7 +21,7 @@ pub enum Command {
         #[arg(long)]
         #[serde(default)]
         new_tab: bool,
-        /// Log in with this saved account. The person is asked each time
+        /// Log in with this saved account. The user is asked each time
         #[arg(long, value_name = "NAME")]
         account: Option<String>,
     },
@@ -34,12 +33,12 @@ pub enum Command {
     Refresh {},
     /// End the run, and remove its sandbox
     Close {},
-    /// Read the page as text, with a ref for each thing that you can act on
+    /// Read the page as text, with a ref for each element that you can act on
     Snapshot {
         /// Read only this part of the page
         #[arg(value_name = "REF")]
         r#ref: Option<Ref>,
-        /// Only the things that you can act on
+        /// Only the elements that you can act on
         #[arg(long, short)]
         #[serde(default)]
         interactive: bool,
@@ -47,7 +46,7 @@ pub enum Command {
         #[arg(long, short)]
         #[serde(default)]
         changes: bool,
-        /// Read on in the last snapshot, from its `next_offset`
+        /// Continue the last snapshot, from its `next_offset`
         #[arg(long, value_name = "N")]
         offset: Option<usize>,
     },
@@ -57,7 +56,7 @@ pub enum Command {
         #[arg(allow_hyphen_values = true)]
         text: String,
     },
-    /// Read one thing of the page or of an element
+    /// Read one property of the page or of an element
     Get {
         /// What to read
         what: Property,
@@ -66,11 +65,11 @@ pub enum Command {
         r#ref: Option<Ref>,
         /// For `attribute`, its name
         name: Option<String>,
-        /// Read on from an earlier result's `next_offset`
+        /// Continue from an earlier result's `next_offset`
         #[arg(long, value_name = "N")]
         offset: Option<usize>,
     },
-    /// Take a picture of the page
+    /// Take a screenshot of the page
     Screenshot {
         /// Only this element
         #[arg(value_name = "REF")]
@@ -79,7 +78,7 @@ pub enum Command {
         #[arg(long)]
         #[serde(default)]
         full_page: bool,
-        /// Go on from an earlier result's `next_offset`, in pixels from the top
+        /// Continue from an earlier result's `next_offset`, in pixels from the top
         #[arg(long, value_name = "N")]
         offset: Option<u32>,
     },
@@ -161,7 +160,7 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         pixels: Option<u32>,
     },
-    /// Wait for the person's answer and what follows from it, or until a condition holds
+    /// Wait for the user's answer and what follows from it, or until a condition holds
     Wait {
         /// Until the page has this text
         #[arg(long)]
@@ -173,7 +172,7 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         url: Option<String>,
     },
-    /// Ask the person to take the page over. Then use `wait`, and take a new snapshot
+    /// Ask the user to take the page over. Then use `wait`, and take a new snapshot
     Handover {
         /// What only they can do
         reason: Need,
@@ -203,7 +202,7 @@ pub enum Command {
     },
     /// List the downloads and their paths, once those under way have ended
     Downloads {},
-    /// Make a request as the page would, with its cookies. A write waits for the person like any other
+    /// Make a request as the page would, with its cookies. A write waits for the user like any other
     Fetch {
         /// An http or https URL, or one relative to the page
         url: String,
@@ -218,13 +217,13 @@ pub enum Command {
         #[arg(long, short = 'd', allow_hyphen_values = true)]
         body: Option<String>,
     },
-    /// Run JavaScript in the page. The policy must turn this on, and the person is asked each time
+    /// Run JavaScript in the page. The policy must turn this on, and the user is asked each time
     Eval {
         /// Its last expression is the result, and a promise is awaited
         #[arg(allow_hyphen_values = true)]
         script: String,
     },
-    /// Give files to the page. The policy must turn this on, and the person is asked each time
+    /// Give files to the page. The policy must turn this on, and the user is asked each time
     Upload {
         /// A file field, or a button that opens a file chooser
         #[arg(value_name = "REF")]
@@ -252,12 +251,12 @@ pub enum Command {
         since: Option<Since>,
     },
 
-    // Only hb's own loop and routines give these.
+    // Only tasks and routines send the rest.
     /// Use the mouse on an element, or else at a point
     #[command(skip)]
     #[schemars(skip)]
     Mouse { r#ref: Option<Ref>, at: Option<Point>, motion: Motion },
-    /// Press keys in turn, each for so long
+    /// Press keys in turn, and keep each down for `seconds`
     #[command(skip)]
     #[schemars(skip)]
     Keys { r#ref: Option<Ref>, keys: Vec<String>, seconds: f64 },
@@ -265,7 +264,7 @@ pub enum Command {
     #[command(skip)]
     #[schemars(skip)]
     Write { r#ref: Option<Ref>, text: String },
-    /// Take a picture of the view or a part of it, with no side longer than `pixels`
+    /// Take a screenshot of the viewport or a region of it, with no side longer than `pixels`
     #[command(skip)]
     #[schemars(skip)]
     Look { region: Option<[Point; 2]>, pixels: u32 },
@@ -277,7 +276,6 @@ pub enum Command {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
 pub enum Property {
     Text,
     Html,
@@ -289,7 +287,6 @@ pub enum Property {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
 pub enum Direction {
     Up,
     Down,
@@ -302,7 +299,6 @@ pub enum Direction {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
 pub enum Answer {
     Accept,
     Dismiss,
@@ -310,7 +306,6 @@ pub enum Answer {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
 pub enum Need {
     Login,
     Captcha,
@@ -319,16 +314,15 @@ pub enum Need {
     Other,
 }
 
-// A doc comment on these two would repeat in every schema.
+// `Ref` names an element. `Since` is a sequence number, or `None` for the last action.
+// Doc comments on them would be repeated in every tool's schema.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
-#[allow(missing_docs)]
 pub struct Ref(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "WordOrNumber", into = "WordOrNumber")]
-#[allow(missing_docs)]
 pub struct Since(pub Option<u64>);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -361,7 +355,7 @@ impl Command {
             && !matches!(self, Network { .. } | Console { .. } | Errors { .. })
     }
 
-    /// The element that it is about.
+    /// The element that it acts on or reads.
     pub fn target(&self) -> Option<Ref> {
         use Command::*;
         match self {
@@ -395,14 +389,17 @@ impl fmt::Display for Need {
 impl FromStr for Ref {
     type Err = String;
 
-    /// Takes a ref in any of the ways that it is copied: `@e7`, `e7`, `[ref=e7]` or `7`.
+    /// Accepts each way in which agents copy a ref: `@e7`, `e7`, `[ref=e7]` or `7`.
     fn from_str(text: &str) -> Result<Self, String> {
         let bare = text.trim().trim_matches(['@', '[', ']']);
         let bare = bare.strip_prefix("ref=").unwrap_or(bare);
         let bare = bare.strip_prefix("ref_").unwrap_or(bare);
         let number = bare.strip_prefix('e').unwrap_or(bare).parse();
         number.map(Self).map_err(|_| {
-            format!("\"{}\" is no ref. Take one from a snapshot: [ref=e7] is @e7", clip(text, 40))
+            format!(
+                "\"{}\" is not a ref. Take one from a snapshot: [ref=e7] is @e7",
+                clip(text, 40)
+            )
         })
     }
 }
@@ -422,8 +419,8 @@ impl From<Ref> for String {
 }
 
 impl fmt::Display for Ref {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "e{}", self.0)
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "e{}", self.0)
     }
 }
 

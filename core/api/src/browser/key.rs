@@ -1,23 +1,25 @@
-//! Keys and chords as people write them, on a US keyboard.
+//! Parses keys and chords such as `Control+a`, for a US keyboard.
+
+struct Modifier {
+    /// The DOM's name.
+    name: &'static str,
+    aliases: &'static [&'static str],
+    /// Its bit in the DevTools protocol's `modifiers`.
+    bit: u8,
+    key_code: u32,
+}
 
 const SHIFT: u8 = 8;
 
-/// Each one's name, its bit, and its Windows key code.
-const MODIFIER_KEYS: [(&str, u8, u32); 4] =
-    [("Control", 2, 17), ("Alt", 1, 18), ("Meta", 4, 91), ("Shift", SHIFT, 16)];
-
-const MODIFIERS: [(&str, u8); 7] = [
-    ("alt", 1),
-    ("control", 2),
-    ("ctrl", 2),
-    ("meta", 4),
-    ("cmd", 4),
-    ("super", 4),
-    ("shift", SHIFT),
+const MODIFIERS: [Modifier; 4] = [
+    Modifier { name: "Control", aliases: &["ctrl"], bit: 2, key_code: 17 },
+    Modifier { name: "Alt", aliases: &[], bit: 1, key_code: 18 },
+    Modifier { name: "Meta", aliases: &["cmd", "super"], bit: 4, key_code: 91 },
+    Modifier { name: "Shift", aliases: &[], bit: SHIFT, key_code: 16 },
 ];
 
-/// Each key's name, its other name, and its Windows key code.
-pub const NAMED: [(&str, &str, u32); 15] = [
+/// Each key's name, an alias, and its Windows key code.
+const NAMED_KEYS: [(&str, &str, u32); 15] = [
     ("Backspace", "", 8),
     ("Tab", "\t", 9),
     ("Enter", "return", 13),
@@ -35,33 +37,52 @@ pub const NAMED: [(&str, &str, u32); 15] = [
     ("Delete", "del", 46),
 ];
 
+/// A key with its modifiers. `key` and `code` are as in the DOM's `KeyboardEvent`.
 #[derive(Debug, Default, PartialEq)]
 pub struct Key {
     pub key: String,
     pub code: String,
-    pub number: u32,
+    /// The Windows key code, which Chromium uses on every platform.
+    pub key_code: u32,
+    /// What it types, which may be nothing.
     pub text: String,
     pub modifiers: u8,
 }
 
-/// The modifiers and then the key of a chord, by the names that the DOM has for them.
+/// The DOM's names for the modifiers of a chord, and then for its key.
 pub fn chord(text: &str) -> Option<Vec<String>> {
-    let key = Key::parse(text)?;
-    let held = MODIFIER_KEYS.iter().filter(|it| key.modifiers & it.1 != 0 && it.0 != key.key);
-    let last = if key.key == " " { key.code.clone() } else { key.key.clone() };
-    Some(held.map(|it| it.0.into()).chain([last]).collect())
+    let Key { key, code, modifiers, .. } = Key::parse(text)?;
+    let held =
+        MODIFIERS.iter().filter(|modifier| modifiers & modifier.bit != 0 && modifier.name != key);
+    let mut names: Vec<_> = held.map(|modifier| modifier.name.into()).collect();
+    names.push(if key == " " { code } else { key });
+    Some(names)
 }
 
+/// `None` if any of the names is not that of a modifier.
 pub fn modifier_bits(names: &[String]) -> Option<u8> {
-    let bit = |name: &String| MODIFIERS.iter().find(|it| name.trim().eq_ignore_ascii_case(it.0));
-    names.iter().try_fold(0, |bits, name| Some(bits | bit(name)?.1))
+    names.iter().try_fold(0, |bits, name| Some(bits | modifier(name)?.bit))
+}
+
+fn modifier(name: &str) -> Option<&'static Modifier> {
+    let is_name = |known: &&str| name.trim().eq_ignore_ascii_case(known);
+    MODIFIERS
+        .iter()
+        .find(|modifier| is_name(&modifier.name) || modifier.aliases.iter().any(is_name))
 }
 
 impl Key {
+    /// The names of the keys that are not characters, modifiers or function keys.
+    pub fn names() -> Vec<&'static str> {
+        NAMED_KEYS.map(|(name, ..)| name).into()
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
-        let (mut name, mut modifiers) = (text, 0);
-        while let Some((first, rest)) = name.split_once('+').filter(|it| !it.0.is_empty()) {
-            modifiers |= modifier_bits(&[first.into()])?;
+        let mut name = text;
+        let mut modifiers = 0;
+        while let Some((first, rest)) = name.split_once('+').filter(|(first, _)| !first.is_empty())
+        {
+            modifiers |= modifier(first)?.bit;
             name = rest;
         }
         let mut key = match name.parse::<char>() {
@@ -79,31 +100,35 @@ impl Key {
 
     fn named(typed: &str) -> Option<Self> {
         let typed = &typed.replace('_', "");
-        if let Some(modifiers) = modifier_bits(std::slice::from_ref(typed)) {
-            let &(key, _, number) = MODIFIER_KEYS.iter().find(|it| it.1 == modifiers)?;
+        if let Some(&Modifier { name, bit, key_code, .. }) = modifier(typed) {
+            let code = format!("{name}Left");
             return Some(Self {
-                key: key.into(),
-                code: format!("{key}Left"),
-                number,
-                modifiers,
+                key: name.into(),
+                code,
+                key_code,
                 text: String::new(),
+                modifiers: bit,
             });
         }
-        let function = (1..=12).map(|number| (format!("F{number}"), "", 111 + number));
-        let mut keys = NAMED.iter().map(|it| (it.0.to_owned(), it.1, it.2)).chain(function);
+        let named = NAMED_KEYS.map(|(name, alias, key_code)| (name.to_owned(), alias, key_code));
+        let function_keys = (1..=12).map(|number| (format!("F{number}"), "", 111 + number));
         let is_typed = |name: &str| !name.is_empty() && typed.eq_ignore_ascii_case(name);
-        let (code, _, number) = keys.find(|(name, other, _)| is_typed(name) || is_typed(other))?;
+        let mut keys = named.into_iter().chain(function_keys);
+        let (code, _, key_code) =
+            keys.find(|(name, alias, _)| is_typed(name) || is_typed(alias))?;
         let (key, text) = match &*code {
             "Space" => (" ", " "),
             "Enter" => ("Enter", "\r"),
             other => (other, ""),
         };
-        Some(Self { key: key.into(), text: text.into(), number, modifiers: 0, code })
+        Some(Self { key: key.into(), text: text.into(), key_code, modifiers: 0, code })
     }
 
+    /// The key that types `character`.
     pub fn of(character: char) -> Self {
-        let (text, upper) = (character.to_string(), character.to_ascii_uppercase());
-        let (code, number) = match character {
+        let text = character.to_string();
+        let upper = character.to_ascii_uppercase();
+        let (code, key_code) = match character {
             '\n' | '\r' => return Self::named("Enter").unwrap_or_default(),
             '\t' | ' ' => return Self::named(&text).unwrap_or_default(),
             'a'..='z' | 'A'..='Z' => (format!("Key{upper}"), upper.into()),
@@ -111,7 +136,7 @@ impl Key {
             _ => (String::new(), 0),
         };
         let modifiers = if character.is_ascii_uppercase() { SHIFT } else { 0 };
-        Self { key: text.clone(), code, number, text, modifiers }
+        Self { key: text.clone(), code, key_code, text, modifiers }
     }
 }
 
@@ -132,7 +157,9 @@ mod tests {
         let plus = Key::parse("Control++").unwrap();
         assert_eq!((&*plus.key, &*plus.text, plus.modifiers), ("+", "", 2));
         assert!(
-            ["", "Control+", "Hyper+a", "F13", "word"].iter().all(|it| Key::parse(it).is_none())
+            ["", "Control+", "Hyper+a", "F13", "word"]
+                .iter()
+                .all(|text| Key::parse(text).is_none())
         );
     }
 }

@@ -4,45 +4,46 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// From the outside in: frames, what holds the element if that is needed, and the element. Routines store this.
+/// The way to an element: any frames, a container if one is needed, then the element. Routines store it.
 pub type Locator = Vec<Hop>;
 
-/// One part of a locator.
+/// One step of a locator. It is matched among the descendants of the previous step.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hop {
-    /// As a snapshot has it. Plain text has none.
+    /// The role as a snapshot shows it. Empty for plain text.
     pub role: String,
-    /// The whole name. With none, any will do.
+    /// The whole accessible name. An empty name matches any.
     #[serde(default)]
     pub name: String,
-    /// Whole texts, all of which are inside it.
+    /// Whole texts that must all be inside the element.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub with: Vec<String>,
-    /// If nothing else tells it from the others, its place among them, from 0, and their number.
+    /// If several elements match: this one's index among them, and how many there must be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nth: Option<(usize, usize)>,
-    /// With `nth`, the words around it, which must still be there.
+    /// With `nth`: the texts around the element, which must not have changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub near: Vec<String>,
 }
 
 impl fmt::Display for Hop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.role.is_empty() { "text" } else { &self.role })?;
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(if self.role.is_empty() { "text" } else { &self.role })?;
         if !self.name.is_empty() {
-            write!(f, " {}", quoted(&self.name))?;
+            write!(formatter, " {}", quoted(&self.name))?;
         }
-        let texts: Vec<_> = self.with.iter().map(|it| quoted(it)).collect();
-        if texts.is_empty() { Ok(()) } else { write!(f, " with {}", texts.join(", ")) }
+        let texts: Vec<_> = self.with.iter().map(|text| quoted(text)).collect();
+        if texts.is_empty() { Ok(()) } else { write!(formatter, " with {}", texts.join(", ")) }
     }
 }
 
-/// A page's text must not pass for a ref.
-pub fn unmarked(text: &str) -> String {
+/// Escapes anything in a page's text that would look like a ref in a snapshot.
+pub fn escape_refs(text: &str) -> String {
     text.replace("[ref=", r"[ref\=")
 }
 
+/// A page's text in quotes, as a snapshot shows a name.
 pub fn quoted(text: &str) -> String {
-    format!("\"{}\"", unmarked(text).replace('"', "\\\""))
+    format!("\"{}\"", escape_refs(text).replace('"', "\\\""))
 }

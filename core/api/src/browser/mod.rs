@@ -1,4 +1,4 @@
-//! The browser's commands, and what they give.
+//! The browser's commands and their results.
 
 mod command;
 mod journal;
@@ -8,11 +8,12 @@ mod mouse;
 mod output;
 mod page;
 pub mod scheme;
+mod user_input;
 
 pub use self::command::{Answer, Command, Direction, Need, Property, Ref, Since};
 pub use self::journal::{JournalEntry, JournalItem, JournalPage, LoggedRequest};
-pub use self::key::{Key, NAMED, chord, modifier_bits};
-pub use self::locator::{Hop, Locator, quoted, unmarked};
+pub use self::key::{Key, chord, modifier_bits};
+pub use self::locator::{Hop, Locator, escape_refs, quoted};
 pub use self::mouse::{Button, Motion, Point};
 pub use self::output::{
     Evaluated, Fetched, Found, FrameInfo, Inexact, InexactValue, Output, PropertyValue, Screenshot,
@@ -22,6 +23,7 @@ pub use self::page::{
     BrowserWindow, Dialog, Download, DownloadState, PageDialog, PageState, Refusal, TabInfo,
     WindowTab,
 };
+pub use self::user_input::{Input, Transition};
 use crate::text::{Render, Text};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -2,13 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Pixels from the left and the top of the view.
+/// CSS pixels from the left and the top of the viewport.
 pub type Point = [f64; 2];
 
 /// What the mouse does. Routines store this.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
-#[allow(missing_docs)]
 pub enum Motion {
     Click { button: Button, count: u8, modifiers: Vec<String> },
     Move,
@@ -20,7 +19,6 @@ pub enum Motion {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[allow(missing_docs)]
 pub enum Button {
     Left,
     Right,
@@ -28,7 +26,10 @@ pub enum Button {
 }
 
 impl Motion {
-    /// The click of the `click` command.
+    pub const LEFT_CLICK: Self =
+        Self::Click { button: Button::Left, count: 1, modifiers: Vec::new() };
+
+    /// The motion for the flags of the `click` command.
     pub fn click(double: bool, right: bool) -> Self {
         let button = if right { Button::Right } else { Button::Left };
         Self::Click { button, count: 1 + u8::from(double), modifiers: Vec::new() }

@@ -1,4 +1,4 @@
-//! The scheme rule: a tab shows only `http`, `https` and the blank page.
+//! The URL schemes that a tab may show: `http`, `https` and the blank page.
 
 use hb_policy::{Scheme, Target};
 use url::Url;
@@ -6,7 +6,7 @@ use url::Url;
 use crate::escape::clip;
 use crate::fault::{Code, Fault, Result};
 
-/// Judges a URL that the browser gave.
+/// Checks the scheme of a URL that the browser has reported.
 pub fn check(url: &str) -> Result<()> {
     let (scheme, rest) = url.split_once(':').unwrap_or((url, ""));
     if url.is_empty() || scheme == "about" && rest.split(['?', '#']).next() == Some("blank") {
@@ -15,9 +15,9 @@ pub fn check(url: &str) -> Result<()> {
     Scheme::parse(scheme).map(drop).map_err(refusal)
 }
 
-/// Reads and judges a URL that the agent gave, and gives it as the browser must get it.
+/// Parses and checks a URL that an agent or a user has typed.
 ///
-/// With no `base`, a bare host stands for HTTPS, and `localhost` for HTTP.
+/// Without a `base`, a bare host gets `https://`, and a loopback host gets `http://`.
 pub fn typed(text: &str, base: Option<&str>) -> Result<Url> {
     let text = text.trim();
     let (host, port) = text.split_once(':').unwrap_or((text, "0"));
@@ -32,7 +32,7 @@ pub fn typed(text: &str, base: Option<&str>) -> Result<Url> {
     };
     let base = base.and_then(|base| Url::parse(base).ok());
     let url = Url::options().base_url(base.as_ref()).parse(&whole).map_err(|error| {
-        let message = format!("\"{}\" is no URL: {error}.", clip(text, 100));
+        let message = format!("\"{}\" is not a URL: {error}.", clip(text, 100));
         Fault::new(Code::Usage, message, "Write it in full, like https://example.com/path.")
     })?;
     check(url.as_str())?;
@@ -66,7 +66,7 @@ mod tests {
     }
 
     #[test]
-    fn no_spelling_gets_another_scheme_past() {
+    fn other_schemes_are_refused_however_they_are_spelt() {
         for text in [
             "file:///etc/passwd",
             "\tFI\nLE:/etc/passwd",

@@ -1,81 +1,126 @@
-//! Locators on the live page.
+//! Converts between locators and the elements of the live page.
 
-use serde_json::{Value, json};
+use std::ptr;
 
-use super::items;
-use super::lines::{Printer, each};
-use super::locator::{self, Locator};
-use super::outline::{Item, tidy};
-use crate::Browser;
-use crate::command::{Command, Ref};
-use crate::fault::{Code, Fault, Result, clip};
+use hb_api::browser::{Locator, Point, Ref};
+use hb_api::{Code, Fault, Result, clip};
 
-/// The controls that a repair can choose from.
-const MAX_CHOICES: usize = 200;
+use super::tree::read_outline;
+use crate::cdp::types::{FrameId, NodeId};
+use crate::dom::Dom;
+use crate::outline::{Item, all_items, collapse_whitespace, locator};
+use crate::page::Page;
+use crate::state::Element;
 
-impl Browser {
-    /// The ref of the one element that `locator` names on the page as it is now.
-    pub async fn locate(&self, locator: &Locator) -> Result<Ref> {
-        self.check_page(&Command::Frames {})?;
-        self.readable().await;
-        self.read_items().await?;
-        let state = &mut *self.state();
-        let items = std::mem::take(&mut state.tab()?.snapshots.items);
-        let found = locator::resolve(&items, locator).map(|item| Printer(state).name(item));
-        (state.tab()?.snapshots.items, state.is_unread) = (items, false);
+/// The most controls that are listed for the repair of a routine.
+const MAX_CONTROLS: usize = 200;
+
+/// How many levels above the element at a point its control may be.
+const MAX_ANCESTORS: usize = 6;
+
+/// On these roles it matters where the pointer is, so a locator cannot replace the point.
+const POSITIONAL_ROLES: [&str; 3] = ["canvas", "slider", "video"];
+
+pub(crate) struct Locators<'a>(pub(crate) &'a Page);
+
+/// The control or the text at a point, or with the focus.
+pub(crate) struct Hit {
+    pub(crate) frame: FrameId,
+    /// Its role and name. Empty if it has no item in the outline.
+    pub(crate) label: String,
+    pub(crate) locator: Option<Locator>,
+}
+
+impl Locators<'_> {
+    /// The ref of the one element that `locator` names in the page as it is now.
+    pub(crate) async fn resolve(&self, locator: &Locator) -> Result<Ref> {
+        let items = read_outline(self.0).await?;
+        let state = &mut *self.0.state.lock();
+        let found = locator::resolve(&items, locator).map(|item| state.ref_of(item));
+        self.0.tab(state)?.snapshots.outline = items;
+        state.takeover.needs_new_snapshot = false;
         let found = found.map_err(|why| Fault::new(Code::WrongTarget, clip(&why, 600), ""))?;
         found.ok_or_else(|| Fault::browser("the page has navigated"))
     }
 
-    /// The locator of each control that the page had when it was last read, and how many more there were.
-    pub fn controls(&self) -> (Value, usize) {
-        let mut state = self.state();
-        let items = state.tab().map(|tab| &*tab.snapshots.items).unwrap_or_default();
-        let mut controls = Vec::new();
-        each(items, &mut |item| controls.extend(item.is_control.then_some(item)));
-        let unlisted = controls.len().saturating_sub(MAX_CHOICES);
-        let named = controls
-            .into_iter()
-            .take(MAX_CHOICES)
-            .filter_map(|it| locator::of(items, &|other| std::ptr::eq(other, it)));
-        (json!(named.collect::<Vec<_>>()), unlisted)
+    /// The locators of the controls in the cached outline, and the number that are left out.
+    pub(crate) fn controls(&self) -> (Vec<Locator>, usize) {
+        let listing = self.in_outline(|items| {
+            let controls: Vec<_> = all_items(items).filter(|item| item.is_control).collect();
+            let locate = |control: &&Item| locator::create(items, &|item| ptr::eq(item, *control));
+            let listed = controls.iter().take(MAX_CONTROLS).filter_map(locate).collect();
+            Some((listed, controls.len().saturating_sub(MAX_CONTROLS)))
+        });
+        listing.unwrap_or_default()
     }
 
-    /// The locator of the first of these nodes that has an item, or with `only_controls` is a control.
-    pub(crate) async fn locator_of(
-        &self,
-        frame: &str,
-        nodes: &[i64],
-        only_controls: bool,
-    ) -> Result<Option<Locator>> {
-        let document = self.state().frame(frame)?.document;
-        let finding = || {
-            let mut state = self.state();
-            let items = &state.tab().ok()?.snapshots.items;
-            let is_at = |item: &Item, node: i64| {
-                (&*item.node.0, item.node.1, item.node.2) == (frame, document, node)
-            };
-            nodes.iter().find_map(|node| {
-                locator::of(items, &|it| is_at(it, *node) && (it.is_control || !only_controls))
-            })
+    /// The page is read again only if the cached outline lacks the element.
+    pub(crate) async fn of_element(&self, element: &Element) -> Result<Option<Locator>> {
+        let is_element = self.matcher(&element.frame)?;
+        let find = || {
+            self.in_outline(|items| locator::create(items, &|item| is_element(item, element.node)))
         };
-        if let Some(found) = (!only_controls).then(finding).flatten() {
-            return Ok(Some(found));
+        match find() {
+            None => self.refresh_outline().await.map(|()| find()),
+            cached => Ok(cached),
         }
-        self.read_items().await.map(|()| finding())
     }
 
-    /// The locator of a text, if the frame had it just once when it was last read.
-    pub(crate) fn locator_of_text(&self, frame: &str, text: &str) -> Option<Locator> {
-        let (text, mut state) = (tidy(text), self.state());
-        let is_it = |it: &Item| &*it.node.0 == frame && it.name == text && !text.is_empty();
-        let (items, mut count) = (&state.tab().ok()?.snapshots.items, 0);
-        each(items, &mut |item| count += usize::from(is_it(item)));
-        locator::of(items, &is_it).filter(|_| count == 1)
+    /// What is at `point`, or else has the focus.
+    pub(crate) async fn hit_test(&self, point: Option<Point>) -> Result<Hit> {
+        let innermost = Dom(self.0).path_to(point).await?.pop();
+        let (node, _) = innermost.ok_or_else(|| Fault::browser("nothing is there"))?;
+        let frame = node.frame.clone();
+        let mut candidates = Vec::new();
+        let mut next = node.control().await?;
+        while let Some(ancestor) = next.filter(|_| candidates.len() < MAX_ANCESTORS) {
+            candidates.push(ancestor.describe().await?.backend_node_id);
+            next = ancestor.parent().await?;
+        }
+        let mut locator = self.of_first_control(&frame, &candidates).await?;
+        if locator.is_none() && point.is_some() {
+            locator = self.of_unique_text(&frame, &node.text().await?.unwrap_or_default());
+        }
+        let last_hop = locator.as_ref().and_then(|hops| hops.last());
+        let label = last_hop.map(ToString::to_string).unwrap_or_default();
+        let is_positional = POSITIONAL_ROLES.iter().any(|role| label.starts_with(role));
+        Ok(Hit { frame, label, locator: locator.filter(|_| !is_positional) })
     }
 
-    async fn read_items(&self) -> Result<()> {
-        let items = items(self.tree(self.main_frame()?, 0).await?);
-        self.state().tab().map(|tab| tab.snapshots.items = items)
+    async fn of_first_control(&self, frame: &FrameId, nodes: &[NodeId]) -> Result<Option<Locator>> {
+        let is_node = self.matcher(frame)?;
+        self.refresh_outline().await?;
+        Ok(self.in_outline(|items| {
+            let mut nodes = nodes.iter();
+            nodes.find_map(|node| {
+                locator::create(items, &|item| item.is_control && is_node(item, *node))
+            })
+        }))
+    }
+
+    fn of_unique_text(&self, frame: &FrameId, text: &str) -> Option<Locator> {
+        let text = collapse_whitespace(text);
+        let is_text = |item: &Item| *item.source.frame == *frame && item.name == text;
+        self.in_outline(|items| {
+            let count = all_items(items).filter(|item| is_text(item)).count();
+            locator::create(items, &is_text).filter(|_| count == 1 && !text.is_empty())
+        })
+    }
+
+    /// A test of whether an item comes from a given node in the present document of `frame`.
+    fn matcher<'a>(&self, frame: &'a FrameId) -> Result<impl Fn(&Item, NodeId) -> bool + use<'a>> {
+        let document = self.0.state.lock().frames.get(frame)?.document;
+        Ok(move |Item { source, .. }: &Item, node| {
+            (&*source.frame, source.document, source.node) == (frame, document, node)
+        })
+    }
+
+    fn in_outline<T>(&self, find: impl FnOnce(&[Item]) -> Option<T>) -> Option<T> {
+        self.0.with_tab(|tab| find(&tab.snapshots.outline)).ok()?
+    }
+
+    async fn refresh_outline(&self) -> Result<()> {
+        let items = read_outline(self.0).await?;
+        self.0.with_tab(|tab| tab.snapshots.outline = items)
     }
 }

@@ -1,0 +1,117 @@
+//! Typed bindings for the functions of `page.js`, which documents what each does.
+
+use hb_api::Result;
+use hb_api::browser::{Direction, ScrollPosition};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::node::Node;
+use crate::cdp::types::incoming;
+
+/// Declares methods of [`Node`] as `name(arguments) -> Result = "nameInJavaScript";`.
+macro_rules! bind {
+    ($call:ident: $($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $function:literal;)*) => {$(
+        pub(crate) async fn $name(&self, $($argument: $type),*) -> Result<$result> {
+            self.$call($function, ($($argument,)*)).await
+        }
+    )*};
+}
+
+impl Node {
+    bind! { call_for_node:
+        control() -> Option<Node> = "control";
+        parent() -> Option<Node> = "parent";
+        element_at(point: Position) -> Option<Node> = "elementAt";
+        focused_element() -> Option<Node> = "focusedElement";
+    }
+
+    bind! { call:
+        text() -> Option<String> = "text";
+        html() -> Option<String> = "html";
+        value() -> Option<String> = "value";
+        attribute(name: &str) -> Option<String> = "attribute";
+        visible_inputs() -> Vec<VisibleInput> = "visibleInputs";
+
+        pointer_target(purpose: PointerUse, tries: u32) -> Position = "pointerTarget";
+        point_into_frame(point: Position) -> Position = "pointIntoFrame";
+        point_out_of_frame(point: Position) -> Position = "pointOutOfFrame";
+        area() -> Area = "area";
+        area_out_of_frame(area: Area) -> Area = "areaOutOfFrame";
+        scroll(direction: Direction, pixels: Option<u32>) -> ScrollPosition = "scroll";
+
+        focus() -> () = "focus";
+        focus_field(caret: Caret) -> FocusedField = "focusField";
+        require_valid_text(text: &str) -> () = "requireValidText";
+        set_picker_value(text: &str) -> () = "setPickerValue";
+        is_checked(wanted: bool) -> bool = "isChecked";
+        is_select() -> bool = "isSelect";
+        require_options(wanted: &[String]) -> () = "requireOptions";
+        select_options(wanted: &[String]) -> Vec<String> = "selectOptions";
+        is_file_input() -> bool = "isFileInput";
+        require_file_count(count: usize) -> () = "requireFileCount";
+
+        run_queued_tasks() -> () = "runQueuedTasks";
+        wait_for_paint() -> () = "waitForPaint";
+        set_inline_selects(enabled: bool) -> () = "setInlineSelects";
+        merge_local_storage(origin: &str, entries: &Value) -> Vec<Value> = "mergeLocalStorage";
+        fetch(url: &str, init: &FetchInit<'_>, max_bytes: usize) -> FetchOutcome = "fetch";
+    }
+}
+
+/// In CSS pixels, from the top left corner of a frame's viewport.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) x: f64,
+    pub(crate) y: f64,
+}
+
+/// A rectangle, in the same coordinates as a [`Position`].
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Area {
+    pub(crate) x: f64,
+    pub(crate) y: f64,
+    pub(crate) width: f64,
+    pub(crate) height: f64,
+    /// Whether a scrolling container hides some of the content.
+    pub(crate) hides_content: bool,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum PointerUse {
+    /// The element must be enabled.
+    Click,
+    Other,
+}
+
+/// Where the caret goes when a field gets the focus.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Caret {
+    SelectAll,
+    AtEnd,
+}
+
+#[derive(Serialize)]
+pub(crate) struct FetchInit<'a> {
+    pub(crate) method: String,
+    pub(crate) headers: Vec<[&'a str; 2]>,
+    pub(crate) body: Option<&'a str>,
+}
+
+incoming! {
+    FocusedField {
+        /// Whether it is a date, colour or range input, whose value is set and not typed.
+        is_picker: bool,
+    }
+    VisibleInput { attributes: Vec<String>, label: String }
+    FetchOutcome {
+        /// If this is set, there was no response and the other fields are empty.
+        failure: Option<String>,
+        status: u64,
+        content_type: String,
+        is_refusal: bool,
+        base64: String,
+    }
+}

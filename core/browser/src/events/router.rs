@@ -1,0 +1,138 @@
+//! Decides which part of the driver gets each event.
+
+use hb_api::browser::PageDialog;
+use hb_api::clip;
+
+use super::frames::FrameTracker;
+use super::targets::TargetTracker;
+use crate::cdp::events::{Event, Request, RequestSent};
+use crate::cdp::types::{RemoteObject, SessionId};
+use crate::cdp::{Connection, Session};
+use crate::downloads::Downloads;
+use crate::interception::Interceptor;
+use crate::login::serve_blank_page;
+use crate::screencast::Screencast;
+use crate::state::{FileChooser, State, Tab};
+
+const MAX_DIALOG_CHARS: usize = 2000;
+
+pub(crate) struct EventRouter {
+    pub(crate) cdp: Connection,
+    pub(crate) targets: TargetTracker,
+    pub(crate) downloads: Downloads,
+    pub(crate) interceptor: Interceptor,
+    pub(crate) screencast: Screencast,
+}
+
+impl EventRouter {
+    /// The caller holds the state's lock, so a command never sees half the effects of an event.
+    pub(crate) fn route(&self, state: &mut State, session: &SessionId, event: Event) {
+        let tab = state.tabs.number_of_session(session);
+        let session = self.cdp.session(session);
+        match event {
+            Event::TargetAttached(event) => self.targets.on_attached(state, tab, event),
+            Event::TargetDetached(event) => self.targets.on_detached(state, &event.session_id),
+            Event::TargetCrashed(_) => self.targets.on_crashed(state, session.id()),
+            Event::TargetReloaded(_) => TargetTracker::on_reloaded(state, session.id()),
+            Event::DownloadBegan(event) => self.downloads.on_began(state, &event),
+            Event::DownloadProgress(event) => self.downloads.on_progress(&event),
+            Event::RequestPaused(event) if Interceptor::owns(&session, &event) => {
+                self.interceptor.on_paused(state, session, event);
+            }
+            Event::RequestPaused(event) => serve_blank_page(&session, &event),
+            event => {
+                if let Some(tab) = tab {
+                    self.route_in_tab(state, tab, session, event);
+                }
+            }
+        }
+    }
+
+    fn route_in_tab(&self, state: &mut State, tab: u32, session: Session, event: Event) {
+        let mut frames = FrameTracker { state, tab, session: &session };
+        let State { network, tabs, sequence, .. } = frames.state;
+        match event {
+            Event::FrameAttached(event) => frames.on_attached(event),
+            Event::FrameDetached(event) => frames.on_detached(&event),
+            Event::FrameNavigated(event) => frames.on_new_document(event.frame),
+            Event::NavigatedWithinDocument(event) => frames.on_url_changed(&event),
+            Event::NavigationRequested(event) => {
+                self.interceptor.on_navigation_requested(&event);
+                frames.on_navigation_requested(&event);
+            }
+            Event::NavigationStarted(event) => frames.on_navigation_started(&event),
+            Event::DomContentLoaded(_) => frames.on_parsed(),
+            Event::FrameStoppedLoading(event) => frames.on_stopped_loading(&event.frame_id),
+
+            Event::RequestSent(event) => network.on_request(tabs, tab, event),
+            Event::WebSocketCreated(event) => {
+                let handshake = RequestSent {
+                    request_id: event.request_id,
+                    r#type: "WebSocket".into(),
+                    request: Request { method: "GET".into(), url: event.url, ..Request::default() },
+                    initiator: event.initiator,
+                    ..RequestSent::default()
+                };
+                network.on_request(tabs, tab, handshake);
+            }
+            Event::ResponseReceived(event) => {
+                network.on_response(tabs, &event.request_id, &event.response);
+            }
+            Event::RawHeadersReceived(event) => {
+                network.on_headers(tabs, &event.request_id, &event.headers);
+            }
+            Event::RequestFinished(event) => network.on_finished(&event.request_id),
+            Event::LoadingFailed(event) => {
+                network.on_failure(tabs, &event.request_id, &event.error_text);
+            }
+            Event::WebSocketMessageSent(_) => network.last_message_at = sequence.next(),
+
+            Event::ScreencastFrame(frame) => {
+                if tab == tabs.current {
+                    self.screencast.publish(&frame.data);
+                }
+                self.screencast.expect_acknowledgement(session, &frame);
+            }
+            Event::Other => {}
+            event => {
+                if let Some(tab) = tabs.get(tab) {
+                    update_tab(tab, event, || sequence.next());
+                }
+            }
+        }
+    }
+}
+
+/// Applies an event that concerns nothing but its tab.
+fn update_tab(tab: &mut Tab, event: Event, next_seq: impl FnOnce() -> u64) {
+    match event {
+        Event::DialogOpened(dialog) => {
+            tab.dialog = Some(PageDialog {
+                kind: clip(&dialog.r#type, 20).into(),
+                message: clip(&dialog.message, MAX_DIALOG_CHARS).into(),
+                suggested: clip(&dialog.default_prompt, MAX_DIALOG_CHARS).into(),
+            });
+        }
+        Event::DialogClosed(_) => tab.dialog = None,
+        Event::FileChooserOpened(event) => {
+            let frame = event.frame_id;
+            tab.file_chooser = event.backend_node_id.map(|node| FileChooser { frame, node });
+        }
+        Event::DragIntercepted(event) => tab.drag.data = Some(event.data),
+        Event::ConsoleCalled(call) => {
+            let arguments: Vec<_> = call.args.iter().map(RemoteObject::to_text).collect();
+            tab.journal.console.push_message(next_seq(), &call.r#type, &arguments.join(" "));
+        }
+        Event::LogEntryAdded(event) => {
+            tab.journal.console.push_message(next_seq(), &event.entry.level, &event.entry.text);
+        }
+        Event::ExceptionThrown(event) => {
+            tab.journal.errors.push_message(
+                next_seq(),
+                "error",
+                &event.exception_details.to_text(),
+            );
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,180 @@
+//! Clicking, dragging and scrolling, on an element or at a point of the viewport.
+
+use std::time::Duration;
+
+use hb_api::browser::{Button, Direction, Motion, Output, Point, Ref, modifier_bits};
+use hb_api::{Code, Fault, Result, clip};
+
+use crate::attempt::Attempt;
+use crate::cdp::methods::{
+    DragEvent, DragEventKind, GetLayoutMetrics, MouseButton, MouseEvent, MouseEventKind,
+    SetInterceptDrags, WheelEvent,
+};
+use crate::dom::{Dom, PointerUse};
+use crate::guards::Secrets;
+use crate::page::Page;
+use crate::snapshot::Locators;
+use crate::state::{Drag, State};
+
+/// The moves between the two ends of a drag. Pages start a drag only after several.
+const DRAG_STEPS: u32 = 5;
+
+/// How long after the last move the page may still start a drag and drop.
+const DRAG_START_TIMEOUT: Duration = Duration::from_millis(50);
+
+const MAX_CLICKS: u8 = 3;
+
+pub(crate) struct Mouse<'a> {
+    attempt: &'a Attempt,
+    page: &'a Page,
+}
+
+impl<'a> Mouse<'a> {
+    pub(crate) fn new(attempt: &'a Attempt) -> Self {
+        Self { attempt, page: &attempt.page }
+    }
+
+    pub(crate) async fn on_element(&self, target: Ref, motion: &Motion) -> Result<()> {
+        let purpose = match motion {
+            Motion::Click { .. } => PointerUse::Click,
+            _ => PointerUse::Other,
+        };
+        self.perform(self.actionable_point(target, purpose).await?, motion).await
+    }
+
+    pub(crate) async fn at_point(&self, point: Point, motion: &Motion) -> Result<()> {
+        self.check_point(point, motion).await?;
+        self.perform(point, motion).await
+    }
+
+    pub(crate) async fn scroll(
+        &self,
+        direction: Direction,
+        target: Option<Ref>,
+        pixels: Option<u32>,
+    ) -> Result<Output> {
+        if direction == Direction::To && target.is_none() {
+            let next = "Give the ref of the element to bring into view.";
+            return Err(Fault::new(Code::Usage, "`scroll to` needs a ref.", next));
+        }
+        let node = Dom(self.page).by_ref_or_document(target).await?;
+        self.attempt.mark_acted();
+        Ok(Output::Scrolled { scroll: node.scroll(direction, pixels).await? })
+    }
+
+    /// Waits until the element is visible, still and uncovered. Returns a point of the tab that hits it.
+    async fn actionable_point(&self, target: Ref, purpose: PointerUse) -> Result<Point> {
+        let node = &Dom(self.page).by_ref(target).await?;
+        let finding = self.attempt.when_ready(|tries| async move {
+            let mut point = node.pointer_target(purpose, tries).await?;
+            for iframe in Dom(self.page).enclosing_iframes(&node.frame).await? {
+                point = iframe.point_out_of_frame(point).await?;
+            }
+            Ok([point.x, point.y])
+        });
+        finding.await
+    }
+
+    /// A point must be in the viewport, and gets the same check for a CAPTCHA as a ref.
+    async fn check_point(&self, [x, y]: Point, motion: &Motion) -> Result<()> {
+        let viewport = self.page.session()?.call(GetLayoutMetrics {}).await?.css_visual_viewport;
+        if !(0.0..viewport.client_width).contains(&x) || !(0.0..viewport.client_height).contains(&y)
+        {
+            let next = "Take a screenshot, and give a point in it. Scroll to reach the rest.";
+            return Err(Fault::new(Code::Usage, "That point is outside the view.", next));
+        }
+        if matches!(motion, Motion::Move | Motion::Wheel { .. }) {
+            return Ok(());
+        }
+        let hit = Locators(self.page).hit_test(Some([x, y])).await?;
+        Secrets(self.page).refuse_captcha(&hit.frame, &hit.label)
+    }
+
+    async fn perform(&self, point: Point, motion: &Motion) -> Result<()> {
+        match motion {
+            Motion::Click { button, count, modifiers } => {
+                self.click(point, *button, *count, modifiers).await
+            }
+            Motion::Move => self.move_to(point).await,
+            Motion::Down => self.press(point).await,
+            Motion::Up => self.release(point).await,
+            Motion::Drag { from } => {
+                self.check_point(*from, motion).await?;
+                self.drag(*from, point).await
+            }
+            Motion::Wheel { across, down } => self.turn_wheel(point, *across, *down).await,
+        }
+    }
+
+    async fn click(&self, point: Point, button: Button, count: u8, keys: &[String]) -> Result<()> {
+        let modifiers = modifier_bits(keys).ok_or_else(|| {
+            let message = format!("\"{}\" are not all modifiers.", clip(&keys.join("+"), 60));
+            Fault::new(Code::Usage, message, "Give ctrl, shift, alt or cmd.")
+        })?;
+        let button = match button {
+            Button::Left => MouseButton::Left,
+            Button::Right => MouseButton::Right,
+            Button::Middle => MouseButton::Middle,
+        };
+        let mut events = vec![hover(point)];
+        for click_count in 1..=count.min(MAX_CLICKS) {
+            let kinds = [MouseEventKind::Pressed, MouseEventKind::Released];
+            events.extend(kinds.map(|kind| event(kind, point, button, click_count)));
+        }
+        events.iter_mut().for_each(|event| event.modifiers = modifiers);
+        self.attempt.send_input(events).await
+    }
+
+    async fn turn_wheel(&self, point @ [x, y]: Point, delta_x: f64, delta_y: f64) -> Result<()> {
+        let wheel = WheelEvent { r#type: MouseEventKind::Wheel, x, y, delta_x, delta_y };
+        tokio::try_join!(biased; self.attempt.send_input([hover(point)]), self.attempt.send_input([wheel]))?;
+        Dom(self.page).main_document().await?.wait_for_paint().await
+    }
+
+    async fn drag(&self, from @ [x, y]: Point, to @ [end_x, end_y]: Point) -> Result<()> {
+        self.press(from).await?;
+        for step in 1..=DRAG_STEPS {
+            let share = f64::from(step) / f64::from(DRAG_STEPS);
+            self.move_to([x + (end_x - x) * share, y + (end_y - y) * share]).await?;
+        }
+        self.release(to).await
+    }
+
+    async fn press(&self, point: Point) -> Result<()> {
+        // A headless browser has no desktop to carry a drag and drop, so hb carries its data.
+        self.page.session()?.call(SetInterceptDrags { enabled: true }).await?;
+        self.page.with_tab(|tab| tab.drag = Drag { is_button_down: true, data: None })?;
+        let press = event(MouseEventKind::Pressed, point, MouseButton::Left, 1);
+        self.attempt.send_input([hover(point), press]).await
+    }
+
+    async fn move_to(&self, point: Point) -> Result<()> {
+        let is_button_down = self.page.with_tab(|tab| tab.drag.is_button_down)?;
+        let button = if is_button_down { MouseButton::Left } else { MouseButton::None };
+        self.attempt.send_input([event(MouseEventKind::Moved, point, button, 0)]).await
+    }
+
+    async fn release(&self, point @ [x, y]: Point) -> Result<()> {
+        self.move_to(point).await?;
+        let has_data =
+            |state: &mut State| self.page.tab(state).is_ok_and(|tab| tab.drag.data.is_some());
+        self.page.state.within(DRAG_START_TIMEOUT, has_data).await;
+        let drag = self.page.with_tab(|tab| std::mem::take(&mut tab.drag))?;
+        self.page.session()?.send(SetInterceptDrags { enabled: false });
+        let Some(data) = &drag.data else {
+            let release = event(MouseEventKind::Released, point, MouseButton::Left, 1);
+            return self.attempt.send_input([release]).await;
+        };
+        let kinds = [DragEventKind::DragEnter, DragEventKind::DragOver, DragEventKind::Drop];
+        self.attempt.send_input(kinds.map(|r#type| DragEvent { r#type, x, y, data })).await
+    }
+}
+
+fn hover(point: Point) -> MouseEvent {
+    event(MouseEventKind::Moved, point, MouseButton::None, 0)
+}
+
+fn event(kind: MouseEventKind, [x, y]: Point, button: MouseButton, click_count: u8) -> MouseEvent {
+    let buttons = if kind == MouseEventKind::Released { 0 } else { button as u8 };
+    MouseEvent { r#type: kind, x, y, button, buttons, click_count, modifiers: 0 }
+}

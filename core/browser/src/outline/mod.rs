@@ -1,0 +1,18 @@
+//! Turns an accessibility tree into a page's outline, and that into text and locators.
+//!
+//! Everything here is pure. The `snapshot` module fetches the trees.
+
+mod cache;
+mod item;
+mod lines;
+pub(crate) mod locator;
+mod relevance;
+mod spans;
+mod walk;
+
+pub(crate) use self::cache::{SnapshotCache, SnapshotForm};
+pub(crate) use self::item::{Item, all_items, collapse_whitespace, normalize};
+pub(crate) use self::lines::{Line, Printer, lines};
+pub(crate) use self::relevance::relevance;
+pub(crate) use self::spans::cell_spans;
+pub(crate) use self::walk::{Tree, outline};

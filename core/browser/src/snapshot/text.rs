@@ -1,0 +1,141 @@
+//! A page as text: all of it, a part, its changes, or the lines that match a search.
+
+use std::cmp::Reverse;
+
+use hb_api::browser::{Found, Output, Snapshot};
+use hb_api::{Code, Fault, Result};
+
+use super::tree::{fetch_tree, read_outline};
+use crate::outline::{
+    Line, Printer, SnapshotForm, all_items, lines, normalize, outline, relevance,
+};
+use crate::page::Page;
+use crate::performed::{Performed, Piece};
+use crate::state::{LoadPhase, SecretScan, stale_ref};
+
+pub(crate) struct Snapshots<'a>(pub(crate) &'a Page);
+
+#[derive(Clone, Copy)]
+pub(crate) enum SearchMode {
+    /// A line must contain every word of the query.
+    AllWords,
+    /// The query describes an element, not necessarily in the page's own words.
+    Description,
+}
+
+impl Snapshots<'_> {
+    pub(crate) async fn take(&self, form: SnapshotForm) -> Result<Output> {
+        self.refresh(form).await?;
+        self.continue_at(0)
+    }
+
+    /// The lines that differ from the previous snapshot of the same form.
+    pub(crate) async fn take_changes(&self, form: SnapshotForm) -> Result<Output> {
+        let previous = self.refresh(form).await?;
+        self.0.with_tab(|tab| tab.snapshots.keep_changes_since(&previous))?;
+        self.continue_at(0)
+    }
+
+    /// A piece of the latest result. The page is not read again.
+    pub(crate) fn continue_at(&self, offset: usize) -> Result<Output> {
+        self.0.with_tab(|tab| piece(&tab.snapshots.last_result, offset))?.map(Output::Snapshot)
+    }
+
+    /// A whole snapshot without its refs, to compare with that of another run.
+    pub(crate) async fn without_refs(&self) -> Result<String> {
+        self.0.require_usable()?;
+        if self.0.with_tab(|tab| tab.phase)? == LoadPhase::Fetching {
+            return Err(Fault::browser("the page is navigating"));
+        }
+        self.refresh(SnapshotForm::default()).await?;
+        let text = self.0.with_tab(|tab| std::mem::take(&mut tab.snapshots.last_result))?;
+        let mut parts = text.split(" [ref=");
+        let start = parts.next().unwrap_or_default().to_owned();
+        Ok(parts.fold(start, |text, part| text + part.split_once(']').unwrap_or_default().1))
+    }
+
+    /// Takes a snapshot into the tab's cache. Returns the previous one of the same form.
+    async fn refresh(&self, form: SnapshotForm) -> Result<String> {
+        let page = self.0;
+        let root = form.scope.map(|scope| page.element(scope)).transpose()?;
+        let tree = fetch_tree(page, page.frame_of(form.scope)?, 0).await?;
+        let items = match (outline(tree, root.map(|element| element.node)), form.scope) {
+            (None, Some(scope)) => return Err(stale_ref(scope, "its element is gone or hidden")),
+            (items, _) => items.unwrap_or_default(),
+        };
+        let state = &mut *page.state.lock();
+        state.takeover.needs_new_snapshot = false;
+        let mut printer = Printer(&mut |item| state.ref_of(item));
+        let text = if form.controls_only { printer.controls(&items) } else { printer.page(&items) };
+        let cache = &mut page.tab(state)?.snapshots;
+        if form.scope.is_none() {
+            cache.outline = items;
+        }
+        Ok(cache.store(form, text))
+    }
+
+    pub(crate) async fn search(&self, query: &str, mode: SearchMode) -> Result<Performed> {
+        let query = normalize(query);
+        if query.is_empty() {
+            return Err(Fault::new(Code::Usage, "There is nothing to find.", "Give some words."));
+        }
+        let items = read_outline(self.0).await?;
+        let scored = |line: &Line<'_>| mode.score(&query, &line.searchable_text());
+        let all = lines(&items);
+        let mut found: Vec<_> =
+            all.iter().map(|line| (scored(line), line)).filter(|(score, _)| *score > 0).collect();
+        found.sort_by_key(|(score, _)| Reverse(*score));
+
+        let state = &mut *self.0.state.lock();
+        state.takeover.needs_new_snapshot = false;
+        let mut printer = Printer(&mut |item| state.ref_of(item));
+        let listed = found.iter().take(mode.limit());
+        let text: String = listed.map(|(_, line)| printer.search_result(line)).collect();
+        let count = found.len();
+        self.0.tab(state)?.snapshots.outline = items;
+        let output = Output::Found(Found { found: count, lines: piece(&text, 0)? });
+        Ok(Performed::listing(output, "best lines", mode.limit(), count))
+    }
+
+    /// All names and texts of the page, normalized for searching.
+    pub(crate) async fn searchable_text(&self) -> Result<String> {
+        let items = read_outline(self.0).await?;
+        Ok(normalize(&all_items(&items).flat_map(|item| [&item.name, " "]).collect::<String>()))
+    }
+
+    /// Finds the page's secret fields. Some show only by their accessible names, so this reads it all.
+    pub(crate) async fn scan_for_secrets(&self) -> Result<()> {
+        fetch_tree(self.0, self.0.main_frame()?, 0).await.map(drop)
+    }
+
+    /// Whether the page's present document has never been scanned for secret fields.
+    pub(crate) fn needs_secret_scan(&self) -> bool {
+        let main_frame = self.0.main_frame().unwrap_or_default();
+        let frames = &mut self.0.state.lock().frames;
+        frames.get(&main_frame).is_ok_and(|frame| frame.secret_scan == SecretScan::NotScanned)
+    }
+}
+
+impl SearchMode {
+    /// The most lines that a result lists.
+    fn limit(self) -> usize {
+        match self {
+            Self::AllWords => 50,
+            Self::Description => 20,
+        }
+    }
+
+    /// A line that does not match scores 0.
+    fn score(self, query: &str, line: &str) -> usize {
+        match self {
+            Self::Description => relevance(query, line),
+            Self::AllWords if line.contains(query) => 2,
+            Self::AllWords => query.split(' ').all(|word| line.contains(word)).into(),
+        }
+    }
+}
+
+fn piece(text: &str, offset: usize) -> Result<Snapshot> {
+    let Piece { text, next_offset } = Piece::of(text, offset)?;
+    Ok(Snapshot { snapshot: text.into(), next_offset })
+}

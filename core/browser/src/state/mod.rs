@@ -1,0 +1,162 @@
+//! hb's model of the browser: its tabs, frames, refs and requests.
+//!
+//! The parts share one lock, because one event often changes several and a command waits for
+//! conditions that span them. Nothing here sends a message.
+
+mod frames;
+mod journal;
+mod network;
+mod refs;
+mod sequence;
+mod tabs;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use hb_api::browser::Ref;
+use hb_api::{Fault, Result};
+use tokio::sync::watch;
+
+pub(crate) use self::frames::{
+    Frame, Frames, MAX_FRAME_NESTING, MAX_URL_CHARS, SecretScan, origin_of,
+};
+pub(crate) use self::journal::{Journal, Ring};
+pub(crate) use self::network::{InFlightRequest, Network};
+pub(crate) use self::refs::{Element, Refs, stale_ref};
+pub(crate) use self::sequence::Sequence;
+pub(crate) use self::tabs::{Drag, FileChooser, LoadPhase, MAX_TABS, Tab, Tabs};
+use crate::cdp::types::FrameId;
+use crate::outline::Item;
+use crate::secret::SecretMask;
+use crate::sync::lock;
+
+pub(crate) struct State {
+    pub(crate) sequence: Sequence,
+    /// The sequence number just before the latest action.
+    pub(crate) last_action: u64,
+    pub(crate) tabs: Tabs,
+    pub(crate) frames: Frames,
+    pub(crate) refs: Refs,
+    pub(crate) network: Network,
+    pub(crate) secret_mask: SecretMask,
+    pub(crate) takeover: Takeover,
+    has_ended: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Takeover {
+    /// Whether the user has the mouse and the keyboard.
+    pub(crate) is_active: bool,
+    /// Whether a takeover has ended since the agent last read the page.
+    pub(crate) needs_new_snapshot: bool,
+}
+
+impl State {
+    fn new() -> Self {
+        let sequence = Sequence::default();
+        Self {
+            last_action: 0,
+            tabs: Tabs::new(sequence.clone()),
+            frames: Frames::default(),
+            refs: Refs::default(),
+            network: Network::new(sequence.clone()),
+            secret_mask: SecretMask::default(),
+            takeover: Takeover::default(),
+            has_ended: false,
+            sequence,
+        }
+    }
+
+    /// The ref of a node, unless `document` has been replaced since the node was found in it.
+    pub(crate) fn assign_ref(&mut self, document: u64, element: Element) -> Option<Ref> {
+        let is_current = self.frames.get(&element.frame).ok()?.document == document;
+        is_current.then(|| self.refs.assign(element))
+    }
+
+    /// The ref of an item of a snapshot.
+    pub(crate) fn ref_of(&mut self, item: &Item) -> Option<Ref> {
+        let source = &item.source;
+        let frame = FrameId::clone(&source.frame);
+        let element = Element { frame, node: source.node, label: item.short_label() };
+        self.assign_ref(source.document, element)
+    }
+
+    /// Forgets a frame and its refs, and the frames inside it with their refs and requests.
+    pub(crate) fn remove_frame(&mut self, id: &FrameId) -> Option<Frame> {
+        let frame = self.frames.remove(id)?;
+        self.refs.forget_frame(id);
+        for child in self.frames.ids(|frame| frame.parent.as_ref() == Some(id)) {
+            self.remove_frame(&child);
+            self.network.forget_frame(&child, None);
+        }
+        Some(frame)
+    }
+}
+
+/// The [`State`] behind its lock, with a way to wait for it to change. Clones share it.
+#[derive(Clone)]
+pub(crate) struct SharedState {
+    state: Arc<Mutex<State>>,
+    changes: watch::Sender<()>,
+}
+
+impl SharedState {
+    pub(crate) fn new() -> Self {
+        Self { state: Arc::new(Mutex::new(State::new())), changes: watch::Sender::new(()) }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub(crate) fn subscribe(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Makes all waiters check their conditions again.
+    pub(crate) fn notify(&self) {
+        self.changes.send_replace(());
+    }
+
+    /// Records that the browser has exited, which fails all waits.
+    pub(crate) fn end(&self) {
+        self.lock().has_ended = true;
+        self.notify();
+    }
+
+    /// Waits until `check` returns a value. Fails only if the browser exits first.
+    pub(crate) async fn until<T>(
+        &self,
+        mut check: impl FnMut(&mut State) -> Option<T>,
+    ) -> Result<T> {
+        let mut changes = self.subscribe();
+        loop {
+            {
+                let mut state = self.lock();
+                if let Some(value) = check(&mut state) {
+                    return Ok(value);
+                } else if state.has_ended {
+                    return Err(Fault::browser("it has exited"));
+                }
+            }
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// Waits until `condition` holds. Fails only if the browser exits first.
+    pub(crate) async fn wait_for(
+        &self,
+        mut condition: impl FnMut(&mut State) -> bool,
+    ) -> Result<()> {
+        self.until(|state| condition(state).then_some(())).await
+    }
+
+    /// Waits at most `timeout` until `condition` holds, and returns whether it did.
+    pub(crate) async fn within(
+        &self,
+        timeout: Duration,
+        condition: impl FnMut(&mut State) -> bool,
+    ) -> bool {
+        matches!(tokio::time::timeout(timeout, self.wait_for(condition)).await, Ok(Ok(())))
+    }
+}
