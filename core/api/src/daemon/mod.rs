@@ -1,11 +1,13 @@
 //! The replies that the daemon itself produces, as opposed to those of a run or a workflow.
 
+mod holds;
 mod runs;
 mod schedules;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::runs::{OpReply, OpResult, RunNews, RunUpdate};
+pub use self::holds::{HoldList, RunHold};
+pub use self::runs::{CloseReply, OpReply, OpResult, RunNews, RunUpdate};
 pub use self::schedules::{ScheduleList, ScheduleStatus};
 use crate::{Render, Text};
 

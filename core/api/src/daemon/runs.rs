@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::record::{RunList, RunStatus, StepRecord};
-use crate::{Render, Text, Untrusted};
+use crate::step::StepBody;
+use crate::{Message, Render, Text, Untrusted};
 
 /// The reply of `hb op status`, `hb op runs` and `hb op stop`. Every version must read that of a stop.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +33,26 @@ impl Render for OpReply {
             Some(OpResult::List(list)) => list.render(text),
             Some(OpResult::Status(status)) => status.render(text),
             None => {}
+        }
+    }
+}
+
+/// The reply of `hb browser close`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum CloseReply {
+    Closed(Box<RunStatus>),
+    NotOpen(Message),
+    /// The user has taken the run over, so it stays open.
+    Held(Box<StepBody>),
+}
+
+impl Render for CloseReply {
+    fn render(&self, text: &mut Text) {
+        match self {
+            Self::Closed(status) => status.render(text),
+            Self::NotOpen(message) => message.render(text),
+            Self::Held(step) => step.render(text),
         }
     }
 }
