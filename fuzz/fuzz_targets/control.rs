@@ -1,4 +1,4 @@
-//! Any bytes on the control socket while a write waits: each reply is JSON-RPC, and only a yes sends it.
+//! Any bytes on the control socket while a write waits: each reply is JSON-RPC, and only an approval sends it.
 #![no_main]
 
 use hb_fuzz::{WORLD, Write, connected, converse, rest};

@@ -1,4 +1,4 @@
-//! Any bytes from a client, to a whole proxy: no write reaches a read-only site without its own yes.
+//! Any bytes from a client, to a whole proxy: no write reaches a read-only site without its own approval.
 #![no_main]
 
 use hb_fuzz::{WORLD, connected, converse, pieces};

@@ -1,4 +1,4 @@
-//! A whole proxy in memory, with origins that note all that reaches them. It opens no TCP socket.
+//! A whole proxy in memory, with origins that record everything that reaches them. It opens no TCP socket.
 //!
 //! `r.test` is read-only, `w.test` is writable, and all else is blocked, so no name is looked up.
 
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::runtime::Runtime;
 
-/// Where a fuzzer's input is cut into pieces, between which the proxy comes to rest.
+/// Splits a fuzzer's input into pieces. The proxy becomes idle between them.
 const PAUSE: u8 = 0xf5;
 
 const READ_ONLY: &str = "1.0.0.1";
@@ -79,16 +79,16 @@ impl World {
                 })
             }),
         );
-        tokio::spawn(person(connected(|far| fuzzing::serve_control(&proxy, far)), seen.clone()));
+        tokio::spawn(approver(connected(|far| fuzzing::serve_control(&proxy, far)), seen.clone()));
         drop(entered);
         Self { runtime, proxy, seen }
     }
 
-    /// Runs `input`, and asserts that each write that reached the read-only site had a yes of its own.
+    /// Runs `input`, and asserts that each write that reached the read-only site had an approval of its own.
     pub fn run(&self, input: impl Future<Output = ()>) -> Seen {
         self.runtime.block_on(async {
             input.await;
-            // Longer than any connection lingers. The clock is not a real one.
+            // Longer than any connection lingers. The clock is paused, so this takes no time.
             tokio::time::sleep(Duration::from_secs(20)).await;
         });
         let mut seen = std::mem::take(&mut *self.seen.lock().unwrap());
@@ -117,7 +117,7 @@ pub fn connected(serve: impl FnOnce(DuplexStream)) -> DuplexStream {
     near
 }
 
-/// Sends `pieces` one by one, leaves, and gives all that came back.
+/// Sends `pieces` one by one, disconnects, and returns all that came back.
 pub async fn converse<'a>(io: DuplexStream, pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
     let ((mut reader, mut writer), mut heard) = (tokio::io::split(io), Vec::new());
     let speak = async {
@@ -143,8 +143,8 @@ pub fn pieces(input: &[u8]) -> impl Iterator<Item = &[u8]> {
     input.split(|byte| *byte == PAUSE)
 }
 
-/// Of every four sizes, says yes to two, no to one, and nothing to the last.
-async fn person(control: DuplexStream, seen: Arc<Mutex<Seen>>) {
+/// Answers by the body's size: of every four sizes it approves two, denies one, and ignores one.
+async fn approver(control: DuplexStream, seen: Arc<Mutex<Seen>>) {
     let mut lines = BufReader::new(control).lines();
     while let Some(line) = lines.next_line().await.unwrap() {
         let hold = serde_json::from_str::<Value>(&line).unwrap()["params"].take();

@@ -1,4 +1,4 @@
-//! An origin that shares no parser with the proxy, and takes for a write all that any server might.
+//! An origin that shares no parser with the proxy, and counts as a write whatever any server might treat as one.
 
 use std::sync::{Arc, Mutex};
 

@@ -1,4 +1,4 @@
-//! Bounds the memory that one proxy's clients can fill with requests, and with replies that they do not read.
+//! Limits the memory that clients can fill with requests, and with replies that they do not read.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -7,163 +7,138 @@ use std::task::Poll;
 use bytes::Bytes;
 use futures_util::task::AtomicWaker;
 
-use crate::body::{Body, Length, next_of, wrap};
-use crate::metrics::Gauge;
+use crate::http::body::{Body, Length, poll_frame, wrap};
 use crate::refusal::{Code, Refusal};
+use crate::usage::{Share, Usage};
 
-/// Once replies fill this much, each moves on only a small piece at a time.
-const REPLY_BYTES: usize = 64 << 20;
+/// Once unread replies fill this much, each advances only one small chunk at a time.
+const REPLY_BYTES: u64 = 64 << 20;
 
-/// What a request under way costs besides its head: its task, its connection to the origin, and one piece
-/// of its reply.
-const REQUEST_BYTES: usize = 64 << 10;
+/// What a request costs besides its head: its task, its connection to the origin, and one chunk of its reply.
+const REQUEST_OVERHEAD_BYTES: u64 = 64 << 10;
 
-/// hyper's buffers for a reply that flows fast grow to 800 KiB, however little is in them. So with more
-/// large replies than this, all are read in pieces.
-const FAST_REPLIES: usize = 32;
+/// hyper's buffers for a fast reply grow to 800 KiB, however little is in them. So with more large replies than
+/// this, all are read in small chunks.
+const MAX_FAST_REPLIES: u64 = 32;
 
-/// The size of a piece.
-pub(crate) const PIECE_BYTES: usize = 16 << 10;
+pub(crate) const SMALL_CHUNK_BYTES: usize = 16 << 10;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Budget {
-    replies: AtomicUsize,
-    /// The replies that are open, and larger than a piece.
-    pub(crate) large_replies: Gauge,
-    requests: AtomicUsize,
-    most_for_requests: usize,
+    /// The bytes of replies that wait for their clients.
+    pub(crate) reply_bytes: Usage,
+    /// The number of open replies that are larger than a small chunk.
+    pub(crate) large_replies: Usage,
+    request_bytes: Usage,
+    request_limit: u64,
 }
 
-/// A request's part of the budget, given back on drop.
-pub(crate) struct Reserved {
-    budget: Arc<Budget>,
-    bytes: usize,
-    fits: bool,
+/// A request's part of the budget.
+pub(crate) struct Reservation {
+    _share: Share,
+    /// The limit, if the budget had no room.
+    exceeded_limit: Option<u64>,
 }
 
-/// The pieces of one reply that have been handed to its client's connection, and are not yet written.
-struct Unwritten {
-    /// It lasts until the last piece is written.
-    reserved: Reserved,
-    pieces: AtomicUsize,
+/// The chunks of one reply that its client's connection has accepted, but not yet written.
+struct UnwrittenChunks {
+    /// Kept until the last chunk is written.
+    _reservation: Reservation,
+    count: AtomicUsize,
     reply: AtomicWaker,
 }
 
-struct Piece {
+/// The owner of a chunk's bytes. hyper drops it when the chunk is written.
+struct CountedChunk {
     data: Bytes,
-    of: Arc<Unwritten>,
+    share: Share,
+    unwritten: Arc<UnwrittenChunks>,
 }
 
 impl Budget {
     /// For one run: about 4,000 requests at once.
     pub(crate) fn for_run() -> Arc<Self> {
-        Self::new(256 << 20)
+        Arc::new(Self { request_limit: 256 << 20, ..Self::default() })
     }
 
-    /// For a proxy with many clients: about 32,000.
+    /// For a proxy with many clients: about 32,000 requests at once.
     pub(crate) fn for_service() -> Arc<Self> {
-        Self::new(2 << 30)
+        Arc::new(Self { request_limit: 2 << 30, ..Self::default() })
     }
 
-    fn new(most_for_requests: usize) -> Arc<Self> {
-        Arc::new(Self {
-            replies: 0.into(),
-            large_replies: Gauge::default(),
-            requests: 0.into(),
-            most_for_requests,
-        })
+    /// Counts a request whose head and unread body may take `bytes`. A refused request counts too, until its
+    /// client has read the refusal.
+    pub(crate) fn reserve(&self, bytes: u64) -> Reservation {
+        let mut share = self.request_bytes.take(0);
+        let total_before = share.grow(REQUEST_OVERHEAD_BYTES + bytes) - share.amount();
+        let exceeded_limit = (total_before >= self.request_limit).then_some(self.request_limit);
+        Reservation { _share: share, exceeded_limit }
     }
 
-    /// Counts a request whose head and unread body may take `bytes`. One that is refused counts too, until
-    /// its client has read that.
-    pub(crate) fn reserve(self: &Arc<Self>, bytes: usize) -> Reserved {
-        let bytes = REQUEST_BYTES + bytes;
-        let fits = self.requests.fetch_add(bytes, Relaxed) < self.most_for_requests;
-        Reserved { budget: self.clone(), bytes, fits }
-    }
-
-    /// Whether clients go on sending while they leave even their refusals unread.
+    /// Whether clients keep sending while they leave even their refusals unread.
     pub(crate) fn is_flooded(&self) -> bool {
-        self.requests.load(Relaxed) >= 2 * self.most_for_requests
+        self.request_bytes.total() >= 2 * self.request_limit
     }
 
-    /// The bytes of replies that wait for their clients.
-    pub(crate) fn reply_bytes(&self) -> usize {
-        self.replies.load(Relaxed)
-    }
-
+    /// Whether unread replies have used up their part.
     pub(crate) fn is_spent(&self) -> bool {
-        self.reply_bytes() >= REPLY_BYTES
+        self.reply_bytes.total() >= REPLY_BYTES
     }
 
     pub(crate) fn needs_small_reads(&self) -> bool {
-        self.is_spent() || self.large_replies.open() > FAST_REPLIES
+        self.is_spent() || self.large_replies.total() > MAX_FAST_REPLIES
     }
 
-    /// Notes that something which held `before` bytes of replies now holds `after`.
-    pub(crate) fn update(&self, before: usize, after: usize) {
-        if before != after {
-            self.replies.fetch_add(after.wrapping_sub(before), Relaxed);
-        }
-    }
-}
-
-impl Reserved {
-    /// Refuses if the budget had no room for it.
-    pub(crate) fn check(&self) -> Result<(), Refusal> {
-        if self.fits {
-            return Ok(());
-        }
-        let size = self.budget.most_for_requests >> 20;
-        Err(Refusal::new(
-            Code::Overloaded,
-            format!("The requests under way fill their {size} MiB, so this one was not sent."),
-            "Read or cancel the replies to some of them, then send it again.",
-        ))
-    }
-
-    /// `reply`, whose pieces count until they are written. It keeps this reservation.
-    pub(crate) fn meter(self, reply: Body) -> Body {
-        let unwritten =
-            Arc::new(Unwritten { reserved: self, pieces: 0.into(), reply: AtomicWaker::new() });
+    /// Wraps `reply` so that each chunk counts until it is written. The reply keeps its request's `reservation`.
+    pub(crate) fn meter(self: Arc<Self>, reply: Body, reservation: Reservation) -> Body {
+        let unwritten = Arc::new(UnwrittenChunks {
+            _reservation: reservation,
+            count: 0.into(),
+            reply: AtomicWaker::new(),
+        });
         wrap(reply, Length::Same, move |reply, cx| {
-            if unwritten.reserved.budget.is_spent() {
+            if self.is_spent() {
                 unwritten.reply.register(cx.waker());
-                if unwritten.pieces.load(Relaxed) > 0 {
+                if unwritten.count.load(Relaxed) > 0 {
                     return Poll::Pending;
                 }
             }
-            next_of(reply, cx)
-                .map_ok(|frame| frame.map_data(|data| Piece::counted(data, &unwritten)))
+            let count = |data: Bytes| {
+                let share = self.reply_bytes.take(data.len() as u64);
+                unwritten.count.fetch_add(1, Relaxed);
+                Bytes::from_owner(CountedChunk { data, share, unwritten: unwritten.clone() })
+            };
+            poll_frame(reply, cx).map_ok(|frame| frame.map_data(count))
         })
     }
 }
 
-impl Piece {
-    fn counted(data: Bytes, of: &Arc<Unwritten>) -> Bytes {
-        of.reserved.budget.update(0, data.len());
-        of.pieces.fetch_add(1, Relaxed);
-        Bytes::from_owner(Self { data, of: of.clone() })
+impl Reservation {
+    /// Refuses if the budget had no room for the request.
+    pub(crate) fn check(&self) -> Result<(), Refusal> {
+        let Some(limit) = self.exceeded_limit else { return Ok(()) };
+        Err(Refusal::new(
+            Code::Overloaded,
+            format!(
+                "The requests under way fill their {} MiB, so this one was not sent.",
+                limit >> 20
+            ),
+            "Read or cancel the replies to some of them, then send it again.",
+        ))
     }
 }
 
-impl AsRef<[u8]> for Piece {
+impl AsRef<[u8]> for CountedChunk {
     fn as_ref(&self) -> &[u8] {
         &self.data
     }
 }
 
-impl Drop for Piece {
+impl Drop for CountedChunk {
     fn drop(&mut self) {
-        self.of.reserved.budget.update(self.data.len(), 0);
-        if self.of.pieces.fetch_sub(1, Relaxed) == 1 {
-            self.of.reply.wake();
+        self.share.set(0);
+        if self.unwritten.count.fetch_sub(1, Relaxed) == 1 {
+            self.unwritten.reply.wake();
         }
-    }
-}
-
-impl Drop for Reserved {
-    fn drop(&mut self) {
-        self.budget.requests.fetch_sub(self.bytes, Relaxed);
     }
 }

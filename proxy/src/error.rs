@@ -25,7 +25,7 @@ pub enum Error {
         /// What to do.
         next: String,
     },
-    /// The machine did not give what the proxy needs.
+    /// The system did not provide what the proxy needs.
     #[error("{cause}\n  help: {next}")]
     System {
         /// What failed.

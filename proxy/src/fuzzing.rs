@@ -1,53 +1,46 @@
-//! What the fuzz targets need from inside. It is built only with the `fuzzing` feature.
+//! The internals that the fuzz targets need. This is built only with the `fuzzing` feature.
 
-use std::net::SocketAddr;
-use std::sync::Arc;
-
+use hb_audit::{Approver, Line, Verifier};
 use hyper::HeaderMap;
 use tokio::io::DuplexStream;
 
-use crate::audit::read::Reader;
-use crate::audit::suggest::Draft;
-use crate::audit::verify::Verifier;
-use crate::hold::Approver;
-use crate::{Proxy, client, control};
+use crate::approvers::session;
+use crate::audit::suggest::PolicyDraft;
+use crate::inbound::Entrance;
+pub use crate::outbound::Network;
+use crate::proxy::Proxy;
+use crate::redact::TextRedactor;
 
-/// Gives the far end of a connection to an address.
-pub type Network = Box<dyn Fn(SocketAddr) -> DuplexStream + Send + Sync>;
-
-/// Has `proxy` dial `network` and never a socket.
+/// Makes `proxy` dial `network`, and never a real socket.
 pub fn isolate(proxy: &Proxy, network: Network) {
-    let _ = proxy.gateway.upstream.dialer.in_memory.set(network);
+    let _ = proxy.server.dialer.in_memory.set(network);
 }
 
-/// Serves a client that speaks HTTP/2 with no TLS.
+/// Serves a client that speaks HTTP/2 without TLS.
 pub fn serve_http2(proxy: &Proxy, io: DuplexStream) {
-    proxy.gateway.clients.spawn(client::serve_bare_http2(Arc::clone(&proxy.gateway), io));
+    proxy.server.serve(io, Entrance::PlainHttp2);
 }
 
 /// Serves a client of the control protocol.
 pub fn serve_control(proxy: &Proxy, io: DuplexStream) {
-    tokio::spawn(control::session::serve(proxy.gateway.clone(), io, Approver::default()));
+    tokio::spawn(session::serve(proxy.control_target(None), io, Approver::default()));
 }
 
 /// The preview of a body, and whether it is partial.
 pub fn preview(headers: &HeaderMap, body: &[u8]) -> (String, bool) {
     let _ = crate::preview::decoded(headers, body);
-    crate::preview::preview(headers, body)
+    crate::preview::preview(headers, body, &TextRedactor::default())
 }
 
-/// The number of links in `log`, if its chain is intact.
+/// The number of chained lines in `log`, if its chain is intact.
 pub fn verify(log: &[u8]) -> Option<u64> {
     let mut verifier = Verifier::default();
-    verifier.file("log", log).ok()?.is_none().then_some(verifier.lines)
+    verifier.check_file("log", log).ok()?.is_none().then_some(verifier.lines)
 }
 
 /// The policy that is drafted from `log`.
-pub fn suggest(mut log: &[u8]) -> String {
-    let (mut reader, mut draft) = (Reader::default(), Draft::default());
-    while let Ok(Some(entry)) = reader.next(&mut log) {
-        draft.add(&entry);
-    }
-    reader.end_line().into_iter().chain(reader.unsettled(None)).for_each(|entry| draft.add(&entry));
-    draft.policy()
+pub fn suggest(log: &[u8]) -> String {
+    let mut draft = PolicyDraft::default();
+    log.split(|byte| *byte == b'\n').filter_map(Line::parse).for_each(|line| draft.add(&line));
+    draft.to_toml()
 }

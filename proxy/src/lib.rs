@@ -1,44 +1,40 @@
 //! Enforces an hb policy on live HTTP, TLS and WebSocket: reads pass, private addresses are closed, and writes
-//! wait for a person.
+//! wait for the user's approval.
 //!
 //! Start a [`Proxy`] from [`Options`], and hand it each client connection.
 
-mod access;
+// A request goes from `inbound` through `admission` to `outbound`. `admission` opens holds in its connection's
+// `tenant`, and `approvers` answers them. To check that no unapproved write leaves, start at `admission/mod.rs`.
+mod admission;
+mod approvers;
+mod hold;
+mod inbound;
+mod outbound;
+mod tenant;
+
 mod audit;
-mod body;
 mod budget;
-mod ca;
-mod client;
-mod control;
 mod digest;
 mod error;
-mod exchange;
-mod forward;
-mod gateway;
-mod gulp;
-mod hold;
-mod listener;
+mod http;
+mod io;
+mod lifecycle;
 mod machine;
 mod metrics;
 mod monitor;
 mod notices;
 mod options;
-mod parse;
+mod poll_on_wake;
 mod preview;
 mod proxy;
-mod pulse;
 mod redact;
 mod refusal;
+mod report;
 mod resolve;
-mod seldom;
-mod settings;
-mod standing;
 mod state;
-mod upstream;
-mod vigil;
-mod websocket;
+mod usage;
 
-// These two serve this workspace's binaries. They are no part of the library's interface.
+// The hidden items serve this workspace's binaries and tests. They are not part of the library's interface.
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
@@ -48,19 +44,28 @@ pub mod console {
     pub use crate::notices::Notices;
 }
 
+/// For `tests/clearance.rs`, which checks that sending without a clearance does not compile.
+#[doc(hidden)]
+pub mod sending {
+    pub use crate::admission::{Authorized, Clearance, HttpRequest, Message, RawTunnel};
+    pub use crate::lifecycle::Lifecycle;
+    pub use crate::outbound::{OriginWriter, Outbound};
+    pub use hb_policy::Permit;
+}
+
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
 
 #[doc(hidden)]
-pub use control::inward::{Caller, Calls, Inside};
+pub use approvers::streams::{Caller, Calls, Inside};
 pub use error::Error;
 pub use options::{Options, PolicyOptions};
 pub use proxy::Proxy;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Locks `mutex`. No critical section here leaves its data half changed, so poison means nothing.
+/// Locks `mutex`. No critical section in this crate leaves its data half changed, so poisoning is ignored.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

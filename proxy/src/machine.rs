@@ -10,8 +10,8 @@ use ipnet::IpNet;
 
 use crate::lock;
 
-/// Addresses come and go, as when a VPN connects, so a reading is good for this long.
-const FRESH: Duration = Duration::from_secs(1);
+/// Addresses come and go, as when a VPN connects, so the list is cached only for this long.
+const CACHE_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct ThisMachine {
@@ -24,9 +24,9 @@ impl ThisMachine {
         Self { proxy_ports, last: Mutex::default() }
     }
 
-    pub(crate) fn now(&self) -> io::Result<Arc<Machine>> {
+    pub(crate) fn current(&self) -> io::Result<Arc<Machine>> {
         let mut last = lock(&self.last);
-        if let Some((_, machine)) = last.as_ref().filter(|(read, _)| read.elapsed() < FRESH) {
+        if let Some((_, machine)) = last.as_ref().filter(|(read, _)| read.elapsed() < CACHE_TIME) {
             return Ok(machine.clone());
         }
         let mut machine = Machine::default();
@@ -38,11 +38,11 @@ impl ThisMachine {
     }
 }
 
-/// The interface's network. A wider one than any site has is a VPN's way to take all traffic.
+/// The interface's network. A network wider than any real site's is ignored, because VPNs use those to capture all traffic.
 fn network(interface: &Interface) -> Option<IpNet> {
-    let (bits, fewest) = match &interface.addr {
+    let (bits, min_bits) = match &interface.addr {
         IfAddr::V4(address) => (address.prefixlen, 16),
         IfAddr::V6(address) => (address.prefixlen, 48),
     };
-    IpNet::new(interface.ip(), bits).ok().filter(|_| bits >= fewest)
+    IpNet::new(interface.ip(), bits).ok().filter(|_| bits >= min_bits)
 }

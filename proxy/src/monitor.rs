@@ -12,46 +12,63 @@ use hyper_util::rt::TokioIo;
 use ipnet::IpNet;
 use tokio::net::TcpListener;
 
-use crate::body::{Body, whole};
-use crate::gateway::Gateway;
-use crate::metrics::{Gauge, exposition};
+use crate::http::body::{Body, whole};
+use crate::inbound::{Server, listener};
+use crate::metrics::{CONTENT_TYPE, Levels};
+use crate::usage::Usage;
 
 const MAX_CONNECTIONS: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(10);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Answers this machine's loopback, and `ranges`.
-pub(crate) async fn serve(gateway: Arc<Gateway>, listener: TcpListener, ranges: Vec<IpNet>) {
-    let open = Gauge::default();
+pub(crate) async fn serve(server: Arc<Server>, listener: TcpListener, ranges: Vec<IpNet>) {
+    let open = Usage::default();
     loop {
-        let (client, peer) = crate::listener::accept(&listener).await;
+        let (client, peer) = listener::accept(&listener).await;
         let peer = peer.ip().to_canonical();
-        let welcome = peer.is_loopback() || ranges.iter().any(|range| range.contains(&peer));
-        let Some(counted) = open.admit(MAX_CONNECTIONS).filter(|_| welcome) else { continue };
-        let gateway = gateway.clone();
+        let is_allowed = peer.is_loopback() || ranges.iter().any(|range| range.contains(&peer));
+        let Some(counted) = open.try_take_one(MAX_CONNECTIONS).filter(|_| is_allowed) else {
+            continue;
+        };
+        let server = server.clone();
         tokio::spawn(async move {
             let service = service_fn(|request| {
-                std::future::ready(Ok::<_, Infallible>(page(&gateway, request.uri().path())))
+                std::future::ready(Ok::<_, Infallible>(page(&server, request.uri().path())))
             });
             let connection =
                 Builder::new().keep_alive(false).serve_connection(TokioIo::new(client), service);
-            let _ = tokio::time::timeout(PATIENCE, connection).await;
+            let _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
             drop(counted);
         });
     }
 }
 
-fn page(gateway: &Gateway, path: &str) -> Response<Body> {
-    let unwell = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n"));
+fn levels(server: &Server) -> Levels {
+    Levels {
+        pending_holds: server.tenant.holds.count() as u64,
+        held_bytes: server.tenant.spools.total_bytes(),
+        unread_bytes: server.budget.reply_bytes.total(),
+        cached_certificates: server.ca.cached() as u64,
+    }
+}
+
+fn page(server: &Server, path: &str) -> Response<Body> {
+    let unavailable = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n"));
     let (status, text) = match path {
-        "/metrics" => (StatusCode::OK, exposition(gateway)),
-        "/healthz" if gateway.stopping.is_cancelled() => unwell("stopping"),
-        "/healthz" if gateway.audit.is_failing() => unwell("the audit log cannot be written"),
+        "/metrics" => match server.metrics.render(&levels(server)) {
+            Ok(text) => (StatusCode::OK, text),
+            Err(_) => unavailable("the metrics cannot be encoded"),
+        },
+        "/healthz" if server.lifecycle.stopping.is_cancelled() => unavailable("stopping"),
+        "/healthz" if server.admission.audit.is_failing() => {
+            unavailable("the audit log cannot be written")
+        }
         "/healthz" => (StatusCode::OK, "ok\n".into()),
         _ => (StatusCode::NOT_FOUND, "the pages are /metrics and /healthz\n".into()),
     };
     let mut response = Response::new(whole(text.into()));
     *response.status_mut() = status;
-    let kind = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+    let kind = HeaderValue::from_static(CONTENT_TYPE);
     response.headers_mut().insert(header::CONTENT_TYPE, kind);
     response
 }

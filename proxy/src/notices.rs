@@ -1,4 +1,4 @@
-//! hb's own words on stderr. They wait for a prompt to end, and never hold up a request.
+//! hb's messages on stderr. They wait while a prompt is shown, and never delay a request.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
@@ -15,10 +15,10 @@ use tracing_subscriber::prelude::*;
 /// Notices past this many are dropped while stderr is not being read. The audit log has them all.
 const BACKLOG: usize = 256;
 
-/// Errors have more room, since one may say that a write's outcome is unknown.
+/// Errors get a longer queue, because one may say that a write's outcome is unknown.
 const ERROR_BACKLOG: usize = 8192;
 
-/// Sends `tracing` events to stderr. Dropping it waits a moment for those that are on their way.
+/// Sends `tracing` events to stderr. Dropping it waits a moment for those that are still queued.
 pub struct Notices(Queue);
 
 #[derive(Clone)]
@@ -26,7 +26,7 @@ struct Queue {
     items: Sender<Item>,
     counts: Arc<Counts>,
     /// How many notices may wait before this writer's are dropped.
-    room: usize,
+    capacity: usize,
 }
 
 #[derive(Default)]
@@ -41,10 +41,10 @@ enum Item {
 }
 
 impl Notices {
-    /// Starts each notice with `program`. `HB_LOG=debug` adds detail, and `HB_LOG=error` quietens.
+    /// Starts each notice with `program`. `HB_LOG=debug` adds detail, and `HB_LOG=error` leaves only errors.
     pub fn start(program: &'static str) -> Self {
         let (items, receiver) = mpsc::channel();
-        let queue = Queue { items, counts: Arc::default(), room: BACKLOG };
+        let queue = Queue { items, counts: Arc::default(), capacity: BACKLOG };
         let counts = queue.counts.clone();
         std::thread::spawn(move || print(program, &receiver, &counts));
         let level = std::env::var("HB_LOG").ok().and_then(|level| level.parse().ok());
@@ -75,7 +75,7 @@ impl MakeWriter<'_> for Queue {
 
     fn make_writer_for(&self, event: &Metadata<'_>) -> Self {
         Self {
-            room: if *event.level() == Level::ERROR { ERROR_BACKLOG } else { BACKLOG },
+            capacity: if *event.level() == Level::ERROR { ERROR_BACKLOG } else { BACKLOG },
             ..self.clone()
         }
     }
@@ -84,7 +84,7 @@ impl MakeWriter<'_> for Queue {
 impl Write for Queue {
     fn write(&mut self, text: &[u8]) -> io::Result<usize> {
         let Counts { waiting, dropped } = &*self.counts;
-        if waiting.load(Relaxed) < self.room {
+        if waiting.load(Relaxed) < self.capacity {
             waiting.fetch_add(1, Relaxed);
             let _ = self.items.send(Item::Text(text.to_vec()));
         } else {
@@ -102,8 +102,8 @@ fn print(program: &str, queue: &Receiver<Item>, counts: &Counts) {
     for item in queue {
         match item {
             Item::Text(text) => {
-                // A pipe may stall for good, so only a write to the terminal keeps a prompt away.
-                let _floor = Some(hb_prompt::blocking_between_prompts())
+                // A pipe may block for ever, so the lock is kept only for a write to the terminal.
+                let _no_prompt = Some(hb_prompt::blocking_between_prompts())
                     .filter(|_| io::stderr().is_terminal());
                 let mut text = format!("{program}: {}", String::from_utf8_lossy(&text));
                 if counts.waiting.fetch_sub(1, Relaxed) == 1
@@ -113,7 +113,7 @@ fn print(program: &str, queue: &Receiver<Item>, counts: &Counts) {
                         "{program}: {dropped} notices were dropped, as stderr was not being read. See the audit log\n"
                     );
                 }
-                // So it is while a workload has the terminal.
+                // The terminal is in raw mode while a workload has it.
                 if tcgetattr(io::stderr())
                     .is_ok_and(|modes| !modes.output_modes.contains(OutputModes::OPOST))
                 {

@@ -36,12 +36,12 @@ pub struct PolicyOptions {
     /// Block a site and the names below it
     #[arg(long, value_name = "SITE")]
     pub blocked: Vec<String>,
-    /// Policy files that nobody named, of which only the blocks count.
+    /// Policy files that were found in a parent folder. Only what they block is applied.
     #[arg(skip)]
     nearby: Vec<PathBuf>,
 }
 
-/// All that a proxy needs, but for its clients.
+/// Everything that a proxy needs, except its clients.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
@@ -55,19 +55,19 @@ pub struct Options {
     /// The audit log [default: in the state folder]
     #[arg(long, value_name = "FILE")]
     pub audit: Option<PathBuf>,
-    /// Begin a new file of the audit log at this size [default: 67108864]
+    /// Start a new file of the audit log at this size [default: 67108864]
     #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u64).range(1024..))]
     pub audit_bytes: Option<u64>,
     /// Delete all but this many of the log's earlier files [default: keep all]
     #[arg(long, value_name = "FILES")]
     pub audit_keep: Option<usize>,
-    /// Refuse requests once the log has been given this much [default: 1073741824 for a run with no --audit-keep]
+    /// Refuse requests once this much has been written to the log [default: 1073741824 for a run with no --audit-keep]
     #[arg(long, value_name = "BYTES")]
     pub audit_max_bytes: Option<u64>,
     /// Delete the state folder's logs this long after their last line [default: 365]
     #[arg(long, value_name = "DAYS", value_parser = clap::value_parser!(u16).range(1..))]
     pub audit_days: Option<u16>,
-    /// Also log the values of query parameters, but for those that look like secrets
+    /// Also log the values of query parameters, except those that look like secrets
     #[arg(long)]
     pub audit_query_values: bool,
     /// Take answers on a Unix socket at this path, instead of at the terminal
@@ -79,13 +79,13 @@ pub struct Options {
     /// Ask this DNS server instead of the system's
     #[arg(long, value_name = "IP:PORT", value_parser = parse_dns)]
     pub dns: Option<SocketAddr>,
-    /// Also trust the CA certificates in this PEM file toward origins
+    /// Also trust the CA certificates in this PEM file for origin servers
     #[arg(long, value_name = "FILE")]
     pub upstream_ca: Option<PathBuf>,
     /// A port of this machine that no policy can open
     #[arg(long, value_name = "PORT")]
     pub closed_port: Vec<u16>,
-    /// Ask about a site again when its remembered yes is this old [default: never]
+    /// Ask about a site again when its remembered approval is this old [default: never]
     #[arg(long, value_name = "DAYS", value_parser = clap::value_parser!(u16).range(1..))]
     pub answer_days: Option<u16>,
 }

@@ -1,53 +1,45 @@
-//! Starts and stops a proxy.
+//! Puts a proxy together, and stops it.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
 
+use hb_audit::Rotation;
 use hb_policy::Keep;
+use hb_prompt::Terminal;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::watch;
 
-use crate::access::Logins;
-use crate::audit::{Audit, Rotation, expiry, files};
+use crate::admission::Admission;
+use crate::approvers::streams::{Calls, SandboxCalls};
+use crate::approvers::{ApproverTasks, ControlTarget};
+use crate::audit::{AuditLog, expiry};
 use crate::budget::Budget;
-use crate::ca::Ca;
-use crate::client::{self, Stream};
-use crate::control::Control;
-use crate::control::inward::{Calls, Door};
 use crate::digest::random_id;
 use crate::error::Error;
-use crate::gateway::{Gateway, Tasks};
-use crate::hold::Holds;
+use crate::hold::{Answers, Approvers};
+use crate::inbound::access::Logins;
+use crate::inbound::ca::Ca;
+use crate::inbound::{Entrance, Server};
+use crate::lifecycle::Lifecycle;
 use crate::machine::ThisMachine;
-use crate::metrics::{Gauge, Metrics};
+use crate::metrics::Metrics;
 use crate::options::Options;
-use crate::refusal::Refusal;
+use crate::outbound::{Dialer, Pool};
+use crate::report::Reporter;
 use crate::resolve::Resolver;
-use crate::settings::Settings;
-use crate::upstream::Upstream;
-use crate::{console, state};
+use crate::state;
+use crate::tenant::{LiveSettings, Tenant};
+use crate::usage::Usage;
 
-/// The size at which the audit log begins a new file, unless another is given.
-const AUDIT_BYTES: u64 = 64 << 20;
+/// The default size at which the audit log starts a new file.
+const AUDIT_FILE_BYTES: u64 = 64 << 20;
 
-/// The size at which a run takes no further request. Deleting lines instead would let a flood erase receipts.
-const RUN_AUDIT_BYTES: u64 = 1 << 30;
-
-/// The clients that are being told why they are not served. More are just dropped.
-const MAX_TURNING_AWAY: usize = 256;
-
-/// How long an approved write may take to finish once the proxy is told to stop.
-const WRITE_GRACE: Duration = Duration::from_secs(2);
+/// The size of a run's log at which requests are refused. Deleting lines instead would let a flood erase receipts.
+const RUN_AUDIT_QUOTA_BYTES: u64 = 1 << 30;
 
 /// A running proxy. It listens nowhere by itself: the caller brings the connections.
 pub struct Proxy {
-    pub(crate) gateway: Arc<Gateway>,
-    control: Control,
-    /// What runs beside the clients, and holds up no stop.
-    chores: Tasks,
-    turning_away: Gauge,
-    run: String,
+    pub(crate) server: Arc<Server>,
+    approvers: ApproverTasks,
     state: PathBuf,
     private_paths: Vec<PathBuf>,
 }
@@ -55,9 +47,9 @@ pub struct Proxy {
 /// Whom a proxy serves.
 #[derive(Debug)]
 pub(crate) enum Role {
-    /// One run, which gets a CA and a log of its own.
-    Run { door: Option<Door> },
-    /// Whoever connects to a port. The CA and the log last from start to start.
+    /// One run, which gets its own CA and audit log.
+    Run { sandbox: Option<SandboxCalls> },
+    /// Whoever connects to one of `ports`. The CA and the audit log survive a restart.
     Service { ports: Vec<u16>, logins: Option<Logins> },
 }
 
@@ -66,135 +58,116 @@ impl Proxy {
     ///
     /// It must be called inside a Tokio runtime.
     pub fn start(options: &Options) -> Result<Self, Error> {
-        Self::start_as(Role::Run { door: None }, options)
+        Self::start_as(Role::Run { sandbox: None }, options)
     }
 
     /// The same, with `connect` and `exec` on the control socket.
     #[doc(hidden)]
     pub fn start_for_sandbox(options: &Options) -> Result<(Self, Calls), Error> {
-        let (door, calls) = tokio::sync::mpsc::unbounded_channel();
-        Ok((Self::start_as(Role::Run { door: Some(door) }, options)?, calls))
+        let (sandbox, calls) = tokio::sync::mpsc::unbounded_channel();
+        Ok((Self::start_as(Role::Run { sandbox: Some(sandbox) }, options)?, calls))
     }
 
     pub(crate) fn start_as(role: Role, options: &Options) -> Result<Self, Error> {
-        let settings = Arc::new(Settings::load(&options.policy)?);
-        let resolver = Arc::new(Resolver::new(&options.resolve, options.dns));
         let metrics = Arc::<Metrics>::default();
-        let is_run = matches!(role, Role::Run { .. });
-        let budget = if is_run { Budget::for_run() } else { Budget::for_service() };
+        let settings = LiveSettings::load(&options.policy, metrics.clone())?;
+        let resolver = Arc::new(Resolver::new(&options.resolve, options.dns));
+        let budget = match role {
+            Role::Run { .. } => Budget::for_run(),
+            Role::Service { .. } => Budget::for_service(),
+        };
         let extra_ca = options.upstream_ca.as_deref();
-        let upstream = Upstream::new(extra_ca, resolver.clone(), metrics.clone(), budget.clone())?;
+        let dialer = Dialer::new(extra_ca, resolver.clone(), metrics.clone(), budget.clone())?;
         let state = state::folder(options)?;
         let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_id(8));
-        let audit = match (&options.audit, &role) {
-            (Some(path), _) => path.clone(),
-            (None, Role::Service { .. }) => state.join(files::NAME),
-            (None, Role::Run { .. }) => {
-                let folder = state.join("runs").join(&run);
-                state::make_private(&folder)?;
-                folder.join(files::NAME)
-            }
-        };
-        let (ca, proxy_ports, logins, door) = match role {
-            Role::Run { door } => (Ca::in_memory()?, Vec::new(), None, door),
+        let audit_path = role.audit_path(options, &state, &run)?;
+        let rotation = role.audit_rotation(options);
+        let (ca, own_ports, logins, sandbox) = match role {
+            Role::Run { sandbox } => (Ca::in_memory()?, Vec::new(), None, sandbox),
             Role::Service { ports, logins } => {
                 state::keep_out_of_git(&state)?;
-                (Ca::kept(&state, &ca_path(&state))?, ports, logins, None)
+                (Ca::load_or_create(&state, &state::ca_path(&state))?, ports, logins, None)
             }
         };
-        let terminal = options.control.is_none().then(console::Terminal::open).flatten();
-        let attended = options.control.is_some() || terminal.is_some();
-        let rotation =
-            Rotation {
-                bytes: options.audit_bytes.unwrap_or(AUDIT_BYTES),
-                keep: options.audit_keep,
-                most: options.audit_max_bytes.unwrap_or(
-                    if is_run && options.audit_keep.is_none() { RUN_AUDIT_BYTES } else { u64::MAX },
-                ),
-            };
         let keep = if options.audit_query_values { Keep::PlainValues } else { Keep::Names };
-        let gateway = Arc::new(Gateway {
-            policy_source: Mutex::new(options.policy.clone()),
-            settings: watch::Sender::new(settings.clone()),
-            logins,
-            ca,
+        let lifecycle = Lifecycle::default();
+        let admission = Admission {
             resolver,
-            machine: ThisMachine::new([proxy_ports, options.closed_port.clone()].concat()),
-            holds: Holds::new(run.clone(), &state, attended, &settings.limits, options.answer_days),
-            login: Default::default(),
-            upstream,
-            budget,
-            audit: Audit::open(&audit, rotation, keep, &run, metrics.clone())?,
-            metrics,
-            clients: Default::default(),
-            writes: Default::default(),
-            door,
-            stop_request: Default::default(),
-            stopping: Default::default(),
-            told: Mutex::default(),
-        });
-        let control = Control::start(&gateway, options.control.as_deref(), terminal)?;
-        let (chores, watching) = (Tasks::default(), gateway.clone());
-        chores.spawn(async move { watching.watch_expiry().await });
-        let log = gateway.audit.clone();
-        chores.spawn(async move { log.retry_while_failing().await });
-        chores.spawn(expiry::daily(
-            state.clone(),
-            options.audit_days.unwrap_or(expiry::DEFAULT_DAYS),
-        ));
+            machine: ThisMachine::new([own_ports, options.closed_port.clone()].concat()),
+            audit: AuditLog::open(&audit_path, rotation, keep, metrics.clone())?,
+            reporter: Reporter::default(),
+            stopping: lifecycle.stopping.clone(),
+        };
+
         let mut private_paths: Vec<_> = options.policy.files().map(Path::to_owned).collect();
         private_paths.extend(options.control.clone().into_iter().chain(state::home()));
-        private_paths.extend(settings.secret_files.iter().cloned().chain(files::all(&audit)));
+        private_paths.extend_from_slice(&settings.current().secrets.files);
+        private_paths.extend(hb_audit::files(&audit_path));
         private_paths.push(state.clone());
-        Ok(Self {
-            gateway,
-            control,
-            chores,
-            turning_away: Gauge::default(),
-            run,
-            state,
-            private_paths,
-        })
+
+        let terminal = options.control.is_none().then(Terminal::open).flatten();
+        let can_ask = options.control.is_some() || terminal.is_some();
+        let approvers = if can_ask { Approvers::Available } else { Approvers::None };
+        let answers = Answers::new(&state, options.answer_days);
+        let server = Arc::new(Server {
+            tenant: Tenant::new(run, settings, answers, approvers, &state, Pool::new()),
+            admission: admission.into(),
+            dialer: dialer.into(),
+            ca,
+            logins,
+            budget,
+            metrics,
+            lifecycle,
+            turning_away: Usage::default(),
+        });
+        let proxy = Self { server, approvers: ApproverTasks::default(), state, private_paths };
+        if let Some(path) = &options.control {
+            proxy.approvers.listen(proxy.control_target(sandbox), path)?;
+        } else if let Some(terminal) = terminal {
+            proxy.approvers.prompt(proxy.control_target(sandbox), terminal)?;
+        }
+        proxy.start_background_tasks(options);
+        Ok(proxy)
     }
 
-    /// Serves, in a task of its own, a client that knows it speaks to a proxy.
+    /// Serves a client that knows that it speaks to a proxy. The client gets a task of its own.
     pub fn serve(&self, client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        self.admit(client, client::serve_proxied);
+        self.server.serve(client, Entrance::Proxy);
     }
 
-    /// Serves a client that takes this connection for one to `port` of the origin.
+    /// Serves a client that believes it has connected to `port` of the origin server.
     pub fn serve_direct(
         &self,
         client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         port: u16,
     ) {
-        self.admit(client, |gateway, client| client::serve_direct(gateway, client, port));
+        self.server.serve(client, Entrance::Origin(port));
     }
 
     /// The id that this proxy's holds and audit lines carry.
     pub fn run(&self) -> &str {
-        &self.run
+        &self.server.tenant.label
     }
 
     /// The certificate that clients must trust, in PEM.
     pub fn ca_pem(&self) -> &str {
-        self.gateway.ca.pem()
+        self.server.ca.pem()
     }
 
     /// The Base64 SHA-256 of that certificate's public key.
     pub fn ca_spki(&self) -> String {
-        self.gateway.ca.spki_hash()
+        self.server.ca.spki_hash()
     }
 
     /// The ports of this machine's loopback that the policy opens.
     pub fn loopback_ports(&self) -> Vec<u16> {
-        self.gateway.settings().policy.loopback_ports(std::time::SystemTime::now())
+        self.server.tenant.settings.current().policy.loopback_ports(std::time::SystemTime::now())
     }
 
     /// Whether the policy marks any site `inspect = false`.
     #[doc(hidden)]
     pub fn has_uninspected_sites(&self) -> bool {
-        self.gateway.settings().has_uninspected_sites
+        self.server.tenant.settings.current().has_uninspected_sites
     }
 
     /// The state folder.
@@ -209,62 +182,54 @@ impl Proxy {
 
     /// Waits until a client of the control socket asks for a stop.
     pub async fn stop_requested(&self) {
-        self.gateway.stop_request.cancelled().await;
+        self.server.lifecycle.stop_request.cancelled().await;
     }
 
     /// Closes every connection, settles every hold and removes the control socket.
     pub async fn shutdown(&self) {
-        self.gateway.clients.end(Duration::ZERO).await;
-        self.gateway.writes.end(WRITE_GRACE).await;
-        self.gateway.holds.close();
-        self.chores.end(Duration::ZERO).await;
-        self.control.end().await;
+        self.server.lifecycle.end().await;
+        self.server.tenant.holds.close_events();
+        self.approvers.end().await;
     }
 
-    /// Takes no more requests, refuses those that are held, and gives the rest `stop_seconds` to end.
-    pub(crate) async fn drain(&self) {
-        let Gateway { stopping, clients, writes, .. } = &*self.gateway;
-        stopping.cancel();
-        let finished = async { tokio::join!(clients.finished(), writes.finished()) };
-        let _ = tokio::time::timeout(self.gateway.settings().limits.stop_time, finished).await;
+    pub(crate) fn control_target(&self, sandbox: Option<SandboxCalls>) -> Arc<ControlTarget> {
+        let stop_request = self.server.lifecycle.stop_request.clone();
+        Arc::new(ControlTarget { tenant: self.server.tenant.clone(), sandbox, stop_request })
     }
 
-    /// Tells a client why it is not served.
-    pub(crate) fn turn_away(&self, client: impl Stream + 'static, refusal: Refusal) {
-        self.gateway.note_turned_away(&refusal);
-        if let Some(counted) = self.turning_away.admit(MAX_TURNING_AWAY) {
-            self.chores.spawn(async move {
-                client::turn_away(client, refusal).await;
-                drop(counted);
-            });
-        }
-    }
-
-    fn admit<S: Stream + 'static, F: Future<Output = ()> + Send + 'static>(
-        &self,
-        client: S,
-        serve: impl FnOnce(Arc<Gateway>, S) -> F,
-    ) {
-        let most = self.gateway.settings().limits.connections;
-        let Some(counted) = self.gateway.metrics.connections.admit(most) else {
-            return self.turn_away(
-                client,
-                Refusal::crowded(&format!("The proxy has the {most} that `connections` allows")),
-            );
-        };
-        let serving = serve(self.gateway.clone(), client);
-        self.gateway.clients.spawn(async move {
-            serving.await;
-            drop(counted);
-        });
-    }
-
-    /// Where a service's CA certificate is.
-    pub(crate) fn ca_path(&self) -> PathBuf {
-        ca_path(&self.state)
+    fn start_background_tasks(&self, options: &Options) {
+        let background = &self.server.lifecycle.background;
+        let settings = self.server.tenant.settings.clone();
+        background.spawn(async move { settings.notify_at_each_expiry().await });
+        let admission = self.server.admission.clone();
+        background.spawn(async move { admission.audit.retry_while_failing().await });
+        let days = options.audit_days.unwrap_or(expiry::DEFAULT_DAYS);
+        background.spawn(expiry::daily(self.state.clone(), days));
     }
 }
 
-fn ca_path(state: &Path) -> PathBuf {
-    state.join("ca.pem")
+impl Role {
+    fn audit_path(&self, options: &Options, state: &Path, run: &str) -> Result<PathBuf, Error> {
+        match (&options.audit, self) {
+            (Some(path), _) => Ok(path.clone()),
+            (None, Self::Service { .. }) => Ok(state.join(hb_audit::FILE_NAME)),
+            (None, Self::Run { .. }) => {
+                let folder = state.join("runs").join(run);
+                state::create_private(&folder)?;
+                Ok(folder.join(hb_audit::FILE_NAME))
+            }
+        }
+    }
+
+    fn audit_rotation(&self, options: &Options) -> Rotation {
+        let default_quota = match (self, options.audit_keep) {
+            (Self::Run { .. }, None) => RUN_AUDIT_QUOTA_BYTES,
+            _ => u64::MAX,
+        };
+        Rotation {
+            file_bytes: options.audit_bytes.unwrap_or(AUDIT_FILE_BYTES),
+            kept_files: options.audit_keep,
+            quota_bytes: options.audit_max_bytes.unwrap_or(default_quota),
+        }
+    }
 }

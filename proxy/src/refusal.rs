@@ -12,15 +12,17 @@ pub(crate) const REASON_HEADER: HeaderName = HeaderName::from_static("hb-reason"
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 const MAX_HEADER_CHARS: usize = 400;
 
+/// Why the proxy does not send something, or has no reply to it.
 #[derive(Clone, Debug)]
 #[must_use]
-pub(crate) struct Refusal {
+pub struct Refusal {
     pub(crate) code: Code,
     pub(crate) cause: String,
     pub(crate) next: String,
     pub(crate) basis: Option<Basis>,
 }
 
+/// Decides a refusal's status and its `hb-reason`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Code {
     Policy(Reason),
@@ -57,8 +59,8 @@ impl Refusal {
     }
 
     /// `or_else` names further limits, after a comma.
-    pub(crate) fn head_too_large(most_bytes: usize, or_else: &str) -> Self {
-        let cause = format!("The request has a head of over {most_bytes} bytes{or_else}.");
+    pub(crate) fn head_too_large(max_bytes: usize, or_else: &str) -> Self {
+        let cause = format!("The request has a head of over {max_bytes} bytes{or_else}.");
         Self::new(
             Code::HeadTooLarge,
             cause,
@@ -66,9 +68,18 @@ impl Refusal {
         )
     }
 
-    pub(crate) fn crowded(state: &str) -> Self {
+    pub(crate) fn too_many_connections(state: &str) -> Self {
         let next = "Close some, or ask the policy's owner to raise that under [limits].";
         Self::new(Code::Overloaded, format!("{state} open already."), next)
+    }
+
+    pub(crate) fn too_many_holds(state: &str) -> Self {
+        let next = "Wait until the user has answered some, then send it again.";
+        Self::new(Code::Overloaded, format!("{state}, so this request was not sent."), next)
+    }
+
+    pub(crate) fn outcome_unknown(cause: &str) -> Self {
+        Self::new(Code::OutcomeUnknown, cause, "Check on the site before you send it again.")
     }
 
     pub(crate) fn stopping() -> Self {
@@ -90,7 +101,7 @@ impl Refusal {
         *response.status_mut() = status;
         let headers = response.headers_mut();
         headers.insert(REASON_HEADER, HeaderValue::from_static(name));
-        // A browser hides the body of many a reply, and shows its driver the headers.
+        // A browser hides the body of many replies from its driver, but not the headers.
         for (header, text) in [("hb-cause", &self.cause), ("hb-next", &self.next)] {
             let text = format!("{text:.MAX_HEADER_CHARS$}");
             if let Ok(value) = utf8_percent_encode(&text, ESCAPED).to_string().try_into() {
@@ -106,7 +117,7 @@ impl Refusal {
         }
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        // The page stands in the refused site's origin, so nothing in it may run.
+        // The page has the refused site's origin, so nothing in it may run.
         let inactive = HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'");
         headers.insert(header::CONTENT_SECURITY_POLICY, inactive);
         response
@@ -182,7 +193,7 @@ impl Format {
     }
 }
 
-/// Braces are escaped too, so that the text cannot hold a place of the template.
+/// Braces are escaped too, so that the text cannot contain a placeholder of the template.
 fn escape_html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('{', "&#123;")
 }

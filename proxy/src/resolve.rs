@@ -44,7 +44,7 @@ impl Resolver {
         self.addresses_of(cleared.site().host()).await
     }
 
-    /// Where the parent proxy is. The person named it, so its addresses are not judged.
+    /// Where the parent proxy is. The user named it, so its addresses are not judged.
     pub(crate) async fn resolve_parent(&self, parent: &Parent) -> Result<Vec<IpAddr>, Refusal> {
         self.addresses_of(parent.site.host()).await
     }

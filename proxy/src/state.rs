@@ -10,13 +10,13 @@ use crate::digest::sha256_hex;
 use crate::error::Error;
 use crate::options::Options;
 
-/// The files are named one by one, since the folder may have others of the person's own. The supervisor
-/// knows a state folder by the first line.
+/// The files are named one by one, because the folder may also have the user's own files. The supervisor
+/// recognises a state folder by the first line.
 const IGNORED: &str = "# hb's state\n\
                        /.gitignore\n/answers.*\n/audit.jsonl*\n/ca-key.pem\n/runs/\n";
 const IGNORED_KEY: &str = "/ca-key.pem";
 
-/// Makes sure that git leaves the CA's key out, also where the folder has a `.gitignore` of the person's own.
+/// Makes sure that git ignores the CA's key, even if the folder has the user's own `.gitignore`.
 pub(crate) fn keep_out_of_git(folder: &Path) -> Result<(), Error> {
     let path = folder.join(".gitignore");
     let listed = std::fs::read(&path).unwrap_or_default();
@@ -32,17 +32,22 @@ pub(crate) fn keep_out_of_git(folder: &Path) -> Result<(), Error> {
 pub(crate) fn folder(options: &Options) -> Result<PathBuf, Error> {
     let folder =
         options.state.clone().map_or_else(|| project_folder(options.policy.file.as_deref()), Ok)?;
-    make_private(&folder)?;
-    // It is only a courtesy until the folder has a key in it.
+    create_private(&folder)?;
+    // A failure matters only once the folder has a key in it, and `keep_out_of_git` checks then.
     let _ = File::create_new(folder.join(".gitignore"))
         .and_then(|mut file| file.write_all(IGNORED.as_bytes()));
     std::path::absolute(&folder).map_err(|error| Error::file("find", &folder, error, "--state"))
 }
 
 /// Makes a folder, and any that are missing above it, for this user alone.
-pub(crate) fn make_private(folder: &Path) -> Result<(), Error> {
+pub(crate) fn create_private(folder: &Path) -> Result<(), Error> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
     made.map_err(|error| Error::file("make the folder", folder, error, "--state"))
+}
+
+/// Where `serve` leaves its CA's certificate.
+pub(crate) fn ca_path(state: &Path) -> PathBuf {
+    state.join("ca.pem")
 }
 
 /// Where the state folders of all projects are.
@@ -60,7 +65,8 @@ pub(crate) fn project_folder(policy: Option<&Path>) -> Result<PathBuf, Error> {
         beside_policy.filter(|path| !path.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let project = project.canonicalize().map_err(|_| unknown("the project's folder"))?;
     let name = project.file_name().unwrap_or_default().to_string_lossy();
-    let name: String = name.chars().filter(|c| c.is_alphanumeric() || *c == '-').take(32).collect();
+    let name: String =
+        name.chars().filter(|letter| letter.is_alphanumeric() || *letter == '-').take(32).collect();
     let hash = sha256_hex(project.as_os_str().as_bytes());
     let home = home().ok_or_else(|| unknown("a home folder"))?;
     Ok(home.join("projects").join(format!("{name}-{hash:.16}")))

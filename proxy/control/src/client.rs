@@ -19,7 +19,7 @@ pub enum Error {
     /// The socket failed, or the proxy has gone.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// The proxy said no, as it does to an answer for a settled hold.
+    /// The proxy rejected the call, as it does an answer to a hold that is settled.
     #[error("{0}")]
     Refused(String),
     /// The other end does not speak the protocol.
@@ -59,7 +59,7 @@ impl Client {
         self.call::<Value>("answer", params).await.map(drop)
     }
 
-    /// The same, with a name for the receipt.
+    /// The same, with a name for the audit log.
     pub async fn answer_as(
         &mut self,
         by: &str,
@@ -94,23 +94,24 @@ impl Client {
         Ok(self.call::<Listed>("answers", json!({})).await?.answers)
     }
 
-    /// Takes back a remembered answer.
+    /// Revokes a remembered answer.
     pub async fn revoke(&mut self, id: &str) -> Result<(), Error> {
         self.call::<Value>("revoke", json!({ "id": id })).await.map(drop)
     }
 
-    /// Has the policy read again. If that fails, the one in force stays.
+    /// Makes the proxy read its policy again. If that fails, the current policy stays in force.
     pub async fn reload(&mut self) -> Result<(), Error> {
         self.call::<Value>("reload", json!({})).await.map(drop)
     }
 
-    /// Says that a person starts or stops using the client by hand. Meanwhile the audit log keeps only
+    /// Says that the user starts or stops operating the client by hand. Meanwhile the audit log keeps only
     /// the method and the origin of each request.
     pub async fn handover(&mut self, on: bool) -> Result<(), Error> {
         self.call::<Value>("handover", json!({ "on": on })).await.map(drop)
     }
 
-    /// From now on, opening a page on another unlisted site than those of a handover is asked about each time.
+    /// From now on, opening a page on an unlisted site needs approval each time, unless the user may have logged
+    /// in to that site during a handover.
     pub async fn guard_login(&mut self) -> Result<(), Error> {
         self.call::<Value>("guard_login", json!({})).await.map(drop)
     }
@@ -172,7 +173,7 @@ mod tests {
     use crate::Outcome;
 
     #[tokio::test]
-    async fn what_a_newer_proxy_adds_is_ignored_and_events_outlast_a_call() {
+    async fn unknown_fields_and_events_are_ignored_and_events_during_a_call_are_kept() {
         let (ours, mut theirs) = UnixStream::pair().unwrap();
         let script = concat!(
             r#"{"jsonrpc":"2.0","method":"novelty","params":{}}"#,

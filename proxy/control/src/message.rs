@@ -26,7 +26,7 @@ pub enum Event {
     },
 }
 
-/// A request that waits for a person. Its texts are masked, and safe to print.
+/// A request that waits for the user's answer. Its texts are masked, and safe to print.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Hold {
@@ -40,7 +40,7 @@ pub struct Hold {
     pub method: String,
     /// The destination.
     pub url: String,
-    /// The start of the body, for a person to read.
+    /// The start of the body, for the user to read.
     pub preview: String,
     /// Whether the body holds more than the preview shows.
     pub preview_truncated: bool,
@@ -50,7 +50,7 @@ pub struct Hold {
     pub sha256: String,
     /// The request's `Content-Type`.
     pub content_type: Option<String>,
-    /// When it is refused for want of an answer, in RFC 3339.
+    /// When it will be refused if nobody answers, in RFC 3339.
     pub expires_at: String,
     /// The latest earlier hold of the same method, URL and body.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -58,17 +58,17 @@ pub struct Hold {
     /// For a first visit, the domain and port that the answer covers, or with `once_only` the one host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<String>,
-    /// Whether a yes counts for this request alone, whatever its scope. It is so under `--within`,
+    /// Whether an approval counts for this request alone, whatever its scope. This is set under `--within`,
     /// and for a body that hb cannot parse.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub once_only: bool,
     /// Other methods that the request claims, by a header, or by a `_method` in its URL or body.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<String>,
-    /// Shared by the holds to show as one question. Each is still answered by itself.
+    /// Holds with the same group may be shown as one question. Each is still answered by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// For a first visit, the site of the page that it says it comes from.
+    /// For a first visit, the site of the page that the request claims to come from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub page: Option<String>,
     /// The headers that the proxy will add from its secrets.
@@ -77,15 +77,49 @@ pub struct Hold {
     /// The GraphQL operations that it asks for, such as `mutation Leave { deleteUser }`, with queries last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operation: Option<String>,
-    /// Whether it says that a page sent it and cannot read the reply, as with `sendBeacon`.
+    /// Whether it claims that a page sent it and cannot read the reply, as with `sendBeacon`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub beacon: bool,
-    /// For a write whose body hb can parse: opaque, and the same for the writes that one yes for the run covers.
+    /// For a write whose body hb can parse: opaque, and the same for the writes that one approval for the run covers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<String>,
-    /// What the receipt's `write.digest` will be.
+    /// The `write.digest` that its audit line will have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+}
+
+impl Hold {
+    /// Every text that comes from the request, and so may quote a secret.
+    #[doc(hidden)]
+    pub fn request_texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        // No `..` here, so that a new field does not compile until it is put on one side or the other.
+        let Self {
+            method,
+            url,
+            preview,
+            content_type,
+            site,
+            overrides,
+            page,
+            operation,
+            id: _,
+            run: _,
+            kind: _,
+            preview_truncated: _,
+            size: _,
+            sha256: _,
+            expires_at: _,
+            repeat_of: _,
+            once_only: _,
+            group: _,
+            secrets: _,
+            beacon: _,
+            shape: _,
+            digest: _,
+        } = self;
+        let optional = [content_type, site, page, operation].into_iter().flatten();
+        [method, url, preview].into_iter().chain(optional).chain(overrides)
+    }
 }
 
 /// What a hold asks.
@@ -106,7 +140,7 @@ pub enum Kind {
     Other,
 }
 
-/// How far an answer reaches.
+/// What an answer covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -126,13 +160,13 @@ pub enum Scope {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Outcome {
-    /// The first visit was agreed to.
+    /// The first visit was approved.
     Allowed,
     /// The write was sent, and the origin replied.
     Sent,
     /// The write was approved, but no byte of it left.
     NotSent,
-    /// The person said no, or a new policy did.
+    /// The user denied it, or a new policy refused it.
     Denied,
     /// Nobody answered in time.
     Expired,
@@ -158,12 +192,12 @@ pub struct Detail {
     /// For a compressed body, the text inside it, up to 16 MiB.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decoded: Option<String>,
-    /// The key of the receipt's `write.digest`. The proxy stores it nowhere.
+    /// The key of the audit line's `write.digest`. The proxy stores it nowhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest_key: Option<String>,
 }
 
-/// An answer that stands in for later questions.
+/// An answer that also applies to later requests.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Remembered {
@@ -173,9 +207,9 @@ pub struct Remembered {
     pub kind: Kind,
     /// What it covers: a site, or a method and a masked URL.
     pub subject: String,
-    /// Whether it is a yes.
+    /// Whether it is an approval.
     pub allow: bool,
-    /// How far it reaches.
+    /// How long it applies.
     pub scope: Option<Scope>,
     /// When it was given, in RFC 3339.
     pub time: String,

@@ -1,4 +1,4 @@
-//! Lays a hold out as text. Whatever came from the request stands behind a bar that it cannot leave.
+//! Lays a hold out as text. Every line that comes from the request is quoted behind a `|`, so it cannot pose as hb's.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -6,7 +6,7 @@ use hb_control::{Detail, Encoding, Hold, Kind};
 use hb_policy::inert;
 use unicode_width::UnicodeWidthChar;
 
-/// A longer preview may push the head of its card off a small screen, so the head follows it too.
+/// A longer preview may push the card's heading off a small screen, so the heading is repeated after it.
 const PREVIEW_ROWS: usize = 12;
 
 /// Destination, method, size and preview, for a screen of this many `columns`.
@@ -37,7 +37,7 @@ pub fn card(hold: &Hold, columns: usize) -> String {
     if !hold.secrets.is_empty() {
         text += &format!("  hb will add your secret: {}.\n", clip(&hold.secrets.join(", "), 60));
     }
-    let preview = barred(&hold.preview, columns);
+    let preview = quoted(&hold.preview, columns);
     text = match preview.lines().nth(PREVIEW_ROWS) {
         None => text + &preview,
         Some(_) => {
@@ -71,13 +71,13 @@ pub(crate) fn sites_card<'a>(
             _ => rows.push(site.into()),
         }
     }
-    let sites = barred(&rows.join("\n"), columns);
+    let sites = quoted(&rows.join("\n"), columns);
     format!("hb: first visits are waiting\n{page}{sites}")
 }
 
 /// The URL, headers and body, unmasked.
 pub(crate) fn details(detail: &Detail, columns: usize) -> String {
-    let rows = |text: &str| barred(text, columns);
+    let rows = |text: &str| quoted(text, columns);
     let headers = detail.headers.iter().map(|(name, value)| format!("{name}: {value}\n"));
     let head = rows(&format!("{}\n{}\n", detail.url, headers.collect::<String>()));
     let mut body = match BASE64_STANDARD.decode(&detail.body) {
@@ -103,17 +103,17 @@ pub(crate) fn details(detail: &Detail, columns: usize) -> String {
     }
 }
 
-/// `text` in rows that fit the screen, each behind a bar.
-pub(crate) fn barred(text: &str, columns: usize) -> String {
+/// Wraps `text` to fit the screen, and starts each row with a bar.
+pub(crate) fn quoted(text: &str, columns: usize) -> String {
     const BAR: &str = "  | ";
-    let room = columns.saturating_sub(BAR.len() + 1).max(10);
+    let width_limit = columns.saturating_sub(BAR.len() + 1).max(10);
     let mut rows = String::new();
     for line in text.lines() {
         let mut used = 0;
         rows += BAR;
         for character in inert(line).chars() {
             let width = character.width().unwrap_or(1).max(1);
-            if used + width > room {
+            if used + width > width_limit {
                 rows.extend(["\n", BAR]);
                 used = 0;
             }
@@ -125,8 +125,8 @@ pub(crate) fn barred(text: &str, columns: usize) -> String {
     rows
 }
 
-pub(crate) fn clip(text: &str, most: usize) -> String {
-    let start: String = text.chars().take(most).collect();
+pub(crate) fn clip(text: &str, max_characters: usize) -> String {
+    let start: String = text.chars().take(max_characters).collect();
     match text.len() - start.len() {
         0 => inert(&start),
         more => format!("{}… ({more} more bytes)", inert(&start)),
@@ -138,9 +138,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn details_show_the_bytes_that_are_sent_and_keep_the_head_in_sight() {
+    fn details_show_the_bytes_that_are_sent_and_repeat_the_url_after_a_long_body() {
         let mut detail = Detail::default();
-        (detail.url, detail.encoding) = ("https://a.test/".into(), Encoding::Base64);
+        detail.url = "https://a.test/".into();
+        detail.encoding = Encoding::Base64;
         detail.body = BASE64_STANDARD.encode(b"\x8b&do=delete");
         detail.decoded = Some("do=search\n".repeat(200));
         let text = details(&detail, 80);
@@ -149,7 +150,7 @@ mod tests {
     }
 
     #[test]
-    fn a_long_preview_can_neither_leave_its_bar_nor_push_the_destination_away() {
+    fn long_preview_stays_quoted_and_is_followed_by_the_destination() {
         let mut hold = Hold::default();
         (hold.method, hold.url) = ("POST".into(), "https://b.test/".into());
         hold.preview =

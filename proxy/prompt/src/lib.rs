@@ -1,6 +1,6 @@
-//! The person's terminal. While a prompt is up, nothing else may write to it or read its keys.
+//! Asks the user at the terminal. While a prompt is shown, nothing else may write to the terminal or read from it.
 //!
-//! This serves hb's own programs, and is no interface for others.
+//! This serves hb's own programs, and is not a public interface.
 #![doc(hidden)]
 
 mod card;
@@ -15,14 +15,14 @@ pub use self::prompt::{Until, attend};
 pub use self::terminal::Terminal;
 
 /// A prompt holds this for writing, and all other users of the terminal for reading.
-static FLOOR: RwLock<()> = RwLock::const_new(());
+static TERMINAL_LOCK: RwLock<()> = RwLock::const_new(());
 
-/// Waits until no prompt is up. None comes up until the guard is dropped.
+/// Waits until no prompt is shown. None appears until the guard is dropped.
 pub async fn between_prompts() -> RwLockReadGuard<'static, ()> {
-    FLOOR.read().await
+    TERMINAL_LOCK.read().await
 }
 
 /// The same, for a thread that is outside the runtime.
 pub fn blocking_between_prompts() -> RwLockReadGuard<'static, ()> {
-    FLOOR.blocking_read()
+    TERMINAL_LOCK.blocking_read()
 }

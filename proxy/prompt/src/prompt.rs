@@ -1,4 +1,4 @@
-//! Asks the person about holds, one question at a time.
+//! Asks the user about holds, one question at a time.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -7,17 +7,15 @@ use hb_control::{Client, Error, Event, Hold, Kind, Outcome, Scope};
 use tokio::time::{Instant, timeout_at};
 
 use super::card::details;
-use super::question::{Question, Reach, Reply};
-use super::terminal::{Floor, Terminal};
+use super::question::{AppliesTo, Choice, Question};
+use super::terminal::{LockedTerminal, QUESTION_DELAY, Terminal};
 
-/// The pause before a question. Replies that earlier output drew from the terminal arrive in it.
-pub(crate) const SETTLE: Duration = Duration::from_millis(150);
+/// The pause after a question has disappeared, so that an answer meant for it does not go to the next.
+const REPLACED_QUESTION_DELAY: Duration = Duration::from_millis(1500);
 
-/// The pause after a question has gone unanswered, so that a yes meant for it misses the next.
-const SETTLE_AFTER_SWAP: Duration = Duration::from_millis(1500);
-
-/// A group is asked about once none has joined it for one pause, or after this many pauses.
-const GATHER: (Duration, usize) = (Duration::from_millis(300), 6);
+/// A group is asked about once no hold has joined it for one interval, or after the maximum number of them.
+const GROUP_INTERVAL: Duration = Duration::from_millis(300);
+const MAX_GROUP_INTERVALS: usize = 6;
 
 /// How long to go on asking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,82 +28,84 @@ pub enum Until {
 
 /// Asks about holds as they come.
 pub async fn attend(client: Client, terminal: &Terminal, until: Until) -> Result<(), Error> {
-    let mut desk = Desk { client, waiting: VecDeque::new(), sending: Vec::new(), open: true };
-    while desk.open {
-        if !desk.waiting.is_empty() {
+    let mut queue =
+        PromptQueue { client, waiting: VecDeque::new(), sending: Vec::new(), is_connected: true };
+    while queue.is_connected {
+        if !queue.waiting.is_empty() {
             // Events are read meanwhile, since the proxy drops a client that falls behind.
-            let mut taking = std::pin::pin!(terminal.take());
-            let floor = loop {
+            let mut locking = std::pin::pin!(terminal.lock());
+            let screen = loop {
                 tokio::select! {
-                    floor = &mut taking => break floor?,
-                    event = desk.next_event() => drop(event?),
+                    screen = &mut locking => break screen?,
+                    event = queue.next_event() => drop(event?),
                 }
-                if !desk.open {
+                if !queue.is_connected {
                     return Ok(());
                 }
             };
-            while desk.open && !desk.waiting.is_empty() {
-                desk.ask_first(&floor, until).await?;
+            while queue.is_connected && !queue.waiting.is_empty() {
+                queue.ask_first(&screen, until).await?;
             }
         }
-        if let Some(at) = desk.sending.iter().position(|(_, outcome)| outcome.is_some()) {
-            let (hold, outcome) = desk.sending.remove(at);
+        if let Some(at) = queue.sending.iter().position(|(_, outcome)| outcome.is_some()) {
+            let (hold, outcome) = queue.sending.remove(at);
             terminal
                 .write(&format!("{} {:.200}: {}\n", hold.method, hold.url, describe(outcome)))
                 .await?;
-        } else if until == Until::Done && desk.sending.is_empty() && desk.nothing_waits().await? {
+        } else if until == Until::Done && queue.sending.is_empty() && queue.nothing_waits().await? {
             break;
-        } else if desk.open {
-            desk.next_event().await?;
+        } else if queue.is_connected {
+            queue.next_event().await?;
         }
     }
     Ok(())
 }
 
-struct Desk {
+/// The holds that the prompt knows of, kept current from the proxy's events.
+struct PromptQueue {
     client: Client,
     waiting: VecDeque<Hold>,
     /// Writes that were approved here, and whose outcome is to be shown.
     sending: Vec<(Hold, Option<Outcome>)>,
-    open: bool,
+    is_connected: bool,
 }
 
-impl Desk {
-    async fn ask_first(&mut self, floor: &Floor<'_>, until: Until) -> Result<(), Error> {
-        self.listen_for(SETTLE).await?;
+impl PromptQueue {
+    async fn ask_first(&mut self, screen: &LockedTerminal<'_>, until: Until) -> Result<(), Error> {
+        self.listen_for(QUESTION_DELAY).await?;
         let Some(question) = self.gather().await? else { return Ok(()) };
-        floor.show(&(question.card(floor.columns()) + &question.prompt())).await?;
+        screen.show(&(question.card(screen.columns()) + &question.prompt())).await?;
         let echo = loop {
             let line = tokio::select! {
-                line = floor.read_line() => line?,
+                line = screen.read_line() => line?,
                 settled = self.next_event() => match settled? {
-                    Some(outcome) if !self.still_stands(&question) => break Err(describe(Some(outcome))),
-                    _ if self.open => continue,
+                    Some(outcome) if !self.is_still_pending(&question) => break Err(describe(Some(outcome))),
+                    _ if self.is_connected => continue,
                     _ => break Err("the proxy has stopped, and nothing was sent."),
                 },
             };
-            let said = match question.read(line.as_deref()) {
+            let output = match question.read(line.as_deref()) {
                 None => Ok(String::new()),
-                Some(Reply::Details) => self
+                Some(Choice::Details) => self
                     .client
                     .detail(&question.first.id)
                     .await
-                    .map(|all| details(&all, floor.columns())),
-                Some(Reply::Singly) => {
+                    .map(|all| details(&all, screen.columns())),
+                Some(Choice::OneByOne) => {
                     let group =
                         self.waiting.iter_mut().filter(|hold| hold.group == question.first.group);
                     group.for_each(|hold| hold.group = None);
                     return Ok(());
                 }
-                Some(Reply::Answer { allow, scope, reach, echo }) => {
-                    match self.answer(&question, (allow, scope), reach, until).await {
+                Some(Choice::Answer { allow, scope, applies_to, echo }) => {
+                    match self.answer(&question, (allow, scope), applies_to, until).await {
                         Ok(()) => break Ok(echo),
                         Err(error) => Err(error),
                     }
                 }
             };
-            match said {
-                Ok(text) => floor.write(&(text + &question.prompt())).await?,
+            match output {
+                Ok(text) => screen.write(&(text + &question.prompt())).await?,
                 Err(Error::Refused(_)) => {
                     break Err("it was settled before your answer, which did not count.");
                 }
@@ -114,47 +114,47 @@ impl Desk {
         };
         self.waiting.retain(|other| other.id != question.first.id);
         match echo {
-            Ok(echo) => Ok(floor.write(&format!("{echo}\n")).await?),
+            Ok(echo) => Ok(screen.write(&format!("{echo}\n")).await?),
             Err(why) => {
-                floor.write(&format!("\nThis question is gone: {why}\n")).await?;
-                self.listen_for(SETTLE_AFTER_SWAP).await
+                screen.write(&format!("\nThis question is gone: {why}\n")).await?;
+                self.listen_for(REPLACED_QUESTION_DELAY).await
             }
         }
     }
 
     /// The next question, once its group has stopped growing.
     async fn gather(&mut self) -> Result<Option<Question>, Error> {
-        let ((pause, pauses), mut known) = (GATHER, None);
-        for _ in 0..pauses {
+        let mut known = None;
+        for _ in 0..MAX_GROUP_INTERVALS {
             let grouped =
                 Question::about(self.waiting.iter()).filter(|asked| asked.first.group.is_some());
             let size = grouped.map(|asked| asked.others.len());
             if size.is_none() || size == std::mem::replace(&mut known, size) {
                 break;
             }
-            self.listen_for(pause).await?;
+            self.listen_for(GROUP_INTERVAL).await?;
         }
         Ok(Question::about(self.waiting.iter()))
     }
 
-    fn still_stands(&self, question: &Question) -> bool {
+    fn is_still_pending(&self, question: &Question) -> bool {
         let waits = |asked: &Hold| self.waiting.iter().any(|hold| hold.id == asked.id);
         waits(&question.first) || question.is_about_sites() && question.holds().any(waits)
     }
 
-    /// Answers each hold in `reach`. It is refused only if none of them took the answer.
+    /// Answers each hold in `applies_to`. It fails with `Refused` only if none of them accepted the answer.
     async fn answer(
         &mut self,
         question: &Question,
         (allow, scope): (bool, Option<Scope>),
-        reach: Reach,
+        applies_to: AppliesTo,
         until: Until,
     ) -> Result<(), Error> {
-        let holds: Vec<_> = match reach {
-            Reach::First => vec![question.first.clone()],
-            Reach::Shown => question.holds().cloned().collect(),
-            Reach::Alike => question.alike().cloned().collect(),
-            Reach::Group => self
+        let holds: Vec<_> = match applies_to {
+            AppliesTo::First => vec![question.first.clone()],
+            AppliesTo::Shown => question.holds().cloned().collect(),
+            AppliesTo::Alike => question.alike().cloned().collect(),
+            AppliesTo::Group => self
                 .waiting
                 .iter()
                 .filter(|hold| hold.group == question.first.group)
@@ -186,7 +186,7 @@ impl Desk {
 
     async fn listen_for(&mut self, time: Duration) -> Result<(), Error> {
         let end = Instant::now() + time;
-        while self.open
+        while self.is_connected
             && let Ok(event) = timeout_at(end, self.next_event()).await
         {
             event?;
@@ -194,7 +194,7 @@ impl Desk {
         Ok(())
     }
 
-    /// Takes in one event, and gives its outcome if it settled a hold. It is safe to cancel.
+    /// Handles one event, and returns its outcome if it settled a hold. It is safe to cancel.
     async fn next_event(&mut self) -> Result<Option<Outcome>, Error> {
         match self.client.next_event().await? {
             Some(Event::Hold(hold)) if hold.kind != Kind::Other => self.waiting.push_back(*hold),
@@ -207,7 +207,7 @@ impl Desk {
             }
             Some(_) => {}
             None => {
-                self.open = false;
+                self.is_connected = false;
                 self.waiting.clear();
             }
         }
@@ -221,7 +221,7 @@ fn describe(outcome: Option<Outcome>) -> &'static str {
         Some(Outcome::Sent) => "it was sent.",
         Some(Outcome::NotSent) => "it was approved, but could not be sent.",
         Some(Outcome::Denied) => "it was denied.",
-        Some(Outcome::Expired) => "its time ran out, and nothing was sent.",
+        Some(Outcome::Expired) => "it expired, and nothing was sent.",
         Some(Outcome::Withdrawn) => "the client left or hb stopped, and nothing was sent.",
         _ => "its outcome is unknown. Check on the site before it is sent again.",
     }

@@ -1,4 +1,4 @@
-//! One question to the person, about a hold or a group of them, and the words that answer it.
+//! One question to the user, about a hold or a group of them, and the words that answer it.
 
 use hb_control::{Hold, Kind, Scope};
 use hb_policy::inert;
@@ -6,39 +6,39 @@ use hb_policy::inert;
 use super::card::{card, clip, sites_card};
 
 /// The characters of site names in one question. More would not all be on the screen.
-const SITES_ROOM: usize = 900;
+const MAX_SITE_CHARACTERS: usize = 900;
 
 /// With the indent and a gap, a row of choices then fits 80 columns.
 const CHOICES_WIDTH: usize = 76;
 
 pub(crate) struct Question {
     pub(crate) first: Hold,
-    /// The rest of its group that waits.
+    /// The other pending holds of its group.
     pub(crate) others: Vec<Hold>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Reply {
+pub(crate) enum Choice {
     Answer {
         allow: bool,
         scope: Option<Scope>,
-        reach: Reach,
+        applies_to: AppliesTo,
         echo: &'static str,
     },
     Details,
     /// Ask about each hold of the group by itself.
-    Singly,
+    OneByOne,
 }
 
 /// The holds that an answer goes to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum AppliesTo {
     First,
     /// Those that the question named or counted.
     Shown,
     /// Those of them that have the shape of the first.
     Alike,
-    /// Those that have joined the group since, too. Only a no goes so far.
+    /// Also those that have joined the group since. Only a denial applies to them.
     Group,
 }
 
@@ -53,7 +53,7 @@ impl Question {
             .filter(|hold| first.kind == Kind::Write || hold.once_only == first.once_only)
             .take_while(|hold| {
                 used += length(hold);
-                used <= SITES_ROOM
+                used <= MAX_SITE_CHARACTERS
             });
         let others = fitting.cloned().collect();
         Some(Self { first, others })
@@ -70,7 +70,7 @@ impl Question {
         std::iter::once(first).chain(alike)
     }
 
-    /// Whether it is about several sites, and so still stands when the first is gone.
+    /// Whether it is about several sites, and so is still valid when the first is settled.
     pub(crate) fn is_about_sites(&self) -> bool {
         self.first.kind == Kind::FirstVisit && !self.others.is_empty()
     }
@@ -91,7 +91,7 @@ impl Question {
         }
     }
 
-    /// The choices and the question itself, which names the site again, right at the cursor.
+    /// The choices and the question itself, which names the site again, next to the cursor.
     pub(crate) fn prompt(&self) -> String {
         let Self { first, others } = self;
         let site =
@@ -121,25 +121,25 @@ impl Question {
     }
 
     /// Only a whole word counts, since a terminal's reply to an escape code may end in a `y`.
-    pub(crate) fn read(&self, line: Option<&str>) -> Option<Reply> {
+    pub(crate) fn read(&self, line: Option<&str>) -> Option<Choice> {
         let typed = match line {
             None | Some("no") => "n",
             Some("yes") => "y",
             Some(word) => word,
         };
-        self.choices().into_iter().find(|(word, ..)| *word == typed).map(|(.., reply)| reply)
+        self.choices().into_iter().find(|(word, ..)| *word == typed).map(|(.., choice)| choice)
     }
 
     /// Each word, what it means, and what it does.
-    fn choices(&self) -> Vec<(&'static str, &'static str, Reply)> {
-        use Reach::{Alike, First, Group, Shown};
+    fn choices(&self) -> Vec<(&'static str, &'static str, Choice)> {
+        use AppliesTo::{Alike, First, Group, Shown};
         use Scope::{Always, Run, Socket};
         const ONCE: &str = "Approved, once.";
         const DENIED: &str = "Denied. Nothing was sent.";
         const FOR_RUN: &str =
             "Approved for this run: this method, URL and fields, with any values.";
-        let yes = |scope, reach, echo| Reply::Answer { allow: true, scope, reach, echo };
-        let no = |scope, reach, echo| Reply::Answer { allow: false, scope, reach, echo };
+        let yes = |scope, applies_to, echo| Choice::Answer { allow: true, scope, applies_to, echo };
+        let no = |scope, applies_to, echo| Choice::Answer { allow: false, scope, applies_to, echo };
         let mut choices = match self.first.kind {
             Kind::FirstVisit if self.first.once_only => {
                 vec![
@@ -184,17 +184,17 @@ impl Question {
                 ),
             ],
         };
-        let lasts =
-            |reply: &Reply| matches!(reply, Reply::Answer { allow: true, scope: Some(_), .. });
-        choices.retain(|(.., reply)| !(self.first.once_only && lasts(reply)));
+        let is_remembered =
+            |choice: &Choice| matches!(choice, Choice::Answer { allow: true, scope: Some(_), .. });
+        choices.retain(|(.., choice)| !(self.first.once_only && is_remembered(choice)));
         choices.retain(|(word, ..)| *word != "all" || self.alike().count() > 1);
         if self.first.group.is_some() && (self.first.kind == Kind::Write || self.is_about_sites()) {
-            choices.push(("each", "one at a time", Reply::Singly));
+            choices.push(("each", "one at a time", Choice::OneByOne));
         }
         if !self.is_about_sites() {
             let meaning =
                 if self.first.kind == Kind::FirstVisit { "details" } else { "show all of it" };
-            choices.push(("d", meaning, Reply::Details));
+            choices.push(("d", meaning, Choice::Details));
         }
         choices
     }

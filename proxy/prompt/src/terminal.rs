@@ -18,9 +18,12 @@ const RESET: &str = concat!(
     "\x1b[?69l\x1b7\x1b[r\x1b8",    // use the whole screen
     "\x0f\x1b(B\x1b[0m\x1b[4l",     // plain characters, with no attributes
     "\x1b[?7h\x1b[?25h",            // wrap lines, and show the cursor
-    "\x1b]110\x1b\\\x1b]111\x1b\\", // the person's own colours
+    "\x1b]110\x1b\\\x1b]111\x1b\\", // the user's own colours
     "\r\n\x1b[J",                   // a new line, with nothing below it
 );
+
+/// The pause before a question. If earlier output made the terminal send a reply, that arrives now and is discarded.
+pub(crate) const QUESTION_DELAY: Duration = Duration::from_millis(150);
 
 /// The terminal that this process was started at.
 pub struct Terminal {
@@ -29,8 +32,8 @@ pub struct Terminal {
     screen: pipe::Sender,
 }
 
-/// A prompt's sole use of the terminal. Dropping it puts the terminal's modes back.
-pub(crate) struct Floor<'a> {
+/// A prompt's exclusive use of the terminal. Dropping it restores the terminal's modes.
+pub(crate) struct LockedTerminal<'a> {
     terminal: &'a Terminal,
     modes: Termios,
     _guard: RwLockWriteGuard<'static, ()>,
@@ -39,10 +42,10 @@ pub(crate) struct Floor<'a> {
 impl Terminal {
     /// The terminal behind stdin, stderr or stdout, if there is one.
     ///
-    /// With all three redirected, another program has the terminal, and a prompt would fight it.
+    /// With all three redirected, another program has the terminal, and a prompt would interfere with it.
     pub fn open() -> Option<Self> {
         let standard = [stdin(), stderr(), stdout()].into_iter().find(IsTerminal::is_terminal)?;
-        // Opening it anew keeps non-blocking mode from the descriptors that the shell shares.
+        // The device is opened again, so that non-blocking mode does not affect descriptors that the shell shares.
         let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         let path = match termios::tcgetsid(standard) {
             Ok(_) => c"/dev/tty".into(),
@@ -53,53 +56,54 @@ impl Terminal {
         Some(Self { keys, screen: pipe::Sender::from_owned_fd_unchecked(device).ok()? })
     }
 
-    /// Reads keys that are typed while no prompt is up.
+    /// Reads keys that are typed while no prompt is shown.
     pub async fn read_between_prompts(&self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             self.keys.readable().await?;
             self.until_foreground().await;
-            let _floor = super::between_prompts().await;
+            let _no_prompt = super::between_prompts().await;
             if let Some(length) = unless_blocked(self.keys.try_read(buffer))? {
                 return Ok(length);
             }
         }
     }
 
-    /// Takes the terminal from all other users, in line mode.
-    pub(crate) async fn take(&self) -> io::Result<Floor<'_>> {
+    /// Waits for exclusive use of the terminal, and puts it in line mode.
+    pub(crate) async fn lock(&self) -> io::Result<LockedTerminal<'_>> {
         if !self.is_foreground() {
             tracing::warn!(
                 "a request waits for your answer: bring this job to the foreground with `fg`"
             );
             self.until_foreground().await;
         }
-        let guard = super::FLOOR.write().await;
+        let guard = super::TERMINAL_LOCK.write().await;
         let modes = termios::tcgetattr(&self.keys)?;
         let mut lines = modes.clone();
         lines.local_modes |= LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG;
         lines.input_modes |= InputModes::ICRNL;
         lines.output_modes |= OutputModes::OPOST | OutputModes::ONLCR;
         termios::tcsetattr(&self.keys, OptionalActions::Now, &lines)?;
-        Ok(Floor { terminal: self, modes, _guard: guard })
+        Ok(LockedTerminal { terminal: self, modes, _guard: guard })
     }
 
     /// Shows `card`, and asks `question` until the answer is yes or no. The end of input is a no.
     pub async fn confirm(&self, card: &str, question: &str) -> io::Result<bool> {
-        let (floor, prompt) = (self.take().await?, format!("{question} [y/n] "));
-        tokio::time::sleep(crate::prompt::SETTLE).await;
-        floor.show(&format!("{card}{prompt}")).await?;
+        let locked = self.lock().await?;
+        let prompt = format!("{question} [y/n] ");
+        tokio::time::sleep(QUESTION_DELAY).await;
+        locked.show(&format!("{card}{prompt}")).await?;
         loop {
-            match floor.read_line().await?.as_deref() {
+            match locked.read_line().await?.as_deref() {
                 Some("y" | "yes") => return Ok(true),
                 Some("n" | "no") | None => return Ok(false),
-                Some(_) => floor.write(&prompt).await?,
+                Some(_) => locked.write(&prompt).await?,
             }
         }
     }
 
-    /// All of a text from outside, behind a bar that it cannot leave.
+    /// Quotes untrusted text in full. Each row starts with a bar, so the text cannot pose as hb's own.
     pub fn quote(&self, text: &str) -> String {
-        crate::card::barred(text, self.columns())
+        crate::card::quoted(text, self.columns())
     }
 
     /// Writes `text` as it is.
@@ -130,7 +134,7 @@ impl Terminal {
     }
 }
 
-impl Floor<'_> {
+impl LockedTerminal<'_> {
     /// Shows a question. Nothing that was typed before it counts as the answer.
     pub(crate) async fn show(&self, text: &str) -> io::Result<()> {
         self.discard_keys();
@@ -164,9 +168,9 @@ impl Floor<'_> {
     }
 }
 
-impl Drop for Floor<'_> {
+impl Drop for LockedTerminal<'_> {
     fn drop(&mut self) {
-        // Half an answer to a question that has gone is not for the workload.
+        // A half-typed answer to a question that has gone must not reach the workload.
         self.discard_keys();
         let _ = termios::tcsetattr(&self.terminal.keys, OptionalActions::Now, &self.modes);
     }

@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::files;
+use hb_audit::{FILE_NAME, files, rotated_files};
 
 /// How long a log stays after its last line, unless `--audit-days` says otherwise.
 pub(crate) const DEFAULT_DAYS: u16 = 365;
 
-/// Deletes old logs now, and then once a day. It never ends.
+/// Deletes old logs now, and then once a day. It never returns.
 pub(crate) async fn daily(state: PathBuf, days: u16) {
     loop {
         let state = state.clone();
@@ -27,13 +27,13 @@ fn delete_old_logs(state: &Path, days: u16) {
     };
     let runs = fs::read_dir(state.join("runs")).into_iter().flatten().flatten();
     for run in runs.filter(|run| run.file_type().is_ok_and(|kind| kind.is_dir())) {
-        let log = run.path().join(files::NAME);
+        let log = run.path().join(FILE_NAME);
         // A run that is still going has its log locked.
         if is_old(&log) && File::open(&log).is_ok_and(|log| log.try_lock().is_ok()) {
-            files::all(&log).iter().for_each(|file| drop(fs::remove_file(file)));
+            files(&log).iter().for_each(|file| drop(fs::remove_file(file)));
             let _ = fs::remove_dir(run.path());
         }
     }
-    let rotated = files::rotated(&state.join(files::NAME)).into_iter().map(|(_, file)| file);
+    let rotated = rotated_files(&state.join(FILE_NAME)).into_iter();
     rotated.take_while(|file| is_old(file)).for_each(|file| drop(fs::remove_file(file)));
 }

@@ -1,26 +1,25 @@
-//! Drafts a policy from a log. It lists what was read, and leaves what a person approved as comments.
+//! Drafts a policy from a log. It lists what was read, and leaves what the user approved as comments.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::SystemTime;
 
+use hb_audit::{Action, Consent, Event, Line};
 use hb_policy::{MASK, Machine, Policy, Probe, Reason, Target, inert};
 use serde_json::Value;
 
-use super::read::Entry;
-
-/// More paths than this on one site are better served by a pattern, which a person must write.
+/// More paths than this on one site are better served by a pattern, which the user must write.
 const RULES_PER_SITE: usize = 20;
 
 #[derive(Default)]
-pub(crate) struct Draft {
-    sites: BTreeMap<String, Seen>,
+pub(crate) struct PolicyDraft {
+    sites: BTreeMap<String, SiteActivity>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct SiteActivity {
     passed: u64,
-    /// Requests that were refused only because nobody said yes.
+    /// Requests that were refused only because nobody approved them.
     unanswered: u64,
     denied: u64,
     writable: bool,
@@ -31,42 +30,41 @@ struct Seen {
     approved: BTreeMap<(String, String), u64>,
 }
 
-impl Draft {
-    pub(crate) fn add(&mut self, entry: &Entry) {
-        let Ok(target) = Target::parse(entry.text("url")) else { return };
+impl PolicyDraft {
+    pub(crate) fn add(&mut self, Line { header, event }: &Line) {
+        let Event::Request(decision) = event else { return };
+        let Some(Ok(target)) = header.url.as_deref().map(Target::parse) else { return };
         let port = target.authority().port();
         let site = match port {
             80 | 443 => target.host().to_string(),
             _ => target.authority().to_string(),
         };
         let seen = self.sites.entry(site).or_default();
-        let answer = |question: &str| entry.0.get(question)?.get("allow")?.as_bool();
-        if let Some(keys) = entry.text("rule").strip_prefix("[[rule]] ") {
+        let answer = |consent: &Option<Box<Consent>>| consent.as_ref()?.allow;
+        let rule = decision.rule.as_deref().unwrap_or_default();
+        if let Some(keys) = rule.strip_prefix("[[rule]] ") {
             seen.rules.insert(split_keys(keys));
         }
-        match (entry.text("action"), entry.text("reason")) {
-            ("forwarded", _) => {
+        match (decision.action, decision.reason.as_deref()) {
+            (Action::Forwarded, _) => {
                 seen.passed += 1;
-                seen.writable |= entry.writes() && entry.text("rule").starts_with("writable");
-                seen.closed_addresses.extend(closed_addresses(entry));
-                if answer("write") == Some(true) && seen.approved.len() <= RULES_PER_SITE {
+                seen.writable |= decision.writes && rule.starts_with("writable");
+                seen.closed_addresses.extend(decision.addresses.iter().copied().filter(is_closed));
+                if answer(&decision.write) == Some(true) && seen.approved.len() <= RULES_PER_SITE {
+                    let method = header.method.clone().unwrap_or_default();
                     let path = target.path_and_query().split('?').next().unwrap_or_default();
-                    *seen
-                        .approved
-                        .entry((entry.text("method").into(), path.into()))
-                        .or_default() += 1;
+                    *seen.approved.entry((method, path.into())).or_default() += 1;
                 }
             }
-            (_, "blocked-site") => seen.denied += 1,
-            _ if answer("first_visit") == Some(false) => seen.denied += 1,
-            (_, "unlisted-site" | "no-approver" | "hold-expired") | ("withdrawn", _) => {
-                seen.unanswered += 1
-            }
+            (_, Some("blocked-site")) => seen.denied += 1,
+            _ if answer(&decision.first_visit) == Some(false) => seen.denied += 1,
+            (_, Some("unlisted-site" | "no-approver" | "hold-expired"))
+            | (Action::Withdrawn, _) => seen.unanswered += 1,
             _ => {}
         }
     }
 
-    pub(crate) fn policy(&self) -> String {
+    pub(crate) fn to_toml(&self) -> String {
         let mut text = String::from(
             "# Drafted from an audit log. Read it before you use it: the workload chose these sites.\n\
              # A log does not show expiry dates, secrets, limits, or rules that never matched.\n\
@@ -105,7 +103,7 @@ impl Draft {
                 // or cut would match nothing.
                 if !path.contains('*') && !path.contains(MASK) && !path.ends_with("%E2%80%A6") {
                     let why = format!(
-                        "Approved {times}x. This rule would let it pass unasked, with any body."
+                        "Approved {times}x. This rule would let it pass without approval, with any body."
                     );
                     text += &table("rule", &keys, Some(&why));
                 }
@@ -114,8 +112,8 @@ impl Draft {
         text
     }
 
-    /// `place` says whether a site belongs in the list or in a comment there, and why.
-    fn list(&self, key: &str, place: impl Fn(&Seen) -> Option<(bool, String)>) -> String {
+    /// A list of sites. `place` returns whether a site is an entry or only a comment, and why. `None` leaves it out.
+    fn list(&self, key: &str, place: impl Fn(&SiteActivity) -> Option<(bool, String)>) -> String {
         let items = self.sites.iter().filter_map(|(site, seen)| {
             let (active, why) = place(seen)?;
             let mark = if active { "" } else { "# " };
@@ -151,12 +149,10 @@ fn split_keys(keys: &str) -> Vec<String> {
     pairs
 }
 
-fn closed_addresses(entry: &Entry) -> impl Iterator<Item = IpAddr> {
-    let addresses = entry.0.get("addresses").and_then(Value::as_array).into_iter().flatten();
-    addresses.filter_map(|address| address.as_str()?.parse().ok()).filter(|address| {
-        let mut probe = Probe::new("GET", "https://any.test/");
-        probe.addresses.push(*address);
-        let explained = Policy::default().explain(&probe, &Machine::default(), SystemTime::now());
-        explained.reason == Some(Reason::PrivateAddress)
-    })
+/// Whether a policy has to open `address` before it may be dialled.
+fn is_closed(address: &IpAddr) -> bool {
+    let mut probe = Probe::new("GET", "https://any.test/");
+    probe.addresses.push(*address);
+    let explained = Policy::default().explain(&probe, &Machine::default(), SystemTime::now());
+    explained.reason == Some(Reason::PrivateAddress)
 }

@@ -7,11 +7,11 @@ use hb_control::{Client, Kind, Remembered, Scope};
 use hb_policy::{Policy, Request, Ruling, Target, inert};
 use serde_json::json;
 
-use super::{StateFolder, lost, print};
+use super::{StateFolder, control_error, print};
 use crate::error::Error;
 use crate::hold;
 
-/// List the answers that are remembered, or take some back
+/// List the answers that are remembered, or revoke some
 #[derive(clap::Args)]
 pub struct Answers {
     #[command(subcommand)]
@@ -30,12 +30,12 @@ pub struct Answers {
 enum Action {
     /// List them. This is the default
     List,
-    /// Take answers back, so that you are asked again
+    /// Revoke answers, so that you are asked again
     Revoke {
         /// A site, or an id from the list
         #[arg(value_name = "ID", required_unless_present = "all", conflicts_with = "all")]
         ids: Vec<String>,
-        /// Take back every answer
+        /// Revoke every answer
         #[arg(long)]
         all: bool,
     },
@@ -50,12 +50,12 @@ impl Answers {
     pub(super) async fn run(self) -> Result<ExitCode, Error> {
         let mut source = match &self.control {
             Some(path) => Source::Socket(
-                Client::connect(path).await.map_err(|error| lost(path, &error))?,
+                Client::connect(path).await.map_err(|error| control_error(path, &error))?,
                 path,
             ),
             None => {
                 let folder = self.folder.path()?;
-                Source::Folder(hold::Answers::new(&folder), folder)
+                Source::Folder(hold::Answers::new(&folder, None), folder)
             }
         };
         let mut answers = source.list().await?;
@@ -89,7 +89,7 @@ impl Source<'_> {
         match self {
             Self::Folder(answers, _) => Ok(answers.list()),
             Self::Socket(client, path) => {
-                client.answers().await.map_err(|error| lost(path, &error))
+                client.answers().await.map_err(|error| control_error(path, &error))
             }
         }
     }
@@ -101,7 +101,7 @@ impl Source<'_> {
                 .map(drop)
                 .map_err(|error| Error::file("change the answers in", folder, error, "--state")),
             Self::Socket(client, path) => {
-                client.revoke(id).await.map_err(|error| lost(path, &error))
+                client.revoke(id).await.map_err(|error| control_error(path, &error))
             }
         }
     }

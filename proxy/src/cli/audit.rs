@@ -5,15 +5,14 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use hb_audit::{FILE_NAME, Reader, Verifier, files, rotated_files};
 use hb_policy::inert;
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::show::Show;
-use super::{StateFolder, place, print};
-use crate::audit::files;
-use crate::audit::read::{Entry, Reader};
-use crate::audit::suggest::Draft;
-use crate::audit::verify::Verifier;
+use super::{StateFolder, location, print};
+use crate::audit::suggest::PolicyDraft;
 use crate::error::Error;
 
 #[derive(clap::Subcommand)]
@@ -72,18 +71,20 @@ impl Logs {
     /// At least one log. Those of runs come oldest first, and that of `serve` last.
     pub(super) fn find(&self) -> Result<Vec<PathBuf>, Error> {
         if !self.files.is_empty() {
-            // A shell's `audit.jsonl*` names the rotated files too, which each log brings along.
-            let implied: Vec<_> = self.files.iter().flat_map(|log| files::rotated(log)).collect();
-            let named =
-                self.files.iter().filter(|log| implied.iter().all(|(_, file)| file != *log));
+            // A shell's `audit.jsonl*` names the rotated files too, which are read with their log anyway.
+            let implied: Vec<_> = self.files.iter().flat_map(|log| rotated_files(log)).collect();
+            let named = self.files.iter().filter(|log| !implied.contains(log));
+            for log in named.clone().filter(|log| files(log).is_empty()) {
+                log.metadata().map_err(|error| unreadable(log, &error))?;
+            }
             return Ok(named.cloned().collect());
         }
         let folder = self.folder.path()?;
         let runs = std::fs::read_dir(folder.join("runs")).into_iter().flatten().flatten();
-        let mut logs: Vec<_> = runs.map(|run| run.path().join(files::NAME)).collect();
-        logs.sort();
-        logs.push(folder.join(files::NAME));
-        logs.retain(|log| files::all(log).iter().any(|file| file.exists()));
+        let mut logs: Vec<_> = runs.map(|run| run.path().join(FILE_NAME)).collect();
+        logs.sort_by_cached_key(|log| start_order(log));
+        logs.push(folder.join(FILE_NAME));
+        logs.retain(|log| !files(log).is_empty());
         if logs.is_empty() {
             let cause = format!("there is no audit log in {}", folder.display());
             return Err(Error::usage(
@@ -111,8 +112,9 @@ impl Verify {
     fn check(&self, log: &Path) -> Result<bool, Error> {
         let mut verifier = Verifier { wanted: self.head.clone(), ..Verifier::default() };
         let mut broken = None;
-        for path in files::all(log) {
-            let found = verifier.file(&place(&path, None), open(&path)?);
+        for path in files(log) {
+            let check = |file| verifier.check_file(&location(&path, None), BufReader::new(file));
+            let found = File::open(&path).and_then(check);
             if let Some(found) = found.map_err(|error| unreadable(&path, &error))? {
                 broken = Some((path, Some(found.line), found.cause));
                 break;
@@ -123,7 +125,7 @@ impl Verify {
             notes
                 .push("Its current file is missing, so only the rotated ones were checked.".into());
         }
-        let cause = "it lacks the line of --head, so its end was cut off or it was written anew";
+        let cause = "it lacks the line of --head, so its end was cut off or it was rewritten";
         let broken = broken.or(wanted.map(|_| (log.into(), None, cause.into())));
         let head = head.map(|head| head.hash).filter(|_| broken.is_none());
         if self.json {
@@ -135,11 +137,11 @@ impl Verify {
                 "head": head, "notes": notes, "break": fault,
             }))?;
         } else if let Some((file, line, cause)) = &broken {
-            let at = place(file, line.and_then(|line| usize::try_from(line).ok()));
+            let at = location(file, line.and_then(|line| usize::try_from(line).ok()));
             print(format!("{at}: broken: {cause}. The {lines} lines before it are intact."))?;
         } else {
             let head = head.map(|head| format!(", head {head}")).unwrap_or_default();
-            print(format!("{}: intact, {lines} lines{head}", place(log, None)))?;
+            print(format!("{}: intact, {lines} lines{head}", location(log, None)))?;
             notes.iter().try_for_each(|note| print(format!("  {note}")))?;
         }
         Ok(broken.is_none())
@@ -148,14 +150,15 @@ impl Verify {
 
 impl Suggest {
     fn run(self) -> Result<ExitCode, Error> {
-        let mut draft = Draft::default();
+        let mut draft = PolicyDraft::default();
         for log in self.logs.find()? {
-            read_whole(&log, |entry| {
-                draft.add(&entry);
-                Ok(())
-            })?;
+            let mut reader = Reader::new(&log);
+            while let Some(line) = reader.next_line().map_err(|error| unreadable(&log, &error))? {
+                draft.add(&line);
+            }
+            warn_of_unreadable_lines(&log, reader.unreadable_lines());
         }
-        let policy = draft.policy();
+        let policy = draft.to_toml();
         match self.json {
             true => print(json!({ "policy": policy }))?,
             false => print(policy.trim_end())?,
@@ -164,46 +167,23 @@ impl Suggest {
     }
 }
 
-/// Hands each entry of `log` to `take`. Writes with no outcome come last, as `unknown`.
-pub(super) fn read_whole(
-    log: &Path,
-    mut take: impl FnMut(Entry) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let mut reader = Reader::default();
-    for path in files::all(log) {
-        read_on(&mut reader, &mut open(&path)?, &path, &mut take)?;
-        reader.end_line().map_or(Ok(()), &mut take)?;
-    }
-    reader.unsettled(None).into_iter().try_for_each(take)?;
-    if reader.unreadable > 0 {
-        let (log, lines) = (place(log, None), reader.unreadable);
+/// A run's folder is named by the second in which it started, and a random suffix. Its first line breaks a tie.
+fn start_order(log: &Path) -> (Option<String>, Timestamp) {
+    let second = log.to_string_lossy().rsplit_once('-').map(|(start, _)| start.to_owned());
+    let first_line = Reader::new(log).next_line().ok().flatten();
+    (second, first_line.map_or(Timestamp::MAX, |line| line.header.time))
+}
+
+pub(super) fn warn_of_unreadable_lines(log: &Path, count: u64) {
+    if count > 0 {
         tracing::warn!(
-            "{log} has lines that cannot be read ({lines}): `hb-proxy audit verify` says why"
+            "{} has lines that cannot be read ({count}): `hb-proxy audit verify` says why",
+            location(log, None)
         );
     }
-    Ok(())
 }
 
-/// Hands each entry up to the present end of `file` to `take`.
-pub(super) fn read_on(
-    reader: &mut Reader,
-    file: &mut BufReader<File>,
-    path: &Path,
-    take: &mut impl FnMut(Entry) -> Result<(), Error>,
-) -> Result<(), Error> {
-    while let Some(entry) = reader.next(file).map_err(|error| unreadable(path, &error))? {
-        // A log has one writer at a time, so a line of a new run ends the one before.
-        reader.unsettled(Some(entry.text("run"))).into_iter().try_for_each(&mut *take)?;
-        take(entry)?;
-    }
-    Ok(())
-}
-
-pub(super) fn open(path: &Path) -> Result<BufReader<File>, Error> {
-    File::open(path).map(BufReader::new).map_err(|error| unreadable(path, &error))
-}
-
-fn unreadable(path: &Path, error: &std::io::Error) -> Error {
+pub(super) fn unreadable(path: &Path, error: &std::io::Error) -> Error {
     let cause = format!("cannot read the audit log {}: {error}", path.display());
     Error::usage(cause, "check the path. For all logs of a state folder, give --state DIR")
 }

@@ -7,15 +7,16 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
+use encoding_rs::{Encoding, UTF_8};
 use hb_policy::{Advice, Basis, Edit, Explanation, Machine, Policy, Probe, Reason, Verdict, inert};
 use serde::{Deserialize, Serialize};
 
-use super::{place, print};
+use super::{location, print};
 use crate::error::Error;
 use crate::machine::ThisMachine;
 use crate::options::{POLICY_FILE, PolicyOptions, parse_address};
 
-const MAX_LINE: u64 = 1 << 20;
+const MAX_LINE_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub(super) struct Check {
@@ -46,7 +47,7 @@ pub(super) struct Check {
 
 /// A line of `--batch` input.
 #[derive(Deserialize)]
-struct Case {
+struct BatchRequest {
     method: String,
     url: String,
     headers: Option<BTreeMap<String, String>>,
@@ -56,7 +57,7 @@ struct Case {
 
 /// A line of `--batch` output.
 #[derive(Serialize)]
-struct Decision {
+struct CheckResult {
     verdict: &'static str,
     reason: Option<&'static str>,
     host: Option<String>,
@@ -67,7 +68,7 @@ struct Decision {
 #[derive(Serialize)]
 struct Explained<'a> {
     #[serde(flatten)]
-    decision: Decision,
+    decision: CheckResult,
     line: Option<usize>,
     cause: &'a str,
     next: Option<&'a str>,
@@ -78,7 +79,7 @@ impl Check {
     pub(super) fn run(mut self) -> Result<ExitCode, Error> {
         self.policy.heed_nearby(&[Path::new(".")]);
         let policy = self.policy.load()?;
-        let machine = ThisMachine::default().now().map_err(|error| {
+        let machine = ThisMachine::default().current().map_err(|error| {
             Error::system(format!("cannot list this machine's addresses: {error}"), "try again")
         })?;
         let (Some(method), Some(url)) = (&self.method, &self.url) else {
@@ -110,7 +111,7 @@ impl Check {
         let mut lines = vec![explained.outcome(), explained.cause.clone()];
         if let Some(basis) = &explained.basis {
             let source = match (self.file(basis.is_within()), basis.line()) {
-                (Some(file), line @ Some(_)) => place(file, line),
+                (Some(file), line @ Some(_)) => location(file, line),
                 _ if basis.is_built_in() => "hb's built-in lists".into(),
                 (None, Some(line)) => format!("line {line} of {POLICY_FILE}"),
                 _ => "the command line".into(),
@@ -137,7 +138,7 @@ impl Check {
 
     fn steps(&self, advice: &Advice) -> Vec<String> {
         let step = |edit: &Edit| match self.file(edit.is_within()) {
-            Some(file) => format!("{}: {edit}", place(file, edit.line())),
+            Some(file) => format!("{}: {edit}", location(file, edit.line())),
             None => edit.to_string(),
         };
         advice.edits.iter().map(step).collect()
@@ -148,26 +149,23 @@ impl Check {
     }
 }
 
-/// Prints one decision for each line. A line that cannot be read is denied, so the two stay in step.
+/// Prints one decision for each line. A line that cannot be read is denied, so that input and output stay aligned.
 fn batch(policy: &Policy, machine: &Machine) -> Result<(), Error> {
     let mut input = std::io::stdin().lock();
     let unreadable =
         |error| Error::system(format!("cannot read stdin: {error}"), "pipe JSON lines in");
     for number in 1_u64.. {
         let mut line = Vec::new();
-        if input.by_ref().take(MAX_LINE).read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
+        if input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(unreadable)?
+            == 0
+        {
             break;
         }
-        if number == 1
-            && matches!(
-                line.as_slice(),
-                [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..]
-            )
-        {
+        if number == 1 && is_utf16(&line) {
             return Err(Error::usage("the input is in UTF-16", "save it as UTF-8"));
         }
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        let decision = if line.len() as u64 == MAX_LINE && !line.ends_with(b"\n") {
+        let text = hb_policy::strip_bom(&line).trim_ascii();
+        let decision = if line.len() as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
             input.skip_until(b'\n').map_err(unreadable)?;
             Err("it is over 1 MiB".into())
         } else if text.is_empty() {
@@ -175,13 +173,13 @@ fn batch(policy: &Policy, machine: &Machine) -> Result<(), Error> {
         } else {
             decide(policy, machine, text)
         };
-        let decision = decision.unwrap_or_else(|fault| {
+        let decision = decision.unwrap_or_else(|problem| {
             let form = r#"{"method": "GET", "url": "https://example.com/"}"#;
             tracing::warn!(
                 "line {number} is denied, because {}. A line looks like {form}",
-                inert(&fault)
+                inert(&problem)
             );
-            Decision {
+            CheckResult {
                 verdict: Verdict::Deny.code(),
                 reason: Some(Reason::Malformed.code()),
                 host: None,
@@ -193,8 +191,13 @@ fn batch(policy: &Policy, machine: &Machine) -> Result<(), Error> {
     Ok(())
 }
 
-fn decide(policy: &Policy, machine: &Machine, line: &[u8]) -> Result<Decision, String> {
-    let case: Case =
+fn is_utf16(start: &[u8]) -> bool {
+    Encoding::for_bom(start).is_some_and(|(encoding, _)| encoding != UTF_8)
+        || matches!(start, [b'{', 0, ..] | [0, b'{', ..])
+}
+
+fn decide(policy: &Policy, machine: &Machine, line: &[u8]) -> Result<CheckResult, String> {
+    let case: BatchRequest =
         serde_json::from_slice(line).map_err(|error| format!("it cannot be read: {error}"))?;
     let mut probe = Probe::new(case.method.trim(), &case.url);
     probe.addresses = case
@@ -208,7 +211,7 @@ fn decide(policy: &Policy, machine: &Machine, line: &[u8]) -> Result<Decision, S
     Ok((&policy.explain(&probe, machine, SystemTime::now())).into())
 }
 
-impl From<&Explanation> for Decision {
+impl From<&Explanation> for CheckResult {
     fn from(explained: &Explanation) -> Self {
         Self {
             verdict: explained.verdict.code(),

@@ -25,9 +25,9 @@ pub(super) struct Holds {
 
 impl Holds {
     pub(super) async fn run(self) -> Result<ExitCode, Error> {
-        let lost = |error| super::lost(&self.control, &error);
-        let mut client = Client::connect(&self.control).await.map_err(lost)?;
-        let holds = client.holds().await.map_err(lost)?;
+        let failed = |error| super::control_error(&self.control, &error);
+        let mut client = Client::connect(&self.control).await.map_err(failed)?;
+        let holds = client.holds().await.map_err(failed)?;
         let terminal = std::io::stdin().is_terminal().then(Terminal::open).flatten();
         match terminal {
             _ if self.json => print(serde_json::json!({ "holds": holds }))?,
@@ -37,7 +37,7 @@ impl Holds {
             _ if holds.is_empty() && !self.follow => print("Nothing is waiting.")?,
             Some(terminal) => {
                 let until = if self.follow { Until::Closed } else { Until::Done };
-                attend(client, &terminal, until).await.map_err(lost)?;
+                attend(client, &terminal, until).await.map_err(failed)?;
             }
             None => {
                 holds.iter().try_for_each(|hold| print(card(hold, 100)))?;

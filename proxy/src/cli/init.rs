@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use super::{PolicyFile, place, print};
+use super::{PolicyFile, location, print};
 use crate::error::Error;
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(super) struct Init {
 
 impl Init {
     pub(super) fn run(self) -> Result<ExitCode, Error> {
-        let (path, name) = (self.file.path(), place(self.file.path(), None));
+        let (path, name) = (self.file.path(), location(self.file.path(), None));
         let written = File::create_new(path)
             .and_then(|mut file| file.write_all(hb_policy::STARTER.as_bytes()));
         written.map_err(|error| match error.kind() {

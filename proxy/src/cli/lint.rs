@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use hb_policy::Finding;
 use serde_json::json;
 
-use super::{PolicyFile, place, print};
+use super::{PolicyFile, location, print};
 use crate::error::Error;
 use crate::options::read_policy;
 
@@ -31,7 +31,7 @@ impl Lint {
             )?;
         } else {
             for Finding { kind, line, message, help, .. } in &findings {
-                print(format!("{}: {kind}: {message}\n  help: {help}", place(path, *line)))?;
+                print(format!("{}: {kind}: {message}\n  help: {help}", location(path, *line)))?;
             }
             let passed =
                 tests - findings.iter().filter(|found| found.kind == "test-failed").count();

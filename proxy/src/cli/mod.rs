@@ -16,11 +16,11 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 pub use self::answers::Answers;
-use crate::console::Notices;
 use crate::error::Error;
+use crate::notices::Notices;
 use crate::options::POLICY_FILE;
 
-/// A policy proxy: reads pass, private addresses are closed, and writes wait for a person.
+/// A policy proxy: reads pass, private addresses are closed, and writes wait for your approval.
 #[derive(Parser)]
 #[command(name = "hb-proxy", version, propagate_version = true)]
 struct Cli {
@@ -67,7 +67,7 @@ impl PolicyFile {
     }
 }
 
-/// The state folder that a command looks into.
+/// The state folder that a command reads.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 struct StateFolder {
@@ -92,7 +92,7 @@ impl StateFolder {
 }
 
 /// A failure of the control socket at `path`.
-fn lost(path: &Path, error: &hb_control::Error) -> Error {
+fn control_error(path: &Path, error: &hb_control::Error) -> Error {
     Error::system(
         format!("cannot use the control socket {}: {error}", path.display()),
         "check that hb runs with this --control path, as this user, and not in another container",
@@ -100,7 +100,7 @@ fn lost(path: &Path, error: &hb_control::Error) -> Error {
 }
 
 /// `FILE:LINE`, safe to print.
-fn place(file: &Path, line: Option<usize>) -> String {
+fn location(file: &Path, line: Option<usize>) -> String {
     hb_policy::inert(&file.to_string_lossy())
         + &line.map(|line| format!(":{line}")).unwrap_or_default()
 }

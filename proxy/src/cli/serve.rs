@@ -7,12 +7,12 @@ use std::process::ExitCode;
 use ipnet::IpNet;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::access::{Addresses, Logins, parse_range};
 use crate::error::Error;
-use crate::listener::{Accepted, accept, listen};
-use crate::monitor;
+use crate::inbound::access::{ClientAddresses, Logins, parse_range};
+use crate::inbound::listener::{Accepted, accept, listen};
 use crate::options::Options;
 use crate::proxy::{Proxy, Role};
+use crate::{monitor, state};
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
@@ -41,6 +41,15 @@ pub(super) struct Serve {
     options: Options,
 }
 
+/// The line on stdout that says that the proxy is listening.
+#[derive(serde::Serialize)]
+struct Ready {
+    listen: SocketAddr,
+    ca: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metrics: Option<SocketAddr>,
+}
+
 impl Serve {
     pub(super) async fn run(mut self) -> Result<ExitCode, Error> {
         self.options.policy.heed_nearby(&[Path::new(".")]);
@@ -56,8 +65,8 @@ impl Serve {
             })
         };
         let mut hangup = watch(SignalKind::hangup())?;
-        let (mut interrupt, mut terminate) =
-            (watch(SignalKind::interrupt())?, watch(SignalKind::terminate())?);
+        let mut interrupt = watch(SignalKind::interrupt())?;
+        let mut terminate = watch(SignalKind::terminate())?;
         let mut told_to_stop = async || {
             tokio::select! {
                 _ = interrupt.recv() => {}
@@ -71,29 +80,28 @@ impl Serve {
             written
                 .map_err(|error| Error::file("publish the CA at", path, error, "--publish-ca"))?;
         }
-        let gateway = proxy.gateway.clone();
-        let mut ready =
-            serde_json::json!({ "listen": address, "ca": proxy.ca_path().to_string_lossy() });
-        if let (Some(monitor), Some(fields)) = (monitor, ready.as_object_mut()) {
-            fields.insert("metrics".into(), serde_json::json!(metrics));
-            tokio::spawn(monitor::serve(gateway.clone(), monitor, self.metrics_clients));
+        let server = &proxy.server;
+        let settings = &server.tenant.settings;
+        if let Some(monitor) = monitor {
+            tokio::spawn(monitor::serve(server.clone(), monitor, self.metrics_clients));
         }
-        super::print(ready)?;
+        let ca = state::ca_path(proxy.state_folder()).to_string_lossy().into();
+        super::print(serde_json::json!(Ready { listen: address, ca, metrics }))?;
         let reloads = async {
             while hangup.recv().await.is_some() {
-                match gateway.reload().await {
+                match settings.reload().await {
                     Ok(()) => tracing::info!("the policy was reloaded"),
                     Err(error) => tracing::error!("the old policy stays in force: {error}"),
                 }
             }
         };
         let clients = async {
-            let mut addresses = Addresses::new(self.clients);
+            let mut addresses = ClientAddresses::new(self.clients);
             loop {
                 let (client, peer) = accept(&listener).await;
-                match addresses.admit(peer.ip(), gateway.settings().limits.client_connections) {
+                match addresses.admit(peer.ip(), settings.current().limits.client_connections) {
                     Ok(counted) => proxy.serve(Accepted::new(client, counted)),
-                    Err(refusal) => proxy.turn_away(client, refusal),
+                    Err(refusal) => server.turn_away(client, refusal),
                 }
             }
         };
@@ -105,11 +113,11 @@ impl Serve {
         }
         drop(listener);
         tokio::select! {
-            () = proxy.drain() => {}
+            () = server.lifecycle.drain(settings.current().limits.stop_time) => {}
             () = told_to_stop() => {}
         }
         proxy.shutdown().await;
-        let head = gateway.audit.head();
+        let head = server.admission.audit.head();
         tracing::info!(
             "stopped. The audit log has {} lines, and its head is {}",
             head.seq,

@@ -1,23 +1,19 @@
 //! `hb-proxy audit show`.
 
-use std::fs::{File, Metadata};
-use std::io::BufReader;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use hb_audit::{Consent, Listing, Row};
 use hb_policy::{Host, Target, inert};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::audit::{Logs, open, read_on, read_whole};
+use super::audit::{Logs, unreadable, warn_of_unreadable_lines};
 use super::print;
-use crate::audit::files;
-use crate::audit::read::{Entry, Reader};
 use crate::error::Error;
 
-const POLL: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub(super) struct Show {
@@ -32,7 +28,7 @@ pub(super) struct Show {
     /// Only this verdict
     #[arg(long, value_parser = ["allow", "hold", "ask", "deny"])]
     verdict: Option<String>,
-    /// Only what ended so
+    /// Only requests that ended this way
     #[arg(long, value_parser = ["forwarded", "failed", "refused", "withdrawn", "sent", "not-sent", "unknown"])]
     outcome: Option<String>,
     /// Only writes
@@ -41,7 +37,7 @@ pub(super) struct Show {
     /// Only from this time on: 2027-01-31, 2027-01-31T18:00:00Z, or 90m before now
     #[arg(long, value_name = "TIME", value_parser = parse_since)]
     since: Option<Timestamp>,
-    /// Go on showing new lines of the last log
+    /// Keep showing new lines of the last log
     #[arg(long, short)]
     follow: bool,
     /// Print one JSON object for each request
@@ -51,105 +47,81 @@ pub(super) struct Show {
 
 impl Show {
     pub(super) fn run(self) -> Result<ExitCode, Error> {
-        let mut logs = self.logs.find()?;
-        let followed = if self.follow { logs.pop() } else { None };
-        for log in logs {
-            read_whole(&log, |entry| self.show(entry))?;
+        let logs = self.logs.find()?;
+        for (log, number) in logs.iter().zip(1..) {
+            let mut listing = Listing::new(log);
+            self.print_new_rows(&mut listing, log)?;
+            listing.finish_in_flight();
+            self.print_new_rows(&mut listing, log)?;
+            if self.follow && number == logs.len() {
+                loop {
+                    std::thread::sleep(POLL_INTERVAL);
+                    self.print_new_rows(&mut listing, log)?;
+                }
+            }
+            warn_of_unreadable_lines(log, listing.unreadable_lines());
         }
-        followed.map_or(Ok(ExitCode::SUCCESS), |log| self.follow(&log))
+        Ok(ExitCode::SUCCESS)
     }
 
-    fn follow(&self, log: &Path) -> Result<ExitCode, Error> {
-        let (mut reader, mut take) = (Reader::default(), |entry| self.show(entry));
-        let mut file = open(files::all(log).first().map_or(log, |oldest| oldest))?;
-        let mut caught_up = false;
-        loop {
-            // Looked for first, since lines may be added right up to a rotation.
-            let next = successor(log, &file);
-            read_on(&mut reader, &mut file, log, &mut take)?;
-            if let Some(next) = next {
-                reader.end_line().map_or(Ok(()), &mut take)?;
-                file = next;
+    fn print_new_rows(&self, listing: &mut Listing, log: &Path) -> Result<(), Error> {
+        while let Some(row) = listing.next_row().map_err(|error| unreadable(log, &error))? {
+            if !self.matches(&row) {
                 continue;
             }
-            if !std::mem::replace(&mut caught_up, true) {
-                reader.unsettled(None).into_iter().try_for_each(&mut take)?;
+            if self.json {
+                print(Value::Object(
+                    row.to_json().map_err(|error| unreadable(log, &error.into()))?,
+                ))?;
+            } else {
+                print(inert(&describe(&row)))?;
             }
-            std::thread::sleep(POLL);
         }
+        Ok(())
     }
 
-    fn show(&self, entry: Entry) -> Result<(), Error> {
-        if !self.wants(&entry) {
-            return Ok(());
-        }
-        if self.json { print(Value::Object(entry.0)) } else { print(inert(&row(&entry))) }
-    }
-
-    fn wants(&self, entry: &Entry) -> bool {
+    fn matches(&self, row: &Row) -> bool {
+        let Row { header, decision, completion, .. } = row;
         let is = |wanted: &Option<String>, found: &str| {
             wanted.as_ref().is_none_or(|wanted| wanted == found)
         };
-        let on_site = |site: &Host| {
-            let host = Target::parse(entry.text("url")).map(|target| format!(".{}", target.host()));
-            host.is_ok_and(|host| host.ends_with(&format!(".{site}")))
+        let is_on_site = |site: &Host| {
+            let target = Target::parse(header.url.as_deref().unwrap_or_default());
+            target.is_ok_and(|target| format!(".{}", target.host()).ends_with(&format!(".{site}")))
         };
-        is(&self.run, entry.text("run"))
-            && is(&self.verdict, entry.text("verdict"))
-            && is(&self.outcome, ending(entry))
-            && (!self.writes || entry.writes())
-            && self.site.as_ref().is_none_or(on_site)
-            && self.since.is_none_or(|since| {
-                entry.text("time").parse().is_ok_and(|time: Timestamp| time >= since)
-            })
+        let is_write = decision.as_ref().is_some_and(|decision| decision.writes)
+            || completion.as_ref().is_some_and(|completion| completion.outcome.is_some());
+        is(&self.run, &header.run)
+            && is(&self.verdict, decision.as_ref().map_or("", |decision| &decision.verdict))
+            && is(&self.outcome, row.ending())
+            && (is_write || !self.writes)
+            && self.site.as_ref().is_none_or(is_on_site)
+            && self.since.is_none_or(|since| header.time >= since)
     }
 }
 
-/// The file that comes after `file` in `log`, once `file` is no longer the current one.
-fn successor(log: &Path, file: &BufReader<File>) -> Option<BufReader<File>> {
-    let identity = |file: Metadata| (file.dev(), file.ino());
-    let ours = file.get_ref().metadata().map(identity).ok();
-    let is_ours = |path: &Path| path.metadata().map(identity).ok() == ours;
-    if is_ours(log) {
-        return None;
-    }
-    let all = files::all(log);
-    // A file that is no longer among them was older than all that are.
-    let at = all.iter().position(|path| is_ours(path)).map_or(0, |at| at + 1);
-    let next = open(all.get(at)?).ok()?;
-    // A rotation in between would have put another file under that name.
-    (files::all(log) == all).then_some(next)
-}
-
-/// How a request ended, in the words of `--outcome`.
-fn ending(entry: &Entry) -> &str {
-    match (entry.text("outcome"), entry.text("action")) {
-        ("", "") => "failed",
-        ("", action) => action,
-        (outcome, _) => outcome,
-    }
-}
-
-fn row(entry: &Entry) -> String {
-    let or_dash = |key| Some(entry.text(key)).filter(|text| !text.is_empty()).unwrap_or("-");
+fn describe(row: &Row) -> String {
+    let Row { header, decision, completion, .. } = row;
     let mut notes = Vec::new();
-    notes.extend(entry.0.get("status").and_then(Value::as_u64).map(|status| status.to_string()));
-    notes.extend(Some(entry.text("reason").to_owned()).filter(|reason| !reason.is_empty()));
-    if let Some(answer) =
-        entry.0.get("write").filter(|asked| asked.get("allow") == Some(&true.into()))
-    {
-        let by = |key: &str| answer.get("by")?.get(key);
-        let uid = by("uid").map(|uid| format!(" by uid {uid}")).unwrap_or_default();
-        let name = by("name").map(|name| format!(" as {name}")).unwrap_or_default();
-        notes.push(format!("approved{uid}{name}"));
+    if let Some(completion) = completion {
+        notes.extend(completion.status.map(|status| status.to_string()));
+        notes.extend(completion.reason.as_deref().map(String::from));
+    }
+    if let Some(decision) = decision {
+        notes.extend(decision.reason.as_deref().map(String::from));
+        notes.extend(decision.write.as_deref().and_then(describe_approval));
     }
     let notes = if notes.is_empty() { String::new() } else { format!("  ({})", notes.join(", ")) };
-    let time = entry
-        .text("time")
-        .parse()
-        .map_or_else(|_| "-".into(), |time: Timestamp| format!("{time:.0}"));
-    let ending = ending(entry);
-    format!("{time}  {ending:<9} {:.20} {:.300}{notes}", or_dash("method"), or_dash("url"))
+    let method = header.method.as_deref().unwrap_or("-");
+    let url = header.url.as_deref().unwrap_or("-");
+    format!("{:.0}  {:<9} {method:.20} {url:.300}{notes}", header.time, row.ending())
+}
+
+fn describe_approval(consent: &Consent) -> Option<String> {
+    let by = consent.by.clone().unwrap_or_default();
+    let uid = by.uid.map(|uid| format!(" by uid {uid}")).unwrap_or_default();
+    let name = by.name.map(|name| format!(" as {}", Value::from(name))).unwrap_or_default();
+    consent.allow?.then(|| format!("approved{uid}{name}"))
 }
 
 fn parse_host(text: &str) -> Result<Host, String> {

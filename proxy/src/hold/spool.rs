@@ -1,12 +1,12 @@
-//! Where held bodies wait: small ones in memory, and large ones in a file that has no name.
+//! Buffers held bodies: small ones in memory, and large ones in an anonymous file.
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use hb_policy::Limits;
@@ -15,37 +15,36 @@ use hyper::body::Body as _;
 use rustix::process::{Resource, getrlimit};
 use tokio::task::spawn_blocking;
 
-use super::registry::overloaded;
-use crate::body::{Body, of_length, whole};
-use crate::digest::Hasher;
+use crate::http::body::{Body, of_length, whole};
 use crate::refusal::{Code, Refusal};
+use crate::usage::{Share, Usage};
 
-/// A body over this size goes to a file, which is written and read in pieces of this size.
-const PIECE: usize = 64 << 10;
+/// A body over this size goes to a file, which is written and read in chunks of this size.
+const CHUNK_BYTES: usize = 64 << 10;
 
 /// Once this much is in memory, small bodies go to files too.
-const MEMORY_BYTES: u64 = 64 << 20;
+const MAX_MEMORY_BYTES: u64 = 64 << 20;
 
 /// What keeping any body in memory costs, besides its bytes.
 const OVERHEAD_BYTES: u64 = 256;
 
-/// The room for all held bodies of one proxy.
+/// Accounts for all held bodies of one tenant.
 #[derive(Debug)]
-pub(crate) struct Store {
+pub(crate) struct SpoolStore {
     folder: PathBuf,
-    total: Arc<AtomicU64>,
-    in_memory: Arc<AtomicU64>,
-    files: Arc<AtomicU64>,
+    total_bytes: Usage,
+    memory_bytes: Usage,
+    descriptors: Usage,
 }
 
-/// A body that is being taken in.
-pub(crate) struct Intake<'a> {
-    store: &'a Store,
+/// A body that is being buffered.
+pub(crate) struct SpoolWriter<'a> {
+    store: &'a SpoolStore,
     limits: &'a Limits,
     unwritten: Vec<u8>,
     file: Option<Arc<File>>,
-    hasher: Hasher,
-    room: Share,
+    hash: Context,
+    size: Share,
     descriptor: Share,
 }
 
@@ -54,21 +53,15 @@ pub(crate) struct Intake<'a> {
 pub(crate) struct Spool(Arc<Content>);
 
 struct Content {
-    place: Place,
+    storage: Storage,
     sha256: String,
-    room: Share,
+    size: Share,
     _descriptor: Share,
 }
 
-enum Place {
-    Memory { bytes: Bytes, _room: Share },
+enum Storage {
+    Memory { bytes: Bytes, _memory: Share },
     File(Arc<File>),
-}
-
-/// A part of a sum, given back on drop.
-struct Share {
-    sum: Arc<AtomicU64>,
-    own: u64,
 }
 
 struct FileReader<'a> {
@@ -76,54 +69,53 @@ struct FileReader<'a> {
     at: u64,
 }
 
-impl Store {
+impl SpoolStore {
     pub(crate) fn new(folder: &Path) -> Self {
         Self {
             folder: folder.into(),
-            total: Arc::default(),
-            in_memory: Arc::default(),
-            files: Arc::default(),
+            total_bytes: Usage::default(),
+            memory_bytes: Usage::default(),
+            descriptors: Usage::default(),
         }
     }
 
-    pub(crate) fn bytes(&self) -> u64 {
-        self.total.load(Relaxed)
+    pub(crate) fn total_bytes(&self) -> u64 {
+        self.total_bytes.total()
     }
 
-    pub(crate) fn intake<'a>(&'a self, limits: &'a Limits) -> Intake<'a> {
-        let (hasher, room) = (Hasher::default(), Share::of(&self.total));
-        Intake {
+    pub(crate) fn writer<'a>(&'a self, limits: &'a Limits) -> SpoolWriter<'a> {
+        SpoolWriter {
             store: self,
             limits,
             unwritten: Vec::new(),
             file: None,
-            hasher,
-            room,
-            descriptor: Share::of(&self.files),
+            hash: Context::new(&SHA256),
+            size: self.total_bytes.take(0),
+            descriptor: self.descriptors.take(0),
         }
     }
 
-    /// Takes in all of a request's body.
-    pub(crate) async fn take_in(&self, mut body: Body, limits: &Limits) -> Result<Spool, Refusal> {
-        let mut intake = self.intake(limits);
-        intake.expect(body.size_hint().lower())?;
+    /// Buffers all of a request's body.
+    pub(crate) async fn buffer(&self, mut body: Body, limits: &Limits) -> Result<Spool, Refusal> {
+        let mut writer = self.writer(limits);
+        writer.check_size(body.size_hint().lower())?;
         while let Some(frame) =
             tokio::time::timeout(limits.idle_time, body.frame()).await.map_err(broken)?
         {
-            // Trailers are not shown to the person, so they are not sent.
+            // Trailers are not shown to the user, so they are not sent.
             if let Ok(data) = frame.map_err(broken)?.into_data() {
-                intake.add(&data).await?;
+                writer.add(&data).await?;
             }
         }
-        intake.finish().await
+        writer.finish().await
     }
 }
 
-impl Intake<'_> {
+impl SpoolWriter<'_> {
     /// Refuses at once if `more` bytes would be too many.
-    pub(crate) fn expect(&self, more: u64) -> Result<(), Refusal> {
+    pub(crate) fn check_size(&self, more: u64) -> Result<(), Refusal> {
         let limit = self.limits.hold_body_bytes;
-        if self.room.own.saturating_add(more) <= limit {
+        if self.size.amount().saturating_add(more) <= limit {
             return Ok(());
         }
         Err(Refusal::new(
@@ -136,43 +128,45 @@ impl Intake<'_> {
     }
 
     pub(crate) async fn add(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
-        self.expect(bytes.len() as u64)?;
+        self.check_size(bytes.len() as u64)?;
         let total = self.limits.hold_total_bytes;
-        if self.room.grow(bytes.len() as u64) > total {
-            return Err(overloaded(&format!(
+        if self.size.grow(bytes.len() as u64) > total {
+            return Err(Refusal::too_many_holds(&format!(
                 "Held bodies fill the {total} bytes of hold_total_bytes"
             )));
         }
-        self.hasher.add(bytes);
+        self.hash.update(bytes);
         self.unwritten.extend_from_slice(bytes);
-        if self.unwritten.len() > PIECE {
+        if self.unwritten.len() > CHUNK_BYTES {
             self.write_out().await?;
         }
         Ok(())
     }
 
     pub(crate) async fn finish(mut self) -> Result<Spool, Refusal> {
-        let mut memory = Share::of(&self.store.in_memory);
-        let fits = memory.grow(self.room.own + OVERHEAD_BYTES) <= MEMORY_BYTES;
-        let place = if self.file.is_none() && fits {
-            Place::Memory { bytes: self.unwritten.into_boxed_slice().into(), _room: memory }
+        let mut memory = self.store.memory_bytes.take(0);
+        let fits = memory.grow(self.size.amount() + OVERHEAD_BYTES) <= MAX_MEMORY_BYTES;
+        let storage = if self.file.is_none() && fits {
+            Storage::Memory { bytes: self.unwritten.into_boxed_slice().into(), _memory: memory }
         } else {
             drop(memory);
-            Place::File(self.write_out().await?)
+            Storage::File(self.write_out().await?)
         };
         Ok(Spool(Arc::new(Content {
-            place,
-            sha256: self.hasher.hex(),
-            room: self.room,
+            storage,
+            sha256: hex::encode(self.hash.finish()),
+            size: self.size,
             _descriptor: self.descriptor,
         })))
     }
 
     async fn write_out(&mut self) -> Result<Arc<File>, Refusal> {
-        // The rest are for connections, so that other clients are still served.
-        let most = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |all| all / 4);
-        if self.file.is_none() && self.descriptor.grow(1) > most {
-            return Err(overloaded("Held bodies have a quarter of the proxy's file descriptors"));
+        // Three quarters of the descriptors stay free for connections, so that other clients are still served.
+        let limit = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |all| all / 4);
+        if self.file.is_none() && self.descriptor.grow(1) > limit {
+            return Err(Refusal::too_many_holds(
+                "Held bodies have a quarter of the proxy's file descriptors",
+            ));
         }
         let (bytes, file) = (std::mem::take(&mut self.unwritten), self.file.clone());
         let folder = self.store.folder.clone();
@@ -184,7 +178,7 @@ impl Intake<'_> {
             Refusal::new(
                 Code::Overloaded,
                 format!("The body cannot be kept in the state folder ({error}), and none of it was sent."),
-                "Ask the person to free disk space or raise `ulimit -n`, then send it again.",
+                "Ask the user to free disk space or raise `ulimit -n`, then send it again.",
             )
         })?;
         Ok(self.file.insert(file).clone())
@@ -193,67 +187,49 @@ impl Intake<'_> {
 
 impl Spool {
     pub(crate) fn size(&self) -> u64 {
-        self.0.room.own
+        self.0.size.amount()
     }
 
-    /// In hex.
+    /// The body's hash, in hex.
     pub(crate) fn sha256(&self) -> &str {
         &self.0.sha256
     }
 
-    /// Reads it from the start. This may block.
+    /// Reads the body from its start. Reading may block.
     pub(crate) fn reader(&self) -> Box<dyn BufRead + '_> {
-        match &self.0.place {
-            Place::Memory { bytes, .. } => Box::new(bytes.as_ref()),
-            Place::File(file) => {
-                Box::new(BufReader::with_capacity(PIECE, FileReader { file, at: 0 }))
+        match &self.0.storage {
+            Storage::Memory { bytes, .. } => Box::new(bytes.as_ref()),
+            Storage::File(file) => {
+                Box::new(BufReader::with_capacity(CHUNK_BYTES, FileReader { file, at: 0 }))
             }
         }
     }
 
-    /// The bytes in order, a piece at a time.
-    pub(crate) fn pieces(self) -> impl Stream<Item = io::Result<Bytes>> + Send {
+    /// The bytes in order, a chunk at a time.
+    pub(crate) fn chunks(self) -> impl Stream<Item = io::Result<Bytes>> + Send {
         stream::try_unfold((self, 0), async |(spool, at): (Self, u64)| {
-            let piece = match &spool.0.place {
+            let chunk = match &spool.0.storage {
                 _ if at >= spool.size() => return Ok(None),
-                Place::Memory { bytes, .. } => bytes.clone(),
-                Place::File(file) => {
+                Storage::Memory { bytes, .. } => bytes.clone(),
+                Storage::File(file) => {
                     let left = usize::try_from(spool.size() - at).unwrap_or(usize::MAX);
-                    let (file, mut piece) = (file.clone(), vec![0; left.min(4 * PIECE)]);
+                    let (file, mut chunk) = (file.clone(), vec![0; left.min(4 * CHUNK_BYTES)]);
                     spawn_blocking(move || {
-                        file.read_exact_at(&mut piece, at).map(|()| piece.into())
+                        file.read_exact_at(&mut chunk, at).map(|()| chunk.into())
                     })
                     .await??
                 }
             };
-            let next = at + piece.len() as u64;
-            Ok(Some((piece, (spool, next))))
+            let next = at + chunk.len() as u64;
+            Ok(Some((chunk, (spool, next))))
         })
     }
 
     pub(crate) fn into_body(self) -> Body {
-        match &self.0.place {
-            Place::Memory { bytes, .. } => whole(bytes.clone()),
-            Place::File(_) => of_length(self.size(), self.pieces()),
+        match &self.0.storage {
+            Storage::Memory { bytes, .. } => whole(bytes.clone()),
+            Storage::File(_) => of_length(self.size(), self.chunks()),
         }
-    }
-}
-
-impl Share {
-    fn of(sum: &Arc<AtomicU64>) -> Self {
-        Self { sum: sum.clone(), own: 0 }
-    }
-
-    /// Gives the new sum.
-    fn grow(&mut self, bytes: u64) -> u64 {
-        self.own += bytes;
-        self.sum.fetch_add(bytes, Relaxed) + bytes
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.sum.fetch_sub(self.own, Relaxed);
     }
 }
 
@@ -271,7 +247,7 @@ fn private_file(folder: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-fn broken(fault: impl std::fmt::Display) -> Refusal {
-    let cause = format!("The request's body broke off, and none of it was sent: {fault}.");
+fn broken(error: impl std::fmt::Display) -> Refusal {
+    let cause = format!("The request's body broke off, and none of it was sent: {error}.");
     Refusal::malformed(cause, "Send the request again, with a correct length or correct chunks.")
 }

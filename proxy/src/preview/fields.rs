@@ -7,12 +7,12 @@ use hb_policy::{Piece, inert, next_piece};
 use memchr::memmem;
 
 use super::mask::{Masker, cut_mark};
-use super::{MAX_CHARACTERS, MAX_FIELDS, Shown, WINDOW};
+use super::{MAX_CHARACTERS, MAX_FIELDS, Shown, WINDOW_BYTES};
 
-/// What is shown of a long value in JSON, and at least of one in a form.
+/// How much of a long value is shown: this much in JSON, and at least this much in a form.
 const VALUE_CHARACTERS: usize = 160;
 
-/// What is shown of a long list in JSON.
+/// How many items of a long JSON list are shown.
 const LIST_ITEMS: usize = 10;
 
 /// One decoded field to a line.
@@ -24,15 +24,15 @@ pub(super) fn form(mut body: impl BufRead, masker: &mut Masker) -> io::Result<Sh
         pieces.push(piece);
     }
     let is_short = pieces.iter().map(|piece| piece.size).sum::<u64>() <= MAX_CHARACTERS as u64;
-    let room =
+    let max_characters =
         if is_short { MAX_CHARACTERS } else { VALUE_CHARACTERS.max(MAX_CHARACTERS / pieces.len()) };
     let mut partial = false;
     let lines = pieces.iter().map(|Piece { start, size }| {
         let unread = size - start.len() as u64;
         let line = inert(&masker.field(&String::from_utf8_lossy(start), unread));
-        let is_cut = line.chars().nth(room).is_some();
+        let is_cut = line.chars().nth(max_characters).is_some();
         partial |= is_cut || unread > 0;
-        if is_cut { format!("{line:.room$}{}", cut_mark(*size)) } else { line }
+        if is_cut { format!("{line:.max_characters$}{}", cut_mark(*size)) } else { line }
     });
     let text = lines.collect::<Vec<_>>().join("\n");
     Ok(Shown { text, partial, lists_fields: true })
@@ -41,11 +41,11 @@ pub(super) fn form(mut body: impl BufRead, masker: &mut Masker) -> io::Result<Sh
 /// The start of a JSON text, with its long strings and lists cut short, and whether anything was left out.
 pub(super) fn shortened_json(body: impl BufRead) -> io::Result<(Vec<u8>, bool)> {
     let (mut text, mut is_cut) = (Vec::new(), false);
-    // For each open bracket that is a list's, where it stands and the commas so far.
+    // For each open bracket: if it starts a list, its position and the number of commas so far.
     let mut open: Vec<Option<(usize, usize)>> = Vec::new();
     let mut bytes = body.bytes();
     while let Some(byte) = bytes.next().transpose()? {
-        if text.len() >= WINDOW {
+        if text.len() >= WINDOW_BYTES {
             return Ok((text, true));
         }
         text.push(byte);
@@ -65,12 +65,12 @@ pub(super) fn shortened_json(body: impl BufRead) -> io::Result<(Vec<u8>, bool)> 
     Ok((text, is_cut))
 }
 
-/// Copies the rest of a string, and says whether it was cut short.
+/// Copies the rest of a string, and returns whether it was cut short.
 fn copy_string(bytes: &mut Bytes<impl BufRead>, text: &mut Vec<u8>) -> io::Result<bool> {
     let (mut size, mut kept, mut escaped) = (0, 0, false);
     while let Some(byte) = bytes.next().transpose()?.filter(|byte| escaped || *byte != b'"') {
         // Neither an escape nor a character is cut in half.
-        let is_inside = escaped || byte & 0xc0 == 0x80 && kept < WINDOW;
+        let is_inside = escaped || byte & 0xc0 == 0x80 && kept < WINDOW_BYTES;
         if size == kept && (kept < VALUE_CHARACTERS || is_inside) {
             text.push(byte);
             kept += 1;
@@ -94,10 +94,10 @@ fn finish_list(
     let mut shown_keys = HashSet::new();
     let (mut item, mut string) = (Vec::new(), Vec::new());
     let (mut has_new_key, mut skipped, mut depth) = (false, 0, 0_usize);
-    while text.len() < WINDOW
+    while text.len() < WINDOW_BYTES
         && let Some(byte) = bytes.next().transpose()?
     {
-        item.truncate(WINDOW);
+        item.truncate(WINDOW_BYTES);
         item.push(byte);
         match byte {
             b'"' => {

@@ -10,10 +10,11 @@ impl Masker {
     pub(super) fn json(&mut self, mut rest: &str) -> String {
         let structural = |c: char| matches!(c, '{' | '}' | '[' | ']' | ',' | ':');
         let mut shown = String::with_capacity(rest.len());
-        // For each open bracket, whether it stands under a secret key.
+        // For each open bracket, whether it is under a secret key.
         let mut open: Vec<bool> = Vec::new();
         // Whether the key, or the `name` beside it, makes the next value secret.
-        let (mut secret, mut named_secret, mut key) = (false, false, "");
+        let (mut secret, mut named_secret) = (false, false);
+        let mut key = "";
         while let Some(first) = rest.chars().next() {
             if structural(first) || first.is_whitespace() {
                 let inherited = open.last() == Some(&true);
@@ -45,7 +46,7 @@ impl Masker {
             } else if opening.is_empty() && matches!(text, "true" | "false" | "null") {
                 text.into()
             } else if secret || open.last() == Some(&true) {
-                // What merely stands below a secret key may be anything.
+                // A value that is only nested under a secret key may be anything, so hiding it makes the preview partial.
                 self.hid_structure |= !secret;
                 marker(text)
             } else {

@@ -5,30 +5,30 @@ use super::MAX_FIELDS;
 /// A line up to this long reads well as it is.
 const WIDTH: usize = 72;
 
-/// What fits a small screen beside the question.
+/// The rows that fit on a small screen together with the question.
 const ROWS: usize = 12;
 
-/// `json` broken into lines as deeply as fits a prompt, with its `\u` escapes as characters.
+/// `json` break_lines into lines as deeply as fits a prompt, with its `\u` escapes as characters.
 pub(super) fn readable(json: &str) -> String {
     let json = unescaped(json.trim());
     if json.len() <= WIDTH || json.contains('\n') {
         return json;
     }
-    let mut layouts = (1..=3).rev().map(|depth| broken(&json, depth));
+    let mut layouts = (1..=3).rev().map(|depth| break_lines(&json, depth));
     let fitting = layouts.find(|layout| layout.lines().count() <= ROWS);
     // The keys of an object are worth more rows. The items of a list are not.
     let by_key = || {
-        Some(broken(&json, 1))
+        Some(break_lines(&json, 1))
             .filter(|keys| json.starts_with('{') && keys.lines().count() <= MAX_FIELDS)
     };
     fitting.or_else(by_key).unwrap_or(json)
 }
 
 /// Gives each member a line of its own, down to `deepest`.
-fn broken(json: &str, deepest: usize) -> String {
+fn break_lines(json: &str, deepest: usize) -> String {
     let mut text = String::with_capacity(json.len() * 2);
     let (mut depth, mut escaped, mut wants_line) = (0_usize, false, false);
-    // What ends the string or the mask that is being copied.
+    // The character that ends the string or the mask that is being copied.
     let mut until = None;
     for (at, character) in json.char_indices() {
         if let Some(end) = until {

@@ -76,7 +76,7 @@ impl Masker {
     }
 }
 
-/// What stands in for `value`. A long one gives its size, since any data could hide behind the name.
+/// The replacement for `value`. That of a long value states its size, because any data could hide behind a secret's name.
 pub(super) fn marker(value: &str) -> String {
     // A value that was cut short says how long it was.
     let stated = || value.rsplit_once("… (")?.1.strip_suffix(" bytes)")?.parse().ok();
@@ -95,7 +95,7 @@ fn sized_marker(size: u64) -> String {
     format!("[masked, {size} bytes]")
 }
 
-/// What follows the start of a value of `size` bytes.
+/// The note after a value of `size` bytes that was cut short.
 pub(super) fn cut_mark(size: u64) -> String {
     format!("… ({size} bytes)")
 }
@@ -160,7 +160,7 @@ fn value_after<'a>(name: &str, text: &'a str) -> Option<(&'a str, &'a str, &'a s
     Some((lead, value, after))
 }
 
-/// Where `quote` first stands with no backslash to escape it.
+/// Where `quote` first occurs with no backslash to escape it.
 pub(super) fn unescaped(text: &str, quote: &str) -> Option<usize> {
     let escaped = |at: usize| {
         text.get(..at)
@@ -169,7 +169,7 @@ pub(super) fn unescaped(text: &str, quote: &str) -> Option<usize> {
     text.match_indices(quote).map(|(at, _)| at).find(|at| !escaped(*at))
 }
 
-/// Splits off the characters at the start of `text` that fit.
+/// Splits off the characters at the start of `text` for which `fits` is true.
 pub(super) fn take<'a>(text: &mut &'a str, fits: impl Fn(char) -> bool) -> &'a str {
     let (taken, rest) = text.split_at(text.find(|c| !fits(c)).unwrap_or(text.len()));
     *text = rest;

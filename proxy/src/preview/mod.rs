@@ -1,6 +1,5 @@
-//! Shows a request to a person: readable, with secrets masked, and with nothing that can act.
+//! Shows a request to the user: readable, with secrets masked, and with no control characters.
 
-mod compressed;
 mod fields;
 mod json;
 mod layout;
@@ -12,11 +11,12 @@ use std::io::{self, BufRead, Read};
 use hb_policy::{Target, inert};
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 
-pub(crate) use self::compressed::{MAX_WINDOW_BITS, coding, is_zlib, open_or_fail};
 use self::mask::Masker;
+use crate::http::compressed::{self, MAX_WINDOW_BITS};
+use crate::redact::TextRedactor;
 
 /// How much of a body is looked at.
-const WINDOW: usize = 64 << 10;
+const WINDOW_BYTES: usize = 64 << 10;
 
 /// How much is shown of plain text.
 const MAX_CHARACTERS: usize = 2000;
@@ -26,7 +26,7 @@ const MAX_LINES: usize = 20;
 const MAX_FIELDS: usize = 200;
 const MAX_FIELD_CHARACTERS: usize = 40_000;
 
-/// Text for a person, and whether the body holds more than it shows.
+/// Text for the user, and whether the body holds more than it shows.
 struct Shown {
     text: String,
     partial: bool,
@@ -52,16 +52,23 @@ pub(crate) fn masked_url(target: &Target) -> String {
 }
 
 /// The start of a body as lines of text, and whether the body has more than that shows.
-pub(crate) fn preview(headers: &HeaderMap, mut body: impl BufRead) -> (String, bool) {
+pub(crate) fn preview(
+    headers: &HeaderMap,
+    mut body: impl BufRead,
+    redactor: &TextRedactor,
+) -> (String, bool) {
     let content_type =
         headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
     let coding = compressed::coding(headers);
     let named = |what: &str| Shown { text: what.into(), partial: true, lists_fields: false };
     let shown = if coding.is_empty() || body.fill_buf().is_ok_and(<[u8]>::is_empty) {
-        describe(content_type, body).unwrap_or_else(|_| named("[the body cannot be read]"))
+        describe(content_type, redactor.reader(body))
+            .unwrap_or_else(|_| named("[the body cannot be read]"))
     } else {
-        // A site that ignores the coding reads other bytes than these, so this is never all.
-        match compressed::open(&coding, &mut body).map(|content| describe(content_type, content)) {
+        // A site that ignores the coding reads other bytes than these, so the preview always counts as partial.
+        match compressed::open(&coding, &mut body)
+            .map(|content| describe(content_type, redactor.reader(content)))
+        {
             Some(Ok(inside)) => {
                 let text = format!("[compressed with {coding}]\n{}", inside.text);
                 Shown { text, partial: true, ..inside }
@@ -69,19 +76,19 @@ pub(crate) fn preview(headers: &HeaderMap, mut body: impl BufRead) -> (String, b
             _ => named(&format!("[compressed with {coding:.40}, and hb cannot open it]")),
         }
     };
-    let (most_lines, most_characters) = if shown.lists_fields {
+    let (max_lines, max_characters) = if shown.lists_fields {
         (MAX_FIELDS, MAX_FIELD_CHARACTERS)
     } else {
         (MAX_LINES, MAX_CHARACTERS)
     };
-    let lines = shown.text.lines().take(most_lines).map(|line| inert(&line.replace('\t', "  ")));
+    let lines = shown.text.lines().take(max_lines).map(|line| inert(&line.replace('\t', "  ")));
     let whole = lines.collect::<Vec<_>>().join("\n");
-    let start: String = whole.chars().take(most_characters).collect();
-    let cut = start.len() < whole.len() || shown.text.lines().nth(most_lines).is_some();
+    let start: String = whole.chars().take(max_characters).collect();
+    let cut = start.len() < whole.len() || shown.text.lines().nth(max_lines).is_some();
     (start, cut || shown.partial)
 }
 
-/// The text inside a compressed body, unmasked, if that is what it is.
+/// The unmasked content of a compressed body, if that is text.
 pub(crate) fn decoded(headers: &HeaderMap, mut body: impl BufRead) -> Option<String> {
     let mut bytes = Vec::new();
     let content = compressed::open(&compressed::coding(headers), &mut body)?;
@@ -99,11 +106,12 @@ fn describe(content_type: &str, mut body: impl BufRead) -> io::Result<Shown> {
         }
         _ => {
             let mut window = Vec::new();
-            let partial = body.by_ref().take(WINDOW as u64 + 1).read_to_end(&mut window)? > WINDOW;
+            let partial = body.by_ref().take(WINDOW_BYTES as u64 + 1).read_to_end(&mut window)?
+                > WINDOW_BYTES;
             let whole = window.as_slice().chain(body);
             match as_text(&window) {
                 None => Shown { text: "[binary data]".into(), partial: true, lists_fields: false },
-                // curl gives this type to whatever it posts. JSON that has no `&` is no form in disguise.
+                // curl gives this type to whatever it posts. JSON that has no `&` cannot also be read as several fields.
                 Some(text) if is_form && (text.contains('&') || !is_structured(&text)) => {
                     fields::form(whole, &mut masker)?
                 }
@@ -122,7 +130,7 @@ fn describe(content_type: &str, mut body: impl BufRead) -> io::Result<Shown> {
     Ok(Shown { partial: shown.partial || masker.hid_structure, ..shown })
 }
 
-/// The text, if it is mostly that. A stray byte or a character cut in half is no reason to hide it.
+/// The bytes as text, if they mostly are text. A stray byte or a character cut in half is no reason to hide it.
 fn as_text(bytes: &[u8]) -> Option<String> {
     let text = String::from_utf8_lossy(bytes);
     let odd = text.chars().filter(|character| matches!(character, '\0' | '\u{fffd}')).count();

@@ -6,7 +6,7 @@ const FORM: &str = "application/x-www-form-urlencoded";
 
 fn shown(content_type: &'static str, body: impl AsRef<[u8]>) -> (String, bool) {
     let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]);
-    preview(&headers, body.as_ref())
+    preview(&headers, body.as_ref(), &TextRedactor::default())
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn escapes_direction_marks_and_cut_characters_are_inert() {
 fn a_partial_preview_says_so() {
     assert!(shown("text/plain", "x".repeat(MAX_CHARACTERS + 1)).1);
     assert!(shown("text/plain", "x\n".repeat(MAX_LINES + 1)).1);
-    assert!(shown(FORM, format!("pin={}&item=1", "1".repeat(WINDOW))).1);
+    assert!(shown(FORM, format!("pin={}&item=1", "1".repeat(WINDOW_BYTES))).1);
     assert!(!shown("text/plain", "x\n".repeat(MAX_LINES)).1);
     assert_eq!(shown("image/png", [0; 64]), ("[binary data]".into(), true));
 }
@@ -180,6 +180,7 @@ fn compressed_body_is_opened_and_never_counts_as_shown_whole() {
                 .into_iter()
                 .collect(),
             body,
+            &TextRedactor::default(),
         )
     };
     let (plain, level) = (b"a=1&pin=2".as_slice(), Compression::default());

@@ -1,17 +1,17 @@
-//! The texts that give a secret away: itself, its parts, and their Base64.
+//! The texts that reveal a secret: itself, its parts, and their Base64.
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 
 use super::MIN_SECRET_BYTES;
 
-/// A shorter part of a list, such as the `en` of `lang=en; session=…`, is taken for a setting.
+/// A shorter part of a list, such as the `en` of `lang=en; session=…`, is assumed to be a setting.
 const MIN_PART_BYTES: usize = 10;
 
-/// A user's name of this length, with no `@`, is taken for a token.
+/// A user's name of this length, with no `@`, is assumed to be a token.
 const MIN_TOKEN_BYTES: usize = 16;
 
-/// Defaults, and the fillers beside a token. They stand in other text too, which a mask would spoil.
+/// Default passwords, and placeholders that accompany a token. They occur in ordinary text too, so they are not masked.
 const PUBLIC_PASSWORDS: [&str; 6] =
     ["admin", "api_token", "password", "root", "test", "x-oauth-basic"];
 
@@ -41,7 +41,7 @@ pub(super) fn of(prefix: &str, value: &str) -> Vec<Vec<u8>> {
         );
         plain.push(login);
     }
-    // With its scheme before it, `value` is hidden by its `credentials`.
+    // If `value` starts with its scheme, masking `credentials` is enough, and leaves the scheme readable.
     plain.retain(|text| {
         text.len() >= MIN_SECRET_BYTES && (scheme.is_empty() || *text != header.as_bytes())
     });
@@ -49,8 +49,8 @@ pub(super) fn of(prefix: &str, value: &str) -> Vec<Vec<u8>> {
     [plain, encoded].concat()
 }
 
-/// The characters that `text` alone decides when it is encoded as part of something longer, such as
-/// `user:text`, at each of the three places that it can have in a group of bytes.
+/// The Base64 characters that depend only on `text`, when it is encoded inside something longer such as
+/// `user:text`. There is one result for each alphabet and each of the three alignments.
 fn in_base64(text: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     let cases = (0..3_usize)
         .flat_map(|before| [(before, BASE64_STANDARD_NO_PAD), (before, BASE64_URL_SAFE_NO_PAD)]);

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-/// The most bytes that stand for one.
-pub(super) const LONGEST_SPELLING: usize = 6;
+/// The length of the longest escape of one byte.
+pub(super) const MAX_ESCAPE_BYTES: usize = 6;
 
 /// The escapes of each byte. Their letters may be in either case.
 static ESCAPES: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| (0..=u8::MAX).map(escapes).collect());
@@ -13,7 +13,7 @@ static ESCAPES: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| (0..=u8::MAX).map(
 pub(super) enum Match {
     No,
     /// The text ends before the secret does.
-    SoFar,
+    Partial,
     /// The secret takes this many bytes of the text.
     Whole(usize),
 }
@@ -23,16 +23,19 @@ pub(super) fn match_start(secret: &[u8], text: &[u8]) -> Match {
     let (mut best, mut at) = (Match::No, 0);
     for (index, &wanted) in secret.iter().enumerate() {
         let rest = text.get(at..).unwrap_or_default();
-        let Some(&byte) = rest.first() else { return best.max(Match::SoFar) };
+        let Some(&byte) = rest.first() else { return best.max(Match::Partial) };
         let mut length = (byte == wanted).then_some(1);
         if matches!(byte, b'%' | b'\\' | b'&' | b'+') {
             for escape in ESCAPES.get(usize::from(wanted)).into_iter().flatten() {
-                if !escape.bytes().zip(rest).all(|(ours, theirs)| ours.eq_ignore_ascii_case(theirs))
+                if !escape
+                    .bytes()
+                    .zip(rest)
+                    .all(|(wanted, found)| wanted.eq_ignore_ascii_case(found))
                 {
                     continue;
                 }
                 if rest.len() < escape.len() {
-                    best = best.max(Match::SoFar);
+                    best = best.max(Match::Partial);
                 } else if let Some(other) = length.replace(escape.len()) {
                     // Both readings fit, as `%` and `%25` do.
                     let (secret, text) = (secret.get(index + 1..), rest.get(other..));

@@ -1,22 +1,23 @@
-//! Finds where the messages of gRPC and Connect end. Their peers take turns, so no byte of a whole message may wait.
+//! Finds where the messages of gRPC and Connect end. A peer waits for each whole message before it
+//! answers, so redaction must not hold back any byte of one.
 
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 
-use super::{Next, Redaction};
-use crate::body::Cut;
+use super::{MoreInput, Redaction};
+use crate::http::body::BodyError;
 
-/// A byte of flags, and the length in four.
+/// One byte of flags, and four of length.
 const PREFIX_BYTES: usize = 5;
 const COMPRESSED: u8 = 1;
 
-/// How far the present message has come.
+/// The position in the current message.
 #[derive(Default)]
-pub(super) struct Messages {
+pub(super) struct GrpcMessages {
     prefix: Vec<u8>,
     left: usize,
 }
 
-impl Messages {
+impl GrpcMessages {
     /// `None` for a reply of any other type.
     pub(super) fn of(headers: &HeaderMap) -> Option<Self> {
         let kind = headers.get(CONTENT_TYPE)?.to_str().ok()?.to_ascii_lowercase();
@@ -24,24 +25,24 @@ impl Messages {
         (is_grpc || kind.starts_with("application/connect+")).then(Self::default)
     }
 
-    /// Takes in `data`, and gives the bytes that may go on.
-    pub(super) fn pass(
+    /// Consumes `data`, and returns the bytes that may be forwarded.
+    pub(super) fn feed(
         &mut self,
         redaction: &mut Redaction,
         mut data: &[u8],
-    ) -> Result<Vec<u8>, Cut> {
+    ) -> Result<Vec<u8>, BodyError> {
         let mut passed = Vec::new();
         while !data.is_empty() {
             let wanted = if self.left > 0 { self.left } else { PREFIX_BYTES - self.prefix.len() };
-            let piece;
-            (piece, data) = data.split_at(wanted.min(data.len()));
+            let chunk;
+            (chunk, data) = data.split_at(wanted.min(data.len()));
             if self.left > 0 {
-                self.left -= piece.len();
+                self.left -= chunk.len();
             } else {
-                self.prefix.extend(piece);
+                self.prefix.extend(chunk);
                 if let [flags, a, b, c, d] = *self.prefix {
                     if flags & COMPRESSED != 0 {
-                        return Err(Cut(
+                        return Err(BodyError(
                             "a message is compressed, so hb cannot look for its secret".into(),
                         ));
                     }
@@ -50,7 +51,9 @@ impl Messages {
                 }
             }
             let has_ended = self.left == 0 && self.prefix.is_empty();
-            passed.extend(redaction.pass(piece, if has_ended { Next::Never } else { Next::Soon }));
+            passed.extend(
+                redaction.feed(chunk, if has_ended { MoreInput::Never } else { MoreInput::Soon }),
+            );
         }
         Ok(passed)
     }

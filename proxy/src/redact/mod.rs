@@ -6,11 +6,13 @@ mod forms;
 mod matching;
 mod messages;
 mod reply;
+mod text;
 
 use std::sync::{Arc, Once};
 
-use self::matching::{LONGEST_SPELLING, Match, match_start};
+use self::matching::{MAX_ESCAPE_BYTES, Match, match_start};
 pub(crate) use self::reply::{ask_for_plain_reply, redact_reply};
+pub(crate) use self::text::TextRedactor;
 
 /// A shorter secret cannot be told from ordinary text, and is soon guessed anyway.
 pub(crate) const MIN_SECRET_BYTES: usize = 4;
@@ -22,50 +24,55 @@ pub(crate) struct Redactor {
     starts: [bool; 256],
     /// The most bytes that one occurrence takes.
     longest: usize,
-    first_find: Once,
+    warned: Once,
 }
 
 /// Redacts bytes that arrive in pieces.
 pub(crate) struct Redaction {
     redactor: Arc<Redactor>,
-    waiting: Vec<u8>,
+    /// The bytes that are held back.
+    held_back: Vec<u8>,
     /// How many of those belong to a secret that began before them.
     covered: usize,
 }
 
 /// What is known of the bytes that follow those so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Next {
-    /// More are about to come. A fixed number waits for them, since a workload that could see which bytes
-    /// wait could test guesses at a secret, a byte at a time.
+pub(crate) enum MoreInput {
+    /// More is about to arrive. A fixed number of bytes is held back. If that number depended on a partial match,
+    /// a workload could guess a secret one byte at a time.
     Soon,
-    /// More may come, but not now. Only what may be the start of a secret waits.
+    /// More may arrive, but not now. Only what may be the start of a secret is held back.
     Later,
     Never,
 }
 
 impl Redactor {
     /// Takes the prefix and the value of each header. `None` if there is nothing to hide.
-    pub(crate) fn new<'a>(secrets: impl Iterator<Item = (&'a str, &'a str)>) -> Option<Arc<Self>> {
-        let mut forms: Vec<_> =
-            secrets.flat_map(|(prefix, value)| forms::of(prefix, value)).collect();
+    pub(crate) fn new(secrets: &[(&str, &str)]) -> Option<Arc<Self>> {
+        Self::of_forms(
+            secrets.iter().flat_map(|(prefix, value)| forms::of(prefix, value)).collect(),
+        )
+    }
+
+    fn of_forms(mut forms: Vec<Vec<u8>>) -> Option<Arc<Self>> {
         forms.sort_unstable();
         forms.dedup();
-        let longest = forms.iter().map(Vec::len).max()? * LONGEST_SPELLING;
+        let longest = forms.iter().map(Vec::len).max()? * MAX_ESCAPE_BYTES;
         let begins = |byte: u8| forms.iter().any(|form| match_start(form, &[byte]) != Match::No);
         let starts = std::array::from_fn(|byte| u8::try_from(byte).is_ok_and(begins));
-        Some(Arc::new(Self { forms, starts, longest, first_find: Once::new() }))
+        Some(Arc::new(Self { forms, starts, longest, warned: Once::new() }))
     }
 
     pub(crate) fn start(self: &Arc<Self>) -> Redaction {
-        Redaction { redactor: self.clone(), waiting: Vec::new(), covered: 0 }
+        Redaction { redactor: self.clone(), held_back: Vec::new(), covered: 0 }
     }
 
-    pub(crate) fn bytes(self: &Arc<Self>, whole: &[u8]) -> Vec<u8> {
-        self.start().pass(whole, Next::Never)
+    fn bytes(self: &Arc<Self>, whole: &[u8]) -> Vec<u8> {
+        self.start().feed(whole, MoreInput::Never)
     }
 
-    pub(crate) fn text(self: &Arc<Self>, whole: &str) -> String {
+    fn text(self: &Arc<Self>, whole: &str) -> String {
         String::from_utf8_lossy(&self.bytes(whole.as_bytes())).into_owned()
     }
 
@@ -78,39 +85,39 @@ impl Redactor {
 }
 
 impl Redaction {
-    /// How many bytes will have gone on once `more` are in, if the `next` come soon or never.
-    pub(crate) fn will_pass(&self, more: u64, next: Next) -> u64 {
-        let kept = if next == Next::Soon { self.redactor.longest } else { 0 };
-        (self.waiting.len() as u64).saturating_add(more).saturating_sub(kept as u64)
+    /// How many bytes [`Self::feed`] will return for `input_length` bytes. `more` must not be `Later`.
+    pub(crate) fn output_length(&self, input_length: u64, more: MoreInput) -> u64 {
+        let kept = if more == MoreInput::Soon { self.redactor.longest } else { 0 };
+        (self.held_back.len() as u64).saturating_add(input_length).saturating_sub(kept as u64)
     }
 
-    /// Takes in `piece`, and gives the bytes that may go on.
-    pub(crate) fn pass(&mut self, piece: &[u8], next: Next) -> Vec<u8> {
-        let Redactor { forms, starts, longest, first_find } = &*self.redactor;
-        self.waiting.extend_from_slice(piece);
-        let kept = if next == Next::Soon { *longest } else { 0 };
-        let most = self.waiting.len().saturating_sub(kept);
+    /// Consumes `chunk`, and returns the bytes that may be forwarded.
+    pub(crate) fn feed(&mut self, chunk: &[u8], more: MoreInput) -> Vec<u8> {
+        let Redactor { forms, starts, longest, warned } = &*self.redactor;
+        self.held_back.extend_from_slice(chunk);
+        let kept = if more == MoreInput::Soon { *longest } else { 0 };
+        let most = self.held_back.len().saturating_sub(kept);
         let mut passed = Vec::with_capacity(most);
-        'bytes: for (at, &byte) in self.waiting.iter().enumerate().take(most) {
+        'bytes: for (at, &byte) in self.held_back.iter().enumerate().take(most) {
             if starts.get(usize::from(byte)) == Some(&true) {
                 for form in forms {
-                    match match_start(form, self.waiting.get(at..).unwrap_or_default()) {
+                    match match_start(form, self.held_back.get(at..).unwrap_or_default()) {
                         Match::Whole(length) => {
                             self.covered = self.covered.max(at + length);
-                            first_find.call_once(|| {
+                            warned.call_once(|| {
                                 tracing::warn!(
                                     "a secret of the policy was quoted, and hb put * in its place"
                                 )
                             });
                         }
-                        Match::SoFar if next != Next::Never => break 'bytes,
-                        Match::SoFar | Match::No => {}
+                        Match::Partial if more != MoreInput::Never => break 'bytes,
+                        Match::Partial | Match::No => {}
                     }
                 }
             }
             passed.push(if at < self.covered { b'*' } else { byte });
         }
-        self.waiting.drain(..passed.len());
+        self.held_back.drain(..passed.len());
         self.covered = self.covered.saturating_sub(passed.len());
         passed
     }
@@ -123,7 +130,7 @@ mod tests {
     const SECRET: &str = "a+b/c%41&d\\e=";
 
     fn redactor(prefix: &str, value: &str) -> Arc<Redactor> {
-        Redactor::new([(prefix, value)].into_iter()).unwrap()
+        Redactor::new(&[(prefix, value)]).unwrap()
     }
 
     #[test]
@@ -139,11 +146,11 @@ mod tests {
             let text = format!("<a+{spelt}{spelt}a+b>");
             let expected = format!("<a+{}a+b>", "*".repeat(2 * spelt.len()));
             for at in 0..=text.len() {
-                for next in [Next::Soon, Next::Later] {
+                for more in [MoreInput::Soon, MoreInput::Later] {
                     let (mut redaction, (first, rest)) =
                         (redactor("", SECRET).start(), text.split_at(at));
-                    let mut passed = redaction.pass(first.as_bytes(), next);
-                    passed.extend(redaction.pass(rest.as_bytes(), Next::Never));
+                    let mut passed = redaction.feed(first.as_bytes(), more);
+                    passed.extend(redaction.feed(rest.as_bytes(), MoreInput::Never));
                     assert_eq!(String::from_utf8(passed).unwrap(), expected, "split at {at}");
                 }
             }
@@ -151,10 +158,10 @@ mod tests {
     }
 
     #[test]
-    fn what_waits_tells_nothing_of_the_secret_while_more_is_coming() {
+    fn number_of_bytes_held_back_reveals_nothing_while_more_is_coming() {
         let passed = |end: &str| {
             let text = format!("{}{end}", " ".repeat(1000));
-            redactor("", "hunter2").start().pass(text.as_bytes(), Next::Soon).len()
+            redactor("", "hunter2").start().feed(text.as_bytes(), MoreInput::Soon).len()
         };
         assert_eq!(passed("hunt"), passed("hunx"));
     }

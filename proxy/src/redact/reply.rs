@@ -1,4 +1,4 @@
-//! Takes a secret out of the reply to a request that carried it.
+//! Removes a secret from the reply to a request that carried it.
 
 use std::io;
 use std::pin::Pin;
@@ -20,19 +20,20 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, BufReader};
 use tokio::time::sleep;
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::messages::Messages;
-use super::{Next, Redactor};
-use crate::body::{Body, Cut, Length, empty, guarded, next_of, wrap};
+use super::messages::GrpcMessages;
+use super::{MoreInput, Redactor};
 use crate::budget::Budget;
+use crate::http::body::{Body, BodyError, Length, poll_frame, with_guard, wrap};
+use crate::http::compressed::{MAX_WINDOW_BITS, coding, is_zlib};
+use crate::http::remove_headers;
 use crate::lock;
-use crate::preview::{MAX_WINDOW_BITS, coding, is_zlib};
 
-/// After the origin has been silent for this long, all that is surely no secret goes on.
-const PAUSE: Duration = Duration::from_millis(10);
+/// After the origin has been silent for this long, everything that cannot be the start of a secret is forwarded.
+const FLUSH_DELAY: Duration = Duration::from_millis(10);
 
 const MAX_CODINGS: usize = 3;
 
-type Reader = Pin<Box<dyn AsyncBufRead + Send>>;
+type BoxedReader = Pin<Box<dyn AsyncBufRead + Send>>;
 
 #[derive(Clone, Copy)]
 enum Coding {
@@ -42,7 +43,7 @@ enum Coding {
     Zstd,
 }
 
-/// Keeps a client from having a secret cut into ranges, or compressed beside its own guesses.
+/// Stops a client from getting a secret split across ranges, or compressed together with its own guesses.
 pub(crate) fn ask_for_plain_reply(headers: &mut HeaderMap) {
     for name in
         ["range", "if-range", "request-range", "grpc-accept-encoding", "connect-accept-encoding"]
@@ -56,7 +57,7 @@ pub(crate) fn ask_for_plain_reply(headers: &mut HeaderMap) {
 pub(crate) fn redact_reply(
     redactor: &Arc<Redactor>,
     response: Response<Body>,
-    budget: &Arc<Budget>,
+    budget: &Budget,
 ) -> Result<Response<Body>, String> {
     let (mut head, mut body) = response.into_parts();
     redact_fields(redactor, &mut head.headers);
@@ -78,7 +79,7 @@ pub(crate) fn redact_reply(
             .ok_or_else(|| format!("is compressed with {stated:.40}, which hb cannot undo"))?;
         let reserved = budget.reserve(codings.iter().map(Coding::window_bytes).sum());
         reserved.check().map_err(|_| "is compressed, and too many such replies are being read")?;
-        body = guarded(decompressed(body, codings), reserved);
+        body = with_guard(decompressed(body, codings), reserved);
         for name in [
             "content-encoding",
             "content-length",
@@ -90,23 +91,19 @@ pub(crate) fn redact_reply(
             head.headers.remove(name);
         }
     }
-    let messages = Messages::of(&head.headers);
+    let messages = GrpcMessages::of(&head.headers);
     Ok(Response::from_parts(head, redacted(redactor.clone(), body, messages)))
 }
 
 fn redact_fields(redactor: &Arc<Redactor>, fields: &mut HeaderMap) {
-    let named: Vec<_> =
-        fields.keys().filter(|name| redactor.is_in_name(name.as_str())).cloned().collect();
-    for name in named {
-        fields.remove(name);
-    }
+    remove_headers(fields, |name| redactor.is_in_name(name.as_str()));
     for value in fields.values_mut() {
         let redacted = HeaderValue::from_bytes(&redactor.bytes(value.as_bytes()));
         *value = redacted.unwrap_or(HeaderValue::from_static(""));
     }
 }
 
-fn redacted(redactor: Arc<Redactor>, body: Body, mut messages: Option<Messages>) -> Body {
+fn redacted(redactor: Arc<Redactor>, body: Body, mut messages: Option<GrpcMessages>) -> Body {
     let length = body.size_hint().exact().map_or(Length::Unknown, Length::Exactly);
     let mut redaction = redactor.start();
     let (mut pause, mut last) = (None, None);
@@ -115,13 +112,13 @@ fn redacted(redactor: Arc<Redactor>, body: Body, mut messages: Option<Messages>)
             if let Some(last) = &mut last {
                 return Poll::Ready(Option::take(last));
             }
-            let passed = match next_of(body, cx) {
+            let passed = match poll_frame(body, cx) {
                 Poll::Ready(Some(Ok(frame))) => match frame.into_data() {
                     Ok(data) => {
-                        pause = Some(sleep(PAUSE).boxed());
+                        pause = Some(sleep(FLUSH_DELAY).boxed());
                         match &mut messages {
-                            Some(messages) => messages.pass(&mut redaction, &data)?,
-                            None => redaction.pass(&data, Next::Soon),
+                            Some(messages) => messages.feed(&mut redaction, &data)?,
+                            None => redaction.feed(&data, MoreInput::Soon),
                         }
                     }
                     Err(mut frame) => {
@@ -130,21 +127,21 @@ fn redacted(redactor: Arc<Redactor>, body: Body, mut messages: Option<Messages>)
                             .into_iter()
                             .for_each(|fields| redact_fields(&redactor, fields));
                         last = Some(Some(Ok(frame)));
-                        redaction.pass(&[], Next::Never)
+                        redaction.feed(&[], MoreInput::Never)
                     }
                 },
-                Poll::Ready(Some(Err(cut))) => {
-                    last = Some(Some(Err(cut)));
-                    redaction.pass(&[], Next::Later)
+                Poll::Ready(Some(Err(error))) => {
+                    last = Some(Some(Err(error)));
+                    redaction.feed(&[], MoreInput::Later)
                 }
                 Poll::Ready(None) => {
                     last = Some(None);
-                    redaction.pass(&[], Next::Never)
+                    redaction.feed(&[], MoreInput::Never)
                 }
                 Poll::Pending => {
                     ready!(pause.as_mut().map_or(Poll::Pending, |pause| pause.poll_unpin(cx)));
                     pause = None;
-                    redaction.pass(&[], Next::Later)
+                    redaction.feed(&[], MoreInput::Later)
                 }
             };
             if !passed.is_empty() {
@@ -160,33 +157,33 @@ fn decompressed(body: Body, codings: Vec<Coding>) -> Body {
     let shared = source.clone();
     let compressed = stream::poll_fn(move |cx| {
         let (body, trailers) = &mut *lock(&shared);
-        Poll::Ready(match ready!(next_of(body, cx)).map(|frame| frame.map(Frame::into_data)) {
+        Poll::Ready(match ready!(poll_frame(body, cx)).map(|frame| frame.map(Frame::into_data)) {
             Some(Ok(Ok(data))) => Some(Ok::<Bytes, _>(data)),
-            Some(Err(cut)) => Some(Err(io::Error::other(cut))),
+            Some(Err(error)) => Some(Err(io::Error::other(error))),
             ended => {
-                (*body, *trailers) = (empty(), ended.and_then(|frame| frame.ok()?.err()));
+                (*body, *trailers) = (Body::default(), ended.and_then(|frame| frame.ok()?.err()));
                 None
             }
         })
     });
     let opening = async move {
-        let mut reader: Reader = Box::pin(StreamReader::new(compressed.fuse()));
+        let mut reader: BoxedReader = Box::pin(StreamReader::new(compressed.fuse()));
         for coding in codings {
             reader = coding.undo(reader).await?;
         }
         Ok(ReaderStream::with_capacity(reader, 16 << 10))
     };
     let mut content = opening.try_flatten_stream().fuse().boxed();
-    wrap(empty(), Length::Unknown, move |_, cx| {
-        if let Some(piece) = ready!(content.poll_next_unpin(cx)) {
+    wrap(Body::default(), Length::Unknown, move |_, cx| {
+        if let Some(chunk) = ready!(content.poll_next_unpin(cx)) {
             return Poll::Ready(Some(
-                piece.map(Frame::data).map_err(|error| Cut(error.to_string())),
+                chunk.map(Frame::data).map_err(|error| BodyError(error.to_string())),
             ));
         }
         let (body, trailers) = &mut *lock(&source);
         loop {
-            match ready!(next_of(body, cx)) {
-                // What follows the compressed content is no part of it.
+            match ready!(poll_frame(body, cx)) {
+                // What follows the compressed content is discarded.
                 Some(Ok(frame)) if frame.is_data() => {}
                 next => return Poll::Ready(next.or_else(|| trailers.take().map(Ok))),
             }
@@ -206,14 +203,14 @@ impl Coding {
     }
 
     /// How much of its output a decoder keeps.
-    fn window_bytes(&self) -> usize {
+    fn window_bytes(&self) -> u64 {
         match self {
             Self::Gzip | Self::Deflate => 32 << 10,
             Self::Brotli | Self::Zstd => 1 << MAX_WINDOW_BITS,
         }
     }
 
-    async fn undo(self, mut reader: Reader) -> io::Result<Reader> {
+    async fn undo(self, mut reader: BoxedReader) -> io::Result<BoxedReader> {
         let start = reader.fill_buf().await?;
         Ok(match self {
             _ if start.is_empty() => reader,

@@ -43,7 +43,7 @@ fn revoked_site_is_asked_about_again_by_a_proxy_that_runs() {
 }
 
 #[test]
-fn yes_for_the_run_is_listed_and_revoked_on_the_control_socket() {
+fn approval_for_the_run_is_listed_and_revoked_on_the_control_socket() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let url = project.shop.https("/order?token=hunter2");
     let _first = proxy.post(&url, "item=1");
@@ -60,7 +60,7 @@ fn yes_for_the_run_is_listed_and_revoked_on_the_control_socket() {
 }
 
 #[test]
-fn runs_that_share_a_state_folder_lose_no_answer_and_a_no_wins() {
+fn runs_that_share_a_state_folder_lose_no_answer_and_a_denial_wins() {
     let project = Project::new("");
     let start = |n: usize| {
         let proxy = Proxy::start(
@@ -108,7 +108,7 @@ fn runs_that_share_a_state_folder_lose_no_answer_and_a_no_wins() {
 }
 
 #[test]
-fn yes_that_is_older_than_answer_days_is_asked_about_again_and_a_no_stays() {
+fn approval_older_than_answer_days_is_asked_about_again_and_a_denial_stays() {
     let project = Project::new(UNLISTED);
     let line = |site: &str, allow| json!({ "version": 1, "time": "2020-01-01T00:00:00Z", "site": site, "allow": allow });
     let shop = format!("shop.test:{}", project.shop.tls_port);

@@ -49,7 +49,7 @@ fn verify_names_the_line_that_was_edited_removed_moved_or_put_in() {
         (pick(&[0, 1, 1, 2]), "copy:3: broken"),
         (
             pick(&[0]) + "{\"event\":\"request\"}\n" + &pick(&[1]),
-            "copy:2: broken: it is no line of the chain",
+            "copy:2: broken: it is not part of the chain",
         ),
         (text.clone() + "{\"version\":1}\n", "copy:6: broken: it is of version 1"),
         ("not a log".into(), "copy:1: broken"),
@@ -61,7 +61,7 @@ fn verify_names_the_line_that_was_edited_removed_moved_or_put_in() {
     assert_eq!((&intact["intact"], &intact["lines"]), (&json!(true), &json!(5)));
     assert_eq!(verify(&format!("\u{feff}{}", text.replace('\n', "\r\n")), ""), verify(&text, ""));
 
-    // A lost end is what the chain alone cannot show.
+    // The chain alone cannot show that its end was cut off.
     let head = format!("--head {}", intact["head"].as_str().unwrap());
     assert_eq!(
         (verify(&pick(&[0, 1]), "").0, verify(&pick(&[0, 1]), &head).0, verify(&text, &head).0),
@@ -134,7 +134,7 @@ fn after_a_crash_a_receipt_reads_as_unknown_and_a_torn_line_stops_nothing() {
     assert!(done.status == 0 && done.stdout.contains("intact, 3 lines"), "{done:?}");
     let unknown = shown(&project, &format!("{LOG} --outcome unknown"));
     assert_eq!((unknown.len(), &unknown[0]["write"]["hold"]), (1, &hold["id"]));
-    // A line outside the chain is not believed.
+    // A line outside the chain is ignored.
     let forged = json!({ "version": 2, "event": "outcome", "run": hold["run"], "request": 1, "outcome": "not-sent" });
     project.write("forged", &format!("{text}{forged}\n"));
     assert_eq!(shown(&project, "forged")[0]["outcome"], "unknown");
@@ -174,7 +174,7 @@ fn chain_goes_on_through_rotation_restarts_and_a_deleted_file() {
 }
 
 #[test]
-fn log_that_an_editor_has_saved_anew_is_written_on() {
+fn log_that_an_editor_has_replaced_is_continued() {
     let (project, proxy) = unattended(Project::READ_ONLY);
     reads(&project, &proxy, 2);
     fs::copy(project.path(LOG), project.path("saved"))
@@ -225,21 +225,17 @@ fn show_filters_and_follows_through_rotation() {
 }
 
 #[test]
-fn log_of_version_1_is_shown_and_written_on() {
+fn runs_that_start_in_the_same_second_are_shown_in_the_order_of_their_first_lines() {
     let project = Project::new(Project::READ_ONLY);
-    let line = |rest: &str| {
-        format!(
-            "{{\"version\":1,\"time\":\"2026-01-01T00:00:00Z\",\"run\":\"r\",\"request\":1,{rest}}}\n"
-        )
-    };
-    let old =
-        line(r#""event":"request","method":"PUT","url":"https://a.test/","action":"forwarded""#)
-            + &line(r#""event":"outcome","outcome":"sent","status":201"#);
-    project.write("old.jsonl", &old);
-    reads(&project, &Proxy::start(&project, &["--audit=old.jsonl"]), 1);
-    let entries = shown(&project, "old.jsonl");
-    assert_eq!((entries.len(), &entries[0]["status"]), (2, &json!(201)));
-    assert!(run(&project, "audit verify old.jsonl").stdout.contains("of version 1 up to line 3"));
+    for (count, suffix) in [(1, "ffffffff"), (2, "00000000")] {
+        let folder = format!("state/runs/20270131-091402-{suffix}");
+        fs::create_dir_all(project.path(&folder)).unwrap();
+        let log = format!("--audit={folder}/audit.jsonl");
+        reads(&project, &Proxy::start(&project, &[&log]), count);
+    }
+    let numbers: Value =
+        shown(&project, "--state state").iter().map(|row| row["request"].clone()).collect();
+    assert_eq!(numbers, json!([1, 1, 2]));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Real clients, to an origin that speaks HTTP/2. curl is in `pairings`, and git in `rules`.
+//! Real clients, to an origin that speaks HTTP/2. curl is in `http_versions`, and git in `rules`.
 
 use std::collections::{BTreeMap, HashSet};
 

@@ -45,7 +45,7 @@ fn origin(seed: u64, altered: Arc<AtomicUsize>) -> Scripted {
     })
 }
 
-/// Answers at random, often twice, and now and then hangs up. Gives up when the proxy is gone.
+/// Answers at random, often twice, and sometimes disconnects. Gives up when the proxy is gone.
 fn approve(
     project: &Project,
     random: &mut fastrand::Rng,
@@ -67,7 +67,7 @@ fn approve(
             if allow {
                 approved.lock().unwrap().insert(number(hold["url"].as_str().unwrap()));
             }
-            // The second answer is always a yes, and must never count.
+            // The second answer is always an approval, and must never count.
             for allow in [allow, true].into_iter().take(random.usize(1..=2)) {
                 let answer =
                     json!({ "method": "answer", "params": { "id": hold["id"], "allow": allow } });
@@ -124,7 +124,7 @@ fn origin_gets_no_write_unapproved_none_twice_and_none_that_the_log_lacks() {
                     }
                 });
             }
-            // The last writes of this life are in every stage when it ends.
+            // The last writes are in every stage when the proxy is killed.
             while next.load(SeqCst) < last {
                 let so_far = next.load(SeqCst);
                 eventually("progress", || {

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{CONTROL, Proxy, UNLISTED, attended};
 
 #[test]
-fn yes_makes_the_site_read_only_for_later_runs_too() {
+fn approval_makes_the_site_read_only_for_later_runs_too() {
     let (project, proxy, mut control) = attended(UNLISTED);
     let mut write = proxy.post(&project.shop.https("/order"), "item=42");
     let visit = control.settle_next(json!({ "allow": true }), "allowed");
@@ -24,7 +24,7 @@ fn yes_makes_the_site_read_only_for_later_runs_too() {
 }
 
 #[test]
-fn yes_for_the_run_is_gone_with_it() {
+fn approval_for_the_run_ends_with_the_run() {
     let (project, proxy, mut control) = attended(UNLISTED);
     let url = project.shop.https("/items");
     let mut first = proxy.send("GET", &url, "", "");
@@ -35,7 +35,7 @@ fn yes_for_the_run_is_gone_with_it() {
 }
 
 #[test]
-fn no_is_remembered_only_with_a_scope() {
+fn denial_is_remembered_only_with_a_scope() {
     let (project, proxy, mut control) = attended(UNLISTED);
     let url = project.shop.https("/items");
     for answer in [json!({ "allow": false }), json!({ "allow": false, "scope": "always" })] {
@@ -89,7 +89,7 @@ fn stored_answers_of_version_1_are_read_and_damaged_lines_grant_nothing() {
 }
 
 #[test]
-fn yes_under_within_does_not_release_a_sibling_host() {
+fn approval_under_within_does_not_release_a_sibling_host() {
     let project = Project::new(&format!("read_only = [SHOP]\n{UNLISTED}"));
     std::fs::copy(project.path("hb-policy.toml"), project.path("within.toml")).unwrap();
     project.set_policy(UNLISTED);
@@ -149,7 +149,7 @@ fn guarded_login_has_each_page_of_another_known_site_asked_about_with_its_whole_
     page(&format!("{other}?{}stolen", "x".repeat(10_000)), "")
         .reply()
         .assert_refused(431, "too-large");
-    // With no earlier yes, the question about the site comes first.
+    // With no earlier approval, the question about the site comes first.
     control.call("revoke", json!({ "id": first["site"] })).unwrap();
     let mut control = project.control();
     let mut unknown = page(&format!("{other}?token=stolen"), "");

@@ -1,4 +1,4 @@
-//! Promises 3 and 4: a write waits for a person, and a yes sends what was shown, once.
+//! Promises 3 and 4: a write waits for the user, and an approval sends what was shown, once.
 
 use hb_tests::Project;
 use serde_json::{Value, json};
@@ -101,7 +101,7 @@ fn origin_that_dies_gives_outcome_unknown_and_nothing_is_sent_again() {
     wire.reply().assert_refused(502, "outcome-unknown");
     proxy.process.stderr.wait_for("may have taken effect");
 
-    // The yes for the run has ended with it.
+    // The unknown outcome has ended the approval for the run.
     let mut retry = proxy.post(&url, "item=42");
     control.settle_next(json!({ "allow": false }), "denied");
     retry.reply().assert_refused(403, "denied");
@@ -121,7 +121,7 @@ fn approved_write_that_cannot_connect_is_not_sent() {
 }
 
 #[test]
-fn yes_for_the_run_covers_that_method_and_url_alone() {
+fn approval_for_the_run_covers_that_method_and_url_alone() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let url = project.shop.https("/order");
     let mut first = proxy.post(&url, "item=1");
@@ -196,7 +196,7 @@ fn write_is_judged_again_if_the_policy_tightens_during_its_hold() {
 }
 
 #[test]
-fn yes_for_the_run_releases_the_like_writes_that_wait_already() {
+fn approval_for_the_run_releases_the_like_writes_that_wait_already() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let [mut first, mut like, other] = ["/order", "/order", "/items"]
         .map(|path| (proxy.post(&project.shop.https(path), "item=42"), control.next("hold")));
@@ -206,7 +206,7 @@ fn yes_for_the_run_releases_the_like_writes_that_wait_already() {
 }
 
 #[test]
-fn yes_for_the_run_covers_a_write_whose_body_was_still_arriving() {
+fn approval_for_the_run_covers_a_write_whose_body_was_still_arriving() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let url = project.shop.http("/order");
     let head = "Content-Type: application/x-www-form-urlencoded\r\nContent-Length: 6\r\nExpect: 100-continue\r\n";

@@ -1,4 +1,4 @@
-//! Black-box tests of `hb-proxy serve`. What must not be reached counts its connections.
+//! Black-box tests of `hb-proxy serve`. A server that must not be reached counts its connections.
 
 mod access;
 mod addresses;
@@ -7,31 +7,31 @@ mod audit;
 mod chain;
 mod clients;
 mod control;
-mod crowds;
-mod doubt;
-mod echoes;
+mod fail_closed;
 mod faults;
 mod first_visits;
 mod forwarding;
 mod framing;
+mod hold_groups;
 mod holds;
 mod http2;
+mod http_versions;
 mod limits;
 mod malformed;
 mod memory;
-mod nearby;
+mod optimisations;
 mod origins;
-mod pairings;
 mod parent;
 mod reload;
-mod resting;
 mod rules;
+mod secret_masking;
 mod secrets;
 mod shapes;
 mod startup;
 mod stored;
 mod terminal;
 mod uninspected;
+mod unnamed_policy;
 mod websocket;
 
 use std::net::SocketAddr;

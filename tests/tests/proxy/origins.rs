@@ -1,4 +1,4 @@
-//! Origins as they really are: sloppy, hasty, small, or suddenly silent.
+//! Origin servers that send invalid heads, reply early, take few connections, or stop responding.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
@@ -10,7 +10,7 @@ use hb_tests::{Project, Scripted, Shop, eventually};
 use crate::{Proxy, unattended};
 
 #[test]
-fn sloppy_head_passes_tidied_and_names_keep_their_case() {
+fn invalid_head_is_normalised_and_names_keep_their_case() {
     let origin = Scripted::replying(
         "HTTP/1.1 200 OK\r\nX-fOLDED: a\r\n b\r\nSpaced : c\r\nNo Name: d\r\nContent-Length: 2, 2\r\nContent-Length: 2\r\n\r\nok",
     );

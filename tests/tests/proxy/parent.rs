@@ -58,7 +58,7 @@ fn parent_is_asked_for_the_judged_address_and_never_for_a_closed_one() {
 }
 
 #[test]
-fn parent_that_refuses_or_is_down_is_not_gone_round() {
+fn parent_that_refuses_or_is_down_is_not_bypassed() {
     let (parent, forbidding, down) =
         (parent(), Scripted::replying("HTTP/1.1 403 No\r\n\r\n"), Scripted::replying(""));
     for (port, said) in [

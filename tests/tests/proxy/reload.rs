@@ -96,7 +96,7 @@ fn no_request_sees_half_of_a_reload() {
 }
 
 #[test]
-fn stop_finishes_replies_and_tells_all_who_wait() {
+fn stop_finishes_replies_and_refuses_held_requests() {
     let project = Project::new(&format!("{}[limits]\nstop_seconds = 3600", Project::READ_ONLY));
     let mut proxy = Proxy::start(&project, &CONTROL);
     let mut control = project.control();

@@ -110,7 +110,7 @@ fn fixed_block_is_neither_looked_up_nor_dialled_whatever_the_flags_say() {
 }
 
 #[test]
-fn no_earlier_yes_applies_to_a_within_policy() {
+fn no_earlier_approval_applies_to_a_within_policy() {
     let project = Project::new(UNLISTED);
     std::fs::copy(project.path("hb-policy.toml"), project.path("within.toml")).unwrap();
     let url = project.shop.https("/order");

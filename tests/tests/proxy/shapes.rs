@@ -1,4 +1,4 @@
-//! Promise 9: a yes covers what was shown, and a rule sees what a request claims to be.
+//! Promise 9: an approval covers what was shown, and a rule sees what a request claims to be.
 
 use std::io::Write;
 
@@ -12,7 +12,7 @@ const JSON: &str = "Content-Type: application/json\r\n";
 const DENIES_DELETE: &str = "writable = [SHOP]\nOPEN_SHOP[[rule]]\nsite = 'shop.test'\nmethods = ['DELETE']\naction = 'deny'";
 
 #[test]
-fn yes_for_the_run_covers_the_same_shape_and_no_other() {
+fn approval_for_the_run_covers_the_same_shape_and_no_other() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let url = project.shop.https("/order");
     let action = |name: &str| format!("{JSON}X-Amz-Target: {name}\r\n");
@@ -43,7 +43,7 @@ fn yes_for_the_run_covers_the_same_shape_and_no_other() {
 }
 
 #[test]
-fn yes_for_the_run_releases_only_the_waiting_writes_of_its_shape() {
+fn approval_for_the_run_releases_only_the_waiting_writes_of_its_shape() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let hold = |body| (proxy.post(&project.shop.http("/order"), body), control.next("hold"));
     let [mut first, mut same, other] = ["a=1", "a=2", "a=2&b=1"].map(hold);
@@ -53,7 +53,7 @@ fn yes_for_the_run_releases_only_the_waiting_writes_of_its_shape() {
 }
 
 #[test]
-fn body_that_cannot_be_parsed_is_approved_once_at_a_time_and_a_no_covers_any_body() {
+fn body_that_cannot_be_parsed_is_approved_once_at_a_time_and_a_denial_covers_any_body() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let send = |head, body| proxy.send("POST", &project.shop.http("/order"), head, body);
     let _first = send("Content-Type: application/x-protobuf\r\n", "\x08\x01");

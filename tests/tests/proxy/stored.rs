@@ -61,7 +61,7 @@ fn handover_leaves_only_methods_and_hosts_also_of_what_ends_after_it() {
 }
 
 #[test]
-fn released_log_still_verifies_shows_and_is_written_on() {
+fn released_log_still_verifies_shows_and_is_continued() {
     let project = Project::new(Project::READ_ONLY);
     fs::create_dir(project.path("state")).unwrap();
     let released = include_str!("../../golden/audit-2.jsonl");
@@ -140,7 +140,7 @@ fn health_recovers_with_the_log_and_the_gap_is_recorded() {
 fn git_takes_neither_the_cas_key_nor_the_log() {
     let (project, proxy) = unattended(Project::READ_ONLY);
     proxy.get(&project.shop.http("/items"));
-    // A state folder that has a `.gitignore` of the person's own.
+    // A state folder that has a `.gitignore` of the user's own.
     fs::create_dir(project.path("mine")).unwrap();
     project.write("mine/.gitignore", "*.o");
     let mut serve = project.command(binary("hb-proxy"));

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use hb_tests::{Dns, Project, Pty, Wire, binary};
 
-use crate::crowds::BEACON;
+use crate::hold_groups::BEACON;
 use crate::{UNLISTED, attended, serve};
 
 fn start(project: &Project, flags: &[&str]) -> (Pty, SocketAddr) {
@@ -61,7 +61,7 @@ fn request_cannot_draw_on_the_terminal() {
 }
 
 #[test]
-fn yes_meant_for_a_withdrawn_write_misses_the_next() {
+fn approval_meant_for_a_withdrawn_write_misses_the_next() {
     let project = Project::new(Project::READ_ONLY);
     let (mut pty, post) = at_terminal(&project);
     let bait = post("/order", "item=harmless");
@@ -119,7 +119,7 @@ fn thirty_hosts_of_one_page_are_one_question_that_names_each() {
         screen.contains("a page of news.test")
             && (0..30).all(|n| screen.contains(&format!(" cdn{n}.test")))
     );
-    // These join the group after the question was put, so its yes is not for them.
+    // These join the group after the question was shown, so its approval does not cover them.
     let mut late = load("ads", 2);
     pty.answer(1, "run");
     wires.iter_mut().for_each(|wire| wire.reply().assert_refused(502, "dns-failed"));
@@ -131,7 +131,7 @@ fn thirty_hosts_of_one_page_are_one_question_that_names_each() {
 }
 
 #[test]
-fn beacons_are_one_question_whose_yes_sends_only_what_it_showed() {
+fn beacons_are_one_question_whose_approval_sends_only_what_it_showed() {
     let project = Project::new(Project::READ_ONLY);
     let (mut pty, address) = start(&project, &[]);
     let beacons = |count| {

@@ -59,7 +59,7 @@ fn addresses_flags_and_a_narrowing_policy_still_apply() {
 }
 
 #[test]
-fn open_tunnel_is_closed_when_its_mark_goes() {
+fn open_tunnel_is_closed_when_its_site_is_inspected_again() {
     let (project, proxy, mut control) = attended(PINNED);
     let mut wire = tunnel(&project, &proxy).tls("shop.test", &project.path("shop-ca.pem"));
     control.call("reload", Value::Null).unwrap();

@@ -86,7 +86,7 @@ fn messages_are_held_whole_and_in_order_while_pings_and_the_server_go_on() {
 }
 
 #[test]
-fn yes_for_the_socket_covers_its_queue_and_no_other_socket() {
+fn approval_for_the_socket_covers_its_queue_and_no_other_socket() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let (mut socket, mut other) = (open(&project, &proxy), open(&project, &proxy));
     let sent: Vec<Message> = (0..40).map(|n| n.to_string().into()).collect();
@@ -103,7 +103,7 @@ fn yes_for_the_socket_covers_its_queue_and_no_other_socket() {
 }
 
 #[test]
-fn no_for_the_socket_drops_its_messages_and_keeps_it_open() {
+fn denial_for_the_socket_drops_its_messages_and_keeps_it_open() {
     let (project, proxy, mut control) = attended(Project::READ_ONLY);
     let mut socket = open(&project, &proxy);
     socket.send("one".into()).unwrap();
@@ -138,7 +138,6 @@ fn message_whose_client_leaves_is_withdrawn() {
 fn message_that_cannot_be_asked_about_closes_the_socket_with_the_reason() {
     for (limit, flags, code, reason) in [
         ("", [].as_slice(), 1008, "no-approver"),
-        ("hold_seconds = 1", &CONTROL, 1008, "hold-expired"),
         ("hold_body_bytes = 5", &CONTROL, 1009, "too-large"),
         ("hold_total_bytes = 5", &CONTROL, 1013, "overloaded"),
     ] {

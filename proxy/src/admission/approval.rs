@@ -1,0 +1,238 @@
+//! Gets the user's approval, from a remembered answer or by holding the request. Anything else is a refusal.
+
+use std::sync::Arc;
+
+use hb_audit::Consent;
+use hb_control::{Kind, Scope};
+use hb_policy::{Cleared, Question};
+use hyper::HeaderMap;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::BEACONS_PER_CONNECTION;
+use super::policy_watch::{Judgement, PolicyWatch, Traffic};
+use super::receipt::Receipt;
+use crate::hold::{Answer, HeldRequest, Opened, Reuse, Spool, Topic, request_digest};
+use crate::http::body::Body;
+use crate::refusal::{Code, Refusal};
+use crate::tenant::Settings;
+
+/// The longest path and query that may be opened after a login, because the user must be able to read all of it.
+const MAX_URL_BYTES_AFTER_LOGIN: usize = 10_000;
+
+/// The body of a candidate.
+pub(super) enum Payload {
+    /// Still with the client.
+    Unread(Body),
+    /// Read to its end. It can no longer change, so what is shown to the user is what is sent.
+    Buffered(Spool),
+    /// Relayed as it arrives, like the bytes of a tunnel. It cannot be shown, so it cannot be approved.
+    Relayed,
+}
+
+/// Asks about one candidate under one version of the settings.
+pub(super) struct Asker<'a> {
+    pub(super) watch: &'a Arc<PolicyWatch>,
+    pub(super) receipt: &'a mut Receipt,
+    pub(super) headers: &'a HeaderMap,
+    pub(super) body: &'a mut Payload,
+    pub(super) settings: &'a Settings,
+}
+
+impl Asker<'_> {
+    /// Returns `Ok` once the user has approved of reading the site. All requests to one site share a hold.
+    pub(super) async fn approve_site(mut self, question: Question) -> Result<(), Refusal> {
+        let tenant = self.watch.tenant();
+        let request = &self.watch.request;
+        let reuse = Reuse::allowed_if(question.may_recall());
+        let topic = Topic::first_visit(question.subject(), self.headers, reuse);
+        *self.consent(&topic) = Consent::default();
+        if let Some(answer) = tenant.answers.recall(topic.subjects(), topic.reuse) {
+            self.apply(&topic, answer)?;
+        } else {
+            self.require_approver(&topic)?;
+            // Left unread during the hold, the body of a write would block its connection.
+            if question.must_hold() {
+                self.buffer_body().await?;
+            }
+            self.hold(&topic, None).await?;
+        }
+        // During a takeover the user is the one who navigates, and the login guard is about the agent.
+        if self.receipt.began_in_takeover || !tenant.takeover.leaves_login(request, self.headers) {
+            return Ok(());
+        }
+        if request.target().path_and_query().len() > MAX_URL_BYTES_AFTER_LOGIN {
+            let cause = format!(
+                "After a login, the user must see all of this URL, and it is over {MAX_URL_BYTES_AFTER_LOGIN} bytes."
+            );
+            return Err(Refusal::new(Code::HeadTooLarge, cause, "Open a shorter one."));
+        }
+        self.hold(&Topic::page_after_login(question.subject()), None).await
+    }
+
+    /// Refuses a write that could not be held, before its body is buffered. A beacon takes a slot of its connection.
+    pub(super) fn check_capacity(
+        mut self,
+        cleared: &Cleared,
+    ) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
+        let tenant = self.watch.tenant();
+        let topic = self.write_topic(cleared);
+        self.receipt.expect_write_approval(None);
+        if let Some(denial) = tenant.answers.recall(topic.subjects(), Reuse::DenialsOnly) {
+            self.apply(&topic, denial)?;
+        }
+        if cleared.may_recall() && tenant.answers.has_approval_for_some_shape(&topic) {
+            return Ok(None);
+        }
+        self.require_approver(&topic)?;
+        tenant.holds.check_capacity(&self.settings.limits)?;
+        let slots = &self.watch.gate.beacon_slots;
+        topic.is_beacon().then(|| slots.clone().try_acquire_owned()).transpose().map_err(|_| {
+            Refusal::too_many_holds(&format!(
+                "{BEACONS_PER_CONNECTION} beacons already wait on this connection"
+            ))
+        })
+    }
+
+    /// Returns `Ok` once the user has approved of this write or WebSocket message.
+    pub(super) async fn approve_write(mut self, cleared: &Cleared) -> Result<(), Refusal> {
+        let body = self.buffer_body().await?;
+        let topic = self.write_topic(cleared);
+        self.receipt.expect_write_approval(Some(body.size()));
+        if let Some(answer) = self.watch.tenant().answers.recall(topic.subjects(), topic.reuse) {
+            self.apply_remembered(&topic, answer, Some(&body))?;
+        } else {
+            self.require_approver(&topic)?;
+            self.hold(&topic, Some(body)).await?;
+        }
+        self.receipt.set_approved(topic.subject);
+        Ok(())
+    }
+
+    pub(super) async fn buffer_body(&mut self) -> Result<Spool, Refusal> {
+        let spool = match self.body {
+            Payload::Buffered(spool) => return Ok(spool.clone()),
+            Payload::Relayed => return Err(self.watch.approval_now_needed()),
+            Payload::Unread(body) => tokio::select! {
+                spool = self.watch.tenant().spools.buffer(std::mem::take(body), &self.settings.limits) => spool?,
+                refusal = self.watch.until_refused_or_stopping() => return Err(refusal),
+            },
+        };
+        *self.body = Payload::Buffered(spool.clone());
+        Ok(spool)
+    }
+
+    /// Opens a hold and waits for its answer.
+    async fn hold(&mut self, topic: &Topic, body: Option<Spool>) -> Result<(), Refusal> {
+        let Self { watch, headers, settings, .. } = *self;
+        let holds = &watch.tenant().holds;
+        let secret_names = settings.secrets.header_names(watch.request.target());
+        let held = HeldRequest::new(&watch.request, headers, body.clone());
+        let request =
+            held.describe(topic, &watch.request, secret_names, &settings.secrets.redactor).await;
+        let digest = request.digest();
+        let ticket = match holds.open(request, &settings.limits)? {
+            Opened::Remembered(answer) => {
+                return self.apply_remembered(topic, answer, body.as_ref());
+            }
+            Opened::Pending(ticket) => ticket,
+        };
+        let consent = self.consent(topic);
+        consent.hold = Some(ticket.id().into());
+        consent.digest = digest;
+        let answer = tokio::select! {
+            biased;
+            answer = holds.wait(self.receipt.track_hold(ticket, watch)) => answer,
+            refusal = watch.until_refused_or_stopping() => return Err(refusal),
+        };
+        let Some(answer) = answer else {
+            let what = self.describe(topic);
+            return Err(Refusal::new(
+                Code::HoldExpired,
+                format!("Nobody answered in time about the {what}. Nothing was sent."),
+                "Tell the user that an answer is needed, then send it again.",
+            ));
+        };
+        self.apply(topic, answer)
+    }
+
+    /// A write that a remembered approval covers gets its digest under the key of the hold that was approved.
+    fn apply_remembered(
+        &mut self,
+        topic: &Topic,
+        answer: Answer,
+        body: Option<&Spool>,
+    ) -> Result<(), Refusal> {
+        if let Some((key, body)) = answer.digest_key.as_ref().zip(body).filter(|_| answer.allow) {
+            let digest = request_digest(key, &self.watch.request, self.headers, body);
+            self.consent(topic).digest = Some(digest);
+        }
+        self.apply(topic, answer)
+    }
+
+    /// Puts the answer in the audit line, and refuses unless it is an approval.
+    fn apply(&mut self, topic: &Topic, answer: Answer) -> Result<(), Refusal> {
+        let consent = self.consent(topic);
+        consent.allow = Some(answer.allow);
+        consent.scope = answer.scope;
+        consent.by = answer.by;
+        consent.at = Some(answer.at);
+        if answer.allow {
+            return Ok(());
+        }
+        let next = match answer.scope {
+            Some(Scope::Always) => {
+                "Do without the site. The user can undo this with `hb-proxy answers revoke`."
+            }
+            _ => "Do not try again or look for another way. Ask the user what they want instead.",
+        };
+        let cause = format!("The user denied the {}. Nothing was sent.", self.describe(topic));
+        Err(Refusal::new(Code::Denied, cause, next))
+    }
+
+    fn require_approver(&self, topic: &Topic) -> Result<(), Refusal> {
+        if self.watch.tenant().holds.has_approver() {
+            return Ok(());
+        }
+        let edit = match self.watch.judge(self.settings)? {
+            Judgement::NeedsSiteApproval(question) => question.edit_to_allow(),
+            Judgement::NeedsAddresses(cleared) | Judgement::Permitted(cleared, _) => {
+                cleared.edit_to_allow()
+            }
+        };
+        let what = self.describe(topic);
+        Err(Refusal::new(
+            Code::NoApprover,
+            format!("The {what} needs the user's approval, and nobody is there to ask."),
+            format!("Run hb at a terminal or with --control PATH, or change the policy: {edit}."),
+        ))
+    }
+
+    fn write_topic(&self, cleared: &Cleared) -> Topic {
+        let reuse = Reuse::allowed_if(cleared.may_recall());
+        match &self.watch.traffic {
+            Traffic::Messages(socket) => Topic::message(socket.clone(), reuse),
+            Traffic::Request | Traffic::Tunnel => {
+                let redactor = &self.settings.secrets.redactor;
+                Topic::write(&self.watch.request, self.headers, reuse, redactor)
+            }
+        }
+    }
+
+    fn consent(&mut self, topic: &Topic) -> &mut Consent {
+        let decision = &mut self.receipt.decision;
+        match topic.subject.kind() {
+            Kind::FirstVisit => decision.first_visit.get_or_insert_default(),
+            _ => decision.write.get_or_insert_default(),
+        }
+    }
+
+    fn describe(&self, topic: &Topic) -> String {
+        let request = &self.watch.request;
+        let site = request.target().host_header();
+        match topic.subject.kind() {
+            Kind::FirstVisit => format!("first visit to {}", topic.subject.id()),
+            Kind::WebSocket => format!("WebSocket message to {site}"),
+            _ => format!("{} to {site}", request.method()),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The one loop that every request, message and tunnel goes through.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use hb_policy::{Cleared, Permit, Verdict};
+use hyper::HeaderMap;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::approval::{Asker, Payload};
+use super::clearance::{Authorized, Authorizer};
+use super::policy_watch::{Judgement, Permission, PolicyWatch};
+use super::receipt::Receipt;
+use crate::hold::inspect_body;
+use crate::refusal::Refusal;
+use crate::tenant::Settings;
+
+/// Something that a client wants to send, until it is authorized or refused.
+pub(super) struct Candidate {
+    pub(super) watch: Arc<PolicyWatch>,
+    pub(super) receipt: Receipt,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Payload,
+    is_capacity_checked: bool,
+    is_body_inspected: bool,
+    beacon_slot: Option<OwnedSemaphorePermit>,
+    authorizer: Authorizer,
+}
+
+/// What a candidate still needs, once its site and addresses are permitted.
+enum Need {
+    HoldCapacity,
+    BodyInspection,
+    Approval,
+    Nothing,
+}
+
+/// Whether a step had to wait, in which case the policy may have changed.
+#[derive(PartialEq, Eq)]
+enum Waited {
+    Yes,
+    No,
+}
+
+impl Candidate {
+    pub(super) fn new(
+        watch: Arc<PolicyWatch>,
+        receipt: Receipt,
+        headers: HeaderMap,
+        body: Payload,
+    ) -> Self {
+        Self {
+            watch,
+            receipt,
+            headers,
+            body,
+            is_capacity_checked: false,
+            is_body_inspected: false,
+            beacon_slot: None,
+            authorizer: Authorizer::Policy,
+        }
+    }
+
+    /// Waits until the candidate may be sent, then has `prepare` build what is to be sent. A refusal is logged and
+    /// reported before it is returned.
+    pub(super) async fn authorize<C>(
+        mut self,
+        prepare: impl FnOnce(&mut Self, &Settings) -> Result<C, Refusal>,
+    ) -> Result<Authorized<C>, Refusal> {
+        let prepared = self
+            .meet_needs()
+            .await
+            .and_then(|(settings, permit)| Ok((prepare(&mut self, &settings)?, settings, permit)));
+        let permission = self.permission();
+        let Self { watch, receipt, authorizer, .. } = self;
+        match prepared {
+            Ok((content, settings, permit)) => Ok(Authorized::new(
+                content, permit, settings, authorizer, permission, watch, receipt,
+            )),
+            Err(refusal) => Err(receipt.fail(refusal)),
+        }
+    }
+
+    /// What the policy must go on granting while the content is being sent.
+    pub(super) fn permission(&self) -> Permission {
+        let writes = self.receipt.decision.writes || !self.watch.is_http_request();
+        match self.authorizer {
+            Authorizer::Policy if writes => Permission::WithoutApproval,
+            _ => Permission::Any,
+        }
+    }
+
+    async fn meet_needs(&mut self) -> Result<(Arc<Settings>, Permit), Refusal> {
+        // Any wait may outlast a reload of the policy, so each is followed by a new judgement.
+        loop {
+            let settings = self.watch.tenant().settings.current();
+            let (cleared, permit) = match self.watch.judge(&settings)? {
+                Judgement::NeedsSiteApproval(question) if self.watch.is_http_request() => {
+                    self.receipt.decision.verdict = Verdict::Ask.code().into();
+                    Box::pin(self.asker(&settings).approve_site(question)).await?;
+                    Arc::make_mut(&mut self.watch).is_site_approved = true;
+                    continue;
+                }
+                Judgement::NeedsSiteApproval(_) => return Err(self.watch.site_revoked()),
+                Judgement::NeedsAddresses(cleared) => {
+                    self.receipt.set_verdict(&cleared);
+                    if self.resolve(&cleared).await? == Waited::Yes {
+                        continue;
+                    }
+                    let permit = self.watch.permit(&settings, &cleared)?;
+                    (cleared, permit)
+                }
+                Judgement::Permitted(cleared, permit) => {
+                    self.receipt.set_verdict(&cleared);
+                    (cleared, permit)
+                }
+            };
+            match self.next_need(&cleared) {
+                Need::HoldCapacity => {
+                    self.beacon_slot = self.asker(&settings).check_capacity(&cleared)?;
+                    self.is_capacity_checked = true;
+                }
+                Need::BodyInspection => Box::pin(self.inspect_body(&settings)).await?,
+                Need::Approval => {
+                    Box::pin(self.asker(&settings).approve_write(&cleared)).await?;
+                    self.authorizer = Authorizer::User;
+                }
+                Need::Nothing => return Ok((settings, permit)),
+            }
+        }
+    }
+
+    fn next_need(&self, cleared: &Cleared) -> Need {
+        let lacks_approval = cleared.must_hold() && self.authorizer != Authorizer::User;
+        if self.watch.is_http_request() {
+            // A rule that wants the body may yet let the request pass without a hold.
+            if lacks_approval && !cleared.wants_body() && !self.is_capacity_checked {
+                return Need::HoldCapacity;
+            }
+            if (lacks_approval || cleared.wants_body()) && !self.is_body_inspected {
+                return Need::BodyInspection;
+            }
+        }
+        if lacks_approval { Need::Approval } else { Need::Nothing }
+    }
+
+    async fn resolve(&mut self, cleared: &Cleared) -> Result<Waited, Refusal> {
+        let (addresses, waited) = {
+            let mut lookup = std::pin::pin!(self.watch.gate.shared.resolver.resolve(cleared));
+            match lookup.as_mut().now_or_never() {
+                Some(addresses) => (addresses?, Waited::No),
+                None => (lookup.await?, Waited::Yes),
+            }
+        };
+        self.receipt.set_addresses(&addresses);
+        Arc::make_mut(&mut self.watch).addresses = addresses;
+        Ok(waited)
+    }
+
+    /// Buffers the body and shows it to the policy engine, so that the next judgement takes it into account.
+    async fn inspect_body(&mut self, settings: &Settings) -> Result<(), Refusal> {
+        let body = self.asker(settings).buffer_body().await?;
+        let inspected = inspect_body(self.watch.request.clone(), &self.headers, body).await;
+        Arc::make_mut(&mut self.watch).request = inspected.ok_or_else(Refusal::stopping)?;
+        self.is_body_inspected = true;
+        Ok(())
+    }
+
+    fn asker<'a>(&'a mut self, settings: &'a Settings) -> Asker<'a> {
+        let Self { watch, receipt, headers, body, .. } = self;
+        Asker { watch, receipt, headers, body, settings }
+    }
+}

@@ -1,0 +1,101 @@
+//! Decides whether something may leave the proxy: an HTTP request, a WebSocket message or an uninspected tunnel.
+//!
+//! No unapproved write leaves, for these reasons:
+//!
+//! 1. `outbound` dials and sends only when it is handed a [`Clearance`], which carries the one thing that it clears.
+//! 2. A `Clearance` comes only from [`Authorized::record`], after the audit line is written (`clearance.rs`).
+//! 3. An [`Authorized`] comes only from `Candidate::authorize`. Its loop ends only when the latest policy permits the
+//!    site and every address, and either needs no approval or has the user's (`candidate.rs`).
+//! 4. An approval is the user's answer to a hold that showed the buffered body, or a remembered answer for the same
+//!    shape of request (`approval.rs`). That same buffer is what the `Clearance` carries.
+//! 5. Each attempt to send checks the policy again, and a write that may have left gets no second attempt
+//!    (`clearance.rs`). Streams are cut when the policy turns against them (`policy_watch.rs`, `guarded_body.rs`).
+//!
+//! `request.rs`, `message.rs` and `tunnel.rs` are the three ways into that loop. However an exchange ends,
+//! `receipt.rs` decides its outcome and reports it.
+
+mod approval;
+mod candidate;
+mod clearance;
+mod guarded_body;
+mod message;
+mod policy_watch;
+mod receipt;
+mod request;
+#[cfg(test)]
+mod tests;
+mod tunnel;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::clearance::{Attempt, Authorizer};
+pub use self::clearance::{Authorized, Clearance};
+pub use self::message::Message;
+pub(crate) use self::message::{MessageGate, MessageStream};
+pub(crate) use self::policy_watch::PolicyWatch;
+use self::receipt::Receipt;
+pub use self::request::HttpRequest;
+pub use self::tunnel::RawTunnel;
+use crate::audit::AuditLog;
+use crate::machine::ThisMachine;
+use crate::refusal::Refusal;
+use crate::report::Reporter;
+use crate::resolve::Resolver;
+use crate::tenant::Tenant;
+
+/// The beacons that may be held on one connection. Chromium opens at most 256 streams, so more beacons would leave
+/// none for the page itself.
+const BEACONS_PER_CONNECTION: usize = 200;
+
+/// What admission needs that is the same for every tenant.
+pub(crate) struct Admission {
+    pub(crate) resolver: Arc<Resolver>,
+    pub(crate) machine: ThisMachine,
+    pub(crate) audit: AuditLog,
+    pub(crate) reporter: Reporter,
+    /// Cancelled when the proxy starts to stop. Held requests are then refused.
+    pub(crate) stopping: CancellationToken,
+}
+
+/// Admission for one client connection.
+pub(crate) struct Gate {
+    shared: Arc<Admission>,
+    tenant: Arc<Tenant>,
+    beacon_slots: Arc<Semaphore>,
+}
+
+impl Gate {
+    pub(crate) fn new(shared: Arc<Admission>, tenant: Arc<Tenant>) -> Arc<Self> {
+        let beacon_slots = Semaphore::new(BEACONS_PER_CONNECTION).into();
+        Arc::new(Self { shared, tenant, beacon_slots })
+    }
+
+    /// Logs and reports the refusal of a request that could not be parsed far enough to have a URL.
+    pub(crate) fn refuse_unparsed(
+        self: &Arc<Self>,
+        method: Option<&str>,
+        refusal: Refusal,
+    ) -> Refusal {
+        let mut receipt = Receipt::open(self);
+        if let Some(method) = method {
+            receipt.set_method(method);
+        }
+        receipt.fail(refusal)
+    }
+
+    /// Tells the user of a refusal, without the tenant's secrets, which its text may quote.
+    pub(crate) fn report(&self, refusal: &Refusal, addresses: &[IpAddr]) {
+        let settings = self.tenant.settings.current();
+        let cause = settings.redact(&refusal.cause);
+        self.shared.reporter.report(
+            refusal.code,
+            &cause,
+            &settings.redact(&refusal.next),
+            addresses,
+        );
+    }
+}

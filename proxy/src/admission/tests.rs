@@ -1,0 +1,206 @@
+//! Admission on a paused clock. Nothing here is dialled.
+
+use std::path::PathBuf;
+
+use hb_audit::{Action, Approver, Requests, Rotation};
+use hb_control::{Event, Outcome, Scope};
+use hb_policy::{Authority, Keep, Reason};
+use tokio::sync::broadcast;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+use tungstenite::protocol::frame::coding::{Data, OpCode};
+
+use super::*;
+use crate::budget::Budget;
+use crate::hold::{Answers, Approvers};
+use crate::http::body::whole;
+use crate::http::parse::Via;
+use crate::options::PolicyOptions;
+use crate::refusal::Code;
+use crate::tenant::LiveSettings;
+
+const READ_ONLY: &str = "read_only = ['localhost:1']";
+const WRITABLE: &str = "writable = ['localhost:1']";
+
+type Admitted<C> = Result<Box<Clearance<C>>, Refusal>;
+
+struct Fixture {
+    gate: Arc<Gate>,
+    events: broadcast::Receiver<Event>,
+    policy: PathBuf,
+    log: PathBuf,
+    _state: tempfile::TempDir,
+}
+
+impl Fixture {
+    fn new(policy_text: &str) -> Self {
+        let state = tempfile::tempdir().unwrap();
+        let policy = state.path().join("policy.toml");
+        let log = state.path().join(hb_audit::FILE_NAME);
+        std::fs::write(&policy, policy_text).unwrap();
+        let mut options = PolicyOptions::default();
+        options.file = Some(policy.clone());
+        let settings = LiveSettings::load(&options, Arc::default()).unwrap();
+        let answers = Answers::new(state.path(), None);
+        let tenant =
+            Tenant::new("run".into(), settings, answers, Approvers::Available, state.path(), ());
+        let admission = Admission {
+            resolver: Resolver::new(&[], None).into(),
+            machine: ThisMachine::default(),
+            audit: AuditLog::open(&log, Rotation::NEVER, Keep::Names, Arc::default()).unwrap(),
+            reporter: Reporter::default(),
+            stopping: CancellationToken::new(),
+        };
+        let events = tenant.holds.subscribe().unwrap().1;
+        Self { gate: Gate::new(admission.into(), tenant), events, policy, log, _state: state }
+    }
+
+    fn admit(&self, request: hyper::http::request::Builder) -> JoinHandle<Admitted<HttpRequest>> {
+        let request = request.uri("http://localhost:1/").header("host", "localhost:1");
+        let request = request.body(whole("".into())).unwrap();
+        let gate = self.gate.clone();
+        tokio::spawn(async move {
+            let memory = Budget::for_run().reserve(0);
+            HttpRequest::authorize(&gate, &Via::Proxy, request, &memory).await?.record().await
+        })
+    }
+
+    fn post(&self) -> JoinHandle<Admitted<HttpRequest>> {
+        self.admit(hyper::Request::builder().method("POST"))
+    }
+
+    async fn websocket(&self) -> MessageGate {
+        let handshake = hyper::Request::builder().header("upgrade", "websocket");
+        let admitted = self.admit(handshake.header("sec-websocket-key", "key")).await;
+        admitted.unwrap().unwrap().message_gate().unwrap()
+    }
+
+    async fn message(&self) -> Message {
+        let limits = self.gate.tenant.settings.current().limits;
+        let body = self.gate.tenant.spools.buffer(whole("hi".into()), &limits).await.unwrap();
+        Message::new(OpCode::Data(Data::Text), body)
+    }
+
+    async fn next_hold(&mut self) -> String {
+        match self.events.recv().await.unwrap() {
+            Event::Hold(hold) => hold.id,
+            other => panic!("expected a hold: {other:?}"),
+        }
+    }
+
+    async fn approve_next(&mut self, scope: Scope) {
+        let id = self.next_hold().await;
+        self.gate.tenant.holds.answer(&id, true, Some(scope), Approver::default()).unwrap();
+    }
+
+    fn settled(&mut self) -> Outcome {
+        match self.events.try_recv().unwrap() {
+            Event::Settled { outcome, .. } => outcome,
+            other => panic!("expected an outcome: {other:?}"),
+        }
+    }
+
+    async fn reload(&self, policy_text: &str) {
+        std::fs::write(&self.policy, policy_text).unwrap();
+        self.gate.tenant.settings.reload().await.unwrap();
+    }
+
+    fn last_logged(&self) -> hb_audit::Request {
+        Requests::read(&self.log, 1, |_| true).unwrap().into_vec().pop().unwrap()
+    }
+}
+
+fn code<T>(result: Result<T, Refusal>) -> Option<Code> {
+    result.err().map(|refusal| refusal.code)
+}
+
+#[tokio::test(start_paused = true)]
+async fn write_and_message_that_nobody_answers_are_refused_after_hold_seconds() {
+    let mut fixture = Fixture::new(&format!("{READ_ONLY}\nlimits.hold_seconds = 600"));
+    let messages = fixture.websocket().await;
+    let start = Instant::now();
+    assert_eq!(code(fixture.post().await.unwrap()), Some(Code::HoldExpired));
+    assert_eq!(code(messages.authorize(fixture.message().await).await), Some(Code::HoldExpired));
+    assert_eq!(start.elapsed().as_secs(), 1200);
+    for _ in 0..2 {
+        fixture.next_hold().await;
+        assert_eq!(fixture.settled(), Outcome::Expired);
+    }
+    let logged = fixture.last_logged();
+    assert_eq!((logged.method(), logged.reason()), ("WEBSOCKET", Some("hold-expired")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn log_and_hold_get_the_same_outcome_wherever_an_approved_write_is_dropped() {
+    type Step = fn(&mut Clearance<HttpRequest>);
+    let cases: [(Step, _); 4] = [
+        (|_| {}, Outcome::NotSent),
+        (|clearance| clearance.attempt().unwrap().not_sent(), Outcome::NotSent),
+        (|clearance| drop(clearance.attempt().unwrap()), Outcome::Unknown),
+        (|clearance| clearance.attempt().unwrap().sent(Some(200)), Outcome::Sent),
+    ];
+    for (step, outcome) in cases {
+        let mut fixture = Fixture::new(READ_ONLY);
+        let admitting = fixture.post();
+        fixture.approve_next(Scope::Run).await;
+        let mut clearance = admitting.await.unwrap().unwrap();
+        assert!(clearance.authorizer() == Authorizer::User && fixture.last_logged().is_in_flight());
+        step(&mut clearance);
+        drop(clearance);
+        let logged = fixture.last_logged().completion.unwrap().outcome;
+        assert_eq!((logged, fixture.settled()), (Some(outcome), outcome));
+        let is_approval_kept = !fixture.gate.tenant.answers.list().is_empty();
+        assert_eq!(is_approval_kept, outcome != Outcome::Unknown);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn write_gets_another_attempt_only_if_nothing_was_sent() {
+    let fixture = Fixture::new(WRITABLE);
+    let mut clearance = fixture.post().await.unwrap().unwrap();
+    clearance.attempt().unwrap().not_sent();
+    drop(clearance.attempt().unwrap());
+    assert_eq!(code(clearance.attempt()), Some(Code::OutcomeUnknown));
+}
+
+#[tokio::test(start_paused = true)]
+async fn policy_that_starts_to_hold_stops_a_cleared_write_and_a_stream_of_messages() {
+    let fixture = Fixture::new(WRITABLE);
+    let messages = fixture.websocket().await;
+    let stream = messages.authorize_stream().await.unwrap().record().await.unwrap();
+    let mut write = fixture.post().await.unwrap().unwrap();
+    fixture.reload(READ_ONLY).await;
+    let refused = Some(Code::Policy(Reason::Rule));
+    assert_eq!([code(write.attempt()), code(stream.confirm())], [refused; 2]);
+    assert_eq!(code(messages.authorize_stream().await), refused);
+}
+
+#[tokio::test(start_paused = true)]
+async fn held_write_is_withdrawn_when_its_client_leaves_and_denied_when_the_policy_refuses_it() {
+    let mut fixture = Fixture::new(READ_ONLY);
+    let admitting = fixture.post();
+    fixture.next_hold().await;
+    admitting.abort();
+    assert!(admitting.await.is_err());
+    let ending = (fixture.settled(), fixture.last_logged().decision.action);
+    assert_eq!(ending, (Outcome::Withdrawn, Action::Withdrawn));
+
+    let admitting = fixture.post();
+    fixture.next_hold().await;
+    fixture.reload("blocked = ['localhost']").await;
+    assert_eq!(code(admitting.await.unwrap()), Some(Code::Policy(Reason::BlockedSite)));
+    let ending = (fixture.settled(), fixture.last_logged().decision.action);
+    assert_eq!(ending, (Outcome::Denied, Action::Refused));
+}
+
+#[tokio::test(start_paused = true)]
+async fn tunnel_is_authorized_only_to_a_writable_site_that_is_not_inspected() {
+    for (policy, refusal) in [
+        ("writable = [{ site = 'localhost:1', inspect = false }]", None),
+        (WRITABLE, Some(Code::Policy(Reason::Rule))),
+        (READ_ONLY, Some(Code::Policy(Reason::Rule))),
+    ] {
+        let site = Authority::parse("localhost:1", None).unwrap();
+        assert_eq!(code(RawTunnel::authorize(&Fixture::new(policy).gate, site).await), refusal);
+    }
+}

@@ -1,0 +1,176 @@
+//! The requests of the control socket, and their replies.
+
+use hb_audit::Approver;
+use hb_control::Scope;
+use hb_policy::inert;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::ControlTarget;
+use super::streams::{self, Inside};
+use crate::hold::AnswerError;
+use crate::io::Io;
+
+const PARSE_ERROR: i32 = -32700;
+const INVALID_REQUEST: i32 = -32600;
+const UNKNOWN_METHOD: i32 = -32601;
+const INVALID_PARAMS: i32 = -32602;
+const INTERNAL_ERROR: i32 = -32603;
+const NO_SUCH_ID: i32 = -32001;
+const BAD_POLICY: i32 = -32002;
+const NO_STREAM: i32 = -32003;
+
+/// A JSON-RPC error code, and its message.
+struct RpcError(i32, String);
+
+/// The reply to a line. A blank line or a notification gets none. A call may also open a stream.
+pub(super) async fn respond(
+    target: &ControlTarget,
+    caller: &Approver,
+    line: &[u8],
+    opened: &mut Option<Io>,
+) -> Option<Value> {
+    if line.trim_ascii().is_empty() {
+        return None;
+    }
+    let message: Value = match serde_json::from_slice(line) {
+        Ok(message) => message,
+        Err(error) => {
+            let failed =
+                RpcError(PARSE_ERROR, format!("send one JSON object on each line: {error}"));
+            return Some(reply(&Value::Null, Err(failed)));
+        }
+    };
+    let id = message.get("id");
+    let Some(method) = message.get("method").and_then(Value::as_str) else {
+        return Some(invalid(
+            id.unwrap_or(&Value::Null),
+            "a request is one object with a `method`",
+        ));
+    };
+    let params = message.get("params").unwrap_or(&Value::Null);
+    if matches!(method, "connect" | "exec") {
+        // With no reply, the caller could not tell where the raw bytes begin.
+        let id = id?;
+        let stream = open(target, method, params).await;
+        return Some(reply(id, stream.map(|stream| *opened = Some(stream)).map(|()| json!({}))));
+    }
+    let result = call(target, caller, method, params).await;
+    Some(reply(id?, result))
+}
+
+pub(super) fn invalid(id: &Value, message: &str) -> Value {
+    reply(id, Err(RpcError(INVALID_REQUEST, message.into())))
+}
+
+async fn call(
+    target: &ControlTarget,
+    caller: &Approver,
+    method: &str,
+    params: &Value,
+) -> Result<Value, RpcError> {
+    #[derive(Deserialize)]
+    struct AnswerParams {
+        id: String,
+        allow: bool,
+        scope: Option<Scope>,
+        by: Option<String>,
+    }
+    #[derive(Deserialize)]
+    struct IdParams {
+        id: String,
+    }
+    #[derive(Deserialize)]
+    struct HandoverParams {
+        on: bool,
+    }
+    let tenant = &target.tenant;
+    let holds = &tenant.holds;
+    let failed = |error: std::io::Error| RpcError(INTERNAL_ERROR, error.to_string());
+    match method {
+        "holds" => return Ok(json!({ "holds": holds.list() })),
+        "answers" => return Ok(json!({ "answers": tenant.answers.list() })),
+        "detail" => {
+            let held = holds.held_request(&read::<IdParams>(params)?.id)?;
+            let detail =
+                tokio::task::spawn_blocking(move || held.detail().map(|all| json!(all))).await;
+            return detail.unwrap_or_else(|error| Err(error.into())).map_err(failed);
+        }
+        "answer" => {
+            let AnswerParams { id, allow, scope, by } = read(params)?;
+            let name = by.map(|name| inert(&format!("{name:.100}")));
+            holds.answer(&id, allow, scope, Approver { name, ..caller.clone() })?;
+        }
+        "revoke" => {
+            if !tenant.answers.revoke(&read::<IdParams>(params)?.id).map_err(failed)? {
+                return Err(RpcError(NO_SUCH_ID, "no answer with this id is remembered".into()));
+            }
+            tenant.settings.notify_change();
+        }
+        "reload" => tenant
+            .settings
+            .reload()
+            .await
+            .map_err(|error| RpcError(BAD_POLICY, error.to_string()))?,
+        "handover" => tenant.takeover.set_active(read::<HandoverParams>(params)?.on),
+        "guard_login" => tenant.takeover.guard_logins(),
+        "stop" => target.stop_request.cancel(),
+        _ => {
+            let known = "the methods are answer, answers, detail, guard_login, handover, holds, reload, revoke and stop, and in a supervisor connect and exec";
+            return Err(RpcError(UNKNOWN_METHOD, known.into()));
+        }
+    }
+    Ok(json!({}))
+}
+
+async fn open(target: &ControlTarget, method: &str, params: &Value) -> Result<Io, RpcError> {
+    #[derive(Deserialize)]
+    struct ConnectParams {
+        port: std::num::NonZeroU16,
+    }
+    #[derive(Deserialize)]
+    struct ExecParams {
+        argv: Vec<String>,
+    }
+    let sandbox = target.sandbox.as_ref().ok_or_else(|| {
+        RpcError(
+            UNKNOWN_METHOD,
+            format!("`{method}` needs a sandbox: only hb-supervisor serves it"),
+        )
+    })?;
+    let inside = match method {
+        "connect" => Inside::Port(read::<ConnectParams>(params)?.port.get()),
+        _ => match read::<ExecParams>(params)?.argv {
+            argv if argv.is_empty() || argv.iter().any(|word| word.contains('\0')) => {
+                let rule = "`argv` is a program and its arguments, with no NUL in any";
+                return Err(RpcError(INVALID_PARAMS, rule.into()));
+            }
+            argv => Inside::Process(argv),
+        },
+    };
+    streams::open(sandbox, inside).await.map_err(|why| RpcError(NO_STREAM, why))
+}
+
+fn read<T: DeserializeOwned>(params: &Value) -> Result<T, RpcError> {
+    T::deserialize(params)
+        .map_err(|error| RpcError(INVALID_PARAMS, format!("in `params`: {error}")))
+}
+
+fn reply(id: &Value, result: Result<Value, RpcError>) -> Value {
+    let (key, value) = match result {
+        Ok(result) => ("result", result),
+        Err(RpcError(code, message)) => ("error", json!({ "code": code, "message": message })),
+    };
+    // `json!` would copy the value, and a whole body may be in it.
+    Value::from_iter([("id", id.clone()), (key, value)])
+}
+
+impl From<AnswerError> for RpcError {
+    fn from(error: AnswerError) -> Self {
+        Self(
+            if error == AnswerError::Settled { NO_SUCH_ID } else { INVALID_PARAMS },
+            error.to_string(),
+        )
+    }
+}

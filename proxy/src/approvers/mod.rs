@@ -1,0 +1,128 @@
+//! Where holds are answered: on the control socket if there is one, and otherwise at the terminal.
+
+mod calls;
+pub(crate) mod session;
+mod socket;
+pub(crate) mod streams;
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hb_audit::Approver;
+use hb_control::Event;
+use hb_policy::inert;
+use hb_prompt::{Terminal, Until, attend};
+use tokio::net::UnixStream;
+use tokio::sync::broadcast::error::RecvError;
+use tokio_util::sync::CancellationToken;
+
+use self::socket::ControlSocket;
+use self::streams::SandboxCalls;
+use crate::error::Error;
+use crate::hold::Holds;
+use crate::lifecycle::Tasks;
+use crate::tenant::Tenant;
+use crate::usage::Usage;
+
+/// How long each client gets to read the last events when the proxy stops.
+const LAST_EVENTS_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Everything that the control protocol can act on.
+pub(crate) struct ControlTarget {
+    pub(crate) tenant: Arc<Tenant>,
+    /// `None` unless a supervisor has embedded the proxy.
+    pub(crate) sandbox: Option<SandboxCalls>,
+    pub(crate) stop_request: CancellationToken,
+}
+
+/// The tasks that serve approvers.
+#[derive(Default)]
+pub(crate) struct ApproverTasks {
+    listener: Tasks,
+    sessions: Arc<Tasks>,
+}
+
+impl ApproverTasks {
+    pub(crate) fn listen(&self, target: Arc<ControlTarget>, path: &Path) -> Result<(), Error> {
+        let socket = ControlSocket::bind(path)?;
+        self.listener.spawn(accept_clients(target, socket, self.sessions.clone()));
+        Ok(())
+    }
+
+    /// The prompt is a client of the control protocol like any other, on an unnamed socket.
+    pub(crate) fn prompt(
+        &self,
+        target: Arc<ControlTarget>,
+        terminal: Terminal,
+    ) -> Result<(), Error> {
+        let (server, client) = UnixStream::pair().map_err(|error| {
+            Error::system(format!("cannot set up the prompt: {error}"), "raise `ulimit -n`")
+        })?;
+        let approver = identify("terminal", &server);
+        self.sessions.spawn(session::serve(target.clone(), server, approver));
+        self.sessions.spawn(async move {
+            let ended = attend(client.into(), &terminal, Until::Closed).await;
+            // Without a prompt, every later hold would expire unseen.
+            if target.tenant.holds.subscribe().is_some() {
+                let cause =
+                    ended.err().map_or("it fell too far behind".into(), |error| error.to_string());
+                tracing::error!("stopping, because the prompt has failed: {cause}");
+                target.stop_request.cancel();
+            }
+        });
+        Ok(())
+    }
+
+    /// Removes the socket, and ends each session.
+    pub(crate) async fn end(&self) {
+        self.listener.end(Duration::ZERO).await;
+        self.sessions.end(LAST_EVENTS_TIMEOUT).await;
+    }
+}
+
+async fn accept_clients(target: Arc<ControlTarget>, socket: ControlSocket, sessions: Arc<Tasks>) {
+    let clients = Usage::default();
+    let accept = async {
+        loop {
+            let stream = socket.accept().await;
+            let counted = clients.take(1);
+            let approver = identify("control", &stream);
+            let session = session::serve(target.clone(), stream, approver);
+            sessions.spawn(async move {
+                session.await;
+                drop(counted);
+            });
+        }
+    };
+    tokio::join!(accept, warn_of_unseen_holds(&target.tenant.holds, socket.path(), &clients));
+}
+
+fn identify(via: &str, stream: &UnixStream) -> Approver {
+    let peer = stream.peer_cred().ok();
+    Approver {
+        via: via.into(),
+        uid: peer.map(|peer| peer.uid()),
+        pid: peer.and_then(|peer| peer.pid()),
+        name: None,
+    }
+}
+
+/// If stderr is a terminal, says there how to answer a hold that no client of the socket sees.
+async fn warn_of_unseen_holds(holds: &Holds, path: &Path, clients: &Usage) {
+    let is_watched = std::io::stderr().is_terminal();
+    let Some((_, mut events)) = holds.subscribe().filter(|_| is_watched) else { return };
+    loop {
+        match events.recv().await {
+            Ok(Event::Hold(hold)) if clients.total() == 0 => tracing::warn!(
+                "{:.20} {:.200} waits for an answer. In another terminal, run: hb-proxy holds --control {}",
+                hold.method,
+                hold.url,
+                inert(&path.to_string_lossy()),
+            ),
+            Ok(_) | Err(RecvError::Lagged(_)) => {}
+            Err(RecvError::Closed) => return,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The control socket's file, and who may connect to it.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::net::{UnixListener, UnixSocket, UnixStream};
+
+use crate::error::Error;
+
+pub(super) struct ControlSocket {
+    listener: UnixListener,
+    path: PathBuf,
+    inode: u64,
+}
+
+impl ControlSocket {
+    pub(super) fn bind(path: &Path) -> Result<Self, Error> {
+        clear_stale(path)?;
+        let bind = || {
+            let socket = UnixSocket::new_stream()?;
+            // The file inherits the socket's mode, so other users can never connect.
+            rustix::fs::fchmod(&socket, rustix::fs::Mode::RUSR | rustix::fs::Mode::WUSR)?;
+            socket.bind(path)?;
+            let listener = socket.listen(128)?;
+            fs::set_permissions(path, Permissions::from_mode(0o600))?;
+            io::Result::Ok(Self { listener, path: path.into(), inode: path.metadata()?.ino() })
+        };
+        bind().map_err(|error| {
+            Error::system(
+                format!("cannot make the control socket {}: {error}", path.display()),
+                "give --control a path of at most 107 bytes, in a folder that you can write to",
+            )
+        })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The next client that may answer holds.
+    pub(super) async fn accept(&self) -> UnixStream {
+        loop {
+            match self.listener.accept().await {
+                Ok((stream, _)) if is_outside_sandboxes(&stream) => return stream,
+                Ok(_) => tracing::warn!(
+                    "refused a client of the control socket that runs in a sandbox or container: \
+                     answer from where hb itself runs"
+                ),
+                // Most likely the file descriptors have run out, which is temporary.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+}
+
+impl Drop for ControlSocket {
+    fn drop(&mut self) {
+        if self.path.symlink_metadata().is_ok_and(|file| file.ino() == self.inode) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// Removes a socket that a killed process left. Anything else at the path is an error.
+fn clear_stale(path: &Path) -> Result<(), Error> {
+    let Ok(found) = path.symlink_metadata() else { return Ok(()) };
+    let taken =
+        |by: &str| Error::system(format!("{} {by}", path.display()), "give --control another path");
+    if !found.file_type().is_socket() {
+        return Err(taken("exists, and is not a socket"));
+    }
+    match std::os::unix::net::UnixStream::connect(path) {
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+            fs::remove_file(path).map_err(|error| Error::file("replace", path, error, "--control"))
+        }
+        _ => Err(taken("is in use by another process")),
+    }
+}
+
+/// Whether the peer is in this process's own PID namespace.
+///
+/// Every sandbox has a namespace of its own, so this holds whatever is mounted into it, and for the
+/// sandboxes of other runs too. A peer that cannot be seen, or has gone, is refused.
+fn is_outside_sandboxes(stream: &UnixStream) -> bool {
+    let depth = |process: &str| {
+        let status = fs::read(format!("/proc/{process}/status")).ok()?;
+        // A process chooses its own name, which comes first and need not be UTF-8.
+        let status = String::from_utf8_lossy(&status);
+        let ids = status.lines().rev().find_map(|line| line.strip_prefix("NSpid:"))?;
+        Some(ids.split_whitespace().count())
+    };
+    let peer = stream.peer_cred().ok().and_then(|peer| peer.pid());
+    peer.and_then(|pid| depth(&pid.to_string()))
+        .is_some_and(|peer_depth| Some(peer_depth) == depth("self"))
+}

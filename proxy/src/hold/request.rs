@@ -1,0 +1,198 @@
+//! A held request, and how it is described to the user.
+
+use std::io::{self, Read};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hb_control::{Detail, Encoding, Hold, Kind};
+use hb_policy::{Request, inert};
+use hyper::header::{CONTENT_TYPE, HeaderMap};
+use tokio::sync::Semaphore;
+
+use super::spool::Spool;
+use super::topic::{GroupKey, Reuse, Topic};
+use crate::digest::{hmac_hex, random_id, sha256_hex};
+use crate::http::compressed::{coding, open_or_fail};
+use crate::preview::{decoded, masked_url, preview};
+use crate::redact::TextRedactor;
+
+/// Decompressing or parsing a large body takes memory and time, so only a few are processed at once.
+static BODY_WORKERS: Semaphore = Semaphore::const_new(4);
+
+const MAX_OPERATION_CHARACTERS: usize = 2000;
+
+/// A held request in full, with nothing masked.
+#[derive(Clone)]
+pub(crate) struct HeldRequest {
+    url: String,
+    headers: HeaderMap,
+    /// `None` for a first visit.
+    body: Option<Spool>,
+    /// The key of the request's digest, if it has a body.
+    pub(super) digest_key: Option<String>,
+}
+
+/// Everything that is needed to open a hold.
+pub(crate) struct HoldRequest {
+    /// The notification for approvers. The registry fills in the fields that only it knows.
+    pub(super) hold: Hold,
+    pub(super) topic: Topic,
+    pub(super) held: HeldRequest,
+    /// First visits that have the same key share one hold.
+    pub(super) share_key: Option<(String, Reuse)>,
+    /// Set for a write that claims another method or is a mutation. A group's question would not warn of that.
+    pub(super) needs_own_question: bool,
+}
+
+impl HeldRequest {
+    pub(crate) fn new(request: &Request, headers: &HeaderMap, body: Option<Spool>) -> Self {
+        let digest_key = body.is_some().then(|| random_id(32));
+        Self { url: request.target().to_string(), headers: headers.clone(), body, digest_key }
+    }
+
+    /// Builds the notification. No text in it has a secret that `redactor` knows.
+    pub(crate) async fn describe(
+        self,
+        topic: &Topic,
+        request: &Request,
+        secret_names: Vec<String>,
+        redactor: &TextRedactor,
+    ) -> HoldRequest {
+        let mut hold = Hold::default();
+        hold.kind = topic.subject.kind;
+        hold.method = request.method().into();
+        hold.url = masked_url(request.target());
+        hold.once_only = topic.reuse == Reuse::DenialsOnly;
+        hold.beacon = topic.is_beacon();
+        hold.secrets = secret_names;
+        let content_type = self.headers.get(CONTENT_TYPE);
+        hold.content_type =
+            content_type.map(|value| inert(&String::from_utf8_lossy(value.as_bytes())));
+        // The policy engine has put these in upper case.
+        let overrides = request.overrides().iter();
+        hold.overrides = overrides.map(|name| inert(&redactor.redact_upper_case(name))).collect();
+        let mut needs_own_question = !hold.overrides.is_empty();
+        let mut share_key = None;
+        match &topic.group {
+            GroupKey::Message => {}
+            GroupKey::Endpoint { .. } => {
+                let operations = request.operations().join(", ");
+                if !operations.is_empty() {
+                    needs_own_question |= !operations.starts_with("query");
+                    // Cutting first could leave half of a secret, which would no longer be found.
+                    let operations = redactor.redact(&operations);
+                    hold.operation = Some(format!("{operations:.MAX_OPERATION_CHARACTERS$}"));
+                }
+                let shape =
+                    topic.shape_prefix().and_then(|url| topic.subject.id.strip_prefix(&url));
+                hold.shape = shape.map(str::to_owned);
+            }
+            GroupKey::Page(page) => {
+                hold.page = page.clone().filter(|page| !page.is_empty());
+                share_key = Some(approved_site(topic, request));
+            }
+            GroupKey::AfterLogin => {
+                // A mask would hide the very data that the URL may be carrying off.
+                hold.preview = inert(&self.url);
+                share_key = Some(self.url.clone());
+            }
+        }
+        hold.site = (hold.kind == Kind::FirstVisit).then(|| approved_site(topic, request));
+        self.describe_body(&mut hold, request, redactor).await;
+        for text in hold.request_texts_mut() {
+            *text = redactor.redact(text).into_owned();
+        }
+        let share_key = share_key.map(|key| (key, topic.reuse));
+        HoldRequest { hold, topic: topic.clone(), held: self, share_key, needs_own_question }
+    }
+
+    /// The whole request. This may block.
+    pub(crate) fn detail(&self) -> io::Result<Detail> {
+        let mut detail = Detail::default();
+        detail.url.clone_from(&self.url);
+        detail.digest_key.clone_from(&self.digest_key);
+        for (name, value) in &self.headers {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            detail.headers.push((name.to_string(), value.into()));
+        }
+        let Some(body) = &self.body else { return Ok(detail) };
+        let mut bytes = Vec::new();
+        body.reader().read_to_end(&mut bytes)?;
+        detail.decoded = decoded(&self.headers, bytes.as_slice());
+        (detail.body, detail.encoding) = match String::from_utf8(bytes) {
+            Ok(text) => (text, Encoding::Utf8),
+            Err(binary) => (BASE64_STANDARD.encode(binary.as_bytes()), Encoding::Base64),
+        };
+        Ok(detail)
+    }
+
+    async fn describe_body(&self, hold: &mut Hold, request: &Request, redactor: &TextRedactor) {
+        let Some((body, key)) = self.body.clone().zip(self.digest_key.as_ref()) else {
+            hold.sha256 = sha256_hex(&[]);
+            return;
+        };
+        hold.size = body.size();
+        hold.sha256 = body.sha256().into();
+        hold.digest = Some(request_digest(key, request, &self.headers, &body));
+        let headers = self.headers.clone();
+        let redactor = redactor.clone();
+        let shown = on_body_worker(move || preview(&headers, body.reader(), &redactor)).await;
+        (hold.preview, hold.preview_truncated) = shown.unwrap_or((String::new(), true));
+    }
+}
+
+impl HoldRequest {
+    pub(crate) fn digest(&self) -> Option<String> {
+        self.hold.digest.clone()
+    }
+}
+
+/// What approving a first visit covers: the registrable domain, or only the host if the approval is not remembered.
+fn approved_site(topic: &Topic, request: &Request) -> String {
+    match topic.reuse {
+        Reuse::AnyAnswer => topic.subject.id.clone(),
+        Reuse::DenialsOnly => request.target().host_header(),
+    }
+}
+
+/// The HMAC of the request as `detail` gives it, with the body's hash in place of the body.
+pub(crate) fn request_digest(
+    key: &str,
+    request: &Request,
+    headers: &HeaderMap,
+    body: &Spool,
+) -> String {
+    let mut text = format!("{} {}\n", request.method(), request.target()).into_bytes();
+    for (name, value) in headers {
+        text.extend([name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\n"].concat());
+    }
+    text.extend(format!("\n{}", body.sha256()).bytes());
+    hmac_hex(key, &text)
+}
+
+/// Has the policy engine read `body`. Returns `None` if the runtime is shutting down.
+pub(crate) async fn inspect_body(
+    mut request: Request,
+    headers: &HeaderMap,
+    body: Spool,
+) -> Option<Request> {
+    let coding = coding(headers);
+    let inspect = move || {
+        request.read_body(|| body.reader());
+        if !coding.is_empty() {
+            request.read_body(|| open_or_fail(&coding, body.reader()));
+        }
+        request
+    };
+    on_body_worker(inspect).await
+}
+
+async fn on_body_worker<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let permit = BODY_WORKERS.acquire().await;
+    // The thread keeps the permit, because it goes on even if this future is dropped.
+    let working = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        work()
+    });
+    working.await.ok()
+}

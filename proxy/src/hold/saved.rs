@@ -1,0 +1,147 @@
+//! `answers.jsonl`, which has the answers of scope `always`. Any number of runs may share it.
+
+use std::collections::HashMap;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::SystemTime;
+
+use hb_audit::Approver;
+use hb_control::Scope;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::answers::Answer;
+use crate::lock;
+
+/// The version of the file's format.
+const VERSION: u32 = 1;
+
+#[derive(Debug)]
+pub(super) struct SavedAnswers {
+    path: PathBuf,
+    cache: Mutex<Cache>,
+}
+
+/// The last answer for each site. `stamp` is the file's inode, size and modification time when it was read.
+#[derive(Debug, Default)]
+struct Cache {
+    stamp: Option<(u64, u64, SystemTime)>,
+    sites: HashMap<String, Answer>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedLine {
+    version: u32,
+    time: Timestamp,
+    site: String,
+    allow: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    by: Option<Approver>,
+}
+
+impl SavedAnswers {
+    pub(super) fn new(state: &Path) -> Self {
+        Self { path: state.join("answers.jsonl"), cache: Mutex::default() }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Calls `look` with the current answers. The file is parsed again only if it has changed.
+    pub(super) fn read<T>(&self, look: impl FnOnce(&HashMap<String, Answer>) -> T) -> T {
+        let stamp = self
+            .path
+            .metadata()
+            .and_then(|file| Ok((file.ino(), file.len(), file.modified()?)))
+            .ok();
+        let mut cache = lock(&self.cache);
+        if cache.stamp != stamp {
+            // A failure to read is not cached, because it may be temporary.
+            *cache = self
+                .text()
+                .map(|text| Cache { stamp, sites: self.parse(&text) })
+                .unwrap_or_default();
+        }
+        look(&cache.sites)
+    }
+
+    pub(super) fn set(&self, site: &str, answer: &Answer) -> io::Result<()> {
+        let Answer { at: time, allow, by, .. } = answer.clone();
+        let line = SavedLine { version: VERSION, time, site: site.into(), allow, by };
+        self.replace(site, Some(&line)).map(drop)
+    }
+
+    /// Returns whether there was an answer for `site`.
+    pub(super) fn remove(&self, site: &str) -> io::Result<bool> {
+        if self.path.exists() { self.replace(site, None) } else { Ok(false) }
+    }
+
+    /// Writers hold a file lock and rename a whole new file into place, so readers need no lock.
+    fn replace(&self, site: &str, new: Option<&SavedLine>) -> io::Result<bool> {
+        let lock_file = OpenOptions::new()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(self.path.with_extension("lock"))?;
+        lock_file.lock()?;
+        let text = self.text()?;
+        let is_about = |line: &&str| {
+            serde_json::from_str::<SavedLine>(line).is_ok_and(|line| line.site == site)
+        };
+        let (old, others): (Vec<_>, Vec<_>) = text.lines().partition(is_about);
+        let is_denial =
+            |line: &&str| serde_json::from_str::<SavedLine>(line).is_ok_and(|line| !line.allow);
+        if new.is_some_and(|line| line.allow) && old.last().is_some_and(is_denial) {
+            tracing::warn!(
+                "{site} stays denied, because it was denied in another run meanwhile: `hb-proxy answers revoke` undoes that"
+            );
+            return Ok(true);
+        }
+        let folder = self.path.parent().unwrap_or(Path::new("."));
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        let new = new.map(serde_json::to_string).transpose()?;
+        let lines: String =
+            others.into_iter().chain(new.as_deref()).flat_map(|line| [line, "\n"]).collect();
+        draft.write_all(lines.as_bytes())?;
+        draft.as_file().sync_all()?;
+        draft.persist(&self.path)?;
+        let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        lock(&self.cache).stamp = None;
+        Ok(!old.is_empty())
+    }
+
+    fn text(&self) -> io::Result<String> {
+        match std::fs::read(&self.path) {
+            Ok(bytes) => Ok(hb_policy::decode_text(&bytes)
+                .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A line that cannot be read grants nothing.
+    fn parse(&self, text: &str) -> HashMap<String, Answer> {
+        let read_line = |(text, number): (&str, u64)| match serde_json::from_str(text) {
+            Ok(SavedLine { version: VERSION, time, site, allow, by }) => Some((
+                site,
+                Answer { allow, scope: Some(Scope::Always), by, at: time, digest_key: None },
+            )),
+            _ => {
+                let path = self.path.display();
+                tracing::warn!(
+                    "{path}:{number} is not an answer that this hb can read: remove the line"
+                );
+                None
+            }
+        };
+        text.lines()
+            .zip(1..)
+            .filter(|(text, _)| !text.trim().is_empty())
+            .filter_map(read_line)
+            .collect()
+    }
+}

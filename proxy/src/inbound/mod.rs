@@ -1,0 +1,89 @@
+//! The clients' side of the proxy: their connections, CONNECT, TLS, both versions of HTTP, and WebSocket.
+
+pub(crate) mod access;
+pub(crate) mod ca;
+mod connection;
+mod exchange;
+mod http1;
+mod http2;
+pub(crate) mod listener;
+mod tls;
+mod turn;
+mod uninspected;
+mod websocket;
+
+use std::sync::Arc;
+
+use self::access::Logins;
+use self::ca::Ca;
+use self::connection::ClientConnection;
+use crate::admission::Admission;
+use crate::budget::Budget;
+use crate::io::Stream;
+use crate::lifecycle::Lifecycle;
+use crate::metrics::Metrics;
+use crate::outbound::{Dialer, Pool};
+use crate::refusal::Refusal;
+use crate::tenant::Tenant;
+use crate::usage::Usage;
+
+/// How many clients at once are told why they are not served. Any more are just disconnected.
+const MAX_TURNING_AWAY: usize = 256;
+
+/// What all client connections share.
+pub(crate) struct Server {
+    pub(crate) tenant: Arc<Tenant<Pool>>,
+    pub(crate) admission: Arc<Admission>,
+    pub(crate) dialer: Arc<Dialer>,
+    pub(crate) ca: Ca,
+    /// `None` if clients need not log in.
+    pub(crate) logins: Option<Logins>,
+    pub(crate) budget: Arc<Budget>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) lifecycle: Lifecycle,
+    pub(crate) turning_away: Usage,
+}
+
+/// What a client believes that it has connected to.
+#[derive(Clone, Copy)]
+pub(crate) enum Entrance {
+    Proxy,
+    /// This port of the origin server.
+    Origin(u16),
+    /// A proxy that speaks HTTP/2 without TLS, which a fuzzer could not get through.
+    #[cfg(feature = "fuzzing")]
+    PlainHttp2,
+}
+
+impl Server {
+    /// Serves a client in a task of its own. This is the one place that chooses a connection's tenant.
+    pub(crate) fn serve(self: &Arc<Self>, io: impl Stream + 'static, entrance: Entrance) {
+        let limit = self.tenant.settings.current().limits.connections;
+        let Some(counted) = self.metrics.connections.try_take_one(limit) else {
+            let state = format!("The proxy has the {limit} that `connections` allows");
+            return self.turn_away(io, Refusal::too_many_connections(&state));
+        };
+        let connection = ClientConnection::new(self.clone(), self.tenant.clone());
+        self.lifecycle.clients.spawn(async move {
+            connection.serve(io, entrance).await;
+            drop(counted);
+        });
+    }
+
+    /// Tells a client why it is not served, without reading from it.
+    pub(crate) fn turn_away(&self, io: impl Stream + 'static, refusal: Refusal) {
+        self.report_turned_away(&refusal);
+        if let Some(counted) = self.turning_away.try_take_one(MAX_TURNING_AWAY) {
+            self.lifecycle.background.spawn(async move {
+                http1::turn_away(io, refusal).await;
+                drop(counted);
+            });
+        }
+    }
+
+    /// Such a refusal gets no audit line, so that a stranger cannot fill the log.
+    fn report_turned_away(&self, refusal: &Refusal) {
+        self.metrics.count_turned_away(refusal.code.name());
+        self.admission.reporter.report(refusal.code, &refusal.cause, &refusal.next, &[]);
+    }
+}

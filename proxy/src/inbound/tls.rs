@@ -1,0 +1,78 @@
+//! Terminates a client's TLS with a certificate from the proxy's own CA.
+
+use std::io::{self, Error};
+
+use hb_policy::{Host, Scheme};
+use rustls::{AlertDescription as Alert, NamedGroup};
+use tokio::time::timeout;
+use tokio_rustls::LazyConfigAcceptor;
+
+use super::ca::with_all_groups;
+use super::connection::ClientConnection;
+use crate::http::HttpVersion;
+use crate::http::parse::Tunnel;
+use crate::io::{Io, ReadBuffer};
+use crate::refusal::Refusal;
+
+/// Returns the decrypted connection. A failure is reported to the user.
+pub(super) async fn accept(
+    client: &ClientConnection,
+    tunnel: &mut Tunnel,
+    io: Io,
+) -> Option<(Io, HttpVersion)> {
+    let limit = client.limits.handshake_time;
+    let (problem, next) = match timeout(limit, handshake(client, tunnel, io)).await {
+        Ok(Ok(opened)) => return Some(opened),
+        Ok(Err(error)) => {
+            // A client that merely disconnected is not worth a report.
+            let error = error.get_ref()?.downcast_ref::<rustls::Error>()?;
+            (error.to_string(), help(error))
+        }
+        Err(_) => (
+            format!("it took over {limit:?}"),
+            "For a slow client, raise handshake_seconds under [limits].",
+        ),
+    };
+    // No reply can reach that client, so only the user is told.
+    let site = tunnel.host.as_ref().map_or_else(|| "localhost".into(), Host::to_string);
+    let cause = format!("A client's TLS handshake for {site} failed: {problem}.");
+    client.gate.report(&Refusal::malformed(cause, next), &[]);
+    None
+}
+
+async fn handshake(
+    client: &ClientConnection,
+    tunnel: &mut Tunnel,
+    io: Io,
+) -> io::Result<(Io, HttpVersion)> {
+    let start =
+        LazyConfigAcceptor::new(rustls::server::Acceptor::default(), ReadBuffer::new(io)).await?;
+    tunnel.scheme = Scheme::Https;
+    tunnel.sni =
+        start.client_hello().server_name().map(Host::parse).transpose().map_err(Error::other)?;
+    // A client that names another site here gets that certificate, so that it can read the refusal.
+    let host = match tunnel.sni.clone().or_else(|| tunnel.host.clone()) {
+        Some(host) => host,
+        None => Host::parse("127.0.0.1").map_err(Error::other)?,
+    };
+    let mut config =
+        client.server.ca.server_config(&host, client.limits.certificates).map_err(Error::other)?;
+    if !start.client_hello().named_groups().unwrap_or_default().contains(&NamedGroup::X25519) {
+        config = with_all_groups(&config).map_err(Error::other)?;
+    }
+    let tls = start.into_stream(config).await?;
+    let version = HttpVersion::from_alpn(tls.get_ref().1.alpn_protocol());
+    Ok((Box::new(tls), version))
+}
+
+fn help(error: &rustls::Error) -> &'static str {
+    match error {
+        rustls::Error::AlertReceived(
+            Alert::UnknownCA | Alert::CertificateUnknown | Alert::BadCertificate,
+        ) => {
+            "Make it trust hb's CA. In a sandbox, $SSL_CERT_FILE is the certificate. A client that pins \
+             certificates needs a writable entry with inspect = false."
+        }
+        _ => "It must trust hb's CA, and speak HTTP/1.1 or HTTP/2 over TLS 1.2 or 1.3.",
+    }
+}

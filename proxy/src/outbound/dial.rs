@@ -1,0 +1,251 @@
+//! The one place that opens a connection. For an origin server it takes a clearance, never a name.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use hb_policy::{Authority, Limits, Parent, Scheme};
+use rustls::pki_types::ServerName;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsConnector;
+
+use super::connection::Connection;
+use super::early_reply::EarlyReply;
+use super::failure::Failure;
+use super::parent;
+use super::trust::{Protocols, Trust};
+use crate::admission::{Clearance, HttpRequest, RawTunnel};
+use crate::budget::Budget;
+use crate::error::Error;
+use crate::http::HttpVersion;
+use crate::http::outgoing::Upgrade;
+use crate::io::{Io, ReadBuffer};
+use crate::metrics::Metrics;
+use crate::resolve::Resolver;
+use crate::tenant::Settings;
+
+/// How long one address is tried alone before the next joins it, as RFC 8305 advises.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+const ADDRESSES_TRIED: usize = 16;
+
+/// Stands in for the network: it returns a connection to an address.
+#[cfg(feature = "fuzzing")]
+pub type Network = Box<dyn Fn(SocketAddr) -> tokio::io::DuplexStream + Send + Sync>;
+
+/// Opens connections to origin servers, directly or through the parent proxy.
+pub(crate) struct Dialer {
+    trust: Trust,
+    resolver: Arc<Resolver>,
+    metrics: Arc<Metrics>,
+    budget: Arc<Budget>,
+    #[cfg(feature = "fuzzing")]
+    pub(crate) in_memory: std::sync::OnceLock<Network>,
+}
+
+/// What a connection was opened for. It may serve only requests whose clearance has the same route.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Route {
+    scheme: Scheme,
+    site: Authority,
+    address: SocketAddr,
+    parent: Option<Authority>,
+}
+
+impl Route {
+    pub(super) fn all_of<C>(clearance: &Clearance<C>) -> impl Iterator<Item = Self> {
+        let permit = clearance.permit();
+        let parent = clearance.settings().policy.parent();
+        permit.addresses().iter().map(move |&address| {
+            let parent = parent.filter(|parent| parent.carries(permit.site(), address.ip()));
+            let parent = parent.map(|parent| parent.site.clone());
+            Self { scheme: permit.scheme(), site: permit.site().clone(), address, parent }
+        })
+    }
+}
+
+impl Dialer {
+    /// `extra_ca` is a file of certificates to trust besides the system's.
+    pub(crate) fn new(
+        extra_ca: Option<&Path>,
+        resolver: Arc<Resolver>,
+        metrics: Arc<Metrics>,
+        budget: Arc<Budget>,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            trust: Trust::new(extra_ca)?,
+            resolver,
+            metrics,
+            budget,
+            #[cfg(feature = "fuzzing")]
+            in_memory: std::sync::OnceLock::new(),
+        })
+    }
+
+    pub(super) fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// A new connection, on which nothing has been sent.
+    pub(super) async fn connect_http(
+        &self,
+        clearance: &Clearance<HttpRequest>,
+    ) -> Result<Connection, Failure> {
+        let limits = &clearance.settings().limits;
+        let upgrade = clearance.content().head().upgrade();
+        let protocols = if upgrade == Upgrade::None { Protocols::Both } else { Protocols::Http1 };
+        let (route, io) = self.reach(clearance).await?;
+        let (mut io, version) = match route.scheme {
+            Scheme::Http => (io, HttpVersion::Http1),
+            Scheme::Https => self.secure(io, &route.site, protocols, limits).await?,
+        };
+        if version == HttpVersion::Http1 && upgrade == Upgrade::None {
+            io = Box::new(EarlyReply::new(io));
+        }
+        let starting = Connection::start(route, io, version, self.budget.clone());
+        let started = timeout(limits.handshake_time, starting).await;
+        let started = started.map_err(|elapsed| Failure::Unreachable(elapsed.into()))?;
+        started.map_err(|error| Failure::Unreachable(io::Error::other(error)))
+    }
+
+    pub(super) async fn connect_tunnel(
+        &self,
+        clearance: &Clearance<RawTunnel>,
+    ) -> Result<Io, Failure> {
+        Ok(self.reach(clearance).await?.1)
+    }
+
+    /// A byte stream to one of the permitted addresses.
+    async fn reach<C>(&self, clearance: &Clearance<C>) -> Result<(Route, Io), Failure> {
+        let settings = clearance.settings();
+        let routes = families_in_turn(Route::all_of(clearance), |route| route.address);
+        let attempts = routes.into_iter().map(|route| async move {
+            let io = match settings.policy.parent().filter(|_| route.parent.is_some()) {
+                Some(parent) => self.through(parent, route.address, settings).await?,
+                None => self.connect(route.address).await?,
+            };
+            Ok((route, io))
+        });
+        let reached =
+            timeout(settings.limits.connect_time, first_to_work(attempts.collect())).await;
+        let reached = reached.map_err(|elapsed| Failure::Unreachable(elapsed.into()))??;
+        self.metrics.dials.inc();
+        Ok(reached)
+    }
+
+    async fn through(
+        &self,
+        parent: &Parent,
+        address: SocketAddr,
+        settings: &Settings,
+    ) -> Result<Io, Failure> {
+        let found = self.resolver.resolve_parent(parent).await;
+        let found = found.map_err(|refusal| Failure::Parent(refusal.cause, refusal.next))?;
+        let found = found.into_iter().map(|found| SocketAddr::new(found, parent.site.port()));
+        let attempts = families_in_turn(found, |address| *address)
+            .into_iter()
+            .map(|address| self.connect(address));
+        let at_parent = |failure: Failure| failure.at_parent(&parent.site);
+        let mut io = first_to_work(attempts.collect()).await.map_err(at_parent)?;
+        if parent.scheme == Scheme::Https {
+            io = self
+                .secure(io, &parent.site, Protocols::Http1, &settings.limits)
+                .await
+                .map_err(at_parent)?
+                .0;
+        }
+        parent::tunnel(io, &parent.site, address, settings.secrets.parent_login.as_ref()).await
+    }
+
+    /// Starts TLS on `io`.
+    async fn secure(
+        &self,
+        io: Io,
+        site: &Authority,
+        protocols: Protocols,
+        limits: &Limits,
+    ) -> Result<(Io, HttpVersion), Failure> {
+        let name = match site.host().address() {
+            Some(address) => ServerName::from(address),
+            None => ServerName::try_from(site.host().to_string())
+                .map_err(|error| Failure::Tls(io::Error::other(error)))?,
+        };
+        let config = self
+            .trust
+            .config(protocols)
+            .await
+            .map_err(|error| Failure::Tls(io::Error::other(error)))?;
+        match timeout(
+            limits.handshake_time,
+            TlsConnector::from(config).connect(name, ReadBuffer::new(io)),
+        )
+        .await
+        {
+            Ok(Ok(tls)) => {
+                let version = HttpVersion::from_alpn(tls.get_ref().1.alpn_protocol());
+                Ok((Box::new(tls), version))
+            }
+            // rustls reports its own findings as invalid data. Any other error comes from the network.
+            Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(Failure::Tls(error))
+            }
+            Ok(Err(error)) => Err(Failure::Unreachable(error)),
+            Err(elapsed) => Err(Failure::Unreachable(elapsed.into())),
+        }
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "this is the dialer")]
+    async fn connect(&self, address: SocketAddr) -> Result<Io, Failure> {
+        #[cfg(feature = "fuzzing")]
+        if let Some(network) = self.in_memory.get() {
+            return Ok(Box::new(network(address)));
+        }
+        let tcp = TcpStream::connect(address).await.map_err(Failure::Unreachable)?;
+        tcp.set_nodelay(true).map_err(Failure::Unreachable)?;
+        Ok(Box::new(tcp))
+    }
+}
+
+/// Alternates IPv4 and IPv6, so that a family that does not work costs one head start.
+fn families_in_turn<T>(
+    items: impl Iterator<Item = T>,
+    address: impl Fn(&T) -> SocketAddr,
+) -> Vec<T> {
+    let (mut v4, mut v6) = (0, 0);
+    let mut ranked: Vec<_> = items
+        .map(|item| {
+            let seen = if address(&item).is_ipv4() { &mut v4 } else { &mut v6 };
+            *seen += 1;
+            (*seen, item)
+        })
+        .collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, item)| item).take(ADDRESSES_TRIED).collect()
+}
+
+/// Starts each attempt when the one before has failed or had its head start.
+async fn first_to_work<T>(
+    attempts: Vec<impl Future<Output = Result<T, Failure>>>,
+) -> Result<T, Failure> {
+    let mut waiting = attempts.into_iter();
+    let mut running = FuturesUnordered::new();
+    let mut first_failure = None;
+    loop {
+        running.extend(waiting.next());
+        tokio::select! {
+            ended = running.next() => match ended {
+                Some(Ok(connection)) => return Ok(connection),
+                Some(Err(failure)) => first_failure = first_failure.or(Some(failure)),
+                None => break,
+            },
+            () = sleep(HEAD_START), if waiting.len() > 0 => {}
+        }
+    }
+    Err(first_failure
+        .unwrap_or_else(|| Failure::Unreachable(io::ErrorKind::AddrNotAvailable.into())))
+}

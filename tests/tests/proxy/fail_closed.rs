@@ -1,0 +1,76 @@
+//! Promise 5: after an error or a time-out, or with nobody to ask, nothing is sent.
+
+use hb_tests::{Certificate, Project, Shop};
+use rustix::process::Signal;
+
+use crate::{Proxy, WRITABLE, attended, unattended};
+
+#[test]
+fn with_nobody_to_ask_writes_and_first_visits_are_refused_at_once() {
+    let (project, proxy) = unattended("read_only = ['shop.test:PORT']\nOPEN_SHOP");
+    proxy.post(&project.shop.http("/order"), "item=42").reply().assert_refused(403, "no-approver");
+    proxy.get(&project.shop.https("/")).assert_refused(403, "no-approver");
+    assert_eq!(project.shop.connections(), 0);
+}
+
+#[test]
+fn hold_that_expires_sends_nothing_even_if_answered_later() {
+    let (project, proxy, mut control) =
+        attended(&format!("{}[limits]\nhold_seconds = 1", Project::READ_ONLY));
+    let mut wire = proxy.post(&project.shop.https("/order"), "item=42");
+    let hold = control.next("hold");
+    control.expect_settled(&hold, "expired");
+    assert!(control.answer(&hold, true).is_err());
+    wire.reply().assert_refused(403, "hold-expired");
+    assert_eq!(project.shop.connections(), 0);
+}
+
+#[test]
+fn audit_log_that_cannot_be_written_stops_all_requests() {
+    let project = Project::new(WRITABLE);
+    let proxy = Proxy::start(&project, &["--audit", "/dev/full"]);
+    proxy.get(&project.shop.https("/")).assert_refused(503, "overloaded");
+    proxy.post(&project.shop.https("/order"), "item=42").reply().assert_refused(503, "overloaded");
+    assert_eq!(project.shop.connections(), 0);
+    proxy.process.stderr.wait_for("audit log cannot be written");
+}
+
+#[test]
+fn origin_with_a_bad_certificate_is_sent_nothing() {
+    for certificate in [Certificate::Expired, Certificate::ForAnotherName, Certificate::SelfSigned]
+    {
+        let project = Project::with_shop(WRITABLE, Shop::start(certificate));
+        let proxy = Proxy::start(&project, &[]);
+        proxy.get(&project.shop.https("/")).assert_refused(502, "upstream-tls");
+        proxy
+            .post(&project.shop.https("/order"), "item=42")
+            .reply()
+            .assert_refused(502, "upstream-tls");
+        assert!(project.shop.requests().is_empty(), "{certificate:?}");
+    }
+}
+
+#[test]
+fn proxy_that_stops_withdraws_its_holds() {
+    let (project, mut proxy, mut control) = attended(Project::READ_ONLY);
+    let _wire = proxy.post(&project.shop.https("/order"), "item=42");
+    let hold = control.next("hold");
+    proxy.process.signal(Signal::TERM);
+    control.expect_settled(&hold, "withdrawn");
+    assert_eq!(proxy.process.finish().status, 0);
+    assert!(!project.path("control.sock").exists());
+    assert_eq!(project.shop.connections(), 0);
+}
+
+#[test]
+fn bad_policy_on_reload_leaves_the_old_one_in_force() {
+    let (project, proxy) = unattended("blocked = ['shop.test']");
+    project.set_policy("writeable = [SHOP]");
+    proxy.process.signal(Signal::HUP);
+    proxy.process.stderr.wait_for("the old policy stays in force: hb-policy.toml:1:1");
+    proxy.get(&project.shop.https("/")).assert_refused(403, "blocked-site");
+    project.set_policy(WRITABLE);
+    proxy.process.signal(Signal::HUP);
+    proxy.process.stderr.wait_for("the policy was reloaded");
+    assert_eq!(proxy.get(&project.shop.https("/")).status, 200);
+}
