@@ -1,19 +1,17 @@
-//! The members of `computer_toolset_20260801`, and the opening of an app.
+//! The actions of Anthropic's `computer_toolset_20260801`, and hb's own `open_app`.
 
 use std::time::Duration;
 
-use hb_browser::{Result, clip};
+use hb_api::{Result, clip};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value};
 
-use crate::guard::Aim;
-use crate::keyboard::aim_of;
-use crate::{keys, wrong};
+use crate::error::invalid_call;
+use crate::input::InputTarget;
+use crate::keys;
+use crate::screen::Point;
 
 const MAX_SECONDS: f64 = 100.0;
-
-/// Across and down, in pixels.
-pub(crate) type Point = [i16; 2];
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "name", content = "input", rename_all = "snake_case")]
@@ -42,7 +40,7 @@ pub enum Action {
         text: Option<String>,
     },
     Scroll {
-        scroll_direction: Direction,
+        scroll_direction: ScrollDirection,
         scroll_amount: u32,
         #[serde(flatten)]
         at: Click,
@@ -66,14 +64,14 @@ pub enum Action {
 #[derive(Serialize, Deserialize)]
 pub struct Click {
     pub(crate) coordinate: Option<Point>,
-    /// The keys to hold meanwhile.
+    /// The modifier keys to hold during the click.
     pub(crate) text: Option<String>,
 }
 
-/// Each has the number of its mouse button.
+/// Each value is the number of the X mouse button that scrolls that way.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Direction {
+pub enum ScrollDirection {
     Up = 4,
     Down,
     Left,
@@ -81,38 +79,40 @@ pub enum Direction {
 }
 
 impl Action {
+    /// Parses a model's tool call.
     pub fn of(name: &str, input: &Value) -> Result<Self> {
-        Self::deserialize(json!({ "name": name, "input": input }))
-            .map_err(|error| wrong(clip(&error.to_string(), 600)))
+        Self::deserialize(Value::from_iter([("name", name.into()), ("input", input.clone())]))
+            .map_err(|error| invalid_call(clip(&error.to_string(), 600)))
     }
 
-    /// Its input, for the records.
-    pub fn arguments(&self) -> serde_json::Map<String, Value> {
-        let mut fields =
-            json!(self).get("input").and_then(Value::as_object).cloned().unwrap_or_default();
+    /// The action's arguments, for the records. The app is left out, since it is recorded as the step's target.
+    pub fn arguments(&self) -> Map<String, Value> {
+        let call = serde_json::to_value(self).unwrap_or_default();
+        let mut fields = call.get("input").and_then(Value::as_object).cloned().unwrap_or_default();
         fields.retain(|key, value| !value.is_null() && key != "app");
         fields
     }
 
-    pub(crate) fn aim(&self) -> Option<Aim> {
+    /// Where the action's first input event goes. `None` if it sends no input.
+    pub(crate) fn target(&self) -> Option<InputTarget> {
         use Action::*;
         match self {
             Screenshot {} | Zoom { .. } | CursorPosition {} | Wait { .. } | OpenApp { .. } => None,
             Key { text, .. } => {
                 let first = keys::chords(text).next().and_then(Result::ok);
-                Some(first.map_or(Aim::Focus, |chord| aim_of(&chord)))
+                Some(first.map_or(InputTarget::Focus, |chord| InputTarget::of_chord(&chord)))
             }
-            Type { .. } | HoldKey { .. } => Some(Aim::Focus),
-            LeftMouseDown {} | LeftMouseUp {} => Some(Aim::Pointer(None)),
+            Type { .. } | HoldKey { .. } => Some(InputTarget::Focus),
+            LeftMouseDown {} | LeftMouseUp {} => Some(InputTarget::Pointer(None)),
             MouseMove { coordinate: at } | LeftClickDrag { start_coordinate: at, .. } => {
-                Some(Aim::Pointer(Some(*at)))
+                Some(InputTarget::Pointer(Some(*at)))
             }
             LeftClick(at)
             | RightClick(at)
             | MiddleClick(at)
             | DoubleClick(at)
             | TripleClick(at)
-            | Scroll { at, .. } => Some(Aim::Pointer(at.coordinate)),
+            | Scroll { at, .. } => Some(InputTarget::Pointer(at.coordinate)),
         }
     }
 }
@@ -120,19 +120,21 @@ impl Action {
 pub(crate) fn seconds(duration: f64) -> Result<Duration> {
     match (0.0..=MAX_SECONDS).contains(&duration) {
         true => Ok(Duration::from_secs_f64(duration)),
-        false => Err(wrong(format!("duration is 0 to {MAX_SECONDS} seconds"))),
+        false => Err(invalid_call(format!("duration must be 0 to {MAX_SECONDS} seconds"))),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
-    fn key_is_aimed_as_it_is_pressed() {
+    fn only_a_leading_alt_tab_targets_the_window_manager() {
         let goes_to_manager = |text: &str| {
             let action = Action::of("key", &json!({ "text": text })).unwrap();
-            matches!(action.aim(), Some(Aim::Manager))
+            matches!(action.target(), Some(InputTarget::WindowManager))
         };
         for text in ["alt+Tab", "alt + Tab", " alt+Tab\n", "alt+Tab alt+Tab"] {
             assert!(goes_to_manager(text), "{text}");

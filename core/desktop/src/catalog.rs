@@ -1,31 +1,32 @@
-//! The apps that are installed, from their desktop entries, and the names that a command goes by.
+//! The installed apps, read from their `.desktop` files.
 
 use std::collections::BTreeMap;
 
-use hb_browser::Result;
+use hb_api::Result;
 use hb_policy::App;
 
-use crate::Session;
+use crate::session::Session;
 
 const READ_ENTRIES: &str = r"grep -saHE '^(\[|(Name|Exec|Categories|Terminal|NoDisplay|Hidden|StartupWMClass) *=)' \
 /usr/share/applications/*.desktop /usr/local/share/applications/*.desktop";
 
-/// Their script says which app they are.
+/// For these programs, the script that they run identifies the app.
 const INTERPRETERS: [&str; 12] = [
     "bash", "dash", "electron", "env", "gjs", "java", "mono", "node", "perl", "python", "ruby",
     "sh",
 ];
 
 pub(crate) struct Catalog {
-    entries: Vec<Entry>,
-    /// The text of `hb-browser`. Its file is in a folder that an editor can write to.
+    entries: Vec<DesktopEntry>,
+    /// The text of the `hb-browser` script. It is read at startup, because an app could later change its file.
     launcher: String,
 }
 
-pub(crate) struct Entry {
+pub(crate) struct DesktopEntry {
     pub(crate) name: String,
     pub(crate) app: App,
     argv: Vec<String>,
+    /// Whether the model may open it. Hidden entries and the session's own tools only serve to identify windows.
     pub(crate) is_offered: bool,
     needs_terminal: bool,
 }
@@ -39,21 +40,24 @@ impl Catalog {
         Ok(Self { entries: parse(&entries), launcher })
     }
 
-    pub(crate) fn offered(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|it| it.is_offered)
+    pub(crate) fn offered(&self) -> impl Iterator<Item = &DesktopEntry> {
+        self.entries.iter().filter(|entry| entry.is_offered)
     }
 
-    pub(crate) fn find(&self, name: &str) -> Option<&Entry> {
-        let is_it = |own: &String| own.to_lowercase() == name.trim().to_lowercase();
-        let is_like = |it: &&Entry| is_it(&it.app.title) || it.app.programs.iter().any(is_it);
-        let by_name = self.entries.iter().find(|it| is_it(&it.name));
-        by_name.or_else(|| self.offered().chain(&self.entries).find(is_like))
+    /// Finds an entry by its name, or else by its title or program.
+    pub(crate) fn find(&self, name: &str) -> Option<&DesktopEntry> {
+        let matches = |text: &String| text.to_lowercase() == name.trim().to_lowercase();
+        let has_alias = |entry: &&DesktopEntry| {
+            matches(&entry.app.title) || entry.app.programs.iter().any(matches)
+        };
+        let by_name = self.entries.iter().find(|entry| matches(&entry.name));
+        by_name.or_else(|| self.offered().chain(&self.entries).find(has_alias))
     }
 
-    pub(crate) fn command<'a>(&'a self, entry: &'a Entry) -> Vec<&'a str> {
+    pub(crate) fn command<'a>(&'a self, entry: &'a DesktopEntry) -> Vec<&'a str> {
         match &*entry.name {
             "chromium" | "chromium-browser" => {
-                // Without --test-type, a bar warns of the flags that keep it from calling its maker.
+                // Without --test-type, Chromium shows a warning bar about the flags that turn off its background requests.
                 let flags = [
                     "--windowed",
                     "--test-type",
@@ -67,15 +71,16 @@ impl Catalog {
         }
     }
 
-    /// Those of each entry that may be this window's.
+    /// The categories of every entry to which this window may belong.
     pub(crate) fn categories(&self, window: &App) -> Vec<String> {
-        let is_own = |name: &String| {
-            window.programs.iter().chain(&window.claims).any(|it| it.eq_ignore_ascii_case(name))
+        let names_window = |name: &String| {
+            window.programs.iter().chain(&window.claims).any(|own| own.eq_ignore_ascii_case(name))
         };
-        let fits = |it: &&Entry| {
-            !it.needs_terminal && it.app.programs.iter().chain(&it.app.claims).any(is_own)
+        let fits = |entry: &&DesktopEntry| {
+            !entry.needs_terminal
+                && entry.app.programs.iter().chain(&entry.app.claims).any(names_window)
         };
-        self.entries.iter().filter(fits).flat_map(|it| it.app.categories.clone()).collect()
+        self.entries.iter().filter(fits).flat_map(|entry| entry.app.categories.clone()).collect()
     }
 }
 
@@ -88,34 +93,37 @@ pub(crate) fn program_name<'a>(program: &'a str, arguments: &[&'a str]) -> &'a s
     let is_interpreter = |name: &str| {
         INTERPRETERS.contains(
             &name
-                .trim_end_matches(|it: char| it.is_ascii_digit() || it == '.')
+                .trim_end_matches(|last: char| last.is_ascii_digit() || last == '.')
                 .trim_end_matches("-console"),
         )
     };
-    let operands = arguments.iter().copied().filter(|it| !it.starts_with('-') && !it.contains('='));
+    let operands =
+        arguments.iter().copied().filter(|word| !word.starts_with('-') && !word.contains('='));
     let mut names = [program].into_iter().chain(operands).map(base_name);
-    let name = names.find(|it| !is_interpreter(it) && !it.is_empty()).unwrap_or(base_name(program));
+    let name =
+        names.find(|name| !is_interpreter(name) && !name.is_empty()).unwrap_or(base_name(program));
     [".py", ".jar", ".js", ".pl", ".exe"]
         .iter()
         .fold(name, |name, ending| name.trim_end_matches(ending))
 }
 
-/// Reads lines of `PATH:LINE`.
-fn parse(text: &str) -> Vec<Entry> {
-    let (mut files, mut is_main) = (BTreeMap::<_, BTreeMap<_, _>>::new(), false);
+/// Parses grep's output, whose lines are `PATH:LINE`.
+fn parse(text: &str) -> Vec<DesktopEntry> {
+    let mut files = BTreeMap::<_, BTreeMap<_, _>>::new();
+    let mut in_main_section = false;
     for (path, line) in text.lines().filter_map(|line| line.split_once(".desktop:")) {
         match line.split_once('=') {
-            Some((key, value)) if is_main => {
+            Some((key, value)) if in_main_section => {
                 _ = files.entry(base_name(path)).or_default().insert(key.trim(), value.trim())
             }
-            _ if line.starts_with('[') => is_main = line.trim() == "[Desktop Entry]",
+            _ if line.starts_with('[') => in_main_section = line.trim() == "[Desktop Entry]",
             _ => {}
         }
     }
     files.into_iter().filter_map(|(id, keys)| entry(id, &keys)).collect()
 }
 
-fn entry(id: &str, keys: &BTreeMap<&str, &str>) -> Option<Entry> {
+fn entry(id: &str, keys: &BTreeMap<&str, &str>) -> Option<DesktopEntry> {
     let value = |key| keys.get(key).copied().unwrap_or_default();
     let mut argv = shlex::split(value("Exec"))?;
     argv.retain(|word| !word.starts_with('%'));
@@ -123,21 +131,21 @@ fn entry(id: &str, keys: &BTreeMap<&str, &str>) -> Option<Entry> {
     let (first, rest) = words.split_first()?;
     let needs_terminal = value("Terminal") == "true";
     let categories = value("Categories").split(';').chain(needs_terminal.then_some("ConsoleOnly"));
-    let texts = |all: &[&str]| {
-        all.iter().filter(|it| !it.is_empty()).map(|it| it.to_string()).collect::<Vec<_>>()
+    let non_empty = |all: &[&str]| {
+        all.iter().filter(|text| !text.is_empty()).map(ToString::to_string).collect::<Vec<_>>()
     };
     let app = App {
-        programs: texts(&[program_name(first, rest)]),
-        claims: texts(&[id, value("StartupWMClass")]),
-        categories: texts(&categories.collect::<Vec<_>>()),
+        programs: non_empty(&[program_name(first, rest)]),
+        claims: non_empty(&[id, value("StartupWMClass")]),
+        categories: non_empty(&categories.collect::<Vec<_>>()),
         title: value("Name").into(),
     };
     let is_part_of_session =
-        app.categories.iter().any(|it| it == "Settings") || id.contains("fcitx");
+        app.categories.iter().any(|category| category == "Settings") || id.contains("fcitx");
     let is_offered =
         !is_part_of_session && value("NoDisplay") != "true" && value("Hidden") != "true";
     let name = if id.matches('.').count() > 1 { id.rsplit('.').next()? } else { id }.to_lowercase();
-    Some(Entry { name, app, argv, is_offered, needs_terminal })
+    Some(DesktopEntry { name, app, argv, is_offered, needs_terminal })
 }
 
 #[cfg(test)]

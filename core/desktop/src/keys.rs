@@ -1,11 +1,11 @@
-//! The names of keys, and the keys of characters.
+//! Parses key names and characters into X keysyms.
 
-use hb_browser::{Result, clip};
+use hb_api::{Result, clip};
 use xkeysym::{Keysym, key};
 
-use crate::wrong;
+use crate::error::invalid_call;
 
-/// Beside X's own names.
+/// The key names that are accepted besides X's own.
 const ALIASES: [(&str, u32); 22] = [
     ("alt", key::Alt_L),
     ("arrowdown", key::Down),
@@ -31,23 +31,23 @@ const ALIASES: [(&str, u32); 22] = [
     ("windows", key::Super_L),
 ];
 
-/// Reads chords that follow one another, such as `ctrl + a Delete`. A lone space is that key.
+/// Parses a sequence of chords, such as `ctrl + a Delete`. A lone space means the space key.
 pub(crate) fn chords(text: &str) -> impl Iterator<Item = Result<Vec<Keysym>>> {
     let text = if text == " " { "space".into() } else { text.replace(" + ", "+") };
     let words: Vec<_> = text.split_whitespace().map(String::from).collect();
     words.into_iter().map(|word| chord(&word))
 }
 
-/// The same, where only one is wanted.
+/// Parses exactly one chord.
 pub(crate) fn one_chord(text: &str) -> Result<Vec<Keysym>> {
-    let mut all = chords(text);
-    match (all.next(), all.next()) {
+    let mut parsed = chords(text);
+    match (parsed.next(), parsed.next()) {
         (Some(only), None) => only,
-        _ => Err(wrong("name one to six keys, joined by +")),
+        _ => Err(invalid_call("name one to six keys, joined by +")),
     }
 }
 
-/// Reads keys that are pressed together, such as `ctrl+s` or `ctrl++`.
+/// Parses keys that are pressed together, such as `ctrl+s` or `ctrl++`.
 fn chord(text: &str) -> Result<Vec<Keysym>> {
     let (rest, plus) = match text.strip_suffix('+') {
         Some(rest) if rest.is_empty() || rest.ends_with('+') => (rest, Some("+")),
@@ -55,9 +55,9 @@ fn chord(text: &str) -> Result<Vec<Keysym>> {
     };
     let names: Vec<_> = rest.split_terminator('+').chain(plus).collect();
     if !(1..=6).contains(&names.len()) {
-        return Err(wrong("name one to six keys, joined by +"));
+        return Err(invalid_call("name one to six keys, joined by +"));
     }
-    // A capital in a shortcut is only a way to write it.
+    // `Ctrl+S` means `ctrl+s`, without Shift.
     names
         .iter()
         .map(|name| named(&if names.len() > 1 { name.to_lowercase() } else { name.to_string() }))
@@ -65,10 +65,10 @@ fn chord(text: &str) -> Result<Vec<Keysym>> {
 }
 
 pub(crate) fn modifiers(text: &str) -> Result<Vec<Keysym>> {
-    let all = one_chord(text)?;
-    match all.iter().all(|it| it.is_modifier_key()) {
-        true => Ok(all),
-        false => Err(wrong("only keys such as ctrl and shift can be held with the mouse")),
+    let keys = one_chord(text)?;
+    match keys.iter().all(|key| key.is_modifier_key()) {
+        true => Ok(keys),
+        false => Err(invalid_call("only keys such as ctrl and shift can be held with the mouse")),
     }
 }
 
@@ -76,8 +76,11 @@ pub(crate) fn of_character(character: char) -> Result<Keysym> {
     match character {
         '\n' | '\r' => Ok(Keysym::Return),
         '\t' => Ok(Keysym::Tab),
-        _ if character.is_control() => Err(wrong("a text has no control characters, so use `key`")),
+        _ if character.is_control() => {
+            Err(invalid_call("text cannot contain control characters, so use `key`"))
+        }
         '\0'..='\u{ff}' => Ok(Keysym::new(character.into())),
+        // X maps the other characters to their code point plus this offset.
         _ => Ok(Keysym::new(0x100_0000 | u32::from(character))),
     }
 }
@@ -86,13 +89,17 @@ fn named(name: &str) -> Result<Keysym> {
     if let Ok(character) = name.parse() {
         return of_character(character);
     }
-    let plain = |name: &str| name.trim().replace(['_', '-'], "").to_lowercase();
-    let wanted = plain(name);
-    let alias = ALIASES.iter().find(|it| it.0 == wanted).map(|it| Keysym::new(it.1));
-    let is_it =
-        |it: &Keysym| it.name().is_some_and(|own| plain(own.trim_start_matches("XK_")) == wanted);
-    let known = || (0x20..0x7f).chain(0xff00..=0xffff).map(Keysym::new).find(is_it);
-    alias.or_else(known).ok_or_else(|| wrong(format!("there is no key \"{}\"", clip(name, 40))))
+    let normalize = |name: &str| name.trim().replace(['_', '-'], "").to_lowercase();
+    let wanted = normalize(name);
+    let alias =
+        ALIASES.iter().find(|(alias, _)| *alias == wanted).map(|(_, raw)| Keysym::new(*raw));
+    let has_name = |key: &Keysym| {
+        key.name().is_some_and(|own| normalize(own.trim_start_matches("XK_")) == wanted)
+    };
+    let known = || (0x20..0x7f).chain(0xff00..=0xffff).map(Keysym::new).find(has_name);
+    alias
+        .or_else(known)
+        .ok_or_else(|| invalid_call(format!("there is no key \"{}\"", clip(name, 40))))
 }
 
 #[cfg(test)]

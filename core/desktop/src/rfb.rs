@@ -1,64 +1,74 @@
-//! Cuts what a VNC viewer sends into its messages (RFC 6143), so that its input can be dropped while it only watches.
+//! Splits what a VNC viewer sends into RFB messages (RFC 6143), so that its input can be dropped while it only watches.
 
-/// The version, the choice of no authentication, and the wish to share.
-const GREETINGS: [usize; 3] = [12, 1, 1];
+/// The sizes of the handshake's messages: the protocol version, the security type, and ClientInit.
+const HANDSHAKE_SIZES: [usize; 3] = [12, 1, 1];
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Viewer {
+pub struct ViewerStream {
     unread: Vec<u8>,
-    greetings: usize,
+    messages_read: usize,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Said {
+pub struct ViewerMessage {
     pub bytes: Vec<u8>,
-    /// Whether it changes anything on the desktop. To let go of a key does not.
+    /// Whether the message changes anything on the desktop. Releasing a key does not count.
     pub is_input: bool,
 }
 
-impl Viewer {
-    /// The messages that are now whole. `None` if one is not known, since its end is not known either.
-    pub fn hear(&mut self, bytes: &[u8]) -> Option<Vec<Said>> {
+impl ViewerStream {
+    #[deprecated(note = "use push")]
+    pub fn hear(&mut self, bytes: &[u8]) -> Option<Vec<ViewerMessage>> {
+        self.push(bytes)
+    }
+
+    /// Returns the messages that `bytes` complete. `None` at an unknown message, since its length is unknown too.
+    pub fn push(&mut self, bytes: &[u8]) -> Option<Vec<ViewerMessage>> {
         self.unread.extend(bytes);
-        let mut all = Vec::new();
+        let mut messages = Vec::new();
         while !self.unread.is_empty() {
-            let (size, is_input) = self.next().filter(|it| it.0 <= MAX_MESSAGE_BYTES)?;
+            let (size, is_input) = self.peek().filter(|(size, _)| *size <= MAX_MESSAGE_BYTES)?;
             if size > self.unread.len() {
                 break;
             }
-            self.greetings += 1;
-            all.push(Said { bytes: self.unread.drain(..size).collect(), is_input });
+            self.messages_read += 1;
+            messages.push(ViewerMessage { bytes: self.unread.drain(..size).collect(), is_input });
         }
-        Some(all)
+        Some(messages)
     }
 
-    /// A length that has not come yet reads as 0, which still leaves the message short.
-    fn next(&self) -> Option<(usize, bool)> {
+    /// The size of the next message, and whether it is input.
+    ///
+    /// A length field that has not arrived reads as 0. The size then still exceeds what has arrived.
+    fn peek(&self) -> Option<(usize, bool)> {
         let number = |from: usize, to: usize| {
             self.unread
                 .get(from..to)
                 .unwrap_or_default()
                 .iter()
-                .fold(0, |sum, it| sum << 8 | usize::from(*it))
+                .fold(0, |sum, byte| sum << 8 | usize::from(*byte))
         };
-        if let Some(size) = GREETINGS.get(self.greetings) {
+        if let Some(size) = HANDSHAKE_SIZES.get(self.messages_read) {
             return Some((*size, false));
         }
         Some(match self.unread.first()? {
+            // SetPixelFormat, then SetEncodings.
             0 => (20, false),
             2 => (4 + 4 * number(2, 4), false),
-            // A request for one update, and for all.
+            // FramebufferUpdateRequest and EnableContinuousUpdates.
             3 | 150 => (10, false),
-            // A fence.
+            // ClientFence.
             248 => (9 + number(8, 9), false),
+            // KeyEvent, then PointerEvent.
             4 => (8, number(1, 2) != 0),
             5 => (6, true),
-            // The clipboard. Its extended form has a negative length.
+            // ClientCutText. Its extended form has a negative length.
             6 => (8 + (number(4, 8) as i32).unsigned_abs() as usize, true),
+            // SetDesktopSize.
             251 => (8 + 16 * number(6, 7), true),
-            // A key with its scan code.
+            // QEMU's extended key event.
             255 => (12, number(2, 4) != 0),
             _ => return None,
         })
@@ -70,7 +80,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn input_is_told_from_the_rest_however_the_bytes_are_cut() {
+    fn input_is_recognised_however_the_stream_is_split() {
         let messages: [(&[u8], bool); 8] = [
             (b"RFB 003.008\n", false),
             (&[1], false),
@@ -81,16 +91,16 @@ mod tests {
             (&[6, 0, 0, 0, 255, 255, 255, 254, 3, 3], true),
             (&[5, 1, 0, 9, 0, 9], true),
         ];
-        let stream = messages.map(|it| it.0).concat();
+        let stream = messages.map(|(bytes, _)| bytes).concat();
         for size in 1..=stream.len() {
-            let mut viewer = Viewer::default();
-            let heard: Vec<_> =
-                stream.chunks(size).flat_map(|it| viewer.hear(it).unwrap()).collect();
+            let mut viewer = ViewerStream::default();
+            let received: Vec<_> =
+                stream.chunks(size).flat_map(|chunk| viewer.push(chunk).unwrap()).collect();
             assert_eq!(
-                heard,
-                messages.map(|(bytes, is_input)| Said { bytes: bytes.into(), is_input })
+                received,
+                messages.map(|(bytes, is_input)| ViewerMessage { bytes: bytes.into(), is_input })
             );
-            assert_eq!(viewer.hear(&[77]), None);
+            assert_eq!(viewer.push(&[77]), None);
         }
     }
 }

@@ -1,16 +1,22 @@
-//! What runs in the sandbox, and the ways in to it.
+//! The desktop session in the sandbox: the command that starts it, and access to its ports and its shell.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use hb_browser::Result;
+use hb_api::Result;
 use hb_control::Client;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
-use crate::{HEIGHT, WIDTH, broken};
+use crate::error::{desktop_error, with_timeout};
+use crate::screen::{HEIGHT, WIDTH};
 
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 
+/// The X server and the VNC server listen on these ports plus the display's number.
+const X_PORT_BASE: u16 = 6000;
+const VNC_PORT_BASE: u16 = 25900;
+
+/// Prints the path and the text of each of noVNC's modules, separated by NUL.
 const READ_VIEWER: &str = r#"cd /usr/share/novnc && find -L core vendor -name '*.js' |
 while read -r name; do printf '%s\0' "$name"; cat "$name"; printf '\0'; done"#;
 
@@ -20,14 +26,15 @@ pub struct Session {
 }
 
 impl Session {
-    /// `control` is the supervisor's socket, and `taken` the sandbox's ports that lead to this machine.
+    /// `control` is the supervisor's socket. `taken` has the sandbox's ports that are forwarded to the host.
     pub fn new(control: impl AsRef<Path> + Send + Sync + 'static, taken: &[u16]) -> Self {
-        let is_free =
-            |display: &u16| ![6000, 25900].iter().any(|it| taken.contains(&(it + display)));
+        let is_free = |display: &u16| {
+            ![X_PORT_BASE, VNC_PORT_BASE].iter().any(|base| taken.contains(&(base + display)))
+        };
         Self { control: Box::new(control), display: (10..5000).find(is_free).unwrap_or(10) }
     }
 
-    /// The end of the supervisor's command line.
+    /// The last arguments of the supervisor, which start the session.
     pub fn arguments(&self) -> Vec<String> {
         let display = format!("DISPLAY=:{}", self.display);
         let env = [
@@ -54,36 +61,43 @@ impl Session {
             include_str!("guest/input-methods.ini"),
             include_str!("guest/chromium.json"),
         ];
-        env.iter().map(|it| format!("--env={it}")).chain(command.map(String::from)).collect()
+        env.iter()
+            .map(|variable| format!("--env={variable}"))
+            .chain(command.map(String::from))
+            .collect()
     }
 
     pub(crate) fn x_port(&self) -> u16 {
-        6000 + self.display
+        X_PORT_BASE + self.display
     }
 
     pub(crate) fn vnc_port(&self) -> u16 {
-        25900 + self.display
+        VNC_PORT_BASE + self.display
     }
 
     pub(crate) async fn connect(
         &self,
         port: u16,
     ) -> Result<impl AsyncRead + AsyncWrite + Send + Unpin + use<>> {
-        self.client().await?.into_port(port).await.map_err(broken)
+        self.client().await?.into_port(port).await.map_err(desktop_error)
     }
 
-    /// What a shell script prints. `arguments` reach it as `$1` and so on, never as code.
+    /// Runs a shell script in the sandbox, and returns its output. `arguments` reach it as `$1` and so on, never as code.
     pub(crate) async fn output(&self, script: &str, arguments: &[&str]) -> Result<String> {
         let argv = [&["sh", "-c", script, "sh"], arguments].concat();
-        let process = self.client().await?.into_process(&argv).await.map_err(broken)?;
+        let process = self.client().await?.into_process(&argv).await.map_err(desktop_error)?;
         let mut bytes = Vec::new();
-        crate::x::in_time(process.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes)).await?;
+        with_timeout(process.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes)).await?;
         if bytes.len() as u64 > MAX_OUTPUT_BYTES {
-            return Err(broken(format!("it gave over {} MiB", MAX_OUTPUT_BYTES >> 20)));
+            return Err(desktop_error(format!(
+                "a command printed over {} MiB",
+                MAX_OUTPUT_BYTES >> 20
+            )));
         }
         Ok(String::from_utf8_lossy(&bytes).into())
     }
 
+    /// Starts an app in the background.
     pub(crate) async fn launch(&self, argv: &[&str]) -> Result<()> {
         self.output(r#"cd /downloads; "$@" </dev/null >&2 &"#, argv).await.map(drop)
     }
@@ -95,6 +109,6 @@ impl Session {
     }
 
     async fn client(&self) -> Result<Client> {
-        Client::connect((*self.control).as_ref()).await.map_err(broken)
+        Client::connect((*self.control).as_ref()).await.map_err(desktop_error)
     }
 }

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Starts a desktop, prints `ready`, and ends with its stdin.
-# It takes the display's number, the VNC port, the screen's size, and three files' texts.
+# Starts a desktop, prints `ready`, and exits when its stdin closes.
+# Arguments: the display number, the VNC port, the screen size, and the text of the Openbox, Fcitx and Chromium settings.
 set -eu
 
 for part in Xtigervnc openbox /usr/share/novnc/core; do
@@ -26,7 +26,7 @@ Xtigervnc ":$1" -displayfd 3 -listen tcp -noreset -geometry "$3" -depth 24 -s 0 
 read -r _ <"$XDG_RUNTIME_DIR/up"
 
 if command -v dbus-daemon >/dev/null; then
-  # With no folder of services, nothing on the bus can have a program started.
+  # The bus has no service directory, so no client can make it start a program.
   echo "<busconfig><listen>$DBUS_SESSION_BUS_ADDRESS</listen><policy context='default'>
     <allow own='*'/><allow send_destination='*'/><allow receive_sender='*'/></policy></busconfig>" >"$XDG_RUNTIME_DIR/bus.xml"
   dbus-daemon --config-file="$XDG_RUNTIME_DIR/bus.xml" --fork </dev/null >&2 || true
@@ -34,7 +34,7 @@ fi
 if command -v fcitx5 >/dev/null; then
   fcitx5 --verbose='*=1' --disable=clipboard,quickphrase,notificationitem,notifications,kimpanel,wayland,waylandim </dev/null >&2 &
 fi
-# The desktop ends with Openbox. The next app would get its client id, and pass for the window manager.
+# The session must end if Openbox does: the next app would reuse its X client id, and be taken for the window manager.
 {
   openbox --sm-disable --config-file "$HOME/.config/openbox.xml" --startup "sh -c 'echo >$XDG_RUNTIME_DIR/up'" || true
   echo "hb-desktop: the window manager has ended"
