@@ -58,7 +58,7 @@ pub fn read_regular_file(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
 
 /// Reads a regular text file of at most `max_bytes`, in any encoding that hb accepts.
 pub(crate) fn read_text_file(path: &Path, max_bytes: u64) -> io::Result<String> {
-    let text = crate::policy_shim::decode_text(&read_regular_file(path, max_bytes)?);
+    let text = hb_policy::decode_text(&read_regular_file(path, max_bytes)?);
     text.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }
 

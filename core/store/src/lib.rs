@@ -14,7 +14,6 @@ pub mod legacy;
 pub mod mask;
 pub mod narrowing;
 pub mod playwright;
-pub mod policy_shim;
 pub mod project;
 pub mod records;
 pub mod routines;

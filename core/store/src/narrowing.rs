@@ -1,6 +1,6 @@
 //! Builds the policies that a run gets through `--within`. Such a policy can only take away from the project's.
 
-use crate::policy_shim::{PolicyBuilder, PolicyError, Tier};
+use hb_policy::{PolicyBuilder, PolicyError, Tier};
 
 /// The file name of that policy in a run's folder.
 pub const FILE_NAME: &str = "within.toml";

@@ -2,10 +2,10 @@
 
 use std::time::SystemTime;
 
-use crate::policy_shim::{Policy, PolicyBuilder, Request, Ruling, Target, Tier, Unlisted};
 use hb_api::request::schedule::Terms;
 use hb_api::routine::ScheduleProposal;
 use hb_api::{Language, Untrusted};
+use hb_policy::{Policy, PolicyBuilder, Request, Ruling, Target, Tier, Unlisted};
 use hb_routine::{RecordedWrite, Routine, RoutineStep, StepAction};
 
 use crate::narrowing::allow_write;

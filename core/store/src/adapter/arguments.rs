@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use hb_api::request::site::{Given, Word};
+use hb_api::request::site::{RawArgument, RawArguments};
 use hb_api::{Code, Fault, Result, clip};
 
 use super::format::Adapter;
@@ -24,10 +24,10 @@ pub struct Arguments {
 }
 
 impl Adapter {
-    pub fn read_arguments(&self, given: Given) -> Result<Arguments> {
+    pub fn read_arguments(&self, given: RawArguments) -> Result<Arguments> {
         let is_rounded = match &given {
-            Given::Words(words) => words.iter().any(Word::may_be_rounded),
-            Given::Named(named) => named.values().any(Word::may_be_rounded),
+            RawArguments::Words(words) => words.iter().any(RawArgument::may_be_rounded),
+            RawArguments::Named(named) => named.values().any(RawArgument::may_be_rounded),
         };
         if is_rounded {
             let problem =
@@ -35,10 +35,10 @@ impl Adapter {
             return Err(self.usage_error(problem));
         }
         let arguments = match given {
-            Given::Words(words) => {
+            RawArguments::Words(words) => {
                 self.parse_words(words.into_iter().map(String::from).collect())?
             }
-            Given::Named(named) => {
+            RawArguments::Named(named) => {
                 let values = named.into_iter().map(|(name, word)| (name, word.into())).collect();
                 Arguments { values, ..Arguments::default() }
             }
@@ -183,9 +183,10 @@ mod tests {
 
     fn read(line: &str) -> Result<String> {
         let file = r#"/* @meta {"args": {"q": {"required": true}, "n": "", "run": ""}} */ async function(a) {}"#;
-        let words = line.split_whitespace().map(|word| Word::Text(word.into())).collect();
-        let read =
-            Adapter::parse(file.as_bytes(), "a").unwrap().read_arguments(Given::Words(words))?;
+        let words = line.split_whitespace().map(|word| RawArgument::Text(word.into())).collect();
+        let read = Adapter::parse(file.as_bytes(), "a")
+            .unwrap()
+            .read_arguments(RawArguments::Words(words))?;
         Ok(format!("{:?} {:?}", read.values, read.options).replace('"', ""))
     }
 

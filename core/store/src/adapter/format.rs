@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::policy_shim::{Target, decode_text};
 use hb_api::browser::scheme;
 use hb_api::clip;
+use hb_policy::{Target, decode_text};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;

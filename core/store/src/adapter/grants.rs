@@ -2,15 +2,13 @@
 
 use std::time::SystemTime;
 
-use crate::policy_shim::{
-    Policy, PolicyBuilder, PolicyError, Request, Ruling, Target, Tier, Unlisted,
-};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hb_api::browser::scheme;
 use hb_api::request::site::Grant;
 use hb_api::{Code, Fault, Result, clip};
 use hb_control::{Detail, Encoding, Hold, Kind};
+use hb_policy::{Policy, PolicyBuilder, PolicyError, Request, Ruling, Target, Tier, Unlisted};
 use url::{Position, Url};
 
 use super::format::Adapter;
@@ -58,9 +56,8 @@ pub fn parse(adapter: &Adapter, kind: &str, target: &str) -> Result<Grant> {
         "POST" | "PUT" | "PATCH" | "DELETE" => Grant { kind: method, target: site + path },
         _ => return Err(invalid(format!("\"{}\" cannot be granted.", clip(&kind, 20)))),
     };
-    add_grant(&mut PolicyBuilder::new(Unlisted::Ask), &grant).map_err(|error| {
-        invalid(format!("{}.", error.to_string().lines().next().unwrap_or_default()))
-    })?;
+    add_grant(&mut PolicyBuilder::new(Unlisted::Ask), &grant)
+        .map_err(|error| invalid(format!("{}.", error.message())))?;
     Ok(grant)
 }
 
