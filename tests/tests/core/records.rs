@@ -9,7 +9,7 @@ use crate::{assert_has, text};
 
 const HOLDS: [&str; 2] = ["op", "holds"];
 
-/// Whether a process works in the run's folder, as its supervisor does.
+/// Whether any process has the run's folder as its working directory, as the run's supervisor does.
 fn has_supervisor(status: &Value) -> bool {
     let is_there = |entry: std::fs::DirEntry| {
         entry
@@ -54,7 +54,7 @@ fn record_has_the_steps_holds_and_files_of_a_run() {
     let files = record["files"].as_array().unwrap();
     let sums: String = files
         .iter()
-        .map(|it| format!("{}  {}\n", text(&it["sha256"]), text(&it["path"])))
+        .map(|file| format!("{}  {}\n", text(&file["sha256"]), text(&file["path"])))
         .collect();
     assert_has(
         &sums,
@@ -69,7 +69,7 @@ fn record_has_the_steps_holds_and_files_of_a_run() {
 }
 
 #[test]
-fn stop_ends_every_run_and_what_waits_is_never_sent() {
+fn stop_ends_every_run_and_a_held_write_is_never_sent() {
     let agent = Agent::at("order", "");
     agent.click("Place the order");
     agent.ok(&["open", &agent.url("tricky"), "--run", "b"]);

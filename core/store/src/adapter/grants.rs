@@ -248,9 +248,11 @@ mod tests {
         let text = "read_only = ['localhost:3000', '10.0.0.7:80', '169.254.0.1:80', 'a.test']
             private = [{ site = '*.a.test', addresses = ['10.1.0.0/16'] }]";
         let project = Policy::parse(text.as_bytes()).unwrap();
-        let narrowing = narrowing(&[], Readable::AnySite, &project).build();
-        let opened =
-            narrowing.openings().into_iter().map(|(site, range)| format!("{site} {range}"));
+        let file: toml::Table =
+            narrowing(&[], Readable::AnySite, &project).to_toml().parse().unwrap();
+        let opened = file["private"].as_array().unwrap().iter().map(|entry| {
+            [&entry["site"], &entry["addresses"][0]].map(|text| text.as_str().unwrap()).join(" ")
+        });
         let expected = [
             "localhost:3000 127.0.0.1/32",
             "localhost:3000 ::1/128",

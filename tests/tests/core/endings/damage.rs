@@ -1,4 +1,4 @@
-//! Stored files that are cut or damaged are named, and cost no record.
+//! A truncated or damaged file is reported, and no record is lost because of it.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{in_folder, sql};
 use crate::{assert_has, text};
 
-/// Waits until the daemon has gone. Its retention has run by then.
+/// Waits until the daemon has exited. By then it has removed whatever has expired.
 fn stop_daemon(agent: &Agent) {
     agent.json(&["daemon", "stop"]);
     File::open(agent.project.path("home/daemon/lock")).unwrap().lock().unwrap();
@@ -54,7 +54,7 @@ fn damaged_records_are_named_and_nothing_is_changed_or_removed() {
         assert!(fs::read(&file).ok().as_deref() == content && log.exists(), "{words}");
     }
 
-    // Whole records expire the run, but not a folder that they do not know.
+    // With intact records the run expires, but a folder that they do not list stays.
     fs::write(&file, &whole).unwrap();
     let unknown = agent.project.path("home/runs/20200101-000000-abcdef");
     fs::create_dir(&unknown).unwrap();
@@ -70,7 +70,7 @@ fn damaged_records_are_named_and_nothing_is_changed_or_removed() {
 }
 
 #[test]
-fn cut_settings_are_named_and_nothing_expires() {
+fn truncated_settings_are_reported_and_nothing_expires() {
     let (agent, log) = with_old_run("backend = 'bubblewrap'\nkeep_files_days = 3650\n");
     let file = agent.project.path("home/settings.toml");
     let whole = fs::read_to_string(&file).unwrap();
@@ -99,7 +99,7 @@ fn cut_settings_are_named_and_nothing_expires() {
     fs::copy(copy, &file).unwrap();
     assert!(agent.op("ok", &["runs"])["warning"].is_null());
     stop_daemon(&agent);
-    // A shorter time that the person has written down counts.
+    // A shorter period that the user has set explicitly takes effect.
     fs::write(&file, whole.replace("3650", "36")).unwrap();
     agent.op("ok", &["runs"]);
     hb_tests::eventually("its expiry", || (!log.exists()).then_some(()));

@@ -1,4 +1,4 @@
-//! A download is whole under its real name, or else a part that the run's end names.
+//! A download has its real name only if it is complete. Otherwise it is a `.part` file, which the run's summary names.
 
 use std::io::{Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,19 +8,20 @@ use hb_tests::{Agent, Control, Model, Scripted, eventually};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{end_by, in_folder, signal};
+use super::{End, end_by, in_folder, signal};
 use crate::{assert_has, text};
 
 pub(super) const BIG: usize = 48 << 20;
 
-/// Gives `report.bin`: at `/big` at once, at `/slow` in 7 seconds, at `/stall` never in full, and at `/flaky` cut until `/mend` has been fetched.
+/// Serves `report.bin` in four ways: `/big` at once, `/slow` over 7 seconds, `/stall` never in full, and `/flaky`
+/// truncated until `/repair` has been requested.
 pub(super) fn server() -> Scripted {
-    let is_mended = AtomicBool::new(false);
+    let is_repaired = AtomicBool::new(false);
     Scripted::start(move |head, mut tcp| {
         let path = head.split([' ', '?']).nth(1).unwrap_or_default();
-        if path == "/mend" {
-            is_mended.store(true, Ordering::SeqCst);
-            return drop(tcp.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\nmended"));
+        if path == "/repair" {
+            is_repaired.store(true, Ordering::SeqCst);
+            return drop(tcp.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\nrepaired"));
         }
         let (piece, count) = if path == "/big" { (BIG, 1) } else { (8192, 14) };
         let _ = write!(
@@ -33,7 +34,8 @@ pub(super) fn server() -> Scripted {
             let _ = tcp.write_all(&vec![7; piece]);
             match path {
                 "/stall" => return drop(tcp.read(&mut [0])),
-                "/flaky" if !is_mended.load(Ordering::SeqCst) => return,
+                "/flaky" if !is_repaired.load(Ordering::SeqCst) => return,
+                // The slowness is what is tested: it outlasts the 4 seconds that a close waits for a stalled download.
                 "/slow" => std::thread::sleep(Duration::from_millis(500)),
                 _ => {}
             }
@@ -41,7 +43,7 @@ pub(super) fn server() -> Scripted {
     })
 }
 
-/// Starts a run that downloads from `path`, and gives its status.
+/// Starts a run that downloads from `path`, and returns its status.
 pub(super) fn start_download(agent: &Agent, server: &Scripted, path: &str) -> Value {
     agent.ok(&["open", "about:blank"]);
     let status = agent.op("ok", &["status"]);
@@ -62,10 +64,10 @@ fn download_that_is_under_way_is_a_named_part_however_the_run_ends() {
     let server = server();
     let agent = Agent::trusted(&server.policy("read_only"));
     for (way, state) in [
-        ("stop", "stopped"),
-        ("daemon killed", "failed"),
-        ("supervisor killed", "failed"),
-        ("close", "failed"),
+        (End::Stop, "stopped"),
+        (End::DaemonKilled, "failed"),
+        (End::SupervisorKilled, "failed"),
+        (End::Close, "failed"),
     ] {
         let part =
             in_folder(&start_download(&agent, &server, "/stall"), "downloads/report.bin.part");
@@ -76,10 +78,12 @@ fn download_that_is_under_way_is_a_named_part_however_the_run_ends() {
 }
 
 #[test]
-fn copy_that_is_cut_never_has_the_real_name_and_a_close_lets_it_finish() {
+fn interrupted_copy_never_has_the_real_name_and_a_close_lets_it_finish() {
     let server = server();
     let agent = Agent::trusted(&server.policy("read_only"));
-    for (way, state) in [("stop", "stopped"), ("daemon killed", "failed"), ("close", "done")] {
+    for (way, state) in
+        [(End::Stop, "stopped"), (End::DaemonKilled, "failed"), (End::Close, "done")]
+    {
         agent.ok(&["open", "about:blank"]);
         let status = agent.op("ok", &["status"]);
         let supervisor = Agent::supervisor_of(&status).unwrap();
@@ -87,12 +91,12 @@ fn copy_that_is_cut_never_has_the_real_name_and_a_close_lets_it_finish() {
             hb_tests::Running::start(&mut agent.command(&["browser", "open", &server.url("/big")]));
         let size = |name| in_folder(&status, name).metadata().map_or(0, |file| file.len() as usize);
         eventually("the copy", || (size("downloads/report.bin.part") > 0).then_some(()));
-        if way == "close" {
+        if way == End::Close {
             assert_eq!(agent.ok(&["close"])["state"], state);
             assert_eq!(size("downloads/report.bin"), BIG);
             assert!(!in_folder(&status, "downloads/report.bin.part").exists());
         } else {
-            // The copy goes through the supervisor, so it stays where it is.
+            // The copy goes through the supervisor, so suspending that halts it.
             signal(supervisor, Signal::STOP);
             assert_is_part(&end_by(&agent, way), state);
             assert!((1..BIG).contains(&size("downloads/report.bin.part")));
@@ -102,7 +106,7 @@ fn copy_that_is_cut_never_has_the_real_name_and_a_close_lets_it_finish() {
 }
 
 #[test]
-fn close_waits_for_a_download_that_keeps_moving() {
+fn close_waits_for_a_download_that_makes_progress() {
     let server = server();
     let agent = Agent::trusted(&server.policy("read_only"));
     let status = start_download(&agent, &server, "/slow");
@@ -111,12 +115,12 @@ fn close_waits_for_a_download_that_keeps_moving() {
 }
 
 #[test]
-fn download_that_failed_is_no_loss_once_it_has_been_repeated() {
+fn failed_download_does_not_fail_the_run_once_a_retry_succeeds() {
     let server = server();
     let agent = Agent::trusted(&server.policy("read_only"));
     let status = start_download(&agent, &server, "/flaky");
     assert_eq!(agent.ok(&["downloads"])["downloads"][0]["state"], "failed");
-    agent.ok(&["open", &server.url("/mend")]);
+    agent.ok(&["open", &server.url("/repair")]);
     agent.ok(&["open", &server.url("/flaky")]);
     let closed = agent.ok(&["close"]);
     assert_eq!(closed["state"], "done");
@@ -129,7 +133,7 @@ fn download_that_failed_is_no_loss_once_it_has_been_repeated() {
 fn desktops_file_that_was_not_fetched_is_a_named_part() {
     let agent = Agent::trusted(Agent::POLICY);
     agent.person(&["op", "consent", "desktop"], &["y"]);
-    for (way, state) in [("stop", "stopped"), ("daemon killed", "failed")] {
+    for (way, state) in [(End::Stop, "stopped"), (End::DaemonKilled, "failed")] {
         let pause = json!(["ask_person", { "reason": "instruction", "note": "A pause" }]);
         let _model = Model::start(&agent, json!([{ "says": [pause] }]));
         let run = agent.op("ok", &["desktop", "--detach", "Wait"]);
@@ -144,15 +148,15 @@ fn desktops_file_that_was_not_fetched_is_a_named_part() {
 }
 
 #[test]
-fn download_whose_long_url_differs_only_at_its_end_is_no_repeat() {
+fn download_whose_long_url_differs_only_at_its_end_is_not_a_retry() {
     let server = server();
     let agent = Agent::trusted(&server.policy("read_only"));
     let path = |number: u8| format!("/flaky?filter={}&file={number}", "a".repeat(3000));
     start_download(&agent, &server, &path(1));
     assert_eq!(agent.ok(&["downloads"])["downloads"][0]["state"], "failed");
-    agent.ok(&["open", &server.url("/mend")]);
+    agent.ok(&["open", &server.url("/repair")]);
     agent.ok(&["open", &server.url(&path(2))]);
-    let record = end_by(&agent, "close");
+    let record = end_by(&agent, End::Close);
     assert_is_part(&record, "failed");
     assert!(in_folder(&record, "downloads/report-2.bin").exists());
 }

@@ -1,4 +1,4 @@
-//! A stop works while the daemon, a supervisor or the database does not.
+//! A stop works even if the daemon or a supervisor is suspended, or the database is locked.
 
 use hb_tests::{Agent, Running, eventually};
 use rustix::process::Signal;
@@ -8,7 +8,7 @@ use super::{assert_paused_and_never_fired, make_schedule_due, signal, sql, sqlit
 use crate::routines::WRITABLE;
 use crate::{assert_has, text};
 
-/// Starts a run whose page keeps writing, and gives its status once the writes arrive.
+/// Starts a run whose page keeps writing, and returns its status once the writes arrive.
 pub(super) fn start_writer(agent: &Agent, name: &str) -> Value {
     agent.project.shop.set_page(&format!(
         "<script>let left = 600; const timer = setInterval(() =>
@@ -28,7 +28,7 @@ fn await_write(agent: &Agent, name: &str) {
     eventually("a write", || (writes_of(agent, name) > before).then_some(()));
 }
 
-/// The stop may have cut a write off, and then the record must say that too.
+/// The stop may have interrupted a write, and then the record must say that too.
 #[track_caller]
 pub(super) fn assert_stopped(record: &Value) {
     let summary = text(&record["summary"]);
@@ -38,7 +38,7 @@ pub(super) fn assert_stopped(record: &Value) {
 }
 
 #[track_caller]
-fn awaits_stop(agent: &Agent, name: &str) {
+fn await_stop(agent: &Agent, name: &str) {
     let status = || agent.op("ok", &["status", name]);
     assert_stopped(&eventually("the end", || {
         Some(status()).filter(|run| run["ended"].is_string())
@@ -70,8 +70,8 @@ fn stop_ends_the_runs_of_a_frozen_daemon_which_then_records_it_and_pauses_its_sc
     make_schedule_due(&agent);
     let count = agent.writes().len();
     signal(daemon, Signal::CONT);
-    ["first", "second", "third"].iter().for_each(|name| awaits_stop(&agent, name));
-    // The stop is over, and hits no later run.
+    ["first", "second", "third"].iter().for_each(|name| await_stop(&agent, name));
+    // The stop has been carried out, and does not affect a later run.
     agent.ok(&["open", "about:blank"]);
     assert_eq!(agent.ok(&["close"])["state"], "done");
     assert_paused_and_never_fired(&agent);
@@ -79,7 +79,7 @@ fn stop_ends_the_runs_of_a_frozen_daemon_which_then_records_it_and_pauses_its_sc
 }
 
 #[test]
-fn command_under_way_hears_that_the_daemon_froze_and_daemon_stop_ends_it() {
+fn running_command_reports_a_suspended_daemon_and_daemon_stop_kills_it() {
     let agent = Agent::trusted(WRITABLE);
     let run = start_writer(&agent, "default");
     let mut waiting = Running::start(&mut agent.command(&["browser", "wait", "--text", "never"]));
@@ -88,7 +88,7 @@ fn command_under_way_hears_that_the_daemon_froze_and_daemon_stop_ends_it() {
     waiting.finish().assert_says(1, &["is suspended", "may have taken effect"]);
     assert_has(text(&agent.json(&["daemon", "stop"])["message"]), &["killed"]);
     assert_eq!(Agent::supervisor_of(&run), None);
-    awaits_stop(&agent, "default");
+    await_stop(&agent, "default");
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn stop_and_close_end_a_run_whose_supervisor_is_frozen() {
     for words in [&["op", "stop"], &["browser", "close"]] {
         let run = start_writer(&agent, "default");
         signal(Agent::supervisor_of(&run).unwrap(), Signal::STOP);
-        // This step's picture can never be taken.
+        // This step's screenshot can never be taken.
         agent.fails("timeout", &["snapshot", "--timeout", "0.1"]);
         assert_eq!(agent.json(words)["status"], "ok");
         assert_eq!(Agent::supervisor_of(&run), None);

@@ -9,7 +9,7 @@ use hb_tests::{Agent, Running, eventually};
 use super::downloads::{assert_is_part, server, start_download};
 use super::frozen::{assert_stopped, start_writer};
 use super::{
-    assert_paused_and_never_fired, end_by, in_folder, make_schedule_due, sql, with_schedule,
+    End, assert_paused_and_never_fired, end_by, in_folder, make_schedule_due, sql, with_schedule,
 };
 use crate::{assert_has, text};
 
@@ -23,8 +23,8 @@ fn in_mount_namespace(test: impl FnOnce()) {
     unshare.args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"));
     unshare.arg("--mount").arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
     let done = unshare.args(["--exact", std::thread::current().name().unwrap()]).output().unwrap();
-    let said = String::from_utf8_lossy(&done.stdout) + String::from_utf8_lossy(&done.stderr);
-    assert!(said.contains("1 passed"), "{said}");
+    let output = String::from_utf8_lossy(&done.stdout) + String::from_utf8_lossy(&done.stderr);
+    assert!(output.contains("1 passed"), "{output}");
 }
 
 /// The agent's home, moved to a tmpfs of 16 MiB.
@@ -42,7 +42,7 @@ impl<'a> SmallDisk<'a> {
         Self(agent)
     }
 
-    /// Leaves no room for a byte, and none for a file.
+    /// Uses up all blocks and all inodes.
     fn fill(&self) {
         let folder = self.0.project.path("home/filler");
         fs::create_dir_all(&folder).unwrap();
@@ -72,7 +72,7 @@ fn stop_on_a_full_disk_works_says_why_and_is_recorded_once_there_is_room() {
         for keeps_daemon in [true, false] {
             agent.person(&["op", "schedule", "add", "tea", "--every", "1h"], &["y"]);
             let run = start_writer(&agent, "writer");
-            // A run's end removes its video, which must not make room.
+            // A run's end removes its video, so a hard link keeps that from freeing space.
             let link = agent.project.path(&format!("home/video-{keeps_daemon}"));
             fs::hard_link(in_folder(&run, "video.mkv"), link).unwrap();
             disk.fill();
@@ -98,7 +98,7 @@ fn stop_on_a_full_disk_works_says_why_and_is_recorded_once_there_is_room() {
 }
 
 #[test]
-fn daemon_that_cannot_start_on_a_full_disk_says_so_and_a_stop_still_holds() {
+fn daemon_that_cannot_start_on_a_full_disk_says_so_and_a_stop_still_takes_effect() {
     in_mount_namespace(|| {
         let agent = with_schedule();
         let disk = SmallDisk::under(&agent);
@@ -118,7 +118,7 @@ fn download_that_fills_the_disk_is_a_named_part_and_leaves_room_for_the_record()
         let agent = Agent::trusted(&server.policy("read_only"));
         let _disk = SmallDisk::under(&agent);
         start_download(&agent, &server, "/big");
-        let record = end_by(&agent, "close");
+        let record = end_by(&agent, End::Close);
         assert_is_part(&record, "failed");
         assert_has(text(&record["summary"]), &["report.bin (Cannot save it: No space left"]);
         assert_eq!(sql(&agent, "SELECT state FROM runs"), "[('failed',)]");

@@ -1,4 +1,4 @@
-//! A run's end is reported truly, and a stop works through faults of the machine.
+//! A run's end is reported accurately, and a stop works even when parts of the machine fail.
 
 mod damage;
 mod downloads;
@@ -23,22 +23,32 @@ fn in_folder(status: &Value, path: &str) -> PathBuf {
     PathBuf::from(text(&status["folder"])).join(path)
 }
 
-/// Ends the latest run in one of the ways that there are, and gives its record.
-fn end_by(agent: &Agent, way: &str) -> Value {
+/// The ways in which a run can end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum End {
+    Close,
+    Stop,
+    DaemonKilled,
+    SupervisorKilled,
+    Idle,
+}
+
+/// Ends the latest run, and returns its record.
+fn end_by(agent: &Agent, way: End) -> Value {
     let status = agent.op("ok", &["status"]);
     match way {
-        "close" => drop(agent.ok(&["close"])),
-        "stop" => drop(agent.op("ok", &["stop"])),
-        "daemon killed" => agent.kill_daemon(),
-        "supervisor killed" => signal(Agent::supervisor_of(&status).unwrap(), Signal::KILL),
-        _ => assert_eq!(way, "idle"),
+        End::Close => drop(agent.ok(&["close"])),
+        End::Stop => drop(agent.op("ok", &["stop"])),
+        End::DaemonKilled => agent.kill_daemon(),
+        End::SupervisorKilled => signal(Agent::supervisor_of(&status).unwrap(), Signal::KILL),
+        End::Idle => {}
     }
-    // A daemon that is dying may still take the first call.
+    // A daemon that is dying may still accept the first request.
     let record = || agent.json(&["op", "status", "--details"]);
     eventually("the end", || Some(record()).filter(|record| record["ended"].is_string()))
 }
 
-/// Another program that runs `statement` on the records, and keeps them open until it is finished.
+/// Starts another program that runs `statement` on the records, and keeps them open until its stdin closes.
 fn sqlite(agent: &Agent, statement: &str) -> Running {
     let script = "import sqlite3, sys
 records = sqlite3.connect('home/records.db', isolation_level=None, timeout=60)
@@ -50,7 +60,7 @@ records.close()";
     program
 }
 
-/// The rows that `statement` gives, as Python prints them.
+/// The rows that `statement` returns, as Python prints them.
 fn sql(agent: &Agent, statement: &str) -> String {
     sqlite(agent, statement).finish().stdout.trim().into()
 }
@@ -62,7 +72,7 @@ fn with_schedule() -> Agent {
     agent
 }
 
-fn make_schedule_due(agent: &Agent) {
+pub(crate) fn make_schedule_due(agent: &Agent) {
     sql(agent, "UPDATE schedules SET due = strftime('%Y-%m-%dT%H:%M:%fZ', 'now', '-1 minute')");
 }
 

@@ -1,4 +1,4 @@
-//! The daemon's peers: readers that stall, and a daemon of another version.
+//! Clients that stop reading, and a daemon of another version.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -13,7 +13,7 @@ use tungstenite::client::IntoClientRequest;
 use crate::routines::{FORM, with_routine};
 
 #[test]
-fn stalled_clients_hold_up_nothing_and_only_a_few_are_kept() {
+fn stalled_clients_block_nothing_and_only_a_few_are_kept() {
     let agent = Agent::at("order", "");
     let connect = |_| {
         let mut client = UnixStream::connect(agent.project.path("home/daemon/socket")).unwrap();
@@ -27,7 +27,7 @@ fn stalled_clients_hold_up_nothing_and_only_a_few_are_kept() {
         clients.retain_mut(|client| client.read_to_end(&mut Vec::new()).is_err());
         (clients.len() <= 32).then_some(())
     });
-    assert_eq!(clients.len(), 32, "the rest have their minute");
+    assert_eq!(clients.len(), 32, "the others are kept for a minute");
     assert_eq!(agent.op("ok", &["stop"])["runs"][0]["state"], "stopped");
 }
 
@@ -36,7 +36,7 @@ fn stalled_clients_hold_up_nothing_and_only_a_few_are_kept() {
     clippy::disallowed_methods,
     reason = "it connects to the card page that the test has opened"
 )]
-fn card_page_that_reads_nothing_holds_up_no_command() {
+fn card_page_that_reads_nothing_blocks_no_command() {
     let agent = Agent::trusted(Agent::POLICY);
     agent.project.shop.set_page(
         "<h1>Noise</h1><canvas width=640 height=360></canvas><script>
@@ -57,7 +57,7 @@ fn card_page_that_reads_nothing_holds_up_no_command() {
         json!({ "says": "watch", "runs": [agent.op("ok", &["status"])["run"]], "ended": 0 });
     [key, watch.to_string()].into_iter().for_each(|text| feed.send(text.into()).unwrap());
 
-    // The kernel lists what the daemon has sent and the page has not taken.
+    // The kernel lists what the daemon has sent and the page has not read.
     let port = format!(":{:04X} 01 ", feed.get_ref().local_addr().unwrap().port());
     eventually("the feed to back up", || {
         let sockets = std::fs::read_to_string("/proc/net/tcp").unwrap();
@@ -87,7 +87,7 @@ fn signal_stops_a_followed_run_whose_progress_nobody_reads() {
 }
 
 #[test]
-fn reply_that_cannot_be_written_is_no_success() {
+fn reply_that_cannot_be_written_is_a_failure() {
     let agent = Agent::new("");
     let mut command = agent.command(&["--json", "op", "runs"]);
     command.stdout(File::create("/dev/full").unwrap()).stderr(std::process::Stdio::piped());
@@ -95,19 +95,21 @@ fn reply_that_cannot_be_written_is_no_success() {
 }
 
 #[test]
-fn older_daemon_makes_way_by_itself_unless_it_has_an_open_run() {
+fn older_daemon_is_replaced_unless_it_has_an_open_run() {
     let agent = Agent::new("");
     std::fs::create_dir(agent.project.path("home/daemon")).unwrap();
     let socket = UnixListener::bind(agent.project.path("home/daemon/socket")).unwrap();
     // A stand-in for an earlier release. Its run has ended by the second command.
     let older = std::thread::spawn(move || {
         let answer = |open_runs: u32| {
-            let (mut client, mut request) =
-                (BufReader::new(socket.accept().unwrap().0), String::new());
+            let mut client = BufReader::new(socket.accept().unwrap().0);
+            let mut request = String::new();
             writeln!(client.get_mut(), "{}", json!({ "version": "0.0.1", "pid": 0 })).unwrap();
             client.read_line(&mut request).unwrap();
-            writeln!(client.get_mut(), "{}", json!({ "status": "ok", "open_runs": open_runs }))
-                .unwrap();
+            let reply = json!({
+                "status": "ok", "running": true, "pid": 0, "version": "0.0.1", "open_runs": open_runs,
+            });
+            writeln!(client.get_mut(), "{reply}").unwrap();
             request
         };
         [1, 0, 0].map(answer).concat()

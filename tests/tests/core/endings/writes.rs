@@ -1,4 +1,4 @@
-//! A write that needed no yes counts like any other when it gets no reply.
+//! A write that gets no reply makes the run's outcome unknown, whether or not it needed approval.
 
 use std::io::Write;
 use std::sync::{Mutex, mpsc};
@@ -6,7 +6,7 @@ use std::sync::{Mutex, mpsc};
 use hb_tests::{Agent, PATIENCE, Scripted, eventually};
 use serde_json::json;
 
-use super::end_by;
+use super::{End, end_by};
 use crate::routines::WRITABLE;
 use crate::{assert_has, text};
 
@@ -14,19 +14,19 @@ use crate::{assert_has, text};
 fn unanswered_write_to_a_writable_site_is_named_and_makes_the_run_unknown() {
     let agent = Agent::trusted(WRITABLE);
     let shop = &agent.project.shop;
-    let ways = ["close", "stop", "daemon killed", "supervisor killed", "idle"];
+    let ways = [End::Close, End::Stop, End::DaemonKilled, End::SupervisorKilled, End::Idle];
     for (earlier, way) in ways.into_iter().enumerate() {
-        if way == "idle" {
+        if way == End::Idle {
             agent.set("backend = 'bubblewrap'\nrun_idle_seconds = 2");
         }
-        let path = if way == "idle" { "/die" } else { "/stall" };
+        let path = if way == End::Idle { "/die" } else { "/stall" };
         shop.set_page(&format!(
             "<script>navigator.sendBeacon('{path}?ticket=swordfish', 'tea')</script>"
         ));
         agent.browser(&["open", &shop.https("/page")]);
         eventually("the write", || (agent.writes().len() > earlier).then_some(()));
         let record = end_by(&agent, way);
-        assert_eq!(record["state"], "unknown", "{way}: {record}");
+        assert_eq!(record["state"], "unknown", "{way:?}: {record}");
         let write = format!("POST {}?ticket=[masked]", shop.https(path));
         assert_has(text(&record["summary"]), &[&write, "Check on the site"]);
         assert!(!record.to_string().contains("swordfish"));

@@ -1,4 +1,6 @@
-//! A login does not travel. The shop is also reached as `a.test` and `b.test`, which the policy does not list.
+//! A run that is logged in sends nothing to another site without asking.
+//!
+//! The shop is also served as `a.test` and `b.test`, which the policy does not list.
 
 use hb_tests::{Agent, Model};
 use serde_json::{Value, json};
@@ -9,7 +11,7 @@ use crate::{assert_has, text};
 const OPEN_OTHERS: &str = "[[private]]\nsite = 'a.test:PORT'\naddresses = ['127.0.0.1']\n\
     [[private]]\nsite = 'b.test:PORT'\naddresses = ['127.0.0.1']";
 
-/// The person has the account "ada" on the shop, and has said "always" to it and to `a.test`.
+/// The user has the account "ada" on the shop, and has approved visits to the shop and to `a.test` for good.
 fn with_account() -> Agent {
     let agent =
         Agent::trusted(&format!("read_only = ['localhost:PORT']\nOPEN_SHOP\n{OPEN_OTHERS}"));
@@ -48,13 +50,15 @@ fn at(agent: &Agent, host: &str, path: &str) -> String {
 /// The requests with `words` that have reached `a.test` or `b.test`.
 fn leaks(agent: &Agent, words: &str) -> usize {
     let requests = agent.project.shop.requests().into_iter();
-    let elsewhere = requests.filter(|got| got.headers["host"].as_bytes()[1] == b'.');
+    let elsewhere = requests.filter(|request| request.headers["host"].as_bytes()[1] == b'.');
     elsewhere
-        .filter(|got| format!("{} {:?}", got.target, got.headers["accept"]).contains(words))
+        .filter(|request| {
+            format!("{} {:?}", request.target, request.headers["accept"]).contains(words)
+        })
         .count()
 }
 
-/// Checks that `reply` is held for this question, and answers it. Gives the screen.
+/// Checks that `reply` is held because of the login, and answers the question. Returns the terminal's text.
 #[track_caller]
 fn answer(agent: &Agent, reply: &Value, answer: &str) -> String {
     let hold = &reply["hold"];
@@ -64,7 +68,7 @@ fn answer(agent: &Agent, reply: &Value, answer: &str) -> String {
 }
 
 #[test]
-fn remembered_yes_lets_no_open_or_fetch_take_a_login_elsewhere() {
+fn remembered_approval_lets_no_open_or_fetch_take_a_login_elsewhere() {
     let agent = logged_in(
         "<h1>Orders</h1><img src=OTHER/items?by-page><iframe src=OTHER/items?framed></iframe>",
     );
@@ -91,7 +95,7 @@ fn remembered_yes_lets_no_open_or_fetch_take_a_login_elsewhere() {
     agent.ok(&["open", &at(&agent, "shop.test", "/store/orders")]);
     agent.sees("\"count\": 2");
 
-    // A yes counts once, and also stands for the proxy's own first question about `b.test`.
+    // An approval counts once. It also answers the proxy's own first-visit question about `b.test`.
     for (count, host) in [(1, "a.test"), (2, "a.test"), (3, "b.test"), (4, "b.test")] {
         answer(&agent, &agent.held(&["open", &at(&agent, host, "/items?shared")]), "y");
         assert_eq!(agent.ok(&["wait"])["http_status"], 200);
@@ -103,7 +107,7 @@ fn remembered_yes_lets_no_open_or_fetch_take_a_login_elsewhere() {
 }
 
 #[test]
-fn nor_do_a_form_a_link_a_redirect_or_the_history() {
+fn form_link_redirect_and_history_are_asked_about_while_logged_in() {
     let agent = logged_in(
         "<form action=OTHER/items><input name=q aria-label=Search><button>Find</button></form>\
          <a href=OTHER/items?stolen-by-tab target=_blank>Partner</a>",
@@ -137,7 +141,7 @@ fn nor_do_a_form_a_link_a_redirect_or_the_history() {
 }
 
 #[test]
-fn nor_do_a_form_in_a_frame_or_a_page_that_redirects_later() {
+fn form_in_a_frame_and_late_redirect_are_asked_about_while_logged_in() {
     let form = |name: &str, more: &str| {
         format!("<form action=OTHER/items {more}><input name=q aria-label={name}></form>")
     };
@@ -266,7 +270,7 @@ fn model_routine_and_writing_adapter_are_asked_too() {
 }
 
 #[test]
-fn routine_that_a_task_starts_has_the_tasks_login_for_this() {
+fn routine_that_a_task_starts_counts_as_logged_in_like_the_task() {
     let agent = with_account();
     agent.ok(&["open", &at(&agent, "a.test", "/items?token=1")]);
     agent.op("ok", &["routine", "save", "default", "elsewhere"]);

@@ -1,4 +1,4 @@
-//! What is stored holds no secret, a login does not travel, and a policy does not vanish unnoticed.
+//! Stored data holds no secret, a logged-in run sends nothing to other sites unasked, and a deleted policy is noticed.
 
 mod logins;
 mod policies;
@@ -23,6 +23,6 @@ fn give_back(agent: &Agent, tab: &Tab) {
 
 #[track_caller]
 fn await_request(agent: &Agent, line: &str) {
-    let has_come = || agent.project.shop.log().iter().any(|logged| logged == line);
-    hb_tests::eventually(line, || has_come().then_some(()));
+    let has_arrived = || agent.project.shop.log().iter().any(|logged| logged == line);
+    hb_tests::eventually(line, || has_arrived().then_some(()));
 }

@@ -1,9 +1,10 @@
-//! An accepted policy that changes or goes.
+//! An accepted policy that is changed or deleted.
 
 use hb_tests::{Agent, Model};
 use serde_json::Value;
 
 use super::{give_back, take_over};
+use crate::endings::make_schedule_due;
 use crate::routines::{FORM, with_routine};
 use crate::{assert_has, text};
 
@@ -45,8 +46,9 @@ fn no_run_of_any_sort_starts_once_the_accepted_policy_is_deleted() {
     assert_eq!(agent.ok(&["--run", "earlier", "close"])["name"], "earlier");
 
     std::fs::write(&policy, content).unwrap();
-    agent.person(&["op", "schedule", "add", "tea", "--every", "3s"], &["y"]);
+    agent.person(&["op", "schedule", "add", "tea", "--every", "1h"], &["y"]);
     std::fs::remove_file(&policy).unwrap();
+    make_schedule_due(&agent);
     let paused = hb_tests::eventually("the pause", || {
         agent.op("ok", &["schedule", "list"])["schedules"][0]["paused"].as_str().map(String::from)
     });
@@ -75,7 +77,7 @@ fn policy_of_a_parent_folder_does_not_take_the_place_of_a_deleted_one() {
     let open = ["browser", "open", &agent.url("order")];
     agent.ok(&["open", "about:blank"]);
     std::fs::remove_file(agent.project.path("inner/hb-policy.toml")).unwrap();
-    // Nor does the run of that name which is open under it.
+    // The run of the same name that is open under the parent's policy is not reused either.
     assert_eq!(json_in(&agent, "inner", &open)["code"], "untrusted-policy");
     assert_eq!(agent.project.shop.connections(), 0);
     let outer = agent.project.path("hb-policy.toml");
@@ -84,7 +86,7 @@ fn policy_of_a_parent_folder_does_not_take_the_place_of_a_deleted_one() {
 }
 
 #[test]
-fn takeover_and_changed_policy_are_both_told_in_one_reply() {
+fn takeover_and_changed_policy_are_both_reported_in_one_reply() {
     let agent = Agent::at("order", "");
     give_back(&agent, &take_over(&agent));
     agent.project.set_policy("");

@@ -1,4 +1,4 @@
-//! Canaries go through a run, and are then looked for in every file of hb's home.
+//! Each test passes marker strings through a run, and then searches every file of hb's home for them.
 
 use hb_tests::{Agent, Model, Running, Tab};
 use serde_json::{Value, json};
@@ -11,8 +11,8 @@ use crate::{assert_has, text};
 const TOKEN: &str = "ghp_Zk3v9QxT7bLm2WpA8cYd4RfH6sJn1EuG0oVi";
 const RANDOM: &str = "u7Hq2LxW9bRt4NzK6pYc";
 
-/// Where these stand in hb's home, plain or hashed.
-fn finds(agent: &Agent, secrets: &[&str]) -> String {
+/// The files of hb's home that contain any of `secrets`, as text or as a hash.
+fn search_home(agent: &Agent, secrets: &[&str]) -> String {
     let mut search = agent.project.command("python3");
     search.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/canaries.py")).arg("home");
     let done = Running::start(search.args(secrets)).finish();
@@ -63,9 +63,9 @@ fn no_url_body_or_token_of_an_agent_is_stored_whole_or_hashed() {
     agent.ok(&["close"]);
     build_share(&Tab::open(&agent));
 
-    assert_eq!(finds(&agent, &["canary-", "pin=canary-body", TOKEN, RANDOM]), "");
-    // The search does reach into each kind of file.
-    let masked = finds(&agent, &["/reset/[masked]", "Your key is [masked]"]);
+    assert_eq!(search_home(&agent, &["canary-", "pin=canary-body", TOKEN, RANDOM]), "");
+    // This shows that the search covers each kind of file.
+    let masked = search_home(&agent, &["/reset/[masked]", "Your key is [masked]"]);
     assert_has(
         &masked,
         &["records.db", "audit.jsonl", "trace.network", ".zip:trace.txt", "page.txt"],
@@ -92,7 +92,7 @@ fn handover_leaves_only_methods_and_hosts() {
 
     let body = "user=ada&password=Tr0ub4dor%263";
     let secrets = ["canary-", PASSWORD, body, "store/session", "welcome", "invoice"];
-    assert_eq!(finds(&agent, &secrets), "");
+    assert_eq!(search_home(&agent, &secrets), "");
     let origin = agent.project.shop.https("/");
     assert_eq!([&record["holds"][0]["method"], &record["holds"][0]["url"]], ["POST", &origin]);
     assert_has(&record["files"].to_string(), &["downloads/by-hand"]);
@@ -102,7 +102,7 @@ fn handover_leaves_only_methods_and_hosts() {
 }
 
 #[test]
-fn page_is_not_handed_over_unless_the_proxy_has_heard_of_it() {
+fn page_is_not_handed_over_unless_the_proxy_confirms_it() {
     let agent = Agent::at("member", "");
     let socket = format!("{}/control.sock", text(&agent.op("ok", &["status"])["folder"]));
     let tab = Tab::open(&agent);
@@ -114,7 +114,7 @@ fn page_is_not_handed_over_unless_the_proxy_has_heard_of_it() {
 }
 
 #[test]
-fn run_that_the_person_starts_by_hand_logs_no_path_of_its_first_page() {
+fn run_that_the_user_starts_by_hand_logs_no_path_of_its_first_page() {
     let agent = Agent::trusted(Agent::POLICY);
     let tab = Tab::open(&agent);
     tab.click("New run");
@@ -122,7 +122,7 @@ fn run_that_the_person_starts_by_hand_logs_no_path_of_its_first_page() {
     tab.click("Start");
     await_request(&agent, "GET /magic/canary-link");
     agent.op("ok", &["stop"]);
-    assert_eq!(finds(&agent, &["canary-"]), "");
+    assert_eq!(search_home(&agent, &["canary-"]), "");
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn routine_keeps_plain_values_and_asks_for_each_secret() {
     agent.ok(&["fill", &agent.at_line("Who"), TOKEN]);
     agent.click("\"Order\"");
     agent.ok(&["close"]);
-    assert_eq!(finds(&agent, &["extra-large"]), "");
+    assert_eq!(search_home(&agent, &["extra-large"]), "");
 
     let saved = agent.op("ok", &["routine", "save", "default", "tea"]);
     assert_eq!(saved["lines"][0], format!("1. Open {plain}."));
@@ -157,7 +157,7 @@ fn routine_keeps_plain_values_and_asks_for_each_secret() {
     shop.set_page("<h1>Closed</h1>");
     let failed = agent.op("unfinished", &["routine", "run", "tea", "-i", &url, "-i", &who]);
     assert_has(text(&failed["summary"]), &["step 4", "with \"[masked]\""]);
-    assert_eq!(finds(&agent, &["canary-", TOKEN, RANDOM]), "");
+    assert_eq!(search_home(&agent, &["canary-", TOKEN, RANDOM]), "");
 
     agent.json(&["daemon", "stop"]);
     let later = agent.op("ok", &["routine", "save", "default", "tea"]);
@@ -173,7 +173,7 @@ fn daemon_stays_up_for_a_query_that_a_routine_would_need() {
     let url = agent.project.shop.https("/items?size=2");
     agent.ok(&["open", &url]);
     agent.ok(&["close"]);
-    // Another home's daemon, which has as long, starts later and has left by the end of this.
+    // Another home's daemon starts later and has a longer idle time. Once it has exited, this one would have too.
     let other = Agent::new(WRITABLE);
     other.set("daemon_idle_seconds = 2");
     other.op("ok", &["runs"]);
@@ -224,7 +224,7 @@ fn write_with_a_masked_path_is_checked_on_replay_and_no_schedule_approves_it() {
     agent.click("Ring");
     agent.ok(&["close"]);
     let saved = agent.op("ok", &["routine", "save", "default", "bell"]);
-    assert_has(text(&saved["lines"][1]), &["Lasting: POST", "/hooks/[masked]"]);
+    assert_has(text(&saved["lines"][1]), &["Sends: POST", "/hooks/[masked]"]);
     agent.op("ok", &["routine", "run", "bell"]);
     show("/hooks/all");
     let failed = agent.op("unfinished", &["routine", "run", "bell"]);
@@ -236,11 +236,11 @@ fn write_with_a_masked_path_is_checked_on_replay_and_no_schedule_approves_it() {
     assert_eq!(agent.awaits("waiting")["holds"][0]["kind"], "write");
     agent.op("ok", &["stop"]);
     assert_eq!(agent.writes(), [&path, &path, "/hooks/all"].map(|path| format!("POST {path}")));
-    assert_eq!(finds(&agent, &[RANDOM]), "");
+    assert_eq!(search_home(&agent, &[RANDOM]), "");
 }
 
 #[test]
-fn task_gives_its_answer_whole_and_stores_it_masked() {
+fn task_returns_its_answer_whole_and_stores_it_masked() {
     let agent = Agent::trusted(Agent::POLICY);
     let answer = format!("It is at https://docs.example/d/{RANDOM}?tab=2");
     let said = "Plan: open https://shop.test/in?id=canary-plan\nOpen https://shop.test/in?id=canary-reason";
@@ -249,7 +249,7 @@ fn task_gives_its_answer_whole_and_stores_it_masked() {
     let task = format!("Start at https://shop.test/?token=canary-task with {TOKEN}");
     assert_eq!(agent.op("ok", &["browse", &task])["summary"], answer);
     assert_eq!(agent.op("ok", &["status"])["summary"], answer.replace(RANDOM, "[masked]"));
-    assert_eq!(finds(&agent, &["canary-", TOKEN, RANDOM]), "");
+    assert_eq!(search_home(&agent, &["canary-", TOKEN, RANDOM]), "");
 }
 
 #[test]
@@ -263,5 +263,5 @@ fn adapter_gets_its_secret_arguments_and_its_record_has_none() {
     let reply = agent.site("ok", &["run", "a", "--password", "canary-word", "--link", link]);
     assert_eq!(reply["data"], link.len());
     assert_eq!(reply["refusals"][0]["reason"], "rule");
-    assert_eq!(finds(&agent, &["canary-"]), "");
+    assert_eq!(search_home(&agent, &["canary-"]), "");
 }
