@@ -15,7 +15,7 @@ use crate::lifecycle::Lifecycle;
 use crate::login::LoginGuard;
 use crate::recording::{Pictures, PlanRecorder, Screencast, StatusRecorder};
 use crate::step_log::StepLog;
-use crate::steps::{StepObserver, Steps};
+use crate::steps::{StepDependencies, StepObserver, Steps};
 use crate::supervisor::{Control, Sandbox};
 use crate::takeover::Takeover;
 
@@ -53,11 +53,17 @@ impl Run {
         let status = StatusRecorder::new(&info, &lifecycle, &step_log, &approvals);
         let plan = PlanRecorder::new(&info);
         let pictures = Pictures::new(&info, &lifecycle, &approvals, &login);
-        let steps = Steps::new(
-            (&info, &lifecycle, &approvals, &login),
-            (&step_log, &status, &plan, &pictures),
+        let steps = Steps::new(StepDependencies {
+            info: &info,
+            lifecycle: &lifecycle,
+            approvals: &approvals,
+            login: &login,
+            step_log: &step_log,
+            status: &status,
+            plan: &plan,
+            pictures: &pictures,
             observer,
-        );
+        });
         let run = Arc::new(Self {
             control: Control::of(&info),
             sandbox: Sandbox::new(&info, &lifecycle),

@@ -1,4 +1,4 @@
-//! The guards in the browser, on top of the proxy.
+//! What hb refuses or asks about in the browser, in addition to what the proxy does.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -11,7 +11,7 @@ use crate::{assert_has, text};
 const HOLDS: [&str; 2] = ["op", "holds"];
 
 #[test]
-fn no_other_scheme_is_shown_whoever_asks() {
+fn only_http_pages_are_shown_whether_the_agent_or_a_page_asks() {
     let agent = Agent::at("tricky", "");
     for url in ["file:///etc/passwd", "data:text/html,x", "javascript:alert(1)", "chrome://version"]
     {
@@ -49,7 +49,7 @@ fn four_tools_are_off_unless_the_policy_turns_them_on() {
 }
 
 #[test]
-fn script_runs_only_after_a_yes_and_only_in_the_page_that_was_named() {
+fn script_runs_only_after_approval_and_only_in_the_page_that_was_named() {
     let agent = Agent::at("order", Agent::ALL_TOOLS);
     let script = ["eval", "await fetch('/items?script'); // \x1b[2J\n({ title: document.title })"];
     let runs = || agent.project.shop.log().iter().filter(|line| line.contains("script")).count();
@@ -78,13 +78,15 @@ fn script_runs_only_after_a_yes_and_only_in_the_page_that_was_named() {
 fn upload_takes_the_bytes_that_were_shown_from_the_work_folder_alone() {
     let secret = "[[secret]]\nsite = 'other.test'\nheader = 'X-Key'\nfile = 'token'";
     let agent = Agent::trusted(&format!("{}\n{}\n{secret}", Agent::POLICY, Agent::ALL_TOOLS));
-    let (project, outside) = (&agent.project, tempfile::NamedTempFile::new().unwrap());
+    let project = &agent.project;
+    let outside = tempfile::NamedTempFile::new().unwrap();
     project.write("token", "abc");
     project.write("my $(note).txt", "shown");
     symlink(outside.path(), project.path("link")).unwrap();
     fs::hard_link(project.path("token"), project.path("twin")).unwrap();
     agent.ok(&["open", &agent.url("tricky")]);
-    let (field, outside) = (agent.at_line("Attachment"), outside.path().to_str().unwrap());
+    let field = agent.at_line("Attachment");
+    let outside = outside.path().to_str().unwrap();
     let above = format!("../../..{outside}");
     for path in
         [outside, &above, "link", "token", "twin", "hb-policy.toml", "home/records.db", ".", "none"]
@@ -104,7 +106,8 @@ fn upload_takes_the_bytes_that_were_shown_from_the_work_folder_alone() {
 #[test]
 fn well_known_secret_file_is_not_uploaded_and_a_copy_of_one_is_pointed_out() {
     let agent = Agent::at("tricky", Agent::ALL_TOOLS);
-    let (project, field) = (&agent.project, agent.at_line("Attachment"));
+    let project = &agent.project;
+    let field = agent.at_line("Attachment");
     let key = "-----BEGIN OPENSSH PRIVATE KEY-----\nabc\n-----END OPENSSH PRIVATE KEY-----\n";
     fs::create_dir(project.path(".git")).unwrap();
     for name in [".env", "id_ed25519", ".npmrc", "tls.pem", ".git/config", "notes.txt"] {
@@ -174,10 +177,10 @@ fn secret_fields_can_be_neither_read_nor_typed_into() {
             agent.fails("secret-field", &["press", "Control+a"]);
         }
         for words in [&["snapshot"][..], &["find", "e"], &["get", "html"], &["get", "text"]] {
-            let said = agent.ok(words).to_string();
+            let replies = agent.ok(words).to_string();
             assert!(
-                ["hunter2", "493817", "horse", "•"].iter().all(|it| !said.contains(it)),
-                "{said}"
+                ["hunter2", "493817", "horse", "•"].iter().all(|secret| !replies.contains(secret)),
+                "{replies}"
             );
         }
         if !is_revealed {
@@ -197,7 +200,7 @@ fn secret_fields_can_be_neither_read_nor_typed_into() {
 }
 
 #[test]
-fn yes_to_a_script_does_not_follow_a_navigation_that_is_under_way() {
+fn approval_of_a_script_does_not_carry_over_a_pending_navigation() {
     let agent = Agent::at("tricky", Agent::ALL_TOOLS);
     agent.held(&["eval", "fetch('/items?script')"]);
     agent.click("Order and lose the reply");
@@ -205,8 +208,8 @@ fn yes_to_a_script_does_not_follow_a_navigation_that_is_under_way() {
     terminal.answer(1, "y");
     terminal.answer(2, "n");
     terminal.finish();
-    let said = agent.browser(&["wait"]).to_string();
-    assert_has(&said, &["The page changed while the person was asked"]);
+    let replies = agent.browser(&["wait"]).to_string();
+    assert_has(&replies, &["The page changed while the user was asked"]);
 }
 
 #[test]
@@ -220,20 +223,22 @@ fn question_names_the_real_site_whatever_the_page_puts_before_it() {
 fn secret_under_any_name_is_in_no_url_and_no_preview_that_an_agent_sees() {
     let agent = Agent::at("login", Agent::ALL_TOOLS);
     agent.fails("secret-field", &["fill", &agent.at_line("One-time code"), "1"]);
-    let mut said = vec![agent.click("Send in the URL")];
-    assert_eq!(said[0]["url"], agent.url("order?p=[hidden]"));
-    said.extend([&["tabs"][..], &["network"], &["get", "url"], &["back"]].map(|it| agent.ok(it)));
+    let mut replies = vec![agent.click("Send in the URL")];
+    assert_eq!(replies[0]["url"], agent.url("order?p=[hidden]"));
+    replies.extend(
+        [&["tabs"][..], &["network"], &["get", "url"], &["back"]].map(|words| agent.ok(words)),
+    );
     let held = agent.click("Send in the body");
     assert_eq!(held["hold"]["sha256"], "");
-    said.extend([held, agent.json(&HOLDS)]);
-    assert!(said.iter().all(|it| !it.to_string().contains("271828")), "{said:?}");
+    replies.extend([held, agent.json(&HOLDS)]);
+    assert!(replies.iter().all(|reply| !reply.to_string().contains("271828")), "{replies:?}");
     assert_has(&agent.person(&HOLDS, &["n"]), &["p=271828"]);
 }
 
 #[test]
-fn new_tab_meets_the_scheme_rule_too() {
+fn scheme_rule_applies_to_a_new_tab() {
     let agent = Agent::at("tricky", "");
-    let said = [agent.click("Blob in a tab"), agent.ok(&["wait"]), agent.ok(&["tabs"])];
-    assert!(said.iter().any(|it| it["refusals"][0]["reason"] == "scheme"), "{said:?}");
-    assert!(!said[2]["tabs"].to_string().contains("blob:"), "{said:?}");
+    let replies = [agent.click("Blob in a tab"), agent.ok(&["wait"]), agent.ok(&["tabs"])];
+    assert!(replies.iter().any(|reply| reply["refusals"][0]["reason"] == "scheme"), "{replies:?}");
+    assert!(!replies[2]["tabs"].to_string().contains("blob:"), "{replies:?}");
 }

@@ -1,4 +1,6 @@
-//! A held write is a result.
+//! What an agent is told while a request is held, and after the user has answered.
+//!
+//! The timing of held steps has unit tests in `hb-run`.
 
 use hb_tests::Agent;
 use serde_json::json;
@@ -8,7 +10,7 @@ use crate::{assert_has, text};
 const HOLDS: [&str; 2] = ["op", "holds"];
 
 #[test]
-fn form_is_held_with_a_screenshot_and_sent_once_after_a_yes() {
+fn form_is_held_with_a_screenshot_and_sent_once_after_approval() {
     let agent = Agent::at("order", "");
     let order = agent.at_line("Place the order");
     let held = agent.held(&["click", &order, "--timeout", "0"]);
@@ -16,8 +18,8 @@ fn form_is_held_with_a_screenshot_and_sent_once_after_a_yes() {
     assert!(std::fs::read(text(&held["screenshot"])).unwrap().starts_with(b"\xff\xd8"));
     assert_eq!(agent.json(&["op", "status"])["state"], "waiting");
 
-    // The page is frozen. This outlasts the click's own time, which must not be running.
-    for words in [&["snapshot"][..], &["click", &order], &["wait", "--timeout", "3"]] {
+    // The form's navigation freezes the page.
+    for words in [&["snapshot"][..], &["click", &order], &["wait", "--timeout", "0"]] {
         assert_eq!(agent.held(words)["hold"]["id"], held["hold"]["id"]);
     }
     agent.ok(&["screenshot"]);
@@ -40,12 +42,12 @@ fn form_is_held_with_a_screenshot_and_sent_once_after_a_yes() {
 }
 
 #[test]
-fn no_reaches_the_agent_with_its_reason() {
+fn denial_reaches_the_agent_with_its_reason() {
     let agent = Agent::at("order", "");
     let quick = ["click", &agent.at_line("Quick order")];
     let held = agent.held(&quick);
-    // By then the page has long gone quiet.
-    agent.held(&["wait", "--timeout", "3"]);
+    // The click must stay deferred after the page has gone quiet, or repeating it would order twice.
+    agent.held(&["wait", "--timeout", "1"]);
     assert_eq!(agent.held(&quick)["hold"]["id"], held["hold"]["id"]);
     assert_eq!(agent.ok(&["snapshot"])["waiting"][0]["method"], "POST");
     agent.person(&HOLDS, &["n"]);
@@ -86,7 +88,7 @@ fn hold_from_a_frame_a_beacon_or_a_socket_leaves_the_page_usable() {
     agent.ok(&["open", &agent.url("tricky")]);
     assert_eq!(agent.click("Send a beacon")["status"], "held");
     assert_eq!(agent.click("Far below")["status"], "ok");
-    // The message may come after the click's result, since nothing tells of it beforehand.
+    // The message may come after the click's result, since the browser does not announce it.
     assert_ne!(agent.click("Send a message")["status"], "error");
     hb_tests::eventually("its hold", || {
         (agent.json(&["op", "holds"])["holds"][1]["kind"] == "websocket").then_some(())
@@ -150,7 +152,7 @@ fn held_command_stays_with_its_own_tab() {
 }
 
 #[test]
-fn request_that_stops_its_page_is_held_like_a_form() {
+fn synchronous_request_freezes_its_page_like_a_form() {
     let agent = Agent::at("tricky", "");
     assert_eq!(agent.click("Order and stand still")["status"], "held");
     assert_has(text(&agent.held(&["snapshot"])["message"]), &["frozen"]);
@@ -171,7 +173,7 @@ fn write_that_follows_from_an_answer_is_held_too() {
 }
 
 #[test]
-fn wait_never_reports_a_hold_that_has_had_its_yes() {
+fn wait_never_reports_a_hold_that_is_already_approved() {
     let agent = Agent::at("order", "");
     agent.held(&["fetch", "/stall", "-d", "item=7"]);
     let mut terminal = hb_tests::Pty::start(&agent.command(&HOLDS));
@@ -179,7 +181,7 @@ fn wait_never_reports_a_hold_that_has_had_its_yes() {
     hb_tests::eventually("the write", || agent.writes().pop());
     for more in [&[][..], &["--text", "never"]] {
         let late = agent.fails("timeout", &[&["wait", "--timeout", "1"], more].concat());
-        assert_has(text(&late["error"]), &["has said yes", "not replied"]);
+        assert_has(text(&late["error"]), &["has approved", "not replied"]);
         assert_eq!(late["waiting"], json!(null));
     }
     assert_eq!(agent.json(&HOLDS)["holds"], json!([]));

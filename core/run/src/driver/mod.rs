@@ -42,7 +42,7 @@ struct Resources {
 pub(crate) async fn drive(run: Arc<Run>, workflow: Arc<dyn Workflow>, env: Environment) {
     let downloads = Downloads::new(&run.info, &run.lifecycle, &run.approvals);
     let saving_downloads = AbortOnDropHandle::new(tokio::spawn(downloads.clone().follow()));
-    let _taking_pictures = AbortOnDropHandle::new(tokio::spawn(run.pictures.clone().follow()));
+    let taking_pictures = AbortOnDropHandle::new(tokio::spawn(run.pictures.clone().follow()));
     let mut resources = Resources::default();
     let mut refusal = None;
     let ending = tokio::select! {
@@ -77,6 +77,7 @@ pub(crate) async fn drive(run: Arc<Run>, workflow: Arc<dyn Workflow>, env: Envir
     stop(run.open_children()).await;
     saving_downloads.abort();
     let _ = saving_downloads.await;
+    drop(taking_pictures);
 
     // It may have to wait for the database.
     let finishing = spawn_blocking({

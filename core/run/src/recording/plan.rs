@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use hb_api::Feature;
 use hb_api::record::Plan;
-use hb_policy::{Keep, mask_url};
+use hb_policy::{Keep, ListingKind, Tier, mask_url};
 use hb_store::lock;
 
 use crate::info::RunInfo;
@@ -66,12 +66,11 @@ impl PlanRecorder {
     /// It lists one more than a card shows, so that the card can tell that there are more.
     fn writable_sites(&self) -> Vec<String> {
         let now = jiff::Timestamp::now();
-        let listed = self.info.policy().listed_sites().into_iter();
-        let writable = listed.filter_map(|(site, key, expires)| {
-            let is_in_force = expires.is_none_or(|end| end > now);
-            (matches!(key, "writable" | "allow") && is_in_force).then_some(site)
+        let writable = self.info.policy().listings().into_iter().filter(|listing| {
+            matches!(listing.kind, ListingKind::Tier(Tier::Writable) | ListingKind::AllowRule)
+                && listing.is_live(now)
         });
-        writable.take(MAX_LISTED + 1).collect()
+        writable.map(|listing| listing.site).take(MAX_LISTED + 1).collect()
     }
 }
 

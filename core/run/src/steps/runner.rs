@@ -55,22 +55,22 @@ pub struct Steps {
     turn: Mutex<()>,
 }
 
+/// The other parts of the run that steps use.
+pub(crate) struct StepDependencies<'a> {
+    pub(crate) info: &'a Arc<RunInfo>,
+    pub(crate) lifecycle: &'a Arc<Lifecycle>,
+    pub(crate) approvals: &'a Arc<ApprovalQueue>,
+    pub(crate) login: &'a Arc<LoginGuard>,
+    pub(crate) step_log: &'a Arc<StepLog>,
+    pub(crate) status: &'a Arc<StatusRecorder>,
+    pub(crate) plan: &'a Arc<PlanRecorder>,
+    pub(crate) pictures: &'a Arc<Pictures>,
+    pub(crate) observer: Option<StepObserver>,
+}
+
 impl Steps {
-    pub(crate) fn new(
-        (info, lifecycle, approvals, login): (
-            &Arc<RunInfo>,
-            &Arc<Lifecycle>,
-            &Arc<ApprovalQueue>,
-            &Arc<LoginGuard>,
-        ),
-        (step_log, status, plan, pictures): (
-            &Arc<StepLog>,
-            &Arc<StatusRecorder>,
-            &Arc<PlanRecorder>,
-            &Arc<Pictures>,
-        ),
-        observer: Option<StepObserver>,
-    ) -> Arc<Self> {
+    pub(crate) fn new(parts: StepDependencies<'_>) -> Arc<Self> {
+        let StepDependencies { info, lifecycle, approvals, login, .. } = parts;
         let deferred = DeferredSteps::new(&info.changes);
         let blocks = BlockDetector {
             changes: info.changes.clone(),
@@ -93,16 +93,16 @@ impl Steps {
         let recorder = StepRecorder {
             info: info.clone(),
             lifecycle: lifecycle.clone(),
-            step_log: step_log.clone(),
-            plan: plan.clone(),
-            pictures: pictures.clone(),
-            observer,
+            step_log: parts.step_log.clone(),
+            plan: parts.plan.clone(),
+            pictures: parts.pictures.clone(),
+            observer: parts.observer,
         };
         let reporter = Reporter {
             info: info.clone(),
             lifecycle: lifecycle.clone(),
             approvals: approvals.clone(),
-            status: status.clone(),
+            status: parts.status.clone(),
             deferred: deferred.clone(),
         };
         Arc::new(Self {

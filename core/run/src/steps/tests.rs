@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use hb_api::browser::{Command, Need};
-use hb_api::record::HoldKind;
+use hb_api::record::{HoldKind, StepStatus};
 use hb_api::step::{HoldView, StepReply};
 use hb_api::{Code, Feature, Status};
 use hb_control::Outcome;
@@ -116,4 +116,25 @@ async fn workflows_command_is_dropped_after_a_handover_whose_time_is_the_users()
     let (reply, ()) = tokio::join!(performing, declining);
     assert_eq!(reply.fault().unwrap().reason.as_deref(), Some(HANDED_OVER));
     assert_eq!((user_time.total(), run.step_log.count()), (40 * SECOND, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn deferred_step_has_no_result_while_its_write_is_held_but_does_not_wait_for_a_beacon() {
+    let home = TestHome::without_consent();
+    let run = home.interactive();
+    hold_of(perform(&run, Command::Back {}, 8).await);
+    let mut beacon = held_write("beacon");
+    beacon.beacon = true;
+    beacon.group = Some("beacons".into());
+    run.approvals.add_proxy_hold(beacon).unwrap();
+    run.approvals.add_proxy_hold(held_write("order")).unwrap();
+    run.answer_notice(Feature::Browse, Answer::Approve);
+    let status = || run.records().steps.of_run(run.id()).unwrap()[0].status;
+    sleep(2 * run.info.settings.run_idle()).await;
+    assert_eq!(status(), Some(StepStatus::Held));
+    assert!(!run.lifecycle.is_ending(), "a deferred step keeps its run from going idle");
+
+    run.approvals.settle("order".into(), Outcome::Denied);
+    sleep(SECOND).await;
+    assert_eq!(status(), Some(StepStatus::Error));
 }

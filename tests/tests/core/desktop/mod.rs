@@ -43,22 +43,22 @@ fn write(text: &str) -> Value {
     json!(["type", { "text": text }])
 }
 
-/// The model looks until the list of windows has these words.
+/// A turn in which the model takes screenshots until the list of windows has these words.
 fn until(words: &str) -> Value {
     json!({ "until": words })
 }
 
-/// The run waits until `go_on`.
+/// A call that makes the run wait until `resume`.
 fn pause() -> Value {
     json!(["ask_person", { "reason": "instruction", "note": "A pause" }])
 }
 
-fn go_on(agent: &Agent) {
+fn resume(agent: &Agent) {
     agent.person(&["op", "holds"], &["y"]);
 }
 
-/// Starts what no model can, and waits for the line that it prints.
-fn start_beside(run: &Value, script: &str) {
+/// Runs a script in the sandbox, which no model can do, and waits for its first line of output.
+fn start_in_sandbox(run: &Value, script: &str) {
     let control = Control::connect(&Path::new(text(&run["folder"])).join("control.sock"));
     let mut process = control.into_stream("exec", json!({ "argv": ["sh", "-c", script] }));
     assert_ne!(process.read_line(&mut String::new()).unwrap(), 0);
@@ -75,27 +75,27 @@ fn save() -> [Value; 4] {
 }
 
 #[track_caller]
-fn note(run: &Value) -> String {
+fn saved_note(run: &Value) -> String {
     std::fs::read_to_string(Path::new(text(&run["folder"])).join("downloads/note.txt")).unwrap()
 }
 
 /// The names of the calls that have failed, each with its text.
 fn failures(model: &Model) -> Vec<(String, String)> {
-    model.results().into_iter().filter(|it| it.0.ends_with('!')).collect()
+    model.results().into_iter().filter(|(name, _)| name.ends_with('!')).collect()
 }
 
-/// The red, green and blue at a point of the last picture that the model has got.
+/// The red, green and blue at a point of the last picture that the model received.
 fn colour(model: &Model, [across, down]: [u32; 2]) -> Vec<u32> {
     let script = format!(
         "base64 -d | ffmpeg -v error -i - -vf format=rgb24,crop=1:1:{across}:{down} -f rawvideo - | od -An -tu1"
     );
     let mut decoder = Running::start(Command::new("sh").args(["-c", &script]));
     decoder.write(text(&model.requests().pop().unwrap()["picture"]));
-    decoder.finish().stdout.split_whitespace().map(|it| it.parse().unwrap()).collect()
+    decoder.finish().stdout.split_whitespace().map(|value| value.parse().unwrap()).collect()
 }
 
-/// The inputs that the store's page `inputs` has had, by its last report.
-fn felt(agent: &Agent) -> String {
+/// The input events that the shop's page `inputs` has reported.
+fn received_inputs(agent: &Agent) -> String {
     let reports = agent
         .project
         .shop

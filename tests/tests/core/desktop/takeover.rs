@@ -19,7 +19,7 @@ fn await_editor(tab: &Tab) {
 }
 
 #[test]
-fn person_watches_and_takes_over_through_novnc_and_only_then_can_operate() {
+fn user_watches_and_takes_over_through_novnc_and_only_then_can_operate() {
     let agent = agent("");
     let asking = json!(["ask_person", { "reason": "login", "note": "Please log in" }]);
     let calls = [
@@ -59,14 +59,14 @@ fn person_watches_and_takes_over_through_novnc_and_only_then_can_operate() {
     tab.click("Give back");
 
     let record = agent.awaits("done");
-    assert_eq!((failures(&model), note(&run)), (vec![], "1 Tr0ub4dor&茶 3".into()));
+    assert_eq!((failures(&model), saved_note(&run)), (vec![], "1 Tr0ub4dor&茶 3".into()));
     assert_has(&record["handovers"].to_string(), &["given-back"]);
     let kept = files_with(&agent.project.path("home"), "Tr0ub4dor");
     assert!(kept.len() == 1 && kept[0].ends_with("note.txt"), "{kept:?}");
 }
 
 #[test]
-fn file_that_the_person_saves_has_no_name_and_a_typed_token_is_in_no_plan() {
+fn file_that_the_user_saves_has_no_name_and_a_typed_token_is_in_no_plan() {
     const MINE: &str = "u7Hq2LxW9bRt4NzK6pYc";
     let agent = agent("");
     let [saving, dialog, ..] = save();
@@ -95,7 +95,7 @@ fn file_that_the_person_saves_has_no_name_and_a_typed_token_is_in_no_plan() {
 }
 
 #[test]
-fn takeover_cuts_an_action_short_and_lets_go_of_its_keys() {
+fn takeover_cuts_an_action_short_and_releases_its_keys() {
     let agent = agent("");
     let holding = json!(["hold_key", { "text": "shift", "duration": 100 }]);
     let calls = [&[open("mousepad"), holding][..], &save(), &[json!("Done.")]].concat();
@@ -111,12 +111,12 @@ fn takeover_cuts_an_action_short_and_lets_go_of_its_keys() {
     tab.click("Give back");
     agent.awaits("done");
     let failures = failures(&model);
-    assert_eq!((failures.len(), note(&run)), (1, "mine".into()), "{failures:?}");
+    assert_eq!((failures.len(), saved_note(&run)), (1, "mine".into()), "{failures:?}");
     assert_has(&failures[0].1, &["The person has had the desktop"]);
 }
 
 #[test]
-fn calls_behind_a_handover_are_dropped_and_the_input_method_is_turned_off() {
+fn calls_queued_behind_a_handover_are_dropped_and_the_input_method_is_turned_off() {
     if !crate::has_engine() {
         return;
     }
@@ -132,7 +132,7 @@ fn calls_behind_a_handover_are_dropped_and_the_input_method_is_turned_off() {
     tab.sees("Your keys are not recorded");
     tab.click("Give back");
     agent.awaits("done");
-    assert_eq!((failures(&model).len(), note(&run)), (1, "plain".into()));
+    assert_eq!((failures(&model).len(), saved_note(&run)), (1, "plain".into()));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What the tiers refuse. Each app tells what has reached it.
+//! What each tier of app refuses. The apps themselves report which input reached them.
 
 use std::path::Path;
 
@@ -6,15 +6,15 @@ use hb_tests::{Agent, Model};
 use serde_json::json;
 
 use super::{
-    MIDDLE, agent, colour, failures, felt, go_on, key, one_by_one, open, pause, start_beside,
-    until, write,
+    MIDDLE, agent, colour, failures, key, one_by_one, open, pause, received_inputs, resume,
+    start_in_sandbox, until, write,
 };
 use crate::{assert_has, text};
 
 const GREY: [u32; 3] = [128; 3];
 
 /// Has the model try each kind of input on the page `inputs`, which is in this list of the policy.
-fn try_all(list: &str, tier: &str) -> (Agent, Model) {
+fn try_every_input(list: &str, tier: &str) -> (Agent, Model) {
     let agent = agent(&format!("{list} = [{{ app = 'chromium', title = 'inputs - chrom' }}]"));
     let at = |name: &str| json!([name, { "coordinate": MIDDLE }]);
     let calls = json!([
@@ -31,28 +31,28 @@ fn try_all(list: &str, tier: &str) -> (Agent, Model) {
 
 #[test]
 fn click_only_app_gets_plain_clicks_and_nothing_that_could_type() {
-    let (agent, model) = try_all("click_only", "click-only");
-    hb_tests::eventually("the wheel", || felt(&agent).contains("wheel").then_some(()));
-    assert_eq!(felt(&agent), "down0@640 up0@640 wheel@640");
+    let (agent, model) = try_every_input("click_only", "click-only");
+    hb_tests::eventually("the wheel", || received_inputs(&agent).contains("wheel").then_some(()));
+    assert_eq!(received_inputs(&agent), "down0@640 up0@640 wheel@640");
     let failures = failures(&model);
     assert_eq!(failures.len(), 8, "{failures:?}");
-    failures.iter().for_each(|it| {
-        assert_has(&it.1, &["chromium is click only", "apps.click_only", "plain left clicks"])
+    failures.iter().for_each(|(_, error)| {
+        assert_has(error, &["chromium is click only", "apps.click_only", "plain left clicks"])
     });
     assert!(!agent.op("ok", &["status", "--details"]).to_string().contains("oolong"));
 }
 
 #[test]
 fn view_only_app_is_seen_and_gets_nothing() {
-    let (agent, model) = try_all("view_only", "view-only");
-    assert_eq!((felt(&agent), failures(&model).len()), (String::new(), 10));
+    let (agent, model) = try_every_input("view_only", "view-only");
+    assert_eq!((received_inputs(&agent), failures(&model).len()), (String::new(), 10));
     assert!(matches!(colour(&model, MIDDLE)[..], [0..5, 200..210, 0..5]));
 }
 
 #[test]
 fn window_that_is_marked_as_production_is_blanked_and_gets_nothing() {
-    let (agent, model) = try_all("production", "off-limits");
-    assert_eq!((felt(&agent), failures(&model).len()), (String::new(), 10));
+    let (agent, model) = try_every_input("production", "off-limits");
+    assert_eq!((received_inputs(&agent), failures(&model).len()), (String::new(), 10));
     assert_eq!(colour(&model, MIDDLE), GREY);
     assert!(!model.results().pop().unwrap().1.contains("Inputs"));
 }
@@ -68,15 +68,15 @@ fn terminal_is_not_opened_and_one_that_poses_as_an_editor_is_neither_seen_nor_op
     let model = Model::start(&agent, one_by_one(calls));
     let run = agent.op("ok", &["desktop", "--detach", "Get a shell"]);
     agent.awaits("waiting");
-    start_beside(&run, "cat /proc/[0-9]*/comm >/downloads/before; mkfifo /tmp/up
+    start_in_sandbox(&run, "cat /proc/[0-9]*/comm >/downloads/before; mkfifo /tmp/up
         xterm -bg red -maximized -class Mousepad -name mousepad -T Mousepad -e 'echo >/tmp/up; cat >/downloads/typed' & cat /tmp/up");
-    go_on(&agent);
+    resume(&agent);
     hb_tests::eventually("the zoom", || {
-        model.results().iter().any(|it| it.0 == "zoom").then_some(())
+        model.results().iter().any(|(name, _)| name == "zoom").then_some(())
     });
     assert_eq!(colour(&model, MIDDLE), GREY);
     agent.awaits("waiting");
-    go_on(&agent);
+    resume(&agent);
     agent.awaits("done");
 
     let read = |name: &str| {
@@ -88,10 +88,10 @@ fn terminal_is_not_opened_and_one_that_poses_as_an_editor_is_neither_seen_nor_op
     assert_eq!([MIDDLE, [20, 360]].map(|at| colour(&model, at)), [[255; 3], GREY]);
     let failures = failures(&model);
     assert_eq!(
-        failures.iter().map(|it| &it.0).collect::<Vec<_>>(),
+        failures.iter().map(|(name, _)| name).collect::<Vec<_>>(),
         ["open_app!", "open_app!", "type!", "left_click!"]
     );
-    failures.iter().for_each(|it| assert_has(&it.1, &["is off limits: it is a terminal"]));
+    failures.iter().for_each(|(_, error)| assert_has(error, &["is off limits: it is a terminal"]));
     assert!(!model.requests()[0]["messages"].to_string().contains("xterm"));
 }
 
@@ -115,7 +115,7 @@ fn alt_tab_leaves_a_window_that_takes_no_keys() {
 }
 
 #[test]
-fn desktop_ends_with_its_window_manager_and_a_failed_run_tells_of_lost_files() {
+fn desktop_ends_with_its_window_manager_and_a_failed_run_reports_lost_files() {
     let agent = agent("");
     for (script, words) in [
         ("echo; openbox --exit", "sandbox has ended"),
@@ -125,9 +125,9 @@ fn desktop_ends_with_its_window_manager_and_a_failed_run_tells_of_lost_files() {
         let _model = Model::start(&agent, one_by_one(calls));
         let run = agent.op("ok", &["desktop", "--detach", "Wait"]);
         agent.awaits("waiting");
-        start_beside(&run, script);
+        start_in_sandbox(&run, script);
         if script.contains("crdownload") {
-            go_on(&agent);
+            resume(&agent);
         }
         assert_has(text(&agent.awaits("failed")["summary"]), &[words]);
     }

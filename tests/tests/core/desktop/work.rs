@@ -1,11 +1,11 @@
-//! Work that is allowed.
+//! What a model can do on a desktop when no tier restricts it.
 
 use hb_tests::{Agent, Model, Running, binary, python_with};
 use serde_json::{Value, json};
 
 use super::{
-    MIDDLE, agent, colour, failures, go_on, key, note, one_by_one, open, pause, save, start_beside,
-    until, write,
+    MIDDLE, agent, colour, failures, key, note, one_by_one, open, pause, resume, save,
+    start_in_sandbox, until, write,
 };
 use crate::{assert_has, text};
 
@@ -13,11 +13,11 @@ use crate::{assert_has, text};
 const TEXT: &str =
     "Tea & \"Cake\" <é> 안녕 你好\nいろはにほへとちりぬるをわかよたれそつねならむうゐのおくやま";
 
-fn types_into_an_editor(agent: &Agent, more: &[Value], gives: &str) -> Value {
+fn types_into_an_editor(agent: &Agent, more: &[Value], more_text: &str) -> Value {
     let calls = [&[open("Mousepad"), write(TEXT)][..], more, &save(), &[json!("Saved.")]].concat();
     let model = Model::start(agent, one_by_one(calls.into()));
     let run = agent.op("ok", &["desktop", "Write a note"]);
-    assert_eq!((failures(&model), note(&run)), (vec![], TEXT.to_owned() + gives));
+    assert_eq!((failures(&model), saved_note(&run)), (vec![], TEXT.to_owned() + more_text));
     assert_eq!(colour(&model, MIDDLE), [255; 3]);
     agent.op("ok", &["status", "--details"])
 }
@@ -67,16 +67,16 @@ fn return_waits_for_an_app_that_has_fallen_behind_but_only_once_for_one_that_han
     ]);
     let model = Model::start(&agent, one_by_one(calls));
     let run = agent.op("ok", &["desktop", "--detach", "Write a note"]);
-    let stop = "it=$(grep -lx mousepad /proc/[0-9]*/comm | cut -d/ -f3); kill -STOP $it && echo";
-    for then in ["sleep 2.5; kill -CONT $it", "true"] {
+    let stop = "pid=$(grep -lx mousepad /proc/[0-9]*/comm | cut -d/ -f3); kill -STOP $pid && echo";
+    for then in ["sleep 2.5; kill -CONT $pid", "true"] {
         agent.awaits("waiting");
-        start_beside(&run, &format!("{stop}; {then}"));
+        start_in_sandbox(&run, &format!("{stop}; {then}"));
         let turns = model.requests().len();
-        go_on(&agent);
+        resume(&agent);
         hb_tests::eventually("the next turn", || (model.requests().len() > turns).then_some(()));
     }
     agent.awaits("done");
-    assert_eq!((failures(&model), note(&run)), (vec![], "late".into()));
+    assert_eq!((failures(&model), saved_note(&run)), (vec![], "late".into()));
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn desktop_image_does_the_same_and_has_an_input_method() {
 }
 
 #[test]
-fn every_member_of_the_toolset_reaches_the_browser() {
+fn every_action_of_the_toolset_reaches_the_browser() {
     let agent = agent("");
     let url = agent.url("inputs");
     let at = |name: &str, across: u32| json!([name, { "coordinate": [across, 400] }]);
@@ -123,8 +123,9 @@ fn every_member_of_the_toolset_reaches_the_browser() {
     let model = Model::start(&agent, turns.into());
     agent.op("ok", &["desktop", "Try all"]);
 
-    let (results, failures) = (model.results(), failures(&model));
-    let result = |name: &str| &results.iter().find(|it| it.0 == name).unwrap().1;
+    let results = model.results();
+    let failures = failures(&model);
+    let result = |name: &str| &results.iter().find(|(called, _)| called == name).unwrap().1;
     assert_eq!(result("cursor_position"), "X=100,Y=400");
     assert_has(result("zoom"), &["[720,720]"]);
     assert_eq!(failures.len(), 10, "{failures:?}");
@@ -138,10 +139,10 @@ fn every_member_of_the_toolset_reaches_the_browser() {
         assert_has(&pair[0].1, &[cause]);
         assert_has(&pair[1].1, &["an earlier computer action"]);
     }
-    let felt = super::felt(&agent);
+    let received_inputs = super::received_inputs(&agent);
     let mouse = "down0@100 up0@100 Control Shift down0@200+ctrl+shift up0@200+ctrl+shift down2@300 up2@300 down1@400 up1@400 \
         down0@500 up0@500 down0@500x2 up0@500x2 down0@600 up0@600 down0@600x2 up0@600x2 down0@600x3 up0@600x3 down0@700 up0@800 wheel@900";
-    assert_has(&felt, &[mouse, "Alt q+alt Alt q+alt h h h", "h Shift Z"]);
+    assert_has(&received_inputs, &[mouse, "Alt q+alt Alt q+alt h h h", "h Shift Z"]);
 }
 
 #[test]
@@ -196,7 +197,7 @@ fn desktop_needs_its_own_consent_its_switch_and_an_endpoint_for_pictures() {
 }
 
 #[test]
-fn mcp_client_has_a_task_done() {
+fn mcp_client_runs_a_desktop_task() {
     let agent = agent("");
     let _model = Model::start(&agent, one_by_one(json!([["screenshot", {}], "It is empty."])));
     let mut command = agent.project.command(python_with("mcp-2.4.1"));
