@@ -94,3 +94,50 @@ impl Render for EarlierStep {
         self.remarks.render(text);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn held() -> Value {
+        json!({
+            "status": "held", "message": "It waits.", "next": "Use `wait`.", "run": "r",
+            "untrusted": Source::Page, "screenshot": null, "note": "A note.",
+            "tab": 1, "url": "https://a.test/", "title": "PAGE-title",
+            "hold": {
+                "id": "h", "run": "r", "kind": "write", "method": "POST", "url": "PAGE-hold",
+                "preview": "PAGE-preview", "preview_truncated": false, "size": 1, "sha256": "",
+                "content_type": null, "expires_at": "",
+            },
+            "waiting": [{ "id": "w", "kind": "first-visit", "method": "GET", "url": "PAGE-waiting" }],
+            "settled": [
+                { "id": "s", "kind": "write", "method": "PUT", "url": "PAGE-settled", "outcome": "not-sent" },
+                { "id": "t", "kind": "handover", "outcome": "given-back" },
+            ],
+            "earlier": [
+                { "command": "get", "status": "ok", "value": "PAGE-value" },
+                {
+                    "command": "click", "status": "error", "code": "refused",
+                    "error": "PAGE-error", "reason": "denied", "next": "PAGE-next",
+                },
+            ],
+        })
+    }
+
+    #[test]
+    fn reply_is_read_back_with_the_same_keys_and_nulls() {
+        assert_eq!(json!(StepReply::deserialize(held()).unwrap()), held());
+    }
+
+    #[test]
+    fn all_that_a_page_chose_is_shown_inside_the_fence() {
+        let text = StepReply::deserialize(held()).unwrap().to_text();
+        let (_, rest) = text.split_once("<page-data-").unwrap();
+        let (fenced, _) = rest.split_once("</page-data-").unwrap();
+        let chosen = held().to_string().matches("PAGE-").count();
+        let shown = [fenced, &text].map(|text| text.matches("PAGE-").count());
+        assert_eq!(shown, [chosen; 2], "{text}");
+    }
+}

@@ -1,16 +1,20 @@
 //! Steps in a run whose browser never comes up, so that only holds and time can end them.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hb_api::browser::{Command, Need};
 use hb_api::record::{HoldKind, StepStatus};
-use hb_api::step::{HoldView, StepReply};
-use hb_api::{Code, Feature, Status};
+use hb_api::step::{HoldView, StepBody, StepReply};
+use hb_api::{Code, Fault, Feature, Reply, Status};
 use hb_control::Outcome;
 use tokio::time::{Instant, sleep};
 
 use super::HANDED_OVER;
+use super::deferred::DeferredSteps;
+use super::reporter::Reporter;
+use super::step::Step;
 use crate::approvals::Answer;
 use crate::testing::{TestHome, held_write};
 use crate::{Run, Stage, UserTime};
@@ -137,4 +141,27 @@ async fn deferred_step_has_no_result_while_its_write_is_held_but_does_not_wait_f
     run.approvals.settle("order".into(), Outcome::Denied);
     sleep(SECOND).await;
     assert_eq!(status(), Some(StepStatus::Error));
+}
+
+#[tokio::test(start_paused = true)]
+async fn result_of_a_step_that_is_answered_at_once_is_not_lost_in_its_own_held_reply() {
+    let home = TestHome::new();
+    let run = home.interactive();
+    let reporter = Reporter {
+        info: run.info.clone(),
+        lifecycle: run.lifecycle.clone(),
+        approvals: run.approvals.clone(),
+        status: run.status.clone(),
+        deferred: DeferredSteps::new(&run.info.changes),
+    };
+    let step = Arc::new(Step::new(1, Command::Back {}, 0, None));
+    let denial = async { Fault::refused("denied", "No.", "").into() };
+    reporter.deferred.add(step.clone(), || true, denial);
+    run.until(|| reporter.deferred.unfinished().is_empty()).await;
+    let held = reporter.complete(&step, Reply::held("", "", StepBody::default())).await;
+    assert!(held.body.unwrap().earlier.is_empty());
+
+    let wait = Step::new(2, WAIT, 0, None);
+    let reply = reporter.complete(&wait, Reply::ok(StepBody::default())).await;
+    assert_eq!(reply.fault().unwrap().message, "No.");
 }
