@@ -8,6 +8,7 @@ use std::sync::Arc;
 use hb_api::request::Environment;
 use hb_api::step::{HoldView, ListedHold};
 use hb_api::{Code, Fault, Result, random_hex};
+use hb_browser::SecretMask;
 use hb_store::current_user;
 use hb_store::project::Project;
 use hb_store::records::NewRun;
@@ -19,7 +20,6 @@ use crate::driver;
 use crate::info::RunInfo;
 use crate::run::Run;
 use crate::services::Services;
-use crate::steps::mask_secrets;
 use crate::workflow::Workflow;
 
 /// Who starts a run, and where.
@@ -92,6 +92,7 @@ impl RunHandle {
     pub fn holds_for_agents(&self) -> Vec<ListedHold> {
         let state = self.approvals.state();
         let shows_proxy_holds = self.status.shows_proxy_holds() && !state.is_taken_over();
+        let mask = self.secret_mask();
         let list = |pending: &PendingHold| {
             let listed = ListedHold {
                 hold: self.with_context(pending.view_for_agent(), pending),
@@ -100,14 +101,14 @@ impl RunHandle {
             };
             // An agent must not be able to hide its text from the user by naming it like a secret field.
             match pending.question {
-                Some(QuestionKind::CommandWithLogin) => listed,
-                _ => mask_secrets(&self.lifecycle, listed),
+                Some(QuestionKind::CommandWithLogin) => Some(listed),
+                _ => mask.apply(listed).ok(),
             }
         };
         let is_requested = state.handover_urgency() == Some(Urgency::Requested);
         let handover = state.handover().filter(|_| is_requested).map(listed_handover);
         let shown = state.unanswered().filter(|held| shows_proxy_holds || !held.is_from_proxy());
-        shown.map(list).chain(handover).collect()
+        shown.filter_map(list).chain(handover).collect()
     }
 
     /// What waits for the user, for the card page: the handover, then each hold with only secrets hidden.
@@ -116,11 +117,11 @@ impl RunHandle {
     pub fn holds_for_user(&self) -> Vec<ListedHold> {
         let state = self.approvals.state();
         let shows_proxy_holds = self.status.shows_proxy_holds();
-        let browser = self.lifecycle.current_browser();
+        let mask = self.secret_mask();
         let list = |pending: &PendingHold| {
             let mut hold = self.with_context(pending.view_for_user(), pending);
-            if let Some(browser) = browser.as_ref().filter(|_| pending.is_from_proxy()) {
-                hold.preview = hold.preview.map(|preview| browser.mask_fields(&preview));
+            if pending.is_from_proxy() {
+                hold.preview = hold.preview.map(|preview| mask.form(&preview));
             }
             ListedHold {
                 hold,
@@ -131,6 +132,11 @@ impl RunHandle {
         let handover = state.handover().filter(|_| !state.is_taken_over()).map(listed_handover);
         let shown = state.unanswered().filter(|held| shows_proxy_holds || !held.is_from_proxy());
         handover.into_iter().chain(shown.map(list)).collect()
+    }
+
+    /// It hides the values of the fields that the browser knows to be secret.
+    fn secret_mask(&self) -> SecretMask {
+        self.lifecycle.current_browser().map(|browser| browser.secrets().mask()).unwrap_or_default()
     }
 
     fn with_context(&self, view: HoldView, pending: &PendingHold) -> HoldView {

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hb_api::account::Protection;
-use hb_api::browser::Command;
+use hb_api::browser::{Command, Input};
 use hb_api::{Code, Fault, Result};
-use hb_browser::Input;
 use hb_desktop::Action;
 use hb_store::accounts::WithoutKeyring;
 use hb_store::project::Project;
@@ -109,7 +108,7 @@ impl Takeover {
         self.proxy_knows.update(|operator| *operator = Operator::Agent);
         if let Some(browser) = self.lifecycle.current_browser() {
             self.login.note_login_page(&browser);
-            browser.give_back().await;
+            browser.user_input().hand_back().await;
         }
         if let Some(desktop) = self.lifecycle.current_desktop() {
             desktop.await_apps().await?;
@@ -139,7 +138,7 @@ impl Takeover {
             if matches!(input, Input::Key { .. } | Input::Text { .. }) {
                 self.login.note_login_page(&browser);
             }
-            browser.operate(input);
+            browser.user_input().send(input);
         }
     }
 
@@ -155,9 +154,9 @@ impl Takeover {
             let message = "The browser's window has no such button.";
             return Err(Fault::new(Code::Usage, message, "Reload the page."));
         }
-        browser.note_operated();
+        browser.user_input().take_over();
         let attempt = browser.attempt(command, NAVIGATION_TIMEOUT);
-        let result = timeout(NAVIGATION_TIMEOUT, browser.perform(command, &attempt)).await;
+        let result = timeout(NAVIGATION_TIMEOUT, browser.execute(command, &attempt)).await;
         result.map_or(Ok(()), |result| result.map(drop))
     }
 
@@ -165,10 +164,11 @@ impl Takeover {
     pub async fn save_account(&self, name: &str) -> Result<Protection> {
         self.admit_input()?;
         let browser = self.lifecycle.browser().await?;
-        let login = timeout(READ_LOGIN_TIMEOUT, browser.login()).await.map_err(|_| {
-            let next = "Answer what waits for you, and save again.";
-            Fault::new(Code::Timeout, "The page does not answer.", next)
-        })??;
+        let login =
+            timeout(READ_LOGIN_TIMEOUT, browser.logins().export()).await.map_err(|_| {
+                let next = "Answer what waits for you, and save again.";
+                Fault::new(Code::Timeout, "The page does not answer.", next)
+            })??;
         // A policy in the user's home folder does not make everything below it a project.
         let is_project =
             |folder: &&Path| !std::env::home_dir().is_some_and(|home| home.starts_with(folder));

@@ -177,10 +177,10 @@ fn secret_fields_can_be_neither_read_nor_typed_into() {
             agent.fails("secret-field", &["press", "Control+a"]);
         }
         for words in [&["snapshot"][..], &["find", "e"], &["get", "html"], &["get", "text"]] {
-            let replies = agent.ok(words).to_string();
+            let reply = agent.ok(words).to_string();
             assert!(
-                ["hunter2", "493817", "horse", "•"].iter().all(|secret| !replies.contains(secret)),
-                "{replies}"
+                ["hunter2", "493817", "horse", "•"].iter().all(|secret| !reply.contains(secret)),
+                "{reply}"
             );
         }
         if !is_revealed {
@@ -208,8 +208,8 @@ fn approval_of_a_script_does_not_carry_over_a_pending_navigation() {
     terminal.answer(1, "y");
     terminal.answer(2, "n");
     terminal.finish();
-    let replies = agent.browser(&["wait"]).to_string();
-    assert_has(&replies, &["The page changed while the user was asked"]);
+    let reply = agent.browser(&["wait"]).to_string();
+    assert_has(&reply, &["The page changed while the user was asked"]);
 }
 
 #[test]

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use hb_api::record::HoldKind;
 use hb_api::step::{HoldSummary, HoldView};
 use hb_api::{Feature, clip};
-use hb_browser::Unanswered;
+use hb_browser::PendingRequest;
 use hb_control::{Hold, Kind};
 use tokio::time::Instant;
+
+use super::matching::{Precision, is_hold_of};
 
 const HIDDEN_PREVIEW: &str = "[hidden: it may hold a secret]";
 
@@ -197,23 +199,9 @@ impl PendingHold {
         }
     }
 
-    /// Whether this hold may be why the browser has no reply to `request`.
-    pub(crate) fn may_hold(&self, request: &Unanswered) -> bool {
-        let host = |site: &str| {
-            let split = site.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
-            split.map_or(site, |(host, _)| host).to_owned()
-        };
-        match (&self.hold.site, self.hold.kind) {
-            _ if self.question.is_some_and(|kind| kind != QuestionKind::NavigationWithLogin) => {
-                false
-            }
-            (Some(site), Kind::FirstVisit) => {
-                format!(".{}", request.host).ends_with(&format!(".{}", host(site)))
-            }
-            _ => {
-                let site = self.hold.url.split('/').nth(2).unwrap_or_default();
-                self.hold.method == request.method && host(site) == request.host
-            }
-        }
+    /// Whether this hold may be why the browser has no reply to `request`, going by its host.
+    pub(crate) fn may_hold(&self, request: &PendingRequest) -> bool {
+        self.question.is_none_or(|kind| kind == QuestionKind::NavigationWithLogin)
+            && is_hold_of(&self.hold, request, Precision::Host)
     }
 }

@@ -6,6 +6,7 @@
 mod handover;
 mod hold;
 mod machine;
+mod matching;
 mod queue;
 #[cfg(test)]
 mod tests;
@@ -13,4 +14,5 @@ mod tests;
 pub(crate) use self::handover::{ActionResult, Urgency};
 pub use self::hold::{Answer, PendingHold, Question, QuestionKind, Screenshot};
 pub use self::machine::{Approvals, hold_expired};
+pub use self::matching::{Precision, is_hold_of};
 pub use self::queue::ApprovalQueue;

@@ -206,7 +206,7 @@ impl ApprovalQueue {
     ///
     /// hb cannot read a desktop's fields, so there this is true from the first takeover on.
     pub(crate) fn may_have_secret(&self) -> bool {
-        self.lifecycle.current_browser().is_some_and(|browser| browser.has_secret())
+        self.lifecycle.current_browser().is_some_and(|browser| browser.secrets().is_any_filled())
             || self.lifecycle.current_desktop().is_some() && self.state().takeovers() > 0
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hb_api::record::Versions;
 use hb_api::{Code, Fault, Result};
-use hb_browser::Browser;
+use hb_browser::{Browser, ConsoleCapture};
 use hb_control::{Client, Event, Hold};
 use hb_desktop::Desktop;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -49,7 +49,11 @@ pub(super) async fn serve(
 
 async fn serve_browser(run: &Arc<Run>, Stdio { input, output }: Stdio) -> Result<()> {
     let starting = async {
-        let browser = Browser::start(input, output, run.info.policy().tools().console);
+        let console = match run.info.policy().tools().console {
+            true => ConsoleCapture::On,
+            false => ConsoleCapture::Off,
+        };
+        let browser = Browser::connect(input, output, console);
         tokio::try_join!(browser, async { Ok(run.control.connect_when_up().await) })
     };
     let started = timeout(START_TIMEOUT, starting).await;
@@ -115,7 +119,7 @@ fn show_hold(run: &Run, hold: Hold) -> Result<()> {
     let may_block_page = hold.group.is_none();
     run.approvals.add_proxy_hold(hold)?;
     if let Some(browser) = run.lifecycle.current_browser().filter(|_| may_block_page) {
-        tokio::spawn(async move { browser.probe_page().await });
+        tokio::spawn(async move { browser.tabs().probe_blocked().await });
     }
     Ok(())
 }

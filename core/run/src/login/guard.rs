@@ -80,7 +80,7 @@ impl LoginGuard {
     /// Logs the browser in to a saved account. The caller has the user's approval for that.
     pub async fn log_in(&self, browser: &Browser, account: Account) -> Result<()> {
         self.note_login(&Vec::from_iter(account.sites.clone()));
-        browser.log_in(&self.info.services.accounts().unlock(account).await?).await
+        browser.logins().import(&self.info.services.accounts().unlock(account).await?).await
     }
 
     /// Notes that the browser may be logged in, to these hosts among others.
@@ -90,7 +90,7 @@ impl LoginGuard {
 
     /// Notes that the user may have logged in to the page that is in front of them.
     pub(crate) fn note_login_page(&self, browser: &Browser) {
-        self.note_login(host_of(&browser.page_origin()).as_slice());
+        self.note_login(host_of(&browser.tabs().page_origin()).as_slice());
     }
 
     /// The hosts that the run may be logged in to, or `None` if it has no login.
@@ -124,11 +124,11 @@ impl LoginGuard {
         if !self.is_intercepting.swap(true, SeqCst) {
             tokio::spawn(self.clone().intercept(browser.clone()));
         }
-        browser.turn_gate_on().await?;
+        browser.interceptor().enable().await?;
         match command {
             Command::Open { url, .. } => self.ask(url, Transfer::Open).await,
             Command::Fetch { url, method, headers, body } => {
-                let url = browser.follow_fetch(url, attempt).await?;
+                let url = browser.interceptor().follow_fetch(url, attempt).await?;
                 let default = if body.is_some() { "POST" } else { "GET" };
                 let method = &method.as_deref().unwrap_or(default).to_uppercase();
                 // A body makes it a write, which the proxy holds and shows.
@@ -136,12 +136,12 @@ impl LoginGuard {
             }
             _ => {
                 let Some(text) = &typed_by(command) else { return Ok(()) };
-                let origin = browser.origin_typed_in(command, attempt).await?;
+                let origin = attempt.text_origin(command).await?;
                 if self.other_site(&origin).is_none() {
                     return Ok(());
                 }
                 self.ask(&origin, Transfer::Typing { text }).await?;
-                if browser.origin_typed_in(command, attempt).await? == origin {
+                if attempt.text_origin(command).await? == origin {
                     return Ok(());
                 }
                 let message = "The page changed while the user was asked, so nothing was typed.";
@@ -218,9 +218,9 @@ impl LoginGuard {
 
     /// Decides on links, forms, history and redirects, for as long as the browser runs.
     async fn intercept(self: Arc<Self>, browser: Arc<Browser>) {
-        while let Ok(request) = browser.next_paused().await {
+        while let Ok(request) = browser.interceptor().next_paused().await {
             if self.needs_no_question(&request) {
-                browser.answer_paused(&request, Ok(()));
+                browser.interceptor().resolve(&request, Ok(()));
             } else {
                 tokio::spawn(self.clone().ask_about_navigation(browser.clone(), request));
             }
@@ -247,20 +247,21 @@ impl LoginGuard {
     }
 
     async fn ask_about_navigation(self: Arc<Self>, browser: Arc<Browser>, request: PausedRequest) {
+        let interceptor = browser.interceptor();
         let asking = async {
             let is_acting = self.actions_in_progress.load(SeqCst) > 0;
-            if !browser.is_agents(&request, is_acting).await {
+            if !interceptor.is_from_agent(&request, is_acting).await {
                 return Ok(());
             }
             self.ask(&request.url, Transfer::Navigation { method: &request.method }).await
         };
         let verdict = tokio::select! {
             verdict = asking => verdict,
-            () = browser.await_cancelled(&request) => {
+            () = interceptor.until_cancelled(&request) => {
                 Err(Fault::refused("denied", "The page no longer waits for it.", ""))
             }
         };
-        browser.answer_paused(&request, verdict);
+        interceptor.resolve(&request, verdict);
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hb_browser::Unanswered;
 use hb_desktop::Desktop;
 use hb_store::records::Sensitivity;
 use hb_store::sha256;
@@ -96,12 +95,9 @@ impl Pictures {
         let wanting = || state.pending().iter().filter(|held| wants_screenshot(held));
         let first = wanting().next()?;
         let browser = self.lifecycle.current_browser();
-        let requests = browser.map(|browser| browser.unanswered(None)).unwrap_or_default();
+        let requests = browser.map(|browser| browser.unanswered_requests(None)).unwrap_or_default();
         let tab_of = |held: &PendingHold| {
-            requests
-                .iter()
-                .find(|request| held.may_hold(request))
-                .map(|Unanswered { tab, .. }| *tab)
+            requests.iter().find(|request| held.may_hold(request)).map(|request| request.tab)
         };
         let tab = tab_of(first);
         let in_tab = wanting().filter(|held| tab_of(held) == tab);
@@ -135,7 +131,8 @@ impl Pictures {
         let may_record = || !self.approvals.state().is_taken_over();
         let (jpeg, may_show_secret) = match self.lifecycle.current_browser() {
             Some(browser) if may_record() => {
-                tokio::join!(browser.picture(tab, CAPTURE_TIMEOUT), browser.shows_secret_field(tab))
+                let secrets = browser.secrets();
+                tokio::join!(browser.thumbnail(tab, CAPTURE_TIMEOUT), secrets.may_show_field(tab))
             }
             Some(_) => return None,
             None => {

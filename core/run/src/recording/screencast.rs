@@ -62,8 +62,9 @@ impl Screencast {
     pub(crate) async fn record_browser(&self, browser: &Browser) {
         let interval =
             || if self.watchers.load(Relaxed) > 0 { WATCHED_INTERVAL } else { UNWATCHED_INTERVAL };
+        let source = browser.screencast();
         tokio::select! {
-            () = browser.film(interval) => {}
+            () = source.run(interval) => {}
             never = self.go_on_without(self.write_browser_video(browser)) => never,
         }
     }
@@ -82,7 +83,7 @@ impl Screencast {
     }
 
     async fn write_browser_video(&self, browser: &Browser) -> io::Result<()> {
-        let mut frames = browser.screen();
+        let mut frames = browser.screencast().frames();
         let began = Instant::now();
         let mut video = Video::create(&self.info.folder())?;
         while frames.changed().await.is_ok() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hb_api::step::HoldView;
 use hb_api::{Code, Fault};
-use hb_browser::Unanswered;
+use hb_browser::PendingRequest;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::step::Step;
@@ -47,7 +47,7 @@ impl Block {
 /// What the browser knows about the tab of a step.
 #[derive(Default)]
 struct TabActivity {
-    unanswered: Vec<Unanswered>,
+    unanswered: Vec<PendingRequest>,
     /// Whether the page's scripts have stopped, as they do during a synchronous request.
     is_blocked: bool,
 }
@@ -55,11 +55,11 @@ struct TabActivity {
 impl TabActivity {
     fn is_frozen_by(&self, hold: &PendingHold) -> bool {
         self.is_blocked && !hold.is_grouped()
-            || self.unanswered.iter().any(|request| request.freezes && hold.may_hold(request))
+            || self.unanswered.iter().any(|request| request.blocks_tab && hold.may_hold(request))
     }
 
     fn has_caused(&self, hold: &PendingHold) -> bool {
-        self.unanswered.iter().any(|request| request.is_caused && hold.may_hold(request))
+        self.unanswered.iter().any(|request| request.is_from_attempt && hold.may_hold(request))
     }
 }
 
@@ -80,8 +80,8 @@ impl BlockDetector {
         }
         let tab = match (self.lifecycle.current_browser(), step.attempt.get()) {
             (Some(browser), Some(attempt)) if !state.pending().is_empty() => TabActivity {
-                unanswered: browser.unanswered(Some(attempt)),
-                is_blocked: browser.is_stopped(attempt),
+                unanswered: browser.unanswered_requests(Some(attempt)),
+                is_blocked: attempt.is_blocked(),
             },
             _ => TabActivity::default(),
         };

@@ -4,11 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use hb_api::step::StepBody;
 use hb_api::{Code, Fault, Result};
-use serde_json::Value;
+use hb_browser::{Attachment, AttachmentKind, Performed};
 use tokio::time::{sleep, timeout};
 
 use super::blocking::BlockDetector;
@@ -58,9 +56,9 @@ impl Executor {
             self.approvals.until(|state| !state.is_taken_over()).await;
             let performing = async {
                 if command.is_action() || step.is_wait() {
-                    let _ = step.trace.set(browser.trace(&command, attempt).await);
+                    let _ = step.trace.set(attempt.trace(&command).await);
                 }
-                browser.perform(&command, attempt).await
+                browser.execute(&command, attempt).await
             };
             tokio::select! {
                 biased;
@@ -91,23 +89,19 @@ impl Executor {
             && self.deferred.unfinished().is_empty()
     }
 
-    /// Moves a picture, or a text that is too long for a reply, into a file.
-    fn save_attachment(&self, step: u32, mut result: Value) -> Result<StepBody> {
-        let body = |result| serde_json::from_value(result).map_err(|e| Fault::system("reply", e));
-        let Some(fields) = result.as_object_mut() else { return body(result) };
-        let decode = |text: Option<&Value>| BASE64_STANDARD.decode(text?.as_str()?).ok();
-        let (folder, extension, bytes) = match (fields.remove("png"), fields.remove("whole")) {
-            (Some(png), _) => ("screenshots", "png", decode(Some(&png))),
-            (_, Some(whole)) => match whole.get("text").and_then(Value::as_str) {
-                Some(text) => ("results", "txt", Some(text.into())),
-                None => ("results", "bin", decode(whole.get("base64"))),
-            },
-            (None, None) => return body(result),
-        };
-        let name = format!("step-{step}.{extension}");
-        let files = &self.info.records().files;
-        let path = files.save(&self.info.id, folder, &name, &bytes.unwrap_or_default())?;
-        fields.insert("path".into(), self.info.folder().join(path).to_string_lossy().into());
-        body(result)
+    /// Saves a picture, or a text that is too long for a reply, and puts its path in the output.
+    fn save_attachment(&self, step: u32, performed: Performed) -> Result<StepBody> {
+        let Performed { mut output, remarks, attachment } = performed;
+        if let Some(Attachment { kind, bytes }) = attachment {
+            let (folder, extension) = match kind {
+                AttachmentKind::Png => ("screenshots", "png"),
+                AttachmentKind::Text => ("results", "txt"),
+                AttachmentKind::Binary => ("results", "bin"),
+            };
+            let name = format!("step-{step}.{extension}");
+            let path = self.info.records().files.save(&self.info.id, folder, &name, &bytes)?;
+            output.set_path(self.info.folder().join(path).to_string_lossy().into());
+        }
+        Ok(StepBody { output, remarks, ..StepBody::default() })
     }
 }

@@ -15,6 +15,5 @@ mod step;
 mod tests;
 
 pub use self::recorder::{FinishedStep, StepObserver};
-pub(crate) use self::reporter::mask_secrets;
 pub(crate) use self::runner::StepDependencies;
 pub use self::runner::{HANDED_OVER, Steps};

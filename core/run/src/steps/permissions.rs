@@ -55,7 +55,7 @@ impl Permissions {
         let command = match (command, &self.info.project) {
             (Command::Eval { script }, _) => {
                 check_script_length(&script)?;
-                let url = browser.confine(attempt, None)?;
+                let url = attempt.bind_document(None)?;
                 self.ask(QuestionKind::Javascript, &url, &script).await?;
                 Command::Eval { script }
             }
@@ -64,7 +64,7 @@ impl Permissions {
                 let uploads =
                     block_in_place(|| Upload::read_all(home, project, client_folder, &files))?;
                 let lines: Vec<_> = uploads.iter().map(Upload::describe).collect();
-                let url = browser.confine(attempt, Some(r#ref))?;
+                let url = attempt.bind_document(Some(r#ref))?;
                 self.ask(QuestionKind::Upload, &url, &lines.join("\n")).await?;
                 let mut files = Vec::new();
                 for upload in &uploads {

@@ -52,7 +52,7 @@ impl StepRecorder {
             }
             _ => command
                 .target()
-                .and_then(|element| self.lifecycle.current_browser()?.label(element)),
+                .and_then(|element| self.lifecycle.current_browser()?.elements().label(element)),
         };
         let picture_before = self.pictures.latest();
         let start = StepStart {

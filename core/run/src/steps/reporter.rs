@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use hb_api::browser::{Command, Output, PageState};
+use hb_api::browser::{Command, Output};
 use hb_api::record::{HandoverOutcome, HoldKind};
 use hb_api::step::{EarlierStep, HoldOutcome, HoldView, StepBody, StepReply};
 use hb_api::{Remarks, Reply, Status};
 use hb_store::project::Project;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::blocking::{Block, BlockEffect};
 use super::deferred::DeferredSteps;
@@ -87,31 +85,32 @@ impl Reporter {
         if step.is_wait() && reply.status == Status::Ok {
             reply = earlier.pop().map_or(reply, |(_, result)| result);
         }
-        let status = reply.status;
+        let mut status = reply.status;
         let mut body = reply.body.unwrap_or_default();
         body.earlier = earlier.into_iter().filter_map(earlier_step).collect();
         self.add_holds(&mut body);
-        if let Some((browser, attempt)) = self.lifecycle.current_browser().zip(step.attempt.get()) {
-            let page: PageState =
-                serde_json::from_value(browser.report(attempt).await).unwrap_or_default();
-            body.page = page.beside(&body.output);
+        if let Some(browser) = self.lifecycle.current_browser() {
+            if let Some(attempt) = step.attempt.get() {
+                body.page = browser.page_state(attempt).await.beside(&body.output);
+            }
+            match browser.secrets().mask().apply((status, body)) {
+                Ok(masked) => (status, body) = masked,
+                Err(fault) => return fault.into(),
+            }
         }
-        let mut reply = mask_secrets(&self.lifecycle, Reply::new(status, body));
-        let is_error = reply.fault().is_some();
-        let body = reply.body.get_or_insert_default();
         let has_policy_changed = || self.info.project.as_ref().is_some_and(Project::has_changed);
         if matches!(step.command, Command::Open { .. }) && has_policy_changed() {
             body.remarks.add_note(
                 "The policy has changed since this run began, and applies from the next run. Use `close` first.",
             );
         }
-        if is_error {
+        if matches!(status, Status::Error(_)) {
             body.handover = self.approvals.state().handover().and_then(|view| view.reason);
         }
         body.run = Some(self.info.id.clone());
         self.status.record();
         // The user may have taken over while the page was read.
-        self.held_by_takeover().unwrap_or(reply)
+        self.held_by_takeover().unwrap_or(Reply::new(status, body))
     }
 
     fn add_holds(&self, body: &mut StepBody) {
@@ -150,12 +149,4 @@ fn earlier_step((step, result): (Arc<Step>, StepReply)) -> Option<EarlierStep> {
         remarks,
         output,
     })
-}
-
-/// Hides the values of the page's secret fields in every URL, wherever in `value` it stands.
-pub(crate) fn mask_secrets<T: Serialize + DeserializeOwned>(lifecycle: &Lifecycle, value: T) -> T {
-    let Some(browser) = lifecycle.current_browser() else { return value };
-    let Ok(mut json) = serde_json::to_value(&value) else { return value };
-    browser.mask_urls(&mut json);
-    serde_json::from_value(json).unwrap_or(value)
 }

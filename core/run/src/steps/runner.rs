@@ -193,7 +193,7 @@ impl Steps {
         };
         let browser = self.lifecycle.current_browser();
         let browser = browser.filter(|_| !self.approvals.state().is_taken_over())?;
-        timeout(limit, browser.page_text()).await.ok()?.ok()
+        timeout(limit, browser.elements().page_text()).await.ok()?.ok()
     }
 
     /// Saves that text, so that the next run of the same kind can be compared with this one.

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hb_api::{Code, Fault, Feature, Result, clip};
-use hb_browser::{Arrival, Browser};
+use hb_browser::{Browser, DownloadFile};
 use hb_store::lock;
 use hb_store::records::{PartFile, safe_file_name};
 use jiff::{SignedDuration, Timestamp};
@@ -96,13 +96,13 @@ impl Downloads {
         let noting = async {
             let mut changes = browser.changes();
             while changes.changed().await.is_ok() {
-                self.note(&browser.unsaved_downloads());
+                self.note(&browser.downloads().unsaved());
             }
         };
         let saving = async {
-            while let Ok(arrival) = browser.arrival().await {
-                self.note(&browser.unsaved_downloads());
-                browser.file(&arrival, self.save(&arrival).await);
+            while let Ok(file) = browser.downloads().next_complete().await {
+                self.note(&browser.downloads().unsaved());
+                browser.downloads().record_saved(&file, &self.save(&file).await);
             }
         };
         tokio::join!(noting, saving);
@@ -111,19 +111,20 @@ impl Downloads {
     /// Waits for a browser's downloads, for as long as they make progress.
     pub(crate) async fn finish(&self, browser: &Browser) {
         let progress = || {
-            let sizes: Vec<_> = browser.unsaved_downloads().iter().map(|file| file.size).collect();
+            let sizes: Vec<_> =
+                browser.downloads().unsaved().iter().map(|file| file.size).collect();
             (sizes, self.copied_bytes.load(Relaxed))
         };
         loop {
             let before = progress();
-            if browser.finish_downloads(STALL_TIMEOUT).await || progress() == before {
+            if browser.downloads().wait_until_ended(STALL_TIMEOUT).await || progress() == before {
                 return;
             }
         }
     }
 
     /// Notes what is in a desktop's `/downloads` now.
-    pub(crate) async fn note_desktop_files(&self) -> Result<Vec<Arrival>> {
+    pub(crate) async fn note_desktop_files(&self) -> Result<Vec<DownloadFile>> {
         self.list_desktop().await.inspect(|files| self.note(files))
     }
 
@@ -142,7 +143,7 @@ impl Downloads {
     /// Each download that is not saved, and why. Call this after [`Self::follow`] has stopped.
     pub(crate) fn lost(&self) -> Vec<String> {
         if let Some(browser) = self.lifecycle.current_browser() {
-            self.note(&browser.unsaved_downloads());
+            self.note(&browser.downloads().unsaved());
         }
         let describe = |file: &Unsaved| {
             let why = file.error.as_deref().unwrap_or("The run ended first");
@@ -160,21 +161,21 @@ impl Downloads {
     ///
     /// The summary names them because one URL can return two different files, as it may to two forms.
     pub(crate) fn retried(&self) -> Vec<String> {
-        let files = self.lifecycle.current_browser().map(|browser| browser.repeated_downloads());
+        let files = self.lifecycle.current_browser().map(|browser| browser.downloads().retried());
         let name =
-            |file: &Arrival| summary_name(if file.is_by_hand { BY_HAND } else { &file.name });
+            |file: &DownloadFile| summary_name(if file.is_by_user { BY_HAND } else { &file.name });
         files.iter().flatten().map(name).collect()
     }
 
     /// Creates a part file for each of `files`, and removes those of downloads that have gone.
-    fn note(&self, files: &[Arrival]) {
+    fn note(&self, files: &[DownloadFile]) {
         let files = files.get(..MAX_FILES).unwrap_or(files);
         let mut unsaved = lock(&self.unsaved);
         let is_gone = |path: &String, _: &mut _| files.iter().all(|file| file.path != *path);
         unsaved.extract_if(is_gone).filter_map(|(_, gone)| gone.part).for_each(PartFile::discard);
         for file in files {
             let known = unsaved.entry(file.path.clone()).or_insert_with(|| {
-                let name = if file.is_by_hand { BY_HAND } else { file.name.as_str() };
+                let name = if file.is_by_user { BY_HAND } else { file.name.as_str() };
                 Unsaved { name: name.into(), part: self.create_part(name).ok(), error: None }
             });
             known.error = known.error.take().or_else(|| file.error.clone());
@@ -187,7 +188,7 @@ impl Downloads {
     }
 
     /// Returns the file's full path.
-    async fn save(&self, file: &Arrival) -> Result<String> {
+    async fn save(&self, file: &DownloadFile) -> Result<String> {
         let mut part = lock(&self.unsaved).get_mut(&file.path).and_then(|known| known.part.take());
         let saved = self.save_into(&mut part, file).await;
         let mut unsaved = lock(&self.unsaved);
@@ -202,7 +203,7 @@ impl Downloads {
     }
 
     /// After a failure, `slot` has the part file.
-    async fn save_into(&self, slot: &mut Option<PartFile>, file: &Arrival) -> Result<String> {
+    async fn save_into(&self, slot: &mut Option<PartFile>, file: &DownloadFile) -> Result<String> {
         let kept = self.info.folder().join(FOLDER).read_dir().into_iter().flatten().flatten();
         let used: u64 = kept.filter_map(|entry| entry.metadata().ok()).map(|kept| kept.len()).sum();
         if used.saturating_add(file.size) > MAX_DOWNLOAD_BYTES {
@@ -218,7 +219,7 @@ impl Downloads {
         let table = &self.info.records().files;
         let extension = file.name.rsplit_once('.').map(|(_, extension)| extension);
         if let Some(extension) =
-            extension.filter(|extension| file.is_by_hand && extension.len() <= 5)
+            extension.filter(|extension| file.is_by_user && extension.len() <= 5)
         {
             let name = format!("{BY_HAND}.{extension}");
             part = table.rename(part, FOLDER, &name)?;
@@ -227,7 +228,7 @@ impl Downloads {
         Ok(self.info.folder().join(path).to_string_lossy().into())
     }
 
-    async fn copy(&self, file: &Arrival, part: &PartFile) -> Result<()> {
+    async fn copy(&self, file: &DownloadFile, part: &PartFile) -> Result<()> {
         let stream = self.control.exec(r#"cat -- "$1" && rm -- "$1""#, &[&file.path]).await?;
         let copying = async {
             let mut stream = stream.take(file.size + 1);
@@ -252,7 +253,7 @@ impl Downloads {
             .map_err(|error| Fault::system("save it", error))
     }
 
-    async fn list_desktop(&self) -> Result<Vec<Arrival>> {
+    async fn list_desktop(&self) -> Result<Vec<DownloadFile>> {
         // The last, empty entry tells a complete listing from one that was cut short.
         let script = r"find /downloads -type f -printf '%T@ %s %p\0'; printf '\0'";
         let mut listing = Vec::new();
@@ -276,11 +277,11 @@ impl Downloads {
             let (size, path) = rest.split_once(' ').unwrap_or_default();
             let name = path.rsplit('/').next().unwrap_or_default();
             let real_name = name.strip_suffix(UNFINISHED_SUFFIX);
-            Arrival {
+            DownloadFile {
                 path: path.into(),
                 name: real_name.unwrap_or(name).into(),
                 size: size.parse().unwrap_or(u64::MAX),
-                is_by_hand: self.was_taken_over_at(changed),
+                is_by_user: self.was_taken_over_at(changed),
                 error: real_name.map(|_| "A download had not ended.".into()),
             }
         };

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use hb_tests::{Model, Tab, eventually};
 use serde_json::json;
 
-use super::{MIDDLE, agent, failures, key, note, one_by_one, open, save, until, write};
+use super::{MIDDLE, agent, failures, key, one_by_one, open, save, saved_note, until, write};
 use crate::assert_has;
 use crate::card::files_with;
 

@@ -4,7 +4,7 @@ use hb_tests::{Agent, Model, Running, binary, python_with};
 use serde_json::{Value, json};
 
 use super::{
-    MIDDLE, agent, colour, failures, key, note, one_by_one, open, pause, resume, save,
+    MIDDLE, agent, colour, failures, key, one_by_one, open, pause, resume, save, saved_note,
     start_in_sandbox, until, write,
 };
 use crate::{assert_has, text};
