@@ -31,8 +31,8 @@ pub struct Price {
 }
 
 impl Price {
-    /// The person's `own` prices go before the listed ones.
-    pub fn of(model: &str, own: &BTreeMap<String, Self>) -> Result<Self> {
+    /// The price of `model`: the one that the user has `configured`, or else the list price.
+    pub fn of(model: &str, configured: &BTreeMap<String, Self>) -> Result<Self> {
         let listed = LISTED.iter().find(|(name, _)| *name == model);
         let listed = listed.map(|&(_, [input, output, cache_write, cache_read])| Self {
             input,
@@ -40,15 +40,14 @@ impl Price {
             cache_write,
             cache_read,
         });
-        let is_sound = |it: &Self| {
-            [it.input, it.output, it.cache_write, it.cache_read]
-                .iter()
-                .all(|it| (0.0..f64::MAX).contains(it))
+        let is_valid = |price: &Self| {
+            let rates = [price.input, price.output, price.cache_write, price.cache_read];
+            rates.iter().all(|rate| (0.0..f64::MAX).contains(rate))
         };
-        own.get(model).copied().or(listed).filter(is_sound).ok_or_else(|| {
+        configured.get(model).copied().or(listed).filter(is_valid).ok_or_else(|| {
             let model = clip(model, 80);
             let next = format!(
-                "The person can put [prices.\"{model}\"] in settings.toml, with input, output, cache_write and cache_read in dollars for a million tokens."
+                "The user can put [prices.\"{model}\"] in settings.toml, with input, output, cache_write and cache_read in dollars for a million tokens."
             );
             Fault::new(Code::Model, format!("The model {model} has no price, so its cost could not be limited."), next)
         })

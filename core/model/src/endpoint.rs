@@ -1,84 +1,96 @@
-//! Where the model is, and the key for it.
+//! The URL of the Messages API and the key for it, read from environment variables.
 
-use hb_browser::{Code, Fault, Result, clip};
+use hb_api::model::API_KEY_VARIABLE;
+use hb_api::{Code, Fault, Result, clip};
 use url::{Host, Url};
 
-pub const KEY: &str = hb_api::model::API_KEY_VARIABLE;
-const BASE: &str = "ANTHROPIC_BASE_URL";
-const USUAL: &str = "https://api.anthropic.com";
+const BASE_URL_VARIABLE: &str = "ANTHROPIC_BASE_URL";
+const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
 
-/// It has no `Debug`, so that no log can hold the key.
+/// This type has no `Debug`, so that the key cannot end up in a log.
 pub struct Endpoint {
     pub(crate) url: Url,
     pub(crate) key: String,
-    /// The proxy to go through, and the hosts that it is not for.
-    pub(crate) proxy: Option<(String, String)>,
+    pub(crate) proxy: Option<HttpsProxy>,
+}
+
+pub(crate) struct HttpsProxy {
+    pub(crate) url: String,
+    /// The value of `no_proxy`.
+    pub(crate) exceptions: String,
 }
 
 impl Endpoint {
-    /// Reads the variables that `var` gives.
-    pub fn from_env(var: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        // A file of variables often leaves quotes or a line end on a value.
+    /// `lookup` returns the value of an environment variable.
+    pub fn from_env(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        // A `.env` file often leaves quotes or a line ending on a value.
         let var = |name: &str| {
-            Some(var(name)?.trim().trim_matches(['"', '\'']).to_owned()).filter(|it| !it.is_empty())
+            let value = lookup(name)?.trim().trim_matches(['"', '\'']).to_owned();
+            (!value.is_empty()).then_some(value)
         };
-        let key = var(KEY).ok_or_else(|| {
-            let next = format!("Set {KEY}. Or let an agent of yours drive the browser with `hb mcp --browser`, which needs no key.");
-            Fault::new(Code::Model, format!("{KEY} is not set, so nothing was started."), next)
-        })?;
-        if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Fault::new(
-                Code::Model,
-                format!("{KEY} has a space or an odd character in it."),
-                "Copy it again.",
-            ));
-        }
-        let wrong = |why: &str| {
-            Fault::new(
-                Code::Model,
-                format!("{BASE} {why}."),
-                format!("Write it like {USUAL}, or unset it."),
-            )
-        };
-        let mut url =
-            Url::parse(&var(BASE).unwrap_or(USUAL.into())).map_err(|_| wrong("is no URL"))?;
-        if !(url.scheme() == "https" || url.scheme() == "http" && is_local(&url)) {
-            return Err(wrong("must be https, unless it is on this machine"));
-        } else if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
-            return Err(wrong("can have no login and no query"));
-        }
-        let path =
-            format!("{}/v1/messages", url.path().trim_end_matches('/').trim_end_matches("/v1"));
-        url.set_path(&path);
-        let either = |name: &str| var(name).or_else(|| var(&name.to_uppercase()));
-        let proxy = either("https_proxy").filter(|_| !is_local(&url));
-        Ok(Self {
-            url,
-            key,
-            proxy: proxy.map(|proxy| (proxy, either("no_proxy").unwrap_or_default())),
-        })
+        let key = checked_key(var(API_KEY_VARIABLE))?;
+        let url = messages_url(var(BASE_URL_VARIABLE).as_deref().unwrap_or(DEFAULT_BASE_URL))?;
+        let in_either_case = |name: &str| var(name).or_else(|| var(&name.to_uppercase()));
+        let exceptions = in_either_case("no_proxy").unwrap_or_default();
+        let proxy = in_either_case("https_proxy").filter(|_| !is_loopback(&url));
+        Ok(Self { url, key, proxy: proxy.map(|url| HttpsProxy { url, exceptions }) })
     }
 
-    /// Its host, with the port unless that is the usual one.
+    /// The host, with the port unless that is the scheme's default.
     pub fn site(&self) -> String {
         clip(self.url.authority(), 300)
     }
 
-    /// Whether an entry names it. One with no port is for the usual one, but `localhost` is for all of this machine.
-    pub fn is_among(&self, entries: &[String]) -> bool {
+    /// Whether a list of the settings names this endpoint.
+    ///
+    /// An entry without a port means the default port, but `localhost` means any loopback address and port.
+    pub fn is_listed_in(&self, entries: &[String]) -> bool {
         entries.iter().map(|entry| entry.trim()).any(|entry| {
-            let url = if entry.contains("://") {
-                entry.into()
-            } else {
-                format!("{}://{entry}", self.url.scheme())
+            let url = match entry.contains("://") {
+                true => Url::parse(entry),
+                false => Url::parse(&format!("{}://{entry}", self.url.scheme())),
             };
-            entry == "localhost" && is_local(&self.url)
-                || Url::parse(&url).is_ok_and(|it| it.origin() == self.url.origin())
+            entry == "localhost" && is_loopback(&self.url)
+                || url.is_ok_and(|url| url.origin() == self.url.origin())
         })
     }
 }
 
-fn is_local(url: &Url) -> bool {
+fn checked_key(key: Option<String>) -> Result<String> {
+    match key {
+        Some(key) if key.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(key),
+        Some(_) => {
+            let message = format!("{API_KEY_VARIABLE} contains a space or an invalid character.");
+            Err(Fault::new(Code::Model, message, "Copy it again."))
+        }
+        None => {
+            let message = format!("{API_KEY_VARIABLE} is not set, so nothing was started.");
+            let next = format!(
+                "Set {API_KEY_VARIABLE}. Or let an agent of yours drive the browser with `hb mcp --browser`, which needs no key."
+            );
+            Err(Fault::new(Code::Model, message, next))
+        }
+    }
+}
+
+fn messages_url(base: &str) -> Result<Url> {
+    let invalid = |problem: &str| {
+        let next = format!("Write it like {DEFAULT_BASE_URL}, or unset it.");
+        Fault::new(Code::Model, format!("{BASE_URL_VARIABLE} {problem}."), next)
+    };
+    let mut url = Url::parse(base).map_err(|_| invalid("is not a URL"))?;
+    if !(url.scheme() == "https" || url.scheme() == "http" && is_loopback(&url)) {
+        return Err(invalid("must be https, unless it is on this machine"));
+    }
+    if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+        return Err(invalid("must not contain credentials or a query"));
+    }
+    let prefix = url.path().trim_end_matches('/').trim_end_matches("/v1");
+    url.set_path(&format!("{prefix}/v1/messages"));
+    Ok(url)
+}
+
+fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),
@@ -91,35 +103,32 @@ fn is_local(url: &Url) -> bool {
 mod tests {
     use super::*;
 
-    fn at(base: &str) -> Result<Endpoint> {
-        Endpoint::from_env(|name| {
-            Some(
-                if name == KEY {
-                    "\"k\"\r\n"
-                } else if name == BASE {
-                    base
-                } else {
-                    ""
-                }
-                .into(),
-            )
+    fn endpoint(base: &str) -> Result<Endpoint> {
+        Endpoint::from_env(|name| match name {
+            API_KEY_VARIABLE => Some("\"k\"\r\n".into()),
+            BASE_URL_VARIABLE => Some(base.into()),
+            _ => None,
         })
     }
 
     #[test]
-    fn endpoint_is_read_as_people_write_it_and_matched_whole() {
+    fn common_spellings_of_the_base_url_and_the_key_are_accepted() {
         for base in ["", "https://API.anthropic.com/", "https://api.anthropic.com:443/v1/"] {
-            let endpoint = at(base).unwrap();
-            assert_eq!(
-                (endpoint.url.as_str(), &*endpoint.key),
-                ("https://api.anthropic.com/v1/messages", "k")
-            );
+            let endpoint = endpoint(base).unwrap();
+            assert_eq!(endpoint.url.as_str(), "https://api.anthropic.com/v1/messages");
+            assert_eq!(endpoint.key, "k");
         }
-        assert!(
-            ["api.anthropic.com", "http://a.test", "https://me:pw@a.test"]
-                .iter()
-                .all(|it| at(it).is_err())
-        );
+    }
+
+    #[test]
+    fn base_url_without_https_or_with_credentials_is_refused() {
+        for base in ["api.anthropic.com", "http://a.test", "https://me:pw@a.test"] {
+            assert!(endpoint(base).is_err(), "{base}");
+        }
+    }
+
+    #[test]
+    fn entry_of_the_settings_must_match_the_whole_origin() {
         let entries =
             ["api.anthropic.com".into(), "localhost".into(), "https://a.test:8443/x".into()];
         for (base, is_listed) in [
@@ -130,7 +139,7 @@ mod tests {
             ("https://api.anthropic.com.a.test", false),
             ("https://localhost.a.test", false),
         ] {
-            assert_eq!(at(base).unwrap().is_among(&entries), is_listed, "{base}");
+            assert_eq!(endpoint(base).unwrap().is_listed_in(&entries), is_listed, "{base}");
         }
     }
 }

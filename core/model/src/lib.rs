@@ -1,19 +1,24 @@
-//! Speaks to a model on Anthropic's Messages API, for `hb`. Nothing here is an interface for other programs.
+//! A client of Anthropic's Messages API, with the prompts and tools that hb gives a model.
+//!
+//! This crate describes what the model asks for, and never carries it out. It is internal to `hb`.
 #![doc(hidden)]
 #![allow(missing_docs)]
 
-mod api;
+mod call;
+mod client;
 mod conversation;
 mod endpoint;
-mod prices;
+mod messages;
 mod tools;
-mod toolset;
 
-pub use crate::api::Api;
-pub use crate::conversation::{Call, Conversation, Outcome, Turn};
-pub use crate::endpoint::{Endpoint, KEY};
-pub use crate::prices::Price;
-pub use crate::tools::{
-    Edit, Mend, Repair, Tool, Trouble, browsing, mending, operating, repairing,
+pub use crate::call::{InvalidCall, ToolCall, ToolOutcome};
+pub use crate::client::ModelClient;
+pub use crate::conversation::{Conversation, ModelTurn};
+pub use crate::endpoint::Endpoint;
+pub use crate::messages::{BrowserState, ResultBlock, StopReason, TabState, Toolset};
+pub use crate::tools::browser::{BrowserAction, BrowserCall, DEFAULT_SCALE, ResultForm};
+pub use crate::tools::mend::{Edit, MendTool, mend_conversation};
+pub use crate::tools::repair::{ProposedRepair, repair_conversation};
+pub use crate::tools::task::{
+    AskReason, BrowseTool, ControlTool, Screenshots, browse_conversation, desktop_conversation,
 };
-pub use crate::toolset::{Deed, Member};

@@ -1,1 +1,7 @@
-//! The reply to a run of a site adapter.
+//! The replies about site adapters.
+
+mod run;
+mod usage;
+
+pub use self::run::{AdapterReply, LongResult, WithheldRequest};
+pub use self::usage::{AdapterUsage, Parameter};

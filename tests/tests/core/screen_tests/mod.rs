@@ -155,7 +155,7 @@ fn only_a_picture_that_the_person_has_accepted_is_a_baseline() {
     accept();
     let stale = json!({ "run": changed["run"], "actual": "tests/1-1/home-actual.png" });
     let refusal = Tab::open(&agent).script(&format!(
-        "import('/link.js').then((it) => it.call('accept-baseline', {stale})).catch(String)"
+        "import('/daemon_client.js').then((it) => it.call('accept-baseline', {stale})).catch(String)"
     ));
     assert_has(text(&refusal), &["accepted since that run"]);
     let lines = std::fs::read_to_string(&log).unwrap();

@@ -1,0 +1,273 @@
+//! The JSON of the Messages API, as far as hb sends or reads it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use hb_api::model::Price;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+#[derive(Serialize)]
+pub(crate) struct MessagesRequest<'a> {
+    pub(crate) model: &'a str,
+    pub(crate) max_tokens: u32,
+    pub(crate) system: [Cacheable<'a>; 1],
+    pub(crate) thinking: Thinking,
+    pub(crate) tools: &'a [ToolDefinition],
+    pub(crate) messages: Vec<RequestMessage<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Thinking {
+    Adaptive { block_binding: BlockBinding },
+}
+
+/// What the API does with a thinking block if the messages before it have changed since it was written.
+#[derive(Serialize)]
+#[serde(tag = "prefix_mismatch_behavior", rename_all = "snake_case")]
+pub(crate) enum BlockBinding {
+    DropBlock,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", content = "content", rename_all = "snake_case")]
+pub(crate) enum RequestMessage<'a> {
+    User(Vec<Cacheable<'a>>),
+    Assistant(&'a [Box<RawValue>]),
+}
+
+/// A block that may end a prefix for the API to cache.
+#[derive(Serialize)]
+pub(crate) struct Cacheable<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cache_control: Option<CacheControl>,
+    #[serde(flatten)]
+    pub(crate) block: &'a UserBlock,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum CacheControl {
+    Ephemeral,
+}
+
+/// A block that hb writes.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum UserBlock {
+    Text {
+        text: NonBlank,
+    },
+    ToolResult {
+        tool_use_id: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        toolset_name: Option<Toolset>,
+        is_error: bool,
+        content: Vec<ResultBlock>,
+    },
+}
+
+/// A part of a tool's result.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum ResultBlock {
+    Text { text: NonBlank },
+    Image { source: ImageSource },
+    BrowserState(BrowserState),
+}
+
+impl ResultBlock {
+    pub fn text(text: &str) -> Self {
+        Self::Text { text: text.into() }
+    }
+
+    pub fn jpeg(base64: String) -> Self {
+        Self::Image { source: ImageSource::Base64 { media_type: "image/jpeg", data: base64 } }
+    }
+}
+
+/// Text that the API accepts. It refuses a text block with nothing but whitespace.
+#[derive(Serialize)]
+pub struct NonBlank(String);
+
+impl From<&str> for NonBlank {
+    fn from(text: &str) -> Self {
+        Self(if text.trim().is_empty() { "(empty)" } else { text }.into())
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum ImageSource {
+    Base64 { media_type: &'static str, data: String },
+}
+
+/// The open tabs, which end each successful result of the browser toolset.
+#[derive(Serialize)]
+pub struct BrowserState {
+    tabs: Vec<TabState>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    state_changes: Vec<StateChange>,
+}
+
+#[derive(Serialize)]
+pub struct TabState {
+    pub tab_id: String,
+    pub title: String,
+    pub url: String,
+    pub active: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum StateChange {
+    TabOpened { tab_id: String },
+}
+
+impl BrowserState {
+    /// The API requires exactly one active tab, so the first stands in if none is.
+    pub fn new(mut tabs: Vec<TabState>, is_new: impl Fn(&TabState) -> bool) -> Self {
+        let active = tabs.iter().position(|tab| tab.active).unwrap_or_default();
+        tabs.iter_mut().enumerate().for_each(|(index, tab)| tab.active = index == active);
+        let opened = tabs.iter().filter(|tab| is_new(tab));
+        let state_changes =
+            opened.map(|tab| StateChange::TabOpened { tab_id: tab.tab_id.clone() }).collect();
+        Self { tabs, state_changes }
+    }
+}
+
+/// A group of tools that the API defines.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Toolset {
+    Browser,
+    Computer,
+    #[serde(untagged)]
+    Other(String),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type")]
+pub(crate) enum ToolDefinition {
+    #[serde(rename = "browser_toolset_20260801")]
+    BrowserToolset { configs: BTreeMap<&'static str, MemberConfig> },
+    #[serde(rename = "computer_toolset_20260801")]
+    ComputerToolset,
+    #[serde(untagged)]
+    Custom { name: &'static str, description: &'static str, input_schema: Schema },
+}
+
+#[derive(Serialize)]
+pub(crate) struct MemberConfig {
+    pub(crate) enabled: bool,
+}
+
+/// The part of JSON Schema that hb's own tools need.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Schema {
+    String,
+    Boolean,
+    Integer,
+    Array {
+        items: Box<Self>,
+    },
+    Object {
+        properties: BTreeMap<&'static str, Self>,
+        required: Vec<&'static str>,
+    },
+    /// An object with any keys.
+    #[serde(rename = "object")]
+    Map {
+        #[serde(rename = "additionalProperties")]
+        values: Box<Self>,
+    },
+    #[serde(untagged)]
+    OneOf {
+        #[serde(rename = "enum")]
+        values: &'static [&'static str],
+    },
+    #[serde(untagged)]
+    Described {
+        description: &'static str,
+        #[serde(flatten)]
+        schema: Box<Self>,
+    },
+}
+
+#[derive(Deserialize)]
+pub(crate) struct MessagesResponse {
+    /// Kept as raw JSON, because the API wants its own blocks back unchanged, also those of a type that hb does not know.
+    pub(crate) content: Vec<Box<RawValue>>,
+    pub(crate) stop_reason: StopReason,
+    pub(crate) usage: Usage,
+}
+
+/// What hb reads of a block that the model wrote.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum AssistantBlock {
+    Text {
+        text: String,
+    },
+    ToolUse {
+        id: String,
+        name: String,
+        toolset_name: Option<Toolset>,
+        #[serde(default)]
+        input: Value,
+    },
+    #[serde(alias = "redacted_thinking")]
+    Thinking,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    EndTurn,
+    StopSequence,
+    ToolUse,
+    MaxTokens,
+    PauseTurn,
+    #[serde(untagged)]
+    Other(String),
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// Token counts. The first two are required, because a missing count does not mean a free call.
+#[derive(Deserialize)]
+pub(crate) struct Usage {
+    input_tokens: u64,
+    output_tokens: u64,
+    cache_creation_input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+}
+
+impl Usage {
+    pub(crate) fn cost_usd(&self, price: &Price) -> f64 {
+        let per_million = self.input_tokens as f64 * price.input
+            + self.output_tokens as f64 * price.output
+            + self.cache_creation_input_tokens.unwrap_or(0) as f64 * price.cache_write
+            + self.cache_read_input_tokens.unwrap_or(0) as f64 * price.cache_read;
+        per_million / 1e6
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ErrorResponse {
+    pub(crate) error: ErrorDetail,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ErrorDetail {
+    pub(crate) message: String,
+}

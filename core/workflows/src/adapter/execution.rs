@@ -1,0 +1,239 @@
+//! Loads an adapter's page and calls its function, while watching the holds that either causes.
+
+use std::future::pending;
+use std::time::Duration;
+
+use hb_api::adapter::{AdapterReply, WithheldRequest};
+use hb_api::browser::{Command, PageState};
+use hb_api::{Code, Fault, Reply, Result, Source};
+use hb_browser::{AdapterCall, Attempt, Attribution, Browser, PendingRequest};
+use hb_control::Kind;
+use hb_policy::{Keep, Target, mask_url};
+use hb_run::approvals::{PendingHold, hold_expired};
+use hb_run::{Ending, Run};
+use tokio::task::block_in_place;
+use tokio::time::{sleep, timeout};
+
+use super::access::SiteAccess;
+use super::blocking::{
+    ATTRIBUTION_DELAY, BlockingHoldFinder, Candidate, Phase, is_from_adapter, is_held_by,
+};
+use super::grants::GrantApprover;
+use super::job::AdapterJob;
+use super::progress::AdapterProgress;
+use super::record::unknown_outcome;
+use super::returned::reply_for;
+
+const LOAD_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The browser's requests change without a signal from the run, so they are polled.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+const MAX_WITHHELD: usize = 10;
+
+pub(super) struct Execution<'a> {
+    pub(super) job: &'a AdapterJob,
+    pub(super) run: &'a Run,
+    pub(super) browser: &'a Browser,
+    /// It spans the whole execution, from the page's load on.
+    pub(super) attempt: Attempt,
+    pub(super) access: &'a SiteAccess,
+    pub(super) progress: &'a AdapterProgress,
+}
+
+impl Execution<'_> {
+    /// Returns the caller's reply, and how the run ends.
+    pub(super) async fn run(&self, account: Option<&str>) -> (Reply<AdapterReply>, Ending) {
+        let dismissing_dialogs = async {
+            self.browser.tabs().dismiss_dialogs().await;
+            // The browser has gone, and the run reports why.
+            pending().await
+        };
+        let result = tokio::select! {
+            biased;
+            never = dismissing_dialogs => never,
+            result = self.load_and_call(account) => result,
+            fault = self.watch_holds() => Err(fault),
+        };
+        let mut reply = result.unwrap_or_else(Reply::from).quoting(Source::Page);
+        // The summary must not quote the adapter.
+        let ending = match reply.fault() {
+            _ if self.has_write_in_flight() => {
+                Ending::Failed(Fault { code: Code::Adapter, ..unknown_outcome() })
+            }
+            Some(fault) => Ending::Failed(Fault::new(
+                Code::Adapter,
+                format!("The adapter failed ({}).", fault.code),
+                "",
+            )),
+            None => Ending::Closed,
+        };
+        let PageState { refusals, unlisted_refusals, downloads, .. } =
+            self.browser.page_state(&self.attempt).await;
+        self.list_withheld(&mut reply);
+        reply.body.get_or_insert_default().page =
+            PageState { refusals, unlisted_refusals, downloads, ..PageState::default() };
+        (reply, ending)
+    }
+
+    fn call(&self) -> AdapterCall<'_> {
+        let attribution = match self.job.adapter.is_read_only {
+            true => Attribution::OwnRequests,
+            false => Attribution::PageRequestsToo,
+        };
+        AdapterCall::new(&self.attempt, attribution)
+    }
+
+    async fn load_and_call(&self, account: Option<&str>) -> Result<Reply<AdapterReply>> {
+        let Self { job, run, progress, .. } = *self;
+        if let Some(name) = account {
+            run.login.log_in(self.browser, run.info.services.accounts().read(name)?).await?;
+        }
+        if let Some(start) = &job.adapter.start {
+            progress.timeout(run, LOAD_TIMEOUT, self.load(start)).await.ok_or_else(|| {
+                let message = format!(
+                    "{start} did not load in {LOAD_TIMEOUT:?}, so the adapter did not run."
+                );
+                Fault::new(Code::Timeout, message, "Check the site, and try again.")
+            })??;
+        }
+        self.access.confine(job, run, &self.attempt.bind_document(None)?).await?;
+        progress.note_call(run);
+        let call = self.call();
+        let returned =
+            progress.timeout(run, job.timeout, call.call(&job.adapter.text, &job.args)).await;
+        let returned = returned.ok_or_else(|| {
+            let message =
+                format!("The adapter did not return in {:.1?}, and was stopped.", job.timeout);
+            let next = "What it had sent by then stays sent. If it needs longer, give --timeout.";
+            Fault::new(Code::Timeout, message, next)
+        })?;
+        // Submitting a form navigates, which makes the call fail, so a write may follow even a failure.
+        let finishing = async {
+            call.wait_for_writes().await;
+            run.until(|| !self.has_held_write()).await;
+        };
+        progress.timeout(run, job.timeout, finishing).await;
+        block_in_place(|| reply_for(run, returned?))
+    }
+
+    async fn load(&self, url: &Target) -> Result<()> {
+        let open = Command::Open { url: url.to_string(), new_tab: false, account: None };
+        let attempt = self.browser.attempt(&open, Duration::ZERO);
+        tokio::select! {
+            opened = self.browser.execute(&open, &attempt) => drop(opened?),
+            () = self.until_only_held_requests_remain(&attempt) => {}
+        }
+        self.browser.tabs().until_parsed().await
+    }
+
+    /// `open` waits for the network to go quiet, which never happens while the page's own requests are held.
+    async fn until_only_held_requests_remain(&self, attempt: &Attempt) {
+        loop {
+            sleep(POLL_INTERVAL).await;
+            let mut requests = AdapterCall::new(attempt, Attribution::OwnRequests).pending();
+            requests.retain(|request| request.is_significant && request.method.is_some());
+            let approvals = self.run.approvals.state();
+            let holds = || {
+                approvals.pending().iter().filter(|held| held.since.elapsed() >= ATTRIBUTION_DELAY)
+            };
+            let is_held =
+                |request: &PendingRequest| holds().any(|held| is_held_by(request, &held.hold));
+            if self.browser.tabs().has_loaded()
+                && !requests.is_empty()
+                && requests.iter().all(is_held)
+            {
+                return;
+            }
+        }
+    }
+
+    /// Approves what the grants cover, and tracks the hold that blocks the adapter. It returns only to fail.
+    async fn watch_holds(&self) -> Fault {
+        let mut approver = GrantApprover::new(self.job, self.run, self.access);
+        let mut finder = BlockingHoldFinder::new();
+        let mut changes = self.run.info.changes.subscribe();
+        loop {
+            changes.mark_unchanged();
+            if let Err(fault) = approver.approve_covered().await {
+                return fault;
+            }
+            let approvals = self.run.approvals.state();
+            if self
+                .progress
+                .blocked_on()
+                .is_some_and(|number| approvals.expired().contains(&number))
+            {
+                return hold_expired();
+            }
+            let phase = match self.progress.holds_before_call() {
+                Some(holds_before) => Phase::Called { holds_before },
+                None if self.browser.tabs().is_parsing() => Phase::Parsing,
+                None => Phase::Parsed,
+            };
+            let holds: Vec<_> = approvals
+                .pending()
+                .iter()
+                .filter(|held| approver.needs_user(held))
+                .map(|held| Candidate { number: held.number, since: held.since, hold: &held.hold })
+                .collect();
+            self.progress
+                .set_blocked_on(self.run, finder.find(phase, &holds, &self.call().pending()));
+            let _ = timeout(POLL_INTERVAL, changes.changed()).await;
+        }
+    }
+
+    /// Whether a write or a WebSocket message of the adapter is still held.
+    fn has_held_write(&self) -> bool {
+        let requests = self.call().pending();
+        let holds_before = self.progress.holds_before_call().unwrap_or(u64::MAX);
+        self.run.approvals.state().pending().iter().any(|held| {
+            held.hold.kind != Kind::FirstVisit
+                && is_from_adapter(held.number, &held.hold, holds_before, &requests)
+        })
+    }
+
+    /// Whether a write of the adapter has left and has no reply yet.
+    fn has_write_in_flight(&self) -> bool {
+        let requests = self.call().pending();
+        let approvals = self.run.approvals.state();
+        let is_held = |request: &PendingRequest| {
+            approvals.pending().iter().any(|held| is_held_by(request, &held.hold))
+        };
+        // After an expiry, the browser may not have heard yet that the request was refused.
+        approvals.expired().is_empty()
+            && requests
+                .iter()
+                .any(|request| request.is_from_attempt && request.is_write && !is_held(request))
+    }
+
+    /// Adds the requests that are still held, and so will never be sent.
+    fn list_withheld(&self, reply: &mut Reply<AdapterReply>) {
+        let approvals = self.run.approvals.state();
+        // A held first visit may explain a failure. Beside a result, it is only a page's tracker.
+        let is_listed =
+            |held: &&PendingHold| reply.fault().is_some() || held.hold.kind != Kind::FirstVisit;
+        let mut holds: Vec<_> = approvals.pending().iter().filter(is_listed).collect();
+        holds.sort_by_key(|held| (held.is_beacon(), held.is_grouped()));
+        let body = reply.body.get_or_insert_default();
+        body.withheld = holds.iter().take(MAX_WITHHELD).map(|held| self.withheld(held)).collect();
+        if holds.len() > MAX_WITHHELD {
+            let count = holds.len();
+            body.remarks.add_cut(format!(
+                "Only the {MAX_WITHHELD} first requests that were not sent are listed, of {count}."
+            ));
+        }
+    }
+
+    fn withheld(&self, held: &PendingHold) -> WithheldRequest {
+        let url = &held.hold.url;
+        let mut hold = held.summary();
+        // The summary's URL may be cut inside a token, which masking would then not recognize.
+        hold.url = Some(url.as_str().into());
+        let mut context = self.job.context(&self.run.info.policy(), held);
+        // A grant spells out its whole path, so none is offered for a path with a token.
+        let without_query = url.split('?').next().unwrap_or_default();
+        context.grant.take_if(|_| mask_url(without_query, Keep::Names) != without_query);
+        WithheldRequest { hold, context }
+    }
+}

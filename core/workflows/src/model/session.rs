@@ -1,0 +1,76 @@
+//! One run's conversation with a model, within the run's budget.
+
+use std::time::Duration;
+
+use hb_api::Result;
+use hb_model::{Conversation, ModelClient, ModelTurn};
+use hb_run::Run;
+use hb_run::approvals::{Question, QuestionKind};
+use jiff::Timestamp;
+use tokio::time::timeout;
+
+use super::access::ModelAccess;
+use super::budget::{Budget, LimitApprover};
+use crate::caller::Caller;
+use crate::driver::StepDriver;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+pub(crate) type RunBudget<'a> = Budget<'a, AskUser<'a>>;
+
+pub(crate) struct ModelSession<'a> {
+    driver: &'a StepDriver<'a>,
+    client: &'a ModelClient,
+    pub(crate) conversation: Conversation,
+    pub(crate) budget: RunBudget<'a>,
+}
+
+impl<'a> ModelSession<'a> {
+    pub(crate) fn new(
+        driver: &'a StepDriver<'a>,
+        model: &'a ModelAccess,
+        caller: &'a Caller,
+        conversation: Conversation,
+    ) -> Self {
+        let approver = AskUser { run: driver.run, caller };
+        let budget = Budget::new(&driver.run.info.settings, &driver.user_time, approver);
+        Self { driver, client: &model.client, conversation, budget }
+    }
+
+    /// Calls the model once. The cost is known only afterwards, so the last call may exceed a limit.
+    pub(crate) async fn next_turn(&mut self) -> Result<ModelTurn> {
+        let run = self.driver.run;
+        let yesterday = Timestamp::now().saturating_sub(DAY).unwrap_or_default();
+        self.budget.check_cost(run.records().runs.cost_since(yesterday)?).await?;
+        // A call that the time limit cuts off is made again if the user raises that limit.
+        let turn = loop {
+            // Nothing goes to the model while the user has control.
+            self.driver.wait_for_control().await;
+            let time_left = self.budget.time_left().await?;
+            if let Ok(turn) =
+                timeout(time_left, self.client.next_turn(&mut self.conversation)).await
+            {
+                break turn?;
+            }
+        };
+        let total_usd = self.budget.add_cost(turn.cost_usd);
+        run.records().runs.set_cost(run.id(), (total_usd * 1e9).round() / 1e9)?;
+        Ok(turn)
+    }
+}
+
+pub(crate) struct AskUser<'a> {
+    run: &'a Run,
+    caller: &'a Caller,
+}
+
+impl LimitApprover for AskUser<'_> {
+    /// If nobody could see the question, the run stops at once and does not wait for it to expire.
+    async fn approves(&self, change: &str) -> Result<bool> {
+        if !self.caller.is_attended && !self.run.info.services.card_page.is_open() {
+            return Ok(false);
+        }
+        let answer = self.run.approvals.ask(Question::new(QuestionKind::Limit, "", change))?;
+        Ok(answer.await.is_ok())
+    }
+}
