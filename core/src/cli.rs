@@ -14,7 +14,7 @@ use crate::routine::{self, RoutineCommand};
 use crate::schedule::{self, ScheduleCommand};
 use crate::site::{self, SiteCommand};
 use crate::wire::Request;
-use crate::{client, daemon, follow, jq, mcp, person, show, stop};
+use crate::{client, follow, jq, mcp, person, show, stop};
 
 /// Gives an AI agent a browser and a desktop that cannot reach your network, or change things on the web unasked.
 #[derive(Parser)]
@@ -177,7 +177,7 @@ pub(crate) fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     if matches!(cli.command, Command::Daemon(DaemonCommand::Serve)) {
-        return daemon::main();
+        return hb_daemon::main();
     }
     if matches!(cli.command, Command::Trim) {
         return jq::main(cli.jq.as_deref().unwrap_or("."));

@@ -2,11 +2,8 @@
 // These macros panic when the disk is full, or when the reader has gone.
 #![deny(clippy::print_stderr, clippy::print_stdout)]
 
-mod audit;
 mod cli;
 mod client;
-mod daemon;
-mod desk;
 mod follow;
 mod jq;
 mod mcp;
@@ -15,13 +12,10 @@ mod notice {
 }
 mod person;
 mod routine;
-mod run;
 mod schedule;
-mod screen;
 mod site;
 mod stop;
 mod tools;
-mod trace;
 
 #[cfg(test)]
 mod reference;
@@ -31,7 +25,7 @@ extern crate hb_store as hb_records;
 use hb_api::request::op;
 use hb_api::untyped::show;
 use hb_api::{random_hex, request as wire, untyped as reply};
-use hb_store::legacy::{git, home, narrowing, project, settings, stop_marks, video};
+use hb_store::legacy::{git, home, project, stop_marks};
 use hb_store::{accounts, lock, supervisors};
 
 fn main() -> std::process::ExitCode {

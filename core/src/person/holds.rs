@@ -15,8 +15,9 @@ use crate::client;
 use crate::home::{Home, SocketPath};
 use crate::notice::Feature;
 use crate::reply::Reply;
-use crate::run::{CONTROL_SOCKET, child_name};
 use crate::wire::Request;
+use hb_api::workflow::child_name;
+use hb_store::supervisors::CONTROL_SOCKET;
 
 /// How long a run gets to bring the hold that follows from an answer, before nothing is said to be left.
 const GLANCE: Duration = Duration::from_millis(300);

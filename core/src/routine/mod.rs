@@ -1,10 +1,6 @@
 //! `hb op routine`, and the making of a routine from a run.
 
 mod command;
-pub(crate) mod ending;
-pub(crate) mod making;
-pub(crate) mod plan;
-pub(crate) mod secrets;
 
 use hb_api::Language;
 pub(crate) use hb_store::legacy::routine::*;

@@ -20,15 +20,15 @@ function diffBlock(changes) {
 }
 
 /**
- * @param {Question} question
- * @param {Review} review
+ * @param {ApprovalCard} question
+ * @param {AdapterReview} review
  */
 export function adapterApproval(
   { id, size: bytes },
   { name, source, file, domain, read_only, was_read_only, code, changes },
 ) {
   const fullCode = () => h("pre", { tabindex: 0, dir: "ltr" }, code);
-  const answerWith = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
+  const answerWith = (/** @type {boolean} */ allow) => () => call("answer-question", { id, allow });
   const details = [
     h("div", { class: "destination" }, h("p", {}, h("strong", {}, name)), h("p", { class: "path" }, file)),
     h("p", {}, t("adapterFacts", { source, domain: domain || "about:blank" })),
@@ -50,7 +50,7 @@ export function adapterApproval(
 
 /**
  * The description of the grants that a card offers, and the button that grants them.
- * @param {Question} question
+ * @param {ApprovalCard} question
  * @returns {[Child, Child]}
  */
 export function grantOffer({ run, adapter, grants }) {
@@ -63,12 +63,12 @@ export function grantOffer({ run, adapter, grants }) {
   return [faint(t("grantHelp", { adapter, what })), button(t("grant"), grant)];
 }
 
-/** @param {HTMLElement} container @param {Approval[]} approvals */
+/** @param {HTMLElement} container @param {ApprovedAdapter[]} approvals */
 export function showApprovals(container, approvals) {
   const revoke = (/** @type {string} */ name, /** @type {Grant | null} */ grant) => {
     const onClick = async () => {
       await call("revoke-adapter", { name, grant });
-      /** @type {{ adapters: Approval[] }} */
+      /** @type {SettingsView} */
       const { adapters } = await call("settings");
       showApprovals(container, adapters);
     };

@@ -5,10 +5,10 @@ import { call } from "./daemon_client.js";
 import { button, dialog, faint, h, toast } from "./dom.js";
 import { codeLabel, formatSize, language, t } from "./i18n.js";
 
-/** @param {Question} question */
+/** @param {ApprovalCard} question */
 export const siteOf = (question) => question.url.split("/")[2] || question.url;
 
-/** @param {Question} question */
+/** @param {ApprovalCard} question */
 export function titleOf(question) {
   if (question.kind === "handover") return codeLabel("need", question.reason);
   if (question.with_login) return t(question.method ? "askSendElsewhere" : "askTypeElsewhere");
@@ -18,7 +18,7 @@ export function titleOf(question) {
 
 /**
  * The details of a question, and the buttons that answer it.
- * @param {Question} question
+ * @param {ApprovalCard} question
  * @returns {{ details: Child[], answers: Child[] }}
  */
 export function cardContent(question) {
@@ -28,7 +28,7 @@ export function cardContent(question) {
 }
 
 /**
- * @param {Question} question
+ * @param {ApprovalCard} question
  * @returns {{ details: Child[], answers: Child[] }}
  */
 function contentByKind(question) {
@@ -52,17 +52,17 @@ function contentByKind(question) {
   }
 }
 
-/** @param {Question} question @param {boolean} allow @param {string | null} scope @param {string[]} [ids] */
+/** @param {ApprovalCard} question @param {boolean} allow @param {string | null} scope @param {string[]} [ids] */
 function answer(question, allow, scope, ids = question.ids) {
   return async () => {
-    await call("answer", { run: question.run, ids, allow, scope });
+    await call("answer-holds", { run: question.run, ids, allow, scope });
     toast(t(allow ? "allowed" : "denied"));
   };
 }
 
 /**
  * The site has its own line, so that a long path cannot push it out of view.
- * @param {Question} question
+ * @param {ApprovalCard} question
  */
 function destination(question) {
   const [scheme, , site = "", ...path] = question.url.split("/");
@@ -87,7 +87,7 @@ const quoteWhole = (text) => h("pre", { class: "whole", dir: "ltr" }, text);
 /** @param {string} text */
 const warning = (text) => h("p", { class: "warning" }, text);
 
-/** @param {Question} question */
+/** @param {ApprovalCard} question */
 function write(question) {
   const { ids, operation, overrides, secrets } = question;
   const isMessage = question.kind === "websocket";
@@ -115,15 +115,15 @@ function write(question) {
   return { details, answers };
 }
 
-/** @param {Question} question */
+/** @param {ApprovalCard} question */
 async function showDetail({ run, id }) {
-  /** @type {{ url: string, headers: [string, string][], body: string, cut: boolean }} */
-  const { url, headers, body, cut } = await call("detail", { run, id });
+  /** @type {HoldDetail} */
+  const { url, headers, body, cut } = await call("hold-detail", { run, id });
   const head = [url, ...headers.map((pair) => pair.join(": "))].join("\n");
   dialog(t("wholeRequest"), faint(t("unmasked")), quote(head), quote(body), cut && warning(t("bodyTruncated")));
 }
 
-/** @param {Question} question */
+/** @param {ApprovalCard} question */
 function firstVisit(question) {
   const details = [
     h("ul", { class: "sites" }, ...question.sites.map((site) => h("li", {}, site))),
@@ -144,9 +144,9 @@ function firstVisit(question) {
   return { details, answers: [...allowButtons, button(t("deny"), answer(question, false, null))] };
 }
 
-/** @param {Question} question */
+/** @param {ApprovalCard} question */
 function otherSite({ id, method, url, preview, sites }) {
-  const answerWith = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
+  const answerWith = (/** @type {boolean} */ allow) => () => call("answer-question", { id, allow });
   const details = [
     h("ul", { class: "sites" }, ...sites.map((site) => h("li", {}, site))),
     quoteWhole([method && `${method} ${url}`, preview].filter(Boolean).join("\n")),
@@ -159,9 +159,9 @@ function otherSite({ id, method, url, preview, sites }) {
   };
 }
 
-/** @param {Question} question */
+/** @param {ApprovalCard} question */
 function permission(question) {
-  const answerWith = (/** @type {boolean} */ allow) => () => call("permit", { id: question.id, allow });
+  const answerWith = (/** @type {boolean} */ allow) => () => call("answer-question", { id: question.id, allow });
   const [name, ...sites] = question.preview.split("\n");
   const lines = question.preview.split("\n").length;
   const subject =
@@ -175,9 +175,9 @@ function permission(question) {
   return { details: [destination(question), ...subject], answers };
 }
 
-/** @param {Question} question @param {"instruction" | "limit" | "repair"} kind */
+/** @param {ApprovalCard} question @param {"instruction" | "limit" | "repair"} kind */
 function decision({ id, preview, japanese }, kind) {
-  const answerWith = (/** @type {boolean} */ allow) => () => call("permit", { id, allow });
+  const answerWith = (/** @type {boolean} */ allow) => () => call("answer-question", { id, allow });
   const details = [quote((language === "ja" && japanese) || preview), faint(t(`help.${kind}`))];
   const answers = [
     button(t(`yes.${kind}`), answerWith(true), "primary"),
@@ -186,7 +186,7 @@ function decision({ id, preview, japanese }, kind) {
   return { details, answers };
 }
 
-/** @param {Question} question */
+/** @param {ApprovalCard} question */
 function notice(question) {
   const { feature } = question;
   const text = (language === "ja" && question.japanese) || question.preview;
@@ -203,12 +203,12 @@ function notice(question) {
   return { details: [h("dl", { class: "notice" }, ...points)], answers };
 }
 
-/** @param {Question} question */
+/** @param {ApprovalCard} question */
 function handover({ id, run, preview }) {
   const details = [h("p", {}, t("handoverHelp")), preview && faint(t("agentSays")), preview && quote(preview)];
   const answers = [
     button(t("takeOver"), () => takeOver(run), "primary"),
-    button(t("declineHandover"), () => call("permit", { id, allow: false })),
+    button(t("declineHandover"), () => call("answer-question", { id, allow: false })),
   ];
   return { details, answers };
 }

@@ -15,7 +15,7 @@ const cards = new Map();
 let notification;
 
 class QuestionCard {
-  /** @param {Question} question */
+  /** @param {ApprovalCard} question */
   constructor(question) {
     this.element = h("article", { class: "question", tabindex: -1 });
     this.timeLeft = h("span", { class: "time-left" });
@@ -65,7 +65,7 @@ class QuestionCard {
   }
 }
 
-/** @param {Question[]} questions @param {number} unlisted */
+/** @param {ApprovalCard[]} questions @param {number} unlisted */
 export function showQueue(questions, unlisted) {
   const added = questions.filter(({ key }) => !cards.has(key));
   byId("no-questions").hidden = questions.length > 0;
@@ -98,7 +98,7 @@ export function showQueue(questions, unlisted) {
 
 /**
  * A notification may appear on a locked screen, so it gives only the card's title and site.
- * @param {Question} question
+ * @param {ApprovalCard} question
  */
 function announce(question) {
   const body = [titleOf(question), siteOf(question)].filter(Boolean).join(" ");

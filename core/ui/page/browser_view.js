@@ -28,13 +28,13 @@ export class BrowserView {
   }
 
   /** @param {FeedEvent} event */
-  update({ jpeg, window }) {
-    if (jpeg) {
-      Object.assign(this.image, { src: `data:image/jpeg;base64,${jpeg}`, hidden: false });
+  update(event) {
+    if (event.type === "frame") {
+      Object.assign(this.image, { src: `data:image/jpeg;base64,${event.jpeg}`, hidden: false });
       this.placeholder.remove();
     }
-    if (window) {
-      this.window = window;
+    if (event.type === "window") {
+      this.window = event.window;
       this.drawWindow();
     }
   }
@@ -46,9 +46,9 @@ export class BrowserView {
     this.drawWindow();
   }
 
-  /** @param {Record<string, unknown>} to */
+  /** @param {CallFields<"navigate">["to"]} to */
   runCommand(to) {
-    return call("steer", { run: this.run, to });
+    return call("navigate", { run: this.run, to });
   }
 
   drawWindow() {

@@ -35,9 +35,10 @@ async function request(path, init) {
 }
 
 /**
+ * @template {PageCall["call"]} Name
  * @template [Reply=unknown]
- * @param {string} name
- * @param {Record<string, unknown>} [fields]
+ * @param {Name} name
+ * @param {CallFields<Name>} [fields]
  * @returns {Promise<Reply>}
  */
 export async function call(name, fields) {
@@ -92,7 +93,7 @@ export function connectFeed(onEvent, onState) {
 
 /**
  * Drops the message while the feed is closed. A queued keystroke could reach a page that the user no longer sees.
- * @param {object} message
+ * @param {FeedCommand} message
  */
 export function sendToFeed(message) {
   if (socket?.readyState === WebSocket.OPEN) socket.send(JSON.stringify(message));

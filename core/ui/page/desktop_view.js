@@ -21,7 +21,7 @@ export class DesktopView {
     this.screen = h("div", { class: "screen" }, h("p", { class: "empty" }, t("noPicture")));
     this.element = h("div", { class: "live" }, this.bar, this.screen);
     this.inputTarget = h("iframe");
-    /** @type {{ app: string, is: string }[]} */
+    /** @type {DesktopApp[]} */
     this.apps = [];
     /**
      * Messages that wait for the frame to load, or null once it has.
@@ -33,25 +33,25 @@ export class DesktopView {
   }
 
   /** @param {FeedEvent} event */
-  update({ viewer, apps, vnc }) {
-    if (viewer) {
+  update(event) {
+    if (event.type === "viewer") {
       const hadFocus = document.activeElement === this.inputTarget;
-      this.inputTarget = h("iframe", { sandbox: "allow-scripts", title: t("liveView"), src: viewer });
+      this.inputTarget = h("iframe", { sandbox: "allow-scripts", title: t("liveView"), src: event.url });
       this.backlog = [];
-      this.apps = apps || [];
+      this.apps = event.apps;
       fill(this.screen, this.inputTarget);
       if (this.inputTarget.contentWindow) views.set(this.inputTarget.contentWindow, this);
       this.draw();
       if (hadFocus) this.inputTarget.focus({ preventScroll: true });
     }
-    if (vnc) this.post({ bytes: Uint8Array.from(atob(vnc), (character) => character.charCodeAt(0)) });
+    if (event.type === "vnc") this.post({ bytes: Uint8Array.from(atob(event.bytes), (character) => character.charCodeAt(0)) });
   }
 
   /** @param {FromFrame} message */
   onFrameMessage({ bytes, signal }) {
     if (bytes instanceof Uint8Array && bytes.length <= MAX_CHUNK_BYTES) {
-      const piece = { viewer: this.inputTarget.src, bytes: btoa(String.fromCharCode(...bytes)) };
-      sendToFeed({ says: "vnc", run: this.run, piece });
+      const chunk = { viewer: this.inputTarget.src, bytes: btoa(String.fromCharCode(...bytes)) };
+      sendToFeed({ type: "vnc", run: this.run, chunk });
     }
     if (signal === "leave") this.leave();
     if (signal === "stop") byId("stop").click();
@@ -93,7 +93,7 @@ export class DesktopView {
     };
     const modal = dialog(
       t("openApp"),
-      h("div", { class: "actions" }, ...this.apps.map(({ app, is }) => button(is || app, open(app)))),
+      h("div", { class: "actions" }, ...this.apps.map(({ name, title }) => button(title || name, open(name)))),
     );
   }
 

@@ -12,18 +12,18 @@ import { openNewRunDialog, openTaskDialog } from "./start_run.js";
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 
 async function stopAll() {
-  /** @type {{ stopped: number }} */
-  const { stopped } = await call("stop");
-  toast(stopped > 0 ? t("stopped", { count: stopped }) : t("nothingToStop"));
+  /** @type {StoppedRuns} */
+  const { count } = await call("stop-all");
+  toast(count > 0 ? t("stopped", { count }) : t("nothingToStop"));
 }
 
 /** @param {FeedEvent} event */
 function onEvent(event) {
-  if (!event.overview) return updateLiveView(event);
-  showQueue(event.overview.turn, event.overview.unlisted);
-  showRuns(event.overview.runs);
-  byId("paused").hidden = event.overview.paused.length === 0;
-  byId("paused").textContent = t("pausedSchedules", { names: event.overview.paused.join(", ") });
+  if (event.type !== "overview") return updateLiveView(event);
+  showQueue(event.queue, event.unlisted);
+  showRuns(event.runs);
+  byId("paused").hidden = event.paused.length === 0;
+  byId("paused").textContent = t("pausedSchedules", { names: event.paused.join(", ") });
 }
 
 /** @param {"open" | "disconnected" | "locked"} state */

@@ -6,10 +6,10 @@ import { language, t } from "./i18n.js";
 import { openScheduleDialog, scheduleStatus } from "./schedule.js";
 import { projectSelect, startWorkflow } from "./start_run.js";
 
-/** @returns {Promise<{ routines: Routine[], schedules: Schedule[] }>} */
+/** @returns {Promise<RoutinesAndSchedules>} */
 const fetchAll = () => call("routines", { language });
 
-/** @param {Run} run */
+/** @param {RunHeader} run */
 export async function saveRoutine({ run, project, feature }) {
   const { routines } = await fetchAll();
   const name = h("input", { required: true, autofocus: true, autocomplete: "off", maxlength: 64 });
@@ -18,7 +18,7 @@ export async function saveRoutine({ run, project, feature }) {
     submit.textContent = t(routines.some((routine) => routine.name === name.value.trim()) ? "saveVersion" : "save");
   });
   const save = async () => {
-    /** @type {{ left_out: number[], inputs: { name: string, default: string | null }[] }} */
+    /** @type {RoutineSaved} */
     const { left_out, inputs } = await call("save-routine", { run, name: name.value, language });
     modal.close();
     const needed = inputs.filter((input) => input.default === null).map((input) => input.name);
@@ -39,7 +39,8 @@ export async function saveRoutine({ run, project, feature }) {
 export async function openRoutine(name, folder) {
   const [{ routines }, project] = await Promise.all([fetchAll(), projectSelect(folder)]);
   const routine = routines.find((candidate) => candidate.name === name);
-  if (!routine || routine.error) throw new Error(routine?.error || t("routineMissing"));
+  if (!routine) throw new Error(t("routineMissing"));
+  if ("error" in routine) throw new Error(routine.error);
   const boxes = routine.inputs.map((input) => {
     const box = h(
       "textarea",
@@ -58,13 +59,13 @@ export async function openRoutine(name, folder) {
     document.querySelectorAll("dialog").forEach((open) => open.close());
   };
   const showCode = async () => {
-    /** @type {{ code: string }} */
-    const { code } = await call("code", { name });
+    /** @type {RoutineCode} */
+    const { code } = await call("routine-code", { name });
     dialog(name, h("pre", { tabindex: 0, dir: "ltr" }, code));
   };
   const makeTest = async () => {
     if (!project.value) throw new Error(t("testNeedsProject"));
-    /** @type {{ file: string, branch: string }} */
+    /** @type {TestBranch} */
     const written = await call("make-test", { name, project: project.value });
     fill(testStatus, t("testWritten", written));
   };
@@ -99,16 +100,17 @@ export async function openRoutine(name, folder) {
 
 export async function openRoutines() {
   const { routines, schedules } = await fetchAll();
-  const rows = routines.map(({ name, task, error }) => {
+  const rows = routines.map((routine) => {
+    const { name } = routine;
     const schedule = schedules.find((entry) => entry.routine === name);
     const when = schedule && (schedule.paused ? h("span", { class: "warning" }, t("paused")) : schedule.next);
-    return [button(name, () => openRoutine(name, schedule?.project), "plain"), error || task, when];
+    return [button(name, () => openRoutine(name, schedule?.project), "plain"), "error" in routine ? routine.error : routine.task, when];
   });
   dialog(t("routines"), rows.length > 0 ? table([t("name"), t("task"), t("nextRun")], rows) : faint(t("noRoutines")));
 }
 
-/** @param {Run} run */
+/** @param {RunHeader} run */
 export async function startRepair({ routine, project }) {
-  await startWorkflow({ command: "routine-repair", name: routine }, project);
+  await startWorkflow({ command: "routine-repair", name: routine || "" }, project);
   toast(t("repairAsked"));
 }

@@ -14,7 +14,7 @@ import { commandOf, openNewRunDialog, openTaskDialog, startBrowser, startWorkflo
 const MAX_NAMED_SITES = 8;
 
 export class RunCard {
-  /** @param {Run} run @param {() => void} onToggle */
+  /** @param {RunHeader} run @param {() => void} onToggle */
   constructor(run, onToggle) {
     this.run = run;
     this.onToggle = onToggle;
@@ -44,7 +44,7 @@ export class RunCard {
     this.onToggle();
   }
 
-  /** @param {Run} run */
+  /** @param {RunHeader} run */
   show(run) {
     this.run = run;
     const isOperated = run.state === "takeover";
@@ -67,7 +67,7 @@ export class RunCard {
       this.live.element.hidden = run.ended !== null || ["test", "mend"].includes(run.feature);
       this.live.setOperated(isOperated);
       const hint = run.feature === "desktop" ? "operatingDesktop" : "operating";
-      this.hint.textContent = isOperated ? t(hint, { time: formatDuration(run.patience || 0) }) : "";
+      this.hint.textContent = isOperated ? t(hint, { time: formatDuration((run.hold_seconds || 0) * 1000) }) : "";
       // A different button may replace the focused one, and must not receive a keypress that was meant for it.
       if (this.actions.contains(document.activeElement)) this.toggle.focus({ preventScroll: true });
       fill(this.actions, ...this.buttons());
@@ -126,7 +126,7 @@ export class RunCard {
   }
 }
 
-/** @param {Run} run */
+/** @param {RunHeader} run */
 function planOf({ plan: { sites = [], apps = [], unasked = [], said } }) {
   const list = (/** @type {string[]} */ all) =>
     all.slice(0, MAX_NAMED_SITES).join(", ") + (all.length > MAX_NAMED_SITES ? ", …" : "");
@@ -142,7 +142,7 @@ function planOf({ plan: { sites = [], apps = [], unasked = [], said } }) {
 
 /** @param {string} run */
 async function saveLogin(run) {
-  /** @type {{ accounts: Account[] }} */
+  /** @type {SettingsView} */
   const { accounts } = await call("settings");
   const name = h("input", { required: true, autofocus: true, autocomplete: "off", maxlength: 64 });
   const submit = h("button", { class: "primary" }, t("save"));
@@ -150,7 +150,7 @@ async function saveLogin(run) {
     submit.textContent = t(accounts.some((account) => account.name === name.value.trim()) ? "replace" : "save");
   });
   const save = async () => {
-    /** @type {{ store: string }} */
+    /** @type {SavedAccount} */
     const { store } = await call("save-account", { run, name: name.value });
     modal.close();
     toast(t("savedIn", { place: codeLabel("store", store) }));

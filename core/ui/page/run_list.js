@@ -34,13 +34,13 @@ const observer = new IntersectionObserver((entries) => {
 /** Tells the daemon which live views are visible. It streams only those, and keeps their video. */
 export function reportVisibleRuns() {
   const visible = [...cards.values()].filter((card) => !document.hidden && visibleViews.has(card.live.element));
-  sendToFeed({ says: "watch", runs: visible.map((card) => card.run.run), ended: endedLimit });
+  sendToFeed({ type: "watch", runs: visible.map((card) => card.run.run), ended: endedLimit });
 }
 
-/** @param {FeedEvent} event */
-export const updateLiveView = (event) => cards.get(event.run || "")?.live.update(event);
+/** @param {Exclude<FeedEvent, Overview>} event */
+export const updateLiveView = (event) => cards.get(event.run)?.live.update(event);
 
-/** @param {Run[]} runs */
+/** @param {RunHeader[]} runs */
 export function showRuns(runs) {
   const isFirst = cards.size === 0;
   for (const [id, card] of cards) {

@@ -7,7 +7,7 @@ import { thumbnail } from "./thumbnail.js";
 
 const MAX_STEPS = 500;
 
-/** @param {Step} step */
+/** @param {StepRecord} step */
 export function stepText({ action, target, arguments: args }) {
   const shown = Object.entries(args).filter(([name, value]) => name !== "ref" && value !== false);
   return [action, target, ...shown.map(([name, value]) => `${name}: ${JSON.stringify(value)}`)]
@@ -15,7 +15,7 @@ export function stepText({ action, target, arguments: args }) {
     .join(" ");
 }
 
-/** @param {Handover} handover */
+/** @param {HandoverRecord} handover */
 export function handoverText({ reason, started, ended, outcome }) {
   const time = started ? ` ${formatTime(started)}–${ended ? formatTime(ended) : ""}` : "";
   return `${t("handover")}: ${codeLabel("reason", reason)}${time}${outcome ? ` · ${codeLabel("outcome", outcome)}` : ""}`;
@@ -23,7 +23,7 @@ export function handoverText({ reason, started, ended, outcome }) {
 
 /**
  * Says who allowed or refused a write.
- * @param {LoggedRequest} request
+ * @param {AuditedRequest} request
  */
 export function answerText({ write, action, reason }) {
   if (write?.allow) return write.hold ? codeLabel("yes", write.scope || "once") : t("earlierApproval");
@@ -32,7 +32,7 @@ export function answerText({ write, action, reason }) {
   return t(action === "forwarded" ? "policyAllowed" : "policyRefused");
 }
 
-/** @param {LoggedRequest} request */
+/** @param {AuditedRequest} request */
 export function outcomeText({ outcome, action, reason, status }) {
   return [codeLabel("outcome", outcome || action), status, reason].filter(Boolean).join(" · ");
 }
@@ -129,19 +129,19 @@ export function steps({ run, steps: all, holds, handovers, files }) {
   return [earlier, rows.length > 0 ? h("ol", { class: "steps" }, ...rows.map(({ row }) => row)) : faint(t("noSteps"))];
 }
 
-/** @param {Requests} log */
+/** @param {RequestLog} log */
 export const sortedByTime = ({ requests }) => [...requests].sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
 
-/** @param {LoggedRequest} request */
+/** @param {AuditedRequest} request */
 const requestCell = ({ method, url }) => h("span", { class: "path" }, h("b", {}, method || "?"), " ", url);
 
-/** @param {Requests} log @param {string} ifNone @param {() => Node} draw @returns {Child[]} */
+/** @param {RequestLog} log @param {string} ifNone @param {() => Node} draw @returns {Child[]} */
 function requestList({ requests, count, expired }, ifNone, draw) {
   if (count === 0) return [faint(expired ? t("expired") : ifNone)];
   return [count > requests.length && faint(t("latestOf", { shown: requests.length, count })), draw()];
 }
 
-/** @param {Requests} log */
+/** @param {RequestLog} log */
 export function trace(log) {
   const rows = sortedByTime(log).map((request) => [
     formatTime(request.time),
@@ -151,7 +151,7 @@ export function trace(log) {
   return requestList(log, t("noRequests"), () => table([t("time"), t("request"), t("outcome")], rows));
 }
 
-/** @param {Requests} log */
+/** @param {RequestLog} log */
 export function sent(log) {
   const rows = sortedByTime(log).map((request) => [
     formatTime(request.time),

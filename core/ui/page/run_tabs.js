@@ -93,8 +93,8 @@ export class Tabs {
       return [hasVideo, () => [hasVideo && this.player.element, faint(t("videoKept"))]];
     }
     if (selected === "trace" || selected === "sent") {
-      /** @type {Requests} */
-      const log = await call("requests", { run, writes: selected === "sent" });
+      /** @type {RequestLog} */
+      const log = await call("requests", { run, filter: selected === "sent" ? "writes" : "all" });
       const file = () => selected === "trace" && log.trace && fileLine(run, log.trace);
       return [log, () => [file(), ...render[selected](log)]];
     }

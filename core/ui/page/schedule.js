@@ -7,7 +7,7 @@ import { language, t } from "./i18n.js";
 
 /** @typedef {{ routine: string, project?: string | null, inputs?: Record<string, string> }} ScheduleTarget */
 
-/** @param {Record<string, unknown>} schedule @returns {Promise<any>} */
+/** @param {ScheduleRequest} schedule @returns {Promise<any>} */
 const callSchedule = (schedule) => call("schedule", { schedule });
 
 /** @param {ScheduleTarget} target @param {() => unknown} onChange */
@@ -36,7 +36,7 @@ export function openScheduleDialog(target, onChange) {
 
 /** @param {ScheduleTarget} target @param {() => unknown} onApproved */
 async function propose(target, onApproved) {
-  /** @type {Proposal} */
+  /** @type {ScheduleProposal} */
   const { terms, next, when, ...parts } = await callSchedule({ do: "propose", ...target, language });
   const part = (/** @type {keyof typeof parts} */ key) =>
     parts[key].length > 0 &&
@@ -64,9 +64,9 @@ async function propose(target, onApproved) {
   disableBriefly(answers);
 }
 
-/** @param {Schedule} schedule @param {() => unknown} onChange @returns {Child[]} */
+/** @param {ScheduleStatus} schedule @param {() => unknown} onChange @returns {Child[]} */
 export function scheduleStatus({ routine, when, next, paused, skipped }, onChange) {
-  const change = (/** @type {string} */ action) => () => callSchedule({ do: action, routine }).then(onChange);
+  const change = (/** @type {"pause" | "remove"} */ action) => () => callSchedule({ do: action, routine }).then(onChange);
   return [
     h("h3", {}, t("scheduled")),
     h("p", {}, paused ? when : `${when} · ${t("nextRun")}: ${next}`),

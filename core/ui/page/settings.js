@@ -6,14 +6,12 @@ import { button, checkbox, dialog, faint, field, fill, h, select, table, toast, 
 import { codeLabel, formatDate, t } from "./i18n.js";
 import { showTiers } from "./site_tiers.js";
 
-/** @typedef {Record<string, string | string[] | number | boolean | null>} Values */
-
 export function applyTheme() {
   document.documentElement.dataset.theme = localStorage.getItem("theme") || "auto";
 }
 
 export async function openSettings() {
-  /** @type {{ values: Values, accounts: Account[], adapters: Approval[] }} */
+  /** @type {SettingsView} */
   const { values, accounts, adapters } = await call("settings");
   const accountList = h("div");
   const approvals = h("div");
@@ -24,13 +22,13 @@ export async function openSettings() {
    * @template {HTMLInputElement | HTMLSelectElement} Control
    * @param {string} key
    * @param {Control} control
-   * @param {() => Values[string]} read
+   * @param {() => unknown} read
    */
   function saveOnChange(key, control, read) {
     control.addEventListener("change", () =>
       withErrorToast(async () => {
         if (!control.reportValidity()) return;
-        await call("change", { values: { [key]: read() } });
+        await call("change-settings", { values: { [key]: read() } });
         values[key] = read();
         toast(t("saved"));
         if (key === "answer_days") await drawTiers();
@@ -116,21 +114,22 @@ export async function openSettings() {
   await drawTiers();
 }
 
-/** @param {HTMLElement} container @param {Account[]} accounts */
+/** @param {HTMLElement} container @param {AccountInfo[]} accounts */
 function showAccounts(container, accounts) {
-  const rows = accounts.map(({ name, sites, saved, store, error }) => {
+  const rows = accounts.map((account) => {
+    const { name } = account;
     const forget = async () => {
       if (!confirm(t("forgetAccount", { name }))) return;
       await call("forget-account", { name });
       showAccounts(
         container,
-        accounts.filter((account) => account.name !== name),
+        accounts.filter((other) => other !== account),
       );
     };
     return [
       name,
-      error || sites.join(", "),
-      saved && `${formatDate(saved)} · ${codeLabel("store", store)}`,
+      "error" in account ? account.error : account.sites.join(", "),
+      "saved" in account && `${formatDate(account.saved)} · ${codeLabel("store", account.store)}`,
       button(t("forget"), forget, "plain"),
     ];
   });

@@ -16,12 +16,12 @@ const keepOpen = (event) => event.preventDefault();
 
 /** @param {string} run */
 export async function share(run) {
-  /** @type {{ report: RunReport, writes: Requests, all: Requests }} */
-  const { report, writes, all } = await call("review", { run });
+  /** @type {ShareReview} */
+  const { report, writes, all } = await call("review-share", { run });
   const texts = Object.entries(textsOf(report, writes, all))
     .filter(([, text]) => text)
     .map(textPart);
-  const isPicture = (/** @type {RecordedFile} */ { path }) => /^(pictures|screenshots)\//.test(path);
+  const isPicture = (/** @type {FileRecord} */ { path }) => /^(pictures|screenshots)\//.test(path);
   const pictures = report.files.filter(isPicture).map((file) => picturePart(run, file));
   const others = report.files
     .filter((file) => !isPicture(file) && !/^shares\/|^results\/page\.txt$/.test(file.path))
@@ -44,8 +44,8 @@ export async function share(run) {
       ...others.filter(isChosen).map(({ path }) => [path, null]),
     ];
     const chosen = texts.filter(isChosen).map(({ name, area }) => [name, area.value]);
-    /** @type {{ path: string, whole: string }} */
-    const { path, whole } = await call("share", {
+    /** @type {ArchiveLocation} */
+    const { path, absolute_path } = await call("build-archive", {
       run,
       texts: Object.fromEntries(chosen),
       files: Object.fromEntries(files),
@@ -53,7 +53,7 @@ export async function share(run) {
     fill(
       outcome,
       h("p", {}, t("archiveAt")),
-      h("p", { class: "path" }, whole),
+      h("p", { class: "path" }, absolute_path),
       button(t("download"), () => download(run, path)),
     );
     outcome.scrollIntoView({ block: "nearest" });
@@ -79,13 +79,13 @@ export async function share(run) {
   });
 }
 
-/** @param {RunReport} report @param {Requests} writes @param {Requests} all */
+/** @param {RunReport} report @param {RequestLog} writes @param {RequestLog} all */
 function textsOf(report, writes, all) {
   const steps = report.steps.map(
     (step) => `${step.started} #${step.step} ${stepText(step)}: ${step.error || step.status} ${step.after || ""}`,
   );
   const handovers = report.handovers.map((handover) => `${handover.asked} ${handoverText(handover)}`);
-  const line = (/** @type {LoggedRequest} */ request) =>
+  const line = (/** @type {AuditedRequest} */ request) =>
     `${request.time} ${request.method} ${request.url}: ${outcomeText(request)}`;
   return {
     result: [report.asked, `${codeLabel("state", report.state)}: ${report.summary}`, report.page]
@@ -106,7 +106,7 @@ function textPart([name, text]) {
   return { name, input, area, part: h("div", {}, element, area) };
 }
 
-/** @param {string} run @param {RecordedFile} recorded */
+/** @param {string} run @param {FileRecord} recorded */
 function picturePart(run, { path, login }) {
   const labels = new Map([
     [0, t("include")],

@@ -9,15 +9,11 @@ const TIERS = ["read_only", "writable", "blocked"];
 
 /** @param {HTMLElement} container @param {number | null} answerDays */
 export async function showTiers(container, answerDays) {
-  /** @type {{ projects: Project[] }} */
+  /** @type {ProjectList} */
   const { projects } = await call("projects");
-  /** @param {string} name @param {Record<string, unknown>} fields */
-  const change = async (name, fields) => {
-    await call(name, fields);
-    await showTiers(container, answerDays);
-  };
+  const redraw = () => showTiers(container, answerDays);
   const shown = projects.filter(({ policy, answers }) => policy || answers.length > 0);
-  const sections = shown.map((project) => projectSection(project, answerDays, change));
+  const sections = shown.map((project) => projectSection(project, answerDays, redraw));
   fill(container, shown.length === 0 && faint(t("noProjects")), ...sections);
 }
 
@@ -28,22 +24,24 @@ function expiry(time) {
 }
 
 /**
- * @param {Project} project
+ * @param {ProjectInfo} project
  * @param {number | null} answerDays
- * @param {(name: string, fields: Record<string, unknown>) => Promise<void>} change
+ * @param {() => Promise<void>} redraw
  */
-function projectSection({ policy, folder, sites, unlisted, answers, error }, answerDays, change) {
+function projectSection({ policy, folder, sites, unlisted, answers, error }, answerDays, redraw) {
+  /** @param {Omit<TierChange, "policy">} change */
+  const setTier = (change) => call("set-tier", { policy: policy || "", ...change }).then(redraw);
   const listed = sites.map(({ site, tier, expires }) => [
     site,
     codeLabel("tier", tier),
     expiry(expires ? Date.parse(expires) : null),
-    TIERS.includes(tier) && button(t("remove"), () => change("list", { policy, site }), "plain"),
+    TIERS.includes(tier) && button(t("remove"), () => setTier({ site, tier: null, expires: null }), "plain"),
   ]);
   const remembered = answers.map(({ id, subject, allow, time }) => [
     subject,
     t(allow ? "rememberedYes" : "rememberedNo", { date: formatDate(time) }),
     expiry(allow && answerDays ? Date.parse(time) + answerDays * DAY_MS : null),
-    button(t("forget"), () => change("revoke", { policy, id }), "plain"),
+    button(t("forget"), () => call("forget-answer", { policy, id }).then(redraw), "plain"),
   ]);
   const site = h("input", { required: true, placeholder: "example.com" });
   const tier = select(
@@ -53,7 +51,7 @@ function projectSection({ policy, folder, sites, unlisted, answers, error }, ans
   const until = h("input", { type: "date", min: new Date(Date.now() - DAY_MS).toISOString().slice(0, 10) });
   const add = () => {
     const expires = until.value ? new Date(`${until.value}T23:59:59`).toISOString() : null;
-    return change("list", { policy, site: site.value, tier: tier.value, expires });
+    return setTier({ site: site.value, tier: tier.value, expires });
   };
   const fields = [
     field(t("site"), site),

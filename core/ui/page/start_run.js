@@ -4,29 +4,29 @@ import { call } from "./daemon_client.js";
 import { checkbox, dialog, faint, field, form, h, select } from "./dom.js";
 import { t } from "./i18n.js";
 
-/** @param {Run} run */
+/** @param {RunHeader} run */
 export const urlOf = (run) => (run.feature === "browse" ? run.asked.replace(/^open /, "") : run.asked);
 
-/** @param {Run} [run] */
+/** @param {RunHeader} [run] */
 export const commandOf = (run) => (run?.feature === "desktop" ? "desktop" : "browse");
 
-/** @param {{ url: string, name: string, project: string | null, by_hand: boolean }} request */
+/** @param {NewBrowserRun} request */
 export async function startBrowser(request) {
-  /** @type {{ run: string }} */
-  const { run } = await call("again", request);
+  /** @type {StartedRun} */
+  const { run } = await call("open-browser", request);
   dispatchEvent(new CustomEvent("show-run", { detail: run }));
 }
 
-/** @param {Record<string, unknown>} flight @param {string | null} project */
-export async function startWorkflow(flight, project) {
-  /** @type {{ run: string }} */
-  const { run } = await call("launch", { flight, project });
+/** @param {WorkflowCommand} workflow @param {string | null} project */
+export async function startWorkflow(workflow, project) {
+  /** @type {StartedRun} */
+  const { run } = await call("start-workflow", { workflow, project });
   dispatchEvent(new CustomEvent("show-run", { detail: run }));
 }
 
 /** @param {string | null} [first] */
 export async function projectSelect(first) {
-  /** @type {{ projects: Project[] }} */
+  /** @type {ProjectList} */
   const { projects } = await call("projects");
   const folders = new Set([first, ...projects.map(({ folder }) => folder)].filter((folder) => folder !== undefined));
   return select(
@@ -35,7 +35,7 @@ export async function projectSelect(first) {
   );
 }
 
-/** @param {Run} [previous] */
+/** @param {RunHeader} [previous] */
 export async function openTaskDialog(previous) {
   const project = await projectSelect(previous?.project);
   const task = h("textarea", { required: true, autofocus: true, rows: 4 }, previous?.asked);
@@ -47,7 +47,7 @@ export async function openTaskDialog(previous) {
     commandOf(previous),
   );
   const submit = async () => {
-    await startWorkflow({ command: environment.value, task: task.value }, project.value || null);
+    await startWorkflow({ command: environment.value === "desktop" ? "desktop" : "browse", task: task.value }, project.value || null);
     modal.close();
   };
   const fields = [
@@ -60,7 +60,7 @@ export async function openTaskDialog(previous) {
 }
 
 /**
- * @param {Run} [previous] the run whose address, name and project fill the form
+ * @param {RunHeader} [previous] the run whose address, name and project fill the form
  * @param {boolean} [isByHand]
  */
 export async function openNewRunDialog(previous, isByHand = !previous) {

@@ -11,7 +11,7 @@ const ROLES = /** @type {const} */ (["expected", "actual", "diff"]);
 /** @param {RunReport} report @returns {Child[]} */
 export function failedTests({ run, state, project, tests: results }) {
   if (!results) return [];
-  const section = (/** @type {ScreenTest} */ { title, outcome, attempts }) => {
+  const section = (/** @type {TestCase} */ { title, outcome, attempts }) => {
     const failure = [...attempts].reverse().find(({ error }) => error) || attempts[0];
     const pictures = Object.entries(failure.pictures);
     return h(
@@ -33,7 +33,7 @@ export function failedTests({ run, state, project, tests: results }) {
 /** @param {string} run @param {string} path */
 export function fileLine(run, path) {
   const open = async () => {
-    /** @type {{ url: string }} */
+    /** @type {TraceAddress} */
     const { url } = await call("open-trace", { run, path });
     window.open(url, "_blank", "noopener,noreferrer");
   };
@@ -46,7 +46,7 @@ export function fileLine(run, path) {
   );
 }
 
-/** @param {string} run @param {string} name @param {Comparison} files @param {NonNullable<RunReport["tests"]>} results */
+/** @param {string} run @param {string} name @param {TestAttempt["pictures"][string]} files @param {TestReport} results */
 function comparison(run, name, files, { baselines, is_trial }) {
   const baseline = baselines[name];
   const figure = (/** @type {typeof ROLES[number]} */ role) => {
@@ -54,7 +54,7 @@ function comparison(run, name, files, { baselines, is_trial }) {
     return h("figure", {}, h("figcaption", {}, label), path ? thumbnail(run, path, label) : faint(t("noSuchPicture")));
   };
   const accept = async () => {
-    await call("accept-baseline", { run, actual: files.actual });
+    await call("accept-baseline", { run, actual: files.actual || "" });
     fill(answer, t("baselineAccepted"));
   };
   const offer = !is_trial && files.actual && button(t("acceptBaseline"), accept);

@@ -30,7 +30,7 @@ export function inputOverlay(run, image, leave) {
     spellcheck: "false",
     autocomplete: "off",
   });
-  const send = (/** @type {object} */ input) => sendToFeed({ says: "input", run, input });
+  const send = (/** @type {object} */ input) => sendToFeed({ type: "input", run, input });
 
   /** @param {MouseEvent} event */
   function pointOf(event) {

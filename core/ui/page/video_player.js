@@ -11,7 +11,7 @@ export class Player {
   /** @param {string} run */
   constructor(run) {
     this.run = run;
-    /** @type {{ ms: number, at: number, size: number }[]} */
+    /** @type {FramePosition[]} */
     this.frames = [];
     this.timer = 0;
     this.image = h("img", { alt: t("tab.video") });
@@ -25,7 +25,7 @@ export class Player {
 
   /** Loads the frame index, and returns whether there is anything to play. */
   async load() {
-    /** @type {{ frames: Player["frames"] }} */
+    /** @type {VideoIndex} */
     const { frames } = await call("video", { run: this.run });
     const isFirst = this.frames.length === 0;
     this.frames = frames;
@@ -37,7 +37,7 @@ export class Player {
   async draw() {
     const index = this.position.valueAsNumber;
     const { ms, at, size } = this.frames[index];
-    /** @type {{ jpeg: string }} */
+    /** @type {FrameImage} */
     const { jpeg } = await call("frame", { run: this.run, at, size });
     if (index !== this.position.valueAsNumber) return;
     this.image.src = `data:image/jpeg;base64,${jpeg}`;

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{assert_has, text};
 
 #[test]
-fn many_starts_at_once_over_stale_files_make_one_private_daemon() {
+fn concurrent_clients_start_one_private_daemon_despite_stale_files() {
     let agent = Agent::new("");
     let home = agent.project.path(&"long".repeat(40));
     fs::create_dir_all(home.join("daemon")).unwrap();
@@ -23,7 +23,7 @@ fn many_starts_at_once_over_stale_files_make_one_private_daemon() {
     }
     let mode = |name| home.join(name).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(["daemon", "daemon/socket", "records.db"].map(mode), [0o700, 0o600, 0o600]);
-    assert_has(&start(&["daemon", "status"]).finish().stdout, &["The daemon runs"]);
+    assert_has(&start(&["daemon", "status"]).finish().stdout, &["The daemon is running"]);
     start(&["daemon", "stop"]).finish().assert_says(0, &[]);
     let own = format!("HB_HOME={}\0", home.display());
     let is_left = |entry: fs::DirEntry| {
@@ -36,13 +36,15 @@ fn many_starts_at_once_over_stale_files_make_one_private_daemon() {
 }
 
 #[test]
-fn idle_run_and_then_the_daemon_go_by_themselves() {
+fn idle_run_stops_and_then_the_idle_daemon_exits() {
     let agent = Agent::new(Agent::POLICY);
     agent.set("backend = 'bubblewrap'\nrun_idle_seconds = 1\ndaemon_idle_seconds = 1");
     agent.person(&["policy", "trust"], &["y"]);
     agent.person(&["op", "consent", "browse"], &["y"]);
     agent.ok(&["open", &agent.url("order")]);
-    eventually("its end", || (!agent.project.path("home/daemon/socket").exists()).then_some(()));
+    eventually("the daemon to exit", || {
+        (!agent.project.path("home/daemon/socket").exists()).then_some(())
+    });
     assert_eq!(agent.json(&["daemon", "status"])["running"], false);
     assert_has(text(&agent.fails("no-run", &["snapshot"])["error"]), &["left idle"]);
 }
@@ -84,7 +86,7 @@ fn run_past_the_limit_is_queued() {
 }
 
 #[test]
-fn bad_input_is_named_and_starts_nothing() {
+fn bad_input_is_reported_and_starts_nothing() {
     let agent = Agent::trusted(Agent::POLICY);
     for words in [
         &["click", "button"][..],
@@ -104,7 +106,7 @@ fn bad_input_is_named_and_starts_nothing() {
     );
     assert_eq!(agent.json(&["op", "runs"])["runs"], json!([]));
 
-    // As Notepad saves it.
+    // Notepad saves a file as UTF-16 with a byte-order mark and CRLF.
     let saved = "\u{feff}backend = 'docker'\r\n".encode_utf16().flat_map(u16::to_le_bytes);
     fs::write(agent.project.path("home/settings.toml"), saved.collect::<Vec<_>>()).unwrap();
     let mut open = agent.command(&["browser", "open", "about:blank"]);

@@ -11,7 +11,7 @@ fn origin_and_token(agent: &Agent) -> (String, String) {
     (origin.into(), token.into())
 }
 
-/// The whole reply.
+/// The response, with its headers.
 fn curl(agent: &Agent, words: &[&str]) -> String {
     let mut command = agent.project.command("curl");
     Running::start(command.args(["-si", "--noproxy", "*", "-m", "20"]).args(words)).finish().stdout
@@ -28,10 +28,13 @@ fn call_needs_the_key_the_host_and_the_origin() {
     let key = format!("authorization: Bearer {}", redeem().lines().last().unwrap());
     assert_has(&redeem(), &["HTTP/1.1 401"]);
 
-    let yes = format!(r#"{{"call":"answer","run":{run},"ids":[{id}],"allow":true}}"#);
+    let approval = format!(r#"{{"call":"answer-holds","run":{run},"ids":[{id}],"allow":true}}"#);
     let call = |headers: &[&str]| {
         let headers = headers.iter().flat_map(|header| ["-H", header]);
-        curl(&agent, &headers.chain(["-d", &yes, &format!("{origin}/call")]).collect::<Vec<_>>())
+        curl(
+            &agent,
+            &headers.chain(["-d", &approval, &format!("{origin}/call")]).collect::<Vec<_>>(),
+        )
     };
     let by_name = origin.replace("http://127.0.0.1", "host: localhost");
     assert_has(&call(&[&own]), &["HTTP/1.1 401"]);
@@ -69,7 +72,7 @@ fn call_needs_the_key_the_host_and_the_origin() {
 }
 
 #[test]
-fn link_goes_only_to_a_terminal_or_a_browser_and_forget_shuts_an_open_page() {
+fn link_goes_only_to_a_terminal_or_a_browser_and_forget_locks_an_open_page() {
     let agent = Agent::at("order", "");
     for words in [&["ui"][..], &["--json", "ui"]] {
         let done = agent.run(words);

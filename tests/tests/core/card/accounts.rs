@@ -8,7 +8,7 @@ use hb_tests::{Agent, Running, Tab, eventually};
 use super::{files_with, log_in};
 use crate::{assert_has, text};
 
-/// Has the person log in and save that as "ada", and ends the run.
+/// Has the user log in and save the login as "ada", and ends the run.
 pub(super) fn save_login(agent: &Agent, outcome: &str) -> Tab {
     agent.ok(&["open", &agent.url("member")]);
     let tab = Tab::open(agent);
@@ -37,8 +37,8 @@ fn has_cookie(agent: &Agent) -> bool {
     agent.project.shop.requests().pop().unwrap().headers.contains_key("cookie")
 }
 
-/// A run starts clean, and gets the account only with a yes.
-fn assert_needs_a_yes(agent: &Agent, tab: &Tab) {
+/// A run starts with no cookies, and gets the account only after the user approves.
+fn assert_needs_approval(agent: &Agent, tab: &Tab) {
     let url = agent.url("member");
     for (answer, basket) in [("Deny", "Basket: null"), ("Allow for this run", "Basket: two-cups")] {
         let reply = agent.held(&["open", &url, "--account", "ada"]);
@@ -74,7 +74,7 @@ fn without_a_key_store_a_login_is_a_private_file_outside_the_project() {
 
     let (agent, home) = (with_home_in(outside.path()), outside.path().join("home"));
     let tab = save_login(&agent, "Saved in a private file");
-    assert_needs_a_yes(&agent, &tab);
+    assert_needs_approval(&agent, &tab);
     let file = home.join("accounts/ada.json");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(files_with(&home, "oolong"), [file]);
@@ -94,10 +94,10 @@ fn key_store(agent: &Agent, folder: &Path) -> [Running; 2] {
     };
     let bus = start("dbus-daemon", &["--session", "--print-address", "--address", &address]);
     bus.stdout.wait_for("\n");
-    let mut ring =
+    let mut keyring =
         start("gnome-keyring-daemon", &["--foreground", "--unlock", "--components=secrets"]);
-    ring.write("a test");
-    drop(ring.take_stdin());
+    keyring.write("a test");
+    drop(keyring.take_stdin());
     let ask = [
         "--session",
         "--print-reply",
@@ -108,7 +108,7 @@ fn key_store(agent: &Agent, folder: &Path) -> [Running; 2] {
     eventually("the key store", || {
         start("dbus-send", &ask).finish().stdout.find("freedesktop.secrets")
     });
-    [ring, bus]
+    [keyring, bus]
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn with_a_key_store_no_file_has_the_login() {
     let (folder, agent) = (tempfile::tempdir().unwrap(), Agent::trusted(Agent::POLICY));
     let _store = key_store(&agent, folder.path());
     let tab = save_login(&agent, "Saved in the system's key store");
-    assert_needs_a_yes(&agent, &tab);
+    assert_needs_approval(&agent, &tab);
     for secret in ["oolong", "two-cups"] {
         let found = files_with(&agent.project.path("home/accounts"), secret);
         assert!(found.is_empty(), "{found:?}");

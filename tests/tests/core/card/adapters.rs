@@ -7,7 +7,7 @@ use super::accounts::{save_login, with_home_in};
 use crate::assert_has;
 
 #[test]
-fn adapter_behind_a_login_gets_an_account_only_from_the_person() {
+fn adapter_behind_a_login_gets_an_account_only_from_the_user() {
     let outside = tempfile::tempdir().unwrap();
     let agent = with_home_in(outside.path());
     let tab = save_login(&agent, "Saved in a private file");

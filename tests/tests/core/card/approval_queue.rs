@@ -11,7 +11,7 @@ fn post(agent: &Agent, run: &str, body: &str) {
 }
 
 #[test]
-fn write_is_shown_with_its_picture_and_only_a_yes_sends_it() {
+fn write_is_shown_with_its_screenshot_and_sent_only_after_approval() {
     let agent = Agent::at("order", "");
     let tab = Tab::open(&agent);
     tab.sees("Nothing is waiting for you");
@@ -45,7 +45,7 @@ fn write_is_shown_with_its_picture_and_only_a_yes_sends_it() {
 }
 
 #[test]
-fn card_shows_all_that_a_yes_covers_and_offers_no_run_for_a_body_that_is_not_understood() {
+fn card_shows_all_that_an_approval_covers_and_offers_only_once_for_an_unparsed_body() {
     let agent = Agent::at("order", "");
     let tab = Tab::open(&agent);
     let send = |kind: &str, body: &str| {
@@ -62,7 +62,7 @@ fn card_shows_all_that_a_yes_covers_and_offers_no_run_for_a_body_that_is_not_und
     let card = send("application/x-www-form-urlencoded", &format!("{fields}_method=DELETE&to=eve"));
     assert_has(&card, &["f1=1", "to=eve", "claims to be: DELETE", "same URL and the same fields"]);
     let hidden =
-        "page.locator('.question pre').evaluate('it => it.scrollHeight - it.clientHeight')";
+        "page.locator('.question pre').evaluate('pre => pre.scrollHeight - pre.clientHeight')";
     assert_eq!(tab.ask(hidden), 0);
     deny();
     let card = send("application/json", r#"{"query": "mutation DeleteUser { deleteUser }"}"#);
@@ -89,7 +89,7 @@ fn markup_in_a_request_stays_text() {
 }
 
 #[test]
-fn no_card_comes_or_moves_under_the_pointer_and_one_answered_elsewhere_goes() {
+fn no_card_appears_or_moves_under_the_pointer_and_one_answered_elsewhere_is_removed() {
     let agent = Agent::at("order", "");
     agent.ok(&["--run", "other", "open", &agent.url("order")]);
     let tab = Tab::open(&agent);
@@ -116,7 +116,7 @@ fn no_card_comes_or_moves_under_the_pointer_and_one_answered_elsewhere_goes() {
 }
 
 #[test]
-fn click_in_a_cards_first_moment_answers_nothing() {
+fn click_right_after_a_card_appears_is_ignored() {
     let agent = Agent::at("order", "");
     let tab = Tab::open(&agent);
     tab.script(
@@ -138,7 +138,8 @@ fn notice_first_visits_and_a_script_are_answered_in_japanese_by_keyboard() {
     tab.go(&agent.link());
     let answer = |name: &str| {
         tab.ask(&format!("expect(button({name:?})).to_be_enabled()"));
-        let is_there = format!("button({name:?}).evaluate('it => it === document.activeElement')");
+        let is_there =
+            format!("button({name:?}).evaluate('button => button === document.activeElement')");
         assert!((0..40).any(|_| {
             tab.press("Tab");
             tab.ask(&is_there) == true
@@ -172,17 +173,17 @@ fn first_visits_of_one_page_are_one_card_and_bring_a_notification() {
     ));
     let tab = Tab::open(&agent);
     tab.script(
-        "window.told = []; document.hasFocus = () => false; \
+        "window.notifications = []; document.hasFocus = () => false; \
          window.Notification = class { static permission = 'granted'; close() {} \
-         constructor(title, { body }) { told.push(`${title} ${body}`); } }; 0",
+         constructor(title, { body }) { notifications.push(`${title} ${body}`); } }; 0",
     );
     let shop = &agent.project.shop;
     agent.browser(&["open", &shop.http(&format!("/store/gallery?{}", shop.plain_port))]);
     tab.sees("Read these 2 sites?");
     tab.has_questions(1);
-    assert_has(text(&tab.script("told[0]")), &["Your turn", ".test"]);
+    assert_has(text(&tab.script("notifications[0]")), &["Your turn", ".test"]);
     tab.click("Allow for this run");
-    let pictures = || shop.log().iter().filter(|it| it.contains("/items")).count();
+    let pictures = || shop.log().iter().filter(|line| line.contains("/items")).count();
     hb_tests::eventually("both pictures", || (pictures() == 2).then_some(()));
 }
 

@@ -1,4 +1,4 @@
-//! The person takes the page over, and gives it back.
+//! The user takes the page over, and gives it back.
 
 use hb_tests::{Agent, Tab};
 use serde_json::json;
@@ -7,7 +7,7 @@ use super::{PASSWORD, await_writes, files_with, log_in};
 use crate::{assert_has, text};
 
 #[test]
-fn person_logs_in_while_the_agent_can_neither_act_nor_look_and_no_key_is_recorded() {
+fn user_logs_in_while_the_agent_can_neither_act_nor_look_and_no_key_is_recorded() {
     let agent = Agent::at("member", Agent::ALL_TOOLS);
     let tab = Tab::open(&agent);
     let (user, password) = (agent.at_line("\"User\""), agent.at_line("\"Password\""));
@@ -77,7 +77,7 @@ fn input_method_and_paste_reach_the_page_and_escape_twice_leaves_it() {
 }
 
 #[test]
-fn each_need_asks_for_the_person_who_may_leave_it_to_the_agent() {
+fn each_handover_reason_gets_a_card_that_the_user_may_decline() {
     let agent = Agent::at("member", "");
     let tab = Tab::open(&agent);
     let [card, code, robot, user] =
@@ -101,7 +101,7 @@ fn each_need_asks_for_the_person_who_may_leave_it_to_the_agent() {
 }
 
 #[test]
-fn page_that_the_person_leaves_is_never_given_to_the_agent() {
+fn abandoned_takeover_stops_the_run_and_does_not_return_the_page() {
     let agent = Agent::at("member", "[limits]\nhold_seconds = 2");
     let tab = Tab::open(&agent);
     tab.click("Operate by hand");
@@ -125,7 +125,7 @@ fn await_read(agent: &Agent, target: &str) {
 }
 
 #[test]
-fn code_and_download_of_the_person_stay_theirs() {
+fn users_one_time_code_and_download_are_hidden_from_the_agent() {
     let (agent, tab) = at_steps();
     tab.ask("click_in_view(50, 220)");
     await_read(&agent, "/store/invoice");
@@ -142,7 +142,7 @@ fn code_and_download_of_the_person_stay_theirs() {
 }
 
 #[test]
-fn list_and_prompt_of_the_page_work_and_another_run_moves_nothing() {
+fn select_and_prompt_work_in_a_takeover_and_a_new_run_does_not_move_the_view() {
     let (agent, tab) = at_steps();
     tab.ask("click_in_view(600, 400)");
     let place = "page.locator('[data-state=takeover] .screen').bounding_box()['y']";
@@ -162,7 +162,7 @@ fn list_and_prompt_of_the_page_work_and_another_run_moves_nothing() {
 }
 
 #[test]
-fn agent_hears_of_its_own_write_and_a_hold_of_the_person_outlasts_the_handover() {
+fn agent_is_told_of_its_own_write_and_the_users_hold_outlasts_the_takeover() {
     let agent = Agent::at("member", "");
     let tab = Tab::open(&agent);
     agent.held(&["fetch", "/order", "--body", "item=1"]);
@@ -174,9 +174,9 @@ fn agent_hears_of_its_own_write_and_a_hold_of_the_person_outlasts_the_handover()
     tab.has_questions(1);
     tab.click("Give back");
     tab.lacks("You are operating");
-    let told = agent.ok(&["tabs"]);
+    let reply = agent.ok(&["tabs"]);
     assert_eq!(
-        [&told["settled"][0]["outcome"], &told["settled"][1]["outcome"]],
+        [&reply["settled"][0]["outcome"], &reply["settled"][1]["outcome"]],
         ["sent", "given-back"]
     );
     assert_has(text(&agent.json(&["op", "holds"])["holds"][0]["preview"]), &["[hidden"]);

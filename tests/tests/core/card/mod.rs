@@ -30,7 +30,7 @@ fn folder_of(record: &Value) -> PathBuf {
     text(&record["folder"]).into()
 }
 
-/// The files below `folder` that have `words`.
+/// The files below `folder` that contain `words`.
 pub(crate) fn files_with(folder: &Path, words: &str) -> Vec<PathBuf> {
     let inside = |path: PathBuf| match std::fs::read(&path) {
         Ok(bytes) if String::from_utf8_lossy(&bytes).contains(words) => vec![path],
@@ -40,7 +40,7 @@ pub(crate) fn files_with(folder: &Path, words: &str) -> Vec<PathBuf> {
     folder.read_dir().unwrap().flat_map(|entry| inside(entry.unwrap().path())).collect()
 }
 
-/// Logs in on the members' page, which the person has taken over.
+/// Logs in on the members' page, which the user has taken over.
 #[track_caller]
 pub(crate) fn log_in(agent: &Agent, tab: &Tab) {
     tab.sees("Your keys are not recorded");

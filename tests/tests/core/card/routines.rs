@@ -75,7 +75,7 @@ fn repair_is_accepted_on_a_card() {
 }
 
 #[test]
-fn login_in_a_task_is_the_persons_and_the_model_hears_nothing_of_it() {
+fn user_logs_in_during_a_task_and_the_model_sees_no_password() {
     let agent = Agent::trusted(Agent::POLICY);
     let login = json!(["ask_person", { "reason": "login", "note": "Please log in" }]);
     let model = Model::start(

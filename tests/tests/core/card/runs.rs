@@ -79,7 +79,7 @@ fn stop_works_from_a_card_a_dialog_and_the_keys_and_sends_nothing() {
 }
 
 #[test]
-fn open_page_comes_back_with_the_next_daemon() {
+fn open_page_reconnects_to_the_next_daemon() {
     let agent = Agent::at("order", "");
     let tab = Tab::open(&agent);
     agent.click("Place the order");

@@ -5,7 +5,7 @@ use hb_tests::{Agent, Running, Tab};
 use super::{files_with, folder_of};
 
 #[test]
-fn archive_has_only_what_the_person_left_in() {
+fn archive_has_only_what_the_user_left_in() {
     let agent = Agent::at("member", "");
     assert_eq!(first_picture_is_a_login(&agent), 1);
     agent.ok(&["open", &agent.url("order")]);
@@ -44,9 +44,9 @@ fn archive_has_only_what_the_person_left_in() {
     assert!(!out.join("audit.jsonl").exists());
     let pictures = record["files"].as_array().unwrap().iter();
     let mut logins = 0;
-    for file in pictures.filter(|it| crate::text(&it["path"]).starts_with("pictures/")) {
+    for file in pictures.filter(|file| crate::text(&file["path"]).starts_with("pictures/")) {
         let [kept, shared] =
-            [&folder, &out].map(|it| std::fs::read(it.join(crate::text(&file["path"]))).ok());
+            [&folder, &out].map(|root| std::fs::read(root.join(crate::text(&file["path"]))).ok());
         logins += usize::from(file["login"] == 1);
         assert_eq!(shared.is_some(), file["login"] == 0, "{file}");
         assert_eq!(shared == kept, file["login"] == 0 && file["path"] != masked, "{file}");

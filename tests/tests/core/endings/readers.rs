@@ -54,7 +54,7 @@ fn card_page_that_reads_nothing_blocks_no_command() {
     request.headers_mut().insert("origin", origin.parse().unwrap());
     let (mut feed, _) = tungstenite::client(request, TcpStream::connect(address).unwrap()).unwrap();
     let watch =
-        json!({ "says": "watch", "runs": [agent.op("ok", &["status"])["run"]], "ended": 0 });
+        json!({ "type": "watch", "runs": [agent.op("ok", &["status"])["run"]], "ended": 0 });
     [key, watch.to_string()].into_iter().for_each(|text| feed.send(text.into()).unwrap());
 
     // The kernel lists what the daemon has sent and the page has not read.

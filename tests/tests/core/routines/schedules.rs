@@ -1,70 +1,78 @@
-//! Routines that run with nobody there.
+//! Schedules from end to end. The rules of their timing have unit tests in `hb-daemon`.
 
 use hb_tests::{Agent, eventually};
 use serde_json::Value;
 
 use super::{FORM, with_routine};
+use crate::endings::make_schedule_due;
 use crate::{assert_has, text};
 
-fn approve(agent: &Agent) -> String {
-    agent.person(&["op", "schedule", "add", "tea", "--every", "1s", "-i", "who=Bo"], &["y"])
+/// Approves a schedule at this interval, and returns what the terminal showed.
+fn approve(agent: &Agent, interval: &str) -> String {
+    agent.person(&["op", "schedule", "add", "tea", "--every", interval, "-i", "who=Bo"], &["y"])
 }
 
+/// Approves a schedule that fires once, right away.
+fn approve_and_fire(agent: &Agent) {
+    approve(agent, "1h");
+    make_schedule_due(agent);
+}
+
+/// Waits until this field of the schedule is set, and returns it.
 #[track_caller]
-fn awaits(agent: &Agent, key: &str) -> Value {
+fn await_field(agent: &Agent, key: &str) -> Value {
     eventually(key, || {
-        Some(agent.op("ok", &["schedule", "list"])["schedules"][0][key].take())
-            .filter(|it| !it.is_null())
+        let value = agent.op("ok", &["schedule", "list"])["schedules"][0][key].take();
+        (!value.is_null()).then_some(value)
     })
 }
 
+/// The runs of the routine, oldest first.
 fn fired(agent: &Agent) -> Vec<Value> {
     let runs = agent.op("ok", &["runs", "--limit", "99"])["runs"].as_array().unwrap().clone();
     runs.into_iter().rev().filter(|run| run["feature"] == "routine").collect()
 }
 
+#[track_caller]
+fn await_done(agent: &Agent, count: usize) {
+    let done = || fired(agent).iter().filter(|run| run["state"] == "done").count();
+    eventually("a scheduled run to finish", || (done() == count).then_some(()));
+}
+
 #[test]
-fn schedule_needs_a_yes_never_overlaps_outlives_the_daemon_and_is_voided_by_a_change() {
+fn schedule_needs_approval_never_overlaps_outlives_the_daemon_and_is_voided_by_a_change() {
     let agent = with_routine(FORM);
-    assert_eq!(
-        agent.op("refused", &["schedule", "add", "tea", "--every", "1s"])["reason"],
-        "no-approver"
-    );
+    let unattended = agent.op("refused", &["schedule", "add", "tea", "--every", "1h"]);
+    assert_eq!(unattended["reason"], "no-approver");
     agent.op("usage", &["schedule", "add", "tea", "--at", "25:00"]);
     agent.project.shop.set_page(&format!("{FORM}<script src=/slow></script>"));
-    assert_has(&approve(&agent), &["only sites", "any query and body", "with \"Bo\"", "every 1s"]);
-    assert_has(text(&awaits(&agent, "skipped")), &["still running"]);
-    assert_has(
-        text(&agent.op("not-ready", &["routine", "run", "tea"])["error"]),
-        &["running it now"],
-    );
+    let terms = approve(&agent, "1h");
+    assert_has(&terms, &["only sites", "any query and body", "with \"Bo\"", "every 1h"]);
+    make_schedule_due(&agent);
+    await_field(&agent, "last_run");
+    make_schedule_due(&agent);
+    assert_has(text(&await_field(&agent, "skipped")), &["still running"]);
+    let by_hand = agent.op("not-ready", &["routine", "run", "tea"]);
+    assert_has(text(&by_hand["error"]), &["running it now"]);
     assert_eq!(fired(&agent).len(), 1);
     agent.project.shop.set_page(FORM);
     agent.project.shop.release();
-    eventually("a second run", || {
-        (fired(&agent).iter().filter(|it| it["state"] == "done").count() > 1).then_some(())
-    });
+    await_done(&agent, 1);
 
-    agent.op("ok", &["schedule", "pause", "tea"]);
-    eventually("quiet", || fired(&agent).iter().all(|it| !it["ended"].is_null()).then_some(()));
-    let count = fired(&agent).len();
-    assert!(
-        fired(&agent).windows(2).all(|pair| text(&pair[0]["ended"]) <= text(&pair[1]["started"]))
-    );
-    assert_eq!(agent.writes()[1..], vec!["POST /order who=Bo"; count]);
-    agent.person(&["op", "schedule", "add", "tea", "--every", "4s"], &["y"]);
     agent.kill_daemon();
-    eventually("a run of the next daemon", || {
-        fired(&agent).get(count).filter(|it| it["state"] == "done").cloned()
-    });
+    make_schedule_due(&agent);
+    await_done(&agent, 2);
+    assert_eq!(agent.writes()[1..], ["POST /order who=Bo"; 2]);
 
     agent.op("ok", &["routine", "save", "default", "tea"]);
-    assert_has(text(&awaits(&agent, "paused")), &["voids the approval"]);
-    assert_has(
-        &agent.person(&["op", "schedule", "resume", "tea"], &["n"]),
-        &["version 2", "every 4s"],
-    );
-    awaits(&agent, "paused");
+    assert_has(text(&await_field(&agent, "paused")), &["voids the approval"]);
+    let terms = agent.person(&["op", "schedule", "resume", "tea"], &["n"]);
+    assert_has(&terms, &["version 2", "every 1h"]);
+    await_field(&agent, "paused");
+    agent.person(&["op", "schedule", "resume", "tea"], &["y"]);
+    await_field(&agent, "due");
+    agent.op("ok", &["schedule", "pause", "tea"]);
+    assert_eq!(await_field(&agent, "paused"), "The user paused it.");
 }
 
 #[test]
@@ -74,10 +82,10 @@ fn proxy_stops_what_was_not_approved_on_a_writable_site_and_the_run_asks() {
         format!("{FORM}<img src='https://localhost:{}/items'>", agent.project.shop.tls_port);
     for (page, kind) in [(FORM.replace("/order", "/delete"), "write"), (other, "first-visit")] {
         agent.project.shop.set_page(&page);
-        approve(&agent);
+        approve_and_fire(&agent);
         assert_eq!(agent.awaits("waiting")["holds"][0]["kind"], kind);
         agent.person(&["op", "holds"], &["n"]);
-        assert_has(text(&awaits(&agent, "paused")), &["denied"]);
+        assert_has(text(&await_field(&agent, "paused")), &["denied"]);
     }
     assert_eq!(agent.writes(), ["POST /order who=Ada"]);
     assert!(!agent.project.shop.log().contains(&"GET /items".into()));
@@ -91,30 +99,31 @@ fn schedule_pauses_after_a_write_whose_outcome_is_unknown() {
     for (path, cause) in [("/die", "no known outcome"), ("/stall", "is unknown")] {
         std::fs::write(&file, clean.replace("/order", path)).unwrap();
         agent.project.shop.set_page(&FORM.replace("/order", path));
-        approve(&agent);
-        eventually("the write", || agent.writes().pop().filter(|it| it.contains(path)));
+        approve_and_fire(&agent);
+        eventually("the write", || agent.writes().pop().filter(|write| write.contains(path)));
         if path == "/stall" {
             agent.kill_daemon();
         }
-        assert_has(text(&awaits(&agent, "paused")), &[cause]);
+        assert_has(text(&await_field(&agent, "paused")), &[cause]);
         assert_eq!(fired(&agent).pop().unwrap()["state"], "unknown");
     }
     assert_eq!(agent.writes()[1..], ["POST /die who=Bo", "POST /stall who=Bo"]);
 }
 
+/// This is the one test in which the real clock makes a schedule due.
 #[test]
 fn schedule_outlasts_a_site_that_is_down_and_pauses_at_a_page_that_is_gone() {
     let agent = with_routine(FORM);
     let file = agent.project.path("home/routines/tea/1/routine.json");
     let clean = std::fs::read_to_string(&file).unwrap();
     std::fs::write(&file, clean.replace("/page", "/status?503")).unwrap();
-    approve(&agent);
+    approve(&agent, "1s");
     eventually("a second run", || (fired(&agent).len() > 1).then_some(()));
     assert_has(text(&agent.op("ok", &["stop"])["message"]), &["now paused: 1"]);
-    assert_eq!(awaits(&agent, "paused"), "Everything was stopped.");
+    assert_eq!(await_field(&agent, "paused"), "Everything was stopped.");
     std::fs::write(&file, clean.replace("/page", "/status?404")).unwrap();
-    approve(&agent);
-    assert_has(text(&awaits(&agent, "paused")), &["HTTP 404"]);
+    approve_and_fire(&agent);
+    assert_has(text(&await_field(&agent, "paused")), &["HTTP 404"]);
 }
 
 #[test]

@@ -1,0 +1,118 @@
+//! Groups a run's holds into the cards of the approval queue.
+
+use hb_api::Feature;
+use hb_api::record::HoldKind;
+use hb_api::step::{HoldView, ListedHold};
+
+use super::protocol::{ApprovalCard, CardGrant};
+
+/// The first visits that one card answers. The user must be able to read all of its sites.
+const MAX_SITES: usize = 30;
+
+/// The beacons that one card denies.
+const MAX_BEACONS: usize = 500;
+
+/// One card for each hold or group of holds, in the order of each one's first hold.
+pub(super) fn of_run(run_name: &str, holds: Vec<ListedHold>) -> Vec<ApprovalCard> {
+    let mut cards = Vec::<ApprovalCard>::new();
+    for listed in holds {
+        let key = key_of(&listed.hold);
+        match cards.iter_mut().find(|card| card.key == key) {
+            Some(card) => add_to_group(card, &listed.hold),
+            None => cards.push(new_card(key, run_name, listed)),
+        }
+    }
+    cards
+}
+
+/// Holds with the same key share a card. Only a notice's key and an adapter's are shared between runs.
+fn key_of(hold: &HoldView) -> String {
+    match (hold.kind, &hold.group) {
+        (HoldKind::Notice, _) => format!("notice {:?}", feature_of(hold)),
+        (HoldKind::Adapter, _) => format!("{} {}", hold.sha256, hold.preview.as_data()),
+        (_, Some(group)) => format!("{} {group} {}", hold.run, hold.once_only),
+        (_, None) => hold.id.clone(),
+    }
+}
+
+fn feature_of(notice: &HoldView) -> Feature {
+    notice.feature.unwrap_or(Feature::Browse)
+}
+
+fn new_card(key: String, run_name: &str, listed: ListedHold) -> ApprovalCard {
+    let ListedHold { hold, screenshot, japanese } = listed;
+    let japanese = match hold.kind {
+        HoldKind::Notice => Some(feature_of(&hold).notice_in_japanese().into()),
+        _ => japanese.flatten(),
+    };
+    ApprovalCard {
+        key,
+        screenshot: screenshot.flatten(),
+        japanese,
+        name: run_name.into(),
+        ids: vec![hold.id.clone()],
+        sites: Vec::from_iter(hold.site.clone()),
+        grants: Vec::from_iter(grant_of(&hold)),
+        hold,
+    }
+}
+
+/// A hold beyond a card's limit is left out, and gets a card once this one is answered.
+fn add_to_group(card: &mut ApprovalCard, hold: &HoldView) {
+    match &hold.site {
+        Some(site) if card.ids.len() < MAX_SITES => {
+            card.ids.push(hold.id.clone());
+            card.sites.push(site.clone());
+            card.grants.extend(grant_of(hold));
+        }
+        // A card of writes shows only the first, so it must offer only that one's grant.
+        None if card.ids.len() < MAX_BEACONS => card.ids.push(hold.id.clone()),
+        _ => {}
+    }
+}
+
+fn grant_of(hold: &HoldView) -> Option<CardGrant> {
+    Some(CardGrant { id: hold.id.clone(), offer: hold.adapter.grant.clone()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// A hold in the group "g" that offers a grant.
+    fn hold(id: usize, fields: Value) -> ListedHold {
+        let mut hold = json!({
+            "id": id.to_string(), "run": "r", "kind": "write", "method": "POST", "url": "", "preview": "",
+            "preview_truncated": false, "size": 0, "sha256": "", "expires_at": "", "group": "g",
+            "grant": { "kind": "host", "target": "shop.test", "command": "" },
+        });
+        hold.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        serde_json::from_value(hold).unwrap()
+    }
+
+    #[test]
+    fn card_of_first_visits_answers_only_the_sites_that_it_lists() {
+        let visit = |id| hold(id, json!({ "kind": "first-visit", "site": format!("{id}.test") }));
+        let cards = of_run("default", (0..MAX_SITES + 5).map(visit).collect());
+        let [card] = &cards[..] else { panic!("{} cards", cards.len()) };
+        assert_eq!([card.ids.len(), card.sites.len(), card.grants.len()], [MAX_SITES; 3]);
+    }
+
+    #[test]
+    fn card_of_writes_offers_only_the_grant_of_the_write_that_it_shows() {
+        let cards = of_run("default", vec![hold(1, json!({})), hold(2, json!({}))]);
+        let [card] = &cards[..] else { panic!("{} cards", cards.len()) };
+        assert_eq!(card.ids, ["1", "2"]);
+        assert_eq!(card.grants.iter().map(|grant| &grant.id).collect::<Vec<_>>(), ["1"]);
+    }
+
+    #[test]
+    fn holds_with_other_choices_or_no_group_get_cards_of_their_own() {
+        let holds = [json!({}), json!({ "once_only": true }), json!({ "group": null }), json!({})];
+        let holds = holds.into_iter().enumerate().map(|(id, fields)| hold(id, fields)).collect();
+        let ids: Vec<_> = of_run("default", holds).into_iter().map(|card| card.ids).collect();
+        assert_eq!(ids, [&["0", "3"][..], &["1"], &["2"]]);
+    }
+}
