@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::{Arg, Command, CommandFactory};
 
 use crate::cli::Cli;
-use crate::tools;
+use crate::mcp::{ToolSet, tools};
 
 const HEAD: &str = "# Commands of hb
 
@@ -17,7 +17,7 @@ arguments have the names that stand here, in lower case and with `_` for `-`. `-
 fn usage(argument: &Arg) -> String {
     let name = argument.get_id().as_str().trim_start_matches("r#").to_uppercase();
     let choices: Vec<_> =
-        argument.get_possible_values().iter().map(|it| it.get_name().to_owned()).collect();
+        argument.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
     let value = argument.get_value_names().and_then(<[_]>::first).map_or(name, ToString::to_string);
     match argument.get_long() {
         Some(long) if argument.get_action().takes_values() => format!("--{long} {value}"),
@@ -29,7 +29,7 @@ fn usage(argument: &Arg) -> String {
 
 fn describe(command: &Command, path: &str, page: &mut String) {
     let tool = path.trim_start_matches("hb ").replace([' ', '-'], "_");
-    let is_tool = tools::all(true).iter().any(|it| it.name == tool);
+    let is_tool = tools::all(ToolSet::All).iter().any(|known| known.name == tool);
     let tool = if is_tool { format!(" MCP: `{tool}`.") } else { String::new() };
     let level =
         if command.has_subcommands() || path.matches(' ').count() < 2 { "##" } else { "###" };
@@ -39,7 +39,7 @@ fn describe(command: &Command, path: &str, page: &mut String) {
         *page += &format!("- `{}`{need}: {}\n", usage(argument), argument.get_help().unwrap());
     }
     *page = page.trim_end().to_owned() + "\n\n";
-    for inner in command.get_subcommands().filter(|it| !it.is_hide_set()) {
+    for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
         describe(inner, &format!("{path} {}", inner.get_name()), page);
     }
 }
@@ -68,9 +68,12 @@ fn reference_page_is_that_of_the_table() {
 
 #[test]
 fn mcp_tools_keep_their_schemas() {
-    let tools = tools::all(true);
+    let tools = tools::all(ToolSet::All);
     let commands = Cli::command().find_subcommand("browser").unwrap().get_subcommands().count();
-    assert_eq!(tools.iter().filter(|it| it.name.starts_with(tools::BROWSER)).count(), commands);
+    assert_eq!(
+        tools.iter().filter(|tool| tool.name.starts_with(tools::BROWSER_PREFIX)).count(),
+        commands
+    );
     let lines = tools.iter().map(|tool| serde_json::to_value(tool).unwrap().to_string() + "\n");
     assert_golden("../tests/golden/mcp-tools.jsonl", &lines.collect::<String>());
 }

@@ -91,9 +91,6 @@ pub use verdict::{Denial, Reason, Verdict};
 
 // These serve hb's own programs. They are no part of the library's interface.
 #[doc(hidden)]
-#[allow(deprecated)]
-pub use text::saved_text;
-#[doc(hidden)]
 pub use {
     piece::{Piece, next_piece},
     request::is_judged_header,

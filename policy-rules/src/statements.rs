@@ -89,23 +89,6 @@ impl Policy {
         };
         self.own.entries().iter().filter_map(|entry| listing(entry)).collect()
     }
-
-    #[doc(hidden)]
-    #[deprecated(note = "use PolicyBuilder::open_addresses_of")]
-    pub fn openings(&self) -> Vec<(String, String)> {
-        let of_entry = |entry: &Entry| {
-            let site = entry.site.to_string();
-            entry.opened_ranges().into_iter().map(move |range| (site.clone(), range.to_string()))
-        };
-        self.own.entries().iter().flat_map(|entry| of_entry(entry)).collect()
-    }
-
-    #[doc(hidden)]
-    #[deprecated(note = "use Policy::listings")]
-    pub fn listed_sites(&self) -> Vec<(String, &'static str, Option<Timestamp>)> {
-        let as_tuple = |listing: Listing| (listing.site, listing.kind.code(), listing.expires);
-        self.listings().into_iter().map(as_tuple).collect()
-    }
 }
 
 /// A site that a policy names.

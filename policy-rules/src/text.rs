@@ -39,9 +39,3 @@ pub fn strip_bom(bytes: &[u8]) -> &[u8] {
         _ => bytes,
     }
 }
-
-/// The text of a file, or `None` if it cannot be decoded.
-#[deprecated(note = "use decode_text, whose error names the cause")]
-pub fn saved_text(bytes: &[u8]) -> Option<String> {
-    decode_text(bytes).ok()
-}

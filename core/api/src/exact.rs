@@ -4,12 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Number, Value, json};
+use serde_json::{Number, Value};
 
-/// The one key of the object that carries such text inside a [`Value`].
-const CARRIER: &str = "exact-json";
-
-/// `--jq` and most readers of a reply stop at 128 levels.
+/// The deepest nesting of a result. `--jq` and most JSON parsers stop at 128 levels.
 pub const MAX_DEPTH: usize = 100;
 
 /// Valid JSON with no space between its tokens, each of which is as it was written.
@@ -38,7 +35,7 @@ impl From<ExactJson> for Carrier {
 }
 
 impl ExactJson {
-    /// `None` if `text` is no JSON, or is nested too deeply.
+    /// `None` if `text` is not JSON, or is nested too deeply.
     pub fn parse(text: &str) -> Option<Self> {
         serde_json::from_str::<&RawValue>(text).ok()?;
         let (mut compact, mut depth) = (String::with_capacity(text.len()), 0_usize);
@@ -68,16 +65,6 @@ impl ExactJson {
     /// The JSON on one line.
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-
-    /// A value that stands for it in a reply until that is printed.
-    pub fn into_carrier(self) -> Value {
-        json!({ CARRIER: self.0 })
-    }
-
-    /// What [`Self::into_carrier`] was given.
-    pub fn from_carrier(value: &Value) -> Option<Self> {
-        Some(Self(value.get(CARRIER)?.as_str()?.into()))
     }
 
     /// The same JSON, with `change` applied to each of its strings.
@@ -155,6 +142,8 @@ fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -24,7 +24,6 @@ pub mod step;
 pub mod test_report;
 mod text;
 mod timing;
-pub mod untyped;
 pub mod workflow;
 
 pub use crate::escape::{MAX_CHARS, abridge, clip, inert_json, inert_lines};

@@ -126,7 +126,7 @@ impl<T: Render + Serialize> Reply<T> {
     }
 }
 
-pub(crate) fn with_exact_results(reply: &Value) -> String {
+fn with_exact_results(reply: &Value) -> String {
     let field = |(key, value): (&String, &Value)| {
         let exact = RESULT_FIELDS.contains(&&**key).then(|| ExactJson::deserialize(value));
         let json = match (exact, value) {

@@ -12,7 +12,6 @@
 mod attempt;
 mod browser;
 mod cdp;
-mod deprecated;
 mod dom;
 mod downloads;
 mod elements;
@@ -42,7 +41,6 @@ mod user_input;
 
 pub use crate::attempt::Attempt;
 pub use crate::browser::Browser;
-pub use crate::deprecated::*;
 pub use crate::downloads::{DownloadFile, Downloads};
 pub use crate::elements::{Elements, Trace};
 pub use crate::events::ConsoleCapture;

@@ -227,11 +227,6 @@ impl RoutineStep {
         })
     }
 
-    #[deprecated(note = "use is_passive")]
-    pub fn only_looks(&self) -> bool {
-        self.is_passive()
-    }
-
     /// Whether the step only navigates or moves the focus, so that any write during it is the page's own.
     pub fn is_passive(&self) -> bool {
         let role = self.element().map(|element| &*element.role);

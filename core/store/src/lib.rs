@@ -10,7 +10,6 @@ pub mod disk;
 pub mod git;
 mod hash;
 pub mod home;
-pub mod legacy;
 pub mod mask;
 pub mod narrowing;
 pub mod playwright;
@@ -27,6 +26,5 @@ mod user;
 pub mod video;
 
 pub use crate::hash::sha256;
-pub use crate::legacy::records::*;
 pub use crate::sync::lock;
 pub use crate::user::current_user;

@@ -1,6 +1,7 @@
 //! Black-box tests of `hb`, with the host's Chromium under bubblewrap.
 
 mod actions;
+mod builds;
 mod card;
 mod daemon;
 mod desktop;
@@ -12,7 +13,6 @@ mod holds;
 mod manual;
 mod mcp;
 mod observation;
-mod person;
 mod privacy;
 mod records;
 mod routines;
@@ -20,6 +20,7 @@ mod screen_tests;
 mod sites;
 mod snapshots;
 mod tasks;
+mod trust;
 mod tutorial;
 
 use serde_json::Value;

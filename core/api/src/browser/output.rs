@@ -189,6 +189,24 @@ impl Output {
         }
     }
 
+    /// Renders what a reader must still be told when a filter has replaced the output.
+    pub fn render_caveats(&self, text: &mut Text) {
+        match self {
+            Self::Snapshot(Snapshot { next_offset, .. })
+            | Self::Found(Found { lines: Snapshot { next_offset, .. }, .. })
+            | Self::Property(PropertyValue { next_offset, .. })
+            | Self::Screenshot(Screenshot { next_offset, .. }) => {
+                render_next_offset(*next_offset, text)
+            }
+            Self::Fetched(Fetched { path, .. }) => render_path(path, text),
+            Self::Evaluated(Evaluated { path, inexact, .. }) => {
+                inexact.render(text);
+                render_path(path, text);
+            }
+            _ => {}
+        }
+    }
+
     fn path_mut(&mut self) -> Option<&mut Option<String>> {
         match self {
             Self::Screenshot(Screenshot { path, .. })

@@ -1,4 +1,4 @@
-//! What the person is told before a feature's first use.
+//! The features that need the user's consent, and the notice that is shown before each one's first use.
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ pub enum Feature {
 }
 
 impl Feature {
-    /// Its name, and its notice's version. A change in what the notice says needs a new version.
+    /// The name and the notice's version under which consent is recorded. A change in the notice's meaning needs a new version.
     pub fn notice_id(self) -> (&'static str, u32) {
         match self {
             Self::Browse => ("browse", 1),
@@ -21,12 +21,7 @@ impl Feature {
         }
     }
 
-    /// That of a notice's hold.
-    pub fn of(hold: &serde_json::Value) -> Self {
-        hold.get("feature").and_then(|it| Self::deserialize(it).ok()).unwrap_or(Self::Browse)
-    }
-
-    /// What an agent may then do.
+    /// Completes "an agent may …".
     pub fn verb(self) -> &'static str {
         if self == Self::Desktop { "use a desktop" } else { self.notice_id().0 }
     }
@@ -35,7 +30,7 @@ impl Feature {
         match self {
             Self::Browse => "the browser",
             Self::Desktop => "the desktop",
-            Self::Test => "screen tests",
+            Self::Test => "Playwright tests",
         }
     }
 

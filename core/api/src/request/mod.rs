@@ -32,11 +32,19 @@ pub const ALREADY_RUNNING: u8 = 75;
 pub struct Hello {
     pub version: String,
     pub pid: u32,
+    /// The daemon's [`build_id`]. Version 0.1.0 sends none.
+    #[serde(default)]
+    pub build: Vec<u8>,
+}
+
+/// Identifies this program's code, which the version does not: the linker computes it from the whole binary.
+pub fn build_id() -> &'static [u8] {
+    buildid::build_id().unwrap_or_default()
 }
 
 impl Hello {
     pub fn of_this_process() -> Self {
-        Self { version: VERSION.into(), pid: std::process::id() }
+        Self { version: VERSION.into(), pid: std::process::id(), build: build_id().into() }
     }
 }
 
@@ -168,15 +176,3 @@ pub async fn receive<T: DeserializeOwned>(
     }
     Ok(serde_json::from_slice(&line)?)
 }
-
-#[deprecated(note = "use BrowserRequest")]
-pub type Browse = BrowserRequest;
-
-#[deprecated(note = "use AdapterRequest")]
-pub type SiteCall = AdapterRequest;
-
-#[deprecated(note = "use StartRun")]
-pub type Launch = StartRun;
-
-#[deprecated(note = "use AdapterDecision")]
-pub type Decision = AdapterDecision;

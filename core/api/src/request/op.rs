@@ -119,9 +119,3 @@ impl WorkflowCommand {
         *detach
     }
 }
-
-#[deprecated(note = "use WorkflowCommand")]
-pub type Flight = WorkflowCommand;
-
-#[deprecated(note = "use RoutineQuery")]
-pub type Listing = RoutineQuery;

@@ -73,9 +73,3 @@ impl ScheduleDraft {
         }
     }
 }
-
-#[deprecated(note = "use ScheduleDraft")]
-pub type Wanted = ScheduleDraft;
-
-#[deprecated(note = "use ScheduleRequest")]
-pub type ScheduleCall = ScheduleRequest;

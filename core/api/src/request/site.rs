@@ -115,18 +115,3 @@ impl Grant {
     /// The kind of a grant to use a saved login.
     pub const ACCOUNT: &str = "account";
 }
-
-#[deprecated(note = "use AdapterOptions")]
-pub type Options = AdapterOptions;
-
-#[deprecated(note = "use AdapterQuery")]
-pub type Query = AdapterQuery;
-
-#[deprecated(note = "use AdapterCommand")]
-pub type Call = AdapterCommand;
-
-#[deprecated(note = "use RawArguments")]
-pub type Given = RawArguments;
-
-#[deprecated(note = "use RawArgument")]
-pub type Word = RawArgument;

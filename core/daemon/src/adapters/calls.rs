@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hb_api::adapter::{AdapterReply, AdapterUsage};
+use hb_api::adapter::AdapterReply;
 use hb_api::record::RunKind;
 use hb_api::request::AdapterRequest;
 use hb_api::request::site::{AdapterCommand, AdapterOptions};
@@ -103,12 +103,7 @@ pub(crate) async fn execute(
 }
 
 fn usage_error(adapter: &Adapter, fault: Fault) -> Reply<AdapterReply> {
-    let parameters = adapter.parameters.iter().map(|parameter| hb_api::adapter::Parameter { name: parameter.name.clone(), required: parameter.required, description: parameter.description.clone() });
-    let usage = AdapterUsage {
-        usage: adapter.usage().into(),
-        args: parameters.collect::<Vec<_>>().into(),
-        example: adapter.example.clone().map(Into::into),
-    };
+    let usage = adapter.how_to_call();
     Reply::new(Status::Error(fault), AdapterReply { usage: Some(usage), ..AdapterReply::default() })
 }
 

@@ -97,7 +97,10 @@ async fn relay_desktop(
     let viewer =
         ViewerServer::of_desktop(desktop.viewer.clone(), &origin, &random_hex(32)).await.ok()?;
     let (mut from_desktop, mut to_desktop) = tokio::io::split(desktop.vnc().await.ok()?);
-    let apps = desktop.available_apps().into_iter().map(|app| DesktopApp { name: app.app, title: app.title });
+    let apps = desktop
+        .available_apps()
+        .into_iter()
+        .map(|app| DesktopApp { name: app.app, title: app.title });
     feed.send(&FeedEvent::Viewer { run: run.id(), url: viewer.url(), apps: apps.collect() })
         .await?;
     let output = async {

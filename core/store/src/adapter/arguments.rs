@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use hb_api::adapter::AdapterUsage;
 use hb_api::request::site::{RawArgument, RawArguments};
 use hb_api::{Code, Fault, Result, clip};
 
@@ -55,6 +56,14 @@ impl Adapter {
                     .usage_error(&format!("needs the argument \"{}\"", clip(&missing.name, 60))))
             }
             None => Ok(arguments),
+        }
+    }
+
+    pub fn how_to_call(&self) -> AdapterUsage {
+        AdapterUsage {
+            usage: self.usage().into(),
+            args: self.parameters.clone().into(),
+            example: self.example.clone().map(Into::into),
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use hb_api::adapter::Parameter;
 use hb_api::browser::scheme;
 use hb_api::clip;
 use hb_policy::{Target, decode_text};
 use serde::de::{MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::hash::sha256;
@@ -32,13 +33,6 @@ pub struct Adapter {
     /// The whole file, in UTF-8 and with LF line ends. This is what is shown, hashed and run.
     pub text: String,
     pub sha256: String,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Parameter {
-    pub name: String,
-    pub required: bool,
-    pub description: String,
 }
 
 #[derive(Deserialize)]

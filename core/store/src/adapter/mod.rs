@@ -9,6 +9,6 @@ mod review;
 
 pub use self::arguments::Arguments;
 pub use self::fingerprint::Fingerprint;
-pub use self::format::{Adapter, Parameter, check_adapter_name};
+pub use self::format::{Adapter, check_adapter_name};
 pub use self::library::{Library, LibraryEntry, PRIVATE_SOURCE, source_folders};
 pub use self::review::review;

@@ -1,6 +1,7 @@
 //! The adapters and routines that a model can use instead of the browser. Each gets a run of its own.
 
 use hb_api::adapter::AdapterReply;
+use hb_api::adapter::Parameter;
 use hb_api::request::AdapterRequest;
 use hb_api::request::site::{AdapterCommand, AdapterOptions, RawArguments};
 use hb_api::routine::{RoutineEntry, RoutineInput};
@@ -12,7 +13,7 @@ use hb_api::{
 use hb_model::ToolOutcome;
 use hb_routine::Inputs;
 use hb_run::OUTCOME_UNKNOWN;
-use hb_store::adapter::{Library, Parameter};
+use hb_store::adapter::Library;
 use hb_store::routines;
 use serde::Serialize;
 use serde_json::Value;
