@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use hb_api::model::Price;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -192,9 +192,14 @@ pub(crate) enum Schema {
     #[serde(untagged)]
     Described {
         description: &'static str,
-        #[serde(flatten)]
+        #[serde(flatten, serialize_with = "through_value")]
         schema: Box<Self>,
     },
+}
+
+/// Flattening a type into itself would make the compiler nest serializer types without end.
+fn through_value<S: Serializer>(schema: &Schema, serializer: S) -> Result<S::Ok, S::Error> {
+    serde_json::to_value(schema).map_err(serde::ser::Error::custom)?.serialize(serializer)
 }
 
 #[derive(Deserialize)]
