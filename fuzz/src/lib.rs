@@ -1,6 +1,7 @@
 //! A whole proxy in memory, with origins that record everything that reaches them. It opens no TCP socket.
 //!
 //! `r.test` is read-only, `w.test` is writable, and all else is blocked, so no name is looked up.
+#![cfg(feature = "libfuzzer")]
 
 pub mod frames;
 mod origin;
