@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use hb_tests::{Dns, Project, Scripted};
 use rustix::process::Signal;
 
-use crate::backend::{Backend, shell, stand_in_for_bwrap};
+use crate::backend::{Backend, fake_bwrap, shell};
 
 crate::cases![
     client_that_ignores_the_proxy_meets_the_same_policy_on_ports_80_and_443,
@@ -123,7 +123,7 @@ exec /usr/bin/bwrap "$@""#;
 
 fn sandbox_that_is_denied_its_set_up_stays_closed_and_says_so(backend: Backend) {
     let project = Project::new(Project::READ_ONLY);
-    let path = stand_in_for_bwrap(&project, NO_CAPABILITIES);
+    let path = fake_bwrap(&project, NO_CAPABILITIES);
     let run = |flags: &[&str], script: &str| {
         let mut command = backend.wrapped(&project, &["env", &path], flags, &["sh", "-c", script]);
         hb_tests::Running::start(&mut command).finish()

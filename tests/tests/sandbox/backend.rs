@@ -1,4 +1,4 @@
-//! The ways to start a sandbox.
+//! The back ends under test, and helpers that the tests share.
 
 use std::path::Path;
 use std::process::Command;
@@ -23,10 +23,10 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// Only root can try both ways of starting bubblewrap.
+    /// The slowest comes first. Only root can try both ways of starting bubblewrap.
     pub fn all() -> Vec<Self> {
         let as_root = is_root().then_some(Self::BubblewrapAsRoot);
-        [Some(Self::Bubblewrap), as_root, Some(Self::Docker)].into_iter().flatten().collect()
+        [Some(Self::Docker), Some(Self::Bubblewrap), as_root].into_iter().flatten().collect()
     }
 
     pub fn name(self) -> &'static str {
@@ -50,7 +50,7 @@ impl Backend {
     }
 
     /// Why this machine cannot run this back end's tests.
-    pub fn lack(self) -> Option<&'static str> {
+    pub fn missing_requirement(self) -> Option<&'static str> {
         let answers =
             || Command::new("docker").arg("info").output().is_ok_and(|done| done.status.success());
         (self.is_docker() && !answers()).then_some("no Docker engine answers")
@@ -63,7 +63,7 @@ impl Backend {
         command
     }
 
-    /// The same with no subcommand.
+    /// Like `supervisor`, with no subcommand.
     pub fn bare(self, project: &Project, wrapper: &[&str]) -> Command {
         let mut words: Vec<String> = wrapper.iter().map(ToString::to_string).collect();
         let mut program = binary("hb-supervisor");
@@ -119,7 +119,7 @@ pub fn lacks_chromium(backend: Backend) -> Option<&'static str> {
     (!installed).then_some("chromium-headless-shell is not installed")
 }
 
-/// Hands all of the project to an ordinary user, since no sandbox writes as root.
+/// Gives the whole project to an ordinary user, since no sandbox writes as root.
 pub fn make_writable(project: &Project) {
     if is_root() {
         let script = format!("find . ! -name hb-supervisor -exec chown -h {USER}:{USER} {{}} +");
@@ -135,8 +135,8 @@ pub fn shell(project: &Project, script: &str) -> String {
     done.stdout
 }
 
-/// Makes a program named `bwrap` of `script`, and gives the `PATH=…` that puts it first.
-pub fn stand_in_for_bwrap(project: &Project, script: &str) -> String {
+/// Installs `script` as `bwrap`, and returns the `PATH=…` that finds it first.
+pub fn fake_bwrap(project: &Project, script: &str) -> String {
     project.write("bwrap.txt", script);
     // A file that this process wrote may still be open in another test's child, and then cannot run.
     shell(project, "install -D -m 755 bwrap.txt bin/bwrap");
@@ -160,4 +160,23 @@ pub fn run_folder(project: &Project) -> std::path::PathBuf {
 
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
+}
+
+/// Runs `check` on all `cases` at once, for cases that mostly wait.
+pub fn concurrently<T: Send>(cases: impl IntoIterator<Item = T>, check: impl Fn(T) + Sync) {
+    std::thread::scope(|scope| {
+        for case in cases {
+            let check = &check;
+            scope.spawn(move || check(case));
+        }
+    });
+}
+
+/// Calls `attempt` with a `--timeout` that doubles until it returns a result.
+///
+/// The time limit counts from the sandbox's start, so on a busy machine it can expire before the
+/// workload has reached the state under test. `attempt` returns `None` only for that.
+pub fn with_time_limit<T>(attempt: impl FnMut(&str) -> Option<T>) -> T {
+    let mut limits = ["1", "2", "4", "8", "16", "32"].into_iter();
+    limits.find_map(attempt).expect("the workload never got ready within its time limit")
 }

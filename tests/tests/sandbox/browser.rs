@@ -11,9 +11,9 @@ crate::cases![
     form_is_held_and_only_the_approved_one_arrives,
     closed_address_shows_its_reason,
     download_arrives_in_the_out_folder,
-    launcher_gives_a_sandboxed_browser_with_cjk_fonts_that_calls_nobody,
+    launcher_gives_a_sandboxed_browser_with_cjk_fonts_and_no_background_requests,
     hb_uses_the_browser_image_if_there_is_one where Backend::is_docker,
-    full_chromium_calls_nobody_either where Backend::is_plain_bubblewrap,
+    full_chromium_makes_no_background_requests where Backend::is_plain_bubblewrap,
 ];
 
 /// A tab, through the DevTools protocol on stdio.
@@ -125,7 +125,7 @@ fn assert_quiet(project: &Project, tab: &mut Tab) {
     );
 }
 
-fn launcher_gives_a_sandboxed_browser_with_cjk_fonts_that_calls_nobody(backend: Backend) {
+fn launcher_gives_a_sandboxed_browser_with_cjk_fonts_and_no_background_requests(backend: Backend) {
     let project = Project::new(Project::READ_ONLY);
     let mut tab = Tab::open(backend, &project);
     assert_quiet(&project, &mut tab);
@@ -150,7 +150,7 @@ fn launcher_gives_a_sandboxed_browser_with_cjk_fonts_that_calls_nobody(backend: 
     assert_eq!(tab.run.finish().status, 0);
 }
 
-fn full_chromium_calls_nobody_either(backend: Backend) {
+fn full_chromium_makes_no_background_requests(backend: Backend) {
     let project = Project::new(Project::READ_ONLY);
     let flags = ["--env", "HB_CHROMIUM=/usr/lib/chromium/chromium"];
     assert_quiet(&project, &mut Tab::with_flags(backend, &project, &flags));

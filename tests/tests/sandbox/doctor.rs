@@ -1,12 +1,12 @@
-//! `doctor` tries real sandboxes, and gives a next step with each fault.
+//! `doctor` starts real sandboxes, and gives advice with each fault.
 
 use hb_tests::{Project, Running};
 use serde_json::Value;
 
 use crate::any_program::NO_CAPABILITIES;
-use crate::backend::{Backend, IMAGE, stand_in_for_bwrap};
+use crate::backend::{Backend, IMAGE, fake_bwrap};
 
-crate::cases![sound_machine_passes where Backend::is_docker, each_fault_comes_with_its_mending where Backend::is_plain_bubblewrap];
+crate::cases![working_machine_passes where Backend::is_docker, each_fault_comes_with_advice where Backend::is_plain_bubblewrap];
 
 /// The exit status, and the checks.
 fn doctor(backend: Backend, project: &Project, wrapper: &[&str]) -> (i32, Vec<Value>) {
@@ -16,7 +16,7 @@ fn doctor(backend: Backend, project: &Project, wrapper: &[&str]) -> (i32, Vec<Va
     (done.status, report["checks"].as_array().unwrap().clone())
 }
 
-fn sound_machine_passes(backend: Backend) {
+fn working_machine_passes(backend: Backend) {
     let (status, checks) =
         doctor(backend, &Project::new(""), &["env", &format!("HB_BROWSER_IMAGE={IMAGE}")]);
     for name in
@@ -30,11 +30,11 @@ fn sound_machine_passes(backend: Backend) {
     assert_eq!(status, 0);
 }
 
-fn each_fault_comes_with_its_mending(backend: Backend) {
+fn each_fault_comes_with_advice(backend: Backend) {
     let (project, other) = (Project::new(""), Project::new(""));
     let (denied, old) = (
-        stand_in_for_bwrap(&project, NO_CAPABILITIES),
-        stand_in_for_bwrap(&other, "#!/bin/sh\necho bubblewrap 0.4.1"),
+        fake_bwrap(&project, NO_CAPABILITIES),
+        fake_bwrap(&other, "#!/bin/sh\necho bubblewrap 0.4.1"),
     );
     let no_engine = format!("DOCKER_HOST=unix://{}", project.path("absent.sock").display());
     for (wrapper, name, help) in [

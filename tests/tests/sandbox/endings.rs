@@ -1,4 +1,4 @@
-//! However a run ends, what it says of files and writes is true, and a stop works.
+//! However a run ends, it reports files and writes truthfully, and a stop always works.
 
 use std::os::fd::AsFd;
 use std::process::Stdio;
@@ -10,7 +10,9 @@ use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{LocalModes, tcgetattr};
 use serde_json::Value;
 
-use crate::backend::{Backend, CONTROL, IMAGE, make_writable, shell};
+use crate::backend::{
+    Backend, CONTROL, IMAGE, concurrently, make_writable, shell, with_time_limit,
+};
 
 crate::cases![
     download_whose_writer_is_cut_off_is_a_named_part,
@@ -27,26 +29,63 @@ crate::cases![
 
 const OUT: [&str; 2] = ["--out", "out"];
 
+/// The ways in which a run can end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ending {
+    Signal,
+    Stop,
+    TimeLimit,
+    Exit,
+}
+
+impl Ending {
+    const ALL: [Self; 4] = [Self::Signal, Self::Stop, Self::TimeLimit, Self::Exit];
+
+    fn time_limit(self, seconds: &str) -> [&str; 2] {
+        ["--timeout", if self == Self::TimeLimit { seconds } else { "600" }]
+    }
+
+    /// Ends the run, if this ending comes from outside.
+    fn cause(self, project: &Project, run: &Running) {
+        match self {
+            Self::Signal => run.signal(Signal::TERM),
+            Self::Stop => drop(project.control().call("stop", Value::Null).unwrap()),
+            Self::TimeLimit | Self::Exit => {}
+        }
+    }
+
+    fn status(self) -> i32 {
+        match self {
+            Self::Signal | Self::Stop => 143,
+            Self::TimeLimit => 124,
+            Self::Exit => 0,
+        }
+    }
+}
+
 fn download_whose_writer_is_cut_off_is_a_named_part(backend: Backend) {
     let script =
         "cd /downloads; echo all >whole; exec 3<whole; (echo half; echo up >&2; sleep 600) >cut &";
-    for (ending, status) in [("signal", 143), ("stop", 143), ("timeout", 124), ("exit", 0)] {
-        let project = Project::new("");
-        let time = ["--timeout", if ending == "timeout" { "2" } else { "600" }];
-        let mut run =
-            backend.start(&project, &[OUT, CONTROL, time].concat(), &format!("{script} cat"));
-        let stdin = run.take_stdin();
-        run.stderr.wait_for("up\n");
-        match ending {
-            "signal" => run.signal(Signal::TERM),
-            "stop" => drop(project.control().call("stop", Value::Null).unwrap()),
-            "exit" => drop(stdin),
-            _ => {}
-        }
-        run.finish()
-            .assert_says(status, &["cut was still being written, and is saved as cut.part"]);
-        assert_eq!(shell(&project, "cd out; grep . *"), "cut.part:half\nwhole:all\n", "{ending}");
-    }
+    concurrently(Ending::ALL, |ending| {
+        let (project, done) = with_time_limit(|seconds| {
+            let project = Project::new("");
+            let flags = [OUT, CONTROL, ending.time_limit(seconds)].concat();
+            let mut run = backend.start(&project, &flags, &format!("{script} cat"));
+            let mut stdin = Some(run.take_stdin());
+            if ending != Ending::TimeLimit {
+                run.stderr.wait_for("up\n");
+            }
+            ending.cause(&project, &run);
+            stdin.take_if(|_| ending == Ending::Exit);
+            let done = run.finish();
+            done.stderr.contains("up\n").then_some((project, done))
+        });
+        done.assert_says(
+            ending.status(),
+            &["cut was still being written, and is saved as cut.part"],
+        );
+        assert_eq!(shell(&project, "cd out; grep . *"), "cut.part:half\nwhole:all\n", "{ending:?}");
+    });
 }
 
 fn download_that_does_not_fit_in_the_sandbox_is_a_named_part(backend: Backend) {
@@ -78,7 +117,7 @@ fn download_that_is_cut_off_while_it_is_copied_never_has_its_real_name(backend: 
 
 fn full_disk_leaves_a_named_part_and_a_stop_still_works(backend: Backend) {
     let project = Project::new("writable = [SHOP]\nOPEN_SHOP");
-    // The disk is this run's own. It takes the state, the downloads and stdout.
+    // A small private tmpfs holds the state, the downloads and stdout.
     let on_small_disk = "mkdir state out; mount -t tmpfs -o size=1m disk state; mkdir state/out; mount --bind state/out out
         \"$@\" >state/stdout; echo $?; ls out";
     let wrapper = ["unshare", "--mount", "sh", "-c", on_small_disk, "sh"];
@@ -124,29 +163,30 @@ fn write_with_no_reply_is_named_as_unknown(backend: Backend) {
 }
 
 fn stop_works_while_nobody_reads_the_output(backend: Backend) {
-    for (ending, status) in [("stop", 143), ("signal", 143), ("timeout", 124)] {
-        let project = Project::new("");
-        shell(&project, "mkdir work");
-        make_writable(&project);
-        let (_unread, pipe) = std::io::pipe().unwrap();
-        // hb has something to say at the end, too.
-        let script = "touch /downloads/a .envrc; yes >&2 & yes & wait";
-        let time = ["--timeout", if ending == "timeout" { "2" } else { "600" }];
-        let flags = [CONTROL, time, ["--work", "work:rw"]].concat();
-        let mut command = backend.command(&project, &flags, &["sh", "-c", script]);
-        command
-            .stdin(Stdio::null())
-            .stdout(pipe.try_clone().unwrap())
-            .stderr(pipe.try_clone().unwrap());
-        let mut run = Running::start_as_is(&mut command);
-        wait_until_full(&pipe);
-        match ending {
-            "stop" => drop(project.control().call("stop", Value::Null).unwrap()),
-            "signal" => run.signal(Signal::TERM),
-            _ => {}
-        }
-        assert_eq!(run.finish().status, status, "{ending}");
-    }
+    // The files give the supervisor something to report at the end, on the same full pipe.
+    let script = "touch /downloads/a .envrc; yes >&2 & yes & wait";
+    concurrently([Ending::Stop, Ending::Signal, Ending::TimeLimit], |ending| {
+        let status = with_time_limit(|seconds| {
+            let project = Project::new("");
+            shell(&project, "mkdir work");
+            make_writable(&project);
+            let (_unread, pipe) = std::io::pipe().unwrap();
+            let flags = [CONTROL, ending.time_limit(seconds), ["--work", "work:rw"]].concat();
+            let mut command = backend.command(&project, &flags, &["sh", "-c", script]);
+            command
+                .stdin(Stdio::null())
+                .stdout(pipe.try_clone().unwrap())
+                .stderr(pipe.try_clone().unwrap());
+            let mut run = Running::start_as_is(&mut command);
+            if ending != Ending::TimeLimit {
+                wait_until_full(&pipe);
+            }
+            ending.cause(&project, &run);
+            let status = run.finish().status;
+            is_full(&pipe).then_some(status)
+        });
+        assert_eq!(status, ending.status(), "{ending:?}");
+    });
 }
 
 fn stop_works_while_nobody_reads_the_terminal(backend: Backend) {
@@ -168,19 +208,26 @@ fn stop_works_while_nobody_reads_the_terminal(backend: Backend) {
     assert!(tcgetattr(&device).unwrap().local_modes.contains(LocalModes::ICANON));
 }
 
+fn is_full(output: &impl AsFd) -> bool {
+    poll(&mut [PollFd::new(output, PollFlags::OUT)], Some(&Default::default())) == Ok(0)
+}
+
 fn wait_until_full(output: &impl AsFd) {
-    eventually("the output to fill", || {
-        let mut polled = [PollFd::new(output, PollFlags::OUT)];
-        (poll(&mut polled, Some(&Default::default())) == Ok(0)).then_some(())
-    });
+    eventually("the output to fill", || is_full(output).then_some(()));
 }
 
 fn time_limit_ends_a_run_whose_supervisor_is_stopped(backend: Backend) {
-    let project = Project::new("");
-    let mut run = backend.start(&project, &["--timeout", "2"], "echo up; sleep 600");
-    run.stdout.wait_for("up\n");
-    run.signal(Signal::STOP);
-    run.finish().assert_says(124, &["--timeout"]);
+    let done = with_time_limit(|seconds| {
+        let project = Project::new("");
+        let mut run = backend.start(&project, &["--timeout", seconds], "echo up; sleep 600");
+        let has_ended = || !run.stderr.text().is_empty();
+        eventually("the workload", || (run.stdout.text() == "up\n" || has_ended()).then_some(()));
+        run.signal(Signal::STOP);
+        let was_in_time = !has_ended();
+        // Otherwise the run is dropped, which kills it.
+        was_in_time.then(|| run.finish())
+    });
+    done.assert_says(124, &["--timeout"]);
 }
 
 fn policy_beside_a_run_that_names_none_still_blocks(backend: Backend) {

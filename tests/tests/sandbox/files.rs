@@ -14,8 +14,8 @@ crate::cases![
     downloads_over_the_cap_are_left_out_and_the_rest_arrive,
     downloads_arrive_when_the_run_is_ended_from_outside,
     downloads_arrive_when_they_have_filled_the_memory_limit where |backend: Backend| !backend.is_plain_bubblewrap(),
-    downloads_whose_names_all_become_one_arrive,
-    downloads_with_nowhere_to_go_are_not_lost_in_silence,
+    downloads_whose_names_all_sanitize_alike_arrive,
+    downloads_that_cannot_be_saved_are_reported,
 ];
 
 const WRITABLE: [&str; 2] = ["--work", ".:rw"];
@@ -170,14 +170,14 @@ fn downloads_arrive_when_they_have_filled_the_memory_limit(backend: Backend) {
     assert_eq!(listing(&project), "f1 big\nf1 report\n");
 }
 
-fn downloads_whose_names_all_become_one_arrive(backend: Backend) {
+fn downloads_whose_names_all_sanitize_alike_arrive(backend: Backend) {
     let project = Project::new("");
     let script = "perl -e 'for $a (1..30) { for $b (1..30) { for $c (1..10) { open F, q(>), q(/downloads/) . pack q(C3), $a, $b, $c }}}'";
     backend.run(&project, &OUT, script).assert_says(0, &["more downloads were renamed"]);
     assert_eq!(shell(&project, "ls out | wc -l"), "9000\n");
 }
 
-fn downloads_with_nowhere_to_go_are_not_lost_in_silence(backend: Backend) {
+fn downloads_that_cannot_be_saved_are_reported(backend: Backend) {
     let project = Project::new("");
     backend.run(&project, &[], "touch /downloads/a").assert_says(0, &["give --out"]);
     let mut stopped = backend.start(&project, &CONTROL, "touch /downloads/a; echo up; sleep 600");

@@ -1,4 +1,4 @@
-//! Any image will do, and the browser's is fetched only when the person agrees.
+//! Any image works, and the browser's is pulled only if the user agrees.
 
 use std::net::TcpListener;
 use std::process::Command;
@@ -10,7 +10,7 @@ use crate::backend::{Backend, shell};
 crate::cases![
     image_with_no_libc_shell_or_folder_works where Backend::is_docker,
     images_own_settings_do_not_loosen_the_sandbox where Backend::is_docker,
-    browser_image_is_pulled_only_after_a_yes where Backend::is_docker,
+    browser_image_is_pulled_only_after_confirmation where Backend::is_docker,
     build_that_fails_makes_no_image where Backend::is_docker,
 ];
 
@@ -75,7 +75,7 @@ fn images_own_settings_do_not_loosen_the_sandbox(_: Backend) {
     );
 }
 
-fn browser_image_is_pulled_only_after_a_yes(backend: Backend) {
+fn browser_image_is_pulled_only_after_confirmation(backend: Backend) {
     let project = Project::new("");
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let storage = project.path("registry");
@@ -135,7 +135,7 @@ fn build_that_fails_makes_no_image(backend: Backend) {
         Running::start(command.env("PATH", project.path("bin"))).finish()
     };
     build().assert_says(1, &["apt install mmdebstrap"]);
-    // Its archive is sound, and only its status tells.
+    // This mmdebstrap writes a valid archive, so only its exit status shows the failure.
     shell(
         &project,
         r"mkdir bin; printf '#!/bin/sh\n/bin/tar -c shop-ca.pem; exit 1' >bin/mmdebstrap; chmod +x bin/*",

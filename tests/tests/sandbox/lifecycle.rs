@@ -113,9 +113,10 @@ fn nothing_is_left_after_kill_9_and_the_next_run_works(backend: Backend) {
 
 fn guest_that_will_not_end_is_removed_after_kill_9(backend: Backend) {
     let project = Project::new("");
-    // As if it had been taken over, the guest does not die with bubblewrap, and is then stopped.
+    // Like a compromised guest, this one does not die with bubblewrap. It is then stopped, so that
+    // it cannot exit by itself.
     let lax = "#!/bin/sh\nfor word; do shift; [ $word = --die-with-parent ] || set -- \"$@\" \"$word\"; done; exec /usr/bin/bwrap \"$@\"";
-    let path = crate::backend::stand_in_for_bwrap(&project, lax);
+    let path = crate::backend::fake_bwrap(&project, lax);
     let script = format!("echo up; sleep 600; : {}", project.folder().display());
     let mut run = Running::start(&mut backend.wrapped(
         &project,

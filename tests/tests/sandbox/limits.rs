@@ -1,4 +1,4 @@
-//! Each limit holds, and is named when it is reached. One that cannot hold is refused.
+//! Each limit is enforced, and reported when it is hit. One that cannot be enforced is refused.
 
 use hb_tests::{Finished, Project};
 

@@ -45,7 +45,11 @@ macro_rules! cases {
 }
 
 fn main() -> std::process::ExitCode {
-    let arguments = Arguments::from_args();
+    let mut arguments = Arguments::from_args();
+    // The tests mostly wait for timers and for the engine, so one thread for each CPU is too few.
+    let threads = std::env::var("RUST_TEST_THREADS").ok().and_then(|count| count.parse().ok());
+    let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+    arguments.test_threads.get_or_insert(threads.unwrap_or(cpus + 2));
     let in_ci = std::env::var("CI").is_ok_and(|value| value == "true");
     let all = [
         main_job::CASES,
@@ -71,21 +75,23 @@ fn main() -> std::process::ExitCode {
     ];
     let mut trials = Vec::new();
     for backend in Backend::all() {
-        let unusable = backend.lack();
+        let unusable = backend.missing_requirement();
         for case in all.into_iter().flatten().filter(|case| (case.applies_to)(backend)) {
             let name = case.name.replacen("sandbox", backend.name(), 1);
-            let lack = unusable
+            let missing_requirement = unusable
                 .or_else(|| name.contains("::browser::").then(|| lacks_chromium(backend))?);
             let trial = Trial::test(name, move || {
-                lack.map_or(Ok(()), |lack| Err(format!("cannot run, because {lack}")))?;
+                missing_requirement.map_or(Ok(()), |missing_requirement| {
+                    Err(format!("cannot run, because {missing_requirement}"))
+                })?;
                 (case.run)(backend);
                 Ok(())
             });
-            let skipped = lack.filter(|_| !in_ci);
-            if let Some(lack) =
+            let skipped = missing_requirement.filter(|_| !in_ci);
+            if let Some(missing_requirement) =
                 skipped.filter(|_| !arguments.list && !arguments.is_filtered_out(&trial))
             {
-                eprintln!("SKIPPED {}: {lack}", trial.name());
+                eprintln!("SKIPPED {}: {missing_requirement}", trial.name());
             }
             trials.push(trial.with_ignored_flag(skipped.is_some()));
         }

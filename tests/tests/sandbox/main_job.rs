@@ -1,20 +1,21 @@
-//! Real curl in a sandbox: reads pass, writes wait, private addresses are closed, and doubt closes.
+//! Real curl in a sandbox: reads pass, writes are held, private addresses are closed, and errors
+//! fail closed.
 
 use hb_tests::{Dns, Project, Pty};
 use serde_json::json;
 
-use crate::backend::{Backend, CONTROL, run_folder};
+use crate::backend::{Backend, CONTROL, concurrently, run_folder};
 
 crate::cases![
     read_passes_and_is_recorded,
-    yes_at_the_terminal_sends_the_write_once,
-    no_at_the_terminal_sends_nothing,
+    approval_at_the_terminal_sends_the_write_once,
+    denial_at_the_terminal_sends_nothing,
     output_waits_and_keys_stay_out_while_a_prompt_is_up,
     closed_address_is_never_dialled,
-    yes_releases_one_write_and_an_unknown_outcome_is_not_retried,
+    approval_releases_one_write_and_an_unknown_outcome_is_not_retried,
     write_of_a_workload_that_has_ended_is_withdrawn,
     write_that_the_end_of_the_run_cuts_off_is_reported,
-    doubt_sends_nothing,
+    missing_approver_expired_hold_and_failing_log_send_nothing,
     listed_localhost_port_reaches_the_host_under_the_policy,
     many_connections_and_a_large_download_pass_whole,
 ];
@@ -44,13 +45,13 @@ fn read_passes_and_is_recorded(backend: Backend) {
     assert_eq!(lines.iter().map(|line| &line["url"]).collect::<Vec<_>>(), [&https, &http]);
 }
 
-fn yes_at_the_terminal_sends_the_write_once(backend: Backend) {
+fn approval_at_the_terminal_sends_the_write_once(backend: Backend) {
     let project = Project::new(Project::READ_ONLY);
     assert!(order_at_terminal(backend, &project, "y").contains("order placed"));
     assert_eq!(project.shop.log(), ["POST /order item=42"]);
 }
 
-fn no_at_the_terminal_sends_nothing(backend: Backend) {
+fn denial_at_the_terminal_sends_nothing(backend: Backend) {
     let project = Project::new(Project::READ_ONLY);
     let screen = order_at_terminal(backend, &project, "n");
     for said in ["HTTP/2 403", "hb-reason: denied", "The person denied the POST"] {
@@ -109,7 +110,7 @@ fn closed_address_is_never_dialled(backend: Backend) {
     assert_eq!(project.shop.connections(), 0);
 }
 
-fn yes_releases_one_write_and_an_unknown_outcome_is_not_retried(backend: Backend) {
+fn approval_releases_one_write_and_an_unknown_outcome_is_not_retried(backend: Backend) {
     let project = Project::new(Project::READ_ONLY);
     let script =
         format!("curl -sS --retry 1 --retry-delay 1 -d item=42 {}", project.shop.https("/die"));
@@ -154,18 +155,19 @@ fn write_that_the_end_of_the_run_cuts_off_is_reported(backend: Backend) {
     control.expect_settled(&hold, "unknown");
 }
 
-fn doubt_sends_nothing(backend: Backend) {
+fn missing_approver_expired_hold_and_failing_log_send_nothing(backend: Backend) {
     let project = Project::new(&format!("{}[limits]\nhold_seconds = 1", Project::READ_ONLY));
     let write = format!("curl -sS -d item=42 {}", project.shop.https("/order"));
     let read = format!("curl -sS {}", project.shop.https("/items"));
-    for (flags, script, reason) in [
+    let cases = [
         (&[][..], &write, "no-approver"),
         (&CONTROL, &write, "hold-expired"),
         (&["--audit", "/dev/full"], &read, "overloaded"),
-    ] {
+    ];
+    concurrently(cases, |(flags, script, reason)| {
         let done = backend.run(&project, flags, script);
         assert!(done.stdout.contains(reason) && done.stderr.contains(reason), "{done:?}");
-    }
+    });
     assert_eq!(project.shop.connections(), 0);
 }
 

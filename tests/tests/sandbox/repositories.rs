@@ -10,8 +10,8 @@ crate::cases![
     missing_hooks_and_configuration_cannot_be_made_and_nothing_is_left,
     what_the_configuration_points_to_is_read_only,
     link_that_git_follows_stays_as_it_was,
-    ordinary_git_work_succeeds_and_commits_nothing_that_is_covered,
-    git_on_the_host_works_during_a_run_but_cannot_uncover_the_configuration,
+    ordinary_git_work_succeeds_and_commits_no_protected_file,
+    git_on_the_host_works_during_a_run_but_cannot_unprotect_the_configuration,
     read_only_file_that_differs_on_another_branch_is_not_reverted,
     submodules_update_and_work_trees_outside_keep_their_state,
     placeholders_stay_for_the_last_run_and_go_after_kill_9,
@@ -158,7 +158,7 @@ fn link_that_git_follows_stays_as_it_was(backend: Backend) {
     assert_eq!(on_host(&project, "readlink .git/hooks"), "../scripts\n");
 }
 
-fn ordinary_git_work_succeeds_and_commits_nothing_that_is_covered(backend: Backend) {
+fn ordinary_git_work_succeeds_and_commits_no_protected_file(backend: Backend) {
     let project = Project::new("secret = [{ site = 'shop.test', header = 'x-a', file = 'token' }]");
     let policy = shell(&project, "cat hb-policy.toml");
     // Here hb's own files are in the repository too.
@@ -226,7 +226,7 @@ fn submodules_update_and_work_trees_outside_keep_their_state(backend: Backend) {
     backend.run(&project, &["--work", "outside"], "true").assert_says(0, &["git will not work"]);
 }
 
-fn git_on_the_host_works_during_a_run_but_cannot_uncover_the_configuration(backend: Backend) {
+fn git_on_the_host_works_during_a_run_but_cannot_unprotect_the_configuration(backend: Backend) {
     let project = repository("");
     let script = "echo up; read -r line; git log --format=%s; try 'echo >>.git/config'; echo checked; sleep 600";
     let mut run = start(backend, &project, &[], script);
@@ -309,7 +309,7 @@ fn path_that_is_swapped_during_the_start_starts_nothing(backend: Backend) {
         for word; do shift; case $word in */work/nested) word=$word/../../elsewhere; esac; set -- "$@" "$word"; done
         exec /usr/bin/bwrap "$@""#;
     shell(&project, "cp -a work/nested elsewhere");
-    let path = crate::backend::stand_in_for_bwrap(&project, swap);
+    let path = crate::backend::fake_bwrap(&project, swap);
     let mut command =
         backend.wrapped(&project, &["env", &path], &["--work", "work:rw"], &["echo", "started"]);
     let done = Running::start(&mut command).finish();

@@ -1,4 +1,4 @@
-//! What a work folder keeps from the workload, and how the person lifts that.
+//! The files of a work folder that are hidden from the workload, and `--expose`.
 
 use hb_tests::{Project, Running, binary};
 
@@ -7,7 +7,7 @@ use crate::repositories::{PRELUDE, contents, inside, on_host, repository, start}
 
 crate::cases![
     secret_files_give_a_read_error_and_are_named_once,
-    only_the_very_bytes_at_head_make_a_secret_file_readable,
+    secret_file_is_readable_only_if_its_exact_content_is_at_head,
     looking_at_a_repository_runs_nothing_that_it_configures,
     git_shows_its_configuration_and_logs_without_credentials,
     one_run_cannot_uncover_a_secret_for_the_next,
@@ -64,7 +64,7 @@ fn secret_files_give_a_read_error_and_are_named_once(backend: Backend) {
     }
 }
 
-fn only_the_very_bytes_at_head_make_a_secret_file_readable(backend: Backend) {
+fn secret_file_is_readable_only_if_its_exact_content_is_at_head(backend: Backend) {
     let project = repository(
         "mkdir packed; for name in same changed unnoticed example; do echo A=$name >.env.$name; done; echo A=deep >packed/.npmrc
          git add .; git commit -qm two; git gc -q; cp .env.example .env.copy

@@ -1,4 +1,4 @@
-//! Further streams into a sandbox, and that no stream holds up another.
+//! `exec` and `connect` streams into a sandbox. A stalled stream blocks no other.
 
 use std::io::{BufRead, Read, Write};
 use std::net::Shutdown;

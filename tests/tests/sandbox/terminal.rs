@@ -1,4 +1,4 @@
-//! `--tty`: the workload has a terminal of its own, and the person's is put back.
+//! `--tty`: the workload has its own terminal, and the user's is restored afterwards.
 
 use hb_tests::{Project, Pty, Running};
 
@@ -66,7 +66,7 @@ fn ctrl_c_at_a_prompt_is_for_the_job_and_the_terminal_is_put_back_from_one(backe
     pty.screen.wait_for("[y/n] ");
     pty.type_keys("\x03");
     pty.screen.wait_for_nth("$ ", 2);
-    pty.type_keys(&format!("sleep 3; {order}"));
+    pty.type_keys(&order);
     pty.screen.wait_for_nth("[y/n] ", 2);
     pty.process.signal(rustix::process::Signal::TERM);
     assert_eq!((pty.finish().0, pty.edits_lines(), project.shop.connections()), (143, true, 0));
