@@ -13,7 +13,7 @@ from typing import IO, Any
 
 
 def decide(hold: dict[str, Any]) -> bool:
-    """A real core asks a person here."""
+    """A real program would ask its user here."""
     return bool(hold["method"] == "POST" and hold["preview"] == "item=42")
 
 

@@ -8,7 +8,7 @@ use hb_control::{Client, Event, Hold};
 use tokio::io::{copy, stdout};
 use tokio::process::Command;
 
-/// A real core asks a person here.
+/// A real program would ask its user here.
 fn decide(hold: &Hold) -> bool {
     hold.method == "POST" && hold.preview == "item=42"
 }

@@ -85,7 +85,11 @@ impl Cleaner {
     pub(crate) fn start() -> Result<Self, Failure> {
         let (reader, writer) = io::pipe().map_err(Failure::spawn)?;
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("hb-supervisor").arg("sweep").process_group(0);
+        command
+            .arg0("hb-supervisor")
+            .arg("sweep")
+            .arg(std::process::id().to_string())
+            .process_group(0);
         command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null());
         let process = command.spawn().map_err(Failure::spawn)?;
         Ok(Self { process, sender: CleanerSender(Arc::new(writer)) })

@@ -14,12 +14,14 @@ def ask(connection, path):
     connection.sendall(f"GET http://{site}{path} HTTP/1.1\r\nHost: {site}\r\n\r\n".encode())
 
 
-def is_served(connection):
-    ask(connection, "/items")
-    return any(b"teapot" in line for line in connection.makefile("rb"))
+def count_served(batch):
+    for connection in batch:
+        ask(connection, "/items")
+    return sum(any(b"teapot" in line for line in each.makefile("rb")) for each in batch)
 
 
 connections = [socket.create_connection((host, int(port))) for _ in range(count)]
 for stalled in connections[:4]:
     ask(stalled, "/bytes?50000000")
-print(sum(is_served(connection) for connection in connections[4:]), file=sys.stderr)
+batches = (connections[start:start + 20] for start in range(4, count, 20))
+print(sum(map(count_served, batches)), file=sys.stderr)

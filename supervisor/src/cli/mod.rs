@@ -51,7 +51,9 @@ enum Command {
     },
     /// Clean up after a supervisor that was killed
     #[command(hide = true)]
-    Sweep,
+    Sweep {
+        supervisor_pid: i32,
+    },
     /// The workload of `doctor`
     #[command(hide = true)]
     Probe,
@@ -81,8 +83,8 @@ pub fn main() -> ExitCode {
                 || Some(Setup { downloads_bytes: downloads_bytes?, uid: uid?, gid: gid?, links });
             hb_guest::guest::main(setup())
         }
-        Command::Sweep => {
-            sweep::main();
+        Command::Sweep { supervisor_pid } => {
+            sweep::main(supervisor_pid);
             ExitCode::SUCCESS
         }
         Command::Probe => doctor::probe::main(),

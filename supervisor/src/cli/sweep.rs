@@ -15,8 +15,7 @@ use crate::engine::{self, containers, images};
 use crate::process::Liveness;
 use crate::shared_folder;
 
-pub(super) fn main() {
-    let supervisor = process::getppid();
+pub(super) fn main(supervisor_pid: i32) {
     let mut resources = Vec::new();
     let mut folder_changes = Vec::new();
     for line in io::stdin().lines().map_while(Result::ok) {
@@ -24,13 +23,16 @@ pub(super) fn main() {
             Ok(Message::Resource(resource)) => resources.push(resource),
             Ok(Message::FolderChange(change)) => folder_changes.push(change),
             Ok(Message::TimeLimit(time)) => {
-                let _ = std::thread::Builder::new().spawn(move || wake(supervisor, time));
+                let _ = std::thread::Builder::new().spawn(move || wake(supervisor_pid, time));
             }
             Err(_) => {}
         }
     }
-    // The supervisor's locks and its socket may close a moment after its pipe.
-    std::thread::sleep(Duration::from_millis(20));
+    // A dying supervisor's socket and locks can outlast its pipe, and would look like another run's.
+    // They are all closed by the time that this process is reparented.
+    for _ in (0..2000).take_while(|_| parent_with(supervisor_pid).is_some()) {
+        std::thread::sleep(Duration::from_millis(5));
+    }
     if let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() {
         resources.into_iter().for_each(|resource| runtime.block_on(remove(resource)));
         // These protect the folder from the sandbox, so they go after it.
@@ -42,10 +44,15 @@ pub(super) fn main() {
     }
 }
 
+/// This process's parent, if it still has this PID.
+fn parent_with(pid: i32) -> Option<Pid> {
+    process::getppid().filter(|parent| parent.as_raw_pid() == pid)
+}
+
 /// Keeps sending SIGCONT to the supervisor, from `after` until it exits.
-fn wake(supervisor: Option<Pid>, after: Duration) {
+fn wake(supervisor_pid: i32, after: Duration) {
     std::thread::sleep(after);
-    while let Some(parent) = process::getppid().filter(|parent| Some(*parent) == supervisor) {
+    while let Some(parent) = parent_with(supervisor_pid) {
         let _ = process::kill_process(parent, Signal::CONT);
         std::thread::sleep(Duration::from_secs(1));
     }

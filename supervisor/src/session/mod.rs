@@ -172,7 +172,7 @@ impl Session<'_> {
         }
         let exit = match outcome.take_output() {
             Some(Ok(Outcome::Exited(exit, download_failure))) => {
-                download_failure.inspect(|download_failure| tracing::error!("{download_failure}"));
+                download_failure.inspect(|failure| tracing::error!("{failure}"));
                 if timeout(DRAIN_TIMEOUT, writing).await.is_err() {
                     tracing::warn!("output that had not been read by the end is lost");
                 }

@@ -82,7 +82,7 @@ fn form_is_held_and_only_the_approved_one_arrives(backend: Backend) {
     let mut tab = Tab::open(backend, &project);
     let mut control = project.control();
     for (allow, outcome, page, orders) in
-        [(false, "denied", "The person denied the POST", 0), (true, "sent", "order placed", 1)]
+        [(false, "denied", "The user denied the POST", 0), (true, "sent", "order placed", 1)]
     {
         tab.send("Page.navigate", json!({ "url": project.shop.https("/") }));
         assert!(tab.next_page().contains("Order the teapot"));

@@ -54,7 +54,7 @@ fn approval_at_the_terminal_sends_the_write_once(backend: Backend) {
 fn denial_at_the_terminal_sends_nothing(backend: Backend) {
     let project = Project::new(Project::READ_ONLY);
     let screen = order_at_terminal(backend, &project, "n");
-    for said in ["HTTP/2 403", "hb-reason: denied", "The person denied the POST"] {
+    for said in ["HTTP/2 403", "hb-reason: denied", "The user denied the POST"] {
         assert!(screen.contains(said), "no {said:?} in {screen}");
     }
     assert_eq!(project.shop.connections(), 0);

@@ -95,10 +95,11 @@ fn stream_that_cannot_be_opened_gets_its_cause_and_the_run_goes_on(backend: Back
 }
 
 fn thousand_connections_are_served_beside_stalled_readers_in_bounded_memory(backend: Backend) {
-    let project = Project::new(Project::READ_ONLY);
+    // On a busy machine, the last connections may be idle for longer than the default allows.
+    let project = Project::new(&format!("{}[limits]\nheader_seconds = 600", Project::READ_ONLY));
     let site = format!("shop.test:{}", project.shop.plain_port);
     let crowd = include_str!("../../clients/crowd.py");
-    let script = "head -c 2g /dev/zero & python3 -c \"$1\" $2 1004; sleep 600";
+    let script = "head -c 2G /dev/zero & python3 -c \"$1\" $2 1004; sleep 600";
     let mut command =
         backend.command(&project, &CONTROL, &["sh", "-c", script, "sh", crowd, &site]);
     let (_unread, stdout) = std::io::pipe().unwrap();
