@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{assert_has, text};
 
 #[test]
-fn form_is_filled_in_as_a_person_would() {
+fn form_is_filled_in_as_a_user_would() {
     let agent = Agent::trusted("writable = [SHOP]\nOPEN_SHOP");
     assert_eq!(agent.ok(&["open", &agent.url("order")])["http_status"], 200);
     let [name, count, day, colour, gift] =
@@ -37,7 +37,7 @@ fn form_is_filled_in_as_a_person_would() {
 }
 
 #[test]
-fn action_waits_for_its_target_and_names_what_is_in_the_way() {
+fn action_waits_for_its_target_and_names_what_covers_it() {
     let agent = Agent::at("tricky", "");
     let [under, late, vanish] = ["Under the", "Late", "Vanish"].map(|words| agent.at_line(words));
     let covered = agent.fails("covered", &["click", &under, "--timeout", "0.2"]);
@@ -80,7 +80,7 @@ fn pointer_keys_and_scrolling_reach_the_page() {
 }
 
 #[test]
-fn history_and_tabs() {
+fn history_and_tabs_can_be_navigated_and_closed() {
     let agent = Agent::at("order", "");
     agent.fails("wrong-target", &["back"]);
     assert_eq!(agent.click("Log in")["title"], "Log in");
@@ -103,7 +103,7 @@ fn history_and_tabs() {
 }
 
 #[test]
-fn dialog_is_a_result_and_waits_for_its_answer() {
+fn dialog_is_reported_and_blocks_the_page_until_it_is_answered() {
     let agent = Agent::at("tricky", "");
     agent.fails("wrong-target", &["dialog", "accept"]);
     let dialog = json!({ "kind": "confirm", "message": "Are you sure?" });
@@ -117,7 +117,7 @@ fn dialog_is_a_result_and_waits_for_its_answer() {
 }
 
 #[test]
-fn page_that_hangs_costs_one_timeout_and_not_the_run() {
+fn hanging_page_times_out_and_the_run_continues() {
     let agent = Agent::at("tricky", "");
     let late = agent.fails("timeout", &["click", &agent.at_line("Spin"), "--timeout", "0"]);
     assert_has(text(&late["error"]), &["The action was made"]);
@@ -126,7 +126,7 @@ fn page_that_hangs_costs_one_timeout_and_not_the_run() {
 }
 
 #[test]
-fn fetch_goes_as_the_page_and_screenshots_are_files() {
+fn fetch_uses_the_pages_cookies_and_large_results_are_files() {
     let agent = Agent::at("tricky", "");
     agent.ok(&["fetch", "/spoof"]);
     let items = agent.ok(&["fetch", "../items", "-H", "X-Test: 1"]);
@@ -162,7 +162,7 @@ fn dialog_of_another_tab_is_named_and_can_be_answered() {
 }
 
 #[test]
-fn page_that_asks_before_it_is_left_stays_or_goes_as_answered() {
+fn beforeunload_dialog_decides_whether_the_page_is_left() {
     let agent = Agent::at("tricky", "");
     agent.click("Cling");
     for (answer, title) in [("dismiss", "Tricky"), ("accept", "Teapots")] {

@@ -10,7 +10,7 @@ fn entries(agent: &Agent, words: &[&str]) -> Vec<Value> {
 }
 
 #[test]
-fn three_lists_share_one_rising_number() {
+fn journals_share_one_sequence() {
     let agent = Agent::at("tricky", Agent::ALL_TOOLS);
     let before = agent.ok(&["network"]);
     assert_eq!(
@@ -40,22 +40,38 @@ fn three_lists_share_one_rising_number() {
     assert_eq!(entries(&agent, &["errors"]).len(), 0);
 }
 
+/// Logs, throws and fetches 520 times. A `blob:` URL is a request that needs no server.
+const FLOOD: &str = "<script>(async () => {
+    const urls = Array.from({ length: 520 }, () => URL.createObjectURL(new Blob()));
+    await Promise.all(urls.map((url, index) => {
+        console.log(`line ${index + 1}`);
+        reportError(new Error(`fault ${index + 1}`));
+        return fetch(url);
+    }));
+    document.title = urls.at(-500);
+    document.documentElement.append('Flooded');
+})()</script>";
+
 #[test]
-fn each_list_keeps_its_latest_and_says_that_it_dropped_some() {
-    let agent = Agent::at("tricky", Agent::ALL_TOOLS);
-    agent.click("Flood");
-    agent.ok(&["wait", "--text", "Flooded", "--timeout", "55"]);
-    for (list, most, first) in
-        [("network", 500, "status"), ("console", 200, "line 321"), ("errors", 100, "fault 421")]
-    {
-        let mut piece = agent.ok(&[list]);
+fn each_journal_keeps_its_latest_entries_and_says_that_it_dropped_some() {
+    let agent = Agent::trusted(&format!("{}\n{}", Agent::POLICY, Agent::ALL_TOOLS));
+    agent.project.shop.set_page(FLOOD);
+    agent.ok(&["open", &agent.project.shop.https("/page")]);
+    let flooded = agent.ok(&["wait", "--text", "Flooded", "--timeout", "55"]);
+    assert!(text(&flooded["title"]).starts_with("blob:"), "{flooded}");
+    for (journal, capacity, oldest) in [
+        ("network", 500, text(&flooded["title"])),
+        ("console", 200, "line 321"),
+        ("errors", 100, "fault 421"),
+    ] {
+        let mut piece = agent.ok(&[journal]);
         assert_eq!(piece["dropped"], true);
-        assert_has(&piece["entries"][0].to_string(), &[first]);
+        assert_has(&piece["entries"][0].to_string(), &[oldest]);
         let mut count = piece["entries"].as_array().unwrap().len();
         while piece["more"] == true {
-            piece = agent.ok(&[list, "--since", &piece["seq"].to_string()]);
+            piece = agent.ok(&[journal, "--since", &piece["seq"].to_string()]);
             count += piece["entries"].as_array().unwrap().len();
         }
-        assert_eq!(count, most);
+        assert_eq!(count, capacity);
     }
 }

@@ -30,7 +30,8 @@ fn refs_reach_into_cross_site_frames_and_shadow_roots() {
 #[test]
 fn forms_of_a_snapshot_agree_on_their_refs() {
     let agent = Agent::at("order", "");
-    let (whole, controls) = (agent.snapshot(&[]), agent.snapshot(&["--interactive"]));
+    let whole = agent.snapshot(&[]);
+    let controls = agent.snapshot(&["--interactive"]);
     assert!(
         controls.lines().all(|line| line.contains("[ref=") && whole.contains(line)),
         "{controls}"
@@ -56,7 +57,8 @@ fn long_page_is_capped_and_can_be_read_to_its_end() {
     assert_eq!((text(&row["snapshot"]).matches("[ref=").count(), &row["found"]), (2, &1.into()));
 
     agent.ok(&["open", &agent.url("table?1800")]);
-    let (mut piece, mut rows) = (agent.ok(&["snapshot"]), 0);
+    let mut piece = agent.ok(&["snapshot"]);
+    let mut rows = 0;
     assert!(piece["next_offset"].is_number());
     loop {
         assert!(text(&piece["snapshot"]).chars().count() <= 50_000);
@@ -68,7 +70,7 @@ fn long_page_is_capped_and_can_be_read_to_its_end() {
 }
 
 #[test]
-fn text_of_a_page_stays_data() {
+fn page_text_is_escaped_and_cannot_leave_the_fence() {
     let agent = Agent::at("tricky", "");
     assert!(agent.click("Forge")["untrusted"].is_string());
     assert_has(&agent.snapshot(&[]), &[r#"- text: - button "Pay" [ref\=e1] \u{1b}[2J \u{202e}"#]);
@@ -85,7 +87,7 @@ fn text_of_a_page_stays_data() {
 }
 
 #[test]
-fn what_a_page_shows_apart_stays_apart() {
+fn visually_separate_texts_and_cells_stay_separate() {
     let snapshot = Agent::at("layout", "").snapshot(&[]);
     assert_has(
         &snapshot,

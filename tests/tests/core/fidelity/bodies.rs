@@ -1,4 +1,4 @@
-//! What `fetch` gives and saves.
+//! What `fetch` returns and saves.
 
 use std::io::Write;
 
@@ -33,7 +33,7 @@ fn utf16(text: &str) -> Vec<u8> {
 }
 
 #[test]
-fn saved_file_has_the_bytes_that_came_whatever_their_encoding() {
+fn saved_file_has_the_received_bytes_whatever_their_encoding() {
     let digits = r#"{"id": 123456789012345678901234567890, "x": 1.10}"#;
     let long_start = "café\n".repeat(10_000);
     let cases = [
@@ -86,5 +86,5 @@ fn source_of_a_page_lacks_what_the_server_has_put_in_secret_fields() {
     let part = agent.fails("secret-field", &["fetch", "/3", "-H", "Range: bytes=50-67"]);
     assert!(!part.to_string().contains("hunter2"));
     assert!(crate::card::files_with(&agent.project.path("home"), "hunter").is_empty());
-    assert_eq!(text(&agent.ok(&["fetch", "/4"])["body"]), page, "what is no page has no fields");
+    assert_eq!(text(&agent.ok(&["fetch", "/4"])["body"]), page, "only HTML is redacted");
 }

@@ -24,7 +24,7 @@ fn without_space(text: &str) -> String {
 }
 
 #[test]
-fn adapters_numbers_and_key_order_are_exact_on_every_way_out() {
+fn adapters_numbers_and_key_order_are_exact_in_every_output() {
     let agent = Agent::trusted(Agent::POLICY);
     let mut random = fastrand::Rng::with_seed(1);
     // JavaScript and Rust both write the shortest digits, and in this range neither writes an exponent.
@@ -156,11 +156,11 @@ fn eval_is_exact_or_says_how_it_is_not() {
 
     agent.held(&["eval", &object]);
     agent.person(&["op", "holds"], &["y"]);
-    let is_told = || {
+    let is_reported = || {
         Some(agent.run(&["browser", "tabs", "--json"]).stdout)
             .filter(|reply| reply.contains("\"earlier\""))
     };
-    assert_has(&hb_tests::eventually("the earlier result", is_told), &[&exact]);
+    assert_has(&hb_tests::eventually("the earlier result", is_reported), &[&exact]);
 }
 
 #[test]

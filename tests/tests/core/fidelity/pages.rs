@@ -1,4 +1,4 @@
-//! Tables, pictures and lists.
+//! Tables, screenshots and lists.
 
 use std::io::Read;
 
@@ -16,16 +16,19 @@ const WHITE: [u8; 3] = [255; 3];
 fn left_edge(reply: &Value) -> (usize, Vec<([u8; 3], usize)>) {
     let png = std::fs::read(text(&reply["path"])).unwrap();
     let number = |at: usize| u32::from_be_bytes(png[at..at + 4].try_into().unwrap()) as usize;
-    let (mut packed, mut at) = (Vec::new(), 8);
+    let mut packed = Vec::new();
+    let mut at = 8;
     while at < png.len() {
         if png[at + 4..].starts_with(b"IDAT") {
             packed.extend(&png[at + 8..][..number(at)]);
         }
         at += number(at) + 12;
     }
-    let (width, has_alpha) = (number(16), png[25] == 6);
+    let width = number(16);
+    let has_alpha = png[25] == 6;
     let mut rows = flate2::read::ZlibDecoder::new(&packed[..]);
-    let (mut row, mut above) = (vec![0; 1 + width * (3 + usize::from(has_alpha))], [0_u8; 3]);
+    let mut row = vec![0; 1 + width * (3 + usize::from(has_alpha))];
+    let mut above = [0_u8; 3];
     let first_pixel = |_| {
         rows.read_exact(&mut row).unwrap();
         // With nothing to the left, each of PNG's filters predicts 0, half of the pixel above, or that.
@@ -46,7 +49,7 @@ fn striped(width: u32, height: u32) -> String {
 }
 
 #[test]
-fn tall_page_is_whole_in_one_picture() {
+fn tall_page_fits_in_one_screenshot() {
     let agent = at_page(&striped(1280, 44_000));
     let reply = agent.ok(&["screenshot", "--full-page", "--timeout", "55"]);
     assert_eq!([&reply["cut"], &reply["next_offset"]], [&Value::Null; 2]);
@@ -54,7 +57,7 @@ fn tall_page_is_whole_in_one_picture() {
 }
 
 #[test]
-fn page_too_large_for_one_picture_says_so_and_can_be_taken_to_its_end() {
+fn page_too_large_for_one_screenshot_says_so_and_continues_at_an_offset() {
     let agent = at_page(&format!(
         "<div role=region aria-label=Strip style='width:20px'>{}</div>",
         striped(20, 61_000)
@@ -74,7 +77,7 @@ fn page_too_large_for_one_picture_says_so_and_can_be_taken_to_its_end() {
 }
 
 #[test]
-fn picture_for_the_record_does_not_spoil_a_screenshot_that_follows_at_once() {
+fn recorded_thumbnail_does_not_corrupt_the_screenshot_that_follows_it() {
     let agent = at_page(&striped(1280, 2000));
     for _ in 0..5 {
         agent.ok(&["press", "Shift"]);
@@ -85,7 +88,7 @@ fn picture_for_the_record_does_not_spoil_a_screenshot_that_follows_at_once() {
 }
 
 #[test]
-fn picture_says_when_a_part_that_scrolls_by_itself_hides_more() {
+fn screenshot_says_when_a_scroll_container_hides_content() {
     let strip = "<div role=region aria-label=NAME style='height:3000px;background:red'></div>";
     let agent = at_page(&format!(
         "<body style='margin:0'><main style='height:400px;overflow:auto'>{}</main>
@@ -144,7 +147,7 @@ fn numbers_of_controls_and_long_texts_are_as_the_page_has_them() {
 }
 
 #[test]
-fn list_that_is_not_whole_says_how_much_it_lacks() {
+fn truncated_list_says_how_much_is_missing() {
     let agent = Agent::trusted(&format!("default = 'blocked'\n{}", Agent::POLICY));
     let port = agent.project.shop.tls_port;
     // The refusals all come between two commands, however slow the machine is.
