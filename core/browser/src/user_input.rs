@@ -69,7 +69,7 @@ impl UserInput {
         join_all(tabs.into_iter().map(|tab| scan_for_secrets(self.page.pinned_to(tab)))).await;
         let state = &mut *self.page.state.lock();
         state.refs.forget_all();
-        state.network.refusals.listed.clear();
+        state.network.refusals = Default::default();
         for tab in state.tabs.iter_mut() {
             tab.journal = Default::default();
             tab.snapshots = Default::default();
@@ -170,5 +170,28 @@ fn dispatch(session: &Session, input: &Input) {
             let end = text.encode_utf16().count();
             session.send(SetComposition { text, selection_start: end, selection_end: end });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cdp::Connection;
+    use crate::state::SharedState;
+
+    #[tokio::test]
+    async fn refusals_during_a_takeover_are_neither_listed_nor_counted_for_the_agent() {
+        let state = SharedState::new();
+        let input =
+            UserInput::new(Page::current(Connection::new(tokio::io::sink()), state.clone()));
+        input.take_over();
+        for site in 0..20 {
+            let refusal = Fault::refused("blocked", format!("Site {site} is blocked."), "");
+            state.lock().network.refusals.add("GET", "https://a.test/", &refusal);
+        }
+        assert!(state.lock().network.refusals.unlisted > 0);
+        input.hand_back().await;
+        let refusals = &state.lock().network.refusals;
+        assert_eq!((refusals.listed.len(), refusals.unlisted), (0, 0));
     }
 }
