@@ -81,10 +81,10 @@ impl Execution<'_> {
         use Command::*;
         let attempt = self.attempt;
         let page = &attempt.page;
-        let navigator = Navigator::new(attempt);
-        let mouse = input::Mouse::new(attempt);
-        let keyboard = Keyboard::new(attempt);
-        let forms = Forms::new(attempt);
+        let navigator = Navigator(attempt);
+        let mouse = input::Mouse(attempt);
+        let keyboard = Keyboard(attempt);
+        let forms = Forms(attempt);
         Ok(match self.command {
             Open { url, new_tab, .. } => {
                 let tab = if *new_tab { OpenIn::NewTab } else { OpenIn::SameTab };

@@ -79,9 +79,7 @@ enum Cause {
 
 /// A navigation, or a redirect of the agent's `fetch`. None of it has been sent.
 pub struct PausedRequest {
-    /// Its method.
     pub method: String,
-    /// Its whole URL.
     pub url: String,
     /// The origin that redirected to it, or else that of its referrer. Empty if it has neither.
     pub source: String,

@@ -8,6 +8,7 @@
 //! 4. One module for each job, such as `input`, `navigation`, `downloads` and `interception`.
 //! 5. `events` routes what the browser sends, `execute` routes commands, and [`Browser`] owns it all.
 #![doc(hidden)]
+#![allow(missing_docs)]
 
 mod attempt;
 mod browser;

@@ -8,13 +8,10 @@ use crate::state::InFlightRequest;
 
 /// A request that has no response yet, or an open WebSocket.
 pub struct PendingRequest {
-    /// Its method. An open WebSocket has none.
+    /// `None` for an open WebSocket.
     pub method: Option<String>,
-    /// Its host.
     pub host: String,
-    /// Its path.
     pub path: String,
-    /// The tab that it comes from.
     pub tab: u32,
     /// Whether its method is one that writes.
     pub is_write: bool,

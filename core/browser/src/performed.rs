@@ -6,7 +6,6 @@ use hb_api::{Code, Fault, MAX_CHARS, Remarks, Result};
 /// The result of a command.
 #[derive(Default)]
 pub struct Performed {
-    /// What the command produced.
     pub output: Output,
     /// What hb has to say about it, such as that it was cut short.
     pub remarks: Remarks,
@@ -16,20 +15,16 @@ pub struct Performed {
 
 /// Data that is too large for a result, or is not text.
 pub struct Attachment {
-    /// What the data is.
     pub kind: AttachmentKind,
-    /// The file's content.
     pub bytes: Vec<u8>,
 }
 
 /// The format of an [`Attachment`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AttachmentKind {
-    /// A screenshot.
     Png,
     /// UTF-8 text.
     Text,
-    /// Anything else.
     Binary,
 }
 

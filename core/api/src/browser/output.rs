@@ -196,7 +196,7 @@ impl Output {
             | Self::Found(Found { lines: Snapshot { next_offset, .. }, .. })
             | Self::Property(PropertyValue { next_offset, .. })
             | Self::Screenshot(Screenshot { next_offset, .. }) => {
-                render_next_offset(*next_offset, text)
+                render_next_offset(*next_offset, text);
             }
             Self::Fetched(Fetched { path, .. }) => render_path(path, text),
             Self::Evaluated(Evaluated { path, inexact, .. }) => {

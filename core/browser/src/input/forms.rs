@@ -11,31 +11,23 @@ use crate::attempt::Attempt;
 use crate::cdp::methods::SetFileInputFiles;
 use crate::dom::{Caret, Dom, FocusedField, Node};
 use crate::guards::Secrets;
-use crate::page::Page;
 use crate::state::State;
 
 const FILE_CHOOSER_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub(crate) struct Forms<'a> {
-    attempt: &'a Attempt,
-    page: &'a Page,
-}
+pub(crate) struct Forms<'a>(pub(crate) &'a Attempt);
 
-impl<'a> Forms<'a> {
-    pub(crate) fn new(attempt: &'a Attempt) -> Self {
-        Self { attempt, page: &attempt.page }
-    }
-
+impl Forms<'_> {
     /// Replaces the text of a field.
     pub(crate) async fn fill(&self, target: Ref, text: &str) -> Result<()> {
         let (field, focused) = self.focus_field(target, Caret::SelectAll).await?;
-        Secrets(self.page).refuse_focused_field().await?;
+        Secrets(&self.0.page).refuse_focused_field().await?;
         if focused.is_picker {
-            self.attempt.mark_acted();
+            self.0.mark_acted();
             return field.set_picker_value(text).await;
         }
         field.require_valid_text(text).await?;
-        Keyboard::new(self.attempt).replace_selection(text).await
+        Keyboard(self.0).replace_selection(text).await
     }
 
     /// Types key by key at the end of a field.
@@ -45,21 +37,21 @@ impl<'a> Forms<'a> {
             return Err(Fault::new(Code::Usage, message, "Use `fill` for a long text."));
         }
         self.focus_field(target, Caret::AtEnd).await?;
-        Keyboard::new(self.attempt).type_keys(text).await
+        Keyboard(self.0).type_keys(text).await
     }
 
     async fn focus_field(&self, target: Ref, caret: Caret) -> Result<(Node, FocusedField)> {
-        let field = Dom(self.page).control(target).await?;
-        Secrets(self.page).refuse_field(&field).await?;
-        let focused = self.attempt.when_ready(|_| field.focus_field(caret)).await?;
+        let field = Dom(&self.0.page).control(target).await?;
+        Secrets(&self.0.page).refuse_field(&field).await?;
+        let focused = self.0.when_ready(|_| field.focus_field(caret)).await?;
         Ok((field, focused))
     }
 
     pub(crate) async fn set_checked(&self, target: Ref, checked: bool) -> Result<Output> {
-        let control = Dom(self.page).control(target).await?;
+        let control = Dom(&self.0.page).control(target).await?;
         if control.is_checked(checked).await? != checked {
             self.click(target).await?;
-            let changing = self.attempt.when_ready(|_| async {
+            let changing = self.0.when_ready(|_| async {
                 // An error counts as a change, since the click may have replaced the element.
                 if control.is_checked(checked).await.unwrap_or(checked) == checked {
                     return Ok(());
@@ -73,29 +65,29 @@ impl<'a> Forms<'a> {
     }
 
     pub(crate) async fn select(&self, target: Ref, options: &[String]) -> Result<Output> {
-        let select = Dom(self.page).control(target).await?;
-        self.attempt.when_ready(|_| select.require_options(options)).await?;
-        self.attempt.mark_acted();
+        let select = Dom(&self.0.page).control(target).await?;
+        self.0.when_ready(|_| select.require_options(options)).await?;
+        self.0.mark_acted();
         let labels = select.select_options(options).await?;
         Ok(Output::Selected { selected: labels.into_iter().map(Untrusted::new).collect() })
     }
 
     /// `files` are paths in the sandbox.
     pub(crate) async fn upload(&self, target: Ref, files: &[String]) -> Result<()> {
-        self.attempt.require_bound_document()?;
-        let mut input = Dom(self.page).control(target).await?;
+        self.0.require_bound_document()?;
+        let mut input = Dom(&self.0.page).control(target).await?;
         if !input.is_file_input().await? {
             input = self.open_file_chooser(target, &input).await?;
         }
         input.require_file_count(files.len()).await?;
         let backend_node_id = input.describe().await?.backend_node_id;
-        self.attempt.mark_acted();
+        self.0.mark_acted();
         input.session.call(SetFileInputFiles { backend_node_id, files }).await.map(drop)
     }
 
     /// Clicks a button, and returns the file input whose chooser that opened.
     async fn open_file_chooser(&self, target: Ref, button: &Node) -> Result<Node> {
-        let page = self.page;
+        let page = &self.0.page;
         page.with_tab(|tab| tab.file_chooser = None)?;
         self.click(target).await?;
         let is_open =
@@ -108,11 +100,11 @@ impl<'a> Forms<'a> {
             let next = "Give the ref of a file field, or of the button that chooses a file.";
             return Err(Fault::new(Code::WrongTarget, message, next));
         };
-        self.attempt.require_bound_document()?;
+        self.0.require_bound_document()?;
         Dom(page).by_id(&chooser.frame, chooser.node).await
     }
 
     async fn click(&self, target: Ref) -> Result<()> {
-        Mouse::new(self.attempt).on_element(target, &Motion::LEFT_CLICK).await
+        Mouse(self.0).on_element(target, &Motion::LEFT_CLICK).await
     }
 }

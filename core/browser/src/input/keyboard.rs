@@ -10,16 +10,12 @@ use crate::cdp::Session;
 use crate::cdp::methods::{InsertText, KeyEvent, KeyEventKind};
 use crate::dom::Dom;
 use crate::guards::Secrets;
-use crate::page::Page;
 use crate::snapshot::Snapshots;
 
 /// The longest text that is typed key by key. Each key takes a few milliseconds.
 pub(super) const MAX_TYPED_CHARS: usize = 2000;
 
-pub(crate) struct Keyboard<'a> {
-    attempt: &'a Attempt,
-    page: &'a Page,
-}
+pub(crate) struct Keyboard<'a>(pub(crate) &'a Attempt);
 
 /// Releases a key when it is dropped, so that a cancelled command leaves no key down.
 struct HeldKey<'a> {
@@ -27,11 +23,7 @@ struct HeldKey<'a> {
     release: KeyEvent<'a>,
 }
 
-impl<'a> Keyboard<'a> {
-    pub(crate) fn new(attempt: &'a Attempt) -> Self {
-        Self { attempt, page: &attempt.page }
-    }
-
+impl Keyboard<'_> {
     /// Presses each key or chord in turn, and keeps it down for `duration`.
     pub(crate) async fn press(
         &self,
@@ -54,8 +46,8 @@ impl<'a> Keyboard<'a> {
         if text.chars().count() <= MAX_TYPED_CHARS {
             return self.type_keys(text).await;
         }
-        Secrets(self.page).refuse_focused_field().await?;
-        self.attempt.send_input([InsertText { text }]).await
+        Secrets(&self.0.page).refuse_focused_field().await?;
+        self.0.send_input([InsertText { text }]).await
     }
 
     pub(super) async fn type_keys(&self, text: &str) -> Result<()> {
@@ -68,31 +60,31 @@ impl<'a> Keyboard<'a> {
     /// Replaces the selection in the focused field, which the caller has checked is not secret.
     pub(super) async fn replace_selection(&self, text: &str) -> Result<()> {
         match (text, Key::parse("Delete")) {
-            ("", Some(delete)) => self.attempt.send_input(events(&delete)).await,
-            _ => self.attempt.send_input([InsertText { text }]).await,
+            ("", Some(delete)) => self.0.send_input(events(&delete)).await,
+            _ => self.0.send_input([InsertText { text }]).await,
         }
     }
 
     async fn focus(&self, target: Option<Ref>) -> Result<()> {
         if let Some(target) = target {
-            let node = Dom(self.page).by_ref(target).await?;
-            self.attempt.when_ready(|_| node.focus()).await?;
+            let node = Dom(&self.0.page).by_ref(target).await?;
+            self.0.when_ready(|_| node.focus()).await?;
         }
-        let snapshots = Snapshots(self.page);
+        let snapshots = Snapshots(&self.0.page);
         if snapshots.needs_secret_scan() { snapshots.scan_for_secrets().await } else { Ok(()) }
     }
 
     async fn press_key(&self, key: &Key, duration: Duration) -> Result<()> {
         // The focus is checked before each key, since the page can move it after any of them.
         if !matches!(&*key.key, "Tab" | "Enter" | "Escape") {
-            Secrets(self.page).refuse_focused_field().await?;
+            Secrets(&self.0.page).refuse_focused_field().await?;
         }
         let [press, release] = events(key);
         if duration.is_zero() {
-            return self.attempt.send_input([press, release]).await;
+            return self.0.send_input([press, release]).await;
         }
-        let _held = HeldKey { session: self.page.session()?, release };
-        self.attempt.send_input([press]).await?;
+        let _held = HeldKey { session: self.0.page.session()?, release };
+        self.0.send_input([press]).await?;
         tokio::time::sleep(duration).await;
         Ok(())
     }

@@ -12,7 +12,6 @@ use crate::cdp::methods::{
 };
 use crate::dom::{Dom, PointerUse};
 use crate::guards::Secrets;
-use crate::page::Page;
 use crate::snapshot::Locators;
 use crate::state::{Drag, State};
 
@@ -24,16 +23,9 @@ const DRAG_START_TIMEOUT: Duration = Duration::from_millis(50);
 
 const MAX_CLICKS: u8 = 3;
 
-pub(crate) struct Mouse<'a> {
-    attempt: &'a Attempt,
-    page: &'a Page,
-}
+pub(crate) struct Mouse<'a>(pub(crate) &'a Attempt);
 
-impl<'a> Mouse<'a> {
-    pub(crate) fn new(attempt: &'a Attempt) -> Self {
-        Self { attempt, page: &attempt.page }
-    }
-
+impl Mouse<'_> {
     pub(crate) async fn on_element(&self, target: Ref, motion: &Motion) -> Result<()> {
         let purpose = match motion {
             Motion::Click { .. } => PointerUse::Click,
@@ -57,17 +49,17 @@ impl<'a> Mouse<'a> {
             let next = "Give the ref of the element to bring into view.";
             return Err(Fault::new(Code::Usage, "`scroll to` needs a ref.", next));
         }
-        let node = Dom(self.page).by_ref_or_document(target).await?;
-        self.attempt.mark_acted();
+        let node = Dom(&self.0.page).by_ref_or_document(target).await?;
+        self.0.mark_acted();
         Ok(Output::Scrolled { scroll: node.scroll(direction, pixels).await? })
     }
 
     /// Waits until the element is visible, still and uncovered. Returns a point of the tab that hits it.
     async fn actionable_point(&self, target: Ref, purpose: PointerUse) -> Result<Point> {
-        let node = &Dom(self.page).by_ref(target).await?;
-        let finding = self.attempt.when_ready(|tries| async move {
+        let node = &Dom(&self.0.page).by_ref(target).await?;
+        let finding = self.0.when_ready(|tries| async move {
             let mut point = node.pointer_target(purpose, tries).await?;
-            for iframe in Dom(self.page).enclosing_iframes(&node.frame).await? {
+            for iframe in Dom(&self.0.page).enclosing_iframes(&node.frame).await? {
                 point = iframe.point_out_of_frame(point).await?;
             }
             Ok([point.x, point.y])
@@ -77,7 +69,7 @@ impl<'a> Mouse<'a> {
 
     /// A point must be in the viewport, and gets the same check for a CAPTCHA as a ref.
     async fn check_point(&self, [x, y]: Point, motion: &Motion) -> Result<()> {
-        let viewport = self.page.session()?.call(GetLayoutMetrics {}).await?.css_visual_viewport;
+        let viewport = self.0.page.session()?.call(GetLayoutMetrics {}).await?.css_visual_viewport;
         if !(0.0..viewport.client_width).contains(&x) || !(0.0..viewport.client_height).contains(&y)
         {
             let next = "Take a screenshot, and give a point in it. Scroll to reach the rest.";
@@ -86,8 +78,8 @@ impl<'a> Mouse<'a> {
         if matches!(motion, Motion::Move | Motion::Wheel { .. }) {
             return Ok(());
         }
-        let hit = Locators(self.page).hit_test(Some([x, y])).await?;
-        Secrets(self.page).refuse_captcha(&hit.frame, &hit.label)
+        let hit = Locators(&self.0.page).hit_test(Some([x, y])).await?;
+        Secrets(&self.0.page).refuse_captcha(&hit.frame, &hit.label)
     }
 
     async fn perform(&self, point: Point, motion: &Motion) -> Result<()> {
@@ -122,13 +114,13 @@ impl<'a> Mouse<'a> {
             events.extend(kinds.map(|kind| event(kind, point, button, click_count)));
         }
         events.iter_mut().for_each(|event| event.modifiers = modifiers);
-        self.attempt.send_input(events).await
+        self.0.send_input(events).await
     }
 
     async fn turn_wheel(&self, point @ [x, y]: Point, delta_x: f64, delta_y: f64) -> Result<()> {
         let wheel = WheelEvent { r#type: MouseEventKind::Wheel, x, y, delta_x, delta_y };
-        tokio::try_join!(biased; self.attempt.send_input([hover(point)]), self.attempt.send_input([wheel]))?;
-        Dom(self.page).main_document().await?.wait_for_paint().await
+        tokio::try_join!(biased; self.0.send_input([hover(point)]), self.0.send_input([wheel]))?;
+        Dom(&self.0.page).main_document().await?.wait_for_paint().await
     }
 
     async fn drag(&self, from @ [x, y]: Point, to @ [end_x, end_y]: Point) -> Result<()> {
@@ -142,31 +134,31 @@ impl<'a> Mouse<'a> {
 
     async fn press(&self, point: Point) -> Result<()> {
         // A headless browser has no desktop to carry a drag and drop, so hb carries its data.
-        self.page.session()?.call(SetInterceptDrags { enabled: true }).await?;
-        self.page.with_tab(|tab| tab.drag = Drag { is_button_down: true, data: None })?;
+        self.0.page.session()?.call(SetInterceptDrags { enabled: true }).await?;
+        self.0.page.with_tab(|tab| tab.drag = Drag { is_button_down: true, data: None })?;
         let press = event(MouseEventKind::Pressed, point, MouseButton::Left, 1);
-        self.attempt.send_input([hover(point), press]).await
+        self.0.send_input([hover(point), press]).await
     }
 
     async fn move_to(&self, point: Point) -> Result<()> {
-        let is_button_down = self.page.with_tab(|tab| tab.drag.is_button_down)?;
+        let is_button_down = self.0.page.with_tab(|tab| tab.drag.is_button_down)?;
         let button = if is_button_down { MouseButton::Left } else { MouseButton::None };
-        self.attempt.send_input([event(MouseEventKind::Moved, point, button, 0)]).await
+        self.0.send_input([event(MouseEventKind::Moved, point, button, 0)]).await
     }
 
     async fn release(&self, point @ [x, y]: Point) -> Result<()> {
         self.move_to(point).await?;
         let has_data =
-            |state: &mut State| self.page.tab(state).is_ok_and(|tab| tab.drag.data.is_some());
-        self.page.state.within(DRAG_START_TIMEOUT, has_data).await;
-        let drag = self.page.with_tab(|tab| std::mem::take(&mut tab.drag))?;
-        self.page.session()?.send(SetInterceptDrags { enabled: false });
+            |state: &mut State| self.0.page.tab(state).is_ok_and(|tab| tab.drag.data.is_some());
+        self.0.page.state.within(DRAG_START_TIMEOUT, has_data).await;
+        let drag = self.0.page.with_tab(|tab| std::mem::take(&mut tab.drag))?;
+        self.0.page.session()?.send(SetInterceptDrags { enabled: false });
         let Some(data) = &drag.data else {
             let release = event(MouseEventKind::Released, point, MouseButton::Left, 1);
-            return self.attempt.send_input([release]).await;
+            return self.0.send_input([release]).await;
         };
         let kinds = [DragEventKind::DragEnter, DragEventKind::DragOver, DragEventKind::Drop];
-        self.attempt.send_input(kinds.map(|r#type| DragEvent { r#type, x, y, data })).await
+        self.0.send_input(kinds.map(|r#type| DragEvent { r#type, x, y, data })).await
     }
 }
 

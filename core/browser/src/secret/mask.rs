@@ -52,10 +52,7 @@ impl SecretMask {
     }
 
     /// Masks every URL in every string of `value`, including those in a script's result.
-    pub fn json(&self, value: &mut Value) {
-        if self.encoded_names.is_empty() {
-            return;
-        }
+    fn json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
