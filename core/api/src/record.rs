@@ -344,19 +344,13 @@ pub fn names_page_data(summary: &str) -> bool {
 impl RunRecord {
     /// Whether the summary may hold a model's answer, text that a routine found, or a name that a page chose.
     /// Otherwise hb wrote all of it.
-    pub fn quotes_pages(&self) -> bool {
+    fn quotes_pages(&self) -> bool {
         !matches!(self.kind, RunKind::Browse | RunKind::Adapter)
             || names_page_data(self.summary.as_data())
     }
 }
 
 impl RunStatus {
-    /// Writes the status inside the fence, whoever wrote its summary.
-    pub fn render_fenced(&self, text: &mut Text) {
-        text.fenced(|fence| self.lines(fence.open(&self.record.summary).as_str()));
-        self.details.render(text);
-    }
-
     fn lines(&self, summary: &str) -> String {
         let RunRecord { id, name, state, cost_usd, .. } = &self.record;
         let cost = if *cost_usd > 0.0 { format!(", for ${cost_usd:.4}") } else { String::new() };
@@ -367,7 +361,8 @@ impl RunStatus {
 impl Render for RunStatus {
     fn render(&self, text: &mut Text) {
         if self.details.is_some() || self.record.quotes_pages() {
-            self.render_fenced(text);
+            text.fenced(|fence| self.lines(fence.open(&self.record.summary).as_str()));
+            self.details.render(text);
         } else {
             text.line(self.lines(self.record.summary.as_data()));
         }

@@ -47,8 +47,8 @@ pub struct Desktop {
 }
 
 pub enum ActionOutput {
-    Said(String),
-    Picture {
+    Text(String),
+    Screenshot {
         jpeg: Vec<u8>,
         /// A line for each window, the topmost first.
         windows: Vec<String>,
@@ -74,11 +74,6 @@ impl Desktop {
         let server_ids = x11.look_up_ids().await?;
         let inspector = Inspector::new(&mut x11, session.clone(), policy, catalog).await?;
         Ok(Self { session, server_ids, inspector, keymap: Keymap::default(), viewer })
-    }
-
-    #[deprecated(note = "use available_apps")]
-    pub fn apps(&self) -> Vec<serde_json::Value> {
-        self.available_apps().iter().filter_map(|app| serde_json::to_value(app).ok()).collect()
     }
 
     pub fn available_apps(&self) -> Vec<AppInfo> {
@@ -119,7 +114,7 @@ impl Desktop {
             }
             Action::CursorPosition {} => {
                 let [x, y] = x11.pointer().await?.position;
-                return Ok(ActionOutput::Said(format!("X={x},Y={y}")));
+                return Ok(ActionOutput::Text(format!("X={x},Y={y}")));
             }
             Action::Wait { duration } => sleep(action::seconds(*duration)?).await,
             Action::OpenApp { app } => self.open_app(x11, app).await?,
@@ -151,11 +146,11 @@ impl Desktop {
             }
         }
         x11.settle().await?;
-        Ok(ActionOutput::Said("Done.".into()))
+        Ok(ActionOutput::Text("Done.".into()))
     }
 
     /// A JPEG of the screen as it is now, without waiting for the apps to finish drawing.
-    pub async fn picture(&self) -> Result<Vec<u8>> {
+    pub async fn capture_jpeg(&self) -> Result<Vec<u8>> {
         Screenshot::take(&mut self.connect().await?, &self.inspector).await?.to_jpeg(None)
     }
 
@@ -165,7 +160,7 @@ impl Desktop {
     }
 
     /// Types the user's text during a takeover. No tier applies.
-    pub async fn type_for_person(&self, text: &str) -> Result<()> {
+    pub async fn type_for_user(&self, text: &str) -> Result<()> {
         self.session.output(DEACTIVATE_INPUT_METHOD, &[]).await?;
         self.keyboard(&mut self.connect().await?).type_text(text, Typist::User).await
     }
@@ -177,7 +172,7 @@ impl Desktop {
 
     /// Releases all keys and buttons, empties the clipboards and deactivates the input method.
     /// Call this whenever control passes between the model and the user.
-    pub async fn change_hands(&self) -> Result<()> {
+    pub async fn reset_input(&self) -> Result<()> {
         let x11 = &mut self.connect().await?;
         release_keys(x11).await?;
         self.keymap.unbind_all(x11).await;
@@ -209,7 +204,7 @@ impl Desktop {
         x11.settle().await?;
         let screenshot = Screenshot::take(x11, &self.inspector).await?;
         let jpeg = screenshot.to_jpeg(region)?;
-        Ok(ActionOutput::Picture { jpeg, windows: screenshot.scene.describe() })
+        Ok(ActionOutput::Screenshot { jpeg, windows: screenshot.scene.describe() })
     }
 
     async fn click(

@@ -23,10 +23,3 @@ pub use crate::action::Action;
 pub use crate::desktop::{ActionOutput, AppInfo, Desktop};
 pub use crate::rfb::{ViewerMessage, ViewerStream};
 pub use crate::session::Session;
-
-#[deprecated(note = "use ActionOutput")]
-pub type Done = ActionOutput;
-#[deprecated(note = "use ViewerMessage")]
-pub type Said = ViewerMessage;
-#[deprecated(note = "use ViewerStream")]
-pub type Viewer = ViewerStream;

@@ -19,11 +19,6 @@ pub struct ViewerMessage {
 }
 
 impl ViewerStream {
-    #[deprecated(note = "use push")]
-    pub fn hear(&mut self, bytes: &[u8]) -> Option<Vec<ViewerMessage>> {
-        self.push(bytes)
-    }
-
     /// Returns the messages that `bytes` complete. `None` at an unknown message, since its length is unknown too.
     pub fn push(&mut self, bytes: &[u8]) -> Option<Vec<ViewerMessage>> {
         self.unread.extend(bytes);

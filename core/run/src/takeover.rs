@@ -93,7 +93,7 @@ impl Takeover {
             // The model may have left a key down. `give_back` waits for this, or it could release
             // the keys of the model's next chord.
             tokio::spawn(async move {
-                let _ = desktop.change_hands().await;
+                let _ = desktop.reset_input().await;
                 drop(transition);
             });
         }
@@ -112,7 +112,7 @@ impl Takeover {
         }
         if let Some(desktop) = self.lifecycle.current_desktop() {
             desktop.await_apps().await?;
-            desktop.change_hands().await?;
+            desktop.reset_input().await?;
         }
         // Writes are recognised by their paths, so the agent must not go on until those are logged.
         if self.lifecycle.has_started() {
@@ -191,7 +191,7 @@ impl Takeover {
         let desktop = self.lifecycle.desktop().await?;
         self.admit_input()?;
         tokio::select! {
-            typed = desktop.type_for_person(text) => typed,
+            typed = desktop.type_for_user(text) => typed,
             () = self.approvals.until(|state| !state.is_taken_over()) => Err(not_in_control()),
         }
     }

@@ -94,7 +94,7 @@ impl Home {
         Ok(records)
     }
 
-    pub fn unusable_records(&self, error: RecordsError) -> Fault {
+    fn unusable_records(&self, error: RecordsError) -> Fault {
         let attempt = format!("open the records in {}", self.0.display());
         Fault { message: Fault::system(attempt, &error).message, ..error.into() }
     }

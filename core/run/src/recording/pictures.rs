@@ -180,6 +180,6 @@ pub(super) async fn desktop_picture(
     approvals: &ApprovalQueue,
 ) -> Option<Vec<u8>> {
     let may_record = || !approvals.state().is_taken_over();
-    let jpeg = if may_record() { desktop.picture().await.ok() } else { None };
+    let jpeg = if may_record() { desktop.capture_jpeg().await.ok() } else { None };
     jpeg.filter(|_| may_record())
 }

@@ -4,5 +4,5 @@ pub mod baselines;
 mod results;
 mod suite;
 
-pub use self::results::{TestResults, stored_counts};
+pub use self::results::{NewAttempt, TestResults, stored_counts};
 pub use self::suite::{Patch, TestSuite};

@@ -58,6 +58,19 @@ pub struct TestResults {
     counts: TestCounts,
 }
 
+/// One attempt at a test, as the reporter in the sandbox describes it.
+pub struct NewAttempt<'a> {
+    /// Playwright's id of the test.
+    pub id: &'a str,
+    pub title: &'a str,
+    pub line: u32,
+    /// The test's outcome after this attempt.
+    pub outcome: TestOutcome,
+    /// 0 for the first attempt.
+    pub retry: u32,
+    pub error: &'a str,
+}
+
 impl TestResults {
     pub fn new(suite: &TestSuite, accepted: BaselineHashes) -> Self {
         Self {
@@ -91,14 +104,9 @@ impl TestResults {
         Ok(())
     }
 
-    /// Adds an attempt at the test `id`. Returns the title under which to record it as a step.
-    pub fn add_attempt(
-        &mut self,
-        id: &str,
-        (title, line): (&str, u32),
-        (outcome, retry): (TestOutcome, u32),
-        error: &str,
-    ) -> String {
+    /// Returns the title under which to record the attempt as a step.
+    pub fn add_attempt(&mut self, new: &NewAttempt<'_>) -> String {
+        let &NewAttempt { id, title, line, outcome, retry, error } = new;
         let title = clip(title, 300);
         self.latest = *self.indexes.entry(clip(id, 100)).or_insert(self.tests.len());
         let attempt = TestAttempt { error: abridge(error, MAX_ERROR_CHARS), ..Default::default() };
@@ -120,7 +128,7 @@ impl TestResults {
     }
 
     /// The folder for the files of the latest attempt, relative to the run's folder.
-    pub fn folder_of_last(&self) -> String {
+    pub fn latest_attempt_folder(&self) -> String {
         let attempts = self.tests.get(self.latest).map_or(0, |test| test.attempts.len());
         format!("tests/{}-{attempts}", self.latest + 1)
     }
@@ -247,8 +255,8 @@ impl TestResults {
     }
 
     pub fn report(&self) -> TestReport {
-        let unsound = self.with(TestOutcome::Failed).chain(self.with(TestOutcome::Flaky));
-        let tests: Vec<_> = unsound.take(MAX_IN_REPORT).cloned().collect();
+        let failing = self.with(TestOutcome::Failed).chain(self.with(TestOutcome::Flaky));
+        let tests: Vec<_> = failing.take(MAX_IN_REPORT).cloned().collect();
         let unlisted = self.counts.failed + self.counts.flaky - tests.len();
         TestReport {
             tests,

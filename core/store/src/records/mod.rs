@@ -33,7 +33,7 @@ pub use self::expiry::{Expiry, Retention};
 pub use self::files::{FileTable, Sensitivity};
 pub use self::handovers::HandoverTable;
 pub use self::holds::{HoldTable, NewHold};
-pub use self::part_file::{PartFile, is_part, part_name, safe_file_name};
+pub use self::part_file::{PartFile, part_name, safe_file_name};
 pub use self::pending_results::{PendingResult, PendingResultTable};
 pub use self::policies::PolicyTable;
 pub use self::runs::{NewRun, RunTable};
@@ -83,7 +83,7 @@ impl Records {
     }
 
     /// Reads the whole database, and fails if any of it is damaged.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.database.check_integrity()
     }
 

@@ -81,7 +81,7 @@ pub fn part_name(name: &str) -> String {
 }
 
 /// Whether `name` is that of an incomplete file. No complete file has such a name.
-pub fn is_part(name: &str) -> bool {
+pub(super) fn is_part(name: &str) -> bool {
     name.ends_with(SUFFIX)
 }
 

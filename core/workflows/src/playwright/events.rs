@@ -10,7 +10,7 @@ use hb_api::record::{StepStatus, Versions};
 use hb_api::test_report::{ImageRole, TestOutcome};
 use hb_api::{Code, Fault, Result, clip};
 use hb_run::{Run, Stage, StepStart, log};
-use hb_store::playwright::TestResults;
+use hb_store::playwright::{NewAttempt, TestResults};
 use hb_store::trace_viewers::ViewerImport;
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -104,8 +104,9 @@ impl<'a> ResultCollector<'a> {
                 }
                 GuestEvent::Begin { count } => self.results.count = count,
                 GuestEvent::Attempt { id, title, line, outcome, retry, error } => {
-                    let label =
-                        self.results.add_attempt(&id, (&title, line), (outcome, retry), &error);
+                    let attempt =
+                        NewAttempt { id: &id, title: &title, line, outcome, retry, error: &error };
+                    let label = self.results.add_attempt(&attempt);
                     self.record_attempt(outcome, &label)?;
                 }
                 GuestEvent::File { name, size, role, baseline } => {
@@ -177,7 +178,8 @@ impl<'a> ResultCollector<'a> {
         };
         self.file_bytes_left = bytes_left;
         let files = &self.run.records().files;
-        let (file, part) = files.create(self.run.id(), &self.results.folder_of_last(), name)?;
+        let (file, part) =
+            files.create(self.run.id(), &self.results.latest_attempt_folder(), name)?;
         let copied =
             self.copy_payload(size, tokio::fs::File::from_std(file)).await.map_err(|error| {
                 part.free_space_after(&error);

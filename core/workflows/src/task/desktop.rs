@@ -88,8 +88,8 @@ impl<'a> DesktopTools<'a> {
         let report = Reply::new(status, StepBody { settled, ..StepBody::default() });
         let mut content = match result {
             Err(_) => return Ok(outcome_of(&report)),
-            Ok(ActionOutput::Said(text)) => vec![ResultBlock::text(&text)],
-            Ok(ActionOutput::Picture { jpeg, windows }) => {
+            Ok(ActionOutput::Text(text)) => vec![ResultBlock::text(&text)],
+            Ok(ActionOutput::Screenshot { jpeg, windows }) => {
                 let windows =
                     fenced(&format!("The windows, foremost first:\n{}", windows.join("\n")));
                 vec![ResultBlock::jpeg(BASE64_STANDARD.encode(jpeg)), ResultBlock::text(&windows)]

@@ -132,7 +132,7 @@ fn every_action_of_the_toolset_reaches_the_browser() {
     for (pair, cause) in failures.chunks(2).zip([
         "outside the screen",
         "no key",
-        "region is",
+        "region must be",
         "no app",
         "unknown variant",
     ]) {

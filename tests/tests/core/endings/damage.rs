@@ -1,20 +1,14 @@
 //! A truncated or damaged file is reported, and no record is lost because of it.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
 
 use hb_tests::{Agent, Control};
 use serde_json::json;
 
-use super::{in_folder, sql};
+use super::{in_folder, sql, stop_daemon};
 use crate::{assert_has, text};
-
-/// Waits until the daemon has exited. By then it has removed whatever has expired.
-fn stop_daemon(agent: &Agent) {
-    agent.json(&["daemon", "stop"]);
-    File::open(agent.project.path("home/daemon/lock")).unwrap().lock().unwrap();
-}
 
 /// An agent with no daemon, and the audit log of its one run, which ended 100 days ago.
 fn with_old_run(settings: &str) -> (Agent, PathBuf) {
@@ -66,7 +60,7 @@ fn damaged_records_are_named_and_nothing_is_changed_or_removed() {
     // The advice for a fresh start works.
     fs::remove_file(&file).unwrap();
     fs::rename(agent.project.path("home/runs"), agent.project.path("runs")).unwrap();
-    assert_eq!(agent.op("ok", &["runs"])["message"], "There has been no run.");
+    assert_eq!(agent.op("ok", &["runs"])["message"], "There are no runs yet.");
 }
 
 #[test]

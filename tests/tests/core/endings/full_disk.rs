@@ -9,7 +9,8 @@ use hb_tests::{Agent, Running, eventually};
 use super::downloads::{assert_is_part, server, start_download};
 use super::frozen::{assert_stopped, start_writer};
 use super::{
-    End, assert_paused_and_never_fired, end_by, in_folder, make_schedule_due, sql, with_schedule,
+    End, assert_paused_and_never_fired, end_by, in_folder, make_schedule_due, sql, stop_daemon,
+    with_schedule,
 };
 use crate::{assert_has, text};
 
@@ -32,9 +33,7 @@ struct SmallDisk<'a>(&'a Agent);
 
 impl<'a> SmallDisk<'a> {
     fn under(agent: &'a Agent) -> Self {
-        agent.json(&["daemon", "stop"]);
-        let daemon_lock = File::open(agent.project.path("home/daemon/lock")).unwrap();
-        daemon_lock.lock().unwrap();
+        stop_daemon(agent);
         let script = "mv home old && mkdir home && mount -t tmpfs -o size=16m,nr_inodes=400 none home && cp -a old/. home";
         Running::start(agent.project.command("sh").args(["-c", script]))
             .finish()

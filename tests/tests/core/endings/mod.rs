@@ -48,6 +48,13 @@ fn end_by(agent: &Agent, way: End) -> Value {
     eventually("the end", || Some(record()).filter(|record| record["ended"].is_string()))
 }
 
+/// Stops the daemon, and waits until its process has exited. Only then has it closed the database.
+fn stop_daemon(agent: &Agent) {
+    let process = PathBuf::from(format!("/proc/{}/cwd", agent.json(&["daemon", "status"])["pid"]));
+    agent.json(&["daemon", "stop"]);
+    eventually("the daemon to exit", || process.read_link().err());
+}
+
 /// Starts another program that runs `statement` on the records, and keeps them open until its stdin closes.
 fn sqlite(agent: &Agent, statement: &str) -> Running {
     let script = "import sqlite3, sys

@@ -108,7 +108,7 @@ fn page_is_not_handed_over_unless_the_proxy_confirms_it() {
     let tab = Tab::open(&agent);
     std::fs::remove_file(socket).unwrap();
     tab.click("Operate by hand");
-    tab.sees("has not heard that the page changes hands");
+    tab.sees("did not confirm the change of control");
     let record = agent.op("ok", &["status", "--details"]);
     assert_eq!((&record["state"], &record["handovers"]), (&json!("running"), &json!([])));
 }
