@@ -90,7 +90,7 @@ impl Reader {
         loop {
             let paths = files(&self.log);
             // A file that is no longer listed was deleted for its age, so all listed files are newer.
-            let next = paths.iter().position(|path| is_reading(path)).map_or(0, |at| at + 1);
+            let next = paths.iter().rposition(|path| is_reading(path)).map_or(0, |at| at + 1);
             let opened = paths.get(next).map(File::open).transpose();
             // After a rotation in between, that name would belong to another file.
             if files(&self.log) == paths {

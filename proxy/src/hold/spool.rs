@@ -168,7 +168,8 @@ impl SpoolWriter<'_> {
                 "Held bodies have a quarter of the proxy's file descriptors",
             ));
         }
-        let (bytes, file) = (std::mem::take(&mut self.unwritten), self.file.clone());
+        let bytes = std::mem::take(&mut self.unwritten);
+        let file = self.file.clone();
         let folder = self.store.folder.clone();
         let written = spawn_blocking(move || {
             let file = file.map_or_else(|| private_file(&folder).map(Arc::new), Ok)?;

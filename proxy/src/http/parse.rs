@@ -1,4 +1,4 @@
-//! Reads a request's head once, into one target that all its names agreed_site on.
+//! Reads a request's head once, into one target that all its names agree on.
 
 use hb_policy::{Authority, Host, Reason, Request, Scheme, Target};
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};

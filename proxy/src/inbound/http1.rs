@@ -249,7 +249,7 @@ fn unreadable(error: &hyper::Error, limits: &Limits) -> Refusal {
 fn slow(limits: &Limits) -> Refusal {
     Refusal::malformed(
         format!("The request's head was not complete after {:?}.", limits.header_time),
-        "Http1End the headers with an empty line, or raise header_seconds under [limits].",
+        "End the headers with an empty line, or raise header_seconds under [limits].",
     )
 }
 

@@ -7,6 +7,8 @@ mod exchange;
 mod http1;
 mod http2;
 pub(crate) mod listener;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod turn;
 mod uninspected;

@@ -8,7 +8,7 @@ const WIDTH: usize = 72;
 /// The rows that fit on a small screen together with the question.
 const ROWS: usize = 12;
 
-/// `json` break_lines into lines as deeply as fits a prompt, with its `\u` escapes as characters.
+/// `json` broken into lines as deeply as fits a prompt, with its `\u` escapes as characters.
 pub(super) fn readable(json: &str) -> String {
     let json = unescaped(json.trim());
     if json.len() <= WIDTH || json.contains('\n') {

@@ -10,7 +10,7 @@ use hb_tests::{Project, Scripted, Wire, eventually, reset};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::{CONTROL, Proxy, run};
+use crate::{CONTROL, OPAQUE, Proxy, run};
 
 const WRITES: usize = 10_000;
 const KILLS: usize = 20;
@@ -20,9 +20,9 @@ fn number(url: &str) -> usize {
     url.split_once("/w/").unwrap().1.split(' ').next().unwrap().parse().unwrap()
 }
 
-/// Every fiftieth is large enough to wait in a file.
+/// Every fiftieth is large enough to wait in a file. Those are binary, which is quicker to preview than text.
 fn body(n: usize) -> String {
-    format!("write {n};").repeat(if n.is_multiple_of(50) { 10_000 } else { 1 })
+    if n.is_multiple_of(50) { format!("write {n}\0").repeat(10_000) } else { format!("write {n};") }
 }
 
 /// Resets some connections before it has the body, and some after.
@@ -82,7 +82,7 @@ fn write(proxy: &Proxy, url: &str, n: usize, random: &mut fastrand::Rng) -> Opti
     let (mut wire, body) = (Wire::try_connect(proxy.address)?, body(n));
     let host = url.split('/').nth(2).unwrap();
     let request = format!(
-        "POST {url}{n} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+        "POST {url}{n} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\nContent-Type: {OPAQUE}\r\nContent-Length: {}\r\n\r\n{body}",
         body.len()
     );
     let fate = random.u8(..20);

@@ -6,7 +6,7 @@ use h2::Reason;
 use hb_tests::{Project, Shop, eventually};
 use serde_json::json;
 
-use crate::{CONTROL, Proxy, UNLISTED, WRITABLE, attended, unattended};
+use crate::{CONTROL, OPAQUE, Proxy, UNLISTED, WRITABLE, attended, unattended};
 
 #[test]
 fn held_streams_do_not_stall_their_neighbours() {
@@ -14,8 +14,11 @@ fn held_streams_do_not_stall_their_neighbours() {
     let client = proxy.http2(&project.shop);
     // Together they are larger than the connection's window.
     let body = "\0".repeat(300 << 10);
+    let headers = [("content-type", OPAQUE)];
     let mut held: Vec<_> = (0..80)
-        .map(|n| (client.send("POST", &format!("/order?{n}"), &[], &body), control.next("hold")))
+        .map(|n| {
+            (client.send("POST", &format!("/order?{n}"), &headers, &body), control.next("hold"))
+        })
         .collect();
     assert_eq!(client.get("/items").status, 200);
     let (stream, hold) = &mut held[40];

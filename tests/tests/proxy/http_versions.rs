@@ -4,7 +4,7 @@ use hb_tests::{Control, Project, Running, Shop};
 use hyper::Version;
 use serde_json::json;
 
-use crate::{CONTROL, Proxy, WRITABLE};
+use crate::{CONTROL, OPAQUE, Proxy, WRITABLE};
 
 struct Pairing {
     project: Project,
@@ -113,12 +113,22 @@ fn trailers_of_a_request_arrive_but_for_those_that_were_not_judged() {
 #[test]
 fn large_upload_arrives_whole_whether_it_streams_or_is_held() {
     let body: String = (0..400_000).map(|number| format!("{number},")).collect();
+    let content_type = format!("Content-Type: {OPAQUE}");
     for policy in [WRITABLE, Project::READ_ONLY] {
         each(policy, |pairing, shop, mut control| {
             pairing.project.write("body", &body);
             let mut curl = pairing.start(
                 "/order",
-                &["-T", "body", "-H", "Expect: 100-continue", "--expect100-timeout", "0.2"],
+                &[
+                    "-T",
+                    "body",
+                    "-H",
+                    &content_type,
+                    "-H",
+                    "Expect: 100-continue",
+                    "--expect100-timeout",
+                    "0.2",
+                ],
             );
             if policy != WRITABLE {
                 assert_eq!(

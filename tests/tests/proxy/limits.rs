@@ -77,8 +77,6 @@ fn slow_head_and_slow_handshake_are_ended_but_a_pause_between_requests_is_not() 
     assert_eq!((kept.reply().status, second_is_slow.reply().status), (200, 200));
     let (mut silent, mut slow, mut handshake) =
         (proxy.wire(), proxy.wire(), proxy.wire().tunnel(&site));
-    let mut no_preface = proxy.wire().tunnel(&site).tls_offering("shop.test", &proxy.ca, &["h2"]);
-    no_preface.send("PRI");
     handshake.send("\x16\x03\x01");
     for wire in [&mut slow, &mut second_is_slow] {
         wire.send(format!("GET {url} HTTP/1.1\r\nX: "));
@@ -89,7 +87,6 @@ fn slow_head_and_slow_handshake_are_ended_but_a_pause_between_requests_is_not() 
     }
     assert_eq!(silent.rest(), "");
     handshake.assert_broken();
-    no_preface.assert_broken();
     proxy.process.stderr.wait_for("handshake_seconds");
     assert_eq!(kept.request("GET", &url, "", "").reply().status, 200);
 }

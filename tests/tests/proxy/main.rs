@@ -42,6 +42,8 @@ use hb_tests::{Finished, Http2, Project, Reply, Running, Shop, Wire, binary};
 use serde_json::Value;
 
 const CONTROL: [&str; 2] = ["--control", "control.sock"];
+/// A content type whose bodies the policy engine does not parse, which is slow in a debug build.
+const OPAQUE: &str = "application/octet-stream";
 const WRITABLE: &str = "writable = [SHOP]\nOPEN_SHOP";
 const UNLISTED: &str = "OPEN_SHOP";
 

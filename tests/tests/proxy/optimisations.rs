@@ -11,34 +11,15 @@ use crate::unattended;
 const QUIET: Duration = Duration::from_millis(600);
 
 #[test]
-fn connection_goes_on_where_it_was_after_a_pause_at_any_point() {
+fn tls_connection_serves_the_next_request_after_it_has_freed_its_buffers() {
     let (project, proxy) = unattended(Project::READ_ONLY);
     let site = format!("shop.test:{}", project.shop.tls_port);
     let request = format!("GET /items HTTP/1.1\r\nHost: {site}\r\n\r\n");
-    let (front, back) = request.split_at(20);
     let mut wire = proxy.wire().tunnel(&site).tls("shop.test", &proxy.ca);
-    for part in [&request, &format!("{request}{front}"), &format!("{back}{front}"), back] {
-        assert_eq!(wire.send(part).reply().status, 200);
-        sleep(QUIET);
-    }
-    assert_eq!(project.shop.log(), ["GET /items"; 4]);
-}
-
-#[test]
-fn rest_of_a_refused_body_is_never_taken_for_a_request_after_a_pause() {
-    let (project, proxy) =
-        unattended(&format!("blocked = ['blocked.test']\n{}", Project::READ_ONLY));
-    let (url, site) =
-        (project.shop.http("/items"), format!("shop.test:{}", project.shop.plain_port));
-    let body = format!("GET {url} HTTP/1.1\r\nHost: {site}\r\n\r\n");
-    let mut wire = proxy.wire();
-    wire.send(format!(
-        "POST http://blocked.test/ HTTP/1.1\r\nHost: blocked.test\r\nContent-Length: {}\r\n\r\n",
-        body.len()
-    ));
-    wire.reply().assert_refused(403, "blocked-site");
+    assert_eq!(wire.send(&request).reply().status, 200);
     sleep(QUIET);
-    assert_eq!((wire.send(body).rest().as_str(), project.shop.connections()), ("", 0));
+    assert_eq!(wire.send(&request).reply().status, 200);
+    assert_eq!(project.shop.log(), ["GET /items"; 2]);
 }
 
 #[test]

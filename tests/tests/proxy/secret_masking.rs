@@ -282,9 +282,8 @@ fn decompressors_of_unread_replies_count_against_the_budget() {
         let _ = tls.read(&mut [0]);
     });
     let url = format!("https://{}/", setup.site);
-    let mut wires = Vec::new();
-    let opened = (0..200)
-        .take_while(|_| wires.push_mut(setup.proxy.send("GET", &url, "", "")).head_status() == 200);
+    let mut wires: Vec<_> = (0..140).map(|_| setup.proxy.send("GET", &url, "", "")).collect();
+    let opened = wires.iter_mut().map(|wire| wire.head_status()).filter(|status| *status == 200);
     // Each keeps up to 16 MiB, of the 2 GiB that `serve` has.
     assert!((100..=128).contains(&opened.count()));
 }
