@@ -90,8 +90,8 @@ impl Check {
         probe.addresses.clone_from(&self.addresses);
         probe.body = self.body.clone().map(Vec::from);
         let now = SystemTime::now();
-        let (explained, advice) =
-            (policy.explain(&probe, &machine, now), policy.advise(&probe, &machine, now));
+        let explained = policy.explain(&probe, &machine, now);
+        let advice = policy.advise(&probe, &machine, now);
         if self.json {
             let edit = |advice: &Advice| serde_json::json!({ "steps": self.steps(advice), "verdict": advice.verdict.code() });
             print(serde_json::json!(Explained {

@@ -18,7 +18,8 @@ pub(super) struct Init {
 
 impl Init {
     pub(super) fn run(self) -> Result<ExitCode, Error> {
-        let (path, name) = (self.file.path(), location(self.file.path(), None));
+        let path = self.file.path();
+        let name = location(self.file.path(), None);
         let written = File::create_new(path)
             .and_then(|mut file| file.write_all(hb_policy::STARTER.as_bytes()));
         written.map_err(|error| match error.kind() {

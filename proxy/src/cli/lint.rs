@@ -23,7 +23,8 @@ impl Lint {
     pub(super) fn run(self) -> Result<ExitCode, Error> {
         let path = self.file.path();
         let policy = read_policy(path)?;
-        let (findings, tests) = (policy.lint(SystemTime::now()), policy.test_count());
+        let findings = policy.lint(SystemTime::now());
+        let tests = policy.test_count();
         if self.json {
             let row = |found: &Finding| json!({ "kind": found.kind, "line": found.line, "message": found.message, "help": found.help });
             print(

@@ -214,7 +214,8 @@ impl Spool {
                 Storage::Memory { bytes, .. } => bytes.clone(),
                 Storage::File(file) => {
                     let left = usize::try_from(spool.size() - at).unwrap_or(usize::MAX);
-                    let (file, mut chunk) = (file.clone(), vec![0; left.min(4 * CHUNK_BYTES)]);
+                    let file = file.clone();
+                    let mut chunk = vec![0; left.min(4 * CHUNK_BYTES)];
                     spawn_blocking(move || {
                         file.read_exact_at(&mut chunk, at).map(|()| chunk.into())
                     })

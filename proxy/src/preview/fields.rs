@@ -40,7 +40,8 @@ pub(super) fn form(mut body: impl BufRead, masker: &mut Masker) -> io::Result<Sh
 
 /// The start of a JSON text, with its long strings and lists cut short, and whether anything was left out.
 pub(super) fn shortened_json(body: impl BufRead) -> io::Result<(Vec<u8>, bool)> {
-    let (mut text, mut is_cut) = (Vec::new(), false);
+    let mut text = Vec::new();
+    let mut is_cut = false;
     // For each open bracket: if it starts a list, its position and the number of commas so far.
     let mut open: Vec<Option<(usize, usize)>> = Vec::new();
     let mut bytes = body.bytes();
@@ -67,7 +68,9 @@ pub(super) fn shortened_json(body: impl BufRead) -> io::Result<(Vec<u8>, bool)> 
 
 /// Copies the rest of a string, and returns whether it was cut short.
 fn copy_string(bytes: &mut Bytes<impl BufRead>, text: &mut Vec<u8>) -> io::Result<bool> {
-    let (mut size, mut kept, mut escaped) = (0, 0, false);
+    let mut size = 0;
+    let mut kept = 0;
+    let mut escaped = false;
     while let Some(byte) = bytes.next().transpose()?.filter(|byte| escaped || *byte != b'"') {
         // Neither an escape nor a character is cut in half.
         let is_inside = escaped || byte & 0xc0 == 0x80 && kept < WINDOW_BYTES;
@@ -92,8 +95,11 @@ fn finish_list(
     start: usize,
 ) -> io::Result<()> {
     let mut shown_keys = HashSet::new();
-    let (mut item, mut string) = (Vec::new(), Vec::new());
-    let (mut has_new_key, mut skipped, mut depth) = (false, 0, 0_usize);
+    let mut item = Vec::new();
+    let mut string = Vec::new();
+    let mut has_new_key = false;
+    let mut skipped = 0;
+    let mut depth = 0_usize;
     while text.len() < WINDOW_BYTES
         && let Some(byte) = bytes.next().transpose()?
     {

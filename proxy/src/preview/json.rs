@@ -13,7 +13,8 @@ impl Masker {
         // For each open bracket, whether it is under a secret key.
         let mut open: Vec<bool> = Vec::new();
         // Whether the key, or the `name` beside it, makes the next value secret.
-        let (mut secret, mut named_secret) = (false, false);
+        let mut secret = false;
+        let mut named_secret = false;
         let mut key = "";
         while let Some(first) = rest.chars().next() {
             if structural(first) || first.is_whitespace() {

@@ -27,7 +27,9 @@ pub(super) fn readable(json: &str) -> String {
 /// Gives each member a line of its own, down to `deepest`.
 fn break_lines(json: &str, deepest: usize) -> String {
     let mut text = String::with_capacity(json.len() * 2);
-    let (mut depth, mut escaped, mut wants_line) = (0_usize, false, false);
+    let mut depth = 0_usize;
+    let mut escaped = false;
+    let mut wants_line = false;
     // The character that ends the string or the mask that is being copied.
     let mut until = None;
     for (at, character) in json.char_indices() {

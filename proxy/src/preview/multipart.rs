@@ -60,7 +60,8 @@ fn describe(part: &Section, masker: &mut Masker) -> (Option<String>, bool) {
         let mut named = fields.iter().filter_map(|line| line.split_once(':'));
         named.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value.trim())
     };
-    let (disposition, kind) = (field("content-disposition"), field("content-type"));
+    let disposition = field("content-disposition");
+    let kind = field("content-type");
     let of = |key| disposition.and_then(|disposition| parameter(disposition, key));
     let name = of("name").unwrap_or("[no name]");
     // Any further header may change how the part is read.

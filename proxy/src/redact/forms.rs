@@ -30,7 +30,8 @@ pub(super) fn of(prefix: &str, value: &str) -> Vec<Vec<u8>> {
         && let Ok(login) = BASE64_STANDARD.decode(credentials)
     {
         let mut halves = login.splitn(2, |byte| *byte == b':');
-        let (user, password) = (halves.next(), halves.next());
+        let user = halves.next();
+        let password = halves.next();
         let is_known = |password: &[u8]| {
             user == Some(password)
                 || PUBLIC_PASSWORDS.iter().any(|known| known.as_bytes() == password)

@@ -20,7 +20,8 @@ pub(super) enum Match {
 
 /// Whether `text` starts with `secret`.
 pub(super) fn match_start(secret: &[u8], text: &[u8]) -> Match {
-    let (mut best, mut at) = (Match::No, 0);
+    let mut best = Match::No;
+    let mut at = 0;
     for (index, &wanted) in secret.iter().enumerate() {
         let rest = text.get(at..).unwrap_or_default();
         let Some(&byte) = rest.first() else { return best.max(Match::Partial) };
@@ -38,7 +39,8 @@ pub(super) fn match_start(secret: &[u8], text: &[u8]) -> Match {
                     best = best.max(Match::Partial);
                 } else if let Some(other) = length.replace(escape.len()) {
                     // Both readings fit, as `%` and `%25` do.
-                    let (secret, text) = (secret.get(index + 1..), rest.get(other..));
+                    let secret = secret.get(index + 1..);
+                    let text = rest.get(other..);
                     best = best.max(
                         match match_start(secret.unwrap_or_default(), text.unwrap_or_default()) {
                             Match::Whole(tail) => Match::Whole(at + other + tail),

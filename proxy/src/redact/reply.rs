@@ -106,7 +106,8 @@ fn redact_fields(redactor: &Arc<Redactor>, fields: &mut HeaderMap) {
 fn redacted(redactor: Arc<Redactor>, body: Body, mut messages: Option<GrpcMessages>) -> Body {
     let length = body.size_hint().exact().map_or(Length::Unknown, Length::Exactly);
     let mut redaction = redactor.start();
-    let (mut pause, mut last) = (None, None);
+    let mut pause = None;
+    let mut last = None;
     wrap(body, length, move |body, cx| {
         loop {
             if let Some(last) = &mut last {
