@@ -13,9 +13,9 @@ use crate::hold;
 
 /// List the answers that are remembered, or revoke some
 #[derive(clap::Args)]
-pub struct Answers {
+pub struct AnswersCommand {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<AnswersAction>,
     #[command(flatten)]
     folder: StateFolder,
     /// Ask a running proxy or supervisor, which also has the answers for its run
@@ -27,7 +27,7 @@ pub struct Answers {
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum AnswersAction {
     /// List them. This is the default
     List,
     /// Revoke answers, so that you are asked again
@@ -41,26 +41,26 @@ enum Action {
     },
 }
 
-enum Source<'a> {
+enum AnswerSource<'a> {
     Folder(hold::Answers, PathBuf),
     Socket(Client, &'a Path),
 }
 
-impl Answers {
+impl AnswersCommand {
     pub(super) async fn run(self) -> Result<ExitCode, Error> {
         let mut source = match &self.control {
-            Some(path) => Source::Socket(
+            Some(path) => AnswerSource::Socket(
                 Client::connect(path).await.map_err(|error| control_error(path, &error))?,
                 path,
             ),
             None => {
                 let folder = self.folder.path()?;
-                Source::Folder(hold::Answers::new(&folder, None), folder)
+                AnswerSource::Folder(hold::Answers::new(&folder, None), folder)
             }
         };
         let mut answers = source.list().await?;
         let mut key = "answers";
-        if let Some(Action::Revoke { ids, all }) = &self.action {
+        if let Some(AnswersAction::Revoke { ids, all }) = &self.action {
             let ids =
                 ids.iter().map(|typed| find(&answers, typed)).collect::<Result<Vec<_>, _>>()?;
             answers.retain(|answer| *all || ids.contains(&answer.id));
@@ -84,7 +84,7 @@ impl Answers {
     }
 }
 
-impl Source<'_> {
+impl AnswerSource<'_> {
     async fn list(&mut self) -> Result<Vec<Remembered>, Error> {
         match self {
             Self::Folder(answers, _) => Ok(answers.list()),

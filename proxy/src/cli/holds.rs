@@ -11,7 +11,7 @@ use super::print;
 use crate::error::Error;
 
 #[derive(clap::Args)]
-pub(super) struct Holds {
+pub(super) struct HoldsCommand {
     /// The control socket of the proxy or supervisor
     #[arg(long, value_name = "PATH")]
     control: PathBuf,
@@ -23,7 +23,7 @@ pub(super) struct Holds {
     json: bool,
 }
 
-impl Holds {
+impl HoldsCommand {
     pub(super) async fn run(self) -> Result<ExitCode, Error> {
         let failed = |error| super::control_error(&self.control, &error);
         let mut client = Client::connect(&self.control).await.map_err(failed)?;

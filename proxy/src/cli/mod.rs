@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub use self::answers::Answers;
+pub use self::answers::AnswersCommand as Answers;
 use crate::error::Error;
 use crate::notices::Notices;
 use crate::options::POLICY_FILE;
@@ -41,7 +41,7 @@ enum Command {
     /// Print the JSON Schema of a policy, for editors
     Schema,
     /// List the holds of a running proxy or supervisor, and ask about each
-    Holds(holds::Holds),
+    Holds(holds::HoldsCommand),
     Answers(Answers),
     /// Verify or read an audit log, or draft a policy from one
     #[command(subcommand)]
