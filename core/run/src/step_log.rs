@@ -76,6 +76,8 @@ impl StepLog {
         let StepStart { action, target, picture_before: before } = *start;
         let new = NewStep { step, action, target, before, reason: reason.as_deref() };
         self.info.records().steps.begin(&self.info.id, &new)?;
+        // The card page reads the records again after each change.
+        self.info.changes.notify();
         Ok(step)
     }
 
@@ -88,5 +90,6 @@ impl StepLog {
         };
         let steps = &self.info.records().steps;
         log::if_unrecorded(steps.end(&self.info.id, step, status, code, arguments));
+        self.info.changes.notify();
     }
 }

@@ -173,11 +173,7 @@ impl PendingHold {
             hold.sha256.clear();
             hold.digest = None;
         }
-        let feature = match self.question {
-            Some(QuestionKind::Notice(feature)) if feature != Feature::Browse => Some(feature),
-            _ => None,
-        };
-        HoldView { feature, ..self.view(hold) }
+        self.view(hold)
     }
 
     /// The whole hold, for the card page.
@@ -187,7 +183,11 @@ impl PendingHold {
 
     fn view(&self, hold: Hold) -> HoldView {
         let with_login = !self.is_from_proxy() && hold.kind == Kind::FirstVisit;
-        HoldView { with_login, ..HoldView::new(hold, self.kind()) }
+        let feature = match self.question {
+            Some(QuestionKind::Notice(feature)) if feature != Feature::Browse => Some(feature),
+            _ => None,
+        };
+        HoldView { with_login, feature, ..HoldView::new(hold, self.kind()) }
     }
 
     pub fn summary(&self) -> HoldSummary {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hb_api::browser::{Command, Need};
 use hb_api::record::{HandoverOutcome, HandoverReason};
-use hb_api::{Code, Result};
+use hb_api::{Code, Feature, Result};
 use hb_control::{Hold, Outcome};
 use tokio::time::Instant;
 
@@ -141,6 +141,16 @@ fn question_beyond_the_limit_is_refused_until_one_is_answered() {
     assert_eq!(machine.ask("extra").unwrap_err().code, Code::NotReady);
     machine.answer("0", Answer::Deny);
     machine.ask("extra").unwrap();
+}
+
+#[test]
+fn notice_names_its_feature_so_that_the_card_page_records_consent_to_the_right_one() {
+    let mut machine = Machine::new();
+    let question = Question::new(QuestionKind::Notice(Feature::Desktop), "", "").into();
+    machine.send(Event::Asked { id: "notice".into(), question, circumstances: ON_SCREEN });
+    let notice = &machine.state.pending()[0];
+    let features = [notice.view_for_user().feature, notice.view_for_agent().feature];
+    assert_eq!(features, [Some(Feature::Desktop); 2]);
 }
 
 #[test]
