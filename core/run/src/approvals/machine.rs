@@ -5,126 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hb_api::browser::Command;
-use hb_api::record::{HandoverOutcome, HandoverReason, HoldKind};
+use hb_api::record::{HandoverOutcome, HoldKind};
 use hb_api::step::{HoldOutcome, HoldSummary, HoldView, SettledHold};
-use hb_api::{Code, Fault, Result, clip};
+use hb_api::{Code, Fault, Result};
 use hb_control::{Hold, Kind, Outcome};
 use hb_policy::{Keep, mask_url};
-use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::handover::{ActionResult, Handover, Urgency};
+use super::events::{Circumstances, Effect, Event, Now};
+use super::handover::{Handovers, Urgency};
 use super::hold::{Answer, PendingHold, Question, QuestionKind, Screenshot};
 
 pub(super) const MAX_QUESTIONS: usize = 5;
 
 /// How many outcomes are kept until a reply reports them.
 pub(super) const MAX_UNREPORTED: usize = 50;
-
-/// After this many obstructed actions in a row, hb suggests a handover.
-const OBSTRUCTIONS_BEFORE_HANDOVER: u8 = 2;
-
-/// A handover expires by the wall clock, so that a takeover does not outlast a suspended machine.
-/// It is checked this often, because timers stand still during a suspend.
-const HANDOVER_CHECK_INTERVAL: Duration = Duration::from_millis(500);
-
-/// One moment, on both clocks.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Now {
-    pub(super) instant: Instant,
-    pub(super) wall: Timestamp,
-}
-
-/// The state of the rest of the run at the moment that a hold arrives.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Circumstances {
-    pub(super) step: u32,
-    pub(super) has_screen: bool,
-    /// Whether a page may contain a secret that the user typed.
-    pub(super) may_have_secret: bool,
-}
-
-/// An event that may begin a handover has the `id` to give it.
-#[derive(Debug)]
-pub(super) enum Event {
-    ProxyHeld(Box<Hold>, Circumstances),
-    /// The proxy has listed the holds that are unanswered, of the first `count` of the run.
-    ProxyListed {
-        unanswered: HashSet<String>,
-        count: u64,
-    },
-    /// The proxy has settled a hold, or the asker of a question has gone.
-    Settled {
-        id: String,
-        outcome: Outcome,
-    },
-    Asked {
-        id: String,
-        question: Box<Question>,
-        circumstances: Circumstances,
-    },
-    /// The user has answered a question, or declined a handover.
-    Answered {
-        id: String,
-        answer: Answer,
-    },
-    ScreenshotTaken {
-        holds: Vec<String>,
-        path: Option<String>,
-    },
-    HandoverRequested {
-        id: String,
-        reason: HandoverReason,
-        note: String,
-    },
-    ActionEnded {
-        id: String,
-        result: ActionResult,
-        has_browser: bool,
-    },
-    TakenOver {
-        id: String,
-    },
-    UserActed,
-    GivenBack,
-    /// A reply is about to carry the unreported outcomes.
-    Reporting,
-    Tick,
-    RunEnded,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Effect {
-    /// Record a new hold. If that fails, the event must be discarded.
-    RecordHold {
-        id: String,
-        step: u32,
-        kind: HoldKind,
-        method: String,
-        url: String,
-        sha256: String,
-    },
-    RecordOutcome {
-        id: String,
-        outcome: Outcome,
-    },
-    /// Wake the asker of a question.
-    Resolve {
-        id: String,
-        outcome: Outcome,
-    },
-    /// Record a new handover. If that fails, the event must be discarded.
-    RecordHandover {
-        id: String,
-        reason: HandoverReason,
-    },
-    /// Record that the user has control. If that fails, the event must be discarded.
-    RecordTakeover,
-    RecordHandoverEnd(HandoverOutcome),
-    Report(Vec<SettledHold>),
-    /// The user has left a page that they took over. What they typed there is not for the agent.
-    EndRun,
-}
 
 /// What waits for the user in one run, and what became of earlier holds.
 #[derive(Clone, Debug)]
@@ -143,10 +38,7 @@ pub struct Approvals {
     private: Arc<HashSet<String>>,
     /// For each kind, the first hold that did not go through. Beacons and the user's own do not count.
     failures: Vec<(Kind, Fault)>,
-    handover: Option<Handover>,
-    last_handover_outcome: Option<HandoverOutcome>,
-    takeovers: u32,
-    obstructions_in_a_row: u8,
+    handovers: Handovers,
     has_run_ended: bool,
 }
 
@@ -195,16 +87,16 @@ impl Approvals {
     }
 
     pub fn has_handover(&self) -> bool {
-        self.handover.is_some()
+        self.handovers.current().is_some()
     }
 
     /// The handover, if there is one, in the form of a hold.
     pub fn handover(&self) -> Option<HoldView> {
-        self.handover.as_ref().map(|handover| handover.view(&self.run))
+        self.handovers.current().map(|handover| handover.view(&self.run))
     }
 
     pub(crate) fn handover_urgency(&self) -> Option<Urgency> {
-        self.handover.as_ref().map(|handover| handover.urgency)
+        self.handovers.urgency()
     }
 
     /// The handover, if `command` must not run until it is over.
@@ -213,12 +105,12 @@ impl Approvals {
         command: &Command,
         is_card_page_open: bool,
     ) -> Option<HoldView> {
-        let handover = self.handover.as_ref()?;
+        let handover = self.handovers.current()?;
         handover.blocks(command, is_card_page_open).then(|| handover.view(&self.run))
     }
 
     pub(super) fn last_handover_outcome(&self) -> Option<HandoverOutcome> {
-        self.last_handover_outcome
+        self.handovers.last_outcome()
     }
 
     pub fn is_taken_over(&self) -> bool {
@@ -227,17 +119,16 @@ impl Approvals {
 
     /// How often the user has taken over.
     pub fn takeovers(&self) -> u32 {
-        self.takeovers
+        self.handovers.takeovers()
     }
 
     /// When [`Event::Tick`] is next due.
     pub(super) fn next_tick(&self, now: Now) -> Option<Instant> {
         let questions = self.pending.iter().filter(|pending| !pending.is_from_proxy());
-        let handover = self.handover.as_ref().map(|handover| {
-            let left = Duration::try_from(handover.expires.duration_since(now.wall));
-            now.instant + left.unwrap_or_default().min(HANDOVER_CHECK_INTERVAL)
-        });
-        questions.map(|question| question.since + self.hold_time).chain(handover).min()
+        questions
+            .map(|question| question.since + self.hold_time)
+            .chain(self.handovers.next_tick(now))
+            .min()
     }
 }
 
@@ -254,16 +145,27 @@ impl Approvals {
             expired: Arc::default(),
             private: Arc::default(),
             failures: Vec::new(),
-            handover: None,
-            last_handover_outcome: None,
-            takeovers: 0,
-            obstructions_in_a_row: 0,
+            handovers: Handovers::new(hold_time),
             has_run_ended: false,
         }
     }
 
     /// Applies `event`. An event that is refused changes nothing.
     pub(super) fn handle(&mut self, event: Event, now: Now) -> Result<Vec<Effect>> {
+        let open_handover = self.handovers.current().map(|handover| handover.id.clone());
+        let effects = self.transition(event, now)?;
+        // A withdrawn handover was only hb's suggestion, so the agent is not told of its end.
+        if let Some((id, outcome)) = open_handover.zip(self.handovers.last_outcome())
+            && !self.has_handover()
+            && !matches!(outcome, HandoverOutcome::Withdrawn | HandoverOutcome::RunEnded)
+        {
+            let hold = HoldSummary { id, kind: HoldKind::Handover, method: None, url: None };
+            self.add_unreported(SettledHold { hold, outcome: HoldOutcome::Handover(outcome) });
+        }
+        Ok(effects)
+    }
+
+    fn transition(&mut self, event: Event, now: Now) -> Result<Vec<Effect>> {
         Ok(match event {
             Event::Reporting => vec![Effect::Report(std::mem::take(&mut self.unreported))],
             Event::Asked { .. } | Event::HandoverRequested { .. } | Event::TakenOver { .. }
@@ -293,29 +195,23 @@ impl Approvals {
                 Vec::new()
             }
             Event::HandoverRequested { id, reason, note } => {
-                self.begin_handover(id, reason, &note, Urgency::Requested, now)
+                self.handovers.begin(id, reason, &note, Urgency::Requested, now)
             }
             Event::ActionEnded { id, result, has_browser } => {
-                self.review_action(id, result, has_browser, now)
+                self.handovers.review_action(id, result, has_browser, now)
             }
-            Event::TakenOver { id } => self.take_over(id, now),
+            Event::TakenOver { id } => self.handovers.take_over(id, now),
             Event::UserActed => {
-                let expires = self.expiry(now);
-                let taken = self.handover.iter_mut().filter(|open| open.urgency == Urgency::Taken);
-                taken.for_each(|handover| handover.expires = expires);
+                self.handovers.note_input(now);
                 Vec::new()
             }
             Event::GivenBack if self.is_taken_over() => {
-                self.end_handover(HandoverOutcome::GivenBack)
+                self.handovers.end(HandoverOutcome::GivenBack)
             }
             Event::GivenBack => Vec::new(),
             Event::Tick => self.expire(now),
             Event::RunEnded => self.end(),
         })
-    }
-
-    fn expiry(&self, now: Now) -> Timestamp {
-        now.wall.saturating_add(self.hold_time).unwrap_or_default()
     }
 
     fn ask(
@@ -331,7 +227,7 @@ impl Approvals {
             return Err(Fault::new(Code::NotReady, message, next));
         }
         hold.id = id;
-        hold.expires_at = format!("{:.0}", self.expiry(now));
+        hold.expires_at = format!("{:.0}", now.wall_after(self.hold_time));
         let effects = self.add(hold, Some(kind), circumstances, now);
         if let Some(added) = self.pending.last_mut() {
             added.japanese = japanese;
@@ -382,12 +278,7 @@ impl Approvals {
             };
             return self.settle(id, outcome, now);
         }
-        match &self.handover {
-            Some(handover) if handover.id == id && handover.urgency != Urgency::Taken => {
-                self.end_handover(HandoverOutcome::Declined)
-            }
-            _ => Vec::new(),
-        }
+        self.handovers.decline(id)
     }
 
     fn settle(&mut self, id: &str, outcome: Outcome, now: Now) -> Vec<Effect> {
@@ -426,85 +317,6 @@ impl Approvals {
         self.unreported.push(settled);
     }
 
-    /// A handover that is open stays, unless it is only a suggestion and this one says more.
-    fn begin_handover(
-        &mut self,
-        id: String,
-        reason: HandoverReason,
-        note: &str,
-        urgency: Urgency,
-        now: Now,
-    ) -> Vec<Effect> {
-        let says_more = |open: &Handover| {
-            open.urgency == Urgency::Suggested && (open.reason != reason || urgency != open.urgency)
-        };
-        if self.handover.as_ref().is_some_and(|open| !says_more(open)) {
-            return Vec::new();
-        }
-        let mut effects = self.end_handover(HandoverOutcome::Withdrawn);
-        effects.push(Effect::RecordHandover { id: id.clone(), reason });
-        let note = clip(note, 300);
-        self.handover = Some(Handover { id, reason, note, urgency, expires: self.expiry(now) });
-        effects
-    }
-
-    fn end_handover(&mut self, outcome: HandoverOutcome) -> Vec<Effect> {
-        let Some(Handover { id, .. }) = self.handover.take() else { return Vec::new() };
-        if outcome != HandoverOutcome::Withdrawn {
-            let hold = HoldSummary { id, kind: HoldKind::Handover, method: None, url: None };
-            self.add_unreported(SettledHold { hold, outcome: HoldOutcome::Handover(outcome) });
-        }
-        self.last_handover_outcome = Some(outcome);
-        self.obstructions_in_a_row = 0;
-        vec![Effect::RecordHandoverEnd(outcome)]
-    }
-
-    /// Suggests a handover when the agent is stuck, and withdraws that when it finds a way on.
-    fn review_action(
-        &mut self,
-        id: String,
-        result: ActionResult,
-        has_browser: bool,
-        now: Now,
-    ) -> Vec<Effect> {
-        if self.is_taken_over() {
-            return Vec::new();
-        }
-        self.obstructions_in_a_row = match result {
-            ActionResult::Obstructed => self.obstructions_in_a_row.saturating_add(1),
-            _ => 0,
-        };
-        let is_stuck = self.obstructions_in_a_row >= OBSTRUCTIONS_BEFORE_HANDOVER && has_browser;
-        match (result, self.handover_urgency()) {
-            (ActionResult::NeedsUser(need), _) => {
-                self.begin_handover(id, need.into(), "", Urgency::Suggested, now)
-            }
-            (ActionResult::Obstructed, None) if is_stuck => {
-                self.begin_handover(id, HandoverReason::Failures, "", Urgency::Suggested, now)
-            }
-            (ActionResult::Progress, Some(Urgency::Suggested)) => {
-                self.end_handover(HandoverOutcome::Withdrawn)
-            }
-            _ => Vec::new(),
-        }
-    }
-
-    fn take_over(&mut self, id: String, now: Now) -> Vec<Effect> {
-        let mut effects = match self.handover_urgency() {
-            Some(Urgency::Taken) => return Vec::new(),
-            Some(Urgency::Suggested | Urgency::Requested) => Vec::new(),
-            None => self.begin_handover(id, HandoverReason::ByHand, "", Urgency::Requested, now),
-        };
-        let expires = self.expiry(now);
-        if let Some(handover) = &mut self.handover {
-            handover.urgency = Urgency::Taken;
-            handover.expires = expires;
-        }
-        self.takeovers += 1;
-        effects.push(Effect::RecordTakeover);
-        effects
-    }
-
     /// The proxy expires its own holds, so this is only about questions and the handover.
     fn expire(&mut self, now: Now) -> Vec<Effect> {
         let is_late = |pending: &&PendingHold| {
@@ -514,22 +326,14 @@ impl Approvals {
             self.pending.iter().filter(is_late).map(|late| late.hold.id.clone()).collect();
         let mut effects: Vec<_> =
             late.iter().flat_map(|id| self.settle(id, Outcome::Expired, now)).collect();
-        match &self.handover {
-            Some(handover) if handover.expires > now.wall => {}
-            // The takeover stays in place, so that the agent never gets the page back.
-            Some(handover) if handover.urgency == Urgency::Taken => {
-                effects
-                    .extend([Effect::RecordHandoverEnd(HandoverOutcome::Expired), Effect::EndRun]);
-            }
-            _ => effects.extend(self.end_handover(HandoverOutcome::Expired)),
-        }
+        effects.extend(self.handovers.expire(now));
         effects
     }
 
     /// The run's final record has settled everything, so only the askers are left to wake.
     fn end(&mut self) -> Vec<Effect> {
         self.has_run_ended = true;
-        self.handover = None;
+        self.handovers.end(HandoverOutcome::RunEnded);
         let questions = self.pending.drain(..).filter(|pending| !pending.is_from_proxy());
         let outcome = Outcome::Withdrawn;
         questions.map(|asked| Effect::Resolve { id: asked.hold.id.clone(), outcome }).collect()

@@ -3,6 +3,7 @@
 //! [`Approvals`] decides. It is a pure state machine from an event and a time to effects.
 //! [`ApprovalQueue`] feeds it events, owns its clock, and carries out its effects.
 
+mod events;
 mod handover;
 mod hold;
 mod machine;
@@ -11,7 +12,8 @@ mod queue;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::handover::{ActionResult, Urgency};
+pub(crate) use self::events::ActionResult;
+pub(crate) use self::handover::Urgency;
 pub use self::hold::{Answer, PendingHold, Question, QuestionKind, Screenshot};
 pub use self::machine::{Approvals, hold_expired};
 pub use self::matching::{Precision, is_hold_of};

@@ -15,9 +15,9 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::handover::ActionResult;
+use super::events::{ActionResult, Circumstances, Effect, Event, Now};
 use super::hold::{Answer, PendingHold, Question, QuestionKind, Screenshot};
-use super::machine::{Approvals, Circumstances, Effect, Event, Now, hold_expired, run_has_ended};
+use super::machine::{Approvals, hold_expired, run_has_ended};
 use crate::changes::Observed;
 use crate::info::{Preapproval, RunInfo};
 use crate::lifecycle::{Ending, InUse, Lifecycle};

@@ -8,9 +8,10 @@ use hb_api::{Code, Feature, Result};
 use hb_control::{Hold, Outcome};
 use tokio::time::Instant;
 
-use super::handover::{ActionResult, Urgency};
+use super::events::{ActionResult, Circumstances, Effect, Event, Now};
+use super::handover::Urgency;
 use super::hold::{Answer, Question, QuestionKind, Screenshot};
-use super::machine::{Approvals, Circumstances, Effect, Event, MAX_QUESTIONS, MAX_UNREPORTED, Now};
+use super::machine::{Approvals, MAX_QUESTIONS, MAX_UNREPORTED};
 use crate::testing::held_write;
 
 const HOLD_TIME: Duration = Duration::from_secs(300);
