@@ -112,7 +112,7 @@ fn takeover_cuts_an_action_short_and_releases_its_keys() {
     agent.awaits("done");
     let failures = failures(&model);
     assert_eq!((failures.len(), saved_note(&run)), (1, "mine".into()), "{failures:?}");
-    assert_has(&failures[0].1, &["The person has had the desktop"]);
+    assert_has(&failures[0].1, &["The user has had the desktop"]);
 }
 
 #[test]
