@@ -16,7 +16,7 @@ use crate::info::Profile;
 use crate::lifecycle::Ending;
 use crate::run::Run;
 use crate::steps::StepObserver;
-use crate::supervisor::SandboxNeeds;
+use crate::supervisor::{SandboxNeeds, Workload};
 
 /// One kind of run. It owns its own state, and acts only through the [`Run`] that it is given.
 pub trait Workflow: Any + Send + Sync {
@@ -24,7 +24,9 @@ pub trait Workflow: Any + Send + Sync {
     fn profile(&self, records: &Records) -> Profile;
 
     /// Which sandbox it needs. It is called once, just before the sandbox starts.
-    fn sandbox(&self, run: &Run) -> Result<SandboxNeeds>;
+    fn sandbox(&self, _run: &Run) -> Result<SandboxNeeds> {
+        Ok(Workload::Browser.into())
+    }
 
     /// Does the work, and returns how the run ends.
     ///

@@ -215,8 +215,8 @@ impl Display for HoldOutcome {
 }
 
 /// Reads a field that is present, so that `null` differs from a missing field.
-pub(super) fn present<'de, D: Deserializer<'de>>(
+pub(crate) fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     deserializer: D,
-) -> Result<Option<Option<String>>, D::Error> {
-    Option::deserialize(deserializer).map(Some)
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }

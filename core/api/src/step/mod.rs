@@ -3,6 +3,7 @@
 mod hold;
 mod reply;
 
+pub(crate) use self::hold::present;
 pub use self::hold::{
     AdapterContext, GrantOffer, HoldDetail, HoldOutcome, HoldSummary, HoldView, ListedHold,
     SettledHold,

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::hold::{HoldSummary, HoldView, SettledHold, present};
+use super::hold::{HoldSummary, HoldView, SettledHold};
+use super::present;
 use crate::browser::{Output, PageState};
 use crate::fault::Fault;
 use crate::record::HandoverReason;

@@ -120,7 +120,7 @@ impl PendingHold {
     }
 
     /// Whether it is a write other than a beacon.
-    pub fn is_awaitable_write(&self) -> bool {
+    pub(crate) fn is_awaitable_write(&self) -> bool {
         self.hold.kind == Kind::Write && !self.hold.beacon
     }
 
@@ -146,7 +146,7 @@ impl PendingHold {
     }
 
     /// The path of its screenshot below the run's folder.
-    pub fn screenshot_path(&self) -> Option<&str> {
+    pub(crate) fn screenshot_path(&self) -> Option<&str> {
         if let Screenshot::Saved(path) = &self.screenshot { Some(path) } else { None }
     }
 

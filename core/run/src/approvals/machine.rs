@@ -49,7 +49,7 @@ impl Approvals {
         &self.pending
     }
 
-    pub fn unanswered(&self) -> impl Iterator<Item = &PendingHold> {
+    pub(crate) fn unanswered(&self) -> impl Iterator<Item = &PendingHold> {
         self.pending.iter().filter(|pending| !pending.is_answered)
     }
 

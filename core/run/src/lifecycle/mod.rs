@@ -64,7 +64,7 @@ impl Lifecycle {
         Arc::new(Self { state: Observed::new(state, changes), changes: changes.clone() })
     }
 
-    pub fn stage(&self) -> Stage {
+    pub(crate) fn stage(&self) -> Stage {
         self.state.get().stage.clone()
     }
 

@@ -20,7 +20,7 @@ use crate::info::{Preapproval, RunInfo};
 use crate::supervisor::Control;
 
 /// The approver that the audit log names.
-const APPROVER: &str = "the person's yes to the whole URL";
+const APPROVER: &str = "the user's approval of the whole URL";
 
 /// The user must be able to read all that would be sent.
 const MAX_SHOWN_CHARS: usize = 10_000;
