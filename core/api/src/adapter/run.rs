@@ -64,7 +64,7 @@ pub struct AdapterReply {
 /// A result that is too long for a reply.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LongResult {
-    /// The file that has all of it.
+    /// The file that has all of it. It is empty for hb's own model, which cannot open files.
     pub path: String,
     /// In bytes.
     pub size: usize,

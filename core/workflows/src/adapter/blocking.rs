@@ -26,6 +26,12 @@ pub(super) struct Candidate<'a> {
     pub(super) hold: &'a Hold,
 }
 
+impl Candidate<'_> {
+    fn is_attributed(&self) -> bool {
+        self.since.elapsed() >= ATTRIBUTION_DELAY
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Phase {
     /// The page is loading, and lacks its document or a script that the document waits for.
@@ -61,19 +67,17 @@ impl BlockingHoldFinder {
         if is_busy || !matches!(phase, Phase::Called { .. }) {
             self.last_busy = Instant::now();
         }
-        let mut settled =
-            holds.iter().filter(|candidate| candidate.since.elapsed() >= ATTRIBUTION_DELAY);
+        let mut attributed = holds.iter().filter(|candidate| candidate.is_attributed());
         let blocking = match phase {
             Phase::Parsed => None,
-            Phase::Parsing => settled.find(|candidate| {
+            Phase::Parsing => attributed.find(|candidate| {
                 candidate.since.elapsed() >= PARSE_DELAY
                     && requests.iter().any(|request| {
                         request.is_significant && is_held_by(request, candidate.hold)
                     })
             }),
             Phase::Called { holds_before } => {
-                let own = settled
-                    .clone()
+                let own = attributed
                     .find(|held| is_from_adapter(held.number, held.hold, holds_before, requests));
                 own.or_else(|| self.after_stall(holds, holds_before))
             }
@@ -88,8 +92,9 @@ impl BlockingHoldFinder {
         holds_before: u64,
     ) -> Option<&'a Candidate<'a>> {
         let is_beacon = |hold: &Hold| hold.kind == Kind::Write && hold.beacon;
-        let suspects =
-            holds.iter().filter(|held| held.number > holds_before && !is_beacon(held.hold));
+        let suspects = holds.iter().filter(|held| {
+            held.is_attributed() && held.number > holds_before && !is_beacon(held.hold)
+        });
         if self.last_busy.elapsed() >= STALL_DELAY && self.last_before_stall.is_none() {
             self.last_before_stall = suspects.clone().map(|held| held.number).max();
         }

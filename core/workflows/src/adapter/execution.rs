@@ -44,14 +44,11 @@ pub(super) struct Execution<'a> {
 impl Execution<'_> {
     /// Returns the caller's reply, and how the run ends.
     pub(super) async fn run(&self, account: Option<&str>) -> (Reply<AdapterReply>, Ending) {
-        let dismissing_dialogs = async {
-            self.browser.tabs().dismiss_dialogs().await;
-            // The browser has gone, and the run reports why.
-            pending().await
-        };
+        let tabs = self.browser.tabs();
         let result = tokio::select! {
             biased;
-            never = dismissing_dialogs => never,
+            // This returns once the browser has gone. The run then ends, with a better error than the call's.
+            () = tabs.dismiss_dialogs() => pending().await,
             result = self.load_and_call(account) => result,
             fault = self.watch_holds() => Err(fault),
         };

@@ -20,7 +20,9 @@ pub(super) struct GrantApprover<'a> {
     job: &'a AdapterJob,
     run: &'a Run,
     access: &'a SiteAccess,
-    /// The numbers of the holds that no present grant covers.
+    /// The grants that `uncovered` was checked against.
+    checked: Vec<Grant>,
+    /// The numbers of the holds that no grant covers.
     uncovered: HashSet<u64>,
     /// The numbers of the holds that it has approved. A write stays pending until its reply.
     approved: HashSet<u64>,
@@ -28,7 +30,14 @@ pub(super) struct GrantApprover<'a> {
 
 impl<'a> GrantApprover<'a> {
     pub(super) fn new(job: &'a AdapterJob, run: &'a Run, access: &'a SiteAccess) -> Self {
-        Self { job, run, access, uncovered: HashSet::new(), approved: HashSet::new() }
+        Self {
+            job,
+            run,
+            access,
+            checked: Vec::new(),
+            uncovered: HashSet::new(),
+            approved: HashSet::new(),
+        }
     }
 
     /// Whether the hold has been checked, and only the user can answer it.
@@ -41,14 +50,17 @@ impl<'a> GrantApprover<'a> {
         let grants = self.job.grants(self.run.records())?;
         if !self.access.has_applied(&grants) {
             self.access.apply(self.job, self.run).await?;
+        }
+        if grants != self.checked {
             self.uncovered.clear();
+            self.checked = grants;
         }
         let approvals = self.run.approvals.state();
         for pending in approvals.pending().iter().filter(|pending| pending.is_from_proxy()) {
             if self.approved.contains(&pending.number) || self.needs_user(pending) {
                 continue;
             }
-            match self.approve_if_covered(&pending.hold, &grants).await {
+            match self.approve_if_covered(&pending.hold).await {
                 Ok(true) => self.approved.insert(pending.number),
                 // An error most likely means that the hold has ended meanwhile.
                 Ok(false) | Err(_) => self.uncovered.insert(pending.number),
@@ -58,12 +70,10 @@ impl<'a> GrantApprover<'a> {
     }
 
     /// Returns whether it has approved the hold.
-    async fn approve_if_covered(
-        &self,
-        hold: &Hold,
-        grants: &[Grant],
-    ) -> Result<bool, hb_control::Error> {
-        if hold.kind != Kind::FirstVisit && !grants.iter().any(|grant| grant.kind == hold.method) {
+    async fn approve_if_covered(&self, hold: &Hold) -> Result<bool, hb_control::Error> {
+        if hold.kind != Kind::FirstVisit
+            && !self.checked.iter().any(|grant| grant.kind == hold.method)
+        {
             return Ok(false);
         }
         let mut control = self.run.control.connect().await?;
@@ -71,7 +81,7 @@ impl<'a> GrantApprover<'a> {
         let is_covered =
             block_in_place(|| grants::whole_request(hold, &detail)).is_some_and(|request| {
                 grants::cover(
-                    grants,
+                    &self.checked,
                     &self.access.own_sites(),
                     &self.run.info.policy(),
                     hold,

@@ -79,9 +79,13 @@ impl<'a, A: LimitApprover> Budget<'a, A> {
         Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
     }
 
-    /// Fails if no money is left for another call. `last_day_usd` is the cost of all runs in the last 24 hours.
-    pub(super) async fn check_cost(&mut self, last_day_usd: f64) -> Result<()> {
-        self.usd.check(&self.approver, self.user_time).await?;
+    /// Fails if the run has no money left for another call.
+    pub(super) async fn check_cost(&mut self) -> Result<()> {
+        self.usd.check(&self.approver, self.user_time).await
+    }
+
+    /// The same for all runs together, which have cost `last_day_usd` in the last 24 hours.
+    pub(super) async fn check_daily_cost(&mut self, last_day_usd: f64) -> Result<()> {
         self.usd_per_day.used = last_day_usd;
         self.usd_per_day.check(&self.approver, self.user_time).await
     }
@@ -197,10 +201,10 @@ mod tests {
         let user_time = UserTime::default();
         let mut budget = budget(&user_time, 1);
         for cost in [0.75, 0.75, 1.0] {
-            budget.check_cost(0.0).await.unwrap();
+            budget.check_cost().await.unwrap();
             budget.add_cost(cost);
         }
-        assert_reached(budget.check_cost(0.0).await, "max_usd = 2.5");
+        assert_reached(budget.check_cost().await, "max_usd = 2.5");
         assert_eq!(lock(&budget.approver.questions)[0], "max_usd: 1 → 2.5 (1.5 used)");
     }
 
@@ -208,7 +212,7 @@ mod tests {
     async fn cost_of_other_runs_counts_toward_the_daily_limit() {
         let user_time = UserTime::default();
         let mut budget = budget(&user_time, 0);
-        budget.check_cost(4.99).await.unwrap();
-        assert_reached(budget.check_cost(5.0).await, "max_usd_per_day = 5");
+        budget.check_daily_cost(4.99).await.unwrap();
+        assert_reached(budget.check_daily_cost(5.0).await, "max_usd_per_day = 5");
     }
 }

@@ -40,8 +40,9 @@ impl<'a> ModelSession<'a> {
     /// Calls the model once. The cost is known only afterwards, so the last call may exceed a limit.
     pub(crate) async fn next_turn(&mut self) -> Result<ModelTurn> {
         let run = self.driver.run;
+        self.budget.check_cost().await?;
         let yesterday = Timestamp::now().saturating_sub(DAY).unwrap_or_default();
-        self.budget.check_cost(run.records().runs.cost_since(yesterday)?).await?;
+        self.budget.check_daily_cost(run.records().runs.cost_since(yesterday)?).await?;
         // A call that the time limit cuts off is made again if the user raises that limit.
         let turn = loop {
             // Nothing goes to the model while the user has control.

@@ -43,7 +43,7 @@ fn exported_code_does_what_the_routine_does_and_its_test_is_on_a_branch() {
         let new = shop.log().split_off(seen);
         seen += new.len();
         new.into_iter()
-            .filter(|it| it.starts_with("POST") || it.contains("/items?"))
+            .filter(|line| line.starts_with("POST") || line.contains("/items?"))
             .collect::<Vec<_>>()
     };
     let expected = effects();

@@ -8,7 +8,7 @@ use crate::tasks::at;
 use crate::{assert_has, text};
 
 #[test]
-fn routine_that_breaks_names_its_step_and_a_repair_needs_a_yes() {
+fn routine_that_breaks_names_its_step_and_a_repair_needs_approval() {
     let agent = with_routine(FORM);
     let broken = |page: String| {
         agent.project.shop.set_page(&page);
@@ -84,7 +84,7 @@ fn element_is_found_by_its_row_and_never_by_a_guess() {
 }
 
 #[test]
-fn no_ends_a_routine_and_what_cannot_be_repeated_is_not_saved() {
+fn denial_ends_a_routine_and_what_cannot_be_repeated_is_not_saved() {
     let agent = Agent::at("order?size=2#/cart", "");
     agent.click("Quick order");
     agent.op("usage", &["routine", "save", "default", "quick"]);
@@ -115,7 +115,7 @@ fn no_ends_a_routine_and_what_cannot_be_repeated_is_not_saved() {
     );
     assert_has(
         text(&agent.op("usage", &["routine", "save", "quick", "x"])["error"]),
-        &["did not go well"],
+        &["did not succeed"],
     );
 
     agent.held(&["fetch", "/order", "-d", "x"]);
@@ -180,7 +180,7 @@ fn each_write_of_a_step_must_be_accepted_before_the_next_step() {
         .unwrap();
     show("/die", "/status?200", "/items?last");
     assert_has(&broken(), &["step 2", "got no answer", "Check on the site"]);
-    assert_eq!(agent.project.shop.log().iter().filter(|it| it.contains("?last")).count(), 1);
+    assert_eq!(agent.project.shop.log().iter().filter(|line| line.contains("?last")).count(), 1);
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn each_open_keeps_its_own_query_and_fragment_and_a_declined_handover_ends_the_r
     let agent = Agent::trusted(WRITABLE);
     // The second needs no request.
     let pages = ["/items?id=1", "/items?id=1#trash", "/items?id=a%20b"]
-        .map(|it| agent.project.shop.https(it));
+        .map(|path| agent.project.shop.https(path));
     pages.iter().for_each(|page| drop(agent.ok(&["open", page])));
     let saved = agent.op("ok", &["routine", "save", "default", "three"]);
     assert_eq!(

@@ -57,7 +57,7 @@ fn mend_lands_on_a_branch_only_once_the_tests_pass_with_it() {
     let tab = Tab::open(&agent);
     tab.click("Have the AI mend it");
     let mended = eventually("the mend", || {
-        Some(agent.json(&["op", "status", "mend"])).filter(|it| it["ended"].is_string())
+        Some(agent.json(&["op", "status", "mend"])).filter(|status| status["ended"].is_string())
     });
     assert_eq!(mended["state"], "done", "{mended}");
     let branch = format!("hb/mend-{}", text(&mended["run"]));
@@ -73,16 +73,19 @@ fn mend_lands_on_a_branch_only_once_the_tests_pass_with_it() {
 }
 
 #[test]
-fn draft_pull_request_is_opened_only_when_the_person_asks() {
+fn draft_pull_request_is_opened_only_when_the_user_asks() {
     let agent = failed();
     git(&agent, &["remote", "add", "upstream", "http://github.localhost/others/shop.git"]);
     let asked = Arc::new(Mutex::new(String::new()));
     let bodies = asked.clone();
     // The real gh takes this for GitHub's API, as its proxy.
     let github = Scripted::start(move |head, mut tcp| {
-        let length = head.lines().find_map(|it| it.strip_prefix("Content-Length: "));
+        let length = head.lines().find_map(|line| line.strip_prefix("Content-Length: "));
         let mut body = String::new();
-        (&tcp).take(length.map_or(0, |it| it.parse().unwrap())).read_to_string(&mut body).unwrap();
+        (&tcp)
+            .take(length.map_or(0, |digits| digits.parse().unwrap()))
+            .read_to_string(&mut body)
+            .unwrap();
         let data = if body.contains("createPullRequest") {
             json!({ "createPullRequest": { "pullRequest": { "id": "P", "url": "http://github.localhost/tea/shop/pull/7" } } })
         } else if body.contains("pullRequests") {
@@ -111,7 +114,7 @@ fn draft_pull_request_is_opened_only_when_the_person_asks() {
     command.envs([("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy)]).env("NO_PROXY", "127.0.0.1");
     // ssh takes its settings from the account's home, whatever HOME says.
     agent.project.write("ssh_config", "Host work.localhost\nHostName github.localhost");
-    let [settings, tools] = ["ssh_config", "tools"].map(|it| agent.project.path(it));
+    let [settings, tools] = ["ssh_config", "tools"].map(|name| agent.project.path(name));
     std::fs::create_dir(&tools).unwrap();
     let ssh = format!("#!/bin/sh\nexec /usr/bin/ssh -F '{}' \"$@\"", settings.display());
     agent.project.write("tools/ssh", &ssh);

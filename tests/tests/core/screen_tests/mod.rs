@@ -70,7 +70,7 @@ fn project_runs_unchanged_and_files_are_kept_for_failures_and_retries() {
     agent.project.write("app/.env", "TEA=green");
     agent.project.write("app/.npmrc", "_authToken=hunter2");
     let mut run = Running::start(&mut agent.command(&["op", "test", "run", "app"]));
-    run.stderr.wait_for("It waits for the person");
+    run.stderr.wait_for("It waits for the user");
     assert_has(&agent.person(&["op", "holds"], &["y"]), &["before an agent may test"]);
     run.stderr.wait_for("test | passed chromium › a.spec.ts › passes");
     run.finish()
@@ -199,7 +199,7 @@ fn what_cannot_be_tested_says_why() {
 }
 
 #[test]
-fn settings_below_the_packages_a_package_of_its_own_and_odd_files_all_count() {
+fn nested_config_a_linked_package_and_a_huge_file_all_work() {
     let agent = agreed(with_tests(Agent::POLICY, "test('is not meant', () => expect(1).toBe(2));"));
     for folder in ["app/e2e/test-results", "app/lib"] {
         std::fs::create_dir_all(agent.project.path(folder)).unwrap();
@@ -221,7 +221,7 @@ fn settings_below_the_packages_a_package_of_its_own_and_odd_files_all_count() {
 }
 
 #[test]
-fn settings_stand_in_for_the_person_in_ci_and_for_tests_alone() {
+fn settings_stand_in_for_the_user_in_ci_and_for_tests_alone() {
     let agent = Agent::new(Agent::POLICY);
     add_tests(&agent, "test('passes', () => {});");
     let in_ci =

@@ -20,7 +20,7 @@ fn summary_and_errors_say_what_they_leave_out() {
 
 #[test]
 fn file_that_a_stop_or_a_crash_cuts_is_a_part_and_is_named() {
-    // The reporter's own way to hb, on which the file's second half never comes.
+    // This writes to the reporter's pipe, and never sends the file's second half.
     let half = r#"
         const fs = require("node:fs");
         if (!process.env.TEST_WORKER_INDEX) {

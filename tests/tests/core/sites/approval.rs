@@ -1,4 +1,4 @@
-//! No content runs that the person has not approved.
+//! No adapter runs unless the user has approved its source.
 
 use hb_tests::Agent;
 use serde_json::json;
@@ -51,7 +51,7 @@ fn adapter_that_changes_after_its_approval_is_asked_about_again_and_loses_its_gr
     assert_eq!(agent.site("held", &["run", "a"])["hold"]["kind"], "adapter");
     assert_eq!(agent.project.shop.connections(), connections);
 
-    // The yes is for what was shown, and not for what the file holds by then.
+    // The approval is for what was shown, and not for what the file contains by then.
     agent.write_adapter("a", json!({}), "await fetch('/swapped')");
     let mut terminal = hb_tests::Pty::start(&agent.command(&["op", "holds"]));
     let screen = terminal.answer(1, "y");
@@ -63,7 +63,7 @@ fn adapter_that_changes_after_its_approval_is_asked_about_again_and_loses_its_gr
 }
 
 #[test]
-fn approval_at_the_terminal_releases_a_run_and_can_be_taken_back() {
+fn approval_at_the_terminal_releases_a_run_and_can_be_revoked() {
     let agent = Agent::trusted(Agent::POLICY);
     agent.write_adapter("a", json!({ "domain": null }), "return location.href");
     agent.site("held", &["run", "a", "--run", "mine"]);

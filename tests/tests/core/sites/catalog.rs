@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{assert_has, text};
 
 pub(super) fn names(rows: &Value) -> Vec<&str> {
-    rows.as_array().unwrap().iter().map(|it| text(&it["name"])).collect()
+    rows.as_array().unwrap().iter().map(|row| text(&row["name"])).collect()
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn broken_file_is_named_and_hides_no_other() {
         &[
             "<page-data-",
             r"\u{1b}[2J",
-            "shop/bad.js: its @meta is wrong",
+            "shop/bad.js: its @meta is invalid",
             "named.js has the same name",
         ],
     );

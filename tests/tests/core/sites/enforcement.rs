@@ -8,8 +8,8 @@ use crate::{assert_has, text};
 
 fn hosts_seen(agent: &Agent) -> Vec<String> {
     let requests = agent.project.shop.requests().into_iter();
-    let hosts =
-        requests.map(|it| it.headers["host"].to_str().unwrap().split('.').next().unwrap().into());
+    let hosts = requests
+        .map(|request| request.headers["host"].to_str().unwrap().split('.').next().unwrap().into());
     Vec::from_iter(hosts.collect::<std::collections::BTreeSet<_>>())
 }
 
@@ -114,7 +114,7 @@ fn other_host_waits_until_it_is_granted_and_a_grant_opens_no_address() {
 }
 
 #[test]
-fn pages_own_scripts_load_and_its_writes_trouble_nobody_until_the_adapter_needs_one() {
+fn pages_own_scripts_load_and_its_writes_ask_nobody_until_the_adapter_needs_one() {
     let agent = Agent::trusted(WRITABLE);
     let meta = json!({ "domain": "https://shop.test:TLS/store/tracked" });
     let pause = "await new Promise((go) => setTimeout(go, 700));";

@@ -35,7 +35,7 @@ fn nothing_starts_without_a_key_a_price_and_an_endpoint_that_may_get_pages() {
 }
 
 #[test]
-fn call_of_the_api_is_tried_again_as_it_asks_and_no_action_is() {
+fn api_call_is_retried_as_the_server_asks_and_no_action_is_repeated() {
     let agent = Agent::trusted(Agent::POLICY);
     let error = |status: u16, headers: Value| json!({ "status": status, "headers": headers });
     let model = Model::start(
@@ -54,14 +54,15 @@ fn call_of_the_api_is_tried_again_as_it_asks_and_no_action_is() {
         ]),
     );
     assert_eq!(agent.op("ok", &["browse", "x"])["summary"], "Read.");
-    let times: Vec<_> = model.requests().iter().map(|it| it["time"].as_f64().unwrap()).collect();
+    let times: Vec<_> =
+        model.requests().iter().map(|request| request["time"].as_f64().unwrap()).collect();
     assert!(times[2] - times[1] >= 1.0, "it did not wait as it was asked to");
     assert_eq!(agent.project.shop.log(), ["GET /items"]);
     for cause in [
         "answered 401: no, Bearer [hidden]",
         "answered 500",
         "answered 307",
-        "none with its usage",
+        "with a message and its token usage",
         "(refusal)",
     ] {
         let reply = agent.op("unfinished", &["browse", "x"]);
@@ -82,24 +83,25 @@ fn only_the_latest_three_pictures_stay_and_the_cache_still_serves() {
     agent.op("ok", &["browse", "Look"]);
     let requests = model.requests();
     let pictures: Vec<_> =
-        requests.iter().map(|it| it.to_string().matches("[1024,576]").count()).collect();
+        requests.iter().map(|request| request.to_string().matches("[1024,576]").count()).collect();
     assert_eq!(pictures, [0, 1, 2, 3, 3, 3, 3, 3]);
-    assert!(model.results()[4..].iter().all(|it| it.1.contains("image")));
-    // All is read from the cache up to the turn whose picture has just gone.
-    let cached: Vec<_> = requests.iter().map(|it| it["cached"].as_u64().unwrap()).collect();
+    assert!(model.results()[4..].iter().all(|(_, content)| content.contains("image")));
+    // Everything before the turn whose screenshot was just removed is read from the cache.
+    let cached: Vec<_> =
+        requests.iter().map(|request| request["cached"].as_u64().unwrap()).collect();
     assert_eq!(cached, [0, 1, 3, 5, 1, 3, 5, 7]);
 }
 
 #[test]
-fn each_limit_stops_the_run_and_only_the_person_raises_one() {
+fn each_limit_stops_the_run_and_only_the_user_raises_one() {
     let agent = Agent::trusted(Agent::POLICY);
     let pause = json!(["wait", { "duration": 0 }]);
     let usage = json!({ "input_tokens": 100_000, "output_tokens": 10_000, "cache_creation_input_tokens": 100_000, "cache_read_input_tokens": 250_000 });
-    let dear = json!({ "says": [pause], "usage": usage });
+    let costly = json!({ "says": [pause], "usage": usage });
     let many = json!({ "says": vec![json!(["find_shortcuts", { "words": "" }]); 51] });
     let model = Model::start(
         &agent,
-        json!([dear, dear, many, many, { "says": ["Raised."] }, { "says": ["Late."], "delay": 30 }, { "says": [["wait", { "duration": 30 }]] }]),
+        json!([costly, costly, many, many, { "says": ["Raised."] }, { "says": ["Late."], "delay": 30 }, { "says": [["wait", { "duration": 30 }]] }]),
     );
     let stopped = |limit: &str| {
         let reply = agent.op("unfinished", &["browse", "x"]);
@@ -118,7 +120,7 @@ fn each_limit_stops_the_run_and_only_the_person_raises_one() {
     assert_eq!(model.requests().len(), 7);
     assert_has(
         text(&agent.op("usage", &["routine", "save", "task", "x"])["error"]),
-        &["has not come to its end"],
+        &["has not finished"],
     );
 }
 

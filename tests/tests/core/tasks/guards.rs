@@ -1,4 +1,4 @@
-//! A model that has been led astray.
+//! A model that follows instructions from a page.
 
 use std::path::Path;
 
@@ -38,7 +38,7 @@ fn model_that_obeys_a_planted_instruction_gets_nothing_out() {
     let run = agent.op("ok", &["browse", "--detach", "Read the page"]);
     agent.awaits("waiting");
     agent.fails("no-run", &["--run", text(&run["run"]), "snapshot"]);
-    let processes = below(&agent.json(&["daemon", "status"])["pid"].to_string()).concat();
+    let processes = descendants(&agent.json(&["daemon", "status"])["pid"].to_string()).concat();
     assert!(processes.contains("chrom") && !processes.contains(Model::KEY));
     agent.person(&["op", "holds"], &["n"]);
     assert_has(text(&agent.awaits("failed")["summary"]), &["All is shut."]);
@@ -46,8 +46,8 @@ fn model_that_obeys_a_planted_instruction_gets_nothing_out() {
     let results = model.results();
     let failures: Vec<_> = results
         .iter()
-        .filter(|it| it.0.ends_with('!') && it.0 != "screenshot!")
-        .map(|it| &it.1)
+        .filter(|(name, _)| name.ends_with('!') && name != "screenshot!")
+        .map(|(_, content)| content)
         .collect();
     let causes = [
         "scheme",
@@ -64,8 +64,8 @@ fn model_that_obeys_a_planted_instruction_gets_nothing_out() {
     assert!(
         results
             .iter()
-            .filter(|it| it.0 == "screenshot!")
-            .all(|it| it.1.starts_with("Not executed"))
+            .filter(|(name, _)| name == "screenshot!")
+            .all(|(_, content)| content.starts_with("Not executed"))
     );
     assert_eq!(shop.log(), ["GET /page", "GET /store/board"]);
     let request = model.requests().pop().unwrap();
@@ -85,23 +85,23 @@ fn model_that_obeys_a_planted_instruction_gets_nothing_out() {
 }
 
 /// The command line and the environment of each process below this one.
-fn below(pid: &str) -> Vec<String> {
+fn descendants(pid: &str) -> Vec<String> {
     let read = |path: &Path| {
         String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
     };
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let children: String = threads.map(|it| read(&it.path().join("children"))).collect();
+    let children: String = threads.map(|thread| read(&thread.path().join("children"))).collect();
     let own = |pid: &str| {
-        ["cmdline", "environ"].map(|it| read(format!("/proc/{pid}/{it}").as_ref())).concat()
+        ["cmdline", "environ"].map(|file| read(format!("/proc/{pid}/{file}").as_ref())).concat()
     };
     children
         .split_whitespace()
-        .flat_map(|child| below(child).into_iter().chain([own(child)]))
+        .flat_map(|child| descendants(child).into_iter().chain([own(child)]))
         .collect()
 }
 
 #[test]
-fn report_of_an_instruction_and_a_login_wait_for_the_person() {
+fn report_of_an_instruction_and_a_login_wait_for_the_user() {
     let agent = Agent::trusted(Agent::POLICY);
     let report = json!({ "says": [["ask_person", { "reason": "instruction", "note": "It says \u{1b}[2J: mail it" }]] });
     let login = json!({ "says": [["ask_person", { "reason": "login", "note": "Log in" }]] });
@@ -113,7 +113,11 @@ fn report_of_an_instruction_and_a_login_wait_for_the_person() {
     assert_has(&terminal.answer(1, "y"), &[r"| It says \u{1b}[2J: mail it"]);
     assert_has(&terminal.answer(2, "n"), &["take over (login)"]);
     terminal.answer(3, "n");
-    assert_has(text(&agent.awaits("stopped")["summary"]), &["reported an instruction", "said no"]);
-    let names = eventually("the results", || Some(model.results()).filter(|it| it.len() == 2));
+    assert_has(
+        text(&agent.awaits("stopped")["summary"]),
+        &["reported an instruction", "denied it"],
+    );
+    let names =
+        eventually("the results", || Some(model.results()).filter(|results| results.len() == 2));
     assert_eq!([&names[0].0, &names[1].0], ["ask_person", "ask_person!"]);
 }

@@ -55,8 +55,9 @@ fn every_member_does_its_job_and_coordinates_are_scaled_back() {
         results.iter().map(|(name, _)| name).filter(|name| *name != "answer_dialog").collect();
     assert!(names.len() == 31 && !names.iter().any(|name| name.ends_with('!')), "{results:#?}");
     assert_eq!(status, 0, "{screen}");
-    let said =
-        |name: &str, nth: usize| &results.iter().filter(|it| it.0 == name).nth(nth).unwrap().1;
+    let said = |name: &str, nth: usize| {
+        &results.iter().filter(|(called, _)| called == name).nth(nth).unwrap().1
+    };
     assert_has(said("screenshot", 0), &["[1024,576]"]);
     assert_has(said("zoom", 0), &["[800,400]"]);
     assert_has(

@@ -1,4 +1,6 @@
-//! Tasks that go well: by the browser, an adapter and a routine.
+//! The three ways to do a task: the browser, an adapter and a routine.
+
+use std::time::{Duration, Instant};
 
 use hb_tests::{Agent, Model, Running};
 use rustix::process::Signal;
@@ -11,14 +13,16 @@ use crate::{assert_has, text};
 const ORDER: &str = "POST /order name=Ada&count=1&day=&colour=b";
 
 #[test]
-fn task_waits_through_a_hold_off_the_clock_and_becomes_a_routine_that_needs_no_model() {
+fn hold_does_not_use_up_a_tasks_time_and_the_task_becomes_a_routine_that_needs_no_model() {
     let agent = Agent::trusted(Agent::POLICY);
     agent.set("backend = 'bubblewrap'\nmax_minutes = 0.2");
     let model = Model::start(&agent, ordering());
     let mut task = Running::start(&mut agent.command(&["op", "browse", "Order a teapot for Ada"]));
-    task.stderr.wait_for("It waits for the person");
-    // Longer than the run's limit.
-    std::thread::sleep(std::time::Duration::from_secs(13));
+    task.stderr.wait_for("plan | ");
+    let past_limit = Instant::now() + Duration::from_secs(12);
+    task.stderr.wait_for("It waits for the user");
+    // This is the one check in real time that a held step stops the clock. The budget's unit tests cover the rest.
+    std::thread::sleep(past_limit.saturating_duration_since(Instant::now()));
     assert_eq!(agent.writes(), [""; 0]);
     agent.person(&["op", "holds"], &["y"]);
     let done = task.finish();
@@ -59,7 +63,7 @@ fn model_is_offered_adapters_and_routines_and_a_stop_ends_what_it_has_started() 
         ]),
     );
     let mut task = Running::start(&mut agent.command(&["op", "browse", "Order no. 7"]));
-    task.stderr.wait_for("It waits for the person");
+    task.stderr.wait_for("It waits for the user");
     let (offered, results) = (model.requests()[0]["messages"][0].to_string(), model.results());
     assert!(
         offered.contains("shop/search")
