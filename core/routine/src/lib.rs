@@ -10,8 +10,6 @@ mod routine;
 mod step;
 mod write;
 
-pub use hb_api::{Language, Timing};
-
 pub use crate::describe::{describe_element, describe_step};
 pub use crate::routine::{FORMAT, Routine};
 pub use crate::step::{Inputs, RoutineStep, StepAction};
