@@ -1,6 +1,6 @@
 //! The URL of the Messages API and the key for it, read from environment variables.
 
-use hb_api::model::API_KEY_VARIABLE;
+use hb_api::model::{API_KEY_VARIABLE, api_key, unquoted};
 use hb_api::{Code, Fault, Result, clip};
 use url::{Host, Url};
 
@@ -23,12 +23,8 @@ pub(crate) struct HttpsProxy {
 impl Endpoint {
     /// `lookup` returns the value of an environment variable.
     pub fn from_env(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        // A `.env` file often leaves quotes or a line ending on a value.
-        let var = |name: &str| {
-            let value = lookup(name)?.trim().trim_matches(['"', '\'']).to_owned();
-            (!value.is_empty()).then_some(value)
-        };
-        let key = checked_key(var(API_KEY_VARIABLE))?;
+        let var = |name: &str| unquoted(&lookup(name)?);
+        let key = api_key(lookup(API_KEY_VARIABLE))?;
         let url = messages_url(var(BASE_URL_VARIABLE).as_deref().unwrap_or(DEFAULT_BASE_URL))?;
         let in_either_case = |name: &str| var(name).or_else(|| var(&name.to_uppercase()));
         let exceptions = in_either_case("no_proxy").unwrap_or_default();
@@ -53,23 +49,6 @@ impl Endpoint {
             entry == "localhost" && is_loopback(&self.url)
                 || url.is_ok_and(|url| url.origin() == self.url.origin())
         })
-    }
-}
-
-fn checked_key(key: Option<String>) -> Result<String> {
-    match key {
-        Some(key) if key.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(key),
-        Some(_) => {
-            let message = format!("{API_KEY_VARIABLE} contains a space or an invalid character.");
-            Err(Fault::new(Code::Model, message, "Copy it again."))
-        }
-        None => {
-            let message = format!("{API_KEY_VARIABLE} is not set, so nothing was started.");
-            let next = format!(
-                "Set {API_KEY_VARIABLE}. Or let an agent of yours drive the browser with `hb mcp --browser`, which needs no key."
-            );
-            Err(Fault::new(Code::Model, message, next))
-        }
     }
 }
 

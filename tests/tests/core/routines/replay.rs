@@ -264,7 +264,7 @@ fn tracking_does_not_count_and_a_login_page_at_the_end_does() {
     agent.op("ok", &["routine", "save", "task", "tea"]);
     assert_eq!(
         agent.op("ok", &["routine", "remove", "tea", "--at", "2"])["message"],
-        "Removed. Version 1 counts now."
+        "Removed. Version 1 is now the latest."
     );
     agent.op("ok", &["routine", "remove", "tea"]);
     agent.op("usage", &["routine", "remove", "tea"]);
