@@ -6,7 +6,7 @@ use std::time::Duration;
 use hb_api::daemon::{OpReply, OpResult, RunNews, RunUpdate};
 use hb_api::record::RunList;
 use hb_api::request::op::Op;
-use hb_api::{Fault, Reply, Result, Status};
+use hb_api::{Fault, Reply, Result, Source, Status};
 use hb_store::records::Records;
 use hb_store::settings::Settings;
 use tokio::time::{sleep, timeout};
@@ -31,6 +31,7 @@ pub(crate) async fn execute(
     project: Option<&Path>,
 ) -> Reply<OpReply> {
     let services = registry.services();
+    let wants_details = matches!(op, Op::Status { details: true, .. });
     let (status, result) = match result_of(&services.records, stops, op, project).await {
         Ok(result) => (Status::Ok, Some(result)),
         Err(fault) => (Status::Error(fault), None),
@@ -38,7 +39,10 @@ pub(crate) async fn execute(
     let warning = Settings::load(&services.home).err().map(|Fault { message, next, .. }| {
         format!("{message} Until that is fixed, no run starts, and no record expires. {next}")
     });
-    Reply::new(status, OpReply { result, stopped: None, warning })
+    let has_details = wants_details && status == Status::Ok;
+    let reply = Reply::new(status, OpReply { result, stopped: None, warning });
+    // The warning about page text stays even while a takeover hides the details.
+    if has_details { reply.quoting(Source::Page) } else { reply }
 }
 
 async fn result_of(

@@ -11,6 +11,9 @@ import { openNewRunDialog, openTaskDialog } from "./start_run.js";
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 
+/** The build of the daemon that this page first connected to. */
+let build = "";
+
 async function stopAll() {
   /** @type {StoppedRuns} */
   const { count } = await call("stop-all");
@@ -20,6 +23,8 @@ async function stopAll() {
 /** @param {FeedEvent} event */
 function onEvent(event) {
   if (event.type !== "overview") return updateLiveView(event);
+  build = build || String(event.build);
+  if (build !== String(event.build)) return location.reload();
   showQueue(event.queue, event.unlisted);
   showRuns(event.runs);
   byId("paused").hidden = event.paused.length === 0;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use hb_api::request::build_id;
 use hb_run::log;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
@@ -122,5 +123,5 @@ fn overview(registry: &Registry, ended_limit: u32) -> Overview {
     let schedules = log::if_unrecorded(records.schedules.all()).unwrap_or_default();
     let paused = schedules.into_iter().filter(|schedule| schedule.paused.is_some());
     let paused = paused.map(|schedule| schedule.routine).collect();
-    Overview { queue, unlisted, runs: runs.collect(), paused }
+    Overview { build: build_id(), queue, unlisted, runs: runs.collect(), paused }
 }

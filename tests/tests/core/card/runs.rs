@@ -97,6 +97,28 @@ fn open_page_reconnects_to_the_next_daemon() {
 }
 
 #[test]
+fn open_page_reloads_only_for_a_daemon_of_another_build() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let tab = Tab::open(&agent);
+    let restart_daemon = || {
+        agent.json(&["daemon", "stop"]);
+        tab.sees("hb is not running");
+        agent.op("ok", &["runs"]);
+        tab.lacks("hb is not running");
+    };
+    tab.ask("expect(button('Stop all')).to_be_visible()");
+    tab.script("window.isOld = true");
+    restart_daemon();
+    assert_eq!(tab.script("window.isOld"), true);
+    tab.script(
+        "const { parse } = JSON; JSON.parse = (text) => ({ ...parse(text), build: [0] }); 0",
+    );
+    restart_daemon();
+    tab.ask("page.wait_for_function('() => !window.isOld')");
+    tab.sees("No run yet");
+}
+
+#[test]
 fn video_is_kept_only_of_a_run_that_was_watched_or_failed() {
     let agent = Agent::at("order", "");
     let video = |state| folder_of(&agent.awaits(state)).join("video.mkv");

@@ -72,6 +72,8 @@ pub(crate) struct DesktopApp {
 
 #[derive(Serialize, TS)]
 pub(crate) struct Overview {
+    /// The daemon's build id. A page that has seen another one reloads, to get this build's scripts.
+    pub(crate) build: &'static [u8],
     pub(crate) queue: Vec<ApprovalCard>,
     /// How many more cards are waiting.
     pub(crate) unlisted: usize,
