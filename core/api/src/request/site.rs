@@ -21,7 +21,7 @@ pub struct AdapterOptions {
 #[derive(Subcommand, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum AdapterQuery {
-    /// List the adapters, which get a site's data more cheaply and surely than the browser, and the broken files
+    /// List the adapters, which get a site's data more cheaply and reliably than the browser, and the broken files
     List {},
     /// List the adapters that have all of these words
     Search {
@@ -54,7 +54,7 @@ pub enum AdapterCommand {
         #[serde(default)]
         #[schemars(with = "BTreeMap<String, String>")]
         args: RawArguments,
-        /// Log in with this saved account. The person is asked, unless they have granted it
+        /// Log in with this saved account. The user is asked, unless they have granted it
         account: Option<String>,
     },
     /// Wait for an adapter that was held, and give its result. Later, give that result again

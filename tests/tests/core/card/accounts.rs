@@ -69,7 +69,7 @@ fn forget(agent: &Agent, tab: &Tab) {
 #[test]
 fn without_a_key_store_a_login_is_a_private_file_outside_the_project() {
     let (outside, agent) = (tempfile::tempdir().unwrap(), Agent::trusted(Agent::POLICY));
-    save_login(&agent, "would lie inside the project");
+    save_login(&agent, "would be inside the project");
     assert!(files_with(agent.project.folder(), "oolong").is_empty());
 
     let (agent, home) = (with_home_in(outside.path()), outside.path().join("home"));

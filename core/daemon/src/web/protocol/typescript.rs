@@ -16,8 +16,7 @@ const HEADER: &str = "// Generated from core/daemon/src/web/protocol. \
 
 struct Declarations {
     config: Config,
-    /// By the name in TypeScript: the Rust type without its parameters, and its declaration.
-    by_name: BTreeMap<String, (&'static str, String)>,
+    by_name: BTreeMap<String, String>,
 }
 
 impl TypeVisitor for Declarations {
@@ -26,10 +25,9 @@ impl TypeVisitor for Declarations {
         if T::output_path().is_none() {
             return;
         }
-        let rust_type = std::any::type_name::<T>().split('<').next().unwrap();
         let declaration = format!("\n{}\n", T::decl(&self.config));
-        match self.by_name.insert(T::ident(&self.config), (rust_type, declaration)) {
-            Some((earlier, _)) => assert_eq!(earlier, rust_type, "two types have one name"),
+        match self.by_name.insert(T::ident(&self.config), declaration.clone()) {
+            Some(earlier) => assert_eq!(earlier, declaration, "two types have one name"),
             None => T::visit_dependencies(self),
         }
     }
@@ -53,7 +51,7 @@ fn typescript_types_match_the_rust_types() {
         TestBranch
     );
     visit!(ScheduleProposal, SettingsView, ProjectList);
-    let text: String = all.by_name.into_values().map(|(_, declaration)| declaration).collect();
+    let text: String = all.by_name.into_values().collect();
     let text: String = text.lines().map(|line| format!("{}\n", line.trim_end())).collect();
     let generated = format!("{HEADER}{text}");
     if std::env::var_os("HB_BLESS").is_some() {
