@@ -55,7 +55,6 @@ pub struct TestBranch {
 /// What the user is shown before they approve a schedule. The lists of steps repeat entries of `lines`.
 #[derive(Clone, Serialize, Deserialize, TS)]
 pub struct ScheduleProposal {
-    #[ts(type = "{ routine: string, version: number, project: string | null }")]
     pub terms: Terms,
     /// The timing in words.
     pub when: String,

@@ -44,7 +44,8 @@ export class DesktopView {
       this.draw();
       if (hadFocus) this.inputTarget.focus({ preventScroll: true });
     }
-    if (event.type === "vnc") this.post({ bytes: Uint8Array.from(atob(event.bytes), (character) => character.charCodeAt(0)) });
+    if (event.type === "vnc")
+      this.post({ bytes: Uint8Array.from(atob(event.bytes), (character) => character.charCodeAt(0)) });
   }
 
   /** @param {FromFrame} message */

@@ -104,7 +104,11 @@ export async function openRoutines() {
     const { name } = routine;
     const schedule = schedules.find((entry) => entry.routine === name);
     const when = schedule && (schedule.paused ? h("span", { class: "warning" }, t("paused")) : schedule.next);
-    return [button(name, () => openRoutine(name, schedule?.project), "plain"), "error" in routine ? routine.error : routine.task, when];
+    return [
+      button(name, () => openRoutine(name, schedule?.project), "plain"),
+      "error" in routine ? routine.error : routine.task,
+      when,
+    ];
   });
   dialog(t("routines"), rows.length > 0 ? table([t("name"), t("task"), t("nextRun")], rows) : faint(t("noRoutines")));
 }

@@ -57,7 +57,7 @@ async function propose(target, onApproved) {
     part("asking"),
     part("masked"),
     part("varying"),
-    h("p", {}, t("firstRun", { when, next, project: terms.project || t("noPolicy") })),
+    h("p", {}, t("firstRun", { when, next: next || "", project: terms.project || t("noPolicy") })),
     faint(t("scheduleHelp")),
     answers,
   );
@@ -66,7 +66,8 @@ async function propose(target, onApproved) {
 
 /** @param {ScheduleStatus} schedule @param {() => unknown} onChange @returns {Child[]} */
 export function scheduleStatus({ routine, when, next, paused, skipped }, onChange) {
-  const change = (/** @type {"pause" | "remove"} */ action) => () => callSchedule({ do: action, routine }).then(onChange);
+  const change = (/** @type {"pause" | "remove"} */ action) => () =>
+    callSchedule({ do: action, routine }).then(onChange);
   return [
     h("h3", {}, t("scheduled")),
     h("p", {}, paused ? when : `${when} · ${t("nextRun")}: ${next}`),

@@ -47,7 +47,10 @@ export async function openTaskDialog(previous) {
     commandOf(previous),
   );
   const submit = async () => {
-    await startWorkflow({ command: environment.value === "desktop" ? "desktop" : "browse", task: task.value }, project.value || null);
+    await startWorkflow(
+      { command: environment.value === "desktop" ? "desktop" : "browse", task: task.value },
+      project.value || null,
+    );
     modal.close();
   };
   const fields = [

@@ -30,7 +30,7 @@ export function inputOverlay(run, image, leave) {
     spellcheck: "false",
     autocomplete: "off",
   });
-  const send = (/** @type {object} */ input) => sendToFeed({ type: "input", run, input });
+  const send = (/** @type {Input} */ input) => sendToFeed({ type: "input", run, input });
 
   /** @param {MouseEvent} event */
   function pointOf(event) {
@@ -40,7 +40,7 @@ export function inputOverlay(run, image, leave) {
     return { x, y: (event.clientY - box.top - box.height / 2) / scale + image.naturalHeight / 2 };
   }
 
-  /** @param {string} change @returns {(event: MouseEvent) => void} */
+  /** @param {Transition} change @returns {(event: MouseEvent) => void} */
   const onMouse = (change) => (event) => {
     const { button, buttons } = event;
     const clicks = Math.min(event.detail, 3);
@@ -58,7 +58,7 @@ export function inputOverlay(run, image, leave) {
 
   let lastEscape = -DOUBLE_ESCAPE_MS;
 
-  /** @param {string} change @returns {(event: KeyboardEvent) => void} */
+  /** @param {Transition} change @returns {(event: KeyboardEvent) => void} */
   const onKey = (change) => (event) => {
     const { key, code, keyCode: number } = event;
     const modifiers = modifiersOf(event);

@@ -23,7 +23,7 @@ pub(crate) enum PageCall {
     AnswerHolds { run: String, ids: Vec<String>, allow: bool, #[ts(as = "Option<String>")] scope: Option<Scope> },
     /// Answers one of hb's own questions.
     AnswerQuestion { id: String, allow: bool },
-    Consent { #[ts(type = "string | undefined")] feature: Option<Feature>, agreed: bool },
+    Consent { #[ts(type = "string | null | undefined")] feature: Option<Feature>, agreed: bool },
     /// Reply: `HoldDetail`.
     HoldDetail { run: String, id: String },
     /// Makes the grants that the cards of these holds offer to an adapter.

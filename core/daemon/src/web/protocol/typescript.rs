@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hb_api::record::{Plan, Versions};
 use hb_api::routine::{ScheduleProposal, TestBranch};
 use hb_api::step::HoldDetail;
 use hb_api::workflow::RoutineSaved;
@@ -51,6 +52,8 @@ fn typescript_types_match_the_rust_types() {
         TestBranch
     );
     visit!(ScheduleProposal, SettingsView, ProjectList);
+    // `RunSetup` names these in a `#[ts(type)]`, which hides them from the visitor.
+    visit!(Plan, Versions);
     let text: String = all.by_name.into_values().collect();
     let text: String = text.lines().map(|line| format!("{}\n", line.trim_end())).collect();
     let generated = format!("{HEADER}{text}");
