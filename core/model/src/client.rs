@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use hb_api::model::Price;
+use hb_api::model::{Endpoint, Price};
 use hb_api::{Code, Fault, Result, clip};
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Client, NoProxy, Proxy, StatusCode, redirect};
 
 use crate::conversation::{Conversation, ModelTurn};
-use crate::endpoint::Endpoint;
 use crate::messages::{ErrorResponse, MessagesResponse};
 
 const API_VERSION: &str = "2026-10-21";

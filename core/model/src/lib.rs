@@ -7,14 +7,12 @@
 mod call;
 mod client;
 mod conversation;
-mod endpoint;
 mod messages;
 mod tools;
 
 pub use crate::call::{InvalidCall, ToolCall, ToolOutcome};
 pub use crate::client::ModelClient;
 pub use crate::conversation::{Conversation, ModelTurn};
-pub use crate::endpoint::Endpoint;
 pub use crate::messages::{BrowserState, ResultBlock, StopReason, TabState, Toolset};
 pub use crate::tools::browser::{BrowserAction, BrowserCall, DEFAULT_SCALE, ResultForm};
 pub use crate::tools::mend::{Edit, MendTool, mend_conversation};

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use hb_api::adapter::AdapterReply;
 use hb_api::browser::Command;
 use hb_api::daemon::{CloseReply, DaemonStatus, Empty, HoldList, OpReply, PageAddress, RunUpdate};
+use hb_api::model::Endpoint;
 use hb_api::record::RunStatus;
 use hb_api::request::op::{Op, WorkflowCommand};
 use hb_api::request::schedule::ScheduleRequest;
@@ -77,6 +78,10 @@ pub(crate) async fn start_run(
     through: String,
     attendance: Attendance,
 ) -> Result<Reply<RunStatus>> {
+    // The daemon checks this too, but should not be started for a run that cannot begin.
+    if !matches!(workflow, WorkflowCommand::RoutineRun { .. } | WorkflowCommand::TestRun { .. }) {
+        Endpoint::from_env(|name| std::env::var(name).ok())?;
+    }
     let request = StartRun {
         workflow,
         folder: current_folder()?.into(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -12,7 +12,7 @@ use crate::escape::{MAX_CHARS, inert_json};
 use crate::exact::ExactJson;
 use crate::record::RunState;
 use crate::reply::{Remarks, Reply};
-use crate::step::{AdapterContext, HoldSummary, HoldView};
+use crate::step::{AdapterContext, HoldSummary, HoldView, present};
 use crate::text::{Render, Text, Untrusted};
 
 /// Longer data is printed on one line, because indenting it would mostly add spaces.
@@ -159,13 +159,6 @@ fn readable(data: &ExactJson) -> String {
         (None, indented) if indented.len() > MAX_INDENTED_BYTES => inert_json(data.as_str()),
         (None, indented) => indented.lines().map(inert_json).collect::<Vec<_>>().join("\n"),
     }
-}
-
-/// Reads a field that is present, so that `null` differs from a missing field.
-fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(deserializer).map(Some)
 }
 
 #[cfg(test)]

@@ -73,7 +73,8 @@ impl BlockingHoldFinder {
             Phase::Parsing => attributed.find(|candidate| {
                 candidate.since.elapsed() >= PARSE_DELAY
                     && requests.iter().any(|request| {
-                        request.is_significant && is_held_by(request, candidate.hold)
+                        request.is_significant
+                            && is_hold_of(candidate.hold, request, Precision::Path)
                     })
             }),
             Phase::Called { holds_before } => {
@@ -116,7 +117,8 @@ pub(super) fn is_from_adapter(
     holds_before: u64,
     requests: &[PendingRequest],
 ) -> bool {
-    let mut held = requests.iter().filter(|request| is_held_by(request, hold)).peekable();
+    let mut held =
+        requests.iter().filter(|request| is_hold_of(hold, request, Precision::Path)).peekable();
     match hold.kind {
         Kind::FirstVisit => held.any(|request| request.is_from_attempt && request.is_significant),
         _ => {
@@ -124,10 +126,6 @@ pub(super) fn is_from_adapter(
                 && (held.peek().is_none() || held.any(|request| request.is_from_attempt))
         }
     }
-}
-
-pub(super) fn is_held_by(request: &PendingRequest, hold: &Hold) -> bool {
-    is_hold_of(hold, request, Precision::Path)
 }
 
 #[cfg(test)]

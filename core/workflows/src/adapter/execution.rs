@@ -9,15 +9,13 @@ use hb_api::{Code, Fault, Reply, Result, Source};
 use hb_browser::{AdapterCall, Attempt, Attribution, Browser, PendingRequest};
 use hb_control::Kind;
 use hb_policy::{Keep, Target, mask_url};
-use hb_run::approvals::{PendingHold, hold_expired};
+use hb_run::approvals::{PendingHold, Precision, hold_expired, is_hold_of};
 use hb_run::{Ending, Run};
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
 use super::access::SiteAccess;
-use super::blocking::{
-    ATTRIBUTION_DELAY, BlockingHoldFinder, Candidate, Phase, is_from_adapter, is_held_by,
-};
+use super::blocking::{ATTRIBUTION_DELAY, BlockingHoldFinder, Candidate, Phase, is_from_adapter};
 use super::grants::GrantApprover;
 use super::job::AdapterJob;
 use super::progress::AdapterProgress;
@@ -134,8 +132,9 @@ impl Execution<'_> {
             let holds = || {
                 approvals.pending().iter().filter(|held| held.since.elapsed() >= ATTRIBUTION_DELAY)
             };
-            let is_held =
-                |request: &PendingRequest| holds().any(|held| is_held_by(request, &held.hold));
+            let is_held = |request: &PendingRequest| {
+                holds().any(|held| is_hold_of(&held.hold, request, Precision::Path))
+            };
             if self.browser.tabs().has_loaded()
                 && !requests.is_empty()
                 && requests.iter().all(is_held)
@@ -195,7 +194,7 @@ impl Execution<'_> {
         let requests = self.call().pending();
         let approvals = self.run.approvals.state();
         let is_held = |request: &PendingRequest| {
-            approvals.pending().iter().any(|held| is_held_by(request, &held.hold))
+            approvals.pending().iter().any(|held| is_hold_of(&held.hold, request, Precision::Path))
         };
         // After an expiry, the browser may not have heard yet that the request was refused.
         approvals.expired().is_empty()

@@ -6,9 +6,7 @@ use futures_util::future::BoxFuture;
 use hb_api::record::RunKind;
 use hb_api::{Feature, Result};
 use hb_policy::{Keep, mask_url};
-use hb_run::{
-    Ending, Profile, Run, SandboxNeeds, Shape, StepObserver, Workflow, Workload, site_of,
-};
+use hb_run::{Ending, Profile, Run, Shape, StepObserver, Workflow, site_of};
 use hb_store::records::Records;
 
 use crate::recording::note_step;
@@ -37,10 +35,6 @@ impl Workflow for Interactive {
             shape: Shape::ClientCommands,
             ..Profile::new(Feature::Browse, RunKind::Browse, asked)
         }
-    }
-
-    fn sandbox(&self, _: &Run) -> Result<SandboxNeeds> {
-        Ok(Workload::Browser.into())
     }
 
     /// The agent's commands go straight to the run's steps, and its `close` ends the run.

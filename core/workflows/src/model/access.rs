@@ -1,9 +1,9 @@
 //! The model that the settings name, and what its endpoint may receive.
 
-use hb_api::model::Price;
+use hb_api::model::{Endpoint, Price};
 use hb_api::request::Environment;
 use hb_api::{Code, Fault, Result};
-use hb_model::{Endpoint, ModelClient, Screenshots};
+use hb_model::{ModelClient, Screenshots};
 use hb_store::settings::Settings;
 
 use crate::caller::variable;

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use hb_api::record::{RunKind, RunState};
 use hb_api::{Code, Fault, Feature, Result, clip};
 use hb_model::{MendTool, StopReason, ToolOutcome, mend_conversation};
-use hb_run::{Ending, Profile, Run, SandboxNeeds, Workflow, Workload};
+use hb_run::{Ending, Profile, Run, Workflow};
 use hb_store::git;
 use hb_store::playwright::{Patch, TestResults, TestSuite};
 use hb_store::records::Records;
@@ -165,11 +165,6 @@ impl Mend {
 impl Workflow for Mend {
     fn profile(&self, _: &Records) -> Profile {
         Profile::new(Feature::Test, RunKind::Mend, format!("test mend {}", self.failure.run))
-    }
-
-    /// A mend never requests its sandbox. Each trial has its own.
-    fn sandbox(&self, _: &Run) -> Result<SandboxNeeds> {
-        Ok(Workload::Browser.into())
     }
 
     fn run(self: Arc<Self>, run: Arc<Run>) -> BoxFuture<'static, Result<Ending>> {

@@ -11,7 +11,7 @@ use hb_api::{Code, Fault, Feature, Language, Result, clip};
 use hb_model::{ProposedRepair, repair_conversation};
 use hb_routine::{Inputs, Routine, RoutineStep, StepAction, describe_element};
 use hb_run::approvals::{Question, QuestionKind};
-use hb_run::{Ending, Profile, Run, SandboxNeeds, Workflow, Workload};
+use hb_run::{Ending, Profile, Run, Workflow};
 use hb_store::records::Records;
 use hb_store::routines::SavedRoutine;
 
@@ -139,11 +139,6 @@ impl Workflow for Repair {
             RunKind::Repair,
             format!("routine repair {}", self.saved.name),
         )
-    }
-
-    /// A repair never requests its sandbox.
-    fn sandbox(&self, _: &Run) -> Result<SandboxNeeds> {
-        Ok(Workload::Browser.into())
     }
 
     fn run(self: Arc<Self>, run: Arc<Run>) -> BoxFuture<'static, Result<Ending>> {

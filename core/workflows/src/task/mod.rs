@@ -67,10 +67,6 @@ impl Workflow for BrowserTask {
         Profile::new(Feature::Browse, RunKind::Task, self.task.clone())
     }
 
-    fn sandbox(&self, _: &Run) -> Result<SandboxNeeds> {
-        Ok(Workload::Browser.into())
-    }
-
     fn run(self: Arc<Self>, run: Arc<Run>) -> BoxFuture<'static, Result<Ending>> {
         Box::pin(async move { Ok(conclude(&run, self.carry_out(&run).await)) })
     }

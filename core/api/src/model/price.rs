@@ -1,4 +1,4 @@
-//! The settings of hb's own model that other crates need too.
+//! What a model's tokens cost.
 
 use std::collections::BTreeMap;
 
@@ -6,9 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::escape::clip;
 use crate::fault::{Code, Fault, Result};
-
-/// The environment variable that holds the model's API key. No child process inherits it.
-pub const API_KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
 
 /// Anthropic's list prices, in the order of `Price`'s fields. Where sources differ, the higher.
 const LISTED: [(&str, [f64; 4]); 6] = [
@@ -52,28 +49,4 @@ impl Price {
             Fault::new(Code::Model, format!("The model {model} has no price, so its cost could not be limited."), next)
         })
     }
-}
-
-/// Checks the value of [`API_KEY_VARIABLE`]. A client does so first, so that it starts no daemon in vain.
-pub fn api_key(value: Option<String>) -> Result<String> {
-    match value.as_deref().and_then(unquoted) {
-        Some(key) if key.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(key),
-        Some(_) => {
-            let message = format!("{API_KEY_VARIABLE} contains a space or an invalid character.");
-            Err(Fault::new(Code::Model, message, "Copy it again."))
-        }
-        None => {
-            let message = format!("{API_KEY_VARIABLE} is not set, so nothing was started.");
-            let next = format!(
-                "Set {API_KEY_VARIABLE}. Or let an agent of yours drive the browser with `hb mcp --browser`, which needs no key."
-            );
-            Err(Fault::new(Code::Model, message, next))
-        }
-    }
-}
-
-/// A variable's value without the quotes or line ending that a `.env` file often leaves on it. `None` if that is empty.
-pub fn unquoted(value: &str) -> Option<String> {
-    let value = value.trim().trim_matches(['"', '\'']);
-    (!value.is_empty()).then(|| value.into())
 }

@@ -1,30 +1,38 @@
 //! The URL of the Messages API and the key for it, read from environment variables.
 
-use hb_api::model::{API_KEY_VARIABLE, api_key, unquoted};
-use hb_api::{Code, Fault, Result, clip};
 use url::{Host, Url};
+
+use crate::escape::clip;
+use crate::fault::{Code, Fault, Result};
+
+/// The environment variable that holds the model's API key. No child process inherits it.
+pub const API_KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
 
 const BASE_URL_VARIABLE: &str = "ANTHROPIC_BASE_URL";
 const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
 
 /// This type has no `Debug`, so that the key cannot end up in a log.
 pub struct Endpoint {
-    pub(crate) url: Url,
-    pub(crate) key: String,
-    pub(crate) proxy: Option<HttpsProxy>,
+    pub url: Url,
+    pub key: String,
+    pub proxy: Option<HttpsProxy>,
 }
 
-pub(crate) struct HttpsProxy {
-    pub(crate) url: String,
+pub struct HttpsProxy {
+    pub url: String,
     /// The value of `no_proxy`.
-    pub(crate) exceptions: String,
+    pub exceptions: String,
 }
 
 impl Endpoint {
     /// `lookup` returns the value of an environment variable.
     pub fn from_env(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let var = |name: &str| unquoted(&lookup(name)?);
-        let key = api_key(lookup(API_KEY_VARIABLE))?;
+        // A `.env` file often leaves quotes or a line ending on a value.
+        let var = |name: &str| {
+            let value = lookup(name)?.trim().trim_matches(['"', '\'']).to_owned();
+            (!value.is_empty()).then_some(value)
+        };
+        let key = checked_key(var(API_KEY_VARIABLE))?;
         let url = messages_url(var(BASE_URL_VARIABLE).as_deref().unwrap_or(DEFAULT_BASE_URL))?;
         let in_either_case = |name: &str| var(name).or_else(|| var(&name.to_uppercase()));
         let exceptions = in_either_case("no_proxy").unwrap_or_default();
@@ -49,6 +57,23 @@ impl Endpoint {
             entry == "localhost" && is_loopback(&self.url)
                 || url.is_ok_and(|url| url.origin() == self.url.origin())
         })
+    }
+}
+
+fn checked_key(key: Option<String>) -> Result<String> {
+    match key {
+        Some(key) if key.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(key),
+        Some(_) => {
+            let message = format!("{API_KEY_VARIABLE} contains a space or an invalid character.");
+            Err(Fault::new(Code::Model, message, "Copy it again."))
+        }
+        None => {
+            let message = format!("{API_KEY_VARIABLE} is not set, so nothing was started.");
+            let next = format!(
+                "Set {API_KEY_VARIABLE}. Or let an agent of yours drive the browser with `hb mcp --browser`, which needs no key."
+            );
+            Err(Fault::new(Code::Model, message, next))
+        }
     }
 }
 
