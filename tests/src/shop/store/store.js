@@ -34,14 +34,6 @@ const actions = {
     fetch("/items?talk");
     throw new Error("out of teapots");
   },
-  async flood() {
-    for (let number = 1; number <= 520; number++) {
-      console.log(`line ${number}`);
-      reportError(new Error(`fault ${number}`));
-      await fetch(`/status?200`, { cache: "no-store" });
-    }
-    say("Flooded");
-  },
   message() {
     const socket = new WebSocket(`wss://${location.host}/socket`);
     socket.onopen = () => socket.send("buy");
