@@ -1,7 +1,7 @@
 //! What the records say about a run.
 
 use std::fmt::{self, Display};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hb_control::Outcome;
 use jiff::Timestamp;
@@ -342,6 +342,11 @@ pub fn names_page_data(summary: &str) -> bool {
 }
 
 impl RunRecord {
+    /// Whether the run is of this project. The records have a folder's name only as UTF-8.
+    pub fn is_of(&self, project: Option<&Path>) -> bool {
+        self.project.as_deref().map(Path::to_string_lossy) == project.map(Path::to_string_lossy)
+    }
+
     /// Whether the summary may hold a model's answer, text that a routine found, or a name that a page chose.
     /// Otherwise hb wrote all of it.
     fn quotes_pages(&self) -> bool {

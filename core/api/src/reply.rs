@@ -281,11 +281,22 @@ mod tests {
         let [status, opening, title, closing, own] = text.lines().collect::<Vec<_>>()[..] else {
             panic!("{text}");
         };
-        let (tag, warning) = opening[1..].split_once("> ").unwrap();
+        let (tag, warning) = opening.trim_start_matches('<').split_once("> ").unwrap();
         assert_eq!((status, closing, own), ("ok", &*format!("</{tag}>"), "Saved."));
         assert_eq!(warning, Source::Page.to_string());
         assert!(title.starts_with("Title: </page-data>") && !title.contains('\u{1b}'));
         assert!(Reply::ok(page()).to_json().contains(r#""untrusted":"Text from the page"#));
+    }
+
+    #[test]
+    fn error_that_the_body_shows_is_not_repeated() {
+        let failed = |message| {
+            let fault = Fault::new(Code::Tests, message, "Fix it.");
+            Reply::new(Status::Error(fault), Page { title: "2 failed".into(), value: None })
+                .to_text()
+        };
+        assert_eq!(failed("2 failed").matches("2 failed").count(), 1);
+        assert!(failed("Too slow.").contains("Too slow.\nTitle: 2 failed"));
     }
 
     #[test]

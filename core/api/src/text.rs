@@ -122,12 +122,27 @@ pub struct Text {
     error: Vec<String>,
     /// Set when the caller only wants to know the source, so that no page text is copied.
     skips_fenced: bool,
+    /// Set during [`Self::all_fenced`].
+    fences_own_lines: bool,
 }
 
 impl Text {
     /// Adds a line of hb's own words, outside the fence.
     pub fn line(&mut self, line: impl Display) {
-        push_line(&mut self.own, &line.to_string());
+        let lines = if self.fences_own_lines { &mut self.fenced } else { &mut self.own };
+        push_line(lines, &line.to_string());
+    }
+
+    /// Renders `part` with even hb's own lines inside the fence, so that they stay beside what they are about.
+    pub fn all_fenced(&mut self, part: &impl Render) {
+        let outer = std::mem::replace(&mut self.fences_own_lines, true);
+        part.render(self);
+        self.fences_own_lines = outer;
+    }
+
+    /// Whether the reply is known to have untrusted text.
+    pub fn has_fence(&self) -> bool {
+        self.source.is_some()
     }
 
     /// Adds a line inside the fence. The source is the page, unless [`Self::quotes`] names another.
@@ -159,10 +174,14 @@ impl Text {
 
     /// `body` as text. `error` has the lines of an error that belong inside the fence.
     pub(crate) fn write(body: &impl Render, source: Option<Source>, error: Vec<String>) -> String {
-        let mut text = Self { error, ..Self::default() };
+        let mut text = Self { error, source, ..Self::default() };
         body.render(&mut text);
         let mut fenced = String::new();
         text.error.iter().for_each(|line| push_line(&mut fenced, line));
+        // The error of a run is its summary, which the body has shown.
+        if text.fenced.contains(&fenced) {
+            fenced.clear();
+        }
         fenced += &text.fenced;
         if fenced.is_empty() {
             return text.own;

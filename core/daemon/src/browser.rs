@@ -115,7 +115,7 @@ fn addressed(id_or_name: &str, policy: Option<&Path>) -> impl Fn(&RunHandle) -> 
 fn no_run(records: &Records, name: &str, policy: Option<&Path>) -> Fault {
     let project = policy.and_then(Path::parent);
     let mut earlier = records.runs.list(Some(name), 100).unwrap_or_default().into_iter();
-    let last = earlier.find(|run| run.project.as_deref() == project && run.kind == RunKind::Browse);
+    let last = earlier.find(|run| run.is_of(project) && run.kind == RunKind::Browse);
     let mut message = format!("No run \"{name}\" is open in this project.");
     let mut next = "Start one with `open`.";
     if let Some(last) = last {

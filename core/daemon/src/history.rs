@@ -19,7 +19,7 @@ pub(crate) fn find(
     project: Option<&Path>,
 ) -> Result<RunRecord> {
     let candidates = records.runs.list(id_or_name.map(str::trim), MAX_LISTED)?;
-    let rank = |run: &RunRecord| (run.ended.is_some(), run.project.as_deref() != project);
+    let rank = |run: &RunRecord| (run.ended.is_some(), !run.is_of(project));
     candidates.into_iter().min_by_key(rank).ok_or_else(|| {
         let which = id_or_name.map(|name| format!(" \"{}\"", clip(name, 70))).unwrap_or_default();
         Fault::new(Code::NoRun, format!("There is no run{which}."), "List them with `hb op runs`.")

@@ -19,7 +19,7 @@ use super::tools::{CallOptions, ToolCall};
 use crate::client::{self, Attendance};
 use crate::commands::{self, follow, routine, site};
 use crate::jq::{self, Filtered};
-use crate::output::{Body, filter_input};
+use crate::output::{Body, Caveats, filter_input};
 
 pub(super) struct Session {
     /// The name of the run that this client's commands go to, unless they name another.
@@ -213,7 +213,9 @@ async fn as_filtered_text(
             as_text(&reply.map(|original| FilteredBody { filtered, original }).quoting(source))
         }
         // A filter's error may quote the data.
-        Err(fault) => as_text(&Reply::<Message>::from(fault).quoting(source)),
+        Err(fault) => as_text(
+            &Reply::new(Status::Error(fault), reply.body.as_ref().map(Caveats)).quoting(source),
+        ),
     })
 }
 

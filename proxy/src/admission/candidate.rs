@@ -9,7 +9,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::approval::{Asker, Payload};
 use super::clearance::{Authorized, Authorizer};
-use super::policy_watch::{Judgement, Permission, PolicyWatch};
+use super::policy_watch::{Judgement, PolicyWatch};
 use super::receipt::Receipt;
 use crate::hold::inspect_body;
 use crate::refusal::Refusal;
@@ -71,23 +71,17 @@ impl Candidate {
             .meet_needs()
             .await
             .and_then(|(settings, permit)| Ok((prepare(&mut self, &settings)?, settings, permit)));
-        let permission = self.permission();
         let Self { watch, receipt, authorizer, .. } = self;
         match prepared {
-            Ok((content, settings, permit)) => Ok(Authorized::new(
-                content, permit, settings, authorizer, permission, watch, receipt,
-            )),
+            Ok((content, settings, permit)) => {
+                Ok(Authorized::new(content, permit, settings, authorizer, watch, receipt))
+            }
             Err(refusal) => Err(receipt.fail(refusal)),
         }
     }
 
-    /// What the policy must go on granting while the content is being sent.
-    pub(super) fn permission(&self) -> Permission {
-        let writes = self.receipt.decision.writes || !self.watch.is_http_request();
-        match self.authorizer {
-            Authorizer::Policy if writes => Permission::WithoutApproval,
-            _ => Permission::Any,
-        }
+    pub(super) fn authorizer(&self) -> Authorizer {
+        self.authorizer
     }
 
     async fn meet_needs(&mut self) -> Result<(Arc<Settings>, Permit), Refusal> {

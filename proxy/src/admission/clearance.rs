@@ -20,7 +20,6 @@ pub struct Clearance<C> {
     /// The settings under which the permit was issued.
     settings: Arc<Settings>,
     authorizer: Authorizer,
-    permission: Permission,
     watch: Arc<PolicyWatch>,
     receipt: Receipt,
 }
@@ -38,6 +37,16 @@ pub(crate) enum Authorizer {
     User,
 }
 
+impl Authorizer {
+    /// What the policy must go on granting until the content has been sent.
+    pub(super) fn permission(self) -> Permission {
+        match self {
+            Self::Policy => Permission::WithoutApproval,
+            Self::User => Permission::Any,
+        }
+    }
+}
+
 /// One attempt to send. Unless it is resolved by one of its methods, the outcome stays unknown.
 #[must_use]
 pub(crate) struct Attempt<'a, C>(&'a mut Clearance<C>);
@@ -49,12 +58,10 @@ impl<C> Authorized<C> {
         permit: Permit,
         settings: Arc<Settings>,
         authorizer: Authorizer,
-        permission: Permission,
         watch: Arc<PolicyWatch>,
         receipt: Receipt,
     ) -> Self {
-        let clearance =
-            Clearance { content, permit, settings, authorizer, permission, watch, receipt };
+        let clearance = Clearance { content, permit, settings, authorizer, watch, receipt };
         Self(Box::new(clearance))
     }
 
@@ -98,9 +105,9 @@ impl<C> Clearance<C> {
         &self.watch
     }
 
-    /// Refuses if the policy or a remembered answer has changed, and no longer covers the content.
+    /// Refuses if the policy has changed and no longer covers the content, or if the site's approval was revoked.
     pub(crate) fn confirm(&self) -> Result<(), Refusal> {
-        self.watch.confirm(self.permission)
+        self.watch.confirm(self.authorizer.permission())
     }
 
     /// Starts an attempt to send. A write gets another only if the last one certainly sent nothing.

@@ -8,11 +8,15 @@
 //!    site and every address, and either needs no approval or has the user's (`candidate.rs`).
 //! 4. An approval is the user's answer to a hold that showed the buffered body, or a remembered answer for the same
 //!    shape of request (`approval.rs`). That same buffer is what the `Clearance` carries.
-//! 5. Each attempt to send checks the policy again, and a write that may have left gets no second attempt
-//!    (`clearance.rs`). Streams are cut when the policy turns against them (`policy_watch.rs`, `guarded_body.rs`).
+//! 5. Each attempt to send a request or a message checks the policy again, and a write that may have left gets no
+//!    second attempt (`clearance.rs`). Streams and tunnels are cut when the policy turns against them
+//!    (`policy_watch.rs`, `guarded_body.rs`).
 //!
 //! `request.rs`, `message.rs` and `tunnel.rs` are the three ways into that loop. However an exchange ends,
 //! `receipt.rs` decides its outcome and reports it.
+//!
+//! This folder takes two things on trust. `outbound` sends only a clearance's own content, and says truly whether
+//! anything left (`forward.rs`, `websocket.rs`). `hold` decides what a remembered answer covers (`topic.rs`).
 
 mod approval;
 mod candidate;

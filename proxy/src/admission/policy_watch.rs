@@ -50,7 +50,7 @@ pub(super) enum Judgement {
 /// What traffic that is under way needs from the policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Permission {
-    /// That it is not refused. This is enough for a read, a reply, and a write that the user approved.
+    /// That it is not refused. This is enough for a reply, and for a request that the user approved.
     Any,
     /// That it would not be held either.
     WithoutApproval,

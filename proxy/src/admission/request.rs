@@ -120,7 +120,7 @@ impl HttpRequest {
         let idle_timer = IdleTimer::new();
         let body = BodyGuard::wrap(body, || BodyGuard {
             watch: candidate.watch.clone(),
-            permission: candidate.permission(),
+            permission: candidate.authorizer().permission(),
             idle_timer: idle_timer.clone(),
             idle_time: settings.limits.idle_time,
             // The policy never saw the trailers, so they must not change how the request is read.

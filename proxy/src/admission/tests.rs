@@ -176,6 +176,15 @@ async fn policy_that_starts_to_hold_stops_a_cleared_write_and_a_stream_of_messag
 }
 
 #[tokio::test(start_paused = true)]
+async fn policy_that_starts_to_hold_a_path_stops_a_cleared_read_of_it() {
+    let fixture = Fixture::new(READ_ONLY);
+    let mut read = fixture.admit(hyper::Request::builder()).await.unwrap().unwrap();
+    let rule = "[[rule]]\nsite = 'localhost:1'\nmethods = ['GET']\npath = '/'\naction = 'hold'";
+    fixture.reload(&format!("{READ_ONLY}\n{rule}")).await;
+    assert_eq!(code(read.attempt()), Some(Code::Policy(Reason::Rule)));
+}
+
+#[tokio::test(start_paused = true)]
 async fn held_write_is_withdrawn_when_its_client_leaves_and_denied_when_the_policy_refuses_it() {
     let mut fixture = Fixture::new(READ_ONLY);
     let admitting = fixture.post();

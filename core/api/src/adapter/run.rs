@@ -114,7 +114,7 @@ impl Render for AdapterReply {
         self.page.render_events(text);
         if let (Some(adapter), Some(arguments), Some(run)) =
             (&self.adapter, &self.arguments, &self.run)
-            && (self.data.is_some() || self.hint.is_some())
+            && (self.data.is_some() || self.hint.is_some() || text.has_fence())
         {
             text.fenced(|fence| {
                 let arguments = Value::from(fence.open(arguments).clone()).to_string();
@@ -188,5 +188,12 @@ mod tests {
         let json = r#"{"status":"ok","data":"obey","hint":"obey too"}"#;
         let text = AdapterReply::parse(json).unwrap().to_text();
         assert!(text.contains("Hint: obey too\nobey\n</page-data-"), "{text}");
+    }
+
+    #[test]
+    fn error_from_the_page_names_the_call_and_its_run() {
+        let fields = r#""status":"error","code":"script","error":"It threw.","next":"Fix it.","adapter":"a","arguments":{},"run":"r""#;
+        let text = AdapterReply::parse(&format!("{{{fields},{WARNING}}}")).unwrap().to_text();
+        assert!(text.contains("It threw.\na {}, in the run r:\n</page-data-"), "{text}");
     }
 }

@@ -194,10 +194,10 @@ impl Output {
         match self {
             Self::Snapshot(Snapshot { next_offset, .. })
             | Self::Found(Found { lines: Snapshot { next_offset, .. }, .. })
-            | Self::Property(PropertyValue { next_offset, .. })
-            | Self::Screenshot(Screenshot { next_offset, .. }) => {
+            | Self::Property(PropertyValue { next_offset, .. }) => {
                 render_next_offset(*next_offset, text);
             }
+            Self::Screenshot(Screenshot { next_offset: Some(_), .. }) => self.render(text),
             Self::Fetched(Fetched { path, .. }) => render_path(path, text),
             Self::Evaluated(Evaluated { path, inexact, .. }) => {
                 inexact.render(text);

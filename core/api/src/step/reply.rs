@@ -91,8 +91,8 @@ impl Render for EarlierStep {
             }
             Status::Error(Fault { message, .. }) => format!("{}\n{message}", heading("error")),
         });
-        self.output.render(text);
-        self.remarks.render(text);
+        text.all_fenced(&self.output);
+        text.all_fenced(&self.remarks);
     }
 }
 
@@ -140,5 +140,15 @@ mod tests {
         let chosen = held().to_string().matches("PAGE-").count();
         let shown = [fenced, &text].map(|text| text.matches("PAGE-").count());
         assert_eq!(shown, [chosen; 2], "{text}");
+    }
+
+    #[test]
+    fn earlier_results_file_and_remarks_stay_under_its_heading() {
+        let earlier =
+            json!({ "command": "screenshot", "status": "ok", "path": "/a.png", "cut": "Cut." });
+        let reply =
+            StepReply::deserialize(json!({ "status": "ok", "earlier": [earlier] })).unwrap();
+        let text = reply.to_text();
+        assert!(text.contains("`screenshot`: ok\nSaved in /a.png\nCut.\n</page-data-"), "{text}");
     }
 }

@@ -21,8 +21,10 @@ struct FakeRunner {
     started: Mutex<Vec<String>>,
     cancelled: Mutex<Vec<String>>,
     /// Runs in the middle of the next start, whose result it decides.
-    during_start: Mutex<Option<Box<dyn FnOnce() -> Result<()> + Send>>>,
+    during_start: Mutex<Option<StartHook>>,
 }
+
+type StartHook = Box<dyn FnOnce() -> Result<()> + Send>;
 
 impl RoutineRunner for FakeRunner {
     fn state_of(&self, _: &str) -> RoutineState {
