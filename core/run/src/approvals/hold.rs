@@ -72,7 +72,7 @@ impl Question {
     }
 
     /// Shows it as a first visit to `host`, whose approval covers one request.
-    pub(crate) fn as_first_visit(mut self, method: &str, host: &str) -> Self {
+    pub(crate) fn for_first_visit(mut self, method: &str, host: &str) -> Self {
         self.hold.kind = Kind::FirstVisit;
         self.hold.once_only = true;
         self.hold.site = Some(host.into());

@@ -99,8 +99,9 @@ pub(crate) async fn drive(run: Arc<Run>, workflow: Arc<dyn Workflow>, env: Envir
     });
     let fault = finishing.await.unwrap_or_else(|error| Fault::system("end the run", error));
     run.steps.cancel_deferred();
-    run.approvals.note_run_ended();
     run.lifecycle.set_stage(Stage::Over(fault));
+    // This lifts a takeover, so it comes last: no step may find the browser unguarded in between.
+    run.approvals.note_run_ended();
 }
 
 /// Runs the workflow and serves its sandbox, until either ends.
@@ -112,7 +113,7 @@ async fn work(
 ) -> Result<Ending> {
     consent::obtain(run, &**workflow).await?;
     // It has a task of its own, so that nothing it does keeps the sandbox from being served.
-    let task = tokio::spawn(workflow.clone().run(run.clone()));
+    let task = tokio::spawn(run_workflow(run.clone(), workflow.clone()));
     let task = workflow_task.insert(AbortOnDropHandle::new(task));
     let serving = async {
         run.until(|| matches!(run.lifecycle.stage(), Stage::Queued)).await;
@@ -125,13 +126,18 @@ async fn work(
     };
     tokio::select! {
         biased;
-        result = task => {
-            let ending = result.map_err(|error| Fault::system("finish the run", error))??;
-            run.lifecycle.note_work_done();
-            Ok(ending)
-        }
+        result = task => result.map_err(|error| Fault::system("finish the run", error))?,
         failure = serving => failure,
     }
+}
+
+/// Sets the ending in the workflow's own task. The driver may be waiting for the database, and a stop
+/// that came meanwhile would otherwise replace the report of a write in doubt.
+async fn run_workflow(run: Arc<Run>, workflow: Arc<dyn Workflow>) -> Result<Ending> {
+    let ending = workflow.run(run.clone()).await?;
+    run.lifecycle.note_work_done();
+    run.lifecycle.conclude(ending.clone());
+    Ok(ending)
 }
 
 /// Keeps the run's timers and its recorded state going. It returns if the run must end.

@@ -10,6 +10,7 @@ use hb_store::lock;
 use tokio::time::Instant;
 
 use super::*;
+use crate::OUTCOME_UNKNOWN;
 use crate::approvals::{Answer, Question, QuestionKind};
 use crate::testing::{TestHome, held_write, record_of};
 
@@ -64,6 +65,18 @@ async fn workflows_result_decides_the_recorded_state() {
         assert_eq!(record_of(&run).state, state);
         assert_eq!(Some(fault).filter(|fault| fault.code != Code::NoRun), error);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn stop_just_after_the_workflow_returns_does_not_hide_a_write_in_doubt() {
+    let home = TestHome::new();
+    let run = home.start(Shape::OwnSteps, None, |run| async move {
+        // This task runs before the driver wakes up.
+        tokio::spawn(async move { run.lifecycle.end(Ending::Stopped).await });
+        Ok(Ending::Failed(Fault::refused(OUTCOME_UNKNOWN, "No reply.", "")))
+    });
+    run.lifecycle.over().await;
+    assert_eq!(record_of(&run).state, RunState::Unknown);
 }
 
 #[tokio::test(start_paused = true)]

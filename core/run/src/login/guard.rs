@@ -190,7 +190,7 @@ impl LoginGuard {
             return Err(Fault::refused("denied", message, next));
         }
         self.approvals
-            .ask(Question::new(kind, url, text).as_first_visit(method, &site.host))?
+            .ask(Question::new(kind, url, text).for_first_visit(method, &site.host))?
             .await?;
         if !matches!(transfer, Transfer::Typing { .. }) {
             let awaits_navigation = matches!(transfer, Transfer::Open);
