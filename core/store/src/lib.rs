@@ -25,6 +25,9 @@ pub mod trace_viewers;
 mod user;
 pub mod video;
 
+#[cfg(test)]
+mod released_formats;
+
 pub use crate::hash::sha256;
 pub use crate::sync::lock;
 pub use crate::user::current_user;
