@@ -80,7 +80,7 @@ impl Adapter {
         let matches = self
             .command()
             .try_get_matches_from(&words)
-            .map_err(|error| self.parse_error(&error))?;
+            .map_err(|error| self.parse_error(&error, &words))?;
         let mut positional: Vec<_> = self.slots().flat_map(|id| values(&matches, &id)).collect();
         // A positional word may start with a dash, so clap takes an unknown flag for one.
         if let Some(flag) = positional.iter().find_map(|word| word.strip_prefix("--")) {
@@ -148,7 +148,13 @@ impl Adapter {
     }
 
     /// clap's own messages would show its usage line, with the ids of the positional words.
-    fn parse_error(&self, error: &clap::Error) -> Fault {
+    fn parse_error(&self, error: &clap::Error, words: &[String]) -> Fault {
+        // A misspelled flag and its value count as two positional words, so it is the likely cause of any error.
+        let before_dashes = words.iter().take_while(|word| *word != "--");
+        let mut names = before_dashes.filter_map(|word| word.strip_prefix("--")?.split('=').next());
+        if let Some(name) = names.find(|name| self.flags().all(|flag| flag != *name)) {
+            return self.unknown_argument(name);
+        }
         let word = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
         let flag = word.strip_suffix(" <VALUE>").unwrap_or(&word);
         match (error.kind(), word.strip_prefix("--")) {
@@ -227,6 +233,7 @@ mod tests {
             ("--q --n 3", "needs a value after --q"),
             ("--q a --q b", "twice"),
             ("tea --count=5", "no argument \"count\""),
+            ("a b --count 5", "no argument \"count\""),
             ("a b c --count", "no argument \"count\""),
             ("a b c d e f", "no argument left for \"d\""),
             ("a b c d", "no argument left for \"d\""),
