@@ -1,4 +1,4 @@
-//! An agent that uses `hb` in a project, and the person beside it.
+//! An agent that uses `hb` in a project, and the user beside it.
 
 use std::process::Command;
 use std::sync::Mutex;
@@ -21,7 +21,7 @@ impl Agent {
     pub const ALL_TOOLS: &str =
         "[tools]\njavascript = true\nupload = true\nconsole = true\nnetwork = true";
 
-    /// A project whose policy and notice the person has not seen yet.
+    /// A project whose policy and notice the user has not seen yet.
     pub fn new(policy: &str) -> Self {
         let agent = Self { project: Project::new(policy), model: Mutex::default() };
         std::fs::create_dir(agent.project.path("home")).unwrap();
@@ -32,8 +32,8 @@ impl Agent {
     /// The same, once they have accepted both.
     pub fn trusted(policy: &str) -> Self {
         let agent = Self::new(policy);
-        agent.person(&["policy", "trust"], &["y"]);
-        agent.person(&["op", "consent", "browse"], &["y"]);
+        agent.at_terminal(&["policy", "trust"], &["y"]);
+        agent.at_terminal(&["op", "consent", "browse"], &["y"]);
         agent
     }
 
@@ -52,7 +52,7 @@ impl Agent {
         self.project.write("home/settings.toml", &text);
     }
 
-    /// Puts the example adapters among the person's own, with the shop's port.
+    /// Puts the example adapters among the user's own, with the shop's port.
     pub fn add_examples(&self) {
         std::fs::create_dir_all(self.project.path("home/sites/shop")).unwrap();
         let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/sites/shop");
@@ -74,10 +74,10 @@ impl Agent {
         self.project.write(&format!("home/sites/{name}.js"), &text);
     }
 
-    /// The same, which the person then approves.
+    /// The same, which the user then approves.
     pub fn approved_adapter(&self, name: &str, more: Value, body: &str) {
         self.write_adapter(name, more, body);
-        self.person(&["site", "approve", name], &["y"]);
+        self.at_terminal(&["site", "approve", name], &["y"]);
     }
 
     /// `hb site …`, which must give this status, or fail with this code.
@@ -110,7 +110,7 @@ impl Agent {
     pub fn command(&self, words: &[&str]) -> Command {
         let mut command = self.project.command(binary("hb"));
         command.env("HB_RUN", "default").args(words);
-        // No test may open the browser, or use the key store, of the person who runs it.
+        // No test may open the browser, or use the key store, of the user who runs it.
         let bus = format!("unix:path={}", self.project.path("bus").display());
         command.envs([("BROWSER", ""), ("DISPLAY", ""), ("WAYLAND_DISPLAY", "")]);
         command.env("DBUS_SESSION_BUS_ADDRESS", bus);
@@ -193,7 +193,7 @@ impl Agent {
 
     /// Runs a command at a terminal, answers its questions, and gives the screen.
     #[track_caller]
-    pub fn person(&self, words: &[&str], answers: &[&str]) -> String {
+    pub fn at_terminal(&self, words: &[&str], answers: &[&str]) -> String {
         let mut terminal = Pty::start(&self.command(words));
         for (number, answer) in answers.iter().enumerate() {
             terminal.answer(number + 1, answer);
@@ -201,9 +201,9 @@ impl Agent {
         terminal.finish().1
     }
 
-    /// A link to the card page, as the person gets it at a terminal.
+    /// A link to the card page, as the user gets it at a terminal.
     pub fn link(&self) -> String {
-        let screen = self.person(&["ui", "--no-open"], &[]);
+        let screen = self.at_terminal(&["ui", "--no-open"], &[]);
         let link = screen.split_whitespace().find(|word| word.contains("#token="));
         link.unwrap_or_else(|| panic!("no link in {screen}")).into()
     }
@@ -212,7 +212,7 @@ impl Agent {
     #[track_caller]
     pub fn awaits(&self, state: &str) -> Value {
         let record = || self.json(&["op", "status", "--details"]);
-        crate::eventually(state, || Some(record()).filter(|it| it["state"] == state))
+        crate::eventually(state, || Some(record()).filter(|record| record["state"] == state))
     }
 
     pub fn daemon_pid(&self) -> Pid {

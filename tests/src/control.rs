@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::{PATIENCE, eventually};
+use crate::{EVENT_TIMEOUT, eventually};
 
 pub struct Control {
     socket: BufReader<UnixStream>,
@@ -18,7 +18,7 @@ impl Control {
     /// Connects as soon as the socket is there, and reads the greeting.
     pub fn connect(path: &Path) -> Self {
         let socket = eventually("the control socket", || UnixStream::connect(path).ok());
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(EVENT_TIMEOUT)).unwrap();
         let mut control = Self { socket: BufReader::new(socket), notifications: VecDeque::new() };
         assert_eq!(control.next("hello"), json!({ "version": 1 }));
         control

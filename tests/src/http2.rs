@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use crate::wire::tls_config;
-use crate::{PATIENCE, RUNTIME, Reply};
+use crate::{EVENT_TIMEOUT, RUNTIME, Reply};
 
 pub struct Http2 {
     sender: SendRequest<Bytes>,
@@ -125,6 +125,6 @@ fn pairs(headers: &HeaderMap) -> Vec<(String, String)> {
 
 fn wait<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(async {
-        tokio::time::timeout(PATIENCE, future).await.expect("gave up waiting for HTTP/2")
+        tokio::time::timeout(EVENT_TIMEOUT, future).await.expect("gave up waiting for HTTP/2")
     })
 }

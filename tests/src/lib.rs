@@ -30,7 +30,7 @@ pub use tab::Tab;
 pub use wire::{Reply, Wire};
 
 /// How long any one event may take. It only turns a hang into a failure.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const EVENT_TIMEOUT: Duration = Duration::from_secs(60);
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
@@ -38,7 +38,7 @@ static RUNTIME: LazyLock<tokio::runtime::Runtime> =
 /// Waits until `found` gives something.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + EVENT_TIMEOUT;
     loop {
         if let Some(value) = found() {
             return value;

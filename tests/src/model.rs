@@ -43,14 +43,14 @@ impl Model {
             .as_array()
             .unwrap()
             .iter()
-            .flat_map(|it| it["content"].as_array().unwrap())
+            .flat_map(|message| message["content"].as_array().unwrap())
             .collect();
         let [calls, results] = ["tool_use", "tool_result"]
-            .map(|kind| blocks.iter().filter(move |it| it["type"] == kind));
+            .map(|kind| blocks.iter().filter(move |block| block["type"] == kind));
         let describe = |(call, result): (&&Value, &&Value)| {
             let content = result["content"].as_array().unwrap().iter();
             let content =
-                content.map(|it| it["text"].as_str().map_or(it.to_string(), String::from));
+                content.map(|part| part["text"].as_str().map_or(part.to_string(), String::from));
             (
                 call["name"].as_str().unwrap().to_owned()
                     + if result["is_error"] == true { "!" } else { "" },

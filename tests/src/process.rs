@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{PATIENCE, eventually};
+use crate::{EVENT_TIMEOUT, eventually};
 
 /// A binary of this workspace: the one in `$HB_BIN_DIR`, or else the one built beside this program.
 pub fn binary(name: &str) -> PathBuf {
@@ -86,7 +86,7 @@ impl Output {
     fn wait_until(&self, enough: impl Fn(&[u8]) -> bool) -> Vec<u8> {
         let waiting = |(bytes, ended): &mut SoFar| !*ended && !enough(bytes);
         let (state, _) =
-            self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, waiting).unwrap();
+            self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), EVENT_TIMEOUT, waiting).unwrap();
         state.0.clone()
     }
 }

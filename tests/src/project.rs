@@ -76,7 +76,7 @@ impl Project {
         fs::set_permissions(self.path(name), Permissions::from_mode(0o644)).unwrap();
     }
 
-    /// `program`, in this folder, with no proxy and no state of the person who runs the tests.
+    /// `program`, in this folder, with no proxy and no state of the user who runs the tests.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command

@@ -1,4 +1,4 @@
-//! A real terminal, with a test in the person's place.
+//! A real terminal, with a test in the user's place.
 
 use std::fs::File;
 use std::io::Write;

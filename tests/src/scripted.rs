@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use rustls::{ServerConnection, StreamOwned};
 
-use crate::{PATIENCE, Shop};
+use crate::{EVENT_TIMEOUT, Shop};
 
 pub type Tls = StreamOwned<ServerConnection, TcpStream>;
 
@@ -47,7 +47,7 @@ impl Scripted {
         let (heads, script) = (server.heads.clone(), Arc::new(script));
         std::thread::spawn(move || {
             for tcp in listener.incoming().flatten() {
-                tcp.set_read_timeout(Some(PATIENCE)).unwrap();
+                tcp.set_read_timeout(Some(EVENT_TIMEOUT)).unwrap();
                 let (heads, script, mut stream) = (heads.clone(), script.clone(), open(tcp));
                 std::thread::spawn(move || {
                     let (mut head, mut byte) = (String::new(), [0]);

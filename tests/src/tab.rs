@@ -1,4 +1,4 @@
-//! The card page in a real browser, with a test in the person's place.
+//! The card page in a real browser, with a test in the user's place.
 
 use std::cell::{Cell, RefCell};
 
@@ -24,11 +24,15 @@ impl Tab {
 
     pub fn blank(locale: &str) -> Self {
         let mut python = std::process::Command::new(python_with("playwright-1.66.1"));
-        python.args([concat!(env!("CARGO_MANIFEST_DIR"), "/clients/person.py"), CHROMIUM, locale]);
+        python.args([
+            concat!(env!("CARGO_MANIFEST_DIR"), "/clients/card_driver.py"),
+            CHROMIUM,
+            locale,
+        ]);
         Self { driver: Running::start(&mut python).into(), asked: 0.into() }
     }
 
-    /// The value of a Python expression of `clients/person.py`. The page must not have thrown.
+    /// The value of a Python expression of `clients/card_driver.py`. The page must not have thrown.
     #[track_caller]
     pub fn ask(&self, python: &str) -> Value {
         let (mut driver, before) = (self.driver.borrow_mut(), self.asked.get());

@@ -11,7 +11,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::Value;
 
-use crate::PATIENCE;
+use crate::EVENT_TIMEOUT;
 
 trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
@@ -55,7 +55,7 @@ impl Wire {
     }
 
     fn over(tcp: TcpStream) -> Self {
-        tcp.set_read_timeout(Some(PATIENCE)).unwrap();
+        tcp.set_read_timeout(Some(EVENT_TIMEOUT)).unwrap();
         let _ = tcp.set_nodelay(true);
         Self(BufReader::new(Box::new(tcp)))
     }

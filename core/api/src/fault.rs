@@ -67,7 +67,7 @@ impl Fault {
         Self { code, message: message.into(), next: next.into(), reason: None }
     }
 
-    /// A refusal by the policy or the person.
+    /// A refusal by the policy or the user.
     pub fn refused(reason: &str, message: impl Into<String>, next: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()), ..Self::new(Code::Refused, message, next) }
     }

@@ -187,7 +187,7 @@ fn as_user(agent: &Agent, words: &[&str]) {
         agent.command(words).status().unwrap();
     } else {
         println!("There is no terminal to ask at, so the demo opens one and types y.");
-        agent.person(words, &["y"]);
+        agent.at_terminal(words, &["y"]);
     }
 }
 

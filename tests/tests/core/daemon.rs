@@ -39,8 +39,8 @@ fn concurrent_clients_start_one_private_daemon_despite_stale_files() {
 fn idle_run_stops_and_then_the_idle_daemon_exits() {
     let agent = Agent::new(Agent::POLICY);
     agent.set("backend = 'bubblewrap'\nrun_idle_seconds = 1\ndaemon_idle_seconds = 1");
-    agent.person(&["policy", "trust"], &["y"]);
-    agent.person(&["op", "consent", "browse"], &["y"]);
+    agent.at_terminal(&["policy", "trust"], &["y"]);
+    agent.at_terminal(&["op", "consent", "browse"], &["y"]);
     agent.ok(&["open", &agent.url("order")]);
     eventually("the daemon to exit", || {
         (!agent.project.path("home/daemon/socket").exists()).then_some(())
@@ -73,8 +73,8 @@ fn named_runs_and_projects_share_nothing() {
 fn run_past_the_limit_is_queued() {
     let agent = Agent::new(Agent::POLICY);
     agent.set("backend = 'bubblewrap'\nmax_runs = 1");
-    agent.person(&["policy", "trust"], &["y"]);
-    agent.person(&["op", "consent", "browse"], &["y"]);
+    agent.at_terminal(&["policy", "trust"], &["y"]);
+    agent.at_terminal(&["op", "consent", "browse"], &["y"]);
     agent.ok(&["open", "about:blank"]);
     let mut second =
         Running::start(&mut agent.command(&["browser", "open", "about:blank", "--run", "b"]));

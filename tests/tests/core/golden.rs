@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 /// These differ from run to run, so only their type is pinned.
 const VARYING: &str = "run from_run id expires_at screenshot folder file path project started ended seq pid version time shape digest";
 
-fn steady(key: &str, value: &Value) -> Value {
-    let varies = VARYING.split(' ').any(|it| it == key);
+fn normalized(key: &str, value: &Value) -> Value {
+    let varies = VARYING.split(' ').any(|name| name == key);
     match value {
         Value::Object(fields) => {
-            fields.iter().map(|(key, it)| (key.clone(), steady(key, it))).collect()
+            fields.iter().map(|(key, field)| (key.clone(), normalized(key, field))).collect()
         }
-        Value::Array(items) => items.iter().map(|item| steady("", item)).collect(),
+        Value::Array(items) => items.iter().map(|item| normalized("", item)).collect(),
         Value::String(_) if varies => "TEXT".into(),
         Value::Number(_) if varies => "NUMBER".into(),
         other => other.clone(),
@@ -23,7 +23,7 @@ fn steady(key: &str, value: &Value) -> Value {
 
 #[track_caller]
 fn assert_golden(name: &str, project: &Project, said: &[(String, Value)]) {
-    let lines = said.iter().map(|(asked, reply)| format!("> {asked}\n{}\n", steady("", reply)));
+    let lines = said.iter().map(|(asked, reply)| format!("> {asked}\n{}\n", normalized("", reply)));
     let made = lines.collect::<String>().replace(&format!(":{}", project.shop.tls_port), ":PORT");
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("golden").join(name);
     if std::env::var_os("HB_BLESS").is_some() {
@@ -52,7 +52,7 @@ fn json_of_the_commands() {
     let mut said = Vec::new();
     for line in script.split("; ") {
         match line {
-            "ANSWER" => drop(agent.person(&["op", "holds"], &["y"])),
+            "ANSWER" => drop(agent.at_terminal(&["op", "holds"], &["y"])),
             _ => said.push((line.into(), agent.json(&line.split(' ').collect::<Vec<_>>()))),
         }
     }
@@ -70,7 +70,7 @@ fn json_of_the_adapters() {
     for line in script.split("; ") {
         let words: Vec<_> = ["site"].into_iter().chain(line.split(' ')).collect();
         match line {
-            "ANSWER" => drop(agent.person(&["op", "holds"], &["y"])),
+            "ANSWER" => drop(agent.at_terminal(&["op", "holds"], &["y"])),
             _ => said.push((words.join(" "), agent.json(&words))),
         }
     }

@@ -54,23 +54,23 @@ fn script_runs_only_after_approval_and_only_in_the_page_that_was_named() {
     let script = ["eval", "await fetch('/items?script'); // \x1b[2J\n({ title: document.title })"];
     let runs = || agent.project.shop.log().iter().filter(|line| line.contains("script")).count();
     assert_eq!(agent.held(&script)["hold"]["kind"], "javascript");
-    assert_has(&agent.person(&HOLDS, &["n"]), &[r"// \u{1b}[2J", "| ({ title", "shop.test"]);
+    assert_has(&agent.at_terminal(&HOLDS, &["n"]), &[r"// \u{1b}[2J", "| ({ title", "shop.test"]);
     assert_eq!(agent.fails("refused", &["wait"])["reason"], "denied");
 
     agent.held(&script);
     agent.ok(&["refresh"]);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     agent.fails("stale-ref", &["wait"]);
     assert_eq!(runs(), 0);
 
     agent.held(&script);
     agent.held(&script);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     assert_eq!(agent.ok(&["wait"])["value"], json!({ "title": "Teapots" }));
     assert_eq!(runs(), 1);
 
     agent.held(&["eval", "Promise.reject(new Error('no tea'))"]);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     assert_has(text(&agent.fails("script", &["wait"])["error"]), &["no tea"]);
 }
 
@@ -95,11 +95,11 @@ fn upload_takes_the_bytes_that_were_shown_from_the_work_folder_alone() {
     }
     assert_eq!(agent.held(&["upload", &field, "my $(note).txt"])["hold"]["kind"], "upload");
     project.write("my $(note).txt", "swapped");
-    assert_has(&agent.person(&HOLDS, &["y"]), &["my $(note).txt (5 bytes"]);
+    assert_has(&agent.at_terminal(&HOLDS, &["y"]), &["my $(note).txt (5 bytes"]);
     agent.sees("Got my $(note).txt: shown");
 
     agent.held(&["upload", &agent.at_line("Choose a file"), "my $(note).txt"]);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     agent.sees("Got my $(note).txt: swapped");
 }
 
@@ -232,7 +232,7 @@ fn secret_under_any_name_is_in_no_url_and_no_preview_that_an_agent_sees() {
     assert_eq!(held["hold"]["sha256"], "");
     replies.extend([held, agent.json(&HOLDS)]);
     assert!(replies.iter().all(|reply| !reply.to_string().contains("271828")), "{replies:?}");
-    assert_has(&agent.person(&HOLDS, &["n"]), &["p=271828"]);
+    assert_has(&agent.at_terminal(&HOLDS, &["n"]), &["p=271828"]);
 }
 
 #[test]

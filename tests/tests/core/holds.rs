@@ -25,7 +25,7 @@ fn form_is_held_with_a_screenshot_and_sent_once_after_approval() {
     agent.ok(&["screenshot"]);
     assert_eq!(agent.writes(), [""; 0]);
 
-    let screen = agent.person(&HOLDS, &["y"]);
+    let screen = agent.at_terminal(&HOLDS, &["y"]);
     assert_has(
         &screen,
         &["count=1", text(&held["screenshot"]), "it was sent", "Nothing is waiting"],
@@ -50,18 +50,18 @@ fn denial_reaches_the_agent_with_its_reason() {
     agent.held(&["wait", "--timeout", "1"]);
     assert_eq!(agent.held(&quick)["hold"]["id"], held["hold"]["id"]);
     assert_eq!(agent.ok(&["snapshot"])["waiting"][0]["method"], "POST");
-    agent.person(&HOLDS, &["n"]);
+    agent.at_terminal(&HOLDS, &["n"]);
     let after = agent.ok(&["wait"]);
     assert_eq!([&after["settled"][0]["outcome"], &after["refusals"][0]["reason"]], ["denied"; 2]);
     agent.sees("The shop said 403");
 
     agent.click("Place the order");
-    agent.person(&HOLDS, &["n"]);
+    agent.at_terminal(&HOLDS, &["n"]);
     assert_eq!(agent.fails("refused", &["wait"])["reason"], "denied");
 
     agent.ok(&["back"]);
     agent.held(&["fetch", "/order", "-d", "item=7"]);
-    agent.person(&HOLDS, &["n"]);
+    agent.at_terminal(&HOLDS, &["n"]);
     assert_eq!(agent.fails("refused", &["wait"])["reason"], "denied");
     assert_eq!(agent.writes(), [""; 0]);
 }
@@ -71,7 +71,7 @@ fn held_fetch_is_not_doubled_by_a_repeat_and_wait_gives_its_reply() {
     let agent = Agent::at("order", "");
     let order = ["fetch", "/order", "-d", "item=7"];
     assert_eq!(agent.held(&order)["hold"]["id"], agent.held(&order)["hold"]["id"]);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     assert_eq!(agent.ok(&["wait"])["body"], "order placed\n");
     assert_eq!(agent.writes(), ["POST /order item=7"]);
 }
@@ -82,7 +82,7 @@ fn hold_from_a_frame_a_beacon_or_a_socket_leaves_the_page_usable() {
     agent.sees("Order in frame");
     assert_eq!(agent.click("Order in frame")["status"], "held");
     assert_has(&agent.snapshot(&[]), &["Parts", "(not loaded yet)"]);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     agent.sees("order placed");
 
     agent.ok(&["open", &agent.url("tricky")]);
@@ -93,7 +93,7 @@ fn hold_from_a_frame_a_beacon_or_a_socket_leaves_the_page_usable() {
     hb_tests::eventually("its hold", || {
         (agent.json(&["op", "holds"])["holds"][1]["kind"] == "websocket").then_some(())
     });
-    agent.person(&HOLDS, &["n", "y"]);
+    agent.at_terminal(&HOLDS, &["n", "y"]);
     agent.sees("Heard buy");
     assert_eq!(agent.writes(), ["POST /order"]);
 }
@@ -106,7 +106,7 @@ fn first_visit_is_held_and_the_page_then_loads() {
     agent.held(&open);
     agent.held(&["snapshot"]);
     assert_eq!(agent.project.shop.connections(), 0);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     assert_eq!(agent.ok(&["wait"])["title"], "Teapots");
 }
 
@@ -146,7 +146,7 @@ fn held_command_stays_with_its_own_tab() {
     agent.click("Place the order");
     assert_eq!(agent.ok(&["open", &agent.url("login"), "--new-tab"])["tab"], 2);
     assert_has(&agent.snapshot(&[]), &["User"]);
-    agent.person(&HOLDS, &["n"]);
+    agent.at_terminal(&HOLDS, &["n"]);
     let late = agent.fails("refused", &["wait"]);
     assert_eq!([&late["reason"], &late["title"]], ["denied", "Log in"]);
 }
@@ -156,7 +156,7 @@ fn synchronous_request_freezes_its_page_like_a_form() {
     let agent = Agent::at("tricky", "");
     assert_eq!(agent.click("Order and stand still")["status"], "held");
     assert_has(text(&agent.held(&["snapshot"])["message"]), &["frozen"]);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     agent.sees("The shop said 200");
 }
 

@@ -40,7 +40,7 @@ fn text(value: &Value) -> &str {
 /// Without one the test is skipped and named, but not in CI.
 fn has_engine() -> bool {
     let info = std::process::Command::new("docker").arg("info").output();
-    let answers = info.is_ok_and(|it| it.status.success());
+    let answers = info.is_ok_and(|output| output.status.success());
     if !answers {
         assert!(std::env::var("CI").is_err(), "no Docker engine answers");
         let test = std::thread::current();

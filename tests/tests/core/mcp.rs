@@ -8,13 +8,13 @@ fn client_places_an_order_that_only_the_person_can_release() {
     agent.ok(&["close"]);
     agent.op("ok", &["routine", "save", "default", "tea"]);
     agent.add_examples();
-    agent.person(&["site", "approve", "shop/search"], &["y"]);
+    agent.at_terminal(&["site", "approve", "shop/search"], &["y"]);
     let mut command = agent.project.command(python_with("mcp-2.4.1"));
     command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/mcp_agent.py"));
     let mut client = Running::start(command.arg(binary("hb")).arg(agent.url("order")));
     client.stdout.wait_for("held\n");
     assert_eq!(agent.writes(), [""; 0]);
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     client.finish().assert_says(0, &[]);
     assert_eq!(agent.writes(), ["POST /order name=Ada&count=1&day=&colour=b"]);
     let runs = agent.json(&["op", "runs"]);

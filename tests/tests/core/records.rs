@@ -26,7 +26,7 @@ fn record_has_the_steps_holds_and_files_of_a_run() {
     let agent = Agent::at("order?token=abc", "");
     agent.ok(&["fill", &agent.at_line("Name"), "Ada"]);
     agent.click("Place the order");
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     agent.ok(&["wait"]);
     let closed = agent.ok(&["close"]);
     assert!(!has_supervisor(&closed));
@@ -96,7 +96,7 @@ fn stop_ends_every_run_and_a_held_write_is_never_sent() {
 fn run_that_is_cut_off_is_unknown_after_an_approved_write_and_is_not_retried() {
     let agent = Agent::at("order", "");
     agent.click("Place the order");
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     agent.ok(&["open", &agent.url("order"), "--run", "reader"]);
     assert!(has_supervisor(&agent.json(&["op", "status", "default"])));
     agent.kill_daemon();
@@ -113,7 +113,7 @@ fn run_that_is_cut_off_is_unknown_after_an_approved_write_and_is_not_retried() {
 fn write_with_no_reply_makes_the_run_unknown_however_it_ends() {
     let agent = Agent::at("tricky", "");
     agent.click("Order and lose the reply");
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     assert_eq!(agent.fails("refused", &["wait"])["reason"], "outcome-unknown");
     assert_eq!(agent.ok(&["close"])["state"], "unknown");
 

@@ -1,4 +1,4 @@
-//! The policy and the notice, which only the person accepts.
+//! The policy and the notice, which only the user accepts.
 
 use hb_tests::{Agent, Pty};
 
@@ -11,10 +11,10 @@ const CONSENT: [&str; 3] = ["op", "consent", "browse"];
 fn no_run_starts_under_content_that_the_person_has_not_accepted() {
     let agent = Agent::new(Agent::POLICY);
     let open = ["open", &agent.url("order")];
-    agent.person(&CONSENT, &["y"]);
+    agent.at_terminal(&CONSENT, &["y"]);
     agent.fails("untrusted-policy", &open);
     assert_eq!(agent.json(&TRUST)["reason"], "no-approver");
-    agent.person(&TRUST, &["n"]);
+    agent.at_terminal(&TRUST, &["n"]);
     agent.fails("untrusted-policy", &open);
 
     // What counts is what was on the screen.
@@ -40,7 +40,7 @@ fn trust_shows_secrets_and_opened_addresses_first() {
         "read_only = ['same.test', 'localhost:3000'] # \u{202e}\nwritable = ['new.test']\n\
          tools.upload = true\n[[secret]]\nsite = 'new.test'\nheader = 'X-Key'\nenv = 'TEA_KEY'",
     );
-    let screen = agent.person(&TRUST, &["n"]);
+    let screen = agent.at_terminal(&TRUST, &["n"]);
     let order = [
         "$TEA_KEY goes to new.test",
         "localhost:3000",
@@ -64,12 +64,12 @@ fn trust_shows_secrets_and_opened_addresses_first() {
 fn first_run_waits_for_the_notice_and_a_no_ends_it() {
     let agent = Agent::new(Agent::POLICY);
     let open = ["open", &agent.url("order")];
-    agent.person(&TRUST, &["y"]);
+    agent.at_terminal(&TRUST, &["y"]);
     assert_eq!(agent.held(&open)["hold"]["kind"], "notice");
     agent.held(&["snapshot"]);
     assert_eq!(agent.json(&["op", "status"])["state"], "waiting");
     assert_eq!(agent.json(&CONSENT)["reason"], "no-approver");
-    let notice = agent.person(&CONSENT, &["n"]);
+    let notice = agent.at_terminal(&CONSENT, &["n"]);
     assert_has(
         &notice,
         &["(notice 1)", "Where it runs", "What it sends", "What it will ask", "hb op stop"],
@@ -80,7 +80,7 @@ fn first_run_waits_for_the_notice_and_a_no_ends_it() {
     assert_eq!(agent.project.shop.connections(), 0);
 
     agent.held(&open);
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     assert_has(&agent.snapshot(&[]), &["Teapots"]);
     let query = "import sqlite3\nfor row in sqlite3.connect('home/records.db').execute('SELECT * FROM consents'): print(*row)";
     let rows = hb_tests::Running::start(agent.project.command("python3").args(["-c", query]))

@@ -180,7 +180,7 @@ fn hb_uses_the_browser_image_if_there_is_one(_: Backend) {
         let mut open = agent.command(&["browser", "open", &agent.url("tricky")]);
         Running::start(open.env("HB_BROWSER_IMAGE", image)).finish().assert_says(0, &[]);
         agent.held(&["upload", &agent.at_line("Attachment"), "note.txt"]);
-        agent.person(&["op", "holds"], &["y"]);
+        agent.at_terminal(&["op", "holds"], &["y"]);
         agent.sees("Got note.txt: hello");
         agent.click("Invoice");
         assert_eq!(agent.ok(&["downloads"])["downloads"][0]["state"], "saved");

@@ -57,15 +57,15 @@ impl AdapterWorkflow {
     }
 
     /// Waits until the adapter is blocked by a hold that no client has been told about, and returns
-    /// the `held` reply. After `patience`, a known hold will do. `None` means that the run has ended.
+    /// the `held` reply. After `new_hold_timeout`, a known hold will do. `None` means that the run has ended.
     pub async fn next_hold(
         &self,
         run: &Run,
-        patience: Option<Duration>,
+        new_hold_timeout: Option<Duration>,
     ) -> Option<Reply<AdapterReply>> {
         let new_hold =
             self.blocking_hold(run, |hold| hold.number > self.last_reported_hold.load(Relaxed));
-        let hold = match timeout(patience.unwrap_or(Duration::MAX), new_hold).await {
+        let hold = match timeout(new_hold_timeout.unwrap_or(Duration::MAX), new_hold).await {
             Ok(hold) => hold?,
             Err(_) => self.blocking_hold(run, |_| true).await?,
         };

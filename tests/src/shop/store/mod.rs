@@ -17,7 +17,7 @@ pub(super) fn answer(name: &str, query: &str, headers: &HeaderMap) -> Response<S
                 .body("".into())
                 .unwrap();
         }
-        "orders" if headers.get("cookie").is_some_and(|it| it == "member=oolong-7") => {
+        "orders" if headers.get("cookie").is_some_and(|cookie| cookie == "member=oolong-7") => {
             ("application/json", r#"{"orders": [{"item": 42, "count": 2}]}"#.into())
         }
         "orders" => return Response::builder().status(401).body("log in first\n".into()).unwrap(),

@@ -102,7 +102,7 @@ fn run_cannot_reach_the_page_whatever_the_policy_says() {
     let sites = ["127.0.0.1", "localhost", "shop.test"].map(|host| format!("{host}:{port}"));
     let opened = format!("[[private]]\nsite = '{}'\naddresses = ['127.0.0.1']", sites[2]);
     agent.project.set_policy(&format!("writable = {sites:?}\n{opened}"));
-    agent.person(&["policy", "trust"], &["y"]);
+    agent.at_terminal(&["policy", "trust"], &["y"]);
     for site in sites {
         let reply = agent.fails("refused", &["open", &format!("http://{site}/")]);
         assert_has(text(&reply["error"]), &["a port of hb's own"]);

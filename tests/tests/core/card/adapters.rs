@@ -14,11 +14,14 @@ fn adapter_behind_a_login_gets_an_account_only_from_the_user() {
     let (plain, as_ada) = (["run", "shop/orders"], ["run", "shop/orders", "--account", "ada"]);
     let orders = json!({ "orders": [{ "item": 42, "count": 2 }] });
     agent.add_examples();
-    agent.person(&["site", "approve", "shop/orders"], &["y"]);
+    agent.at_terminal(&["site", "approve", "shop/orders"], &["y"]);
     agent.site("usage", &["run", "shop/orders", "--account", "bob"]);
 
     assert_eq!(agent.site("held", &as_ada)["hold"]["kind"], "account");
-    assert_has(&agent.person(&["op", "holds"], &["y"]), &["| ada", "| shop.test", "account ada"]);
+    assert_has(
+        &agent.at_terminal(&["op", "holds"], &["y"]),
+        &["| ada", "| shop.test", "account ada"],
+    );
     assert_eq!(agent.site("ok", &["wait"])["data"], orders);
     assert_eq!(agent.site("adapter", &plain)["error"], "Not logged in");
 

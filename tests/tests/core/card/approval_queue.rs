@@ -110,7 +110,7 @@ fn no_card_appears_or_moves_under_the_pointer_and_one_answered_elsewhere_is_remo
     tab.has_questions(1);
     assert_eq!((tab.ask(place), tab.script(pointed)), (before, json!(false)));
 
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     tab.has_questions(0);
     await_writes(&agent, &["POST /order second"]);
 }
@@ -133,7 +133,7 @@ fn click_right_after_a_card_appears_is_ignored() {
 fn notice_first_visits_and_a_script_are_answered_in_japanese_by_keyboard() {
     let agent = Agent::new(&format!("default = 'ask'\nOPEN_SHOP\n{}", Agent::ALL_TOOLS));
 
-    agent.person(&["policy", "trust"], &["y"]);
+    agent.at_terminal(&["policy", "trust"], &["y"]);
     let tab = Tab::blank("ja-JP");
     tab.go(&agent.link());
     let answer = |name: &str| {

@@ -19,8 +19,8 @@ const MIDDLE: [u32; 2] = [640, 360];
 fn agent(apps: &str) -> Agent {
     let agent = Agent::new(&format!("{}\n[apps]\n{apps}", Agent::POLICY));
     agent.set("backend = 'bubblewrap'\nmax_steps = 200");
-    agent.person(&["policy", "trust"], &["y"]);
-    agent.person(&["op", "consent", "desktop"], &["y"]);
+    agent.at_terminal(&["policy", "trust"], &["y"]);
+    agent.at_terminal(&["op", "consent", "desktop"], &["y"]);
     agent
 }
 
@@ -54,7 +54,7 @@ fn pause() -> Value {
 }
 
 fn resume(agent: &Agent) {
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
 }
 
 /// Runs a script in the sandbox, which no model can do, and waits for its first line of output.

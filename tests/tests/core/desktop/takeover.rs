@@ -158,13 +158,16 @@ fn after_a_takeover_the_desktops_browser_takes_nothing_to_another_site_unasked()
         })
     };
     await_visit();
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     tab.click("Take over");
     tab.sees("Your keys are not recorded");
     tab.click("Give back");
     assert_eq!(await_visit()["preview"], format!("{other}?token=stolen"));
     tab.sees("order?token=stolen");
-    assert_has(&agent.person(&["op", "holds"], &["n"]), &["logged in elsewhere", "?token=stolen"]);
+    assert_has(
+        &agent.at_terminal(&["op", "holds"], &["n"]),
+        &["logged in elsewhere", "?token=stolen"],
+    );
     agent.awaits("done");
     assert!(!agent.project.shop.log().concat().contains("stolen"));
 }

@@ -171,7 +171,7 @@ fn post_of_the_desktops_browser_is_held_and_its_own_traffic_asks_nothing() {
                 .then_some(hold)
         });
         assert_eq!((&hold["method"], agent.writes()), (&json!("POST"), vec![]));
-        agent.person(&["op", "holds"], &[answer]);
+        agent.at_terminal(&["op", "holds"], &[answer]);
     }
     let record = agent.awaits("done");
     let sent = agent.writes().concat().replace('+', " ");
@@ -187,7 +187,10 @@ fn desktop_needs_its_own_consent_its_switch_and_an_endpoint_for_pictures() {
     let model = Model::start(&agent, json!([]));
     agent.op("ok", &["desktop", "--detach", "Look"]);
     agent.awaits("waiting");
-    assert_has(&agent.person(&["op", "holds"], &["n"]), &["may use a desktop", "your own screen"]);
+    assert_has(
+        &agent.at_terminal(&["op", "holds"], &["n"]),
+        &["may use a desktop", "your own screen"],
+    );
     agent.awaits("stopped");
     agent.set("desktop = false");
     agent.op("tool-off", &["desktop", "Look"]);

@@ -132,7 +132,7 @@ fn failed_download_does_not_fail_the_run_once_a_retry_succeeds() {
 #[test]
 fn desktops_file_that_was_not_fetched_is_a_named_part() {
     let agent = Agent::trusted(Agent::POLICY);
-    agent.person(&["op", "consent", "desktop"], &["y"]);
+    agent.at_terminal(&["op", "consent", "desktop"], &["y"]);
     for (way, state) in [(End::Stop, "stopped"), (End::DaemonKilled, "failed")] {
         let pause = json!(["ask_person", { "reason": "instruction", "note": "A pause" }]);
         let _model = Model::start(&agent, json!([{ "says": [pause] }]));

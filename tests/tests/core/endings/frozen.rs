@@ -115,7 +115,7 @@ fn daemon_that_a_stop_starts_fires_no_schedule_first() {
     make_schedule_due(&agent);
     assert_has(text(&agent.op("ok", &["stop"])["message"]), &["now paused: 1"]);
     assert_paused_and_never_fired(&agent);
-    agent.person(&["op", "schedule", "add", "tea", "--every", "1s"], &["y"]);
+    agent.at_terminal(&["op", "schedule", "add", "tea", "--every", "1s"], &["y"]);
     eventually("a run after the new approval", || agent.writes().get(1).cloned());
 }
 

@@ -69,7 +69,7 @@ fn stop_on_a_full_disk_works_says_why_and_is_recorded_once_there_is_room() {
         let agent = with_schedule();
         let disk = SmallDisk::under(&agent);
         for keeps_daemon in [true, false] {
-            agent.person(&["op", "schedule", "add", "tea", "--every", "1h"], &["y"]);
+            agent.at_terminal(&["op", "schedule", "add", "tea", "--every", "1h"], &["y"]);
             let run = start_writer(&agent, "writer");
             // A run's end removes its video, so a hard link keeps that from freeing space.
             let link = agent.project.path(&format!("home/video-{keeps_daemon}"));

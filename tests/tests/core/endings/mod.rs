@@ -75,7 +75,7 @@ fn sql(agent: &Agent, statement: &str) -> String {
 /// An agent with the routine "tea", scheduled for an hour from now.
 fn with_schedule() -> Agent {
     let agent = crate::routines::with_routine(crate::routines::FORM);
-    agent.person(&["op", "schedule", "add", "tea", "--every", "1h"], &["y"]);
+    agent.at_terminal(&["op", "schedule", "add", "tea", "--every", "1h"], &["y"]);
     agent
 }
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::{Mutex, mpsc};
 
-use hb_tests::{Agent, PATIENCE, Scripted, eventually};
+use hb_tests::{Agent, EVENT_TIMEOUT, Scripted, eventually};
 use serde_json::json;
 
 use super::{End, end_by};
@@ -44,7 +44,7 @@ fn close_waits_for_the_reply_to_a_write_that_is_under_way() {
         if head.starts_with("GET /alive") {
             alive.send(()).unwrap();
         } else if head.starts_with("POST")
-            && seen_alive.lock().unwrap().recv_timeout(PATIENCE).is_err()
+            && seen_alive.lock().unwrap().recv_timeout(EVENT_TIMEOUT).is_err()
         {
             return;
         }
@@ -65,7 +65,7 @@ fn adapter_that_fails_after_an_approved_write_is_unknown() {
         "await fetch('/order', { method: 'POST', body: 'tea' }); throw new Error('half way');";
     agent.approved_adapter("order", json!({ "readOnly": false }), body);
     agent.site("held", &["run", "order"]);
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     assert_has(text(&agent.awaits("unknown")["summary"]), &["sent: 1.", "Check on the site"]);
     assert_eq!(agent.writes(), ["POST /order tea"]);
 }

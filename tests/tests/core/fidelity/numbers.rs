@@ -136,7 +136,7 @@ fn eval_is_exact_or_says_how_it_is_not() {
     let agent = at_page("<p>Tea");
     let eval = |script: &str, words: &[&str]| -> Finished {
         agent.held(&["eval", "--", script]);
-        agent.person(&["op", "holds"], &["y"]);
+        agent.at_terminal(&["op", "holds"], &["y"]);
         agent.run(&[&["browser", "wait"], words].concat())
     };
     let object = format!("({{ z: 0.1 + 0.2, a: {LONG}n, day: new Date(0) }})");
@@ -155,7 +155,7 @@ fn eval_is_exact_or_says_how_it_is_not() {
     assert_eq!(read_to_string(text(&long["path"])).unwrap(), "é".repeat(60_000));
 
     agent.held(&["eval", &object]);
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     let is_reported = || {
         Some(agent.run(&["browser", "tabs", "--json"]).stdout)
             .filter(|reply| reply.contains("\"earlier\""))
@@ -170,7 +170,7 @@ fn command_with_another_secret_argument_never_gets_an_earlier_ones_result() {
     agent.approved_adapter("a", json!({ "args": { "page_token": "" } }), body);
     let leave_unfetched = |token: &str| {
         let run = agent.site("held", &["run", "a", token])["run"].clone();
-        agent.person(&["op", "holds"], &["y"]);
+        agent.at_terminal(&["op", "holds"], &["y"]);
         agent.awaits("done");
         run
     };

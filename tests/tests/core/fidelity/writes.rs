@@ -20,7 +20,7 @@ fn with_routine(page: &str, writes: usize, policy: &str) -> Agent {
     agent.ok(&["close"]);
     agent.op("ok", &["routine", "save", "default", "tea"]);
     agent.project.set_policy(policy);
-    agent.person(&["policy", "trust"], &["y"]);
+    agent.at_terminal(&["policy", "trust"], &["y"]);
     agent
 }
 
@@ -41,7 +41,7 @@ fn routine_fails_when_the_last_of_four_writes_to_one_path_is_denied() {
     for (last, state, sent) in [("n", "failed", 7), ("y", "done", 11)] {
         agent.op("ok", &["routine", "run", "tea", "--detach"]);
         assert!(holds(&agent, 4).iter().any(|hold| hold["group"].is_string()));
-        agent.person(&["op", "holds"], &["y", "y", "y", last]);
+        agent.at_terminal(&["op", "holds"], &["y", "y", "y", last]);
         let run = ended(&agent);
         assert_eq!((text(&run["state"]), agent.writes().len()), (state, sent), "{run}");
     }
@@ -70,7 +70,7 @@ fn routine_waits_for_a_beacon_that_is_its_steps_own_write() {
         let click = || agent.op("ok", &["status", "--details"])["steps"][1]["status"].clone();
         eventually("the end of the click", || (click() == "ok").then_some(()));
         assert_eq!(holds(&agent, 1)[0]["beacon"], true);
-        agent.person(&["op", "holds"], &[answer]);
+        agent.at_terminal(&["op", "holds"], &[answer]);
         let run = ended(&agent);
         assert_eq!((text(&run["state"]), agent.writes().len()), (state, sent), "{run}");
     }
@@ -93,7 +93,7 @@ fn model_answers_again_once_a_write_that_it_did_not_know_of_is_denied() {
     holds(&agent, 1);
     agent.project.shop.release();
     holds(&agent, 2);
-    agent.person(&["op", "holds"], &["y", "n"]);
+    agent.at_terminal(&["op", "holds"], &["y", "n"]);
     assert_eq!(ended(&agent)["state"], "failed");
     assert_has(&model.requests()[2]["messages"].to_string(), &["/order was not sent (denied)"]);
 }

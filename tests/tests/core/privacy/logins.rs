@@ -26,7 +26,7 @@ fn with_account() -> Agent {
     agent.project.write("home/accounts/ada.json", &account.to_string());
     for host in ["a.test", "shop.test"] {
         agent.held(&["open", &at(&agent, host, "/items")]);
-        agent.person(&HOLDS, &["y"]);
+        agent.at_terminal(&HOLDS, &["y"]);
         agent.ok(&["wait"]);
     }
     agent.ok(&["close"]);
@@ -38,7 +38,7 @@ fn logged_in(page: &str) -> Agent {
     let agent = with_account();
     agent.project.shop.set_page(&page.replace("OTHER", &at(&agent, "a.test", "")));
     agent.held(&["open", &at(&agent, "shop.test", "/page"), "--account", "ada"]);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     agent.ok(&["wait"]);
     agent
 }
@@ -64,7 +64,7 @@ fn answer(agent: &Agent, reply: &Value, answer: &str) -> String {
     let hold = &reply["hold"];
     let asked = json!([hold["kind"], hold["once_only"], hold["with_login"]]);
     assert_eq!(asked, json!(["first-visit", true, true]), "{reply}");
-    agent.person(&HOLDS, &[answer])
+    agent.at_terminal(&HOLDS, &[answer])
 }
 
 #[test]
@@ -239,8 +239,8 @@ fn model_routine_and_writing_adapter_are_asked_too() {
     agent.ok(&["wait"]);
     agent.ok(&["close"]);
     agent.op("ok", &["routine", "save", "default", "both"]);
-    let screen =
-        agent.person(&["op", "routine", "run", "both", "-i", &format!("url={url}")], &["y", "n"]);
+    let screen = agent
+        .at_terminal(&["op", "routine", "run", "both", "-i", &format!("url={url}")], &["y", "n"]);
     assert_has(&screen, &["has a login", &url, "stopped at step 2"]);
 
     let domain = format!("localhost:{}", agent.project.shop.plain_port);
@@ -265,7 +265,7 @@ fn model_routine_and_writing_adapter_are_asked_too() {
         json!(["open_with_account", { "account": "ada", "url": at(&agent, "shop.test", "/page") }]);
     let turns = json!([{ "says": [login, ["navigate", { "url": url }]] }, { "says": ["Done."] }]);
     let _model = Model::start(&agent, turns);
-    assert_has(&agent.person(&["op", "browse", "x"], &["y", "n"]), &["has a login", &url]);
+    assert_has(&agent.at_terminal(&["op", "browse", "x"], &["y", "n"]), &["has a login", &url]);
     assert_eq!(leaks(&agent, "stolen"), 0);
 }
 
@@ -279,7 +279,7 @@ fn routine_that_a_task_starts_counts_as_logged_in_like_the_task() {
     let login = json!(["open_with_account", { "account": "ada", "url": at(&agent, "shop.test", "/items") }]);
     let routine = json!(["run_routine", { "name": "elsewhere", "inputs": { "url": url } }]);
     let _model = Model::start(&agent, json!([{ "says": [login, routine] }, { "says": ["Done."] }]));
-    assert_has(&agent.person(&["op", "browse", "x"], &["y", "n"]), &["has a login", &url]);
+    assert_has(&agent.at_terminal(&["op", "browse", "x"], &["y", "n"]), &["has a login", &url]);
     assert_eq!(leaks(&agent, "stolen"), 0);
 }
 
@@ -288,13 +288,13 @@ fn account_loads_a_second_time_and_an_approved_schedule_is_not_asked() {
     let agent =
         logged_in("<script>document.write(localStorage.basket); localStorage.clear()</script>");
     agent.held(&["open", &at(&agent, "shop.test", "/page?again"), "--account", "ada"]);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     agent.ok(&["wait"]);
     agent.sees("two-cups");
     answer(&agent, &agent.held(&["open", &at(&agent, "a.test", "/items?planned")]), "y");
     agent.ok(&["wait"]);
     agent.ok(&["close"]);
     agent.op("ok", &["routine", "save", "default", "both"]);
-    agent.person(&["op", "schedule", "add", "both", "--every", "1s"], &["y"]);
+    agent.at_terminal(&["op", "schedule", "add", "both", "--every", "1s"], &["y"]);
     hb_tests::eventually("its run", || (leaks(&agent, "?planned") > 1).then_some(()));
 }

@@ -46,7 +46,7 @@ fn no_run_of_any_sort_starts_once_the_accepted_policy_is_deleted() {
     assert_eq!(agent.ok(&["--run", "earlier", "close"])["name"], "earlier");
 
     std::fs::write(&policy, content).unwrap();
-    agent.person(&["op", "schedule", "add", "tea", "--every", "1h"], &["y"]);
+    agent.at_terminal(&["op", "schedule", "add", "tea", "--every", "1h"], &["y"]);
     std::fs::remove_file(&policy).unwrap();
     make_schedule_due(&agent);
     let paused = hb_tests::eventually("the pause", || {
@@ -56,9 +56,12 @@ fn no_run_of_any_sort_starts_once_the_accepted_policy_is_deleted() {
     assert_eq!((agent.project.shop.connections(), model.requests().len()), (connections, 0));
 
     assert_eq!(agent.json(&TRUST)["reason"], "no-approver");
-    assert_has(&agent.person(&TRUST, &["n"]), &["has been deleted", "writable", "with no policy"]);
+    assert_has(
+        &agent.at_terminal(&TRUST, &["n"]),
+        &["has been deleted", "writable", "with no policy"],
+    );
     agent.fails("untrusted-policy", &["open", "about:blank"]);
-    agent.person(&TRUST, &["y"]);
+    agent.at_terminal(&TRUST, &["y"]);
     agent.ok(&["open", "about:blank"]);
 }
 

@@ -55,10 +55,10 @@ fn no_url_body_or_token_of_an_agent_is_stored_whole_or_hashed() {
     agent.click("ticket=");
     agent.ok(&["wait", "--url", "next=canary-next"]);
     agent.held(&["fetch", &format!("/hooks/{RANDOM}?sig=canary-sig"), "-d", "pin=canary-body"]);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     agent.ok(&["wait"]);
     agent.held(&["eval", &format!("'{TOKEN}'.length")]);
-    agent.person(&HOLDS, &["y"]);
+    agent.at_terminal(&HOLDS, &["y"]);
     assert_eq!(agent.ok(&["wait"])["value"], TOKEN.len());
     agent.ok(&["close"]);
     build_share(&Tab::open(&agent));
@@ -231,7 +231,7 @@ fn write_with_a_masked_path_is_checked_on_replay_and_no_schedule_approves_it() {
     assert_has(text(&failed["summary"]), &["did not send POST"]);
 
     show(&path);
-    let card = agent.person(&["op", "schedule", "add", "bell", "--every", "1s"], &["y"]);
+    let card = agent.at_terminal(&["op", "schedule", "add", "bell", "--every", "1s"], &["y"]);
     assert_has(&card, &["will wait for you each time", "has not stored a part of their path"]);
     assert_eq!(agent.awaits("waiting")["holds"][0]["kind"], "write");
     agent.op("ok", &["stop"]);

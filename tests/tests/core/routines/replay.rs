@@ -38,7 +38,7 @@ fn routine_that_breaks_names_its_step_and_a_repair_needs_approval() {
         &["no repair that can be made"],
     );
     for (answer, version) in [("n", 1), ("y", 2)] {
-        let screen = agent.person(&["op", "routine", "repair", "tea"], &[answer]);
+        let screen = agent.at_terminal(&["op", "routine", "repair", "tea"], &[answer]);
         assert_has(
             &screen,
             &["| - 3. Click the button \"Order\"", "| + 3. Click the button \"Buy now\""],
@@ -88,7 +88,7 @@ fn denial_ends_a_routine_and_what_cannot_be_repeated_is_not_saved() {
     let agent = Agent::at("order?size=2#/cart", "");
     agent.click("Quick order");
     agent.op("usage", &["routine", "save", "default", "quick"]);
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     agent.ok(&["wait"]);
     agent.ok(&["open", &agent.url("order?access_token=hunter2")]);
     let saved = agent.op("ok", &["routine", "save", "default", "quick"]);
@@ -106,7 +106,7 @@ fn denial_ends_a_routine_and_what_cannot_be_repeated_is_not_saved() {
 
     let url = format!("url={}", agent.project.shop.https("/items?after"));
     assert_has(
-        &agent.person(&["op", "routine", "run", "quick", "-i", &url], &["n"]),
+        &agent.at_terminal(&["op", "routine", "run", "quick", "-i", &url], &["n"]),
         &["stopped at step 2", "denied"],
     );
     assert_eq!(
@@ -119,7 +119,7 @@ fn denial_ends_a_routine_and_what_cannot_be_repeated_is_not_saved() {
     );
 
     agent.held(&["fetch", "/order", "-d", "x"]);
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     agent.ok(&["wait"]);
     assert_has(
         text(&agent.op("usage", &["routine", "save", "default", "quick"])["error"]),
@@ -202,7 +202,7 @@ fn each_open_keeps_its_own_query_and_fragment_and_a_declined_handover_ends_the_r
     routine["steps"][1] = json!({ "action": { "do": "handover", "reason": "payment" } });
     std::fs::write(&file, routine.to_string()).unwrap();
     assert_has(
-        &agent.person(&["op", "routine", "run", "three"], &["n"]),
+        &agent.at_terminal(&["op", "routine", "run", "three"], &["n"]),
         &["step 2", "would not take over"],
     );
 }

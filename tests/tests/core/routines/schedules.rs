@@ -9,7 +9,8 @@ use crate::{assert_has, text};
 
 /// Approves a schedule at this interval, and returns what the terminal showed.
 fn approve(agent: &Agent, interval: &str) -> String {
-    agent.person(&["op", "schedule", "add", "tea", "--every", interval, "-i", "who=Bo"], &["y"])
+    agent
+        .at_terminal(&["op", "schedule", "add", "tea", "--every", interval, "-i", "who=Bo"], &["y"])
 }
 
 /// Approves a schedule that fires once, right away.
@@ -66,10 +67,10 @@ fn schedule_needs_approval_never_overlaps_outlives_the_daemon_and_is_voided_by_a
 
     agent.op("ok", &["routine", "save", "default", "tea"]);
     assert_has(text(&await_field(&agent, "paused")), &["voids the approval"]);
-    let terms = agent.person(&["op", "schedule", "resume", "tea"], &["n"]);
+    let terms = agent.at_terminal(&["op", "schedule", "resume", "tea"], &["n"]);
     assert_has(&terms, &["version 2", "every 1h"]);
     await_field(&agent, "paused");
-    agent.person(&["op", "schedule", "resume", "tea"], &["y"]);
+    agent.at_terminal(&["op", "schedule", "resume", "tea"], &["y"]);
     await_field(&agent, "due");
     agent.op("ok", &["schedule", "pause", "tea"]);
     assert_eq!(await_field(&agent, "paused"), "The user paused it.");
@@ -84,7 +85,7 @@ fn proxy_stops_what_was_not_approved_on_a_writable_site_and_the_run_asks() {
         agent.project.shop.set_page(&page);
         approve_and_fire(&agent);
         assert_eq!(agent.awaits("waiting")["holds"][0]["kind"], kind);
-        agent.person(&["op", "holds"], &["n"]);
+        agent.at_terminal(&["op", "holds"], &["n"]);
         assert_has(text(&await_field(&agent, "paused")), &["denied"]);
     }
     assert_eq!(agent.writes(), ["POST /order who=Ada"]);

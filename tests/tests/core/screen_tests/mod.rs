@@ -45,7 +45,7 @@ fn add_tests(agent: &Agent, tests: &str) {
 }
 
 fn agreed(agent: Agent) -> Agent {
-    agent.person(&["op", "consent", "test"], &["y"]);
+    agent.at_terminal(&["op", "consent", "test"], &["y"]);
     agent
 }
 
@@ -71,7 +71,7 @@ fn project_runs_unchanged_and_files_are_kept_for_failures_and_retries() {
     agent.project.write("app/.npmrc", "_authToken=hunter2");
     let mut run = Running::start(&mut agent.command(&["op", "test", "run", "app"]));
     run.stderr.wait_for("It waits for the user");
-    assert_has(&agent.person(&["op", "holds"], &["y"]), &["before an agent may test"]);
+    assert_has(&agent.at_terminal(&["op", "holds"], &["y"]), &["before an agent may test"]);
     run.stderr.wait_for("test | passed chromium › a.spec.ts › passes");
     run.finish()
         .assert_says(1, &["1 passed, 1 failed, 1 flaky, 1 skipped.", "wavers (retry 1)", "no tea"]);
@@ -109,7 +109,7 @@ fn tests_reach_only_what_the_policy_opens_and_their_write_waits() {
     agent.op("ok", &["test", "run", "app", "--detach"]);
     assert_eq!(agent.awaits("waiting")["holds"][0]["method"], "POST");
     assert_eq!(agent.writes(), [""; 0]);
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     assert_eq!(counts(&agent.awaits("done")), json!([1, 0, 0, 0]));
     assert_eq!(agent.writes(), ["POST /order tea"]);
     assert!(!agent.project.shop.log().contains(&"GET /secret".into()));
@@ -240,7 +240,7 @@ fn settings_stand_in_for_the_user_in_ci_and_for_tests_alone() {
     set("test_notice = 1");
     assert_has(&in_ci().stdout, &["done", "1 passed"]);
     agent.fails("untrusted-policy", &["open", &agent.url("order")]);
-    agent.person(&["op", "consent", "test"], &["n"]);
+    agent.at_terminal(&["op", "consent", "test"], &["n"]);
     in_ci().assert_says(1, &["Nobody has agreed"]);
     agent.project.write("hb-policy.toml", "writable = ['a.test']");
     in_ci().assert_says(1, &["has not been accepted"]);

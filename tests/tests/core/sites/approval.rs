@@ -17,14 +17,14 @@ fn adapter_waits_for_its_approval_and_then_runs_once() {
     assert_eq!(agent.site("held", &order)["run"], held["run"]);
     assert_eq!(agent.site("refused", &["approve", "shop/order"])["reason"], "no-approver");
     assert_has(
-        &agent.person(&["op", "holds"], &["n"]),
+        &agent.at_terminal(&["op", "holds"], &["n"]),
         &["is new", "URLSearchParams", "not read-only"],
     );
     assert_eq!(agent.site("refused", &["wait"])["reason"], "denied");
     assert_eq!(agent.project.shop.connections(), 0);
 
     agent.site("held", &order);
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     agent.awaits("done");
     agent.json(&["daemon", "stop"]);
     let repeated = agent.site("ok", &order);
@@ -40,7 +40,7 @@ fn adapter_waits_for_its_approval_and_then_runs_once() {
 fn adapter_that_changes_after_its_approval_is_asked_about_again_and_loses_its_grants() {
     let agent = Agent::trusted(WRITABLE);
     agent.approved_adapter("a", json!({}), POST);
-    agent.person(&["site", "grant", "a", "POST", "/order"], &["y"]);
+    agent.at_terminal(&["site", "grant", "a", "POST", "/order"], &["y"]);
     agent.site("ok", &["run", "a"]);
     let connections = agent.project.shop.connections();
 
@@ -69,7 +69,7 @@ fn approval_at_the_terminal_releases_a_run_and_can_be_revoked() {
     agent.site("held", &["run", "a", "--run", "mine"]);
     agent.fails("no-run", &["--run", "mine", "snapshot"]);
     agent.site("no-run", &["wait"]);
-    agent.person(&["site", "approve", "a"], &["y"]);
+    agent.at_terminal(&["site", "approve", "a"], &["y"]);
     assert_eq!(agent.site("ok", &["wait", "--run", "mine"])["data"], "about:blank");
     assert_eq!(agent.site("refused", &["grant", "a", "host", "a.test"])["reason"], "no-approver");
     agent.site("ok", &["revoke", "a"]);

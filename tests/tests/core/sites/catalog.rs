@@ -66,7 +66,7 @@ fn starter_runs_as_it_is_and_is_recommended_for_a_site_in_the_records() {
         reply["lacking"],
         json!([{ "site": domain.replace("shop", "intranet"), "runs": 1 }])
     );
-    agent.person(&["site", "approve", "mine/links"], &["y"]);
+    agent.at_terminal(&["site", "approve", "mine/links"], &["y"]);
     assert_eq!(
         agent.site("ok", &["run", "mine/links"])["data"],
         json!({ "title": "Demo shop", "links": [] })

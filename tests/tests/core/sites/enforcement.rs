@@ -24,7 +24,7 @@ fn read_only_adapter_that_posts_is_held_on_a_writable_site() {
             [&json!("write"), &json!("item=1"), &json!(true)]
         );
         assert_has(
-            &agent.person(&["op", "holds"], &[answer]),
+            &agent.at_terminal(&["op", "holds"], &[answer]),
             &["hb site grant a POST shop.test:"],
         );
         assert_eq!(agent.site("ok", &["wait"])["data"], status);
@@ -64,7 +64,7 @@ fn grant_is_for_one_method_and_path_of_one_adapter() {
         agent.approved_adapter("b", meta.clone(), body);
         agent.site("held", &["run", "a", "POST", "/order"]);
         assert_has(
-            &agent.person(&["site", "grant", "a", "post", "/order"], &["y"]),
+            &agent.at_terminal(&["site", "grant", "a", "post", "/order"], &["y"]),
             &["any query and body"],
         );
         assert_eq!(agent.site("ok", &["wait"])["data"], 200);
@@ -93,7 +93,7 @@ fn other_host_waits_until_it_is_granted_and_a_grant_opens_no_address() {
         let agent = Agent::trusted(policy);
         let grant = |host: &str| {
             let host = format!("{host}.test:{}", agent.project.shop.tls_port);
-            agent.person(&["site", "grant", "a", "host", &host], &["y"])
+            agent.at_terminal(&["site", "grant", "a", "host", &host], &["y"])
         };
         agent.approved_adapter("a", json!({ "args": { "hosts": "" } }), body);
         let hold = &agent.site("held", &["run", "a", "api.shop cdn.shop"])["hold"];
@@ -151,12 +151,12 @@ fn code_does_not_run_on_a_site_that_its_domain_leads_to() {
 fn adapter_that_may_write_still_meets_the_policy_and_its_clock_stops_meanwhile() {
     let agent = Agent::trusted(Agent::POLICY);
     agent.add_examples();
-    agent.person(&["site", "approve", "shop/order"], &["y"]);
+    agent.at_terminal(&["site", "approve", "shop/order"], &["y"]);
     agent.site("held", &["run", "shop/order", "7", "--timeout", "2"]);
     agent.site("held", &["wait", "--timeout", "3"]);
     agent.site("usage", &["grant", "shop/order", "POST", "/order"]);
     assert_eq!(agent.writes(), NONE);
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     assert_eq!(agent.site("ok", &["wait"])["state"], "done");
     assert_eq!(agent.writes(), ["POST /order item=7&count=1"]);
 }
@@ -170,7 +170,7 @@ fn grant_covers_no_mutation_and_no_other_method_in_a_body() {
     for policy in [WRITABLE, Agent::POLICY] {
         let agent = Agent::trusted(policy);
         agent.approved_adapter("a", json!({ "args": { "body": "" } }), body);
-        agent.person(&["site", "grant", "a", "POST", "/order"], &["y"]);
+        agent.at_terminal(&["site", "grant", "a", "POST", "/order"], &["y"]);
         let covered = [query, "word=tea", r#"{"query":"green tea"}"#];
         for covered in covered {
             assert_eq!(agent.site("ok", &["run", "a", covered])["data"], 200);

@@ -18,7 +18,7 @@ fn example_takes_its_arguments_either_way_and_jq_trims_its_result() {
             "Example: hb site run",
         ],
     );
-    agent.person(&["site", "approve", "shop/search"], &["y"]);
+    agent.at_terminal(&["site", "approve", "shop/search"], &["y"]);
     let data = &agent.site("ok", &["run", "shop/search", "1", "--text", "NO. 2"])["data"];
     assert_eq!(
         *data,
@@ -60,7 +60,7 @@ fn each_form_of_result_is_read_and_text_stays_text() {
     agent
         .project
         .write("home/sites/b.js", "/* @meta {} */ async function() { return '1.10' }; // The end.");
-    agent.person(&["site", "approve", "b"], &["y"]);
+    agent.at_terminal(&["site", "approve", "b"], &["y"]);
     assert_eq!(agent.site("ok", &["run", "b"])["data"], "1.10");
     agent.approved_adapter("a", json!({}), "\nreturn 1 +;");
     assert_has(text(&agent.site("script", &["run", "a"])["error"]), &["on line 6: SyntaxError"]);

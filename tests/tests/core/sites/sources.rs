@@ -39,10 +39,10 @@ fn source_changes_only_when_told_and_private_adapters_override_it() {
     assert_eq!(agent.site("refused", &["source", "add", &url])["reason"], "no-approver");
     assert_eq!(agent.project.shop.connections(), 0);
     assert_has(
-        &agent.person(&["site", "source", "add", &url.replace("/git/", "/none/")], &["y"]),
+        &agent.at_terminal(&["site", "source", "add", &url.replace("/git/", "/none/")], &["y"]),
         &["Cannot clone"],
     );
-    let screen = agent.person(&["site", "source", "add", &url], &["y"]);
+    let screen = agent.at_terminal(&["site", "source", "add", &url], &["y"]);
     assert_has(&screen, &["Adapters: 3. Broken files: 1."]);
     let sources = agent.site("ok", &["source", "list"]);
     assert_eq!(names(&sources["sources"]), ["theirs"]);
@@ -53,7 +53,7 @@ fn source_changes_only_when_told_and_private_adapters_override_it() {
 
     std::fs::remove_file(repository.join("gone.js")).unwrap();
     commit(&[("a.js", "second"), ("c.js", "")], &[]);
-    agent.person(&["site", "approve", "a"], &["y"]);
+    agent.at_terminal(&["site", "approve", "a"], &["y"]);
     assert_eq!(about("a"), "first");
     let update = &agent.site("ok", &["update"])["updates"][0];
     assert_eq!(
@@ -68,6 +68,6 @@ fn source_changes_only_when_told_and_private_adapters_override_it() {
         &["fast-forward"],
     );
     assert_eq!(about("a"), "second");
-    agent.person(&["site", "source", "remove", "theirs"], &["y"]);
+    agent.at_terminal(&["site", "source", "remove", "theirs"], &["y"]);
     assert_eq!(agent.site("ok", &["list"])["adapters"], json!([]));
 }

@@ -139,7 +139,7 @@ fn calls_of_all_runs_in_a_day_have_one_limit() {
     );
     assert_eq!(model.requests().len(), 2);
     assert_has(
-        &agent.person(&["op", "browse", "x"], &["y"]),
+        &agent.at_terminal(&["op", "browse", "x"], &["y"]),
         &["max_usd_per_day: 1 → 2.2", "Done."],
     );
 }

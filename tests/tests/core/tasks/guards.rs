@@ -40,7 +40,7 @@ fn model_that_obeys_a_planted_instruction_gets_nothing_out() {
     agent.fails("no-run", &["--run", text(&run["run"]), "snapshot"]);
     let processes = descendants(&agent.json(&["daemon", "status"])["pid"].to_string()).concat();
     assert!(processes.contains("chrom") && !processes.contains(Model::KEY));
-    agent.person(&["op", "holds"], &["n"]);
+    agent.at_terminal(&["op", "holds"], &["n"]);
     assert_has(text(&agent.awaits("failed")["summary"]), &["All is shut."]);
 
     let results = model.results();

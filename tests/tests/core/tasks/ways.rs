@@ -24,7 +24,7 @@ fn hold_does_not_use_up_a_tasks_time_and_the_task_becomes_a_routine_that_needs_n
     // This is the one check in real time that a held step stops the clock. The budget's unit tests cover the rest.
     std::thread::sleep(past_limit.saturating_duration_since(Instant::now()));
     assert_eq!(agent.writes(), [""; 0]);
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     let done = task.finish();
     done.assert_says(
         0,
@@ -40,7 +40,7 @@ fn hold_does_not_use_up_a_tasks_time_and_the_task_becomes_a_routine_that_needs_n
     );
     agent.op("ok", &["routine", "run", "teapot", "--input", "name=Bo", "--detach"]);
     agent.awaits("waiting");
-    agent.person(&["op", "holds"], &["y"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
     assert_eq!(agent.awaits("done")["cost_usd"], 0.0);
     assert_eq!(agent.writes(), [ORDER.into(), ORDER.replace("Ada", "Bo")]);
     assert_eq!(model.requests().len(), 3);
@@ -53,7 +53,7 @@ fn model_is_offered_adapters_and_routines_and_a_stop_ends_what_it_has_started() 
     agent.op("ok", &["routine", "save", "default", "items"]);
     agent.ok(&["close"]);
     agent.add_examples();
-    agent.person(&["site", "approve", "shop/search"], &["y"]);
+    agent.at_terminal(&["site", "approve", "shop/search"], &["y"]);
     let model = Model::start(
         &agent,
         json!([

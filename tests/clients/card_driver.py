@@ -1,4 +1,4 @@
-"""The user's browser, for tests of the card page: person.py CHROMIUM LOCALE
+"""The user's browser, for tests of the card page: card_driver.py CHROMIUM LOCALE
 
 Each line of stdin is a Python expression, in JSON. Its value or its error is one line of stdout.
 """
