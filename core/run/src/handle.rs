@@ -122,6 +122,8 @@ impl RunHandle {
             let mut hold = self.with_context(pending.view_for_user(), pending);
             if pending.is_from_proxy() {
                 hold.preview = hold.preview.map(|preview| mask.form(&preview));
+                // Its lines begin with a sign, which would keep the mask from finding their names.
+                hold.difference = hold.difference.filter(|_| !pending.is_private());
             }
             ListedHold {
                 hold,
@@ -132,6 +134,16 @@ impl RunHandle {
         let handover = state.handover().filter(|_| !state.is_taken_over()).map(listed_handover);
         let shown = state.unanswered().filter(|held| shows_proxy_holds || !held.is_from_proxy());
         handover.into_iter().chain(shown.map(list)).collect()
+    }
+
+    /// The latest writes that their pages withdrew before the user answered, for the card page.
+    pub fn given_up_for_user(&self) -> Vec<HoldView> {
+        let describe = |withdrawn: &PendingHold| HoldView {
+            preview: "".into(),
+            difference: None,
+            ..withdrawn.view_for_user()
+        };
+        self.approvals.state().given_up().iter().map(describe).collect()
     }
 
     /// It hides the values of the fields that the browser knows to be secret.

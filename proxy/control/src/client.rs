@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 
+use crate::attribution::Attribution;
 use crate::message::{Detail, Event, Hold, Remembered, Scope};
 
 /// Why a call failed.
@@ -114,6 +115,22 @@ impl Client {
     /// in to that site during a handover.
     pub async fn guard_login(&mut self) -> Result<(), Error> {
         self.call::<Value>("guard_login", json!({})).await.map(drop)
+    }
+
+    /// From now on, each write that would be held comes to this client first, as an [`Event::Unattributed`].
+    pub async fn attribute_writes(&mut self) -> Result<(), Error> {
+        self.call::<Value>("attribute_writes", json!({})).await.map(drop)
+    }
+
+    /// Says what led to the write with this id. The proxy then holds it, withholds it, or applies an earlier answer.
+    pub async fn attribute(&mut self, id: &str, attribution: &Attribution) -> Result<(), Error> {
+        let params = json!({ "id": id, "attribution": attribution });
+        self.call::<Value>("attribute", params).await.map(drop)
+    }
+
+    /// Has the page's next write with this [`Withheld`](crate::Withheld) id held. A message that waits is held now.
+    pub async fn ask(&mut self, id: &str) -> Result<(), Error> {
+        self.call::<Value>("ask", json!({ "id": id })).await.map(drop)
     }
 
     /// Turns this connection into one to `port` on the sandbox's loopback. It needs a supervisor.

@@ -13,8 +13,10 @@
 //! # Ok(()) }
 //! ```
 
+mod attribution;
 mod client;
 mod message;
 
+pub use attribution::{Action, Attribution, Cause, FieldChange, Unattributed, Verb, Withheld};
 pub use client::{Client, Error};
 pub use message::{Detail, Encoding, Event, Hold, Kind, Outcome, Remembered, Scope, VERSION};

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::attribution::{Action, Cause, Unattributed, Withheld};
+
 /// The version of the protocol, which `hello` gives.
 pub const VERSION: u32 = 1;
 
@@ -24,6 +26,10 @@ pub enum Event {
         /// How it ended.
         outcome: Outcome,
     },
+    /// A write waits for its attribution. Only the client that has called `attribute_writes` gets this.
+    Unattributed(Unattributed),
+    /// One more of a page's own writes was withheld.
+    Withheld(Withheld),
 }
 
 /// A request that waits for the user's answer. Its texts are masked, and safe to print.
@@ -86,6 +92,25 @@ pub struct Hold {
     /// The `write.digest` that its audit line will have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// Who caused it, if a client attributes writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// The action that caused it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
+    /// The writes that a denial with the scope `always` would refuse. If absent, that answer is not offered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal_pattern: Option<String>,
+    /// The writes that an approval with the scope `always` would let pass, as ones that only read. If absent, that
+    /// answer is not offered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_pattern: Option<String>,
+    /// The names of the body's empty fields, if there are so many that `preview` leaves them out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub empty_fields: Vec<String>,
+    /// How the body differs from that of the last held write to the same URL. Each line begins with `- ` or `+ `.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub difference: Option<String>,
 }
 
 impl Hold {
@@ -102,6 +127,12 @@ impl Hold {
             overrides,
             page,
             operation,
+            action,
+            refusal_pattern,
+            read_pattern,
+            empty_fields,
+            difference,
+            cause: _,
             id: _,
             run: _,
             kind: _,
@@ -117,8 +148,14 @@ impl Hold {
             shape: _,
             digest: _,
         } = self;
-        let optional = [content_type, site, page, operation].into_iter().flatten();
-        [method, url, preview].into_iter().chain(optional).chain(overrides)
+        let optional =
+            [content_type, site, page, operation, refusal_pattern, read_pattern, difference];
+        [method, url, preview]
+            .into_iter()
+            .chain(optional.into_iter().flatten())
+            .chain(overrides)
+            .chain(empty_fields)
+            .chain(action.iter_mut().flat_map(Action::texts_mut))
     }
 }
 
@@ -149,7 +186,7 @@ pub enum Scope {
     Once,
     /// Until the run ends: writes of this shape, or visits to this site.
     Run,
-    /// Visits to this site, in every run that uses the state folder.
+    /// Visits to this site, or writes of this pattern, in every run that uses the state folder.
     Always,
     /// This message, and all later ones on its WebSocket.
     Socket,

@@ -6,16 +6,17 @@
 use std::fmt::{self, Display};
 use std::ops::Not;
 
-use hb_control::{Hold, Outcome};
+use hb_control::{Cause, Hold, Outcome};
 use serde::{Deserialize, Deserializer, Serialize};
 use ts_rs::TS;
 
+use super::attribution::ActionView;
 use crate::feature::Feature;
 use crate::record::{HandoverOutcome, HandoverReason, HoldKind};
 use crate::review::AdapterReview;
 use crate::text::{Fence, Render, Text, Untrusted};
 
-/// A pending hold. [`Hold`] describes the fields up to `digest`.
+/// A pending hold. [`Hold`] describes the fields up to `difference`.
 #[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct HoldView {
     pub id: String,
@@ -52,6 +53,22 @@ pub struct HoldView {
     pub shape: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[ts(type = "\"agent\" | \"user\" | \"page\" | \"unknown\"", optional)]
+    pub cause: Option<Cause>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<ActionView>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal_pattern: Option<Untrusted>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_pattern: Option<Untrusted>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub empty_fields: Vec<Untrusted>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub difference: Option<Untrusted>,
+    /// Whether the page that sent it no longer waits for the reply. If it is approved, it is sent all the same.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_abandoned: bool,
     /// Set on a first visit that hb asks about itself, because the run has a login.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub with_login: bool,
@@ -169,6 +186,13 @@ impl HoldView {
             beacon: hold.beacon,
             shape: hold.shape,
             digest: hold.digest,
+            cause: hold.cause,
+            action: hold.action.map(ActionView::from),
+            refusal_pattern: hold.refusal_pattern.map(Untrusted::new),
+            read_pattern: hold.read_pattern.map(Untrusted::new),
+            empty_fields: hold.empty_fields.into_iter().map(Untrusted::new).collect(),
+            difference: hold.difference.map(Untrusted::new),
+            is_abandoned: false,
             with_login: false,
             feature: None,
             reason: None,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use hb_api::browser::Need;
 use hb_api::record::{HandoverOutcome, HandoverReason, HoldKind};
-use hb_api::step::SettledHold;
-use hb_control::{Hold, Outcome};
+use hb_api::step::{SettledHold, WithheldView};
+use hb_control::{Hold, Outcome, Withheld};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -38,6 +38,11 @@ pub(super) struct Circumstances {
 #[derive(Debug)]
 pub(super) enum Event {
     ProxyHeld(Box<Hold>, Circumstances),
+    ProxyWithheld(Withheld),
+    /// The page that sent the request of this hold no longer waits for the reply.
+    Abandoned {
+        id: String,
+    },
     /// The proxy has listed the holds that are unanswered, of the first `count` of the run.
     ProxyListed {
         unanswered: HashSet<String>,
@@ -79,6 +84,8 @@ pub(super) enum Event {
     GivenBack,
     /// A reply is about to carry the unreported outcomes.
     Reporting,
+    /// A reply is about to list the writes that were withheld since the last one.
+    ReportingWithheld,
     Tick,
     RunEnded,
 }
@@ -112,6 +119,7 @@ pub(super) enum Effect {
     RecordTakeover,
     RecordHandoverEnd(HandoverOutcome),
     Report(Vec<SettledHold>),
+    ReportWithheld(Vec<WithheldView>),
     /// The user has left a page that they took over. What they typed there is not for the agent.
     EndRun,
 }

@@ -101,6 +101,8 @@ pub struct PendingHold {
     pub question: Option<QuestionKind>,
     /// Whether the user is known to have approved it, so that it only waits for the site's reply.
     pub is_answered: bool,
+    /// Whether the page that sent it no longer waits for the reply.
+    pub is_abandoned: bool,
     pub screenshot: Screenshot,
     pub(super) japanese: Option<String>,
     /// Whether its body may contain a secret that the user typed, under any field name.
@@ -113,6 +115,11 @@ pub struct PendingHold {
 impl PendingHold {
     pub fn is_from_proxy(&self) -> bool {
         self.question.is_none()
+    }
+
+    /// Whether its body may contain a secret that the user typed.
+    pub(crate) fn is_private(&self) -> bool {
+        self.is_private
     }
 
     pub fn is_beacon(&self) -> bool {
@@ -172,7 +179,13 @@ impl PendingHold {
             // A short password could be guessed against either hash.
             hold.sha256.clear();
             hold.digest = None;
+            hold.empty_fields.clear();
+            // Either pattern has the values of the fields that select an operation.
+            hold.refusal_pattern = None;
+            hold.read_pattern = None;
         }
+        // It quotes an earlier write, which may have been the user's own.
+        hold.difference = None;
         self.view(hold)
     }
 
@@ -187,7 +200,8 @@ impl PendingHold {
             Some(QuestionKind::Notice(feature)) if feature != Feature::Browse => Some(feature),
             _ => None,
         };
-        HoldView { with_login, feature, ..HoldView::new(hold, self.kind()) }
+        let is_abandoned = self.is_abandoned;
+        HoldView { with_login, feature, is_abandoned, ..HoldView::new(hold, self.kind()) }
     }
 
     pub fn summary(&self) -> HoldSummary {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hb_api::browser::Command;
 use hb_api::record::{HandoverOutcome, HoldKind};
-use hb_api::step::{HoldOutcome, HoldSummary, HoldView, SettledHold};
+use hb_api::step::{HoldOutcome, HoldSummary, HoldView, SettledHold, WithheldView};
 use hb_api::{Code, Fault, Result};
 use hb_control::{Hold, Kind, Outcome};
 use hb_policy::{Keep, mask_url};
@@ -15,11 +15,15 @@ use tokio::time::Instant;
 use super::events::{Circumstances, Effect, Event, Now};
 use super::handover::{Handovers, Urgency};
 use super::hold::{Answer, PendingHold, Question, QuestionKind, Screenshot};
+use super::withheld::{Audience, WithheldWrites};
 
 pub(super) const MAX_QUESTIONS: usize = 5;
 
 /// How many outcomes are kept until a reply reports them.
 pub(super) const MAX_UNREPORTED: usize = 50;
+
+/// How many of the writes that pages have given up on are kept for the user to see.
+const MAX_GIVEN_UP: usize = 5;
 
 /// What waits for the user in one run, and what became of earlier holds.
 #[derive(Clone, Debug)]
@@ -38,6 +42,8 @@ pub struct Approvals {
     private: Arc<HashSet<String>>,
     /// For each kind, the first hold that did not go through. Beacons and the user's own do not count.
     failures: Vec<(Kind, Fault)>,
+    withheld: WithheldWrites,
+    given_up: Vec<PendingHold>,
     handovers: Handovers,
     has_run_ended: bool,
 }
@@ -71,6 +77,20 @@ impl Approvals {
     /// For each kind, the first hold that was denied, expired, or not sent for certain.
     pub fn failures(&self) -> &[(Kind, Fault)] {
         &self.failures
+    }
+
+    /// The page's own writes that were neither sent nor asked about, for the user.
+    pub fn withheld(&self) -> Vec<WithheldView> {
+        self.withheld.list()
+    }
+
+    pub(super) fn has_unreported_withheld(&self) -> bool {
+        self.withheld.has_unreported()
+    }
+
+    /// The latest writes that their pages withdrew before the user answered, oldest first. None was sent.
+    pub(crate) fn given_up(&self) -> &[PendingHold] {
+        &self.given_up
     }
 
     pub(crate) fn has_unreported(&self) -> bool {
@@ -145,6 +165,8 @@ impl Approvals {
             expired: Arc::default(),
             private: Arc::default(),
             failures: Vec::new(),
+            withheld: WithheldWrites::default(),
+            given_up: Vec::new(),
             handovers: Handovers::new(hold_time),
             has_run_ended: false,
         }
@@ -168,6 +190,9 @@ impl Approvals {
     fn transition(&mut self, event: Event, now: Now) -> Result<Vec<Effect>> {
         Ok(match event {
             Event::Reporting => vec![Effect::Report(std::mem::take(&mut self.unreported))],
+            Event::ReportingWithheld => {
+                vec![Effect::ReportWithheld(self.withheld.take_unreported())]
+            }
             Event::Asked { .. } | Event::HandoverRequested { .. } | Event::TakenOver { .. }
                 if self.has_run_ended =>
             {
@@ -175,6 +200,18 @@ impl Approvals {
             }
             _ if self.has_run_ended => Vec::new(),
             Event::ProxyHeld(hold, circumstances) => self.add(*hold, None, circumstances, now),
+            Event::ProxyWithheld(withheld) => {
+                let audience =
+                    if self.is_taken_over() { Audience::User } else { Audience::Everyone };
+                self.withheld.add(withheld, audience);
+                Vec::new()
+            }
+            Event::Abandoned { id } => {
+                for held in self.pending.iter_mut().filter(|held| held.hold.id == id) {
+                    held.is_abandoned = true;
+                }
+                Vec::new()
+            }
             Event::ProxyListed { unanswered, count } => {
                 let listed = |held: &&mut PendingHold| held.is_from_proxy() && held.number <= count;
                 for held in self.pending.iter_mut().filter(listed) {
@@ -258,6 +295,7 @@ impl Approvals {
             step,
             question,
             is_answered: false,
+            is_abandoned: false,
             screenshot: if wants_screenshot { Screenshot::Wanted } else { Screenshot::Unavailable },
             japanese: None,
             is_private,
@@ -302,6 +340,13 @@ impl Approvals {
             self.last_settled = Some((now.instant, self.count));
         }
         let resolve = settled.question.map(|_| Effect::Resolve { id: id.into(), outcome });
+        let is_write = settled.is_from_proxy() && settled.hold.kind != Kind::FirstVisit;
+        if is_write && outcome == Outcome::Withdrawn {
+            if self.given_up.len() == MAX_GIVEN_UP {
+                self.given_up.remove(0);
+            }
+            self.given_up.push(settled);
+        }
         [Effect::RecordOutcome { id: id.into(), outcome }].into_iter().chain(resolve).collect()
     }
 

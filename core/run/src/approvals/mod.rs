@@ -11,6 +11,7 @@ mod matching;
 mod queue;
 #[cfg(test)]
 mod tests;
+mod withheld;
 
 pub(crate) use self::events::ActionResult;
 pub(crate) use self::handover::Urgency;

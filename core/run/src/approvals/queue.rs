@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use hb_api::browser::{Command, Need};
 use hb_api::record::HandoverOutcome;
-use hb_api::step::{HoldView, SettledHold};
+use hb_api::step::{HoldView, SettledHold, WithheldView};
 use hb_api::{Fault, Result, random_hex};
-use hb_control::{Hold, Kind, Outcome};
+use hb_control::{Hold, Kind, Outcome, Withheld};
 use hb_store::lock;
 use hb_store::records::NewHold;
 use jiff::Timestamp;
@@ -138,6 +138,15 @@ impl ApprovalQueue {
         }
     }
 
+    /// Returns the writes that were withheld since the last call.
+    pub fn take_withheld(&self) -> Vec<WithheldView> {
+        let has_any = self.state().has_unreported_withheld();
+        match has_any.then(|| self.send(Event::ReportingWithheld).ok()?.pop()).flatten() {
+            Some(Effect::ReportWithheld(withheld)) => withheld,
+            _ => Vec::new(),
+        }
+    }
+
     /// Waits until the user does not have control, and has answered what a workflow must not go past.
     pub async fn wait_for_answers(&self) {
         let is_preapproved = self.info.profile.preapproval == Preapproval::AllSteps;
@@ -161,6 +170,14 @@ impl ApprovalQueue {
     /// Shows a hold of the proxy to the user.
     pub(crate) fn add_proxy_hold(&self, hold: Hold) -> Result<()> {
         self.send(Event::ProxyHeld(hold.into(), self.circumstances())).map(drop)
+    }
+
+    pub(crate) fn add_withheld(&self, withheld: Withheld) {
+        self.notify(Event::ProxyWithheld(withheld));
+    }
+
+    pub(crate) fn note_abandoned(&self, id: String) {
+        self.notify(Event::Abandoned { id });
     }
 
     pub(crate) fn settle(&self, id: String, outcome: Outcome) {
@@ -331,7 +348,10 @@ impl ApprovalQueue {
             Effect::RecordHandoverEnd(outcome) => {
                 log::if_unrecorded(records.handovers.end(run, *outcome));
             }
-            Effect::Resolve { .. } | Effect::Report(_) | Effect::EndRun => {}
+            Effect::Resolve { .. }
+            | Effect::Report(_)
+            | Effect::ReportWithheld(_)
+            | Effect::EndRun => {}
         }
         Ok(())
     }

@@ -101,6 +101,7 @@ async fn follow_proxy(run: &Arc<Run>, mut control: Client) -> Result<()> {
             }
             Event::Hold(hold) => show_hold(run, *hold)?,
             Event::Settled { id, outcome } => run.approvals.settle(id, outcome),
+            Event::Withheld(withheld) => run.approvals.add_withheld(withheld),
             _ => {}
         }
     }

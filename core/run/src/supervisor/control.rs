@@ -80,6 +80,22 @@ impl Control {
         last_error.filter(|_| !has_answered).map_or(Ok(()), |error| Err(hold_is_gone(error)))
     }
 
+    /// Has the page's next write of a withheld shape put before the user.
+    pub async fn ask_about_withheld(&self, id: &str) -> Result<()> {
+        async { self.connect().await?.ask(id).await }.await.map_err(|error| match error {
+            Error::Refused(_) => {
+                let message =
+                    format!("No write \"{}\" has been withheld in this run.", clip(id, 40));
+                Fault::new(
+                    Code::Usage,
+                    message,
+                    "Give an id from `withheld` in a result, such as w1.",
+                )
+            }
+            error => Fault::system("reach the run's proxy", error),
+        })
+    }
+
     /// The whole of a held request, unmasked.
     pub async fn detail(&self, id: &str) -> Result<HoldDetail> {
         let detail = async { self.connect().await?.detail(id).await };
