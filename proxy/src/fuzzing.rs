@@ -29,7 +29,9 @@ pub fn serve_control(proxy: &Proxy, io: DuplexStream) {
 /// The preview of a body, and whether it is partial.
 pub fn preview(headers: &HeaderMap, body: &[u8]) -> (String, bool) {
     let _ = crate::preview::decoded(headers, body);
-    crate::preview::preview(headers, body, &TextRedactor::default())
+    let focus = crate::preview::Focus::default();
+    let shown = crate::preview::preview(headers, body, &focus, &TextRedactor::default());
+    (shown.text, shown.truncated || !shown.empty_fields.is_empty())
 }
 
 /// The number of chained lines in `log`, if its chain is intact.

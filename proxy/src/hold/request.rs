@@ -13,7 +13,7 @@ use super::spool::Spool;
 use super::topic::{GroupKey, Reuse, Topic};
 use crate::digest::{hmac_hex, random_id, sha256_hex};
 use crate::http::compressed::{coding, open_or_fail};
-use crate::preview::{decoded, masked_url, preview};
+use crate::preview::{Focus, decoded, masked_url, preview};
 use crate::redact::TextRedactor;
 
 /// Decompressing or parsing a large body takes memory and time, so only a few are processed at once.
@@ -136,8 +136,13 @@ impl HeldRequest {
         hold.digest = Some(request_digest(key, request, &self.headers, &body));
         let headers = self.headers.clone();
         let redactor = redactor.clone();
-        let shown = on_body_worker(move || preview(&headers, body.reader(), &redactor)).await;
-        (hold.preview, hold.preview_truncated) = shown.unwrap_or((String::new(), true));
+        let focus = Focus::default();
+        let shown = on_body_worker(move || preview(&headers, body.reader(), &focus, &redactor));
+        let shown = shown.await;
+        hold.preview_truncated = shown.as_ref().is_none_or(|shown| shown.truncated);
+        let shown = shown.unwrap_or_default();
+        hold.preview = shown.text;
+        hold.empty_fields = shown.empty_fields;
     }
 }
 

@@ -1,138 +1,140 @@
-//! Shows every field of a form or of JSON, by cutting long values short.
+//! Lists the fields of a form or a multipart body: changed ones first, empty ones apart, and long ones cut short.
 
 use std::collections::HashSet;
-use std::io::{self, BufRead, Bytes};
+use std::io::{self, BufRead};
 
-use hb_policy::{Piece, inert, next_piece};
-use memchr::memmem;
+use hb_policy::{inert, next_piece};
 
-use super::mask::{Masker, cut_mark};
-use super::{MAX_CHARACTERS, MAX_FIELDS, Shown, WINDOW_BYTES};
+use super::difference::Outline;
+use super::focus::Focus;
+use super::mask::{Masker, cut_mark, without_unfinished_end};
+use super::shown::{MAX_CHANGED_VALUES, MAX_CHARACTERS, Shown, VALUE_CHARACTERS};
 
-/// How much of a long value is shown: this much in JSON, and at least this much in a form.
-const VALUE_CHARACTERS: usize = 160;
+/// How many fields are read. That is more than are shown, because a late one may be changed, and many may be empty.
+pub(super) const MAX_READ_FIELDS: usize = 2000;
 
-/// How many items of a long JSON list are shown.
-const LIST_ITEMS: usize = 10;
+/// Empty fields are listed apart if there are at least this many. Past the limits, they stay in the text.
+const MIN_EMPTY_FIELDS: usize = 4;
+const MAX_EMPTY_FIELDS: usize = 500;
+const MAX_NAME_BYTES: usize = 120;
 
-/// One decoded field to a line.
-pub(super) fn form(mut body: impl BufRead, masker: &mut Masker) -> io::Result<Shown> {
-    let mut pieces = Vec::new();
-    while pieces.len() <= MAX_FIELDS
-        && let Some(piece) = next_piece(&mut body, b'&', 9 * MAX_CHARACTERS)?
-    {
-        pieces.push(piece);
+/// One line of the list. Its texts are masked and inert.
+#[derive(Default)]
+pub(super) struct Field {
+    pub(super) name: Option<String>,
+    /// The start of the line, such as `name=`.
+    pub(super) label: String,
+    pub(super) value: String,
+    /// The size in bytes to state if the line is cut.
+    pub(super) size: u64,
+    /// Where the line is cut.
+    pub(super) max_characters: usize,
+    pub(super) is_empty: bool,
+    /// Whether only the start of the value was read.
+    pub(super) is_unfinished: bool,
+}
+
+impl Field {
+    fn searchable_value(&self) -> &str {
+        without_unfinished_end(&self.value, self.is_unfinished)
     }
-    let is_short = pieces.iter().map(|piece| piece.size).sum::<u64>() <= MAX_CHARACTERS as u64;
-    let max_characters =
-        if is_short { MAX_CHARACTERS } else { VALUE_CHARACTERS.max(MAX_CHARACTERS / pieces.len()) };
-    let mut partial = false;
-    let lines = pieces.iter().map(|Piece { start, size }| {
-        let unread = size - start.len() as u64;
-        let line = inert(&masker.field(&String::from_utf8_lossy(start), unread));
-        let is_cut = line.chars().nth(max_characters).is_some();
-        partial |= is_cut || unread > 0;
-        if is_cut { format!("{line:.max_characters$}{}", cut_mark(*size)) } else { line }
+
+    /// The line, and whether it leaves something out.
+    fn line(&self, focus: &Focus) -> (String, bool) {
+        let line = format!("{}{}", self.label, self.value);
+        let Some((cut, _)) = line.char_indices().nth(self.max_characters) else {
+            return (line, self.is_unfinished);
+        };
+        let value = self.searchable_value();
+        let start = line.get(..cut).unwrap_or_default();
+        if focus.excerpts(value, cut.saturating_sub(self.label.len())).is_empty() {
+            return (format!("{start}{}", cut_mark(self.size)), true);
+        }
+        // A long start would bury the excerpts.
+        let (text, reached) = focus.start_and_excerpts(value, VALUE_CHARACTERS);
+        let end = if reached < self.value.len() { cut_mark(self.size) } else { String::new() };
+        (format!("{}{text}{end}", self.label), text != self.value || self.is_unfinished)
+    }
+}
+
+/// One decoded field to a line. Long values are read whole until `budget` bytes are used up.
+pub(super) fn form(
+    mut body: impl BufRead,
+    mut budget: usize,
+    focus: &Focus,
+    masker: &mut Masker,
+) -> io::Result<Shown> {
+    let mut fields = Vec::new();
+    while fields.len() < MAX_READ_FIELDS
+        && let Some(piece) = next_piece(&mut body, b'&', budget.max(4 * MAX_CHARACTERS))?
+    {
+        budget = budget.saturating_sub(piece.start.len());
+        let unread = piece.size - piece.start.len() as u64;
+        let pair = String::from_utf8_lossy(&piece.start);
+        let line = inert(&masker.field(&pair, unread));
+        let named = line.split_once('=').filter(|(name, _)| name.len() <= MAX_NAME_BYTES);
+        fields.push(Field {
+            name: named.map(|(name, _)| name.into()),
+            label: named.map(|(name, _)| format!("{name}=")).unwrap_or_default(),
+            value: named.map_or(line.as_str(), |(_, value)| value).into(),
+            size: piece.size,
+            max_characters: MAX_CHARACTERS,
+            is_empty: pair.split_once('=').is_some_and(|(_, value)| value.is_empty()),
+            is_unfinished: unread > 0,
+        });
+    }
+    if fields.iter().map(|field| field.size).sum::<u64>() > MAX_CHARACTERS as u64 {
+        let share = VALUE_CHARACTERS.max(MAX_CHARACTERS / fields.len());
+        fields.iter_mut().for_each(|field| field.max_characters = share);
+    }
+    let is_complete = body.fill_buf()?.is_empty();
+    Ok(list(&fields, is_complete, focus))
+}
+
+/// Fields that share a name stay in their order and in the text, because a site may go by the first or by the last.
+pub(super) fn list(fields: &[Field], is_complete: bool, focus: &Focus) -> Shown {
+    let names_of = |is_wanted: &dyn Fn(&Field) -> bool| -> HashSet<&str> {
+        let wanted = fields.iter().filter(|field| is_wanted(field));
+        wanted.filter_map(|field| field.name.as_deref()).collect()
+    };
+    let has_typed_text = |field: &Field| focus.is_typed_in(field.searchable_value());
+    let typed_names = names_of(&has_typed_text);
+    let filled_names = names_of(&|field| !field.is_empty);
+    let (changed, others): (Vec<_>, Vec<_>) = fields.iter().partition(|field| match &field.name {
+        Some(name) => focus.has_name(name) || typed_names.contains(name.as_str()),
+        None => has_typed_text(field),
     });
-    let text = lines.collect::<Vec<_>>().join("\n");
-    Ok(Shown { text, partial, lists_fields: true })
+    let empty_name = |field: &Field| {
+        let fits = |name: &String| (1..=MAX_NAME_BYTES).contains(&name.len());
+        field.name.clone().filter(|name| fits(name) && !filled_names.contains(name.as_str()))
+    };
+    let folds = others.iter().filter_map(|field| empty_name(field)).count() >= MIN_EMPTY_FIELDS;
+
+    let mut shown = Shown { partial: !is_complete, lists_fields: true, ..Shown::default() };
+    let no_focus = Focus::default();
+    let mut lines = Vec::new();
+    for (position, field) in changed.iter().enumerate() {
+        lines.push(field.line(if position < MAX_CHANGED_VALUES { focus } else { &no_focus }));
+    }
+    for field in others {
+        match empty_name(field).filter(|_| folds && shown.empty_fields.len() < MAX_EMPTY_FIELDS) {
+            Some(name) => shown.empty_fields.push(name),
+            None => lines.push(field.line(&no_focus)),
+        }
+    }
+    shown.partial |= lines.iter().any(|(_, is_cut)| *is_cut);
+    shown.text = lines.into_iter().map(|(line, _)| line).collect::<Vec<_>>().join("\n");
+    shown.has_typed_text = changed.into_iter().any(has_typed_text);
+    shown.outline = outline(fields, is_complete);
+    shown
 }
 
-/// The start of a JSON text, with its long strings and lists cut short, and whether anything was left out.
-pub(super) fn shortened_json(body: impl BufRead) -> io::Result<(Vec<u8>, bool)> {
-    let mut text = Vec::new();
-    let mut is_cut = false;
-    // For each open bracket: if it starts a list, its position and the number of commas so far.
-    let mut open: Vec<Option<(usize, usize)>> = Vec::new();
-    let mut bytes = body.bytes();
-    while let Some(byte) = bytes.next().transpose()? {
-        if text.len() >= WINDOW_BYTES {
-            return Ok((text, true));
-        }
-        text.push(byte);
-        match (byte, open.last_mut()) {
-            (b'"', _) => is_cut |= copy_string(&mut bytes, &mut text)?,
-            (b'[' | b'{', _) => open.push((byte == b'[').then_some((text.len(), 0))),
-            (b']' | b'}', _) => drop(open.pop()),
-            (b',', Some(Some((_, commas)))) if *commas + 1 < LIST_ITEMS => *commas += 1,
-            (b',', Some(Some((start, _)))) => {
-                finish_list(&mut bytes, &mut text, *start)?;
-                open.pop();
-                is_cut = true;
-            }
-            _ => {}
-        }
+fn outline(fields: &[Field], is_complete: bool) -> Outline {
+    let mut outline = Outline::default();
+    for field in fields {
+        outline.add(&field.label, field.searchable_value());
+        outline.end_early_if(field.is_unfinished);
     }
-    Ok((text, is_cut))
-}
-
-/// Copies the rest of a string, and returns whether it was cut short.
-fn copy_string(bytes: &mut Bytes<impl BufRead>, text: &mut Vec<u8>) -> io::Result<bool> {
-    let mut size = 0;
-    let mut kept = 0;
-    let mut escaped = false;
-    while let Some(byte) = bytes.next().transpose()?.filter(|byte| escaped || *byte != b'"') {
-        // Neither an escape nor a character is cut in half.
-        let is_inside = escaped || byte & 0xc0 == 0x80 && kept < WINDOW_BYTES;
-        if size == kept && (kept < VALUE_CHARACTERS || is_inside) {
-            text.push(byte);
-            kept += 1;
-        }
-        size += 1;
-        escaped = !escaped && byte == b'\\';
-    }
-    if size > kept {
-        text.extend(cut_mark(size as u64).bytes());
-    }
-    text.push(b'"');
-    Ok(size > kept)
-}
-
-/// Reads the rest of the list that begins at `start` in `text`. Only the items with a new key are copied.
-fn finish_list(
-    bytes: &mut Bytes<impl BufRead>,
-    text: &mut Vec<u8>,
-    start: usize,
-) -> io::Result<()> {
-    let mut shown_keys = HashSet::new();
-    let mut item = Vec::new();
-    let mut string = Vec::new();
-    let mut has_new_key = false;
-    let mut skipped = 0;
-    let mut depth = 0_usize;
-    while text.len() < WINDOW_BYTES
-        && let Some(byte) = bytes.next().transpose()?
-    {
-        item.truncate(WINDOW_BYTES);
-        item.push(byte);
-        match byte {
-            b'"' => {
-                string = vec![byte];
-                copy_string(bytes, &mut string)?;
-                item.extend(string.iter().skip(1));
-            }
-            b':' if !has_new_key && !shown_keys.contains(&string) => {
-                has_new_key =
-                    memmem::find(text.get(start..).unwrap_or_default(), &string).is_none();
-                shown_keys.insert(string.clone());
-            }
-            b',' | b']' | b'}' if depth == 0 => {
-                item.pop();
-                if std::mem::take(&mut has_new_key) {
-                    text.extend(item.iter().chain(b","));
-                } else {
-                    skipped += 1;
-                }
-                item.clear();
-                if byte != b',' {
-                    break;
-                }
-            }
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth -= 1,
-            _ => {}
-        }
-    }
-    text.extend(format!("\"… ({skipped} more items)\"]").bytes());
-    Ok(())
+    outline.end_early_if(!is_complete);
+    outline
 }

@@ -6,8 +6,28 @@ use hb_policy::mask::is_secret;
 
 use super::mask::{Masker, marker, take, unescaped};
 
+/// A piece of JSON, already masked.
+#[derive(Clone, Copy)]
+pub(super) enum Token<'a> {
+    /// Punctuation or white space.
+    Mark(char),
+    Key(&'a str),
+    Value {
+        /// Empty unless the value is a string.
+        quote: &'a str,
+        masked: &'a str,
+        /// Whether the text ends with it.
+        is_last: bool,
+    },
+}
+
 impl Masker {
-    pub(super) fn json(&mut self, mut rest: &str) -> String {
+    pub(super) fn json(&mut self, text: &str) -> String {
+        self.json_tokens(text, |_| {})
+    }
+
+    /// Masks the text, and gives `visit` each token on the way.
+    pub(super) fn json_tokens(&mut self, mut rest: &str, mut visit: impl FnMut(Token)) -> String {
         let structural = |c: char| matches!(c, '{' | '}' | '[' | ']' | ',' | ':');
         let mut shown = String::with_capacity(rest.len());
         // For each open bracket, whether it is under a secret key.
@@ -25,6 +45,7 @@ impl Masker {
                     ',' => secret = false,
                     _ => {}
                 }
+                visit(Token::Mark(first));
                 shown.push(first);
                 rest = rest.get(first.len_utf8()..).unwrap_or_default();
                 continue;
@@ -41,7 +62,8 @@ impl Masker {
                     ("", take(&mut rest, |c| !structural(c) && !c.is_whitespace() && c != '"'), "")
                 }
             };
-            let value = if rest.trim_start().starts_with(':') {
+            let is_key = rest.trim_start().starts_with(':');
+            let value = if is_key {
                 (key, secret) = (text, is_secret(text) || named_secret && text == "value");
                 self.words(text)
             } else if opening.is_empty() && matches!(text, "true" | "false" | "null") {
@@ -54,6 +76,10 @@ impl Masker {
                 named_secret |= matches!(key, "name" | "key") && is_secret(text);
                 self.words(text)
             };
+            visit(match is_key {
+                true => Token::Key(&value),
+                false => Token::Value { quote: opening, masked: &value, is_last: rest.is_empty() },
+            });
             shown.extend([opening, &value, closing]);
         }
         shown

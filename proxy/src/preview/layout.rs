@@ -1,6 +1,6 @@
 //! Lays one long line of JSON out for reading. Only white space and escapes change.
 
-use super::MAX_FIELDS;
+use super::shown::MAX_FIELDS;
 
 /// A line up to this long reads well as it is.
 const WIDTH: usize = 72;
@@ -22,6 +22,10 @@ pub(super) fn readable(json: &str) -> String {
             .filter(|keys| json.starts_with('{') && keys.lines().count() <= MAX_FIELDS)
     };
     fitting.or_else(by_key).unwrap_or(json)
+}
+
+pub(super) fn is_one_short_line(json: &str) -> bool {
+    json.len() <= WIDTH && !json.contains('\n')
 }
 
 /// Gives each member a line of its own, down to `deepest`.
@@ -68,7 +72,7 @@ fn break_lines(json: &str, deepest: usize) -> String {
 }
 
 /// Many encoders escape every letter outside ASCII. Escapes of anything else are left alone.
-fn unescaped(json: &str) -> String {
+pub(super) fn unescaped(json: &str) -> String {
     let mut text = String::with_capacity(json.len());
     let mut rest = json;
     while let Some((before, after)) = rest.split_once('\\') {

@@ -3,6 +3,9 @@
 use hb_policy::mask::{is_secret, is_secret_parameter, is_token};
 use percent_encoding::percent_decode_str;
 
+/// No secret that is known by its form needs more than this many bytes to be recognised.
+const UNFINISHED_BYTES: usize = 1024;
+
 #[derive(Default)]
 pub(super) struct Masker {
     /// Set when the end of a secret had to be guessed, and the mask may cover other fields.
@@ -93,6 +96,12 @@ fn marker_for(size: u64) -> String {
 
 fn sized_marker(size: u64) -> String {
     format!("[masked, {size} bytes]")
+}
+
+/// If only the start of a text was read, its end may be half of a secret, which no mask has covered.
+pub(super) fn without_unfinished_end(masked: &str, is_unfinished: bool) -> &str {
+    let length = masked.len().saturating_sub(if is_unfinished { UNFINISHED_BYTES } else { 0 });
+    masked.get(..masked.floor_char_boundary(length)).unwrap_or_default()
 }
 
 /// The note after a value of `size` bytes that was cut short.

@@ -1,36 +1,49 @@
 //! Shows a request to the user: readable, with secrets masked, and with no control characters.
 
+mod binary;
+mod difference;
 mod fields;
+mod focus;
 mod json;
+mod json_values;
 mod layout;
 mod mask;
 mod multipart;
+mod shorten_json;
+mod shown;
+mod text;
 
 use std::io::{self, BufRead, Read};
 
 use hb_policy::{Target, inert};
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 
+use self::binary::as_text;
+use self::difference::OUTLINE_BYTES;
+pub(crate) use self::difference::{Outline, difference};
+pub(crate) use self::focus::Focus;
 use self::mask::Masker;
+use self::shown::{
+    MAX_CHARACTERS, MAX_FIELD_CHARACTERS, MAX_FIELDS, MAX_LINES, Shown, WINDOW_BYTES,
+};
 use crate::http::compressed::{self, MAX_WINDOW_BITS};
 use crate::redact::TextRedactor;
 
-/// How much of a body is looked at.
-const WINDOW_BYTES: usize = 64 << 10;
+/// How much of a body is searched for what the agent changed.
+const SEARCH_BYTES: usize = 8 << 20;
 
-/// How much is shown of plain text.
-const MAX_CHARACTERS: usize = 2000;
-const MAX_LINES: usize = 20;
-
-/// How much is shown of a form or of JSON, whose long values are cut first.
-const MAX_FIELDS: usize = 200;
-const MAX_FIELD_CHARACTERS: usize = 40_000;
-
-/// Text for the user, and whether the body holds more than it shows.
-struct Shown {
-    text: String,
-    partial: bool,
-    lists_fields: bool,
+/// A body as the user is shown it. All of its texts are masked.
+#[derive(Debug, Default)]
+pub(crate) struct Preview {
+    pub(crate) text: String,
+    /// Whether the body holds more than `text` and `empty_fields` show.
+    pub(crate) truncated: bool,
+    /// The names of the empty fields that `text` leaves out.
+    pub(crate) empty_fields: Vec<String>,
+    /// Whether a text that the agent typed is in the body, outside any mask.
+    pub(crate) has_typed_text: bool,
+    /// What [`difference`] compares.
+    pub(crate) outline: Outline,
 }
 
 /// The URL, with secrets masked in its path and query. The destination is never masked.
@@ -51,23 +64,24 @@ pub(crate) fn masked_url(target: &Target) -> String {
     inert(&format!("{origin}{}{mark}{}", pieces(path, &['/', ';']), pieces(query, &['&'])))
 }
 
-/// The start of a body as lines of text, and whether the body has more than that shows.
+/// The body as lines of text, with what `focus` names first. This may block.
 pub(crate) fn preview(
     headers: &HeaderMap,
     mut body: impl BufRead,
+    focus: &Focus,
     redactor: &TextRedactor,
-) -> (String, bool) {
+) -> Preview {
     let content_type =
         headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
     let coding = compressed::coding(headers);
-    let named = |what: &str| Shown { text: what.into(), partial: true, lists_fields: false };
+    let named = |what: &str| Shown { text: what.into(), partial: true, ..Shown::default() };
     let shown = if coding.is_empty() || body.fill_buf().is_ok_and(<[u8]>::is_empty) {
-        describe(content_type, redactor.reader(body))
+        describe(content_type, redactor.reader(body), focus)
             .unwrap_or_else(|_| named("[the body cannot be read]"))
     } else {
         // A site that ignores the coding reads other bytes than these, so the preview always counts as partial.
         match compressed::open(&coding, &mut body)
-            .map(|content| describe(content_type, redactor.reader(content)))
+            .map(|content| describe(content_type, redactor.reader(content), focus))
         {
             Some(Ok(inside)) => {
                 let text = format!("[compressed with {coding}]\n{}", inside.text);
@@ -85,7 +99,8 @@ pub(crate) fn preview(
     let whole = lines.collect::<Vec<_>>().join("\n");
     let start: String = whole.chars().take(max_characters).collect();
     let cut = start.len() < whole.len() || shown.text.lines().nth(max_lines).is_some();
-    (start, cut || shown.partial)
+    let Shown { partial, empty_fields, has_typed_text, outline, .. } = shown;
+    Preview { text: start, truncated: cut || partial, empty_fields, has_typed_text, outline }
 }
 
 /// The unmasked content of a compressed body, if that is text.
@@ -96,50 +111,57 @@ pub(crate) fn decoded(headers: &HeaderMap, mut body: impl BufRead) -> Option<Str
     as_text(&bytes)
 }
 
-fn describe(content_type: &str, mut body: impl BufRead) -> io::Result<Shown> {
+fn describe(content_type: &str, mut body: impl BufRead, focus: &Focus) -> io::Result<Shown> {
     let media_type = content_type.split(';').next().unwrap_or("").trim().to_ascii_lowercase();
     let is_form = media_type == "application/x-www-form-urlencoded";
+    let limit = if focus.is_empty() { OUTLINE_BYTES } else { SEARCH_BYTES };
+    let mut start = Vec::new();
+    body.by_ref().take(limit as u64).read_to_end(&mut start)?;
+    let has_more = !body.fill_buf()?.is_empty();
+    let whole = start.as_slice().chain(body);
+    let window = start.get(..WINDOW_BYTES).unwrap_or(&start);
+    let declared =
+        multipart::boundary(content_type).filter(|_| media_type.starts_with("multipart/"));
+    // A site would read the fields of such a form, so those are what the user must see.
+    let apparent = multipart::apparent_boundary(window).filter(|_| !is_form);
     let mut masker = Masker::default();
-    let shown = match multipart::boundary(content_type) {
-        Some(boundary) if media_type.starts_with("multipart/") => {
-            multipart::summary(body, boundary, &mut masker)?
+    let shown = match (declared.or(apparent), as_text(window)) {
+        (Some(boundary), _) => {
+            let part_bytes = if has_more { multipart::PART_WINDOW_BYTES } else { limit };
+            let parts = multipart::summary(whole, boundary, part_bytes, focus, &mut masker)?;
+            Shown { partial: parts.partial || declared.is_none(), ..parts }
         }
-        _ => {
-            let mut window = Vec::new();
-            let partial = body.by_ref().take(WINDOW_BYTES as u64 + 1).read_to_end(&mut window)?
-                > WINDOW_BYTES;
-            let whole = window.as_slice().chain(body);
-            match as_text(&window) {
-                None => Shown { text: "[binary data]".into(), partial: true, lists_fields: false },
-                // curl gives this type to whatever it posts. JSON that has no `&` cannot also be read as several fields.
-                Some(text) if is_form && (text.contains('&') || !is_structured(&text)) => {
-                    fields::form(whole, &mut masker)?
-                }
-                Some(text) if json::is_json(&text) => {
-                    let (json, partial) = match text.len() {
-                        ..=MAX_CHARACTERS => (text.into_bytes(), false),
-                        _ => fields::shortened_json(whole)?,
-                    };
-                    let text = layout::readable(&masker.text(&String::from_utf8_lossy(&json)));
-                    Shown { text, partial, lists_fields: true }
-                }
-                Some(text) => Shown { text: masker.text(&text), partial, lists_fields: false },
-            }
+        // curl gives this type to whatever it posts. JSON that has no `&` cannot also be read as several fields.
+        (None, Some(text)) if is_form && (text.contains('&') || !is_structured(&text)) => {
+            fields::form(whole, limit, focus, &mut masker)?
         }
+        (None, Some(text)) if json::is_json(&text) => {
+            let (json, partial) = match text.len() {
+                ..=MAX_CHARACTERS => (text.into_bytes(), false),
+                _ => shorten_json::shortened_json(whole)?,
+            };
+            let text = layout::readable(&masker.text(&String::from_utf8_lossy(&json)));
+            let changed =
+                json_values::changed_values(&String::from_utf8_lossy(&start), has_more, focus);
+            let text = match changed.text.is_empty() || layout::is_one_short_line(&text) {
+                true => text,
+                false => format!("{}\n{text}", changed.text),
+            };
+            Shown { text, partial, lists_fields: true, ..changed }
+        }
+        (None, Some(text)) if !binary::has_binary_framing(&text) => {
+            text::plain(&String::from_utf8_lossy(&start), has_more, focus, &mut masker)
+        }
+        (None, _) => binary::strings(&start, has_more, focus),
     };
     Ok(Shown { partial: shown.partial || masker.hid_structure, ..shown })
-}
-
-/// The bytes as text, if they mostly are text. A stray byte or a character cut in half is no reason to hide it.
-fn as_text(bytes: &[u8]) -> Option<String> {
-    let text = String::from_utf8_lossy(bytes);
-    let odd = text.chars().filter(|character| matches!(character, '\0' | '\u{fffd}')).count();
-    (odd <= 2 + bytes.len() / 20).then(|| text.into_owned())
 }
 
 fn is_structured(text: &str) -> bool {
     text.trim_start().starts_with(['{', '[', '<'])
 }
 
+#[cfg(test)]
+mod focus_tests;
 #[cfg(test)]
 mod tests;

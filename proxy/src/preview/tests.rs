@@ -6,7 +6,8 @@ const FORM: &str = "application/x-www-form-urlencoded";
 
 fn shown(content_type: &'static str, body: impl AsRef<[u8]>) -> (String, bool) {
     let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]);
-    preview(&headers, body.as_ref(), &TextRedactor::default())
+    let shown = preview(&headers, body.as_ref(), &Focus::default(), &TextRedactor::default());
+    (shown.text, shown.truncated)
 }
 
 #[test]
@@ -107,7 +108,7 @@ fn escapes_direction_marks_and_cut_characters_are_inert() {
 fn a_partial_preview_says_so() {
     assert!(shown("text/plain", "x".repeat(MAX_CHARACTERS + 1)).1);
     assert!(shown("text/plain", "x\n".repeat(MAX_LINES + 1)).1);
-    assert!(shown(FORM, format!("pin={}&item=1", "1".repeat(WINDOW_BYTES))).1);
+    assert!(shown(FORM, format!("pin={}&item=1", "1".repeat(OUTLINE_BYTES))).1);
     assert!(!shown("text/plain", "x\n".repeat(MAX_LINES)).1);
     assert_eq!(shown("image/png", [0; 64]), ("[binary data]".into(), true));
 }
@@ -174,14 +175,16 @@ fn compressed_body_is_opened_and_never_counts_as_shown_whole() {
     }
     let opened = |coding: &str, body: &[u8]| {
         let headers = [("content-type", FORM), ("content-encoding", coding)];
-        preview(
+        let shown = preview(
             &headers
                 .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
                 .into_iter()
                 .collect(),
             body,
+            &Focus::default(),
             &TextRedactor::default(),
-        )
+        );
+        (shown.text, shown.truncated)
     };
     let (plain, level) = (b"a=1&pin=2".as_slice(), Compression::default());
     for (coding, body) in [
