@@ -42,3 +42,32 @@ python_tool() {
   fi
   echo "$root/bin"
 }
+
+# Like python_tool, for a large application, with more requirements. uv installs those many times faster than pip.
+python_app() {
+  local name=$1 version=$2 uv
+  local root=${XDG_CACHE_HOME:-$HOME/.cache}/hb-tools/$name-$version
+  if [ ! -e "$root/whole" ]; then
+    uv=$(python_tool uv 0.14.0)/uv || return 1
+    say "Installing $name $version into $root"
+    "$uv" venv --quiet --clear --python python3 "$root" &&
+      "$uv" pip install --quiet --python "$root/bin/python" "$name==$version" "${@:3}" &&
+      touch "$root/whole" || return 1
+  fi
+  echo "$root/bin"
+}
+
+# Installs a program of conda-forge at a fixed version, and prints its folder of programs.
+conda_tool() {
+  local name=$1 version=$2
+  local root=${XDG_CACHE_HOME:-$HOME/.cache}/hb-tools/$name-$version
+  if [ ! -e "$root/whole" ]; then
+    if ! have micromamba; then
+      say "$name comes from conda-forge. Install micromamba, then run this again."
+      return 1
+    fi
+    say "Installing $name $version into $root"
+    micromamba create -q -y -p "$root" -c conda-forge "$name=$version" >&2 && touch "$root/whole" || return 1
+  fi
+  echo "$root/bin"
+}

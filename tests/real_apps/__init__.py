@@ -1,0 +1,1 @@
+"""Counts the questions that hb asks on real web applications. See scripts/real-apps."""
