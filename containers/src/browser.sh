@@ -1,13 +1,20 @@
 #!/bin/sh
 # Starts Chromium with a new profile, and the DevTools protocol on stdin and stdout. Arguments go to Chromium.
-# With --windowed before them, it opens a window on the X display instead.
+# Before them, --windowed opens a window on the X display instead, and --proxy-localhost sends requests for localhost
+# to the proxy too, so that no server inside the sandbox can be reached.
 set -eu
 
 is_windowed=
-if [ "${1:-}" = --windowed ]; then
-  is_windowed=yes
+bypass=
+while :; do
+  case ${1:-} in
+    --windowed) is_windowed=yes ;;
+    # Port 1 is where the flags below send Chromium's own services.
+    --proxy-localhost) bypass='<-loopback>;localhost:1' ;;
+    *) break ;;
+  esac
   shift
-fi
+done
 
 # A headless shell is preferred, since it has no background services. Distributions' wrapper scripts
 # are skipped, since they add their own flags and API keys.
@@ -35,10 +42,15 @@ else
   set -- --headless --remote-debugging-pipe --no-startup-window --user-data-dir="$(mktemp -d "$HOME/profile.XXXXXX")" "$@"
 fi
 
+# Over HTTP/1.1, six held writes would use up a site's connections. With TLS to the proxy, http:// sites get HTTP/2.
+proxy=${https_proxy:?}
+case $proxy in http://127.0.0.1:*) proxy="http=https://${proxy#http://};https=$proxy" ;; esac
+
 # No flag turns off some of full Chromium's services, so those get unreachable addresses. The run's
 # CA is in ~/.pki/nssdb, so no flag has to weaken certificate checks.
 exec "$browser" \
-  --proxy-server="${https_proxy:?}" \
+  --proxy-server="$proxy" \
+  ${bypass:+"--proxy-bypass-list=$bypass"} \
   --disable-quic \
   --no-first-run \
   --no-pings \

@@ -31,17 +31,29 @@ impl Http2 {
     }
 
     /// The same, with room for only `window` unread bytes of each reply.
+    pub fn with_window(proxy: SocketAddr, site: &str, ca: &Path, window: u32) -> Self {
+        Self::start(proxy, Some(site), ca, window)
+    }
+
+    /// Speaks TLS to `proxy` itself, so each request needs its whole URL.
+    pub fn to_proxy(proxy: SocketAddr, ca: &Path) -> Self {
+        Self::start(proxy, None, ca, 65_535)
+    }
+
     #[expect(
         clippy::disallowed_methods,
         reason = "a test's client, for a proxy that the test started"
     )]
-    pub fn with_window(proxy: SocketAddr, site: &str, ca: &Path, window: u32) -> Self {
+    fn start(proxy: SocketAddr, tunnel: Option<&str>, ca: &Path, window: u32) -> Self {
         assert!(proxy.ip().is_loopback());
+        let site = tunnel.map_or_else(|| proxy.to_string(), String::from);
         let sender = wait(async {
             let mut tcp = TcpStream::connect(proxy).await.unwrap();
             tcp.set_nodelay(true).unwrap();
-            tcp.write_all(format!("CONNECT {site} HTTP/1.1\r\n\r\n").as_bytes()).await.unwrap();
-            tcp.read_exact(&mut [0; "HTTP/1.1 200 OK\r\n\r\n".len()]).await.unwrap();
+            if tunnel.is_some() {
+                tcp.write_all(format!("CONNECT {site} HTTP/1.1\r\n\r\n").as_bytes()).await.unwrap();
+                tcp.read_exact(&mut [0; "HTTP/1.1 200 OK\r\n\r\n".len()]).await.unwrap();
+            }
             let name = site.rsplit_once(':').unwrap().0.to_owned().try_into().unwrap();
             let tls = TlsConnector::from(tls_config(ca, &["h2"])).connect(name, tcp).await.unwrap();
             let mut builder = h2::client::Builder::new();
@@ -51,7 +63,7 @@ impl Http2 {
             tokio::spawn(driver);
             sender
         });
-        Self { sender, site: site.into() }
+        Self { sender, site }
     }
 
     /// Sends a head. Unless that `ends` the stream, the body is the test's to send.

@@ -4,17 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hb_policy::{Authority, Host, Limits, Scheme};
+use hyper::{HeaderMap, Response};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
+use super::access::LoginError;
 use super::http1::Upgraded;
 use super::turn::Turn;
 use super::{Entrance, Server, http1, http2, tls, uninspected, websocket};
 use crate::admission::Gate;
 use crate::http::HttpVersion;
+use crate::http::body::{Body, whole};
 use crate::http::parse::{Tunnel, Via};
 use crate::io::{IdleTimer, Io, Stream, rewind};
 use crate::outbound::{Outbound, Pool};
+use crate::refusal::Format;
 use crate::tenant::Tenant;
 
 /// How long a closing connection goes on reading, so that a client that is still sending gets the reply.
@@ -34,6 +38,13 @@ pub(super) struct ClientConnection {
     pub(super) turn: Arc<Turn>,
 }
 
+/// How a connection or a tunnel begins.
+#[derive(PartialEq, Eq)]
+enum Protocol {
+    Plain,
+    Tls,
+}
+
 impl ClientConnection {
     pub(super) fn new(server: Arc<Server>, tenant: Arc<Tenant<Pool>>) -> Self {
         Self {
@@ -51,8 +62,14 @@ impl ClientConnection {
     pub(super) async fn serve(self, io: impl Stream + 'static, entrance: Entrance) {
         let io = self.idle_timer.track(io);
         let (io, host, port) = match entrance {
-            Entrance::Proxy => match self.serve_http1(io).await {
-                Some((site, io)) => (io, Some(site.host().clone()), site.port()),
+            Entrance::Proxy => match Box::pin(self.open_proxy_connection(io)).await {
+                Some((io, HttpVersion::Http1)) => match self.serve_http1(io).await {
+                    Some((site, io)) => (io, Some(site.host().clone()), site.port()),
+                    None => return,
+                },
+                Some((io, HttpVersion::Http2)) => {
+                    return Box::pin(http2::serve(Arc::new(self), io)).await;
+                }
                 None => return,
             },
             Entrance::Origin(port) => (io, None, port),
@@ -60,6 +77,41 @@ impl ClientConnection {
             Entrance::PlainHttp2 => return http2::serve(Arc::new(self), io).await,
         };
         self.serve_tunnel(io, host, port).await;
+    }
+
+    /// The refusal for a request to the proxy itself that lacks a valid login. A tunnel's login was on its CONNECT.
+    pub(super) fn refuse_without_login(&self, headers: &HeaderMap) -> Option<Response<Body>> {
+        let logins = self.server.logins.as_ref().filter(|_| matches!(self.via, Via::Proxy))?;
+        let error = logins.check(headers).err()?;
+        let refusal = error.refusal();
+        // Many clients try without a login first, so that is not worth a report.
+        if error == LoginError::Unknown {
+            self.server.report_turned_away(&refusal);
+        }
+        Some(refusal.response(Format::wanted_by(headers)).map(whole))
+    }
+
+    /// A client may speak TLS to the proxy itself. Only then does a browser use HTTP/2 for `http://` sites, where a
+    /// held request takes up a stream and not one of the site's six connections.
+    async fn open_proxy_connection(&self, io: Io) -> Option<(Io, HttpVersion)> {
+        match self.peek(io).await? {
+            (Protocol::Tls, io) => tls::accept_as_proxy(self, io).await,
+            (Protocol::Plain, io) => Some((io, HttpVersion::Http1)),
+        }
+    }
+
+    /// Waits for the client's first bytes, and puts them back. If none come, it closes the connection.
+    async fn peek(&self, mut io: Io) -> Option<(Protocol, Io)> {
+        const TLS_HANDSHAKE: u8 = 0x16;
+        let mut first = Vec::with_capacity(2048);
+        let reading = timeout(self.limits.header_time, io.read_buf(&mut first));
+        let stopping = &self.server.lifecycle.stopping;
+        let Some(Ok(Ok(1..))) = stopping.run_until_cancelled(reading).await else {
+            close(io, &[], Duration::ZERO).await;
+            return None;
+        };
+        let is_tls = first.starts_with(&[TLS_HANDSHAKE]);
+        Some((if is_tls { Protocol::Tls } else { Protocol::Plain }, rewind(first.into(), io)))
     }
 
     /// Returns the target and the connection, if the client ends with a CONNECT.
@@ -74,19 +126,11 @@ impl ClientConnection {
     }
 
     /// What follows a CONNECT must be TLS or HTTP.
-    async fn serve_tunnel(mut self, mut io: Io, host: Option<Host>, port: u16) {
-        const TLS_HANDSHAKE: u8 = 0x16;
-        let mut first = Vec::with_capacity(2048);
-        let reading = timeout(self.limits.header_time, io.read_buf(&mut first));
-        let stopping = &self.server.lifecycle.stopping;
-        let Some(Ok(Ok(1..))) = stopping.run_until_cancelled(reading).await else {
-            return close(io, &[], Duration::ZERO).await;
-        };
-        let is_tls = first.starts_with(&[TLS_HANDSHAKE]);
+    async fn serve_tunnel(mut self, io: Io, host: Option<Host>, port: u16) {
+        let Some((protocol, mut io)) = self.peek(io).await else { return };
         let mut tunnel = Tunnel { scheme: Scheme::Http, host, port, sni: None };
-        let mut io = rewind(first.into(), io);
         let mut version = HttpVersion::Http1;
-        if is_tls {
+        if protocol == Protocol::Tls {
             let Some(encrypted) = Box::pin(uninspected::try_relay(&self, &tunnel, io)).await else {
                 return;
             };

@@ -19,7 +19,6 @@ use hyper::{Method, Request, Response, Version};
 use hyper_util::rt::TokioIo;
 use tokio::time::sleep;
 
-use super::access::LoginError;
 use super::connection::{ClientConnection, LINGER, close};
 use super::exchange::exchange;
 use super::turn::TurnIo;
@@ -191,20 +190,11 @@ async fn answer(
     request: Request<Incoming>,
     upgraded: &Mutex<Option<Upgraded>>,
 ) -> Response<Body> {
-    if matches!(client.via, Via::Proxy) {
-        if let Some(logins) = &client.server.logins
-            && let Err(error) = logins.check(request.headers())
-        {
-            let refusal = error.refusal();
-            // Many clients try without a login first, so that is not worth a report.
-            if error == LoginError::Unknown {
-                client.server.report_turned_away(&refusal);
-            }
-            return refusal.response(Format::wanted_by(request.headers())).map(whole);
-        }
-        if request.method() == Method::CONNECT {
-            return connect(client, &request, upgraded);
-        }
+    if let Some(refusal) = client.refuse_without_login(request.headers()) {
+        return refusal;
+    }
+    if matches!(client.via, Via::Proxy) && request.method() == Method::CONNECT {
+        return connect(client, &request, upgraded);
     }
     let request = request.map(|body| match body.is_end_stream() {
         true => Body::default(),

@@ -53,9 +53,12 @@ pub(super) async fn serve(client: Arc<ClientConnection>, io: Io) {
         }
         let client = client.clone();
         Box::pin(async move {
-            Ok::<_, Infallible>(
-                exchange(&client, request.map(Upload::body)).await.response.map(delay_reset),
-            )
+            let request = request.map(Upload::body);
+            let response = match client.refuse_without_login(request.headers()) {
+                Some(refusal) => refusal,
+                None => exchange(&client, request).await.response,
+            };
+            Ok::<_, Infallible>(response.map(delay_reset))
         })
     });
     let count = |value: usize| u32::try_from(value).unwrap_or(u32::MAX);

@@ -5,7 +5,7 @@ use std::io::{self, Error};
 use hb_policy::{Host, Scheme};
 use rustls::{AlertDescription as Alert, NamedGroup};
 use tokio::time::timeout;
-use tokio_rustls::LazyConfigAcceptor;
+use tokio_rustls::{LazyConfigAcceptor, StartHandshake};
 
 use super::ca::with_all_groups;
 use super::connection::ClientConnection;
@@ -14,14 +14,46 @@ use crate::http::parse::Tunnel;
 use crate::io::{Io, ReadBuffer};
 use crate::refusal::Refusal;
 
-/// Returns the decrypted connection. A failure is reported to the user.
+/// The name in the proxy's own certificate, and in that of a site that has given none.
+const LOOPBACK: &str = "127.0.0.1";
+
+type Hello = StartHandshake<ReadBuffer>;
+
+/// Answers as the site that the client asks for, and returns the decrypted connection.
 pub(super) async fn accept(
     client: &ClientConnection,
     tunnel: &mut Tunnel,
     io: Io,
 ) -> Option<(Io, HttpVersion)> {
+    let site = tunnel.host.as_ref().map_or_else(|| "localhost".into(), Host::to_string);
+    let handshake = async {
+        let start = read_hello(io).await?;
+        tunnel.scheme = Scheme::Https;
+        let sni = start.client_hello().server_name().map(Host::parse);
+        tunnel.sni = sni.transpose().map_err(Error::other)?;
+        // A client that names another site here gets that certificate, so that it can read the refusal.
+        finish(client, start, tunnel.sni.clone().or_else(|| tunnel.host.clone())).await
+    };
+    report_failure(client, &site, handshake).await
+}
+
+/// Answers as the proxy itself. The client has not logged in yet, so it gets no certificate for a name of its choice.
+pub(super) async fn accept_as_proxy(
+    client: &ClientConnection,
+    io: Io,
+) -> Option<(Io, HttpVersion)> {
+    let handshake = async { finish(client, read_hello(io).await?, None).await };
+    report_failure(client, &format!("the proxy itself, at {LOOPBACK},"), handshake).await
+}
+
+/// Gives `handshake` its time, and tells the user if it fails.
+async fn report_failure<T>(
+    client: &ClientConnection,
+    site: &str,
+    handshake: impl Future<Output = io::Result<T>>,
+) -> Option<T> {
     let limit = client.limits.handshake_time;
-    let (problem, next) = match timeout(limit, handshake(client, tunnel, io)).await {
+    let (problem, next) = match timeout(limit, handshake).await {
         Ok(Ok(opened)) => return Some(opened),
         Ok(Err(error)) => {
             // A client that merely disconnected is not worth a report.
@@ -34,27 +66,21 @@ pub(super) async fn accept(
         ),
     };
     // No reply can reach that client, so only the user is told.
-    let site = tunnel.host.as_ref().map_or_else(|| "localhost".into(), Host::to_string);
     let cause = format!("A client's TLS handshake for {site} failed: {problem}.");
     client.gate.report(&Refusal::malformed(cause, next), &[]);
     None
 }
 
-async fn handshake(
+async fn read_hello(io: Io) -> io::Result<Hello> {
+    LazyConfigAcceptor::new(rustls::server::Acceptor::default(), ReadBuffer::new(io)).await
+}
+
+async fn finish(
     client: &ClientConnection,
-    tunnel: &mut Tunnel,
-    io: Io,
+    start: Hello,
+    host: Option<Host>,
 ) -> io::Result<(Io, HttpVersion)> {
-    let start =
-        LazyConfigAcceptor::new(rustls::server::Acceptor::default(), ReadBuffer::new(io)).await?;
-    tunnel.scheme = Scheme::Https;
-    tunnel.sni =
-        start.client_hello().server_name().map(Host::parse).transpose().map_err(Error::other)?;
-    // A client that names another site here gets that certificate, so that it can read the refusal.
-    let host = match tunnel.sni.clone().or_else(|| tunnel.host.clone()) {
-        Some(host) => host,
-        None => Host::parse("127.0.0.1").map_err(Error::other)?,
-    };
+    let host = host.map_or_else(|| Host::parse(LOOPBACK), Ok).map_err(Error::other)?;
     let mut config =
         client.server.ca.server_config(&host, client.limits.certificates).map_err(Error::other)?;
     if !start.client_hello().named_groups().unwrap_or_default().contains(&NamedGroup::X25519) {

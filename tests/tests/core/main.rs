@@ -3,6 +3,7 @@
 mod actions;
 mod builds;
 mod card;
+mod connections;
 mod daemon;
 mod desktop;
 mod endings;

@@ -30,6 +30,7 @@ mod shapes;
 mod startup;
 mod stored;
 mod terminal;
+mod tls_entrance;
 mod uninspected;
 mod unnamed_policy;
 mod websocket;

@@ -106,7 +106,9 @@ impl Sandbox {
             None => command.args(pass_variable(&"HB_CHROMIUM")),
         };
         match &needs.workload {
-            Workload::Browser => command.args(["--", "hb-browser"]).args(hb_browser::FLAGS),
+            Workload::Browser => {
+                command.args(["--", "hb-browser", "--proxy-localhost"]).args(hb_browser::FLAGS)
+            }
             Workload::Desktop => command.args(self.desktop_session()?.arguments()),
             Workload::Command { argv, work_folder, passed_variables } => {
                 command.args(passed_variables.iter().filter_map(pass_variable));
