@@ -42,8 +42,7 @@ fn writes_are_held_on_one_connection_while_reads_pass() {
 fn origin_gets_a_head_that_an_old_server_understands() {
     let origin = Scripted::replying("HTTP/1.0 200 OK\r\n\r\nuntil the end");
     let (_project, proxy) = unattended(&origin.policy("writable"));
-    let headers =
-        [("cookie", "a=1"), ("cookie", "b=2"), ("content-length", "0"), ("host", "intranet.test")];
+    let headers = [("cookie", "a=1"), ("cookie", "b=2")];
     let reply = client(&proxy).send("POST", &origin.url("/order"), &headers, "").reply();
     assert_eq!(reply.body, "until the end");
     let head = &origin.heads()[0];
@@ -53,7 +52,7 @@ fn origin_gets_a_head_that_an_old_server_understands() {
     {
         assert!(head.contains(line), "no {line:?} in {head}");
     }
-    assert!(!head.contains("intranet") && !head.contains("Transfer-Encoding"), "{head}");
+    assert!(!head.contains("Transfer-Encoding"), "{head}");
 }
 
 #[test]
@@ -66,6 +65,8 @@ fn each_stream_is_judged_by_its_own_url() {
             .get(&shop.http("/admin").replace("shop.test", host))
             .assert_refused(403, "private-address");
     }
+    let mut two_names = client.send("GET", &shop.http("/admin"), &[("host", "intranet.test")], "");
+    two_names.reply().assert_refused(400, "host-mismatch");
     let tunnel = format!("shop.test:{}", shop.plain_port);
     client.open("CONNECT", &tunnel, &[], false).reply().assert_refused(400, "malformed");
     assert_eq!(shop.log(), ["GET /items"]);
