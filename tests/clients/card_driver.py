@@ -26,6 +26,17 @@ with sync_playwright() as playwright:
         scope = dialogs.last if dialogs.count() else page
         return scope.get_by_role("button", name=name, exact=True).first
 
+    def in_sight(locator):
+        """Waits until all of the element is on the screen. It scrolls nothing."""
+        expect(locator).to_be_in_viewport(ratio=0.99)
+
+    def point_at(locator):
+        """Moves the pointer to the middle of the element, and returns that point."""
+        box = locator.bounding_box()
+        point = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
+        page.mouse.move(*point)
+        return point
+
     def click_in_view(x, y):
         """Clicks the live view, at a point of the run's own page."""
         picture = page.locator("[data-state=takeover]").get_by_alt_text("Live view")

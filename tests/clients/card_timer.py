@@ -14,7 +14,7 @@ NEXT_CARD = """() => {
   window.shown = new Promise((resolve) => new MutationObserver((_, observer) => {
     observer.disconnect();
     requestAnimationFrame(() => resolve(Date.now()));
-  }).observe(document.getElementById("questions"), { childList: true }));
+  }).observe(document.querySelector(".run .questions"), { childList: true }));
 }"""
 
 with sync_playwright() as playwright:

@@ -49,4 +49,15 @@ addEventListener(
   true,
 );
 
+// F2 answers a question on the card page, and never reaches the desktop.
+for (const type of /** @type {const} */ (["keydown", "keyup"])) {
+  const onKey = (/** @type {KeyboardEvent} */ event) => {
+    if (event.key !== "F2") return;
+    event.preventDefault();
+    event.stopPropagation();
+    if (type === "keydown" && !event.repeat) postToPage({ signal: "answer-key" });
+  };
+  addEventListener(type, onKey, true);
+}
+
 postToPage({ signal: "ready" });

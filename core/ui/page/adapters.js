@@ -1,5 +1,6 @@
 // Site adapters: the approval card, the grant button, and the list of approvals in the settings.
 
+import { diffBlock, scrollBox, verbatim } from "./card_parts.js";
 import { call } from "./daemon_client.js";
 import { button, dialog, faint, fill, h, table, toast } from "./dom.js";
 import { formatSize, t } from "./i18n.js";
@@ -10,27 +11,18 @@ function grantText({ kind, target }) {
   return kind === "account" ? t("grantAccount", { target }) : t("grantWrite", { kind, target });
 }
 
-/** @param {string} changes */
-function diffBlock(changes) {
-  const tags = /** @type {Record<string, "ins" | "del" | undefined>} */ ({ "+": "ins", "-": "del" });
-  const lines = changes.split("\n").map((line) => h(tags[line[0]] || "span", {}, `${line}\n`));
-  const block = h("pre", { tabindex: 0, dir: "ltr", class: "code" });
-  lines.forEach((line) => block.append(line));
-  return block;
-}
-
 /**
  * @param {ApprovalCard} question
  * @param {AdapterReview} review
+ * @returns {CardContent}
  */
 export function adapterApproval(
   { id, size: bytes },
   { name, source, file, domain, read_only, was_read_only, code, changes },
 ) {
-  const fullCode = () => h("pre", { tabindex: 0, dir: "ltr" }, code);
   const answerWith = (/** @type {boolean} */ allow) => () => call("answer-question", { id, allow });
   const details = [
-    h("div", { class: "destination" }, h("p", {}, h("strong", {}, name)), h("p", { class: "path" }, file)),
+    h("div", { class: "destination" }, h("strong", {}, name), h("p", { class: "path" }, file)),
     h("p", {}, t("adapterFacts", { source, domain: domain || "about:blank" })),
     h(
       "p",
@@ -38,9 +30,9 @@ export function adapterApproval(
       t(read_only ? "adapterReads" : was_read_only ? "adapterNowWrites" : "adapterWrites"),
     ),
     changes !== null && h("p", { class: "warning" }, t("adapterChanged")),
-    changes === null ? fullCode() : diffBlock(changes),
+    scrollBox("shrinks", changes === null ? verbatim(code) : diffBlock(changes)),
     faint(t("reviewAll", { lines: code.trimEnd().split("\n").length, size: formatSize(bytes) })),
-    button(t("showCode"), () => dialog(name, fullCode()), "plain"),
+    h("p", {}, button(t("showCode"), () => dialog(name, verbatim(code)), "plain")),
   ];
   return {
     details,

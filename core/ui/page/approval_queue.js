@@ -1,12 +1,15 @@
-// The approval queue, titled "Your turn": everything that waits for the user, oldest first.
+// The questions that wait for the user, each shown beside its run, and their count under "Your turn".
 
-import { cardContent, siteOf, titleOf } from "./approval_card.js";
-import { StableList, disableBriefly, isUnderPointer } from "./click_guard.js";
+import { actionSummary } from "./action_summary.js";
+import { cardContent, titleOf } from "./approval_card.js";
+import { scrollBox, siteOf } from "./card_parts.js";
+import { pointedQuestion } from "./click_guard.js";
 import { byId, changeDetector, fill, h } from "./dom.js";
 import { formatDuration, t } from "./i18n.js";
+import { changeSteadily, markRedrawn, sizes } from "./steady_layout.js";
 import { thumbnail } from "./thumbnail.js";
 
-const list = new StableList(byId("questions"), byId("queue"));
+const KINDS_WITHOUT_PICTURE = ["notice", "handover", "first-visit", "account", "adapter", "limit", "repair"];
 
 /** @type {Map<string, QuestionCard>} */
 const cards = new Map();
@@ -19,43 +22,64 @@ class QuestionCard {
   constructor(question) {
     this.element = h("article", { class: "question", tabindex: -1 });
     this.timeLeft = h("span", { class: "time-left" });
+    this.status = h("span", { class: "status" });
     this.screenshot = h("div", { class: "screenshot" });
-    this.hasNewContent = changeDetector();
     this.hasNewScreenshot = changeDetector();
     this.question = question;
-    this.show();
-    this.element.addEventListener("pointerleave", () => list.change(() => this.show()));
+    this.hasKey = false;
+    /** What the card shows, which may be older than `question`. */
+    this.drawn = { content: "", ids: /** @type {string[]} */ ([]) };
+    this.element.addEventListener("pointerleave", () => setTimeout(changeSteadily, 0, () => this.show()));
+    sizes.observe(this.element);
   }
 
   /**
-   * Redraws the card. A group that grows under the pointer is redrawn when the pointer leaves, and until then its
+   * A card that changes under the pointer only says so, and is redrawn when the pointer leaves. Until then, its
    * buttons answer only the holds that it shows.
    */
   show() {
-    const { question, element } = this;
-    const { screenshot, ...content } = question;
+    const { question, element, drawn } = this;
+    const { screenshot, ...rest } = question;
     if (this.hasNewScreenshot(screenshot)) {
       fill(this.screenshot, screenshot ? thumbnail(question.run, screenshot, t("pageAtRequest")) : t("noPicture"));
     }
-    const isFrozen = element.isConnected && isUnderPointer(element) && question.ids.includes(element.dataset.id || "");
-    if (isFrozen || !this.hasNewContent(content)) return;
-    const { details, answers } = cardContent(question);
-    const hasScreenshot = !["notice", "handover", "first-visit", "account", "adapter", "limit", "repair"].includes(
-      question.kind,
-    );
+    const content = JSON.stringify([rest, this.hasKey]);
+    const isNew = content !== drawn.content;
+    if (isNew && pointedQuestion() === element && drawn.ids.every((id) => question.ids.includes(id))) {
+      const isAbandoned = [question, ...question.writes].some((hold) => hold.is_abandoned);
+      this.status.replaceChildren(h("span", { class: "warning" }, t(isAbandoned ? "nowAbandoned" : "nowChanged")));
+      return;
+    }
+    this.status.textContent = question.kind === "notice" ? "" : t("inRun", { name: question.name });
+    this.drawn = { content, ids: question.ids };
+    if (isNew) this.draw();
+  }
+
+  draw() {
+    const { question, element } = this;
+    const { details, answers, notes = [] } = cardContent(question, this.hasKey);
+    const summary = actionSummary(question);
+    // No picture is taken while the user operates the page.
+    const picture = !KINDS_WITHOUT_PICTURE.includes(question.kind) && question.cause !== "user" && this.screenshot;
+    const byAdapter = question.adapter && !question.review && t("byAdapter", { name: question.adapter });
     element.dataset.id = question.id;
+    element.classList.toggle("has-key", this.hasKey);
+    element.classList.toggle("has-summary", summary.length > 0);
     element.setAttribute("aria-label", titleOf(question));
     fill(
       element,
-      h("header", {}, h("h3", {}, titleOf(question)), this.timeLeft),
-      question.kind !== "notice" && h("p", { class: "faint" }, t("inRun", { name: question.name })),
-      question.adapter && !question.review && h("p", { class: "faint" }, t("byAdapter", { name: question.adapter })),
-      ...details,
-      hasScreenshot && this.screenshot,
-      h("div", { class: "answers" }, ...answers),
+      h("header", {}, h("h3", {}, titleOf(question)), this.status, this.timeLeft),
+      scrollBox(
+        "details",
+        byAdapter && h("p", { class: "faint" }, byAdapter),
+        summary.length > 0 && h("div", { class: "what-happened" }, h("div", {}, ...summary), picture),
+        ...details,
+        summary.length === 0 && picture,
+      ),
+      h("footer", {}, ...notes, h("div", { class: "answers" }, ...answers)),
     );
     this.updateTimeLeft();
-    disableBriefly(element);
+    markRedrawn(element);
   }
 
   updateTimeLeft() {
@@ -63,31 +87,42 @@ class QuestionCard {
       time: formatDuration(Date.parse(this.question.expires_at) - Date.now()),
     });
   }
+
+  remove() {
+    // The focus must not land on another card's button. In a takeover, it returns to the live view.
+    if (this.element.contains(document.activeElement)) {
+      const liveView = this.element.closest("[data-state=takeover]")?.querySelector(".input-overlay, iframe");
+      (liveView instanceof HTMLElement ? liveView : byId("queue-title")).focus({ preventScroll: true });
+    }
+    sizes.unobserve(this.element);
+    this.element.remove();
+  }
 }
 
-/** @param {ApprovalCard[]} questions @param {number} unlisted */
-export function showQueue(questions, unlisted) {
+/**
+ * Call it within `changeSteadily`.
+ * @param {ApprovalCard[]} questions
+ * @param {number} unlisted
+ * @param {(run: string) => { element: HTMLElement, isOperated: boolean }} placeOf where a run's questions go
+ */
+export function showQueue(questions, unlisted, placeOf) {
   const added = questions.filter(({ key }) => !cards.has(key));
+  for (const [key, card] of cards) {
+    if (questions.some((question) => question.key === key)) continue;
+    card.remove();
+    cards.delete(key);
+  }
+  for (const question of questions) {
+    const card = cards.get(question.key) || new QuestionCard(question);
+    const place = placeOf(question.run);
+    cards.set(question.key, card);
+    card.question = question;
+    card.hasKey =
+      place.isOperated && question === questions.find(({ run, cause }) => run === question.run && cause === "user");
+    if (card.element.parentElement !== place.element) place.element.append(card.element);
+    card.show();
+  }
   byId("no-questions").hidden = questions.length > 0;
-  list.change(() => {
-    for (const [key, card] of cards) {
-      const question = questions.find((candidate) => candidate.key === key);
-      if (question) {
-        card.question = question;
-        card.show();
-        continue;
-      }
-      // Move the focus to the heading, so that it cannot land on another card's button.
-      if (card.element.contains(document.activeElement)) byId("queue-title").focus({ preventScroll: true });
-      list.remove(card.element);
-      cards.delete(key);
-    }
-    for (const question of added) {
-      const card = new QuestionCard(question);
-      cards.set(question.key, card);
-      list.add(card.element);
-    }
-  });
   const count = questions.length + unlisted;
   byId("count").textContent = count > 0 ? String(count) : "";
   byId("unlisted").textContent = unlisted > 0 ? t("moreQueued", { count: unlisted }) : "";

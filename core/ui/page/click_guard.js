@@ -1,27 +1,32 @@
-// Guards against accidental approvals. No card appears or moves under the pointer, and a card that has just
-// changed ignores clicks, so a click always lands on a card that the user has had time to read.
+// Guards against accidental approvals. No button that answers a question appears under the pointer, and a question
+// that has just changed or moved ignores clicks. So a click always lands on what the user has had time to read.
 
-import { h } from "./dom.js";
-
-/** How long the buttons of a new, changed or moved card stay disabled. */
+/** How long the buttons of a new, changed or moved question stay disabled. */
 const INPUT_DELAY_MS = 600;
+
+/** The distances in pixels by which a question's buttons may be moved away from the pointer. */
+const SHIFTS = Array.from({ length: 20 }, (_, index) => (index + 1) * 8);
 
 /** @type {{ x: number, y: number } | null} */
 let pointer = null;
+
+/** @type {Element | null} */
+let lastPointedAt = null;
 
 /** @type {WeakMap<Element, number>} */
 const timers = new WeakMap();
 
 addEventListener(
   "pointermove",
-  (event) => {
-    pointer = event.pointerType === "touch" ? null : { x: event.clientX, y: event.clientY };
+  ({ pointerType, clientX, clientY, target }) => {
+    pointer = pointerType === "touch" ? null : { x: clientX, y: clientY };
+    lastPointedAt = target instanceof Element ? target.closest(".question") : null;
   },
   true,
 );
 document.documentElement.addEventListener("pointerleave", () => (pointer = null));
 
-// Auto-repeat of a held Enter key must not answer the next card.
+// Auto-repeat of a held Enter key must not answer the next question.
 addEventListener(
   "keydown",
   (event) => {
@@ -30,75 +35,54 @@ addEventListener(
   true,
 );
 
+// The user has not read the questions while the tab was hidden or unfocused, or while a dialog covered them.
+const disableAll = () => document.querySelectorAll(".question").forEach(disableBriefly);
+document.addEventListener("visibilitychange", disableAll);
+addEventListener("focus", disableAll);
+addEventListener("close", disableAll, true);
+
 /** @param {Element} element */
 export function isUnderPointer(element) {
   const { left, right, top, bottom } = element.getBoundingClientRect();
   return pointer !== null && pointer.x >= left && pointer.x < right && pointer.y >= top && pointer.y < bottom;
 }
 
+/** The question that the user has moved the pointer onto. One that appeared under a resting pointer does not count. */
+export const pointedQuestion = () => (lastPointedAt && isUnderPointer(lastPointedAt) ? lastPointedAt : null);
+
+/** @param {Element} question */
+const answerButtons = (question) => [...question.querySelectorAll(".answers button")];
+
 /**
- * Disables a card's answer buttons for `INPUT_DELAY_MS`.
- * @param {Element} card
+ * Disables the answer buttons of a question or a dialog for `INPUT_DELAY_MS`.
+ * @param {Element} question
  */
-export function disableBriefly(card) {
+export function disableBriefly(question) {
   const setDisabled = (/** @type {boolean} */ isDisabled) =>
-    card
-      .querySelectorAll(".answers button")
-      .forEach((button) => button.setAttribute("aria-disabled", String(isDisabled)));
+    answerButtons(question).forEach((button) => button.setAttribute("aria-disabled", String(isDisabled)));
   setDisabled(true);
-  clearTimeout(timers.get(card));
+  clearTimeout(timers.get(question));
   timers.set(
-    card,
+    question,
     setTimeout(() => setDisabled(false), INPUT_DELAY_MS),
   );
 }
 
-/** A list that adds cards only at its end. A removed card leaves a gap until the pointer leaves the column. */
-export class StableList {
-  /** @param {HTMLElement} list @param {HTMLElement} column */
-  constructor(list, column) {
-    this.list = list;
-    this.column = column;
-    column.addEventListener("pointerleave", () =>
-      this.change(() => list.querySelectorAll(".gap").forEach((gap) => gap.remove())),
-    );
-    // The user has not read the cards while the tab was hidden or unfocused.
-    const disableAll = () => list.querySelectorAll("article").forEach(disableBriefly);
-    document.addEventListener("visibilitychange", disableAll);
-    addEventListener("focus", disableAll);
-  }
-
-  /**
-   * Applies a change, and briefly disables each card whose buttons it moved.
-   * @param {() => void} change
-   */
-  change(change) {
-    const buttonsTop = (/** @type {Element} */ card) => card.querySelector(".answers")?.getBoundingClientRect().top;
-    const before = [...this.list.querySelectorAll("article")].map((card) => ({ card, top: buttonsTop(card) }));
-    change();
-    for (const { card, top } of before) if (card.isConnected && buttonsTop(card) !== top) disableBriefly(card);
-  }
-
-  /** @param {HTMLElement} card */
-  add(card) {
-    this.list.append(card);
-    if (pointer && isUnderPointer(card)) card.before(gap(pointer.y - card.getBoundingClientRect().top));
-    disableBriefly(card);
-  }
-
-  /** @param {HTMLElement} card */
-  remove(card) {
-    const wouldShiftUnderPointer =
-      pointer && isUnderPointer(this.column) && card.getBoundingClientRect().top <= pointer.y;
-    if (wouldShiftUnderPointer) card.replaceWith(gap(card.getBoundingClientRect().height));
-    else card.remove();
-    while (this.list.lastElementChild?.matches(".gap")) this.list.lastElementChild.remove();
-  }
-}
-
-/** @param {number} height */
-function gap(height) {
-  const element = h("div", { class: "gap" });
-  element.style.height = `${height}px`;
-  return element;
+/**
+ * Guards a question whose buttons are new or have moved. If one of them is under the pointer, the question moves down
+ * a little. If that would push its buttons off the screen, it gets shorter instead.
+ * @param {HTMLElement} question
+ */
+export function guard(question) {
+  disableBriefly(question);
+  const isClearWith = (/** @type {{ marginTop?: string, maxHeight?: string }} */ style) => {
+    Object.assign(question.style, { marginTop: "", maxHeight: "" }, style);
+    return !answerButtons(question).some(isUnderPointer);
+  };
+  if (isClearWith({})) return;
+  const { bottom, height } = question.getBoundingClientRect();
+  const lower = (/** @type {number} */ shift) => ({ marginTop: `${shift}px` });
+  const shorter = (/** @type {number} */ shift) => ({ maxHeight: `${height - shift}px` });
+  const onScreen = SHIFTS.map((shift) => (bottom + shift <= innerHeight ? lower(shift) : shorter(shift)));
+  [...onScreen, ...SHIFTS.map(lower), lower(innerHeight)].some(isClearWith);
 }

@@ -1,5 +1,6 @@
 // The live view of a desktop run. noVNC runs in a sandboxed frame, whose VNC traffic is relayed over the feed.
 
+import { onKeyInFrame } from "./answer_key.js";
 import { call, sendToFeed } from "./daemon_client.js";
 import { button, byId, dialog, faint, field, fill, form, h } from "./dom.js";
 import { t } from "./i18n.js";
@@ -56,6 +57,7 @@ export class DesktopView {
     }
     if (signal === "leave") this.leave();
     if (signal === "stop") byId("stop").click();
+    if (signal === "answer-key") onKeyInFrame(this.inputTarget);
     if (signal === "ready") {
       /** @type {ToFrame[]} */
       const backlog = this.backlog || [];

@@ -11,7 +11,19 @@ export const language = preferred.map((tag) => tag.slice(0, 2)).find((tag) => ta
 const messages = language === "ja" ? ja : en;
 
 /** @param {keyof typeof en} key @param {Record<string, string | number>} [values] */
-export const t = (key, values = {}) => messages[key].replace(/\{(\w+)\}/g, (_, name) => String(values[name]));
+export const t = (key, values = {}) =>
+  messages[key].replace(/\{(\w+)\}/g, (placeholder, name) => String(values[name] ?? placeholder));
+
+/** @param {string} key */
+export const hasMessage = (key) => key in messages;
+
+/**
+ * A message with elements in place of its placeholders.
+ * @param {string} message
+ * @param {Record<string, Child>} parts
+ */
+export const withParts = (message, parts) =>
+  message.split(/\{(\w+)\}/).map((piece, index) => (index % 2 === 1 ? parts[piece] : piece));
 
 /**
  * The label of a code from the daemon, such as a run's state. An unknown code is shown unchanged.

@@ -5,9 +5,10 @@ import { call, connectFeed, redeemToken } from "./daemon_client.js";
 import { byId, toast, withErrorToast } from "./dom.js";
 import { language, switchLanguage, t } from "./i18n.js";
 import { openRoutines } from "./routines.js";
-import { refreshRuns, reportVisibleRuns, showRuns, updateLiveView } from "./run_list.js";
+import { placeOfQuestions, refreshRuns, reportVisibleRuns, showRuns, updateLiveView } from "./run_list.js";
 import { applyTheme, openSettings } from "./settings.js";
 import { openNewRunDialog, openTaskDialog } from "./start_run.js";
+import { changeSteadily } from "./steady_layout.js";
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 
@@ -25,8 +26,10 @@ function onEvent(event) {
   if (event.type !== "overview") return updateLiveView(event);
   build = build || String(event.build);
   if (build !== String(event.build)) return location.reload();
-  showQueue(event.queue, event.unlisted);
-  showRuns(event.runs);
+  changeSteadily(() => {
+    showRuns(event.runs, event.queue);
+    showQueue(event.queue, event.unlisted, placeOfQuestions);
+  });
   byId("paused").hidden = event.paused.length === 0;
   byId("paused").textContent = t("pausedSchedules", { names: event.paused.join(", ") });
 }
@@ -42,7 +45,7 @@ function onState(state) {
   if (state === "open") {
     reportVisibleRuns();
     refreshRuns();
-  } else showQueue([], 0);
+  } else changeSteadily(() => showQueue([], 0, placeOfQuestions));
   if (isLocked) document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
 }
 

@@ -1,4 +1,4 @@
-// The card of one run.
+// The card of one run: its live view on one side, and its questions or its record on the other.
 
 import { takeOver } from "./approval_card.js";
 import { BrowserView } from "./browser_view.js";
@@ -10,6 +10,7 @@ import { openRoutine, saveRoutine, startRepair } from "./routines.js";
 import { Tabs } from "./run_tabs.js";
 import { share } from "./share.js";
 import { commandOf, openNewRunDialog, openTaskDialog, startBrowser, startWorkflow, urlOf } from "./start_run.js";
+import { GivenUpWrites, WithheldWrites } from "./unsent_writes.js";
 
 const MAX_NAMED_SITES = 8;
 
@@ -19,11 +20,17 @@ export class RunCard {
     this.run = run;
     this.onToggle = onToggle;
     this.isExpanded = false;
+    /**
+     * Whether the user has opened or closed the card. Until they do, the list decides.
+     * @type {boolean | null}
+     */
+    this.wantsExpanded = null;
+    this.hasQuestion = false;
     /** Whether to focus the live view as soon as the takeover begins. */
     this.wantsFocus = false;
     this.hasNewHeader = changeDetector();
     this.hasNewRecord = changeDetector();
-    this.toggle = button("", () => this.expand(!this.isExpanded), "toggle");
+    this.toggle = button("", () => this.expand((this.wantsExpanded = this.hasQuestion || !this.isExpanded)), "toggle");
     this.stop = button(t("stop"), () => call("stop", { run: run.run }), "stop quiet");
     this.plan = h("dl", { class: "plan" });
     this.hint = h("p", { class: "hint" });
@@ -31,14 +38,25 @@ export class RunCard {
     const View = run.feature === "desktop" ? DesktopView : BrowserView;
     this.live = new View(run.run, () => this.actions.querySelector("button")?.focus());
     this.tabs = new Tabs(run.run);
-    this.body = h("div", { class: "body" }, this.plan, this.live.element, this.hint, this.actions, this.tabs.element);
+    this.questions = h("div", { class: "questions" });
+    this.withheld = new WithheldWrites(run.run);
+    this.givenUp = new GivenUpWrites();
+    this.body = h(
+      "div",
+      { class: "body", hidden: true },
+      h("div", { class: "side" }, this.questions, this.givenUp.element),
+      h("div", { class: "view" }, this.live.element, this.hint, this.actions, this.plan, this.withheld.element),
+      this.tabs.element,
+    );
     this.element = h("article", { class: "run" }, h("header", {}, h("h3", {}, this.toggle), this.stop), this.body);
   }
 
   /** @param {boolean} isExpanded */
   expand(isExpanded) {
-    this.isExpanded = isExpanded;
     this.toggle.setAttribute("aria-expanded", String(isExpanded));
+    if (isExpanded === this.isExpanded) return;
+    this.isExpanded = isExpanded;
+    if (this.body.contains(document.activeElement)) this.toggle.focus({ preventScroll: true });
     this.body.hidden = !isExpanded;
     if (isExpanded) this.tabs.refresh();
     this.onToggle();
@@ -46,11 +64,15 @@ export class RunCard {
 
   /** @param {RunHeader} run */
   show(run) {
+    if (run.ended && !this.run.ended) this.wantsExpanded = null;
     this.run = run;
+    this.withheld.show(run.withheld);
+    this.givenUp.show(run.given_up);
     const isOperated = run.state === "takeover";
     if (this.hasNewHeader([run.state, run.plan, run.ended])) {
       const hadFocus = this.element.contains(document.activeElement);
       this.element.dataset.state = run.state;
+      this.element.classList.toggle("ended", run.ended !== null);
       this.element.setAttribute("aria-label", `${run.name}: ${urlOf(run)}`);
       fill(
         this.toggle,
@@ -60,7 +82,7 @@ export class RunCard {
           run.state === "running" ? codeLabel("running", run.feature) : codeLabel("state", run.state),
         ),
         h("span", { class: "asked" }, urlOf(run).replace(/^https:\/\//, "")),
-        h("span", { class: "faint", title: run.asked_by }, `${run.name} · ${formatDate(run.started)}`),
+        h("span", { class: "faint", title: run.asked_by }, run.name, h("time", {}, ` · ${formatDate(run.started)}`)),
       );
       fill(this.plan, ...planOf(run));
       this.stop.hidden = run.ended !== null;
@@ -75,7 +97,6 @@ export class RunCard {
     }
     if (isOperated && this.wantsFocus) {
       this.wantsFocus = false;
-      this.element.scrollIntoView({ block: "start" });
       this.live.inputTarget.focus({ preventScroll: true });
     }
     if (this.hasNewRecord([run.state, run.revision, run.ended]) && this.isExpanded) this.tabs.refresh();

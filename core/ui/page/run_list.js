@@ -1,8 +1,9 @@
-// The list of runs, newest first. It also tracks which live views are visible.
+// The list of runs, with those that need the user first. It also tracks which live views are visible.
 
 import { sendToFeed } from "./daemon_client.js";
 import { byId } from "./dom.js";
 import { RunCard } from "./run_card.js";
+import { arrangeWith, goTo } from "./steady_layout.js";
 
 const RUNS_PER_PAGE = 10;
 
@@ -20,11 +21,12 @@ let endedLimit = RUNS_PER_PAGE;
 /** The id of a run to scroll to once its card exists. */
 let runToReveal = "";
 
-/** @type {Element | null} */
-let hoveredCard = null;
-
-/** @type {WeakMap<Element, number>} */
-const tops = new WeakMap();
+/**
+ * For each run, a number that tells when it last began to wait for an answer.
+ * @type {WeakMap<RunCard, number>}
+ */
+const turns = new WeakMap();
+let lastTurn = 0;
 
 const observer = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) visibleViews[isIntersecting ? "add" : "delete"](target);
@@ -40,9 +42,12 @@ export function reportVisibleRuns() {
 /** @param {Exclude<FeedEvent, Overview>} event */
 export const updateLiveView = (event) => cards.get(event.run)?.live.update(event);
 
-/** @param {RunHeader[]} runs */
-export function showRuns(runs) {
-  const isFirst = cards.size === 0;
+/**
+ * Call it within `changeSteadily`.
+ * @param {RunHeader[]} runs newest first
+ * @param {ApprovalCard[]} questions
+ */
+export function showRuns(runs, questions) {
   for (const [id, card] of cards) {
     if (runs.some(({ run }) => run === id)) continue;
     observer.unobserve(card.live.element);
@@ -55,23 +60,51 @@ export function showRuns(runs) {
       cards.set(run.run, (card = new RunCard(run, reportVisibleRuns)));
       byId("cards").insertBefore(card.element, byId("cards").children[index] || null);
       observer.observe(card.live.element);
-      card.expand(!run.ended || (index === 0 && isFirst));
+      card.element.style.order = String(rank(card));
+      card.expand(!run.ended);
     }
+    const hasQuestion = questions.some((question) => question.run === run.run);
+    if (hasQuestion && !card.hasQuestion) turns.set(card, ++lastTurn);
+    card.hasQuestion = hasQuestion;
+    if (hasQuestion) card.expand(true);
     card.show(run);
   });
-  keepScrollAnchor();
   byId("no-runs").hidden = runs.length > 0;
   byId("older").hidden = runs.filter((run) => run.ended).length < endedLimit;
-  reveal();
+  if (runToReveal) setTimeout(reveal);
 }
 
-/** Keeps the card that the user points at or operates in place when the content above it changes. */
-function keepScrollAnchor() {
-  const all = [...cards.values()].map((card) => card.element);
-  const anchor = all.find((card) => card === hoveredCard) || all.find((card) => card.dataset.state === "takeover");
-  if (anchor) byId("runs").scrollBy(0, anchor.offsetTop - (tops.get(anchor) ?? anchor.offsetTop));
-  for (const element of all) tops.set(element, element.offsetTop);
+/**
+ * If the records cannot be read, a run has no card, and its questions stand above the list.
+ * @param {string} run
+ */
+export function placeOfQuestions(run) {
+  const card = cards.get(run);
+  return { element: card?.questions || byId("other-questions"), isOperated: card?.run.state === "takeover" };
 }
+
+/**
+ * The lowest comes first: a run that the user operates, those with a question in the order in which they asked, the
+ * other open runs from the last to have asked, and those that have ended. Among equals, the newest is first.
+ * @param {RunCard} card
+ */
+function rank(card) {
+  const turn = turns.get(card) || 0;
+  if (card.run.state === "takeover") return -2e9;
+  if (card.hasQuestion) return -1e9 + turn;
+  return card.run.ended ? 1 : -turn;
+}
+
+// Cards are ordered by CSS, because moving one in the document would reload a desktop's frame and drop the focus.
+arrangeWith(() => {
+  const isIdle = [...cards.values()].every((card) => card.run.ended);
+  for (const card of cards.values()) {
+    card.element.style.order = String(rank(card));
+    // With no run open, the page has room for the result of the latest.
+    const showsResult = isIdle && card.element === byId("cards").firstElementChild;
+    card.expand(card.hasQuestion || (card.wantsExpanded ?? (!card.run.ended || showsResult)));
+  }
+});
 
 /** Reloads the selected tab of each expanded card. */
 export function refreshRuns() {
@@ -82,11 +115,10 @@ function reveal() {
   const card = cards.get(runToReveal);
   if (!card) return;
   runToReveal = "";
-  hoveredCard = null;
   card.wantsFocus = true;
+  card.wantsExpanded = null;
   card.expand(true);
-  keepScrollAnchor();
-  card.element.scrollIntoView({ block: "start" });
+  goTo(card.element);
   card.toggle.focus({ preventScroll: true });
   card.show(card.run);
 }
@@ -98,13 +130,6 @@ addEventListener("show-run", (event) => {
 });
 
 document.addEventListener("visibilitychange", reportVisibleRuns);
-
-new ResizeObserver(keepScrollAnchor).observe(byId("cards"));
-byId("cards").addEventListener(
-  "pointermove",
-  ({ target }) => (hoveredCard = /** @type {Element} */ (target).closest(".run")),
-);
-byId("cards").addEventListener("pointerleave", () => (hoveredCard = null));
 
 byId("older").addEventListener("click", () => {
   endedLimit += RUNS_PER_PAGE;

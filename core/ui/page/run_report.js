@@ -28,6 +28,7 @@ export function handoverText({ reason, started, ended, outcome }) {
 export function answerText({ write, action, reason }) {
   if (write?.allow) return write.hold ? codeLabel("yes", write.scope || "once") : t("earlierApproval");
   if (write?.allow === false || reason === "denied") return t("youDenied");
+  if (reason === "withheld") return t("wasWithheld");
   if (action === "withdrawn" || reason === "hold-expired") return t("noAnswer");
   return t(action === "forwarded" ? "policyAllowed" : "policyRefused");
 }

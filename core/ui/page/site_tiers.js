@@ -23,6 +23,12 @@ function expiry(time) {
   return time < Date.now() ? t("expiredAt", { date: formatDate(time) }) : formatDate(time);
 }
 
+/** @param {string} kind @param {boolean} allow */
+function answerLabel(kind, allow) {
+  if (kind === "write") return allow ? "rememberedRead" : "rememberedRefusal";
+  return allow ? "rememberedYes" : "rememberedNo";
+}
+
 /**
  * @param {ProjectInfo} project
  * @param {number | null} answerDays
@@ -37,9 +43,9 @@ function projectSection({ policy, folder, sites, unlisted, answers, error }, ans
     expiry(expires ? Date.parse(expires) : null),
     TIERS.includes(tier) && button(t("remove"), () => setTier({ site, tier: null, expires: null }), "plain"),
   ]);
-  const remembered = answers.map(({ id, subject, allow, time }) => [
+  const remembered = answers.map(({ id, kind, subject, allow, time }) => [
     subject,
-    t(allow ? "rememberedYes" : "rememberedNo", { date: formatDate(time) }),
+    t(answerLabel(kind, allow), { date: formatDate(time) }),
     expiry(allow && answerDays ? Date.parse(time) + answerDays * DAY_MS : null),
     button(t("forget"), () => call("forget-answer", { policy, id }).then(redraw), "plain"),
   ]);

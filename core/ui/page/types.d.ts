@@ -2,6 +2,8 @@
 
 type AccountInfo = { name: string, sites: Array<string>, saved: string, store: Protection, } | { name: string, sites: Array<string>, error: string, };
 
+type ActionView = { id: string, verb: string, target?: Untrusted<string> | null, detail?: Untrusted<string> | null, page?: Untrusted<string> | null, changes?: Array<ChangeView>, why?: Untrusted<string> | null, };
+
 type AdapterReview = { name: string,
 /**
  * The repository that the adapter comes from, or `private`.
@@ -32,11 +34,23 @@ name: string,
 /**
  * The ids of all holds in the group.
  */
-ids: Array<string>, sites: Array<Untrusted<string>>,
+ids: Array<string>,
+/**
+ * If one action caused the holds, each of them, with beacons last. Otherwise empty.
+ */
+writes: Array<HoldView>,
+/**
+ * How many more holds belong to the group. They get a card once this one is answered.
+ */
+left_out: number, sites: Array<Untrusted<string>>,
 /**
  * The grants that would let an adapter do this without asking.
  */
-grants: Array<CardGrant>, id: string, run: string, kind: HoldKind, method: Untrusted<string>, url: Untrusted<string>, preview: Untrusted<string>, preview_truncated: boolean, size: number, sha256: string, content_type: Untrusted<string> | null, expires_at: string, repeat_of?: string | null, site?: Untrusted<string> | null, once_only?: boolean, overrides?: Array<Untrusted<string>>, group?: string | null, page?: Untrusted<string> | null, secrets?: Array<string>, operation?: Untrusted<string> | null, beacon?: boolean, shape?: string | null, digest?: string | null,
+grants: Array<CardGrant>, id: string, run: string, kind: HoldKind, method: Untrusted<string>, url: Untrusted<string>, preview: Untrusted<string>, preview_truncated: boolean, size: number, sha256: string, content_type: Untrusted<string> | null, expires_at: string, repeat_of?: string | null, site?: Untrusted<string> | null, once_only?: boolean, overrides?: Array<Untrusted<string>>, group?: string | null, page?: Untrusted<string> | null, secrets?: Array<string>, operation?: Untrusted<string> | null, beacon?: boolean, shape?: string | null, digest?: string | null, cause?: "agent" | "user" | "page" | "unknown", action?: ActionView | null, refusal_pattern?: Untrusted<string> | null, read_pattern?: Untrusted<string> | null, empty_fields?: Array<Untrusted<string>>, difference?: Untrusted<string> | null,
+/**
+ * Whether the page that sent it no longer waits for the reply. If it is approved, it is sent all the same.
+ */
+is_abandoned?: boolean,
 /**
  * Set on a first visit that hb asks about itself, because the run has a login.
  */
@@ -114,6 +128,8 @@ id: string, kind: string, target: string,
  */
 command: string, };
 
+type ChangeView = { label: Untrusted<string>, old: Untrusted<string>, new: Untrusted<string>, };
+
 type ChangedLine = { added: boolean, text: string, };
 
 type Code = "usage" | "bad-policy" | "untrusted-policy" | "no-run" | "refused" | "tool-off" | "secret-field" | "stale-ref" | "covered" | "not-ready" | "wrong-target" | "dialog-open" | "script" | "adapter" | "model" | "routine" | "tests" | "unfinished" | "load-failed" | "timeout" | "browser" | "system";
@@ -182,6 +198,36 @@ type HoldKind = "write" | "first-visit" | "websocket" | "other" | "notice" | "ja
 
 type HoldRecord = { id: string, step: number, kind: HoldKind, method: Untrusted<string>, url: Untrusted<string>, sha256: string, screenshot: string | null, outcome: string | null, };
 
+type HoldView = { id: string, run: string, kind: HoldKind, method: Untrusted<string>, url: Untrusted<string>, preview: Untrusted<string>, preview_truncated: boolean, size: number, sha256: string, content_type: Untrusted<string> | null, expires_at: string, repeat_of?: string | null, site?: Untrusted<string> | null, once_only?: boolean, overrides?: Array<Untrusted<string>>, group?: string | null, page?: Untrusted<string> | null, secrets?: Array<string>, operation?: Untrusted<string> | null, beacon?: boolean, shape?: string | null, digest?: string | null, cause?: "agent" | "user" | "page" | "unknown", action?: ActionView | null, refusal_pattern?: Untrusted<string> | null, read_pattern?: Untrusted<string> | null, empty_fields?: Array<Untrusted<string>>, difference?: Untrusted<string> | null,
+/**
+ * Whether the page that sent it no longer waits for the reply. If it is approved, it is sent all the same.
+ */
+is_abandoned?: boolean,
+/**
+ * Set on a first visit that hb asks about itself, because the run has a login.
+ */
+with_login?: boolean,
+/**
+ * For a notice, the feature that it is about. Absent means the browser.
+ */
+feature?: string | null,
+/**
+ * For a handover, its reason.
+ */
+reason?: HandoverReason | null,
+/**
+ * For a handover, whether the user has control.
+ */
+taken?: boolean | null,
+/**
+ * The adapter's name.
+ */
+adapter?: string | null, grant?: GrantOffer | null,
+/**
+ * The adapter's code and what has changed in it, for the user to approve.
+ */
+review?: AdapterReview | null, };
+
 type ImageRole = "expected" | "actual" | "diff";
 
 type Input = { "kind": "mouse", change: Transition, x: number, y: number, button: number, buttons: number, clicks: number, modifiers: number, } | { "kind": "wheel", x: number, y: number, across: number, down: number, } | { "kind": "key", change: Transition, key: string, code: string, number: number, text: string, modifiers: number, } | { "kind": "text", text: string, } | { "kind": "compose", text: string, };
@@ -214,7 +260,7 @@ runs: Array<RunHeader>,
  */
 paused: Array<string>, };
 
-type PageCall = { "call": "answer-holds", run: string, ids: Array<string>, allow: boolean, scope: string | null, } | { "call": "answer-question", id: string, allow: boolean, } | { "call": "consent", feature: string | null | undefined, agreed: boolean, } | { "call": "hold-detail", run: string, id: string, } | { "call": "grant", run: string, ids: Array<string>, } | { "call": "revoke-adapter", name: string, grant: Grant | null, } | { "call": "open-browser" } & NewBrowserRun | { "call": "start-workflow", workflow: WorkflowCommand, project: string | null, } | { "call": "finish", run: string, } | { "call": "stop", run: string, } | { "call": "stop-all" } | { "call": "take-over", run: string, } | { "call": "navigate", run: string, to: { command: string; [argument: string]: unknown }, } | { "call": "open-app", run: string, app: string, } | { "call": "type-text", run: string, text: string, } | { "call": "save-account", run: string, name: string, } | { "call": "give-back", run: string, } | { "call": "report", run: string, } | { "call": "requests", run: string, filter: RequestFilter, } | { "call": "video", run: string, } | { "call": "frame", run: string, at: number, size: number, } | { "call": "open-trace", run: string, path: string, } | { "call": "accept-baseline", run: string, actual: string, } | { "call": "review-share", run: string, } | { "call": "build-archive" } & ArchiveContents | { "call": "routines", language: string, } | { "call": "save-routine", run: string, name: string, language: string, } | { "call": "routine-code", name: string, } | { "call": "make-test", name: string, project: string, } | { "call": "schedule", schedule: ScheduleRequest, } | { "call": "settings" } | { "call": "change-settings", values: Record<string, unknown>, } | { "call": "forget-account", name: string, } | { "call": "projects" } | { "call": "set-tier" } & TierChange | { "call": "forget-answer", policy: string | null, id: string, };
+type PageCall = { "call": "answer-holds", run: string, ids: Array<string>, allow: boolean, scope: string | null, } | { "call": "answer-question", id: string, allow: boolean, } | { "call": "consent", feature: string | null | undefined, agreed: boolean, } | { "call": "hold-detail", run: string, id: string, } | { "call": "ask-about-withheld", run: string, id: string, } | { "call": "grant", run: string, ids: Array<string>, } | { "call": "revoke-adapter", name: string, grant: Grant | null, } | { "call": "open-browser" } & NewBrowserRun | { "call": "start-workflow", workflow: WorkflowCommand, project: string | null, } | { "call": "finish", run: string, } | { "call": "stop", run: string, } | { "call": "stop-all" } | { "call": "take-over", run: string, } | { "call": "navigate", run: string, to: { command: string; [argument: string]: unknown }, } | { "call": "open-app", run: string, app: string, } | { "call": "type-text", run: string, text: string, } | { "call": "save-account", run: string, name: string, } | { "call": "give-back", run: string, } | { "call": "report", run: string, } | { "call": "requests", run: string, filter: RequestFilter, } | { "call": "video", run: string, } | { "call": "frame", run: string, at: number, size: number, } | { "call": "open-trace", run: string, path: string, } | { "call": "accept-baseline", run: string, actual: string, } | { "call": "review-share", run: string, } | { "call": "build-archive" } & ArchiveContents | { "call": "routines", language: string, } | { "call": "save-routine", run: string, name: string, language: string, } | { "call": "routine-code", name: string, } | { "call": "make-test", name: string, project: string, } | { "call": "schedule", schedule: ScheduleRequest, } | { "call": "settings" } | { "call": "change-settings", values: Record<string, unknown>, } | { "call": "forget-account", name: string, } | { "call": "projects" } | { "call": "set-tier" } & TierChange | { "call": "forget-answer", policy: string | null, id: string, };
 
 type PageDialog = { kind: Untrusted<string>, message: Untrusted<string>,
 /**
@@ -272,7 +318,11 @@ type ProjectList = { projects: Array<ProjectInfo>, };
 
 type Protection = "file" | "key-store";
 
-type RememberedAnswer = { id: string, subject: string, allow: boolean, time: string, };
+type RememberedAnswer = { id: string,
+/**
+ * `first-visit` for a site, and `write` for a pattern of writes.
+ */
+kind: string, subject: string, allow: boolean, time: string, };
 
 type RequestFilter = "all" | "writes";
 
@@ -338,7 +388,15 @@ revision: number | null,
 /**
  * Of an open run: how long a hold or a takeover waits for the user.
  */
-hold_seconds: number | null, run: string, name: string, feature: RunKind, state: RunState, summary: Untrusted<string>,
+hold_seconds: number | null,
+/**
+ * Of an open run: the page's own writes that were neither sent nor asked about.
+ */
+withheld: Array<WithheldView>,
+/**
+ * Of an open run: the latest writes that their pages withdrew before the user answered.
+ */
+given_up: Array<HoldView>, run: string, name: string, feature: RunKind, state: RunState, summary: Untrusted<string>,
 /**
  * The folder that holds the run's policy file.
  */
@@ -559,6 +617,8 @@ type WindowTab = { tab: number,
  * The page's origin, which is empty if its URL has no host.
  */
 site: Untrusted<string>, path: Untrusted<string>, loading: boolean, };
+
+type WithheldView = { id: string, kind: HoldKind, method: Untrusted<string>, url: Untrusted<string>, count: number, has_typed_text?: boolean, };
 
 type WorkflowCommand = { "command": "browse",
 /**

@@ -10,10 +10,13 @@ macro_rules! page_files {
 }
 
 const FILES: &[(&str, &str)] = page_files![
+    "action_summary.js",
     "adapters.js",
+    "answer_key.js",
     "approval_card.js",
     "approval_queue.js",
     "browser_view.js",
+    "card_parts.js",
     "cards.css",
     "click_guard.js",
     "daemon_client.js",
@@ -26,6 +29,7 @@ const FILES: &[(&str, &str)] = page_files![
     "index.html",
     "ja.js",
     "main.js",
+    "questions.css",
     "routines.js",
     "run_card.js",
     "run_list.js",
@@ -36,11 +40,14 @@ const FILES: &[(&str, &str)] = page_files![
     "share.js",
     "site_tiers.js",
     "start_run.js",
+    "steady_layout.js",
     "style.css",
     "test_results.js",
     "thumbnail.js",
+    "unsent_writes.js",
     "user_input.js",
     "video_player.js",
+    "write_card.js",
 ];
 
 pub(crate) async fn serve(uri: Uri) -> Response {

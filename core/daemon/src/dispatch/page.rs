@@ -67,6 +67,9 @@ impl Dispatcher {
                 forward(Request::Consent { feature, agreed }).await
             }
             PageCall::HoldDetail { run, id } => ok(open(&run)?.control.detail(&id).await?),
+            PageCall::AskAboutWithheld { run, id } => {
+                done(open(&run)?.control.ask_about_withheld(&id).await)
+            }
             PageCall::Grant { run, ids } => done(approvals::grant_offered(registry, &run, &ids)),
             PageCall::RevokeAdapter { name, grant } => {
                 forward(Request::Adapter(AdapterDecision::Revoke { name, grant })).await

@@ -9,6 +9,9 @@ use super::protocol::{ApprovalCard, CardGrant};
 /// The first visits that one card answers. The user must be able to read all of its sites.
 const MAX_SITES: usize = 30;
 
+/// The writes of one action that one card shows and answers.
+const MAX_WRITES: usize = 20;
+
 /// The beacons that one card denies.
 const MAX_BEACONS: usize = 500;
 
@@ -18,8 +21,14 @@ pub(super) fn of_run(run_name: &str, holds: Vec<ListedHold>) -> Vec<ApprovalCard
     for listed in holds {
         let key = key_of(&listed.hold);
         match cards.iter_mut().find(|card| card.key == key) {
-            Some(card) => add_to_group(card, &listed.hold),
+            Some(card) => add_to_group(card, listed),
             None => cards.push(new_card(key, run_name, listed)),
+        }
+    }
+    for card in &mut cards {
+        card.writes.sort_by_key(|write| write.beacon);
+        if let Some(first) = card.writes.first() {
+            card.hold = first.clone();
         }
     }
     cards
@@ -27,12 +36,21 @@ pub(super) fn of_run(run_name: &str, holds: Vec<ListedHold>) -> Vec<ApprovalCard
 
 /// Holds with the same key share a card. Only a notice's key and an adapter's are shared between runs.
 fn key_of(hold: &HoldView) -> String {
+    if let Some(action) = action_of(hold) {
+        return format!("{} action {action}", hold.run);
+    }
     match (hold.kind, &hold.group) {
         (HoldKind::Notice, _) => format!("notice {:?}", feature_of(hold)),
         (HoldKind::Adapter, _) => format!("{} {}", hold.sha256, hold.preview.as_data()),
         (_, Some(group)) => format!("{} {group} {}", hold.run, hold.once_only),
         (_, None) => hold.id.clone(),
     }
+}
+
+/// The id of the action that caused a write or a message.
+fn action_of(hold: &HoldView) -> Option<&str> {
+    let is_write = matches!(hold.kind, HoldKind::Write | HoldKind::WebSocket);
+    hold.action.as_ref().filter(|_| is_write).map(|action| action.id.as_str())
 }
 
 fn feature_of(notice: &HoldView) -> Feature {
@@ -51,6 +69,8 @@ fn new_card(key: String, run_name: &str, listed: ListedHold) -> ApprovalCard {
         japanese,
         name: run_name.into(),
         ids: vec![hold.id.clone()],
+        writes: Vec::from_iter(action_of(&hold).map(|_| hold.clone())),
+        left_out: 0,
         sites: Vec::from_iter(hold.site.clone()),
         grants: Vec::from_iter(grant_of(&hold)),
         hold,
@@ -58,16 +78,24 @@ fn new_card(key: String, run_name: &str, listed: ListedHold) -> ApprovalCard {
 }
 
 /// A hold beyond a card's limit is left out, and gets a card once this one is answered.
-fn add_to_group(card: &mut ApprovalCard, hold: &HoldView) {
+fn add_to_group(card: &mut ApprovalCard, ListedHold { hold, screenshot, .. }: ListedHold) {
+    let shows_each = !card.writes.is_empty();
     match &hold.site {
+        _ if shows_each && card.writes.len() == MAX_WRITES => card.left_out += 1,
+        _ if shows_each => {
+            card.ids.push(hold.id.clone());
+            card.grants.extend(grant_of(&hold));
+            card.screenshot = card.screenshot.take().or(screenshot.flatten());
+            card.writes.push(hold);
+        }
         Some(site) if card.ids.len() < MAX_SITES => {
             card.ids.push(hold.id.clone());
             card.sites.push(site.clone());
-            card.grants.extend(grant_of(hold));
+            card.grants.extend(grant_of(&hold));
         }
-        // A card of writes shows only the first, so it must offer only that one's grant.
+        // Any other card of writes shows only the first, so it must offer only that one's grant.
         None if card.ids.len() < MAX_BEACONS => card.ids.push(hold.id.clone()),
-        _ => {}
+        _ => card.left_out += 1,
     }
 }
 
@@ -106,6 +134,21 @@ mod tests {
         let [card] = &cards[..] else { panic!("{} cards", cards.len()) };
         assert_eq!(card.ids, ["1", "2"]);
         assert_eq!(card.grants.iter().map(|grant| &grant.id).collect::<Vec<_>>(), ["1"]);
+    }
+
+    #[test]
+    fn card_of_an_action_answers_only_the_writes_that_it_shows_and_has_beacons_last() {
+        let write = |id, action| {
+            hold(id, json!({ "action": { "id": action, "verb": "click" }, "beacon": id == 0 }))
+        };
+        let holds = (0..MAX_WRITES + 2).map(|id| write(id, "a")).chain([write(99, "b")]);
+        let cards = of_run("default", holds.collect());
+        let [card, other] = &cards[..] else { panic!("{} cards", cards.len()) };
+        let mut shown: Vec<_> = card.writes.iter().map(|write| write.id.clone()).collect();
+        assert_eq!((card.hold.id.as_str(), shown.len(), card.left_out), ("1", MAX_WRITES, 2));
+        shown.rotate_right(1);
+        assert_eq!(shown, card.ids);
+        assert_eq!(other.ids, ["99"]);
     }
 
     #[test]

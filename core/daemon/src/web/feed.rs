@@ -118,7 +118,9 @@ fn overview(registry: &Registry, ended_limit: u32) -> Overview {
         let open = open_runs.iter().find(|run| run.id() == record.id);
         let revision = open.map(|run| run.info.changes.revision());
         let hold_seconds = open.map(|run| run.info.hold_time().as_secs());
-        RunHeader { record, setup, revision, hold_seconds }
+        let withheld = open.map(|run| run.approvals.state().withheld()).unwrap_or_default();
+        let given_up = open.map(|run| run.given_up_for_user()).unwrap_or_default();
+        RunHeader { record, setup, revision, hold_seconds, withheld, given_up }
     });
     let schedules = log::if_unrecorded(records.schedules.all()).unwrap_or_default();
     let paused = schedules.into_iter().filter(|schedule| schedule.paused.is_some());

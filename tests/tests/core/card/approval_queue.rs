@@ -1,14 +1,9 @@
 //! The approval queue, titled "Your turn".
 
 use hb_tests::{Agent, Tab};
-use serde_json::json;
 
-use super::{ORDER, await_writes};
+use super::{ORDER, await_writes, post};
 use crate::{assert_has, text};
-
-fn post(agent: &Agent, run: &str, body: &str) {
-    agent.held(&["--run", run, "fetch", "/order", "--method", "POST", "--body", body]);
-}
 
 #[test]
 fn write_is_shown_with_its_screenshot_and_sent_only_after_approval() {
@@ -61,9 +56,10 @@ fn card_shows_all_that_an_approval_covers_and_offers_only_once_for_an_unparsed_b
     let fields: String = (1..150).map(|number| format!("f{number}=1&")).collect();
     let card = send("application/x-www-form-urlencoded", &format!("{fields}_method=DELETE&to=eve"));
     assert_has(&card, &["f1=1", "to=eve", "claims to be: DELETE", "same URL and the same fields"]);
-    let hidden =
-        "page.locator('.question pre').evaluate('pre => pre.scrollHeight - pre.clientHeight')";
-    assert_eq!(tab.ask(hidden), 0);
+    tab.sees("Scroll for more");
+    let to_the_end = "box => box.scrollTo(0, box.scrollHeight)";
+    tab.ask(&format!("page.locator('.shrinks > .viewport').evaluate({to_the_end:?})"));
+    tab.lacks("Scroll for more");
     deny();
     let card = send("application/json", r#"{"query": "mutation DeleteUser { deleteUser }"}"#);
     assert_has(&card, &["GraphQL: mutation DeleteUser", "Allow for this run"]);
@@ -89,39 +85,13 @@ fn markup_in_a_request_stays_text() {
 }
 
 #[test]
-fn no_card_appears_or_moves_under_the_pointer_and_one_answered_elsewhere_is_removed() {
-    let agent = Agent::at("order", "");
-    agent.ok(&["--run", "other", "open", &agent.url("order")]);
-    let tab = Tab::open(&agent);
-    let pointed = "document.elementFromPoint(200, 200).closest('.question') !== null";
-    tab.ask("page.mouse.move(200, 200)");
-    post(&agent, "default", "first");
-    tab.has_questions(1);
-    assert_eq!(tab.script(pointed), false);
-
-    tab.ask("page.mouse.move(900, 30)");
-    post(&agent, "other", "second");
-    tab.has_questions(2);
-    tab.ask("page.mouse.move(200, 200)");
-    assert_eq!(tab.script(pointed), true);
-    let place = "page.locator('.question').last.bounding_box()";
-    let before = tab.ask(place);
-    agent.ok(&["close"]);
-    tab.has_questions(1);
-    assert_eq!((tab.ask(place), tab.script(pointed)), (before, json!(false)));
-
-    agent.at_terminal(&["op", "holds"], &["y"]);
-    tab.has_questions(0);
-    await_writes(&agent, &["POST /order second"]);
-}
-
-#[test]
 fn click_right_after_a_card_appears_is_ignored() {
     let agent = Agent::at("order", "");
     let tab = Tab::open(&agent);
+    tab.sees("Agent is operating");
     tab.script(
         "new MutationObserver((_, self) => { document.querySelector('.answers button').click(); self.disconnect(); })\
-         .observe(document.getElementById('questions'), { childList: true })",
+         .observe(document.querySelector('.run .questions'), { childList: true })",
     );
     post(&agent, "default", "hasty");
     tab.click("Deny");

@@ -2,13 +2,17 @@
 
 mod access;
 mod accounts;
+mod actions;
 mod adapters;
+mod answer_key;
 mod approval_queue;
 mod handover;
+mod layout;
 mod routines;
 mod runs;
 mod settings;
 mod share;
+mod unsent;
 
 use std::path::{Path, PathBuf};
 
@@ -24,6 +28,25 @@ pub(crate) const PASSWORD: &str = "Tr0ub4dor&3";
 fn await_writes(agent: &Agent, writes: &[&str]) {
     eventually("the writes", || (agent.writes().len() >= writes.len()).then_some(()));
     assert_eq!(agent.writes(), writes);
+}
+
+/// An agent at a page with this content, and the user's card page.
+fn at_page(html: &str) -> (Agent, Tab) {
+    let agent = Agent::trusted(Agent::POLICY);
+    agent.project.shop.set_page(html);
+    agent.ok(&["open", &agent.project.shop.https("/page")]);
+    let tab = Tab::open(&agent);
+    (agent, tab)
+}
+
+fn post(agent: &Agent, run: &str, body: &str) {
+    agent.held(&["--run", run, "fetch", "/order", "--method", "POST", "--body", body]);
+}
+
+/// Waits until the first element that fits `selector` has `words`.
+#[track_caller]
+fn sees_in(tab: &Tab, selector: &str, words: &str) {
+    tab.ask(&format!("expect(page.locator({selector:?}).first).to_contain_text({words:?})"));
 }
 
 fn folder_of(record: &Value) -> PathBuf {

@@ -26,6 +26,8 @@ pub(crate) enum PageCall {
     Consent { #[ts(type = "string | null | undefined")] feature: Option<Feature>, agreed: bool },
     /// Reply: `HoldDetail`.
     HoldDetail { run: String, id: String },
+    /// Has the page's next write of a withheld shape put before the user.
+    AskAboutWithheld { run: String, id: String },
     /// Makes the grants that the cards of these holds offer to an adapter.
     Grant { run: String, ids: Vec<String> },
     RevokeAdapter { name: String, grant: Option<Grant> },

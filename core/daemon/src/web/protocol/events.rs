@@ -3,7 +3,7 @@
 use hb_api::Untrusted;
 use hb_api::browser::{BrowserWindow, Input};
 use hb_api::record::{RunRecord, RunSetup};
-use hb_api::step::{GrantOffer, HoldView};
+use hb_api::step::{GrantOffer, HoldView, WithheldView};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
@@ -97,6 +97,10 @@ pub(crate) struct ApprovalCard {
     pub(crate) name: String,
     /// The ids of all holds in the group.
     pub(crate) ids: Vec<String>,
+    /// If one action caused the holds, each of them, with beacons last. Otherwise empty.
+    pub(crate) writes: Vec<HoldView>,
+    /// How many more holds belong to the group. They get a card once this one is answered.
+    pub(crate) left_out: usize,
     pub(crate) sites: Vec<Untrusted>,
     /// The grants that would let an adapter do this without asking.
     pub(crate) grants: Vec<CardGrant>,
@@ -120,4 +124,8 @@ pub(crate) struct RunHeader {
     pub(crate) revision: Option<u64>,
     /// Of an open run: how long a hold or a takeover waits for the user.
     pub(crate) hold_seconds: Option<u64>,
+    /// Of an open run: the page's own writes that were neither sent nor asked about.
+    pub(crate) withheld: Vec<WithheldView>,
+    /// Of an open run: the latest writes that their pages withdrew before the user answered.
+    pub(crate) given_up: Vec<HoldView>,
 }

@@ -196,6 +196,9 @@ pub(crate) struct ListedSite {
 #[derive(Serialize, Deserialize, TS)]
 pub(crate) struct RememberedAnswer {
     id: String,
+    /// `first-visit` for a site, and `write` for a pattern of writes.
+    #[serde(default)]
+    kind: String,
     subject: String,
     allow: bool,
     time: String,
