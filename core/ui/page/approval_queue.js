@@ -62,6 +62,8 @@ class QuestionCard {
     // No picture is taken while the user operates the page.
     const picture = !KINDS_WITHOUT_PICTURE.includes(question.kind) && question.cause !== "user" && this.screenshot;
     const byAdapter = question.adapter && !question.review && t("byAdapter", { name: question.adapter });
+    // A different answer may take the place of the focused one.
+    if (element.contains(document.activeElement)) element.focus({ preventScroll: true });
     element.dataset.id = question.id;
     element.classList.toggle("has-key", this.hasKey);
     element.classList.toggle("has-summary", summary.length > 0);
