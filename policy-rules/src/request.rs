@@ -34,13 +34,13 @@ const REPORT_TYPES: [&str; 3] = ["text/ping", "application/csp-report", "applica
 pub struct Request {
     method: String,
     overrides: Vec<String>,
-    has_body: bool,
+    pub(crate) has_body: bool,
     target: Target,
-    claimed_paths: Vec<String>,
+    pub(crate) claimed_paths: Vec<String>,
     /// Its `Content-Type` values.
     content_types: Vec<String>,
     is_compressed: bool,
-    operation_headers: Vec<String>,
+    pub(crate) operation_headers: Vec<String>,
     mutation_in_url: bool,
     /// Whether the headers mark it as a ping or a report. A client can lie, so this can only cause
     /// a denial.
@@ -184,7 +184,8 @@ impl Request {
 
     /// A data message from the client, on the WebSocket that this request opens.
     pub fn websocket_message(&self) -> Self {
-        Self { method: WEBSOCKET.into(), overrides: Vec::new(), has_body: true, ..self.clone() }
+        let method = WEBSOCKET.into();
+        Self { method, overrides: Vec::new(), has_body: true, facts: None, ..self.clone() }
     }
 
     /// The method on the request line.
@@ -212,6 +213,11 @@ impl Request {
         let claimed = std::iter::once(&self.method).chain(&self.overrides).map(String::as_str);
         // GraphQL sends its mutations by POST, so one in a URL is judged as that too.
         claimed.chain(self.mutation_in_url.then_some("POST"))
+    }
+
+    /// What its body says, if that was shown and every server would parse it alike.
+    pub(crate) fn parsed_body(&self) -> Option<&BodyFacts> {
+        self.facts.as_deref().filter(|facts| facts.is_parsed() && self.unambiguous_type().is_some())
     }
 
     pub(crate) fn writes_as(&self, method: &str) -> bool {
@@ -261,7 +267,7 @@ impl Request {
     }
 
     /// The type of the body, which is empty if none is stated. `None` if servers may differ on how to read it.
-    fn unambiguous_type(&self) -> Option<&str> {
+    pub(crate) fn unambiguous_type(&self) -> Option<&str> {
         match self.content_types.as_slice() {
             _ if self.is_compressed => None,
             [] => Some(""),
@@ -270,7 +276,7 @@ impl Request {
         }
     }
 
-    fn is_plain_post(&self) -> bool {
+    pub(crate) fn is_plain_post(&self) -> bool {
         self.method == "POST" && self.overrides.is_empty() && !self.mutation_in_url
     }
 

@@ -18,6 +18,8 @@ pub(super) fn read(mut body: impl BufRead, facts: &mut BodyFacts) -> io::Result<
         facts.is_opaque |= name.iter().any(|byte| b"<{\"".contains(byte) || *byte < b' ');
         if let Some((name, value)) = form_urlencoded::parse(&piece.start).next() {
             facts.note_name(&name);
+            facts.fields.note_top_level_name(&name);
+            facts.fields.note_value(&name, &value);
             facts.note_field(&name, &value);
         }
         // Some servers also split at `;`.

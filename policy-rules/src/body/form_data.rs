@@ -81,7 +81,10 @@ pub(super) fn read(
 
 fn at_delimiter(state: State, rest: &[u8], facts: &mut BodyFacts) -> State {
     match state {
-        State::Value(Some((name, value))) => facts.note_field(&name, value.trim_end()),
+        State::Value(Some((name, value))) => {
+            facts.fields.note_value(&name, value.strip_suffix('\n').unwrap_or(&value));
+            facts.note_field(&name, value.trim_end());
+        }
         State::Head(_) | State::AfterParts => facts.is_opaque = true,
         State::BeforeParts | State::Value(None) => {}
     }
@@ -103,7 +106,10 @@ fn inside(mut state: State, line: &str, facts: &mut BodyFacts) -> State {
         State::Head(name) => {
             let found = header(line, "content-disposition").and_then(plain_name);
             facts.is_opaque |= found.is_none() || name.is_some();
-            found.iter().for_each(|found| facts.note_name(found));
+            if let Some(found) = found {
+                facts.note_name(found);
+                facts.fields.note_top_level_name(found);
+            }
             *name = found
                 .map(|name| FormPart { name: name.into(), is_file: line.contains("filename=") });
         }

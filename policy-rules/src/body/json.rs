@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::BodyFacts;
+use super::{BodyFacts, is_selector};
 
 /// Values under a longer path are skipped, and make the body opaque.
 const MAX_PATH_BYTES: usize = 300;
@@ -34,11 +34,30 @@ pub(super) fn read_nested(name: &str, text: &str, facts: &mut BodyFacts) -> io::
 }
 
 impl Walk<'_> {
-    fn scalar<E>(self, value: impl fmt::Display) -> Result<(), E> {
+    /// Notes the key of an object's member, which is at `path`.
+    fn note_key(&mut self, key: &str, path: &str) {
+        let fields = &mut self.facts.fields;
+        if self.path.trim_start_matches("[]").is_empty() {
+            fields.note_top_level_name(path);
+        } else {
+            fields.note_nested_name(path);
+        }
+        // Such a key could pass for a path, so it counts as a repeated field, which has no one value.
+        if key.contains(['.', '[']) {
+            fields.note_nested_name(path);
+        }
+        // In `{"command": {"find": …}}`, the key chooses.
+        if is_selector(self.path) {
+            fields.note_selector(self.path, &format!("{{{key}}}"));
+        }
+    }
+
+    fn scalar<E>(self, value: &str) -> Result<(), E> {
         // A list with no names, such as `["DEL", "key"]`, has its meaning in its values.
         self.facts.is_opaque |= self.path.trim_start_matches("[]").is_empty();
+        self.facts.fields.note_value(self.path, value);
         if BodyFacts::wants_value(self.path) {
-            self.facts.note_value(self.path, &value.to_string());
+            self.facts.note_value(self.path, value);
         }
         Ok(())
     }
@@ -63,11 +82,12 @@ impl<'de> Visitor<'de> for Walk<'_> {
         formatter.write_str("JSON")
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<(), M::Error> {
         let dot = if self.path.is_empty() { "" } else { "." };
         while let Some(key) = map.next_key::<String>()? {
             let path = format!("{}{dot}{key}", self.path);
             self.facts.note_name(&path);
+            self.note_key(&key, &path);
             map.next_value_seed(Walk { facts: self.facts, path: &path, depth: self.depth + 1 })?;
         }
         Ok(())
@@ -84,19 +104,19 @@ impl<'de> Visitor<'de> for Walk<'_> {
     }
 
     fn visit_bool<E>(self, value: bool) -> Result<(), E> {
-        self.scalar(value)
+        self.scalar(&value.to_string())
     }
 
     fn visit_i64<E>(self, value: i64) -> Result<(), E> {
-        self.scalar(value)
+        self.scalar(&value.to_string())
     }
 
     fn visit_u64<E>(self, value: u64) -> Result<(), E> {
-        self.scalar(value)
+        self.scalar(&value.to_string())
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<(), E> {
-        self.scalar(value)
+        self.scalar(&value.to_string())
     }
 
     fn visit_unit<E>(self) -> Result<(), E> {

@@ -2,6 +2,7 @@
 //! override. These form the body's outline. A body that two servers might parse differently is
 //! opaque, and has no outline.
 
+mod fields;
 mod form;
 mod form_data;
 mod json;
@@ -9,6 +10,7 @@ mod json;
 use std::collections::BTreeSet;
 use std::io::{BufRead, Read};
 
+pub(crate) use self::fields::{Fields, MAX_VALUE_BYTES};
 use crate::graphql;
 use crate::method::{MAX_OVERRIDES, is_method_field, methods_in};
 
@@ -53,6 +55,7 @@ pub(crate) struct BodyFacts {
     outline: BTreeSet<String>,
     outline_bytes: usize,
     selectors: usize,
+    pub(crate) fields: Fields,
     /// Whether the outline says too little to tell this body from one of another kind.
     pub(crate) is_opaque: bool,
     /// Whether a server might find a `_method` in a part that hb could not parse.
@@ -127,7 +130,40 @@ pub(crate) fn may_claim_method(content_type: &str) -> bool {
     !matches!(Format::of(content_type), Format::Graphql | Format::Text | Format::Other)
 }
 
+/// Whether the value of a field with this name chooses what the request does.
+pub(crate) fn is_selector(name: &str) -> bool {
+    matches!(Meaning::of(name), Meaning::Selector | Meaning::StoredOperation)
+}
+
 impl BodyFacts {
+    /// How [`Self::operations`] describes an operation that the server has stored.
+    pub(crate) const STORED_OPERATION: &str = "stored operation";
+
+    /// Reads the query of a URL, as a form.
+    pub(crate) fn of_query(query: &str) -> Self {
+        let mut facts = Self::default();
+        let is_read = form::read(query.as_bytes(), &mut facts).is_ok();
+        facts.is_opaque |= !is_read;
+        facts
+    }
+
+    /// Whether [`Self::fields`] has all that any server would find.
+    pub(crate) fn is_parsed(&self) -> bool {
+        !self.is_opaque && self.fields.is_complete()
+    }
+
+    /// The names and values of the fields that choose what the request does.
+    pub(crate) fn selectors(&self) -> impl Iterator<Item = (&str, &str)> {
+        let named = self.fields.selectors.iter().map(|(name, value)| (&**name, &**value));
+        let ids = self.ids.iter().filter(|_| self.has_variables);
+        named.chain(ids.filter_map(|line| line.split_once(' ')))
+    }
+
+    /// Whether a selector with this name holds the id of a stored GraphQL operation.
+    pub(crate) fn names_operation(name: &str) -> bool {
+        matches!(Meaning::of(name), Meaning::StoredOperation | Meaning::Id)
+    }
+
     /// Parses a body. Each call of `open` must return a reader at the body's start.
     pub(crate) fn read<R: BufRead>(&mut self, content_type: &str, open: impl Fn() -> R) {
         let format = Format::of(content_type);
@@ -186,7 +222,7 @@ impl BodyFacts {
     /// The body's GraphQL operations, for display.
     pub(crate) fn operations(&self) -> impl Iterator<Item = String> {
         let is_stored = self.names_stored_operation || self.has_variables && !self.ids.is_empty();
-        self.operations.iter().cloned().chain(is_stored.then(|| "stored operation".into()))
+        self.operations.iter().cloned().chain(is_stored.then(|| Self::STORED_OPERATION.into()))
     }
 
     /// Marks the body as opaque. A more lenient parser may still accept it, for example as JSON
@@ -210,6 +246,7 @@ impl BodyFacts {
             self.operations.append(&mut other.operations);
         }
         self.ids.append(&mut other.ids);
+        self.fields.merge(other.fields);
         self.is_opaque |= other.is_opaque;
         self.has_variables |= other.has_variables;
         self.names_stored_operation |= other.names_stored_operation;
@@ -253,6 +290,7 @@ impl BodyFacts {
                     meaning == Meaning::StoredOperation && !value.is_empty();
                 // Of a repeated field, some servers take the first and some the last.
                 self.selectors += 1;
+                self.fields.note_selector(name, value);
                 self.note(format!("value {} {name}={value}", self.selectors));
             }
         }
@@ -290,6 +328,7 @@ impl BodyFacts {
         if name == "query" {
             self.queries = document.queries;
         }
+        self.fields.note_document(&document.without_literals);
         self.note(format!("graphql {}", document.without_literals));
         for operation in document.operations {
             self.is_opaque |= self.operations.len() >= 100;

@@ -94,7 +94,7 @@ fn pieces<'a>(text: &'a str, separators: &'a [char]) -> impl Iterator<Item = (&'
         .map(move |piece| piece.split_at(piece.trim_end_matches(separators).len()))
 }
 
-fn mask_segment(segment: &str, previous: &str, keep: Keep) -> String {
+pub(crate) fn mask_segment(segment: &str, previous: &str, keep: Keep) -> String {
     let (name, parameters) = segment.split_at(segment.find(';').unwrap_or(segment.len()));
     // In `/token/4f9a2c71`, only the previous segment shows that this one is a secret.
     let is_announced = name.len() >= 8
@@ -132,7 +132,7 @@ fn names_secret(name: &str) -> bool {
 }
 
 /// Whether `piece` has a token in it, or a secret's name and value, as a URL inside a URL may.
-fn holds_secret(piece: &str) -> bool {
+pub(crate) fn holds_secret(piece: &str) -> bool {
     if piece.len() > MAX_PIECE_BYTES && !piece.contains('%') || piece.len() > 6 * MAX_PIECE_BYTES {
         return true;
     }

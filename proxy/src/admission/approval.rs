@@ -6,12 +6,14 @@ use hb_audit::Consent;
 use hb_control::{Kind, Scope};
 use hb_policy::{Cleared, Question};
 use hyper::HeaderMap;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::SemaphorePermit;
 
-use super::BEACONS_PER_CONNECTION;
 use super::policy_watch::{Judgement, PolicyWatch, Traffic};
 use super::receipt::Receipt;
-use crate::hold::{Answer, HeldRequest, Opened, Reuse, Spool, Topic, request_digest};
+use super::{Gate, HELD_WRITES_PER_CONNECTION, withholding};
+use crate::hold::{
+    Answer, Attributed, Circumstances, HeldRequest, Opened, Reuse, Spool, Topic, request_digest,
+};
 use crate::http::body::Body;
 use crate::refusal::{Code, Refusal};
 use crate::tenant::Settings;
@@ -35,6 +37,7 @@ pub(super) struct Asker<'a> {
     pub(super) receipt: &'a mut Receipt,
     pub(super) headers: &'a HeaderMap,
     pub(super) body: &'a mut Payload,
+    pub(super) attributed: &'a mut Option<Attributed>,
     pub(super) settings: &'a Settings,
 }
 
@@ -46,13 +49,14 @@ impl Asker<'_> {
         let reuse = Reuse::allowed_if(question.may_recall());
         let topic = Topic::first_visit(question.subject(), self.headers, reuse);
         *self.consent(&topic) = Consent::default();
-        if let Some(answer) = tenant.answers.recall(topic.subjects(), topic.reuse) {
+        if let Some(answer) = tenant.answers.covering(&topic) {
             self.apply(&topic, answer)?;
         } else {
             self.require_approver(&topic)?;
             // Left unread during the hold, the body of a write would block its connection.
             if question.must_hold() {
-                self.buffer_body().await?;
+                let body = self.buffer_body().await?;
+                self.withhold_before_first_visit(&question, &body).await?;
             }
             self.hold(&topic, None).await?;
         }
@@ -69,43 +73,87 @@ impl Asker<'_> {
         self.hold(&Topic::page_after_login(question.subject()), None).await
     }
 
-    /// Refuses a write that could not be held, before its body is buffered. A beacon takes a slot of its connection.
-    pub(super) fn check_capacity(
-        mut self,
-        cleared: &Cleared,
-    ) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
-        let tenant = self.watch.tenant();
-        let topic = self.write_topic(cleared);
+    /// Refuses a write that could not be held, before its body is buffered.
+    pub(super) fn check_capacity(mut self, cleared: &Cleared) -> Result<(), Refusal> {
+        let Self { watch, headers, settings, .. } = self;
+        let tenant = watch.tenant();
+        let reuse = Reuse::allowed_if(cleared.may_recall());
+        let topic = Topic::write(&watch.request, headers, reuse, &settings.secrets.redactor);
         self.receipt.expect_write_approval(None);
-        if let Some(denial) = tenant.answers.recall(topic.subjects(), Reuse::DenialsOnly) {
-            self.apply(&topic, denial)?;
-        }
-        if cleared.may_recall() && tenant.answers.has_approval_for_some_shape(&topic) {
-            return Ok(None);
+        self.refuse_if_denied(&topic)?;
+        let may_need_no_hold = tenant.attributor.is_present()
+            || cleared.may_recall() && tenant.answers.has_approval_for_some_shape(&topic)
+            || tenant.answers.has_pattern_for(&watch.request);
+        if may_need_no_hold {
+            return Ok(());
         }
         self.require_approver(&topic)?;
-        tenant.holds.check_capacity(&self.settings.limits)?;
-        let slots = &self.watch.gate.beacon_slots;
-        topic.is_beacon().then(|| slots.clone().try_acquire_owned()).transpose().map_err(|_| {
-            Refusal::too_many_holds(&format!(
-                "{BEACONS_PER_CONNECTION} beacons already wait on this connection"
-            ))
-        })
+        tenant.holds.check_capacity(&settings.limits)?;
+        take_write_slot(&watch.gate).map(drop)
+    }
+
+    /// Asks the attributor who caused a write whose body has been inspected, unless the user has denied it anyway.
+    pub(super) async fn attribute(mut self, may_recall: bool) -> Result<(), Refusal> {
+        let body = self.buffer_body().await?;
+        self.receipt.expect_write_approval(Some(body.size()));
+        self.refuse_if_denied(&self.write_topic(may_recall))?;
+        *self.attributed = Some(tokio::select! {
+            attributed = withholding::attribute(self.watch, &body) => attributed,
+            refusal = self.watch.until_refused_or_stopping() => return Err(refusal),
+        });
+        Ok(())
     }
 
     /// Returns `Ok` once the user has approved of this write or WebSocket message.
     pub(super) async fn approve_write(mut self, cleared: &Cleared) -> Result<(), Refusal> {
         let body = self.buffer_body().await?;
-        let topic = self.write_topic(cleared);
+        let topic = self.write_topic(cleared.may_recall());
         self.receipt.expect_write_approval(Some(body.size()));
-        if let Some(answer) = self.watch.tenant().answers.recall(topic.subjects(), topic.reuse) {
+        if let Some(answer) = self.watch.tenant().answers.covering(&topic) {
             self.apply_remembered(&topic, answer, Some(&body))?;
         } else {
+            self.withhold_unless_wanted(&topic, &body).await?;
             self.require_approver(&topic)?;
             self.hold(&topic, Some(body)).await?;
         }
         self.receipt.set_approved(topic.subject);
         Ok(())
+    }
+
+    /// Refuses a write that would only be withheld once its site was approved.
+    async fn withhold_before_first_visit(
+        &mut self,
+        question: &Question,
+        body: &Spool,
+    ) -> Result<(), Refusal> {
+        if self.attributed.is_none() {
+            return Ok(());
+        }
+        let topic = self.write_topic(question.may_recall());
+        match self.watch.tenant().answers.covering(&topic) {
+            Some(_) => self.refuse_if_denied(&topic),
+            None => self.withhold_unless_wanted(&topic, body).await,
+        }
+    }
+
+    async fn withhold_unless_wanted(&mut self, topic: &Topic, body: &Spool) -> Result<(), Refusal> {
+        let is_in_takeover = self.is_in_takeover();
+        let Some(attributed) = self.attributed.as_mut() else { return Ok(()) };
+        let shape = topic.withheld_as();
+        if self.watch.tenant().withheld.is_wanted(shape, attributed) {
+            return Ok(());
+        }
+        let write = withholding::Write { headers: self.headers, body, attributed, is_in_takeover };
+        Err(withholding::announce(self.watch, shape, write).await)
+    }
+
+    fn refuse_if_denied(&mut self, topic: &Topic) -> Result<(), Refusal> {
+        let denial = self.watch.tenant().answers.recall(topic.subjects(), Reuse::DenialsOnly);
+        denial.map_or(Ok(()), |denial| self.apply(topic, denial))
+    }
+
+    fn is_in_takeover(&self) -> bool {
+        self.receipt.began_in_takeover || self.watch.tenant().takeover.is_active()
     }
 
     pub(super) async fn buffer_body(&mut self) -> Result<Spool, Refusal> {
@@ -125,10 +173,22 @@ impl Asker<'_> {
     async fn hold(&mut self, topic: &Topic, body: Option<Spool>) -> Result<(), Refusal> {
         let Self { watch, headers, settings, .. } = *self;
         let holds = &watch.tenant().holds;
-        let secret_names = settings.secrets.header_names(watch.request.target());
+        let is_write = body.is_some() || watch.request.is_write();
+        let _slot = is_write.then(|| take_write_slot(&watch.gate)).transpose()?;
+        let turn = match topic.subject.kind() {
+            Kind::WebSocket => Some(watch.gate.message_turn.lock().await),
+            _ => None,
+        };
+        let circumstances = Circumstances {
+            secret_names: settings.secrets.header_names(watch.request.target()),
+            // A first visit is shared by requests with any cause.
+            attributed: self.attributed.as_ref().filter(|_| body.is_some()),
+            is_in_takeover: self.is_in_takeover(),
+        };
         let held = HeldRequest::new(&watch.request, headers, body.clone());
-        let request =
-            held.describe(topic, &watch.request, secret_names, &settings.secrets.redactor).await;
+        let mut request =
+            held.describe(topic, &watch.request, circumstances, &settings.secrets.redactor).await;
+        holds.add_difference(&mut request, &settings.secrets.redactor).await;
         let digest = request.digest();
         let ticket = match holds.open(request, &settings.limits)? {
             Opened::Remembered(answer) => {
@@ -136,6 +196,7 @@ impl Asker<'_> {
             }
             Opened::Pending(ticket) => ticket,
         };
+        drop(turn);
         let consent = self.consent(topic);
         consent.hold = Some(ticket.id().into());
         consent.digest = digest;
@@ -179,11 +240,15 @@ impl Asker<'_> {
         if answer.allow {
             return Ok(());
         }
-        let next = match answer.scope {
-            Some(Scope::Always) => {
-                "Do without the site. The user can undo this with `hb-proxy answers revoke`."
+        let next = match (answer.scope, topic.refusal_id()) {
+            (Some(Scope::Always), Some(id)) => format!(
+                "Do without it. The user always refuses such writes, and can undo that with `hb-proxy answers revoke {id}`."
+            ),
+            (Some(Scope::Always), None) => {
+                "Do without the site. The user can undo this with `hb-proxy answers revoke`.".into()
             }
-            _ => "Do not try again or look for another way. Ask the user what they want instead.",
+            _ => "Do not try again or look for another way. Ask the user what they want instead."
+                .into(),
         };
         let cause = format!("The user denied the {}. Nothing was sent.", self.describe(topic));
         Err(Refusal::new(Code::Denied, cause, next))
@@ -207,15 +272,19 @@ impl Asker<'_> {
         ))
     }
 
-    fn write_topic(&self, cleared: &Cleared) -> Topic {
-        let reuse = Reuse::allowed_if(cleared.may_recall());
-        match &self.watch.traffic {
+    /// The body of a request must have been inspected.
+    fn write_topic(&self, may_recall: bool) -> Topic {
+        let reuse = Reuse::allowed_if(may_recall);
+        let topic = match &self.watch.traffic {
             Traffic::Messages(socket) => Topic::message(socket.clone(), reuse),
             Traffic::Request | Traffic::Tunnel => {
+                let request = &self.watch.request;
                 let redactor = &self.settings.secrets.redactor;
-                Topic::write(&self.watch.request, self.headers, reuse, redactor)
+                Topic::write(request, self.headers, reuse, redactor)
+                    .with_patterns(request, redactor)
             }
-        }
+        };
+        topic.caused_by(self.attributed.as_ref().and_then(|attributed| attributed.cause))
     }
 
     fn consent(&mut self, topic: &Topic) -> &mut Consent {
@@ -235,4 +304,11 @@ impl Asker<'_> {
             _ => format!("{} to {site}", request.method()),
         }
     }
+}
+
+fn take_write_slot(gate: &Gate) -> Result<SemaphorePermit<'_>, Refusal> {
+    gate.write_slots.try_acquire().map_err(|_| {
+        let state = format!("{HELD_WRITES_PER_CONNECTION} writes already wait on this connection");
+        Refusal::too_many_holds(&state)
+    })
 }

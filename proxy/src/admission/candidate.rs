@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use hb_policy::{Cleared, Permit, Verdict};
+use hb_policy::{Cleared, Permit, Question, Verdict};
 use hyper::HeaderMap;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::approval::{Asker, Payload};
 use super::clearance::{Authorized, Authorizer};
 use super::policy_watch::{Judgement, PolicyWatch};
 use super::receipt::Receipt;
-use crate::hold::inspect_body;
+use crate::hold::{Attributed, Reuse, Subject, inspect_body};
 use crate::refusal::Refusal;
 use crate::tenant::Settings;
 
@@ -21,9 +20,10 @@ pub(super) struct Candidate {
     pub(super) receipt: Receipt,
     pub(super) headers: HeaderMap,
     pub(super) body: Payload,
+    /// What the attributor has said of it. A message comes with that, and a request asks once.
+    pub(super) attributed: Option<Attributed>,
     is_capacity_checked: bool,
     is_body_inspected: bool,
-    beacon_slot: Option<OwnedSemaphorePermit>,
     authorizer: Authorizer,
 }
 
@@ -31,6 +31,7 @@ pub(super) struct Candidate {
 enum Need {
     HoldCapacity,
     BodyInspection,
+    Attribution,
     Approval,
     Nothing,
 }
@@ -56,7 +57,7 @@ impl Candidate {
             body,
             is_capacity_checked: false,
             is_body_inspected: false,
-            beacon_slot: None,
+            attributed: None,
             authorizer: Authorizer::Policy,
         }
     }
@@ -91,8 +92,7 @@ impl Candidate {
             let (cleared, permit) = match self.watch.judge(&settings)? {
                 Judgement::NeedsSiteApproval(question) if self.watch.is_http_request() => {
                     self.receipt.decision.verdict = Verdict::Ask.code().into();
-                    Box::pin(self.asker(&settings).approve_site(question)).await?;
-                    Arc::make_mut(&mut self.watch).is_site_approved = true;
+                    Box::pin(self.work_towards_site_approval(question, &settings)).await?;
                     continue;
                 }
                 Judgement::NeedsSiteApproval(_) => return Err(self.watch.site_revoked()),
@@ -111,10 +111,13 @@ impl Candidate {
             };
             match self.next_need(&cleared) {
                 Need::HoldCapacity => {
-                    self.beacon_slot = self.asker(&settings).check_capacity(&cleared)?;
+                    self.asker(&settings).check_capacity(&cleared)?;
                     self.is_capacity_checked = true;
                 }
                 Need::BodyInspection => Box::pin(self.inspect_body(&settings)).await?,
+                Need::Attribution => {
+                    Box::pin(self.asker(&settings).attribute(cleared.may_recall())).await?;
+                }
                 Need::Approval => {
                     Box::pin(self.asker(&settings).approve_write(&cleared)).await?;
                     self.authorizer = Authorizer::User;
@@ -122,6 +125,30 @@ impl Candidate {
                 Need::Nothing => return Ok((settings, permit)),
             }
         }
+    }
+
+    /// Takes one step. A write is attributed first, so that nobody is asked about a site for a write that is withheld.
+    async fn work_towards_site_approval(
+        &mut self,
+        question: Question,
+        settings: &Settings,
+    ) -> Result<(), Refusal> {
+        let site = Subject::site(question.subject());
+        let reuse = Reuse::allowed_if(question.may_recall());
+        let is_answered = || self.watch.tenant().answers.recall([&site], reuse).is_some();
+        if !question.must_hold() || !self.lacks_attribution() || is_answered() {
+            self.asker(settings).approve_site(question).await?;
+            Arc::make_mut(&mut self.watch).is_site_approved = true;
+            Ok(())
+        } else if self.is_body_inspected {
+            self.asker(settings).attribute(question.may_recall()).await
+        } else {
+            self.inspect_body(settings).await
+        }
+    }
+
+    fn lacks_attribution(&self) -> bool {
+        self.attributed.is_none() && self.watch.tenant().attributor.is_present()
     }
 
     fn next_need(&self, cleared: &Cleared) -> Need {
@@ -133,6 +160,9 @@ impl Candidate {
             }
             if (lacks_approval || cleared.wants_body()) && !self.is_body_inspected {
                 return Need::BodyInspection;
+            }
+            if lacks_approval && self.lacks_attribution() {
+                return Need::Attribution;
             }
         }
         if lacks_approval { Need::Approval } else { Need::Nothing }
@@ -161,7 +191,7 @@ impl Candidate {
     }
 
     fn asker<'a>(&'a mut self, settings: &'a Settings) -> Asker<'a> {
-        let Self { watch, receipt, headers, body, .. } = self;
-        Asker { watch, receipt, headers, body, settings }
+        let Self { watch, receipt, headers, body, attributed, .. } = self;
+        Asker { watch, receipt, headers, body, attributed, settings }
     }
 }

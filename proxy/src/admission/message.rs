@@ -9,13 +9,15 @@ use super::approval::Payload;
 use super::candidate::Candidate;
 use super::clearance::Authorized;
 use super::policy_watch::{PolicyWatch, Traffic};
-use crate::hold::{Reuse, Spool, Subject};
+use super::withholding;
+use crate::hold::{Attributed, Reuse, Spool, Subject};
 use crate::refusal::Refusal;
 
 /// One whole message.
 pub struct Message {
     opcode: OpCode,
     body: Spool,
+    pub(super) attributed: Option<Attributed>,
 }
 
 /// Any number of messages that the policy lets pass without approval. One audit line stands for all of them.
@@ -24,14 +26,19 @@ pub(crate) struct MessageStream(());
 /// Admission for the messages of one WebSocket. An answer for the whole socket lasts until this is dropped.
 pub(crate) struct MessageGate {
     watch: Arc<PolicyWatch>,
-    subject: Subject,
+    pub(super) subject: Subject,
     /// The handshake's headers, which are shown with each held message.
     headers: HeaderMap,
 }
 
 impl Message {
     pub(crate) fn new(opcode: OpCode, body: Spool) -> Self {
-        Self { opcode, body }
+        Self { opcode, body, attributed: None }
+    }
+
+    /// Whether the attributor has said who caused it.
+    pub(crate) fn has_cause(&self) -> bool {
+        self.attributed.as_ref().is_some_and(|attributed| attributed.cause.is_some())
     }
 
     pub(crate) fn opcode(&self) -> OpCode {
@@ -70,11 +77,24 @@ impl MessageGate {
         self.watch.tenant().answers.recall([&self.subject], Reuse::DenialsOnly).is_some()
     }
 
+    /// Asks the attributor who caused `message`. It is ready at once if there is none, or if that cannot matter.
+    pub(crate) async fn attribute(&self, mut message: Message) -> Message {
+        let is_present = self.watch.tenant().attributor.is_present();
+        if is_present && !self.is_muted() && self.must_hold().is_ok_and(|must_hold| must_hold) {
+            message.attributed = Some(withholding::attribute(&self.watch, &message.body).await);
+        }
+        message
+    }
+
     /// Waits until `message` may be sent. It is ready at once unless the user has to be asked.
-    pub(crate) async fn authorize(&self, message: Message) -> Result<Authorized<Message>, Refusal> {
+    pub(crate) async fn authorize(
+        &self,
+        mut message: Message,
+    ) -> Result<Authorized<Message>, Refusal> {
         let body = Payload::Buffered(message.body.clone());
         let receipt = self.watch.new_receipt();
-        let candidate = Candidate::new(self.watch.clone(), receipt, self.headers.clone(), body);
+        let mut candidate = Candidate::new(self.watch.clone(), receipt, self.headers.clone(), body);
+        candidate.attributed = message.attributed.take();
         candidate.authorize(|_, _| Ok(message)).await
     }
 
@@ -92,5 +112,6 @@ impl MessageGate {
 impl Drop for MessageGate {
     fn drop(&mut self) {
         self.watch.tenant().answers.forget(&self.subject);
+        self.watch.tenant().withheld.forget(&self.subject);
     }
 }

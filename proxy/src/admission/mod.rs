@@ -7,7 +7,8 @@
 //! 3. An [`Authorized`] comes only from `Candidate::authorize`. Its loop ends only when the latest policy permits the
 //!    site and every address, and either needs no approval or has the user's (`candidate.rs`).
 //! 4. An approval is the user's answer to a hold that showed the buffered body, or a remembered answer for the same
-//!    shape of request (`approval.rs`). That same buffer is what the `Clearance` carries.
+//!    shape or pattern of request (`approval.rs`). That same buffer is what the `Clearance` carries. What the attributor
+//!    says of its cause only withholds it, labels its hold, or keeps a remembered approval from it (`withholding.rs`).
 //! 5. Each attempt to send a request or a message checks the policy again, and a write that may have left gets no
 //!    second attempt (`clearance.rs`). Streams and tunnels are cut when the policy turns against them
 //!    (`policy_watch.rs`, `guarded_body.rs`).
@@ -29,11 +30,13 @@ mod request;
 #[cfg(test)]
 mod tests;
 mod tunnel;
+mod withheld_messages;
+mod withholding;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::clearance::{Attempt, Authorizer};
@@ -44,6 +47,7 @@ pub(crate) use self::policy_watch::PolicyWatch;
 use self::receipt::Receipt;
 pub use self::request::HttpRequest;
 pub use self::tunnel::RawTunnel;
+pub(crate) use self::withheld_messages::WithheldMessages;
 use crate::audit::AuditLog;
 use crate::machine::ThisMachine;
 use crate::refusal::Refusal;
@@ -51,9 +55,9 @@ use crate::report::Reporter;
 use crate::resolve::Resolver;
 use crate::tenant::Tenant;
 
-/// The beacons that may be held on one connection. Chromium opens at most 256 streams, so more beacons would leave
-/// none for the page itself.
-const BEACONS_PER_CONNECTION: usize = 200;
+/// The writes that may be held on one connection. Chromium opens at most 256 streams, so more would leave none for
+/// the page's reads.
+const HELD_WRITES_PER_CONNECTION: usize = 200;
 
 /// What admission needs that is the same for every tenant.
 pub(crate) struct Admission {
@@ -69,13 +73,15 @@ pub(crate) struct Admission {
 pub(crate) struct Gate {
     shared: Arc<Admission>,
     tenant: Arc<Tenant>,
-    beacon_slots: Arc<Semaphore>,
+    write_slots: Semaphore,
+    /// Taken while a WebSocket message is described, so that holds open in the order of their messages.
+    message_turn: Mutex<()>,
 }
 
 impl Gate {
     pub(crate) fn new(shared: Arc<Admission>, tenant: Arc<Tenant>) -> Arc<Self> {
-        let beacon_slots = Semaphore::new(BEACONS_PER_CONNECTION).into();
-        Arc::new(Self { shared, tenant, beacon_slots })
+        let write_slots = Semaphore::new(HELD_WRITES_PER_CONNECTION);
+        Arc::new(Self { shared, tenant, write_slots, message_turn: Mutex::default() })
     }
 
     /// Logs and reports the refusal of a request that could not be parsed far enough to have a URL.

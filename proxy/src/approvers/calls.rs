@@ -1,11 +1,12 @@
 //! The requests of the control socket, and their replies.
 
 use hb_audit::Approver;
-use hb_control::Scope;
+use hb_control::{Attribution, Scope, Unattributed};
 use hb_policy::inert;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 
 use super::ControlTarget;
 use super::streams::{self, Inside};
@@ -24,10 +25,17 @@ const NO_STREAM: i32 = -32003;
 /// A JSON-RPC error code, and its message.
 struct RpcError(i32, String);
 
+/// The state of one client's connection.
+pub(super) struct Session {
+    pub(super) caller: Approver,
+    /// The writes that this client is to attribute, once it has called `attribute_writes`.
+    pub(super) unattributed: Option<mpsc::Receiver<Unattributed>>,
+}
+
 /// The reply to a line. A blank line or a notification gets none. A call may also open a stream.
 pub(super) async fn respond(
     target: &ControlTarget,
-    caller: &Approver,
+    session: &mut Session,
     line: &[u8],
     opened: &mut Option<Io>,
 ) -> Option<Value> {
@@ -56,7 +64,7 @@ pub(super) async fn respond(
         let stream = open(target, method, params).await;
         return Some(reply(id, stream.map(|stream| *opened = Some(stream)).map(|()| json!({}))));
     }
-    let result = call(target, caller, method, params).await;
+    let result = call(target, session, method, params).await;
     Some(reply(id?, result))
 }
 
@@ -66,7 +74,7 @@ pub(super) fn invalid(id: &Value, message: &str) -> Value {
 
 async fn call(
     target: &ControlTarget,
-    caller: &Approver,
+    session: &mut Session,
     method: &str,
     params: &Value,
 ) -> Result<Value, RpcError> {
@@ -85,6 +93,11 @@ async fn call(
     struct HandoverParams {
         on: bool,
     }
+    #[derive(Deserialize)]
+    struct AttributeParams {
+        id: String,
+        attribution: Attribution,
+    }
     let tenant = &target.tenant;
     let holds = &tenant.holds;
     let failed = |error: std::io::Error| RpcError(INTERNAL_ERROR, error.to_string());
@@ -100,7 +113,23 @@ async fn call(
         "answer" => {
             let AnswerParams { id, allow, scope, by } = read(params)?;
             let name = by.map(|name| inert(&format!("{name:.100}")));
-            holds.answer(&id, allow, scope, Approver { name, ..caller.clone() })?;
+            holds.answer(&id, allow, scope, Approver { name, ..session.caller.clone() })?;
+        }
+        "attribute_writes" => session.unattributed = Some(tenant.attributor.appoint()),
+        "attribute" => {
+            let AttributeParams { id, attribution } = read(params)?;
+            if !tenant.attributor.reply(&id, attribution) {
+                return Err(RpcError(
+                    NO_SUCH_ID,
+                    "no write with this id waits for its cause".into(),
+                ));
+            }
+        }
+        "ask" => {
+            if !tenant.withheld.ask(&read::<IdParams>(params)?.id) {
+                let cause = "nothing was withheld with this id, or its WebSocket has closed";
+                return Err(RpcError(NO_SUCH_ID, cause.into()));
+            }
         }
         "revoke" => {
             if !tenant.answers.revoke(&read::<IdParams>(params)?.id).map_err(failed)? {
@@ -117,7 +146,7 @@ async fn call(
         "guard_login" => tenant.takeover.guard_logins(),
         "stop" => target.stop_request.cancel(),
         _ => {
-            let known = "the methods are answer, answers, detail, guard_login, handover, holds, reload, revoke and stop, and in a supervisor connect and exec";
+            let known = "the methods are answer, answers, ask, attribute, attribute_writes, detail, guard_login, handover, holds, reload, revoke and stop, and in a supervisor connect and exec";
             return Err(RpcError(UNKNOWN_METHOD, known.into()));
         }
     }

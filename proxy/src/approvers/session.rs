@@ -9,19 +9,19 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::broadcast::error::RecvError;
 
-use super::calls::{invalid, respond};
+use super::calls::{Session, invalid, respond};
 use super::{ControlTarget, streams};
 use crate::io::Stream;
 
 const MAX_LINE_BYTES: usize = 64 << 10;
 
 pub(crate) async fn serve(target: Arc<ControlTarget>, stream: impl Stream, caller: Approver) {
-    if let Err(error) = run(&target, stream, &caller).await {
+    if let Err(error) = run(&target, stream, caller).await {
         tracing::debug!("a client of the control socket has gone: {error}");
     }
 }
 
-async fn run(target: &ControlTarget, stream: impl Stream, caller: &Approver) -> io::Result<()> {
+async fn run(target: &ControlTarget, stream: impl Stream, caller: Approver) -> io::Result<()> {
     let Some((pending, mut events)) = target.tenant.holds.subscribe() else { return Ok(()) };
     let (reader, mut writer) = tokio::io::split(stream);
     let mut reader = BufReader::new(reader).take(0);
@@ -29,6 +29,7 @@ async fn run(target: &ControlTarget, stream: impl Stream, caller: &Approver) -> 
     for hold in pending {
         send(&mut writer, json!(Event::Hold(Box::new(hold)))).await?;
     }
+    let mut session = Session { caller, unattributed: None };
     let mut line = Vec::new();
     loop {
         reader.set_limit((MAX_LINE_BYTES - line.len()) as u64);
@@ -41,16 +42,21 @@ async fn run(target: &ControlTarget, stream: impl Stream, caller: &Approver) -> 
                 // A client that has missed events must reconnect to get the current holds.
                 Err(lagged) => return Err(io::Error::other(lagged)),
             },
+            Some(write) = async { session.unattributed.as_mut()?.recv().await } => {
+                send(&mut writer, json!(Event::Unattributed(write))).await?;
+            }
             read = reader.read_until(b'\n', &mut line) => {
                 let ended = read? == 0;
                 if line.len() >= MAX_LINE_BYTES {
                     return send(&mut writer, invalid(&Value::Null, "a message may be 64 KiB at most")).await;
                 }
                 let mut opened = None;
-                if let Some(reply) = respond(target, caller, &std::mem::take(&mut line), &mut opened).await {
+                if let Some(reply) = respond(target, &mut session, &std::mem::take(&mut line), &mut opened).await {
                     send(&mut writer, reply).await?;
                 }
                 if let Some(inner) = opened {
+                    // A raw stream carries no events, so this client attributes no more.
+                    drop(session);
                     let over = async { while !matches!(events.recv().await, Err(RecvError::Closed)) {} };
                     return streams::relay(reader.into_inner(), writer, inner, over).await;
                 }

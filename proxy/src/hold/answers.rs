@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use hb_audit::Approver;
-use hb_control::{Kind, Remembered, Scope};
-use hb_policy::inert;
+use hb_control::{Cause, Kind, Remembered, Scope};
+use hb_policy::{Request, inert};
 use jiff::{SignedDuration, Timestamp};
 
 use super::saved::SavedAnswers;
@@ -22,6 +22,15 @@ pub(crate) struct Answer {
     pub(crate) at: Timestamp,
     /// The HMAC key of the hold that was answered, for the digests of later writes. It is never stored.
     pub(crate) digest_key: Option<String>,
+    /// Who caused the request that was answered.
+    pub(crate) cause: Option<Cause>,
+}
+
+impl Answer {
+    /// Whether this answer, about one of the subjects of `topic`, applies to it.
+    pub(super) fn applies_to(&self, topic: &Topic) -> bool {
+        !self.allow || topic.accepts_approval(self.scope, self.cause)
+    }
 }
 
 #[derive(Debug)]
@@ -42,19 +51,30 @@ impl Answers {
         }
     }
 
-    /// The remembered answer about any of `subjects`. A denial wins over an approval.
+    /// The remembered answer that applies to `topic`. A denial wins over an approval.
+    pub(crate) fn covering(&self, topic: &Topic) -> Option<Answer> {
+        let answers = topic.subjects().flat_map(|subject| self.about(subject));
+        answers.filter(|answer| answer.applies_to(topic)).min_by_key(|answer| answer.allow)
+    }
+
+    /// The remembered answer about any of `subjects`, whatever the cause. A denial wins over an approval.
     pub(crate) fn recall<'a>(
         &self,
         subjects: impl IntoIterator<Item = &'a Subject>,
         reuse: Reuse,
     ) -> Option<Answer> {
-        let answers = subjects.into_iter().flat_map(|subject| {
-            let in_memory =
-                lock(&self.in_memory).get(&subject.id).map(|(_, answer)| answer.clone());
-            in_memory.into_iter().chain(self.saved_answer(subject))
-        });
+        let answers = subjects.into_iter().flat_map(|subject| self.about(subject));
         let strictest = answers.min_by_key(|answer| answer.allow);
         strictest.filter(|answer| reuse == Reuse::AnyAnswer || !answer.allow)
+    }
+
+    /// Whether a lasting answer might cover this write, once its body is known.
+    pub(crate) fn has_pattern_for(&self, write: &Request) -> bool {
+        let might_cover = |(subject, _): &(Subject, Answer)| {
+            subject.pattern.as_ref().is_some_and(|pattern| pattern.might_cover(write))
+        };
+        self.saved.read(|saved| saved.values().any(might_cover))
+            || lock(&self.in_memory).values().any(might_cover)
     }
 
     /// Whether an approval covers some body for this write's method and URL.
@@ -69,10 +89,10 @@ impl Answers {
         let mut answer = answer.clone();
         match answer.scope {
             Some(Scope::Always) => {
-                let Err(error) = self.saved.set(&subject.id, &answer) else { return };
+                let Err(error) = self.saved.set(subject, &answer) else { return };
                 tracing::warn!(
                     "the answer for {} applies to this run only: cannot write {}: {error}",
-                    subject.id,
+                    subject.label,
                     self.saved.path().display()
                 );
                 answer.scope = Some(Scope::Run);
@@ -95,14 +115,9 @@ impl Answers {
 
     /// All answers, oldest first.
     pub(crate) fn list(&self) -> Vec<Remembered> {
-        let with_subject =
-            |(site, answer): (&String, &Answer)| (Subject::site(site.clone()), answer.clone());
-        let mut all: Vec<_> = self.saved.read(|sites| sites.iter().map(with_subject).collect());
-        all.extend(lock(&self.in_memory).values().cloned());
-        all.sort_by_key(|(subject, answer)| (answer.at, subject.id.clone()));
         let describe = |(subject, answer): (Subject, Answer)| {
             let mut listed = Remembered::default();
-            listed.id = subject.id;
+            listed.id = subject.listed_id().into();
             listed.kind = subject.kind;
             listed.subject = inert(&subject.label);
             listed.allow = answer.allow;
@@ -110,22 +125,42 @@ impl Answers {
             listed.time = format!("{:.0}", answer.at);
             listed
         };
-        all.into_iter().map(describe).collect()
+        self.all().into_iter().map(describe).collect()
     }
 
-    /// Removes the answers with this id, and returns whether there were any.
+    /// Removes the answers that are listed with this id, and returns whether there were any.
     pub(crate) fn revoke(&self, id: &str) -> io::Result<bool> {
-        let was_in_memory = lock(&self.in_memory).remove(id).is_some();
-        let is_saved = self.saved.read(|sites| sites.contains_key(id));
-        Ok(is_saved && self.saved.remove(id)? || was_in_memory)
+        let mut was_remembered = false;
+        for (subject, _) in self.all().iter().filter(|(subject, _)| subject.listed_id() == id) {
+            was_remembered |= lock(&self.in_memory).remove(&subject.id).is_some();
+            let is_saved = self.saved.read(|saved| saved.contains_key(&subject.id));
+            was_remembered |= is_saved && self.saved.remove(subject)?;
+        }
+        Ok(was_remembered)
     }
 
-    /// Only answers about sites are saved. A saved denial never expires.
+    /// Oldest first.
+    fn all(&self) -> Vec<(Subject, Answer)> {
+        let mut all: Vec<_> = self.saved.read(|saved| saved.values().cloned().collect());
+        all.extend(lock(&self.in_memory).values().cloned());
+        all.sort_by_key(|(subject, answer)| (answer.at, subject.id.clone()));
+        all
+    }
+
+    fn about(&self, subject: &Subject) -> impl Iterator<Item = Answer> + use<> {
+        let in_memory = lock(&self.in_memory).get(&subject.id).map(|(_, answer)| answer.clone());
+        in_memory.into_iter().chain(self.saved_answer(subject))
+    }
+
+    /// Only answers about sites and patterns are saved. A saved denial never expires.
     fn saved_answer(&self, subject: &Subject) -> Option<Answer> {
-        if subject.kind != Kind::FirstVisit {
+        if subject.kind != Kind::FirstVisit && subject.pattern.is_none() {
             return None;
         }
-        let answer = self.saved.read(|sites| sites.get(&subject.id).cloned())?;
+        let answer = self.saved.read(|saved| {
+            let found = saved.get(&subject.id).filter(|(known, _)| known == subject);
+            found.map(|(_, answer)| answer.clone())
+        })?;
         let age = Timestamp::now().duration_since(answer.at);
         let has_expired = answer.allow && self.approval_lifetime.is_some_and(|limit| age >= limit);
         (!has_expired).then_some(answer)

@@ -4,6 +4,8 @@
 //! answers them. Deadlines use Tokio's clock, so tests can pause it.
 
 mod answers;
+mod attributor;
+mod recent;
 mod registry;
 mod request;
 mod saved;
@@ -11,9 +13,14 @@ mod spool;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod typed_text;
+mod withheld;
 
 pub(crate) use self::answers::{Answer, Answers};
+pub(crate) use self::attributor::{Attributed, Attributor};
 pub(crate) use self::registry::{AnswerError, Approvers, Holds, Opened, Ticket};
-pub(crate) use self::request::{HeldRequest, inspect_body, request_digest};
+pub(crate) use self::request::{Circumstances, HeldRequest, inspect_body, request_digest};
 pub(crate) use self::spool::{Spool, SpoolStore};
 pub(crate) use self::topic::{Reuse, Subject, Topic};
+pub(crate) use self::typed_text::has_typed_text;
+pub(crate) use self::withheld::WithheldWrites;

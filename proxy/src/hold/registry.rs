@@ -1,6 +1,5 @@
 //! The pending holds. Only the first answer that arrives before the deadline counts.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use hb_audit::Approver;
@@ -11,14 +10,13 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 
 use super::answers::{Answer, Answers};
+use super::recent::RecentWrites;
 use super::request::{HeldRequest, HoldRequest};
 use super::topic::{GroupKey, Reuse, Subject};
 use crate::digest::random_id;
 use crate::lock;
+use crate::redact::TextRedactor;
 use crate::refusal::Refusal;
-
-/// How many writes back a repeat is recognised.
-const MAX_RECENT_WRITES: usize = 1024;
 
 /// Requests that no page has sent are asked about one by one, until this many related ones are pending.
 const MAX_UNGROUPED: usize = 3;
@@ -40,8 +38,7 @@ pub(crate) enum Approvers {
 struct Registry {
     /// Oldest first.
     pending: Vec<Pending>,
-    /// Newest first.
-    recent_writes: VecDeque<RecentWrite>,
+    recent_writes: RecentWrites,
     /// `None` if there are no approvers, or the proxy has stopped.
     events: Option<broadcast::Sender<Event>>,
 }
@@ -52,12 +49,6 @@ struct Pending {
     answer: watch::Sender<Option<Answer>>,
     /// The number of unsettled tickets. Only a first visit can have several.
     tickets: usize,
-}
-
-struct RecentWrite {
-    subject_id: String,
-    body_sha256: String,
-    hold_id: String,
 }
 
 pub(crate) enum Opened {
@@ -80,7 +71,7 @@ pub(crate) enum AnswerError {
     #[error("no hold with this id is pending: it was answered, expired or withdrawn")]
     Settled,
     #[error(
-        "a write takes the scope once or run, a message once or socket, and a first visit always or run"
+        "a write takes the scope once or run, or always if its hold offers that pattern; a message once or socket; and a first visit always or run"
     )]
     Scope,
 }
@@ -94,7 +85,8 @@ impl Holds {
     ) -> Self {
         let events = (approvers == Approvers::Available)
             .then(|| broadcast::Sender::new(2 * limits.pending_holds.max(2048)));
-        let registry = Registry { pending: Vec::new(), recent_writes: VecDeque::new(), events };
+        let registry =
+            Registry { pending: Vec::new(), recent_writes: RecentWrites::default(), events };
         Self { run, answers, approvers, registry: Mutex::new(registry) }
     }
 
@@ -111,6 +103,11 @@ impl Holds {
     /// Ends the events, so that each subscriber finishes once it has passed on the last one.
     pub(crate) fn close_events(&self) {
         lock(&self.registry).events = None;
+    }
+
+    /// Tells every approver of something that opens no hold.
+    pub(crate) fn announce(&self, event: Event) {
+        lock(&self.registry).emit(event);
     }
 
     pub(crate) fn list(&self) -> Vec<Hold> {
@@ -130,6 +127,14 @@ impl Holds {
         lock(&self.registry).check_capacity(limits)
     }
 
+    /// Says in `request` how its body differs from that of the last held write to its URL.
+    pub(crate) async fn add_difference(&self, request: &mut HoldRequest, redactor: &TextRedactor) {
+        let earlier = lock(&self.registry).recent_writes.outline_before(request);
+        if let Some(earlier) = earlier {
+            request.compare_with(earlier, redactor).await;
+        }
+    }
+
     pub(crate) fn open(
         &self,
         mut request: HoldRequest,
@@ -137,7 +142,7 @@ impl Holds {
     ) -> Result<Opened, Refusal> {
         let mut registry = lock(&self.registry);
         // An answer may have arrived since the caller looked. `answer` takes this lock, so none can arrive now.
-        if let Some(answer) = self.answers.recall(request.topic.subjects(), request.topic.reuse) {
+        if let Some(answer) = self.answers.covering(&request.topic) {
             return Ok(Opened::Remembered(answer));
         }
         if request.share_key.is_some()
@@ -149,13 +154,12 @@ impl Holds {
             return Ok(Opened::Pending(shared.issue_ticket()));
         }
         registry.check_capacity(limits)?;
-        request.hold.id = random_id(32);
         request.hold.run.clone_from(&self.run);
         request.hold.expires_at = format!("{:.3}", Timestamp::now() + limits.hold_time);
         request.hold.group =
             registry.group_for(&request.topic.group).filter(|_| !request.needs_own_question);
         if request.hold.kind != Kind::FirstVisit {
-            request.hold.repeat_of = registry.note_write(&request);
+            request.hold.repeat_of = registry.recent_writes.note(&mut request);
         }
         registry.emit(Event::Hold(Box::new(request.hold.clone())));
         let deadline = Instant::now() + limits.hold_time;
@@ -182,7 +186,7 @@ impl Holds {
         let mut registry = lock(&self.registry);
         let request = registry.answerable(id)?;
         let scope = effective_scope(request, allow, scope)?;
-        let subject = answered_subject(request, allow).clone();
+        let subject = answered_subject(request, allow, scope).clone();
         let outcome = match request.hold.kind {
             _ if !allow => Some(Outcome::Denied),
             Kind::FirstVisit => Some(Outcome::Allowed),
@@ -190,15 +194,23 @@ impl Holds {
             _ => None,
         };
         let digest_key = request.held.digest_key.clone();
-        let answer = Answer { allow, scope, by: Some(by), at: Timestamp::now(), digest_key };
+        let cause = request.topic.cause;
+        let answer = Answer { allow, scope, by: Some(by), at: Timestamp::now(), digest_key, cause };
+        let is_broad = match scope {
+            Some(Scope::Run | Scope::Socket) => true,
+            Some(Scope::Always) => subject.pattern.is_some(),
+            _ => false,
+        };
         self.answers.remember(&subject, &answer);
-        // An answer for the run also answers the pending holds that it would have covered.
+        // A broad answer also answers the pending holds that it would have covered.
         let is_covered = |Pending { request, deadline, .. }: &&Pending| {
             request.hold.id == id
-                || scope == Some(Scope::Run)
-                    && (!allow || request.topic.reuse == Reuse::AnyAnswer)
+                || is_broad
+                    && answer.applies_to(&request.topic)
                     && Instant::now() < *deadline
                     && request.topic.subjects().any(|other| other.id == subject.id)
+                    // A denial that is remembered already wins.
+                    && (!allow || self.answers.covering(&request.topic).is_none_or(|known| known.allow))
         };
         while let Some(pending) = registry.pending.iter().find(is_covered) {
             pending.answer.send_replace(Some(answer.clone()));
@@ -238,7 +250,10 @@ fn effective_scope(
         Kind::WebSocket => (Scope::Once, Scope::Socket),
         _ => (Scope::Once, Scope::Run),
     };
+    let Hold { read_pattern, refusal_pattern, .. } = &request.hold;
+    let offered_pattern = if allow { read_pattern } else { refusal_pattern };
     match asked {
+        Some(Scope::Always) if offered_pattern.is_some() => Ok(asked),
         Some(scope) if scope != default && scope != alternative => Err(AnswerError::Scope),
         _ if allow && request.topic.reuse == Reuse::DenialsOnly => Ok(Some(Scope::Once)),
         _ => Ok(asked.or(allow.then_some(default))),
@@ -246,7 +261,11 @@ fn effective_scope(
 }
 
 /// What an answer is remembered under. A denial of a write covers more than an approval does.
-fn answered_subject(request: &HoldRequest, allow: bool) -> &Subject {
+fn answered_subject(request: &HoldRequest, allow: bool, scope: Option<Scope>) -> &Subject {
+    let pattern = if allow { &request.topic.read } else { &request.topic.refusal };
+    if let Some(pattern) = pattern.as_ref().filter(|_| scope == Some(Scope::Always)) {
+        return pattern;
+    }
     match &request.topic.group {
         // Beacons differ in their query, so denying one URL would stop none of the next.
         GroupKey::Endpoint { endpoint, .. } if !allow && request.hold.group.is_some() => endpoint,
@@ -304,21 +323,6 @@ impl Registry {
         if let Some(outcome) = outcome {
             self.emit(Event::Settled { id: id.into(), outcome });
         }
-    }
-
-    /// Remembers a write, and returns the id of the latest hold with the same subject and body.
-    fn note_write(&mut self, HoldRequest { topic, hold, .. }: &HoldRequest) -> Option<String> {
-        let is_same = |earlier: &&RecentWrite| {
-            earlier.subject_id == topic.subject.id && earlier.body_sha256 == hold.sha256
-        };
-        let repeat_of = self.recent_writes.iter().find(is_same).map(|same| same.hold_id.clone());
-        self.recent_writes.truncate(MAX_RECENT_WRITES - 1);
-        self.recent_writes.push_front(RecentWrite {
-            subject_id: topic.subject.id.clone(),
-            body_sha256: hold.sha256.clone(),
-            hold_id: hold.id.clone(),
-        });
-        repeat_of
     }
 
     fn emit(&self, event: Event) {

@@ -1,6 +1,7 @@
 //! A held request, and how it is described to the user.
 
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -9,11 +10,12 @@ use hb_policy::{Request, inert};
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 use tokio::sync::Semaphore;
 
+use super::attributor::Attributed;
 use super::spool::Spool;
-use super::topic::{GroupKey, Reuse, Topic};
+use super::topic::{GroupKey, Reuse, Subject, Topic};
 use crate::digest::{hmac_hex, random_id, sha256_hex};
 use crate::http::compressed::{coding, open_or_fail};
-use crate::preview::{Focus, decoded, masked_url, preview};
+use crate::preview::{Focus, Outline, decoded, difference, masked_url, preview};
 use crate::redact::TextRedactor;
 
 /// Decompressing or parsing a large body takes memory and time, so only a few are processed at once.
@@ -32,6 +34,16 @@ pub(crate) struct HeldRequest {
     pub(super) digest_key: Option<String>,
 }
 
+/// What is known of a held request, besides the request itself.
+#[derive(Default)]
+pub(crate) struct Circumstances<'a> {
+    /// The headers that the proxy will add from its secrets.
+    pub(crate) secret_names: Vec<String>,
+    pub(crate) attributed: Option<&'a Attributed>,
+    /// If so, the user may be logging in, and nothing of the request may be kept.
+    pub(crate) is_in_takeover: bool,
+}
+
 /// Everything that is needed to open a hold.
 pub(crate) struct HoldRequest {
     /// The notification for approvers. The registry fills in the fields that only it knows.
@@ -40,8 +52,10 @@ pub(crate) struct HoldRequest {
     pub(super) held: HeldRequest,
     /// First visits that have the same key share one hold.
     pub(super) share_key: Option<(String, Reuse)>,
-    /// Set for a write that claims another method or is a mutation. A group's question would not warn of that.
+    /// Set for a write that has a cause, claims another method or is a mutation. A group's question would not say so.
     pub(super) needs_own_question: bool,
+    /// The body, to compare with others. A write from a takeover has none.
+    pub(super) outline: Option<Arc<Outline>>,
 }
 
 impl HeldRequest {
@@ -55,10 +69,19 @@ impl HeldRequest {
         self,
         topic: &Topic,
         request: &Request,
-        secret_names: Vec<String>,
+        circumstances: Circumstances<'_>,
         redactor: &TextRedactor,
     ) -> HoldRequest {
+        let Circumstances { secret_names, attributed, is_in_takeover } = circumstances;
         let mut hold = Hold::default();
+        hold.id = attributed.map_or_else(|| random_id(32), |attributed| attributed.id.clone());
+        hold.cause = attributed.and_then(Attributed::shown_cause);
+        hold.action = attributed.and_then(|attributed| attributed.action.clone());
+        let offer = |pattern: &Option<Subject>| {
+            pattern.as_ref().filter(|_| !is_in_takeover)?.offer(redactor)
+        };
+        hold.refusal_pattern = offer(&topic.refusal);
+        hold.read_pattern = offer(&topic.read);
         hold.kind = topic.subject.kind;
         hold.method = request.method().into();
         hold.url = masked_url(request.target());
@@ -71,7 +94,7 @@ impl HeldRequest {
         // The policy engine has put these in upper case.
         let overrides = request.overrides().iter();
         hold.overrides = overrides.map(|name| inert(&redactor.redact_upper_case(name))).collect();
-        let mut needs_own_question = !hold.overrides.is_empty();
+        let mut needs_own_question = !hold.overrides.is_empty() || hold.cause.is_some();
         let mut share_key = None;
         match &topic.group {
             GroupKey::Message => {}
@@ -98,12 +121,21 @@ impl HeldRequest {
             }
         }
         hold.site = (hold.kind == Kind::FirstVisit).then(|| approved_site(topic, request));
-        self.describe_body(&mut hold, request, redactor).await;
+        let focus = attributed.map(Attributed::focus).unwrap_or_default();
+        let outline = self.describe_body(&mut hold, request, focus, redactor).await;
+        let outline = outline.filter(|_| !is_in_takeover).map(Arc::new);
         for text in hold.request_texts_mut() {
             *text = redactor.redact(text).into_owned();
         }
         let share_key = share_key.map(|key| (key, topic.reuse));
-        HoldRequest { hold, topic: topic.clone(), held: self, share_key, needs_own_question }
+        HoldRequest {
+            hold,
+            topic: topic.clone(),
+            held: self,
+            share_key,
+            needs_own_question,
+            outline,
+        }
     }
 
     /// The whole request. This may block.
@@ -126,27 +158,39 @@ impl HeldRequest {
         Ok(detail)
     }
 
-    async fn describe_body(&self, hold: &mut Hold, request: &Request, redactor: &TextRedactor) {
+    async fn describe_body(
+        &self,
+        hold: &mut Hold,
+        request: &Request,
+        focus: Focus,
+        redactor: &TextRedactor,
+    ) -> Option<Outline> {
         let Some((body, key)) = self.body.clone().zip(self.digest_key.as_ref()) else {
             hold.sha256 = sha256_hex(&[]);
-            return;
+            return None;
         };
         hold.size = body.size();
         hold.sha256 = body.sha256().into();
         hold.digest = Some(request_digest(key, request, &self.headers, &body));
         let headers = self.headers.clone();
         let redactor = redactor.clone();
-        let focus = Focus::default();
         let shown = on_body_worker(move || preview(&headers, body.reader(), &focus, &redactor));
         let shown = shown.await;
         hold.preview_truncated = shown.as_ref().is_none_or(|shown| shown.truncated);
-        let shown = shown.unwrap_or_default();
+        let shown = shown?;
         hold.preview = shown.text;
         hold.empty_fields = shown.empty_fields;
+        Some(shown.outline)
     }
 }
 
 impl HoldRequest {
+    pub(super) async fn compare_with(&mut self, earlier: Arc<Outline>, redactor: &TextRedactor) {
+        let Some(later) = self.outline.clone() else { return };
+        let lines = on_body_worker(move || difference(&earlier, &later)).await.flatten();
+        self.hold.difference = lines.map(|lines| redactor.redact(&lines).into_owned());
+    }
+
     pub(crate) fn digest(&self) -> Option<String> {
         self.hold.digest.clone()
     }
@@ -192,7 +236,9 @@ pub(crate) async fn inspect_body(
     on_body_worker(inspect).await
 }
 
-async fn on_body_worker<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+pub(super) async fn on_body_worker<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
     let permit = BODY_WORKERS.acquire().await;
     // The thread keeps the permit, because it goes on even if this future is dropped.
     let working = tokio::task::spawn_blocking(move || {

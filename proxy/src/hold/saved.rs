@@ -10,14 +10,22 @@ use std::time::SystemTime;
 
 use hb_audit::Approver;
 use hb_control::Scope;
+use hb_policy::WritePattern;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::answers::Answer;
+use super::topic::Subject;
 use crate::lock;
 
-/// The version of the file's format.
-const VERSION: u32 = 1;
+/// The version of a line about a site.
+const SITE_VERSION: u32 = 1;
+
+/// The version of a line about a pattern of writes. A release that knows only sites skips such a line, and keeps it.
+const PATTERN_VERSION: u32 = 2;
+
+/// Answers, by the id of their subject.
+type ById = HashMap<String, (Subject, Answer)>;
 
 #[derive(Debug)]
 pub(super) struct SavedAnswers {
@@ -25,21 +33,50 @@ pub(super) struct SavedAnswers {
     cache: Mutex<Cache>,
 }
 
-/// The last answer for each site. `stamp` is the file's inode, size and modification time when it was read.
+/// The last answer for each subject. `stamp` is the file's inode, size and modification time when it was read.
 #[derive(Debug, Default)]
 struct Cache {
     stamp: Option<(u64, u64, SystemTime)>,
-    sites: HashMap<String, Answer>,
+    answers: ById,
 }
 
 #[derive(Serialize, Deserialize)]
 struct SavedLine {
     version: u32,
     time: Timestamp,
-    site: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    site: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pattern: Option<WritePattern>,
     allow: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     by: Option<Approver>,
+}
+
+impl SavedLine {
+    fn new(subject: &Subject, answer: &Answer) -> Self {
+        let Answer { at: time, allow, by, .. } = answer.clone();
+        let pattern = subject.pattern.as_deref().cloned();
+        let (version, site) = match pattern {
+            Some(_) => (PATTERN_VERSION, None),
+            None => (SITE_VERSION, Some(subject.id.clone())),
+        };
+        Self { version, time, site, pattern, allow, by }
+    }
+
+    fn parse(text: &str) -> Option<(Subject, Answer)> {
+        let Self { version, time, site, pattern, allow, by } = serde_json::from_str(text).ok()?;
+        let subject = match (version, site, pattern) {
+            (SITE_VERSION, Some(site), None) => Subject::site(site),
+            // The pattern of a refusal is too wide to approve.
+            (PATTERN_VERSION, None, Some(pattern)) if pattern.is_for_reading() || !allow => {
+                Subject::pattern(pattern)
+            }
+            _ => return None,
+        };
+        let scope = Some(Scope::Always);
+        Some((subject, Answer { allow, scope, by, at: time, digest_key: None, cause: None }))
+    }
 }
 
 impl SavedAnswers {
@@ -52,7 +89,7 @@ impl SavedAnswers {
     }
 
     /// Calls `look` with the current answers. The file is parsed again only if it has changed.
-    pub(super) fn read<T>(&self, look: impl FnOnce(&HashMap<String, Answer>) -> T) -> T {
+    pub(super) fn read<T>(&self, look: impl FnOnce(&ById) -> T) -> T {
         let stamp = self
             .path
             .metadata()
@@ -63,25 +100,23 @@ impl SavedAnswers {
             // A failure to read is not cached, because it may be temporary.
             *cache = self
                 .text()
-                .map(|text| Cache { stamp, sites: self.parse(&text) })
+                .map(|text| Cache { stamp, answers: self.parse(&text) })
                 .unwrap_or_default();
         }
-        look(&cache.sites)
+        look(&cache.answers)
     }
 
-    pub(super) fn set(&self, site: &str, answer: &Answer) -> io::Result<()> {
-        let Answer { at: time, allow, by, .. } = answer.clone();
-        let line = SavedLine { version: VERSION, time, site: site.into(), allow, by };
-        self.replace(site, Some(&line)).map(drop)
+    pub(super) fn set(&self, subject: &Subject, answer: &Answer) -> io::Result<()> {
+        self.replace(subject, Some(&SavedLine::new(subject, answer))).map(drop)
     }
 
-    /// Returns whether there was an answer for `site`.
-    pub(super) fn remove(&self, site: &str) -> io::Result<bool> {
-        if self.path.exists() { self.replace(site, None) } else { Ok(false) }
+    /// Returns whether there was an answer about `subject`.
+    pub(super) fn remove(&self, subject: &Subject) -> io::Result<bool> {
+        if self.path.exists() { self.replace(subject, None) } else { Ok(false) }
     }
 
     /// Writers hold a file lock and rename a whole new file into place, so readers need no lock.
-    fn replace(&self, site: &str, new: Option<&SavedLine>) -> io::Result<bool> {
+    fn replace(&self, subject: &Subject, new: Option<&SavedLine>) -> io::Result<bool> {
         let lock_file = OpenOptions::new()
             .append(true)
             .create(true)
@@ -89,15 +124,15 @@ impl SavedAnswers {
             .open(self.path.with_extension("lock"))?;
         lock_file.lock()?;
         let text = self.text()?;
-        let is_about = |line: &&str| {
-            serde_json::from_str::<SavedLine>(line).is_ok_and(|line| line.site == site)
-        };
+        let is_about =
+            |line: &&str| SavedLine::parse(line).is_some_and(|(about, _)| about == *subject);
         let (old, others): (Vec<_>, Vec<_>) = text.lines().partition(is_about);
         let is_denial =
-            |line: &&str| serde_json::from_str::<SavedLine>(line).is_ok_and(|line| !line.allow);
+            |line: &&str| SavedLine::parse(line).is_some_and(|(_, answer)| !answer.allow);
         if new.is_some_and(|line| line.allow) && old.last().is_some_and(is_denial) {
             tracing::warn!(
-                "{site} stays denied, because it was denied in another run meanwhile: `hb-proxy answers revoke` undoes that"
+                "{} stays denied, because it was denied in another run meanwhile: `hb-proxy answers revoke` undoes that",
+                subject.label
             );
             return Ok(true);
         }
@@ -124,13 +159,10 @@ impl SavedAnswers {
     }
 
     /// A line that cannot be read grants nothing.
-    fn parse(&self, text: &str) -> HashMap<String, Answer> {
-        let read_line = |(text, number): (&str, u64)| match serde_json::from_str(text) {
-            Ok(SavedLine { version: VERSION, time, site, allow, by }) => Some((
-                site,
-                Answer { allow, scope: Some(Scope::Always), by, at: time, digest_key: None },
-            )),
-            _ => {
+    fn parse(&self, text: &str) -> ById {
+        let read_line = |(text, number): (&str, u64)| match SavedLine::parse(text) {
+            Some((subject, answer)) => Some((subject.id.clone(), (subject, answer))),
+            None => {
                 let path = self.path.display();
                 tracing::warn!(
                     "{path}:{number} is not an answer that this hb can read: remove the line"

@@ -41,7 +41,9 @@ impl Fixture {
 
     async fn open(&self, topic: Topic, request: &Request) -> Result<Opened, Refusal> {
         let held = HeldRequest::new(request, &HeaderMap::new(), None);
-        let described = held.describe(&topic, request, Vec::new(), &TextRedactor::default()).await;
+        let described = held
+            .describe(&topic, request, Circumstances::default(), &TextRedactor::default())
+            .await;
         self.holds.open(described, &self.limits)
     }
 
@@ -204,7 +206,14 @@ fn saved_approval_expires_after_its_days_and_a_saved_denial_never_does() {
         [("new.test", true, 29, true), ("old.test", true, 31, false), ("no.test", false, 999, true)]
     {
         let at = Timestamp::now() - SignedDuration::from_hours(24 * days);
-        let answer = Answer { allow, scope: Some(Scope::Always), by: None, at, digest_key: None };
+        let answer = Answer {
+            allow,
+            scope: Some(Scope::Always),
+            by: None,
+            at,
+            digest_key: None,
+            cause: None,
+        };
         let subject = Subject::site(site.into());
         fixture.answers.remember(&subject, &answer);
         assert_eq!(

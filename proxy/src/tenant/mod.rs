@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(crate) use self::secrets::read_credentials;
 pub(crate) use self::settings::{Changes, LiveSettings, Settings};
 use self::takeover::Takeover;
-use crate::hold::{Answers, Approvers, Holds, SpoolStore};
+use crate::hold::{Answers, Approvers, Attributor, Holds, SpoolStore, WithheldWrites};
 
 /// A connection's tenant is chosen once, when the connection is accepted. Today a proxy has one tenant.
 ///
@@ -22,6 +22,8 @@ pub(crate) struct Tenant<P: ?Sized = dyn Send + Sync> {
     pub(crate) settings: Arc<LiveSettings>,
     pub(crate) answers: Arc<Answers>,
     pub(crate) holds: Holds,
+    pub(crate) attributor: Attributor,
+    pub(crate) withheld: WithheldWrites,
     /// The bodies of held requests.
     pub(crate) spools: SpoolStore,
     pub(crate) takeover: Takeover,
@@ -45,6 +47,8 @@ impl<P> Tenant<P> {
             label,
             settings: settings.into(),
             answers,
+            attributor: Attributor::default(),
+            withheld: WithheldWrites::default(),
             spools: SpoolStore::new(state),
             takeover: Takeover::default(),
             pool,

@@ -1,21 +1,20 @@
-//! Takes the client's messages through admission, in order.
+//! Reads the client's messages. Those that need no approval are relayed as they arrive, and the others are queued.
 //!
 //! Reading goes on while a message is held, so that pings pass and a client that leaves is noticed.
 
 use std::convert::Infallible;
-use std::pin::pin;
 
-use futures_util::FutureExt;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tungstenite::protocol::frame::coding::{Control, OpCode};
 
+use super::queue::{Queue, QueueState};
 use super::{CLOSE_TIMEOUT, ClientReader, SocketEnd};
-use crate::admission::{Authorized, Clearance, Message, MessageGate, MessageStream};
+use crate::admission::{Clearance, Message, MessageGate, MessageStream};
 use crate::http::frames::{FrameHead, Peer};
 use crate::inbound::connection::ClientConnection;
 use crate::outbound::{OriginWriter, RelayError};
-use crate::refusal::{Code, Refusal};
+use crate::refusal::Refusal;
 
 /// The messages that may wait behind a held one.
 const MAX_QUEUED: usize = 16_384;
@@ -27,13 +26,6 @@ pub(super) struct ClientMessages<'a> {
     queue: watch::Sender<QueueState>,
     /// Cancelled when either side has sent its last frame.
     closing: &'a CancellationToken,
-}
-
-#[derive(Default)]
-struct QueueState {
-    length: usize,
-    /// Whether the first message waits for the user.
-    is_held: bool,
 }
 
 /// Why reading stopped.
@@ -64,7 +56,8 @@ impl<'a> ClientMessages<'a> {
         };
         // After the client's last frame, queued messages that need no answer still go out. The rest are withdrawn.
         let watch = self.gate.watch();
-        match tokio::try_join!(reading, self.send_queued(queued)).map(|(end, ())| end) {
+        let queue = Queue::new(self.connection, &self.gate, self.origin, &self.queue);
+        match tokio::try_join!(reading, queue.run(queued, self.closing)).map(|(end, ())| end) {
             Err(refusal) | Ok(ReadEnd::NotAdmitted(refusal)) => SocketEnd::Refused(refusal),
             Ok(ReadEnd::Failed(RelayError::Refused(refusal))) => {
                 SocketEnd::Refused(watch.refuse(refusal))
@@ -92,7 +85,7 @@ impl<'a> ClientMessages<'a> {
         loop {
             let head = self.next_data_frame(client).await?;
             // A client that sends faster than its queued messages go out has to wait.
-            let state = queue.wait_for(|queue| queue.length == 0 || queue.is_held).await;
+            let state = queue.wait_for(|queue| queue.length == 0 || queue.wants_more).await;
             let queued = state.map_or(0, |queue| queue.length);
             if !self.gate.must_hold()? && queued == 0 {
                 let clearance = match stream_clearance.take() {
@@ -105,7 +98,7 @@ impl<'a> ClientMessages<'a> {
                 return Err(Refusal::too_many_holds(&state).into());
             } else {
                 let message = self.buffer_message(client, head).await?;
-                self.queue.send_modify(|queue| queue.length += 1);
+                self.queue.send_modify(QueueState::add_one);
                 let _ = enqueue.send(message);
             }
         }
@@ -161,42 +154,6 @@ impl<'a> ClientMessages<'a> {
             }
             head = self.next_data_frame(client).await?;
         }
-    }
-
-    async fn send_queued(
-        &self,
-        mut queued: mpsc::UnboundedReceiver<Message>,
-    ) -> Result<(), Refusal> {
-        while let Some(message) = queued.recv().await {
-            let authorized = tokio::select! {
-                biased;
-                authorized = Box::pin(self.authorize(message)) => authorized,
-                () = self.closing.cancelled() => return Ok(()),
-            };
-            match authorized {
-                Ok(authorized) => {
-                    let lifecycle = &self.connection.server.lifecycle;
-                    self.origin.send(authorized.record().await?, lifecycle).await?;
-                }
-                Err(refusal) if refusal.code == Code::Denied && self.gate.is_muted() => {}
-                Err(refusal) => return Err(refusal),
-            }
-            self.queue.send_modify(|queue| queue.length -= 1);
-        }
-        Ok(())
-    }
-
-    /// While the user is asked, the reader may queue more messages, and the socket does not count as idle.
-    async fn authorize(&self, message: Message) -> Result<Authorized<Message>, Refusal> {
-        let mut authorizing = pin!(self.gate.authorize(message));
-        if let Some(authorized) = authorizing.as_mut().now_or_never() {
-            return authorized;
-        }
-        let _paused = self.connection.idle_timer.pause();
-        self.queue.send_modify(|queue| queue.is_held = true);
-        let authorized = authorizing.await;
-        self.queue.send_modify(|queue| queue.is_held = false);
-        authorized
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod from_client;
 mod from_origin;
+mod queue;
 
 use std::pin::pin;
 use std::time::Duration;
