@@ -6,11 +6,10 @@ use hb_audit::Consent;
 use hb_control::{Kind, Scope};
 use hb_policy::{Cleared, Question};
 use hyper::HeaderMap;
-use tokio::sync::SemaphorePermit;
 
 use super::policy_watch::{Judgement, PolicyWatch, Traffic};
 use super::receipt::Receipt;
-use super::{Gate, HELD_WRITES_PER_CONNECTION, withholding};
+use super::withholding;
 use crate::hold::{
     Answer, Attributed, Circumstances, HeldRequest, Opened, Reuse, Spool, Topic, request_digest,
 };
@@ -89,7 +88,7 @@ impl Asker<'_> {
         }
         self.require_approver(&topic)?;
         tenant.holds.check_capacity(&settings.limits)?;
-        take_write_slot(&watch.gate).map(drop)
+        watch.gate.write_slots.take(topic.is_beacon()).map(drop)
     }
 
     /// Asks the attributor who caused a write whose body has been inspected, unless the user has denied it anyway.
@@ -174,7 +173,7 @@ impl Asker<'_> {
         let Self { watch, headers, settings, .. } = *self;
         let holds = &watch.tenant().holds;
         let is_write = body.is_some() || watch.request.is_write();
-        let _slot = is_write.then(|| take_write_slot(&watch.gate)).transpose()?;
+        let _slot = is_write.then(|| watch.gate.write_slots.take(topic.is_beacon())).transpose()?;
         let turn = match topic.subject.kind() {
             Kind::WebSocket => Some(watch.gate.message_turn.lock().await),
             _ => None,
@@ -304,11 +303,4 @@ impl Asker<'_> {
             _ => format!("{} to {site}", request.method()),
         }
     }
-}
-
-fn take_write_slot(gate: &Gate) -> Result<SemaphorePermit<'_>, Refusal> {
-    gate.write_slots.try_acquire().map_err(|_| {
-        let state = format!("{HELD_WRITES_PER_CONNECTION} writes already wait on this connection");
-        Refusal::too_many_holds(&state)
-    })
 }

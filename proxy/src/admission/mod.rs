@@ -32,11 +32,12 @@ mod tests;
 mod tunnel;
 mod withheld_messages;
 mod withholding;
+mod write_slots;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::clearance::{Attempt, Authorizer};
@@ -48,16 +49,13 @@ use self::receipt::Receipt;
 pub use self::request::HttpRequest;
 pub use self::tunnel::RawTunnel;
 pub(crate) use self::withheld_messages::WithheldMessages;
+use self::write_slots::WriteSlots;
 use crate::audit::AuditLog;
 use crate::machine::ThisMachine;
 use crate::refusal::Refusal;
 use crate::report::Reporter;
 use crate::resolve::Resolver;
 use crate::tenant::Tenant;
-
-/// The writes that may be held on one connection. Chromium opens at most 256 streams, so more would leave none for
-/// the page's reads.
-const HELD_WRITES_PER_CONNECTION: usize = 200;
 
 /// What admission needs that is the same for every tenant.
 pub(crate) struct Admission {
@@ -73,14 +71,14 @@ pub(crate) struct Admission {
 pub(crate) struct Gate {
     shared: Arc<Admission>,
     tenant: Arc<Tenant>,
-    write_slots: Semaphore,
+    write_slots: WriteSlots,
     /// Taken while a WebSocket message is described, so that holds open in the order of their messages.
     message_turn: Mutex<()>,
 }
 
 impl Gate {
     pub(crate) fn new(shared: Arc<Admission>, tenant: Arc<Tenant>) -> Arc<Self> {
-        let write_slots = Semaphore::new(HELD_WRITES_PER_CONNECTION);
+        let write_slots = WriteSlots::default();
         Arc::new(Self { shared, tenant, write_slots, message_turn: Mutex::default() })
     }
 

@@ -40,7 +40,7 @@ fn bad_message_gets_an_error_and_settles_nothing() {
     for params in [
         json!({ "id": hold["id"] }),
         json!({ "id": hold["id"], "allow": "false" }),
-        json!({ "id": hold["id"], "allow": true, "scope": "always" }),
+        json!({ "id": hold["id"], "allow": true, "scope": "socket" }),
         json!({ "id": hold["id"], "allow": true, "scope": "forever" }),
     ] {
         assert_eq!(control.call("answer", params).unwrap_err()["code"], -32602);
