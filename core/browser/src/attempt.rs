@@ -1,22 +1,26 @@
 //! One command in progress: its tab, whether it has acted yet, and the document that it may act in.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use hb_api::browser::{Command, Ref};
 use hb_api::{Code, Fault, Result};
+use hb_control::Verb;
 use tokio::time::{Instant, sleep};
 use url::{Position, Url};
 
 use crate::cdp::methods::Method;
 use crate::cdp::types::FrameId;
 use crate::page::Page;
-use crate::state::InFlightRequest;
+use crate::state::{ActionRecord, InFlightRequest, Outline, Reach};
+use crate::sync::lock;
 
 /// One command in progress. Until it [has acted](Self::has_acted), dropping it has no effect.
 pub struct Attempt {
     pub(crate) page: Page,
+    /// Its step of the run. `None` if the user gave the command.
+    pub(crate) step: Option<u32>,
     /// How long to wait for an element to become actionable.
     pub(crate) ready_timeout: Duration,
     /// The sequence number at which it began.
@@ -26,6 +30,8 @@ pub struct Attempt {
     /// The sequence number after which the page's own requests no longer count as an adapter's.
     pub(crate) returned_at: OnceLock<u64>,
     document: OnceLock<BoundDocument>,
+    /// The action that begins when it acts.
+    prepared: Mutex<Option<(ActionRecord, Reach)>>,
 }
 
 /// The document for which the user approves a script or an upload.
@@ -37,7 +43,12 @@ struct BoundDocument {
 
 impl Attempt {
     /// Begins a command. A ref from another tab makes that tab the current one.
-    pub(crate) fn begin(page: &Page, command: &Command, ready_timeout: Duration) -> Self {
+    pub(crate) fn begin(
+        page: &Page,
+        step: Option<u32>,
+        command: &Command,
+        ready_timeout: Duration,
+    ) -> Self {
         let state = &mut *page.state.lock();
         let element = command.target().and_then(|target| state.refs.get(target).ok());
         if let Some(frame) = element.and_then(|element| state.frames.get(&element.frame).ok()) {
@@ -45,11 +56,13 @@ impl Attempt {
         }
         Self {
             page: page.pinned_to(state.tabs.current),
+            step,
             ready_timeout,
             began_at: state.sequence.current(),
             acted_at: OnceLock::new(),
             returned_at: OnceLock::new(),
             document: OnceLock::new(),
+            prepared: Mutex::default(),
         }
     }
 
@@ -64,10 +77,54 @@ impl Attempt {
 
     /// Must be called just before anything that the page can observe.
     pub(crate) fn mark_acted(&self) {
+        let prepared = lock(&self.prepared).take();
+        if let Some((record, reach)) = prepared {
+            self.note_input(record, reach);
+        }
         if !self.has_acted() {
             let mut state = self.page.state.lock();
             state.last_action = *self.acted_at.get_or_init(|| state.sequence.current());
         }
+    }
+
+    /// Sets the action that the next [`Self::mark_acted`] begins.
+    pub(crate) fn prepare_action(&self, record: ActionRecord, reach: Reach) {
+        *lock(&self.prepared) = Some((record, reach));
+    }
+
+    /// Adds to that action where the mouse is about to act, and the name of what is there if it had none.
+    pub(crate) fn set_target(&self, name: Option<String>, outline: Outline) {
+        if let Some((record, _)) = &mut *lock(&self.prepared) {
+            record.action.target = record.action.target.take().or(name);
+            record.outline = Some(outline);
+        }
+    }
+
+    pub(crate) fn note_input(&self, record: ActionRecord, reach: Reach) {
+        let state = &mut *self.page.state.lock();
+        let tab = self.page.number(state);
+        state.begin_input(ActionRecord { step: self.step, tab, ..record }, reach);
+    }
+
+    /// Whether it has clicked, pressed a key, or done something else from which writes can follow.
+    pub(crate) fn may_cause_writes(&self) -> bool {
+        let is_own = |action: &ActionRecord| {
+            action.step == self.step
+                && action.sequence > self.began_at
+                && action.action.verb != Verb::Open
+        };
+        self.page.state.lock().causes.inputs.latest(is_own).is_some()
+    }
+
+    /// Whether a WebSocket message has followed from it.
+    pub(crate) fn has_sent_message(&self) -> bool {
+        self.page
+            .state
+            .lock()
+            .causes
+            .last_message_from
+            .as_ref()
+            .is_some_and(|action| action.step == self.step && action.sequence > self.began_at)
     }
 
     /// Whether `request` may be a result of this attempt's action.

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::attempt::Attempt;
+use crate::attribution::WriteCauses;
 use crate::cdp::Connection;
 use crate::cdp::methods::{GetVersion, SetAutoAttach};
 use crate::downloads::Downloads;
@@ -95,11 +96,16 @@ impl Browser {
         self.page.state.subscribe()
     }
 
-    /// Begins a command. An element gets `ready_timeout` to become actionable.
+    /// Begins the command of a `step`, or else of the user. An element gets `ready_timeout` to become actionable.
     ///
     /// If the command has a ref from another tab, that tab becomes the current one.
-    pub fn attempt(&self, command: &Command, ready_timeout: Duration) -> Attempt {
-        Attempt::begin(&self.page, command, ready_timeout)
+    pub fn attempt(
+        &self,
+        step: Option<u32>,
+        command: &Command,
+        ready_timeout: Duration,
+    ) -> Attempt {
+        Attempt::begin(&self.page, step, command, ready_timeout)
     }
 
     /// Runs a command. The caller limits the time, and has checked that the policy allows it.
@@ -155,6 +161,11 @@ impl Browser {
     /// The elements of the current tab.
     pub fn elements(&self) -> Elements<'_> {
         Elements(&self.page)
+    }
+
+    /// What has led to each write.
+    pub fn causes(&self) -> WriteCauses<'_> {
+        WriteCauses(&self.page)
     }
 
     /// Password, one-time-code and card fields.

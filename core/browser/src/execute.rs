@@ -5,6 +5,7 @@ use std::time::Duration;
 use hb_api::browser::{Command, Motion, Output};
 use hb_api::{Code, Fault, Result};
 
+use crate::acting::Acting;
 use crate::attempt::Attempt;
 use crate::cdp::methods::CloseBrowser;
 use crate::downloads::Downloads;
@@ -69,10 +70,17 @@ impl Execution<'_> {
         if self.command.needs_page() {
             wait_for_document(page).await;
         }
+        let acting = match self.command.is_action() {
+            true => Some(Acting::begin(self.attempt, self.command).await),
+            false => None,
+        };
         let performed = self.perform().await?;
+        drop(acting);
         if let Some(since) = self.attempt.acted_at() {
             let element = self.command.target().and_then(|target| page.element(target).ok());
-            Settle { page, since }.wait(element.as_ref().map(|element| &element.frame)).await?;
+            Settle { attempt: self.attempt, since }
+                .wait(element.as_ref().map(|element| &element.frame))
+                .await?;
         }
         Ok(performed)
     }
@@ -173,7 +181,7 @@ impl Execution<'_> {
             }
             Eval { script } => eval(script, attempt).await?,
             // The caller asks the user. The browser has nothing to do.
-            Handover { .. } => Performed::default(),
+            Handover { .. } | Ask { .. } => Performed::default(),
         })
     }
 }

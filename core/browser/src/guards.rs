@@ -69,10 +69,13 @@ impl Secrets<'_> {
     }
 
     /// Fails if a key would go to a secret field, in whichever frame or shadow root the focus is.
-    pub(crate) async fn refuse_focused_field(&self) -> Result<()> {
-        let path = Dom(self.0).path_to(None).await?;
+    ///
+    /// Otherwise it returns the element that has the focus.
+    pub(crate) async fn refuse_focused_field(&self) -> Result<Option<Node>> {
+        let mut path = Dom(self.0).path_to(None).await?;
         path.iter()
-            .try_for_each(|(node, description)| self.refuse_described(&node.frame, description))
+            .try_for_each(|(node, description)| self.refuse_described(&node.frame, description))?;
+        Ok(path.pop().map(|(node, _)| node))
     }
 
     fn refuse_described(&self, frame: &FrameId, node: &NodeDescription) -> Result<()> {

@@ -4,13 +4,15 @@
 //!
 //! 1. `cdp` is the protocol. `secret` and `outline` are pure functions on what it returns.
 //! 2. `state` models the browser. A `Page` is a handle to one tab, and an [`Attempt`] is one command.
-//! 3. `dom` and `snapshot` read a page, `guards` checks it, and `settle` waits for it.
+//! 3. `dom` and `snapshot` read a page, `guards` checks it, `acting` notes what is done to it, and `settle` waits for it.
 //! 4. One module for each job, such as `input`, `navigation`, `downloads` and `interception`.
 //! 5. `events` routes what the browser sends, `execute` routes commands, and [`Browser`] owns it all.
 #![doc(hidden)]
 #![allow(missing_docs)]
 
+mod acting;
 mod attempt;
+mod attribution;
 mod browser;
 mod cdp;
 mod dom;
@@ -41,6 +43,7 @@ mod tabs;
 mod user_input;
 
 pub use crate::attempt::Attempt;
+pub use crate::attribution::{WriteCause, WriteCauses};
 pub use crate::browser::Browser;
 pub use crate::downloads::{DownloadFile, Downloads};
 pub use crate::elements::{Elements, Trace};
@@ -51,8 +54,9 @@ pub use crate::login::Logins;
 pub use crate::pending::PendingRequest;
 pub use crate::performed::{Attachment, AttachmentKind, Performed};
 pub use crate::screencast::Screencast;
-pub use crate::script::{AdapterCall, Attribution, Returned};
+pub use crate::script::{AdapterCall, AdapterRequests, Returned};
 pub use crate::secret::SecretMask;
+pub use crate::state::{ActionRecord, Outline};
 pub use crate::tabs::{OpenTabs, TabControl};
 pub use crate::user_input::UserInput;
 

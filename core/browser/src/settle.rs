@@ -5,8 +5,9 @@ use std::time::Duration;
 use hb_api::Result;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::attempt::Attempt;
 use crate::cdp::types::FrameId;
-use crate::dom::Dom;
+use crate::dom::{Dom, Timers};
 use crate::page::Page;
 use crate::state::LoadPhase::{self, Fetching, Idle, Loading, Parsing, Requested};
 use crate::state::State;
@@ -16,23 +17,36 @@ pub(crate) const NAVIGATION_START_TIMEOUT: Duration = Duration::from_millis(500)
 const PARSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long subresources and scripts' requests may delay a result.
 const LOAD_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long the news of a refusal, or of a held WebSocket message, may lag behind the page's events.
-const PROXY_LAG: Duration = Duration::from_millis(150);
+/// How long the news of a refusal may lag behind the page's events.
+const REFUSAL_LAG: Duration = Duration::from_millis(150);
+/// How long the hold of a WebSocket message may.
+const MESSAGE_LAG: Duration = Duration::from_millis(400);
+/// `chains.js` says which of an action's timers are worth waiting for. This bounds a page that lies.
+const TIMERS_TIMEOUT: Duration = Duration::from_secs(3);
+const TIMERS_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// Waits for everything that began in a page after the sequence number `since`.
+/// Waits for everything that began in an attempt's page after the sequence number `since`.
 pub(crate) struct Settle<'a> {
-    pub(crate) page: &'a Page,
+    pub(crate) attempt: &'a Attempt,
     pub(crate) since: u64,
 }
 
 impl Settle<'_> {
     /// Fails if the tab's navigation did. `frame` is where the action was, if it had an element.
     pub(crate) async fn wait(&self, frame: Option<&FrameId>) -> Result<()> {
-        let state = &self.page.state;
+        let page = &self.attempt.page;
+        let state = &page.state;
+        let timers_deadline =
+            self.attempt.may_cause_writes().then(|| Instant::now() + TIMERS_TIMEOUT);
         let mut deadline = None;
         // A response can start another request or a navigation, so this repeats until none did.
         loop {
-            run_queued_tasks(self.page, frame).await;
+            // A write may come a moment after its click, as it does after a check of the form.
+            while run_queued_tasks(page, frame).await == Timers::Pending
+                && timers_deadline.is_some_and(|deadline| Instant::now() < deadline)
+            {
+                sleep(TIMERS_POLL_INTERVAL).await;
+            }
             let has_navigated = self.navigations().await?;
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + LOAD_TIMEOUT);
             let was_quiet = self.is_quiet(&state.lock());
@@ -44,13 +58,10 @@ impl Settle<'_> {
                 break;
             }
         }
-        state.within(PROXY_LAG, |state| !state.network.has_unexplained_failure(self.since)).await;
-        // The page gets no sign that the proxy holds a message, so there is no event to wait for.
-        if state.lock().network.last_message_at > self.since {
-            sleep(PROXY_LAG).await;
-        }
+        state.within(REFUSAL_LAG, |state| !state.network.has_unexplained_failure(self.since)).await;
+        wait_for_message_hold(self.attempt).await;
         let state = &mut *state.lock();
-        let tab = self.page.tab(state).ok();
+        let tab = page.tab(state).ok();
         let failure =
             tab.and_then(|tab| tab.failure.take_if(|(failed_at, _)| *failed_at > self.since));
         let Some((_, fault)) = failure else { return Ok(()) };
@@ -60,7 +71,7 @@ impl Settle<'_> {
 
     /// Waits until the documents of any navigations are parsed. Returns whether there were any.
     async fn navigations(&self) -> Result<bool> {
-        let state = &self.page.state;
+        let state = &self.attempt.page.state;
         let mut has_waited = false;
         while self.any_tab_in(&state.lock(), &[Requested, Fetching, Parsing]) {
             has_waited = true;
@@ -87,11 +98,18 @@ impl Settle<'_> {
     /// Whether the page's tab, or one that has opened since, has entered one of these phases since.
     fn any_tab_in(&self, state: &State, phases: &[LoadPhase]) -> bool {
         state.tabs.iter().any(|tab| {
-            (tab.number == self.page.number(state) || tab.opened_at > self.since)
+            (tab.number == self.attempt.page.number(state) || tab.opened_at > self.since)
                 && tab.dialog.is_none()
                 && tab.phase_since > self.since
                 && phases.contains(&tab.phase)
         })
+    }
+}
+
+/// The page gets no sign that the proxy holds a message, so there is no event to wait for.
+pub(crate) async fn wait_for_message_hold(attempt: &Attempt) {
+    if attempt.has_sent_message() {
+        sleep(MESSAGE_LAG).await;
     }
 }
 
@@ -102,7 +120,7 @@ pub(crate) async fn wait_for_document(page: &Page) {
 }
 
 /// Lets `frame`, or else the main frame, run its queued tasks. Their events arrive before this returns.
-pub(crate) async fn run_queued_tasks(page: &Page, frame: Option<&FrameId>) {
+pub(crate) async fn run_queued_tasks(page: &Page, frame: Option<&FrameId>) -> Timers {
     let running = async {
         let existing = frame.filter(|frame| page.state.lock().frames.url(frame).is_some());
         let frame = existing.map_or_else(|| page.main_frame(), |frame| Ok(frame.clone()))?;
@@ -115,7 +133,7 @@ pub(crate) async fn run_queued_tasks(page: &Page, frame: Option<&FrameId>) {
     };
     tokio::select! {
         biased;
-        _ = page.state.wait_for(is_navigating) => {}
-        _ = timeout(LOAD_TIMEOUT, running) => {}
+        _ = page.state.wait_for(is_navigating) => Timers::Done,
+        timers = timeout(LOAD_TIMEOUT, running) => timers.ok().and_then(Result::ok).unwrap_or_default(),
     }
 }

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use hb_api::browser::{Command, Input, Transition};
 use hb_api::{Code, Fault, Result};
+use hb_control::{Action, Verb};
 use tokio::time::timeout;
 
+use crate::acting::listen_to_chains;
 use crate::cdp::Session;
 use crate::cdp::methods::{
     InsertText, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind, SetComposition,
@@ -16,13 +18,16 @@ use crate::cdp::methods::{
 use crate::dom::Dom;
 use crate::page::Page;
 use crate::snapshot::Snapshots;
-use crate::state::Takeover;
+use crate::state::{ActionRecord, Reach, Takeover};
 use crate::sync::lock;
 
 const SECRET_SCAN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// After this long a pause in typing, the page may have moved the focus to another field.
 const TYPING_PAUSE: Duration = Duration::from_millis(700);
+
+/// How long the page may take to receive an input. Nothing waits for that.
+const INPUT_LAG: Duration = Duration::from_secs(2);
 
 /// Forwards the user's input to the current tab.
 pub struct UserInput {
@@ -59,6 +64,7 @@ impl UserInput {
             let current = self.page.state.lock().tabs.current;
             tokio::spawn(scan_for_secrets(self.page.pinned_to(current)));
         }
+        self.note(input);
         dispatch(&session, input);
     }
 
@@ -69,6 +75,7 @@ impl UserInput {
         join_all(tabs.into_iter().map(|tab| scan_for_secrets(self.page.pinned_to(tab)))).await;
         let state = &mut *self.page.state.lock();
         state.refs.forget_all();
+        state.frames.iter().for_each(|(_, frame)| frame.has_changed_fields = false);
         state.network.refusals = Default::default();
         for tab in state.tabs.iter_mut() {
             tab.journal = Default::default();
@@ -87,6 +94,22 @@ impl UserInput {
             return Err(Fault::new(Code::StaleRef, message, "Take a new snapshot first."));
         }
         Ok(())
+    }
+
+    /// Typing counts too, because a one-time code is often sent with its last digit. What was typed is not kept.
+    fn note(&self, input: &Input) {
+        let verb = match input {
+            Input::Mouse { change: Transition::Down | Transition::Up, .. } => Verb::Click,
+            Input::Key { change: Transition::Down, .. } | Input::Text { .. } => Verb::Press,
+            _ => return,
+        };
+        listen_to_chains(&self.page);
+        let state = &mut *self.page.state.lock();
+        let action = Action { verb, ..Action::default() };
+        let record = ActionRecord { action, tab: state.tabs.current, ..ActionRecord::default() };
+        state.begin_input(record, Reach::Everything);
+        let handled_by = state.causes.now() + INPUT_LAG.as_secs_f64();
+        state.causes.inputs.end(None, handled_by);
     }
 
     fn may_reach_new_field(&self, input: &Input) -> bool {

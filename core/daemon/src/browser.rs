@@ -22,7 +22,7 @@ use crate::{history, timeout};
 
 /// Runs one command other than `close`. An `open` starts the run if none is open.
 pub(crate) async fn execute(registry: &Registry, request: BrowserRequest) -> Result<StepReply> {
-    let BrowserRequest { mut command, run: name, timeout, folder, through, env } = request;
+    let BrowserRequest { mut command, run: name, timeout, why, folder, through, env } = request;
     check_name(&name, "a run")?;
     let timeout = timeout.map(timeout::from_seconds).transpose()?;
     if let Command::Open { url, .. } = &mut command {
@@ -44,7 +44,7 @@ pub(crate) async fn execute(registry: &Registry, request: BrowserRequest) -> Res
             registry.find(addressed(&name, policy)).ok_or_else(|| no_run(records, &name, policy))?
         }
     };
-    Ok(run.steps.perform(command, timeout, folder.as_ref()).await)
+    Ok(run.steps.perform(command, timeout, why.as_deref(), folder.as_ref()).await)
 }
 
 pub(crate) async fn close(
@@ -94,7 +94,7 @@ pub(crate) async fn open_for_user(registry: &Registry, new: NewBrowserRun) -> Re
         tokio::spawn(async move { run.takeover.navigate(&open).await });
     } else {
         let folder = project.unwrap_or_default();
-        tokio::spawn(async move { run.steps.perform(open, None, &folder).await });
+        tokio::spawn(async move { run.steps.perform(open, None, None, &folder).await });
     }
     Ok(handle)
 }

@@ -78,6 +78,14 @@ pub enum ScrollDirection {
     Right,
 }
 
+/// An input by which a person would have an app send something.
+pub enum Trigger<'a> {
+    /// At this point, or else where the pointer is.
+    Click(Option<Point>),
+    Drag,
+    Key(&'a str),
+}
+
 impl Action {
     /// Parses a model's tool call.
     pub fn of(name: &str, input: &Value) -> Result<Self> {
@@ -91,6 +99,19 @@ impl Action {
         let mut fields = call.get("input").and_then(Value::as_object).cloned().unwrap_or_default();
         fields.retain(|key, value| !value.is_null() && key != "app");
         fields
+    }
+
+    /// `None` if it only looks, moves, scrolls or types. A line break in typed text is the Enter key.
+    pub fn trigger(&self) -> Option<Trigger<'_>> {
+        use Action::*;
+        match self {
+            LeftClick(at) | RightClick(at) | MiddleClick(at) | DoubleClick(at)
+            | TripleClick(at) => Some(Trigger::Click(at.coordinate)),
+            LeftMouseDown {} | LeftMouseUp {} | LeftClickDrag { .. } => Some(Trigger::Drag),
+            Key { text, .. } | HoldKey { text, .. } => Some(Trigger::Key(text)),
+            Type { text } => text.contains('\n').then_some(Trigger::Key("Return")),
+            _ => None,
+        }
     }
 
     /// Where the action's first input event goes. `None` if it sends no input.

@@ -19,7 +19,7 @@ mod screenshot;
 mod session;
 mod x11;
 
-pub use crate::action::Action;
+pub use crate::action::{Action, Trigger};
 pub use crate::desktop::{ActionOutput, AppInfo, Desktop};
 pub use crate::rfb::{ViewerMessage, ViewerStream};
 pub use crate::session::Session;

@@ -10,6 +10,7 @@
 #![allow(missing_docs)]
 
 pub mod approvals;
+mod attribution;
 mod changes;
 mod driver;
 mod files;
@@ -34,6 +35,7 @@ mod trace;
 mod transfers;
 mod workflow;
 
+pub use crate::attribution::{Attributor, DesktopAction};
 pub use crate::changes::{Changes, Observed};
 pub use crate::driver::stop;
 pub use crate::files::{TRACE_FILE, audit_log};
@@ -45,7 +47,7 @@ pub use crate::login::LoginGuard;
 pub use crate::recording::{Pictures, PlanRecorder, Screencast, StatusRecorder, Watcher, site_of};
 pub use crate::run::Run;
 pub use crate::services::{CardPage, OpenTab, Services, Unmasked};
-pub use crate::step_log::{StepLog, StepStart};
+pub use crate::step_log::{Author, StepLog, StepStart};
 pub use crate::steps::{FinishedStep, HANDED_OVER, StepObserver, Steps};
 pub use crate::supervisor::{Control, Sandbox, SandboxNeeds, Stdio, Workload, supervisor_command};
 pub use crate::takeover::Takeover;

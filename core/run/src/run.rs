@@ -10,6 +10,7 @@ use hb_store::records::Records;
 use hb_store::stop_marks::name_key;
 
 use crate::approvals::{Answer, ApprovalQueue, QuestionKind};
+use crate::attribution::Attributor;
 use crate::info::RunInfo;
 use crate::lifecycle::Lifecycle;
 use crate::login::LoginGuard;
@@ -27,6 +28,7 @@ pub struct Run {
     pub sandbox: Sandbox,
     pub step_log: Arc<StepLog>,
     pub approvals: Arc<ApprovalQueue>,
+    pub attributor: Arc<Attributor>,
     pub login: Arc<LoginGuard>,
     pub status: Arc<StatusRecorder>,
     pub plan: Arc<PlanRecorder>,
@@ -49,10 +51,11 @@ impl Run {
         let lifecycle = Lifecycle::new(&info.changes);
         let step_log = StepLog::new(&info);
         let approvals = ApprovalQueue::new(&info, &lifecycle, &step_log);
+        let attributor = Attributor::new(&lifecycle, &step_log, &approvals);
         let login = LoginGuard::new(&info, &approvals, parent.map(|parent| &*parent.login));
         let status = StatusRecorder::new(&info, &lifecycle, &step_log, &approvals);
         let plan = PlanRecorder::new(&info);
-        let pictures = Pictures::new(&info, &lifecycle, &approvals, &login);
+        let pictures = Pictures::new(&info, &lifecycle, &approvals, &attributor, &login);
         let steps = Steps::new(StepDependencies {
             info: &info,
             lifecycle: &lifecycle,
@@ -75,6 +78,7 @@ impl Run {
             lifecycle,
             step_log,
             approvals,
+            attributor,
             login,
             status,
             plan,

@@ -1,5 +1,6 @@
 //! Numbers the steps of a run, and records the start and the end of each.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use hb_api::record::StepStatus;
@@ -12,6 +13,7 @@ use crate::info::RunInfo;
 use crate::log;
 
 const MAX_REASON_CHARS: usize = 300;
+const MAX_PURPOSES: usize = 16;
 
 pub struct StepLog {
     info: Arc<RunInfo>,
@@ -22,7 +24,17 @@ pub struct StepLog {
 struct Counter {
     count: u32,
     last_non_wait: u32,
-    next_reason: Option<String>,
+    next_reason: Option<(String, Author)>,
+    /// The latest steps for which an agent has given a purpose, latest first.
+    purposes: VecDeque<(u32, String)>,
+}
+
+/// Whose words a step's reason is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    /// They are shown with any question that the step causes.
+    Agent,
+    Hb,
 }
 
 /// A step that is about to be made.
@@ -50,11 +62,19 @@ impl StepLog {
         self.counter.get().last_non_wait
     }
 
+    /// What the agent has said that a recent step is for.
+    pub(crate) fn purpose_of(&self, step: u32) -> Option<String> {
+        let counter = self.counter.get();
+        counter.purposes.iter().find(|(number, _)| *number == step).map(|(_, why)| why.clone())
+    }
+
     /// Sets the reason that is recorded with the next step.
-    pub fn explain_next(&self, reason: &str) {
+    pub fn explain_next(&self, reason: &str, author: Author) {
         let reason =
             clip(&reason.split_whitespace().collect::<Vec<_>>().join(" "), MAX_REASON_CHARS);
-        self.counter.update(|counter| counter.next_reason = (!reason.is_empty()).then_some(reason));
+        self.counter.update(|counter| {
+            counter.next_reason = (!reason.is_empty()).then_some((reason, author))
+        });
     }
 
     /// Records the start of a step, and returns its number. If that fails, the step must not be made.
@@ -71,7 +91,12 @@ impl StepLog {
         let (step, reason) = self.counter.update(|counter| {
             counter.count += 1;
             note(counter);
-            (counter.count, counter.next_reason.take())
+            let reason = counter.next_reason.take();
+            if let Some((purpose, Author::Agent)) = &reason {
+                counter.purposes.truncate(MAX_PURPOSES - 1);
+                counter.purposes.push_front((counter.count, purpose.clone()));
+            }
+            (counter.count, reason.map(|(text, _)| text))
         });
         let StepStart { action, target, picture_before: before } = *start;
         let new = NewStep { step, action, target, before, reason: reason.as_deref() };

@@ -155,7 +155,7 @@ impl Takeover {
             return Err(Fault::new(Code::Usage, message, "Reload the page."));
         }
         browser.user_input().take_over();
-        let attempt = browser.attempt(command, NAVIGATION_TIMEOUT);
+        let attempt = browser.attempt(None, command, NAVIGATION_TIMEOUT);
         let result = timeout(NAVIGATION_TIMEOUT, browser.execute(command, &attempt)).await;
         result.map_or(Ok(()), |result| result.map(drop))
     }

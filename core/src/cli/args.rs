@@ -37,6 +37,15 @@ pub(crate) enum Command {
         /// How long to wait. The default is 5 for an element, and 30 for everything else
         #[arg(long, global = true, value_name = "SECONDS", display_order = 99)]
         timeout: Option<f64>,
+        /// What an action is for. If it causes a question, the user sees this as your own word
+        #[arg(
+            long,
+            global = true,
+            value_name = "TEXT",
+            display_order = 97,
+            allow_hyphen_values = true
+        )]
+        why: Option<String>,
         #[command(subcommand)]
         command: browser::Command,
     },

@@ -40,11 +40,11 @@ pub(crate) fn run(Cli { json, jq: filter, command }: Cli) -> ExitCode {
 
 async fn dispatch(command: Command, format: &Format) -> Result<ExitCode> {
     Ok(match command {
-        Command::Browser { run, timeout, command: browser::Command::Close {} } => {
+        Command::Browser { run, timeout, command: browser::Command::Close {}, .. } => {
             format.print(client::close_browser(run, timeout).await?)
         }
-        Command::Browser { run, timeout, command } => {
-            format.print(client::browse(command, run, timeout, COMMAND_LINE.into()).await?)
+        Command::Browser { run, timeout, why, command } => {
+            format.print(client::browse(command, run, timeout, why, COMMAND_LINE.into()).await?)
         }
         Command::Site { options, command } => site::run(command, options, format).await?,
         Command::Op(command) => dispatch_op(command, format).await?,

@@ -37,25 +37,27 @@ pub(crate) async fn browse(
     command: Command,
     run: String,
     timeout: Option<f64>,
+    why: Option<String>,
     through: String,
 ) -> Result<StepReply> {
-    ask(&browser_request(command, run, timeout, through)?).await
+    ask(&browser_request(command, run, timeout, why, through)?).await
 }
 
 pub(crate) async fn close_browser(run: String, timeout: Option<f64>) -> Result<Reply<CloseReply>> {
-    ask(&browser_request(Command::Close {}, run, timeout, String::new())?).await
+    ask(&browser_request(Command::Close {}, run, timeout, None, String::new())?).await
 }
 
 fn browser_request(
     command: Command,
     run: String,
     timeout: Option<f64>,
+    why: Option<String>,
     through: String,
 ) -> Result<Request> {
     let may_start_run = matches!(command, Command::Open { .. });
     let env = if may_start_run { environment() } else { Vec::new() };
     let folder = current_folder()?.into();
-    let request = BrowserRequest { command, run, timeout, folder, through, env };
+    let request = BrowserRequest { command, run, timeout, why, folder, through, env };
     Ok(Request::Browser(Box::new(request)))
 }
 

@@ -121,7 +121,8 @@ impl Session {
             return Ok(as_text(&client::close_browser(run, options.timeout).await?));
         }
         let is_screenshot = matches!(command, Command::Screenshot { .. });
-        let reply = client::browse(command, run, options.timeout, through).await?;
+        let reply =
+            client::browse(command, run, options.timeout, options.why.clone(), through).await?;
         let mut result = as_text(&reply);
         if is_screenshot
             && let Some(Output::Screenshot(Screenshot { path: Some(path), .. })) =

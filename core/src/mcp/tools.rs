@@ -62,6 +62,7 @@ pub(super) enum ToolCall {
 pub(super) struct CallOptions {
     pub(super) run: Option<String>,
     pub(super) timeout: Option<f64>,
+    pub(super) why: Option<String>,
     pub(super) jq: Option<String>,
 }
 
@@ -70,13 +71,15 @@ type SharedArgument = (&'static str, &'static str, &'static str);
 
 const RUN: SharedArgument = ("run", "string", "The name of another run than this client's own");
 const TIMEOUT: SharedArgument = ("timeout", "number", "Seconds to wait");
+const WHY: SharedArgument =
+    ("why", "string", "What this is for. The user sees it if they are asked");
 const JQ: SharedArgument = (
     "jq",
     "string",
     "A jq filter that trims the result, like .data.items[].name or .adapters[].name",
 );
 
-const BROWSER_ARGUMENTS: &[SharedArgument] = &[RUN, TIMEOUT];
+const BROWSER_ARGUMENTS: &[SharedArgument] = &[RUN, TIMEOUT, WHY];
 const ADAPTER_ARGUMENTS: &[SharedArgument] = &[RUN, TIMEOUT, JQ];
 const QUERY_ARGUMENTS: &[SharedArgument] = &[JQ];
 
@@ -157,10 +160,13 @@ fn tool(prefix: &str, mut schema: JsonObject, shared: &[SharedArgument]) -> Opti
     let properties = schema.get_mut("properties")?.as_object_mut()?;
     let name = properties.remove("command")?.get("const")?.as_str()?.replace('-', "_");
     properties.values_mut().filter_map(Value::as_object_mut).for_each(simplify);
-    for &(name, kind, description) in shared {
+    let is_read_only = READ_ONLY.contains(&&*name);
+    for &(name, kind, description) in
+        shared.iter().filter(|shared| !is_read_only || **shared != WHY)
+    {
         properties.insert(name.into(), json!({ "type": kind, "description": description }));
     }
-    let hints = ToolAnnotations::new().read_only(READ_ONLY.contains(&&*name));
+    let hints = ToolAnnotations::new().read_only(is_read_only);
     Some(
         Tool::new(format!("{prefix}{name}"), description, Arc::new(schema)).with_annotations(hints),
     )

@@ -71,7 +71,7 @@ pub struct LongResult {
     pub preview: Untrusted,
 }
 
-/// A request that was still held when the adapter returned, and so was never sent.
+/// A request that was never sent: the page's own, or one that was still held when the adapter returned.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WithheldRequest {
     #[serde(flatten)]

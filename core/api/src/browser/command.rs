@@ -179,6 +179,11 @@ pub enum Command {
         /// A line for them to read
         note: Option<String>,
     },
+    /// Put the page's next write of a `withheld` kind before the user. Then make the page send it again, and use `wait`
+    Ask {
+        /// Its id in a result, such as w1
+        id: String,
+    },
     /// List the tabs
     Tabs {},
     /// Switch to a tab
@@ -340,7 +345,7 @@ impl Command {
             self,
             Snapshot { .. } | Find { .. } | Get { .. } | Screenshot { .. } | Wait { .. }
         ) && !matches!(self, Tabs {} | Frames {} | Downloads {} | Look { .. } | Search { .. })
-            && !matches!(self, Network { .. } | Console { .. } | Errors { .. })
+            && !matches!(self, Network { .. } | Console { .. } | Errors { .. } | Ask { .. })
     }
 
     /// Whether it needs the page's own process to answer, which a dialog or a held navigation prevents.
@@ -352,7 +357,7 @@ impl Command {
                 Tabs {} | Tab { .. } | CloseTab { .. } | Handover { .. } | Look { .. }
             )
             && !matches!(self, Get { what: Property::Url | Property::Title, .. })
-            && !matches!(self, Network { .. } | Console { .. } | Errors { .. })
+            && !matches!(self, Network { .. } | Console { .. } | Errors { .. } | Ask { .. })
     }
 
     /// The element that it acts on or reads.

@@ -114,6 +114,8 @@ pub struct BrowserRequest {
     pub command: Command,
     pub run: String,
     pub timeout: Option<f64>,
+    /// The agent's purpose.
+    pub why: Option<String>,
     /// The client's current folder.
     pub folder: OsString,
     /// The client's name, for the record's `asked_by`.

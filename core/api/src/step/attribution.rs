@@ -10,6 +10,9 @@ use crate::clip;
 use crate::record::HoldKind;
 use crate::text::{Render, Text, Untrusted};
 
+/// Long enough that masking a URL again still finds each whole token in its path.
+const MAX_URL_CHARS: usize = 2000;
+
 /// The action that caused a hold. [`Action`] describes the fields.
 #[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct ActionView {
@@ -70,7 +73,7 @@ impl From<Action> for ActionView {
 
 impl From<Withheld> for WithheldView {
     fn from(Withheld { id, kind, method, url, count, has_typed_text }: Withheld) -> Self {
-        let url = clip(&url, 200).into();
+        let url = clip(&url, MAX_URL_CHARS).into();
         Self { id, kind: kind.into(), method: method.into(), url, count, has_typed_text }
     }
 }
@@ -81,7 +84,7 @@ impl Render for WithheldView {
         let times = if *count > 1 { format!(", {count} times") } else { String::new() };
         let typed = if self.has_typed_text { ", with text that you typed" } else { "" };
         text.fenced(|fence| {
-            let (method, url) = (fence.open(&self.method), fence.open(&self.url));
+            let (method, url) = (fence.open(&self.method), clip(fence.open(&self.url).as_str(), 200));
             format!("Withheld {id}: {method} {url}{times}{typed}")
         });
     }

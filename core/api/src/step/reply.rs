@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::attribution::WithheldView;
 use super::hold::{HoldSummary, HoldView, SettledHold};
 use super::present;
 use crate::browser::{Output, PageState};
@@ -33,6 +34,9 @@ pub struct StepBody {
     /// The holds that have ended since the last reply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub settled: Vec<SettledHold>,
+    /// What the page has tried to send by itself since the last reply. None of it was sent or asked about.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<WithheldView>,
     /// The results of commands that returned `held`, and have finished since the last reply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<EarlierStep>,
@@ -70,6 +74,10 @@ impl Render for StepBody {
             text.fenced(|fence| format!("Also waiting for the user: {}", hold.describe(fence)));
         }
         self.settled.render(text);
+        self.withheld.render(text);
+        if !self.withheld.is_empty() {
+            text.line("The page's own writes were withheld. If it needs one to work or to save, use `ask ID`.");
+        }
         self.earlier.render(text);
         self.page.render_events(text);
         if let Some(Some(path)) = &self.screenshot {

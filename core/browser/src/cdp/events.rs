@@ -1,5 +1,8 @@
 //! The DevTools events that hb follows, with just the fields that it reads.
 
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -46,7 +49,7 @@ events! {
         => ResponseReceived(ResponseReceived),
     "Network.responseReceivedExtraInfo" => RawHeadersReceived(RawHeadersReceived),
     "Network.webSocketCreated" => WebSocketCreated(WebSocketCreated),
-    "Network.webSocketFrameSent" => WebSocketMessageSent(Empty),
+    "Network.webSocketFrameSent" => WebSocketMessageSent(MessageSent),
     "Page.domContentEventFired" => DomContentLoaded(Empty),
     "Page.fileChooserOpened" => FileChooserOpened(FileChooserOpened),
     "Page.frameAttached" => FrameAttached(FrameAttached),
@@ -59,6 +62,7 @@ events! {
     "Page.javascriptDialogOpening" => DialogOpened(DialogOpened),
     "Page.navigatedWithinDocument" => NavigatedWithinDocument(NavigatedWithinDocument),
     "Page.screencastFrame" => ScreencastFrame(ScreencastFrame),
+    "Runtime.bindingCalled" => BindingCalled(BindingCalled),
     "Runtime.consoleAPICalled" => ConsoleCalled(ConsoleCalled),
     "Runtime.exceptionThrown" => ExceptionThrown(ExceptionThrown),
     "Target.attachedToTarget" => TargetAttached(TargetAttached),
@@ -82,6 +86,7 @@ incoming! {
 
     LogEntryAdded { entry: LogEntry }
     LogEntry { level: String, text: String }
+    BindingCalled { payload: String }
     ConsoleCalled { r#type: String, args: Vec<RemoteObject> }
     ExceptionThrown { exception_details: ExceptionDetails }
 
@@ -91,10 +96,25 @@ incoming! {
         r#type: String,
         request: Request,
         initiator: Initiator,
+        /// In seconds, on the browser's own clock.
+        timestamp: f64,
         /// The redirect that led here. The request keeps its id.
         redirect_response: Option<Response>,
     }
-    Request { method: String, url: String, url_fragment: String, headers: Headers }
+    Request {
+        method: String,
+        url: String,
+        url_fragment: String,
+        headers: Headers,
+        has_post_data: bool,
+        post_data_entries: Vec<BodyPart>,
+    }
+    BodyPart {
+        /// In Base64. A file has none.
+        bytes: Option<String>,
+    }
+    MessageSent { timestamp: f64, response: SocketFrame }
+    SocketFrame { opcode: u64, payload_data: String }
     Initiator { r#type: String, stack: StackTrace }
     StackTrace { call_frames: Vec<CallFrame> }
     CallFrame { url: String }
@@ -147,6 +167,31 @@ incoming! {
         can_access_opener: bool,
         parent_frame_id: Option<FrameId>,
     }
+}
+
+impl Request {
+    /// `None` if the body is too long to be reported, or has a file in it.
+    pub(crate) fn body_sha256(&self) -> Option<String> {
+        let decode = |part: &BodyPart| BASE64_STANDARD.decode(part.bytes.as_ref()?).ok();
+        let parts = self.post_data_entries.iter().map(decode).collect::<Option<Vec<_>>>()?;
+        (self.has_post_data && !parts.is_empty()).then(|| sha256(&parts.concat()))
+    }
+}
+
+impl SocketFrame {
+    /// `None` for a `Blob`, whose content is not reported.
+    pub(crate) fn sha256(&self) -> Option<String> {
+        const TEXT: u64 = 1;
+        match self.opcode {
+            TEXT => Some(sha256(self.payload_data.as_bytes())),
+            _ if self.payload_data.is_empty() => None,
+            _ => Some(sha256(&BASE64_STANDARD.decode(&self.payload_data).ok()?)),
+        }
+    }
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    hex::encode(digest(&SHA256, bytes))
 }
 
 /// An object of header names and values.

@@ -158,6 +158,7 @@ methods! {
     "Page.startScreencast" => StartScreencast { format: ImageFormat, quality: u8 } -> Empty;
     "Page.stopScreencast" => StopScreencast {} -> Empty;
 
+    "Runtime.addBinding" => AddBinding<'a> { name: &'a str } -> Empty;
     "Runtime.callFunctionOn" => CallFunctionOn<'a> {
         object_id: &'a str,
         function_declaration: &'a str,

@@ -32,12 +32,16 @@ impl Node {
         attribute(name: &str) -> Option<String> = "attribute";
         visible_inputs() -> Vec<VisibleInput> = "visibleInputs";
 
-        pointer_target(purpose: PointerUse, tries: u32) -> Position = "pointerTarget";
+        pointer_target(purpose: PointerUse, tries: u32) -> PointerTarget = "pointerTarget";
         point_into_frame(point: Position) -> Position = "pointIntoFrame";
         point_out_of_frame(point: Position) -> Position = "pointOutOfFrame";
         area() -> Area = "area";
         area_out_of_frame(area: Area) -> Area = "areaOutOfFrame";
         scroll(direction: Direction, pixels: Option<u32>) -> ScrollPosition = "scroll";
+
+        shown_area() -> Option<[f64; 4]> = "shownArea";
+        remember_value(keeps_others: bool) -> () = "rememberValue";
+        changed_fields() -> Vec<ChangedField> = "changedFields";
 
         focus() -> () = "focus";
         focus_field(caret: Caret) -> FocusedField = "focusField";
@@ -50,7 +54,7 @@ impl Node {
         is_file_input() -> bool = "isFileInput";
         require_file_count(count: usize) -> () = "requireFileCount";
 
-        run_queued_tasks() -> () = "runQueuedTasks";
+        run_queued_tasks() -> Timers = "runQueuedTasks";
         wait_for_paint() -> () = "waitForPaint";
         set_inline_selects(enabled: bool) -> () = "setInlineSelects";
         merge_local_storage(origin: &str, entries: &Value) -> Vec<Value> = "mergeLocalStorage";
@@ -100,7 +104,25 @@ pub(crate) struct FetchInit<'a> {
     pub(crate) body: Option<&'a str>,
 }
 
+/// Whether the latest input has set timers that are due soon.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Timers {
+    Pending,
+    #[default]
+    Done,
+}
+
 incoming! {
+    PointerTarget {
+        point: Position,
+        /// The element's left edge, top edge, width and height.
+        area: [f64; 4],
+        has_scrolled: bool,
+        /// Whether it is a checkbox, a radio button or a switch, or the label of one.
+        is_toggle: bool,
+    }
+    ChangedField { label: String, name: String, old: String, new: String }
     FocusedField {
         /// Whether it is a date, colour or range input, whose value is set and not typed.
         is_picker: bool,

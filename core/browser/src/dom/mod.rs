@@ -6,6 +6,8 @@ mod functions;
 mod lookup;
 mod node;
 
-pub(crate) use self::functions::{Area, Caret, FetchInit, FetchOutcome, FocusedField, PointerUse};
+pub(crate) use self::functions::{
+    Area, Caret, ChangedField, FetchInit, FetchOutcome, FocusedField, PointerUse, Timers,
+};
 pub(crate) use self::lookup::Dom;
 pub(crate) use self::node::Node;

@@ -17,6 +17,7 @@ Reflect.set(self, "hb", (() => {
     ["week", "2027-W05"],
   ]);
   const TEXT_INPUT_TYPES = ["email", "number", "password", "search", "tel", "text", "url"];
+  const MAX_REMEMBERED_CHARS = 100000;
   const DETACHED = { problem: "detached" };
 
   /** @param {string} text @param {number} limit */
@@ -172,6 +173,7 @@ Reflect.set(self, "hb", (() => {
 
   /** @param {Element} element */
   function dispatchChange(element) {
+    dispatchEvent(new Event("hb-input"));
     element.dispatchEvent(new Event("input", { bubbles: true, composed: true }));
     element.dispatchEvent(new Event("change", { bubbles: true }));
   }
@@ -240,6 +242,51 @@ Reflect.set(self, "hb", (() => {
     return notReady(`has no such option, or it is disabled. It offers ${labels}`);
   }
 
+  /**
+   * The left edge, top edge, width and height of the rectangle around some boxes.
+   * @param {DOMRect[]} boxes
+   */
+  function areaAround(boxes) {
+    if (boxes.length === 0) return null;
+    const [left, top] = [Math.min(...boxes.map((box) => box.left)), Math.min(...boxes.map((box) => box.top))];
+    const [right, bottom] = [Math.max(...boxes.map((box) => box.right)), Math.max(...boxes.map((box) => box.bottom))];
+    return [left, top, right - left, bottom - top];
+  }
+
+  /** @param {Element} element */
+  const isToggle = (element) => element.matches("input[type=checkbox], input[type=radio], [aria-checked]");
+
+  /**
+   * The value of a field as a person would read it. Undefined for a password, and for what is no field.
+   * @param {HTMLElement} field
+   */
+  function shownValueOf(field) {
+    const isChecked = field.matches(":checked, [aria-checked=true]");
+    if (isToggle(field)) return isChecked ? "☑" : "☐";
+    if (field instanceof HTMLSelectElement) return [...field.selectedOptions].map(({ label }) => label).join(", ");
+    if (field.matches("input[type=password], input[type=file], input[type=submit], input[type=button]")) return undefined;
+    const isInput = field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement;
+    const isEditor = field.isContentEditable || field.matches("[contenteditable]");
+    if (!isInput && !isEditor) return undefined;
+    return (isInput ? field.value : field.innerText.trim()).slice(0, MAX_REMEMBERED_CHARS);
+  }
+
+  /** @param {HTMLElement} field */
+  function labelOf(field) {
+    const root = /** @type {Document | ShadowRoot} */ (field.getRootNode());
+    const named = (field.getAttribute("aria-labelledby") || "").split(/\s+/).flatMap((id) => root.getElementById(id) || []);
+    const labels = named.length > 0 ? named : [...(/** @type {HTMLInputElement} */ (field).labels || [])];
+    // A label may have its field inside it, and the options of a list are no part of its name.
+    const ownText = (/** @type {Element} */ label) =>
+      [...label.childNodes].map((child) => (child.contains(field) ? "" : child.textContent)).join("");
+    const attributes = ["aria-label", "placeholder", "title", "name", "id"].map((name) => field.getAttribute(name) || "");
+    const names = [labels.map(ownText).join(" "), ...attributes].map((name) => name.replace(/\s+/g, " ").trim());
+    return (names.find(Boolean) || "").replace(/[\s:*]+$/, "");
+  }
+
+  /** @type {Map<HTMLElement, { label: string, old: string, path: string }>} */
+  const remembered = new Map();
+
   const selectStyles = new CSSStyleSheet();
 
   return {
@@ -257,7 +304,42 @@ Reflect.set(self, "hb", (() => {
       return {};
     },
 
-    runQueuedTasks: () => new Promise((resolve) => setTimeout(() => resolve({}))),
+    /** Also returns what `chains.js` says of the latest input's timers. */
+    async runQueuedTasks() {
+      await new Promise((resolve) => setTimeout(resolve));
+      return dispatchEvent(new Event("hb-timers", { cancelable: true })) ? "done" : "pending";
+    },
+
+    /**
+     * The area of a node, or of a document's focused element. Null if it is not shown.
+     * @param {Node} node
+     */
+    shownArea(node) {
+      const shown = node instanceof Document ? node.activeElement : node;
+      return shown && shown.isConnected && shown !== document.body ? areaAround(boxesOf(shown)) : null;
+    },
+
+    /**
+     * Keeps the value of a field, unless an earlier one is kept already.
+     * @param {Node} node @param {boolean} keepsOthers
+     */
+    rememberValue(node, keepsOthers) {
+      if (!keepsOthers) remembered.clear();
+      const field = elementOf(node);
+      const old = shownValueOf(field);
+      if (old !== undefined && remembered.get(field)?.path !== location.pathname) {
+        remembered.set(field, { label: labelOf(field), old, path: location.pathname });
+      }
+      return {};
+    },
+
+    /** The remembered fields that now have another value. A one-page application forgets them when its path changes. */
+    changedFields: () =>
+      [...remembered].flatMap(([field, { label, old, path }]) => {
+        const now = shownValueOf(field);
+        const hasChanged = path === location.pathname && now !== undefined && now !== old;
+        return hasChanged ? [{ label, name: field.getAttribute("name") || "", old, new: now }] : [];
+      }),
 
     waitForPaint: () => nextFrame().then(nextFrame).then(() => ({})),
 
@@ -303,6 +385,7 @@ Reflect.set(self, "hb", (() => {
       if (boxes().length === 0) return notReady("is not visible");
       // Each try uses another alignment, since a sticky bar covers only part of the viewport.
       const alignments = /** @type {const} */ (["nearest", "center", "end", "start"]);
+      const unscrolled = JSON.stringify(boxes());
       scrollIntoView(boxesOf(node).length > 0 ? element : labels[0], alignments[tries % alignments.length]);
       const before = JSON.stringify(boxes());
       await nextFrame();
@@ -310,7 +393,11 @@ Reflect.set(self, "hb", (() => {
       if (before !== JSON.stringify(boxes())) return notReady("keeps moving");
       const points = boxes().flatMap((box) => visibleCentreOf(box) || []);
       if (points.length === 0) return notReady("cannot be scrolled into view");
-      return points.find((point) => !obstructionAt(element, point)) || obstructionAt(element, points[0]);
+      const point = points.find((point) => !obstructionAt(element, point));
+      if (!point) return obstructionAt(element, points[0]);
+      const hasScrolled = tries > 0 || unscrolled !== before;
+      const control = element.closest("label")?.control || element;
+      return { point, area: areaAround(boxes()), hasScrolled, isToggle: isToggle(control) };
     },
 
     /**

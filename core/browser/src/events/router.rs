@@ -6,7 +6,7 @@ use hb_api::clip;
 use super::frames::FrameTracker;
 use super::targets::TargetTracker;
 use crate::cdp::events::{Event, Request, RequestSent};
-use crate::cdp::types::{RemoteObject, SessionId};
+use crate::cdp::types::{FrameId, RemoteObject, SessionId};
 use crate::cdp::{Connection, Session};
 use crate::downloads::Downloads;
 use crate::interception::Interceptor;
@@ -42,6 +42,7 @@ impl EventRouter {
             Event::RequestPaused(event) => serve_blank_page(&session, &event),
             event => {
                 if let Some(tab) = tab {
+                    note_cause(state, tab, session.id(), &event);
                     self.route_in_tab(state, tab, session, event);
                 }
             }
@@ -85,7 +86,6 @@ impl EventRouter {
             Event::LoadingFailed(event) => {
                 network.on_failure(tabs, &event.request_id, &event.error_text);
             }
-            Event::WebSocketMessageSent(_) => network.last_message_at = sequence.next(),
 
             Event::ScreencastFrame(frame) => {
                 if tab == tabs.current {
@@ -100,6 +100,23 @@ impl EventRouter {
                 }
             }
         }
+    }
+}
+
+/// Applies an event that bears on what has caused a request.
+fn note_cause(state: &mut State, tab: u32, session: &SessionId, event: &Event) {
+    match event {
+        Event::BindingCalled(call) => state.causes.on_chain(session, &call.payload),
+        Event::RequestSent(event) if event.request.url.starts_with("http") => {
+            let sender = state.sender(session, tab, &event.frame_id);
+            state.causes.on_request(&sender, event);
+        }
+        Event::WebSocketMessageSent(event) => {
+            let sender = state.sender(session, tab, &FrameId::default());
+            state.causes.on_message(&sender, event);
+        }
+        Event::ResponseReceived(event) => state.causes.on_response(&event.request_id),
+        _ => {}
     }
 }
 

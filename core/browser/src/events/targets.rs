@@ -15,6 +15,11 @@ use crate::state::{Frame, LoadPhase, MAX_URL_CHARS, State};
 /// Without this property, sites behave as in a browser that has no service workers.
 const HIDE_SERVICE_WORKERS: &str = "delete Navigator.prototype.serviceWorker";
 
+const FOLLOW_CHAINS: &str = include_str!("chains.js");
+
+/// The longest body of a request that Chromium reports. Its hash tells two writes to one URL apart.
+const MAX_REPORTED_BODY_BYTES: u32 = 256 << 10;
+
 /// Whether console messages and uncaught errors are recorded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ConsoleCapture {
@@ -53,8 +58,11 @@ impl TargetTracker {
             _ => parent_tab.unwrap_or(state.tabs.current),
         };
         state.tabs.add_session(session.id().clone(), tab);
-        // hb never asks for bodies, so Chromium need not buffer them.
-        session.send(EnableNetwork { max_total_buffer_size: 1, max_post_data_size: 1 });
+        // hb never asks for a response's body, so Chromium need not buffer any.
+        session.send(EnableNetwork {
+            max_total_buffer_size: 1,
+            max_post_data_size: MAX_REPORTED_BODY_BYTES,
+        });
         if matches!(target.r#type, TargetKind::Page | TargetKind::Iframe) {
             add_frame(state, target, session.id(), tab);
             // A new tab can have its first document before hb listens for documents.
@@ -64,6 +72,7 @@ impl TargetTracker {
             session.send(EnablePage {});
             session.send(SetInterceptFileChooser { enabled: true });
             session.send(AddInitScript { source: HIDE_SERVICE_WORKERS, run_immediately: true });
+            session.send(AddInitScript { source: FOLLOW_CHAINS, run_immediately: true });
             session.send(SetFocusEmulation { enabled: true });
         }
         if self.console == ConsoleCapture::On {
@@ -80,6 +89,7 @@ impl TargetTracker {
             state.remove_frame(&frame);
             state.network.forget_frame(&frame, None);
         }
+        state.causes.forget_session(session);
         state.tabs.remove_session(session);
     }
 

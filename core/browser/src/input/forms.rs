@@ -7,6 +7,7 @@ use hb_api::{Code, Fault, Result, Untrusted};
 
 use super::keyboard::{Keyboard, MAX_TYPED_CHARS};
 use super::mouse::Mouse;
+use crate::acting::remember_field;
 use crate::attempt::Attempt;
 use crate::cdp::methods::SetFileInputFiles;
 use crate::dom::{Caret, Dom, FocusedField, Node};
@@ -43,6 +44,7 @@ impl Forms<'_> {
     async fn focus_field(&self, target: Ref, caret: Caret) -> Result<(Node, FocusedField)> {
         let field = Dom(&self.0.page).control(target).await?;
         Secrets(&self.0.page).refuse_field(&field).await?;
+        remember_field(&self.0.page, &field).await;
         let focused = self.0.when_ready(|_| field.focus_field(caret)).await?;
         Ok((field, focused))
     }
@@ -67,6 +69,7 @@ impl Forms<'_> {
     pub(crate) async fn select(&self, target: Ref, options: &[String]) -> Result<Output> {
         let select = Dom(&self.0.page).control(target).await?;
         self.0.when_ready(|_| select.require_options(options)).await?;
+        remember_field(&self.0.page, &select).await;
         self.0.mark_acted();
         let labels = select.select_options(options).await?;
         Ok(Output::Selected { selected: labels.into_iter().map(Untrusted::new).collect() })

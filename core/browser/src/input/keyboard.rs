@@ -5,6 +5,7 @@ use std::time::Duration;
 use hb_api::browser::{Key, Ref};
 use hb_api::{Code, Fault, Result, clip};
 
+use crate::acting::{note_typed_enter, remember_field};
 use crate::attempt::Attempt;
 use crate::cdp::Session;
 use crate::cdp::methods::{InsertText, KeyEvent, KeyEventKind};
@@ -51,7 +52,11 @@ impl Keyboard<'_> {
     }
 
     pub(super) async fn type_keys(&self, text: &str) -> Result<()> {
+        let mut has_pressed_enter = false;
         for character in text.replace("\r\n", "\n").chars() {
+            if character == '\n' && !std::mem::replace(&mut has_pressed_enter, true) {
+                note_typed_enter(self.0).await;
+            }
             self.press_key(&Key::of(character), Duration::ZERO).await?;
         }
         Ok(())
@@ -71,7 +76,14 @@ impl Keyboard<'_> {
             self.0.when_ready(|_| node.focus()).await?;
         }
         let snapshots = Snapshots(&self.0.page);
-        if snapshots.needs_secret_scan() { snapshots.scan_for_secrets().await } else { Ok(()) }
+        if snapshots.needs_secret_scan() {
+            snapshots.scan_for_secrets().await?;
+        }
+        // A key that may not go to a secret field is refused when it is pressed.
+        if let Ok(Some(field)) = Secrets(&self.0.page).refuse_focused_field().await {
+            remember_field(&self.0.page, &field).await;
+        }
+        Ok(())
     }
 
     async fn press_key(&self, key: &Key, duration: Duration) -> Result<()> {

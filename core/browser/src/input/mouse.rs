@@ -5,6 +5,7 @@ use std::time::Duration;
 use hb_api::browser::{Button, Direction, Motion, Output, Point, Ref, modifier_bits};
 use hb_api::{Code, Fault, Result, clip};
 
+use crate::acting::{name_in, remember_field};
 use crate::attempt::Attempt;
 use crate::cdp::methods::{
     DragEvent, DragEventKind, GetLayoutMetrics, MouseButton, MouseEvent, MouseEventKind,
@@ -13,7 +14,7 @@ use crate::cdp::methods::{
 use crate::dom::{Dom, PointerUse};
 use crate::guards::Secrets;
 use crate::snapshot::Locators;
-use crate::state::{Drag, State};
+use crate::state::{Drag, Outline, State};
 
 /// The moves between the two ends of a drag. Pages start a drag only after several.
 const DRAG_STEPS: u32 = 5;
@@ -58,13 +59,24 @@ impl Mouse<'_> {
     async fn actionable_point(&self, target: Ref, purpose: PointerUse) -> Result<Point> {
         let node = &Dom(&self.0.page).by_ref(target).await?;
         let finding = self.0.when_ready(|tries| async move {
-            let mut point = node.pointer_target(purpose, tries).await?;
+            let found = node.pointer_target(purpose, tries).await?;
+            let mut point = found.point;
             for iframe in Dom(&self.0.page).enclosing_iframes(&node.frame).await? {
                 point = iframe.point_out_of_frame(point).await?;
             }
-            Ok([point.x, point.y])
+            Ok((found, point))
         });
-        finding.await
+        let (found, point) = finding.await?;
+        if found.is_toggle
+            && let Some(control) = node.control().await?
+        {
+            remember_field(&self.0.page, &control).await;
+        }
+        let [left, top, width, height] = found.area;
+        let area = [left + point.x - found.point.x, top + point.y - found.point.y, width, height];
+        let element = self.0.page.element(target).ok().map(|element| (element.frame, element.node));
+        self.0.set_target(None, Outline { area, has_scrolled: found.has_scrolled, element });
+        Ok([point.x, point.y])
     }
 
     /// A point must be in the viewport, and gets the same check for a CAPTCHA as a ref.
@@ -79,6 +91,7 @@ impl Mouse<'_> {
             return Ok(());
         }
         let hit = Locators(&self.0.page).hit_test(Some([x, y])).await?;
+        self.0.set_target(name_in(&hit.label), Outline::around([x, y]));
         Secrets(&self.0.page).refuse_captcha(&hit.frame, &hit.label)
     }
 

@@ -6,12 +6,13 @@ use std::time::Duration;
 use hb_api::{Code, Fault, Result, clip};
 
 use super::result::{Returned, origin_guard, serialize};
+use crate::acting::Acting;
 use crate::attempt::Attempt;
 use crate::cdp::events::ResourceKind;
 use crate::cdp::methods::Evaluate;
 use crate::cdp::types::{Evaluation, ExceptionDetails, RemoteObject};
 use crate::pending::PendingRequest;
-use crate::settle::{NAVIGATION_START_TIMEOUT, Settle, run_queued_tasks};
+use crate::settle::{NAVIGATION_START_TIMEOUT, Settle, run_queued_tasks, wait_for_message_hold};
 use crate::state::{InFlightRequest, LoadPhase, State};
 
 /// How long a request that the function did not await may take to appear, and to be held.
@@ -20,22 +21,22 @@ const LATE_REQUEST_TIMEOUT: Duration = Duration::from_millis(200);
 /// The run of an adapter's function. Its progress is kept in the attempt, so this is cheap to make.
 pub struct AdapterCall<'a> {
     attempt: &'a Attempt,
-    attribution: Attribution,
+    counted: AdapterRequests,
 }
 
 /// Which requests count as an adapter's.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Attribution {
+pub enum AdapterRequests {
     /// Those that its own code may have made.
-    OwnRequests,
+    Own,
     /// Also those that the page makes while it runs, since it may have clicked or submitted something.
-    PageRequestsToo,
+    PagesToo,
 }
 
 impl<'a> AdapterCall<'a> {
     /// To call the function, `attempt` must be [bound](Attempt::bind_document) to a document.
-    pub fn new(attempt: &'a Attempt, attribution: Attribution) -> Self {
-        Self { attempt, attribution }
+    pub fn new(attempt: &'a Attempt, counted: AdapterRequests) -> Self {
+        Self { attempt, counted }
     }
 
     /// Calls `function`, with no time limit. If it returns a string that holds JSON, that is parsed.
@@ -44,6 +45,7 @@ impl<'a> AdapterCall<'a> {
         // The function starts on the first line, so that line numbers in errors match its file.
         let expression =
             &format!("{} {{ const $hb = {function}\n; $hb }}", origin_guard(self.attempt)?);
+        let _acting = Acting::begin_script(self.attempt).await;
         self.attempt.mark_acted();
         let defined =
             result_of(session.call(Evaluate { expression, ..Evaluate::default() }).await)?;
@@ -61,9 +63,11 @@ impl<'a> AdapterCall<'a> {
         let page = &self.attempt.page;
         let state = &page.state;
         let since = self.attempt.acted_at().unwrap_or(u64::MAX);
-        match self.attribution {
-            Attribution::PageRequestsToo => drop(Settle { page, since }.wait(None).await),
-            Attribution::OwnRequests => run_queued_tasks(page, None).await,
+        match self.counted {
+            AdapterRequests::PagesToo => {
+                drop(Settle { attempt: self.attempt, since }.wait(None).await)
+            }
+            AdapterRequests::Own => _ = run_queued_tasks(page, None).await,
         }
         state
             .within(NAVIGATION_START_TIMEOUT, |state| page.phase(state) != LoadPhase::Requested)
@@ -72,9 +76,7 @@ impl<'a> AdapterCall<'a> {
             !page.is_parsing(state) && !self.awaits(state, InFlightRequest::is_significant)
         };
         state.within(LATE_REQUEST_TIMEOUT, is_quiet).await;
-        if state.lock().network.last_message_at > since {
-            tokio::time::sleep(LATE_REQUEST_TIMEOUT).await;
-        }
+        wait_for_message_hold(self.attempt).await;
         // Without this cut-off, a page that writes all the time would delay the result for ever.
         let _ = self.attempt.returned_at.set(state.lock().sequence.current());
         let _ = state.wait_for(|state| !self.awaits(state, InFlightRequest::is_write)).await;
@@ -100,7 +102,7 @@ impl<'a> AdapterCall<'a> {
     }
 
     fn is_own(&self, request: &InFlightRequest) -> bool {
-        let counts_for_page = self.attribution == Attribution::PageRequestsToo
+        let counts_for_page = self.counted == AdapterRequests::PagesToo
             && request.kind != ResourceKind::Ping
             && self.attempt.returned_at.get().is_none_or(|returned| request.began_at <= *returned);
         self.attempt.may_have_caused(request) && (!request.is_from_page || counts_for_page)

@@ -4,6 +4,6 @@ mod adapter;
 mod eval;
 mod result;
 
-pub use self::adapter::{AdapterCall, Attribution};
+pub use self::adapter::{AdapterCall, AdapterRequests};
 pub(crate) use self::eval::eval;
 pub use self::result::Returned;

@@ -46,7 +46,10 @@ incoming! {
 /// The page can navigate after the check here and before the script runs. It cannot forge `location`.
 pub(super) fn origin_guard(attempt: &Attempt) -> Result<String> {
     let origin = Value::from(attempt.require_bound_document()?);
-    Ok(format!("if (location.origin !== {origin}) throw 'the page has changed';"))
+    // `chains.js` takes the event as the start of an action. `void` keeps it from being the script's result.
+    Ok(format!(
+        "if (location.origin !== {origin}) throw 'the page has changed'; void self.dispatchEvent(new self.Event('hb-input'));"
+    ))
 }
 
 /// The call that serializes an object. With `args`, the object is a function to call with them first.

@@ -3,10 +3,13 @@
 //! The parts share one lock, because one event often changes several and a command waits for
 //! conditions that span them. Nothing here sends a message.
 
+mod causes;
 mod frames;
+mod inputs;
 mod journal;
 mod network;
 mod refs;
+mod sent;
 mod sequence;
 mod tabs;
 
@@ -17,15 +20,19 @@ use hb_api::browser::Ref;
 use hb_api::{Fault, Result};
 use tokio::sync::watch;
 
+pub(crate) use self::causes::{Causes, Sender};
 pub(crate) use self::frames::{
     Frame, Frames, MAX_FRAME_NESTING, MAX_URL_CHARS, SecretScan, origin_of,
 };
+pub(crate) use self::inputs::Reach;
+pub use self::inputs::{ActionRecord, Outline};
 pub(crate) use self::journal::{Journal, Ring};
 pub(crate) use self::network::{InFlightRequest, Network};
 pub(crate) use self::refs::{Element, Refs, stale_ref};
+pub(crate) use self::sent::{Destination, Sent};
 pub(crate) use self::sequence::Sequence;
 pub(crate) use self::tabs::{Drag, FileChooser, LoadPhase, MAX_TABS, Tab, Tabs};
-use crate::cdp::types::FrameId;
+use crate::cdp::types::{FrameId, SessionId};
 use crate::outline::Item;
 use crate::secret::SecretMask;
 use crate::sync::lock;
@@ -38,6 +45,7 @@ pub(crate) struct State {
     pub(crate) frames: Frames,
     pub(crate) refs: Refs,
     pub(crate) network: Network,
+    pub(crate) causes: Causes,
     pub(crate) secret_mask: SecretMask,
     pub(crate) takeover: Takeover,
     has_ended: bool,
@@ -60,6 +68,7 @@ impl State {
             frames: Frames::default(),
             refs: Refs::default(),
             network: Network::new(sequence.clone()),
+            causes: Causes::new(),
             secret_mask: SecretMask::default(),
             takeover: Takeover::default(),
             has_ended: false,
@@ -79,6 +88,32 @@ impl State {
         let frame = FrameId::clone(&source.frame);
         let element = Element { frame, node: source.node, label: item.short_label() };
         self.assign_ref(source.document, element)
+    }
+
+    /// Notes the start of an input, which is in progress until `Inputs::end`.
+    pub(crate) fn begin_input(&mut self, mut record: ActionRecord, reach: Reach) {
+        record.sequence = self.sequence.next();
+        let now = self.causes.now();
+        self.causes.inputs.begin(record, reach, now);
+    }
+
+    /// Describes the frame that sends something. A worker or a WebSocket goes by its tab's main frame.
+    pub(crate) fn sender<'a>(
+        &mut self,
+        session: &'a SessionId,
+        tab: u32,
+        frame: &FrameId,
+    ) -> Sender<'a> {
+        let main_frame = self.tabs.get(tab).map(|tab| tab.main_frame.clone()).unwrap_or_default();
+        let known = if self.frames.url(frame).is_some() { frame } else { &main_frame };
+        // A new frame or tab has no document of its own, and is told what to load by an older one.
+        let loaded = self.frames.get(known).ok().filter(|frame| frame.url.starts_with("http"));
+        Sender {
+            session,
+            document: loaded.map_or(0, |frame| frame.document),
+            is_main_frame: *frame == main_frame,
+            is_taken_over: self.takeover.is_active,
+        }
     }
 
     /// Forgets a frame and its refs, and the frames inside it with their refs and requests.

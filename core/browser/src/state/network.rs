@@ -16,6 +16,12 @@ use crate::cdp::types::{FrameId, RequestId};
 const MAX_IN_FLIGHT: usize = 4000;
 const MAX_UNMATCHED: usize = 64;
 
+/// The URL of `chains.js` in a stack trace.
+const CHAINS_URL: &str = "hb:chains";
+
+/// The proxy's reason for not sending a write that the page made by itself.
+const WITHHELD: &str = "withheld";
+
 /// The most refusals that one result lists.
 const MAX_REFUSALS: usize = 10;
 
@@ -28,8 +34,6 @@ pub(crate) struct Network {
     /// These are failed requests whose headers, which may show a refusal, have not arrived yet.
     unexplained_failures: Unmatched<InFlightRequest>,
     pub(crate) refusals: Refusals,
-    /// The sequence number at which a page last sent a WebSocket message.
-    pub(crate) last_message_at: u64,
 }
 
 /// A request that has not finished, or an open WebSocket.
@@ -72,7 +76,7 @@ impl InFlightRequest {
     }
 
     pub(crate) fn is_write(&self) -> bool {
-        !matches!(&*self.method, "GET" | "HEAD" | "OPTIONS")
+        is_write(&self.method)
     }
 
     pub(crate) fn host(&self) -> Option<String> {
@@ -105,7 +109,6 @@ impl Network {
             early_refusals: Unmatched(VecDeque::new()),
             unexplained_failures: Unmatched(VecDeque::new()),
             refusals: Refusals::default(),
-            last_message_at: 0,
         }
     }
 
@@ -213,7 +216,10 @@ impl Network {
         if let Some(entry) = request.journal_entry(tabs) {
             entry.reason = refusal.reason.clone().map(Untrusted::new);
         }
-        self.refusals.add(&request.method, &request.url, &refusal);
+        // The run lists the writes that are withheld.
+        if refusal.reason.as_deref() != Some(WITHHELD) {
+            self.refusals.add(&request.method, &request.url, &refusal);
+        }
         request.refusal = Some(refusal);
     }
 
@@ -286,11 +292,17 @@ impl<T> Unmatched<T> {
     }
 }
 
+pub(super) fn is_write(method: &str) -> bool {
+    !matches!(method, "GET" | "HEAD" | "OPTIONS")
+}
+
 /// Scripts that hb evaluates, such as an adapter, have no URL in a stack trace.
 fn is_from_page(initiator: &Initiator) -> bool {
     match initiator.stack.call_frames.as_slice() {
         [] => initiator.r#type == "parser",
-        frames => frames.iter().all(|frame| frame.url.starts_with("http")),
+        frames => {
+            frames.iter().all(|frame| frame.url.starts_with("http") || frame.url == CHAINS_URL)
+        }
     }
 }
 

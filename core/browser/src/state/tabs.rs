@@ -132,6 +132,10 @@ impl Tabs {
         self.sessions.insert(session, tab);
     }
 
+    pub(crate) fn sessions(&self) -> impl Iterator<Item = &SessionId> {
+        self.sessions.keys()
+    }
+
     pub(crate) fn session_count(&self) -> usize {
         self.sessions.len()
     }

@@ -34,11 +34,19 @@ pub(super) struct Circumstances {
     pub(super) may_have_secret: bool,
 }
 
+/// Whether a withheld write that the agent has asked for is still waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Expectation {
+    Coming,
+    Over,
+}
+
 /// An event that may begin a handover has the `id` to give it.
 #[derive(Debug)]
 pub(super) enum Event {
     ProxyHeld(Box<Hold>, Circumstances),
     ProxyWithheld(Withheld),
+    AskedWrite(Expectation),
     /// The page that sent the request of this hold no longer waits for the reply.
     Abandoned {
         id: String,

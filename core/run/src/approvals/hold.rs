@@ -7,7 +7,7 @@ use hb_api::record::HoldKind;
 use hb_api::step::{HoldSummary, HoldView};
 use hb_api::{Feature, clip};
 use hb_browser::PendingRequest;
-use hb_control::{Hold, Kind};
+use hb_control::{Cause, Hold, Kind};
 use tokio::time::Instant;
 
 use super::matching::{Precision, is_hold_of};
@@ -94,7 +94,7 @@ pub struct PendingHold {
     /// Its position among all holds of the run, from 1.
     pub number: u64,
     pub since: Instant,
-    /// The latest step before it, not counting `wait`.
+    /// The step that has caused it if that is known, and otherwise the latest before it, not counting `wait`.
     pub step: u32,
     pub hold: Arc<Hold>,
     /// `None` for a hold of the proxy.
@@ -126,14 +126,14 @@ impl PendingHold {
         self.hold.kind == Kind::Write && self.hold.beacon
     }
 
-    /// Whether it is a write other than a beacon.
-    pub(crate) fn is_awaitable_write(&self) -> bool {
-        self.hold.kind == Kind::Write && !self.hold.beacon
+    /// Whether no page waits for it alone: it is a beacon, or one of the first visits that a page loads from.
+    pub fn is_background(&self) -> bool {
+        self.hold.group.is_some() || self.is_beacon()
     }
 
-    /// Whether the proxy shows it together with others, as it does a page's background requests.
-    pub fn is_grouped(&self) -> bool {
-        self.hold.group.is_some()
+    /// Whether it follows from this step. If nothing has said what caused it, that goes by when it came.
+    pub(crate) fn follows_from(&self, step: u32) -> bool {
+        self.step == step && self.hold.cause.is_none_or(|cause| cause == Cause::Agent)
     }
 
     pub fn kind(&self) -> HoldKind {

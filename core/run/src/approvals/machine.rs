@@ -8,11 +8,11 @@ use hb_api::browser::Command;
 use hb_api::record::{HandoverOutcome, HoldKind};
 use hb_api::step::{HoldOutcome, HoldSummary, HoldView, SettledHold, WithheldView};
 use hb_api::{Code, Fault, Result};
-use hb_control::{Hold, Kind, Outcome};
+use hb_control::{Cause, Hold, Kind, Outcome};
 use hb_policy::{Keep, mask_url};
 use tokio::time::Instant;
 
-use super::events::{Circumstances, Effect, Event, Now};
+use super::events::{Circumstances, Effect, Event, Expectation, Now};
 use super::handover::{Handovers, Urgency};
 use super::hold::{Answer, PendingHold, Question, QuestionKind, Screenshot};
 use super::withheld::{Audience, WithheldWrites};
@@ -43,6 +43,7 @@ pub struct Approvals {
     /// For each kind, the first hold that did not go through. Beacons and the user's own do not count.
     failures: Vec<(Kind, Fault)>,
     withheld: WithheldWrites,
+    expects_asked_write: bool,
     given_up: Vec<PendingHold>,
     handovers: Handovers,
     has_run_ended: bool,
@@ -82,6 +83,11 @@ impl Approvals {
     /// The page's own writes that were neither sent nor asked about, for the user.
     pub fn withheld(&self) -> Vec<WithheldView> {
         self.withheld.list()
+    }
+
+    /// Whether the agent has asked for a withheld write, and the page has not sent it again yet.
+    pub(crate) fn expects_asked_write(&self) -> bool {
+        self.expects_asked_write
     }
 
     pub(super) fn has_unreported_withheld(&self) -> bool {
@@ -166,6 +172,7 @@ impl Approvals {
             private: Arc::default(),
             failures: Vec::new(),
             withheld: WithheldWrites::default(),
+            expects_asked_write: false,
             given_up: Vec::new(),
             handovers: Handovers::new(hold_time),
             has_run_ended: false,
@@ -204,6 +211,10 @@ impl Approvals {
                 let audience =
                     if self.is_taken_over() { Audience::User } else { Audience::Everyone };
                 self.withheld.add(withheld, audience);
+                Vec::new()
+            }
+            Event::AskedWrite(expectation) => {
+                self.expects_asked_write = expectation == Expectation::Coming;
                 Vec::new()
             }
             Event::Abandoned { id } => {
@@ -280,6 +291,9 @@ impl Approvals {
         now: Now,
     ) -> Vec<Effect> {
         hold.run.clone_from(&self.run);
+        // The id of an agent's action is the number of its step.
+        let step = hold.action.as_ref().and_then(|action| action.id.parse().ok()).unwrap_or(step);
+        self.expects_asked_write &= hold.cause != Some(Cause::Page);
         let came_during_takeover = self.is_taken_over();
         let is_private = question.is_none() && (came_during_takeover || may_have_secret);
         if is_private {

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::events::{ActionResult, Circumstances, Effect, Event, Now};
+use super::events::{ActionResult, Circumstances, Effect, Event, Expectation, Now};
 use super::hold::{Answer, PendingHold, Question, QuestionKind, Screenshot};
 use super::machine::{Approvals, hold_expired, run_has_ended};
 use crate::changes::Observed;
@@ -30,6 +30,9 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How long a reply waits for the screenshot of its hold.
 const SCREENSHOT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How long a page gets to send a write again. Autosaves commonly come every ten seconds.
+const ASKED_WRITE_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// A run's [`Approvals`]. A change is recorded before anyone can see it.
 pub struct ApprovalQueue {
@@ -151,20 +154,27 @@ impl ApprovalQueue {
     pub async fn wait_for_answers(&self) {
         let is_preapproved = self.info.profile.preapproval == Preapproval::AllSteps;
         let must_be_answered = |pending: &PendingHold| {
-            !pending.is_grouped() || is_preapproved && pending.hold.kind == Kind::FirstVisit
+            !pending.is_background() || is_preapproved && pending.hold.kind == Kind::FirstVisit
         };
-        // Grouped writes count too, but only those that have come by the time the others are
-        // answered. Otherwise a page that keeps writing would keep the run waiting for ever.
-        let mut last_counted = None;
-        let is_clear = |state: &Approvals| {
-            if state.is_taken_over() || state.pending().iter().any(must_be_answered) {
-                last_counted = None;
-                return false;
-            }
-            let last = *last_counted.get_or_insert(state.count());
-            !state.pending().iter().any(|held| held.is_awaitable_write() && held.number <= last)
-        };
-        self.until(is_clear).await;
+        self.until(|state| !state.is_taken_over() && !state.pending().iter().any(must_be_answered))
+            .await;
+    }
+
+    /// Has the page's next write of a withheld shape put before the user.
+    pub async fn ask_about_withheld(&self, id: &str) -> Result<()> {
+        // This comes first, because a waiting message is held at once.
+        self.notify(Event::AskedWrite(Expectation::Coming));
+        let asked = self.control.ask_about_withheld(id).await;
+        asked.inspect_err(|_| self.notify(Event::AskedWrite(Expectation::Over)))
+    }
+
+    /// Gives the page time to send a write that has been asked for. Later calls do not wait for that one again.
+    pub async fn wait_for_asked_write(&self) {
+        let _ =
+            timeout(ASKED_WRITE_TIMEOUT, self.until(|state| !state.expects_asked_write())).await;
+        if self.state().expects_asked_write() {
+            self.notify(Event::AskedWrite(Expectation::Over));
+        }
     }
 
     /// Shows a hold of the proxy to the user.

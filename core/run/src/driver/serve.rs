@@ -1,13 +1,15 @@
-//! Connects to what runs in the sandbox, and passes the proxy's holds on to the run's approvals.
+//! Connects to what runs in the sandbox, attributes its writes, and passes the proxy's holds on to the run's approvals.
 
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use hb_api::record::Versions;
 use hb_api::{Code, Fault, Result};
 use hb_browser::{Browser, ConsoleCapture};
-use hb_control::{Client, Event, Hold};
+use hb_control::{Client, Event, Hold, Kind, Unattributed};
 use hb_desktop::Desktop;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::time::timeout;
@@ -54,7 +56,7 @@ async fn serve_browser(run: &Arc<Run>, Stdio { input, output }: Stdio) -> Result
             false => ConsoleCapture::Off,
         };
         let browser = Browser::connect(input, output, console);
-        tokio::try_join!(browser, async { Ok(run.control.connect_when_up().await) })
+        tokio::try_join!(browser, connect_as_attributor(run))
     };
     let started = timeout(START_TIMEOUT, starting).await;
     let ((browser, version), control) =
@@ -76,7 +78,7 @@ async fn serve_desktop(run: &Arc<Run>, output: tokio::process::ChildStdout) -> R
             // The sandbox is about to exit, and its log will say why.
             pending::<()>().await;
         }
-        let control = run.control.connect_when_up().await;
+        let control = connect_as_attributor(run).await?;
         let session = run.sandbox.desktop_session()?;
         let desktop = Desktop::start(session, run.info.policy().into_owned()).await?;
         Result::Ok((Arc::new(desktop), control))
@@ -92,18 +94,45 @@ async fn serve_desktop(run: &Arc<Run>, output: tokio::process::ChildStdout) -> R
     }
 }
 
+async fn connect_as_attributor(run: &Run) -> Result<Client> {
+    let mut control = run.control.connect_when_up().await;
+    control.attribute_writes().await.map_err(|error| Fault::system("reach the proxy", error))?;
+    Ok(control)
+}
+
 /// Returns when the connection ends. The agent could then not be told of holds, so the run ends too.
 async fn follow_proxy(run: &Arc<Run>, mut control: Client) -> Result<()> {
-    while let Ok(Some(event)) = control.next_event().await {
-        match event {
-            Event::Hold(hold) if run.login.has_approved(&hold) => {
-                tokio::spawn(pass_approval_on(run.clone(), *hold));
+    // Each begins in the order of its event, because equal messages are told apart by their order.
+    let mut attributions = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            biased;
+            Some((write, attribution)) = attributions.next() => {
+                let Unattributed { id, .. } = write;
+                // The proxy refuses if the write has been withdrawn meanwhile. Any other error ends the events too.
+                let _ = control.attribute(&id, &attribution).await;
             }
-            Event::Hold(hold) => show_hold(run, *hold)?,
-            Event::Settled { id, outcome } => run.approvals.settle(id, outcome),
-            Event::Withheld(withheld) => run.approvals.add_withheld(withheld),
-            _ => {}
+            event = control.next_event() => match event {
+                Ok(Some(Event::Unattributed(write))) => attributions.push(async move {
+                    let attribution = run.attributor.attribute(&write).await;
+                    (write, attribution)
+                }),
+                Ok(Some(event)) => pass_on(run, event)?,
+                Ok(None) | Err(_) => return Ok(()),
+            },
         }
+    }
+}
+
+fn pass_on(run: &Arc<Run>, event: Event) -> Result<()> {
+    match event {
+        Event::Hold(hold) if run.login.has_approved(&hold) => {
+            tokio::spawn(pass_approval_on(run.clone(), *hold));
+        }
+        Event::Hold(hold) => show_hold(run, *hold)?,
+        Event::Settled { id, outcome } => run.approvals.settle(id, outcome),
+        Event::Withheld(withheld) => run.approvals.add_withheld(withheld),
+        _ => {}
     }
     Ok(())
 }
@@ -117,9 +146,19 @@ async fn pass_approval_on(run: Arc<Run>, hold: Hold) -> Result<()> {
 }
 
 fn show_hold(run: &Run, hold: Hold) -> Result<()> {
-    let may_block_page = hold.group.is_none();
+    let may_block_page = hold.group.is_none() && !hold.beacon;
+    let awaited = (hold.kind == Kind::Write && may_block_page).then(|| hold.id.clone());
     run.approvals.add_proxy_hold(hold)?;
-    if let Some(browser) = run.lifecycle.current_browser().filter(|_| may_block_page) {
+    let Some(browser) = run.lifecycle.current_browser() else { return Ok(()) };
+    if let Some(id) = awaited {
+        let (browser, approvals) = (browser.clone(), run.approvals.clone());
+        tokio::spawn(async move {
+            if browser.causes().is_given_up(&id).await {
+                approvals.note_abandoned(id);
+            }
+        });
+    }
+    if may_block_page {
         tokio::spawn(async move { browser.tabs().probe_blocked().await });
     }
     Ok(())

@@ -2,6 +2,7 @@
 //!
 //! Nothing on the screen is recorded while the user has control, since it shows what they type.
 
+mod outline;
 mod pictures;
 mod plan;
 mod screencast;

@@ -3,11 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use hb_browser::ActionRecord;
+use hb_control::Cause;
 use hb_desktop::Desktop;
 use hb_store::records::Sensitivity;
 use hb_store::sha256;
+use tokio::task::spawn_blocking;
 
+use super::outline::outlined;
 use crate::approvals::{ApprovalQueue, PendingHold, Screenshot};
+use crate::attribution::Attributor;
 use crate::changes::Observed;
 use crate::info::RunInfo;
 use crate::lifecycle::Lifecycle;
@@ -23,6 +28,7 @@ pub struct Pictures {
     info: Arc<RunInfo>,
     lifecycle: Arc<Lifecycle>,
     approvals: Arc<ApprovalQueue>,
+    attributor: Arc<Attributor>,
     login: Arc<LoginGuard>,
     state: Observed<PictureState>,
 }
@@ -35,6 +41,16 @@ struct PictureState {
     latest: Option<String>,
     latest_sha256: String,
     total_bytes: usize,
+    /// The latest picture of the screen, with nothing drawn on it.
+    latest_capture: Option<Picture>,
+    /// The latest step, and the screen just before it.
+    before_step: Option<(u32, Picture)>,
+}
+
+#[derive(Clone)]
+struct Picture {
+    jpeg: Arc<[u8]>,
+    sensitivity: Sensitivity,
 }
 
 impl Pictures {
@@ -42,12 +58,14 @@ impl Pictures {
         info: &Arc<RunInfo>,
         lifecycle: &Arc<Lifecycle>,
         approvals: &Arc<ApprovalQueue>,
+        attributor: &Arc<Attributor>,
         login: &Arc<LoginGuard>,
     ) -> Arc<Self> {
         Arc::new(Self {
             info: info.clone(),
             lifecycle: lifecycle.clone(),
             approvals: approvals.clone(),
+            attributor: attributor.clone(),
             login: login.clone(),
             state: Observed::new(PictureState::default(), &info.changes),
         })
@@ -56,6 +74,14 @@ impl Pictures {
     /// The path of the latest picture, below the run's folder.
     pub fn latest(&self) -> Option<String> {
         self.state.get().latest.clone()
+    }
+
+    /// Keeps the latest picture, in case the step's target is gone by the time that a question needs it.
+    pub(crate) fn note_start_of(&self, step: u32) {
+        self.state.update(|state| {
+            let current = state.latest_capture.clone().filter(|_| state.waiting_steps.is_empty());
+            state.before_step = current.map(|picture| (step, picture));
+        });
     }
 
     pub fn take_after_step(&self, step: u32) {
@@ -77,8 +103,8 @@ impl Pictures {
     pub(crate) async fn follow(self: Arc<Self>) {
         loop {
             self.info.changes.until(|| self.has_work()).await;
-            match self.holds_of_next_tab() {
-                Some((tab, holds)) => self.take_for_holds(tab, holds).await,
+            match self.next_holds() {
+                Some((subject, holds)) => self.take_for_holds(subject, holds).await,
                 None => self.take_for_steps().await,
             }
         }
@@ -89,23 +115,34 @@ impl Pictures {
             || self.approvals.state().pending().iter().any(wants_screenshot)
     }
 
-    /// The ids of the holds that can share the next picture, and their tab if that is known.
-    fn holds_of_next_tab(&self) -> Option<(Option<u32>, Vec<String>)> {
+    /// The ids of the holds that can share the next picture.
+    fn next_holds(&self) -> Option<(Subject, Vec<String>)> {
         let state = self.approvals.state();
         let wanting = || state.pending().iter().filter(|held| wants_screenshot(held));
         let first = wanting().next()?;
         let browser = self.lifecycle.current_browser();
         let requests = browser.map(|browser| browser.unanswered_requests(None)).unwrap_or_default();
-        let tab_of = |held: &PendingHold| {
-            requests.iter().find(|request| held.may_hold(request)).map(|request| request.tab)
+        let subject_of = |held: &PendingHold| match held.hold.cause {
+            Some(Cause::Agent) => Subject::Action(held.step),
+            _ => {
+                let request = requests.iter().find(|request| held.may_hold(request));
+                Subject::Tab(request.map(|request| request.tab))
+            }
         };
-        let tab = tab_of(first);
-        let in_tab = wanting().filter(|held| tab_of(held) == tab);
-        Some((tab, in_tab.map(|held| held.hold.id.clone()).collect()))
+        let subject = subject_of(first);
+        let sharing = wanting().filter(|held| subject_of(held) == subject);
+        Some((subject, sharing.map(|held| held.hold.id.clone()).collect()))
     }
 
-    async fn take_for_holds(&self, tab: Option<u32>, holds: Vec<String>) {
-        let path = self.take(tab).await;
+    async fn take_for_holds(&self, subject: Subject, holds: Vec<String>) {
+        let picture = match subject {
+            Subject::Tab(tab) => self.capture(tab).await,
+            Subject::Action(step) => match self.attributor.action_of(step) {
+                Some(action) => self.capture_action(step, &action).await,
+                None => self.capture(None).await,
+            },
+        };
+        let path = picture.and_then(|picture| self.save(&picture));
         if let Some(path) = &path {
             let table = &self.info.records().holds;
             for hold in &holds {
@@ -117,7 +154,7 @@ impl Pictures {
 
     async fn take_for_steps(&self) {
         let steps = self.state.get().waiting_steps.clone();
-        if let Some(path) = self.take(None).await {
+        if let Some(path) = self.capture(None).await.and_then(|picture| self.save(&picture)) {
             let table = &self.info.records().steps;
             for step in &steps {
                 log::if_unrecorded(table.set_screenshot(&self.info.id, *step, &path));
@@ -126,8 +163,30 @@ impl Pictures {
         self.state.update(|state| _ = state.waiting_steps.drain(..steps.len()));
     }
 
-    /// Takes a picture of `tab`, or else of the current one or the desktop, and returns its path.
-    async fn take(&self, tab: Option<u32>) -> Option<String> {
+    /// The screen with the action's target outlined. If the target has gone, the screen from before the action.
+    async fn capture_action(&self, step: u32, action: &ActionRecord) -> Option<Picture> {
+        let Some(outline) = &action.outline else { return self.capture(Some(action.tab)).await };
+        let locating = async {
+            match self.lifecycle.current_browser() {
+                Some(browser) => browser.causes().locate(outline).await,
+                None => Some(outline.area),
+            }
+        };
+        let (now, area) = tokio::join!(self.capture(Some(action.tab)), locating);
+        let before = self.state.get().before_step.clone();
+        let before = before.filter(|(before, _)| *before == step && !outline.has_scrolled);
+        let (picture, area) = match (now.clone().zip(area), before) {
+            (Some(shown), _) => shown,
+            (None, Some((_, before))) => (before, outline.area),
+            (None, None) => return now,
+        };
+        let plain = picture.jpeg.clone();
+        let drawn = spawn_blocking(move || outlined(&plain, area)).await.ok().flatten();
+        Some(Picture { jpeg: drawn.map_or(picture.jpeg, Arc::from), ..picture })
+    }
+
+    /// Takes a picture of `tab`, or else of the current one or the desktop.
+    async fn capture(&self, tab: Option<u32>) -> Option<Picture> {
         let may_record = || !self.approvals.state().is_taken_over();
         let (jpeg, may_show_secret) = match self.lifecycle.current_browser() {
             Some(browser) if may_record() => {
@@ -140,18 +199,26 @@ impl Pictures {
                 (desktop_picture(&desktop, &self.approvals).await, self.approvals.may_have_secret())
             }
         };
-        let path = self.save(&jpeg.filter(|_| may_record())?)?;
+        let jpeg = jpeg.filter(|_| may_record())?.into();
         let sensitivity = match may_show_secret || self.login.hosts().is_some() {
             true => Sensitivity::MayShowLogin,
             false => Sensitivity::Ordinary,
         };
+        let picture = Picture { jpeg, sensitivity };
+        self.state.update(|state| state.latest_capture = Some(picture.clone()));
+        Some(picture)
+    }
+
+    /// Returns its path, below the run's folder.
+    fn save(&self, picture: &Picture) -> Option<String> {
+        let path = self.write(&picture.jpeg)?;
         let files = &self.info.records().files;
-        log::if_unrecorded(files.set_sensitivity(&self.info.id, &path, sensitivity));
+        log::if_unrecorded(files.set_sensitivity(&self.info.id, &path, picture.sensitivity));
         Some(path)
     }
 
     /// A picture that is the same as the latest is not saved again.
-    fn save(&self, jpeg: &[u8]) -> Option<String> {
+    fn write(&self, jpeg: &[u8]) -> Option<String> {
         let before = self.state.get();
         let hash = sha256(jpeg);
         if before.latest_sha256 == hash {
@@ -168,6 +235,15 @@ impl Pictures {
         });
         path
     }
+}
+
+/// What the picture for a hold shows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Subject {
+    /// The target of this step.
+    Action(u32),
+    /// This tab, or else the current one or the desktop.
+    Tab(Option<u32>),
 }
 
 fn wants_screenshot(pending: &PendingHold) -> bool {

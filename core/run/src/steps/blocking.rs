@@ -1,6 +1,7 @@
 //! Decides whether a hold blocks a step, and when a step has run out of time.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hb_api::step::HoldView;
 use hb_api::{Code, Fault};
@@ -8,9 +9,13 @@ use hb_browser::PendingRequest;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::step::Step;
-use crate::approvals::{ApprovalQueue, Approvals, PendingHold, QuestionKind};
+use crate::approvals::{
+    ApprovalQueue, Approvals, PendingHold, Precision, QuestionKind, is_hold_of,
+};
 use crate::changes::Changes;
 use crate::lifecycle::Lifecycle;
+
+const GATHER_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What keeps a step from finishing.
 pub(super) enum Block {
@@ -54,8 +59,15 @@ struct TabActivity {
 
 impl TabActivity {
     fn is_frozen_by(&self, hold: &PendingHold) -> bool {
-        self.is_blocked && !hold.is_grouped()
+        self.is_blocked && !hold.is_background()
             || self.unanswered.iter().any(|request| request.blocks_tab && hold.may_hold(request))
+    }
+
+    fn awaits_navigation(&self, hold: &PendingHold) -> bool {
+        let is_held = |request| is_hold_of(&hold.hold, request, Precision::Path);
+        self.unanswered
+            .iter()
+            .any(|request| request.blocks_tab && request.is_from_attempt && is_held(request))
     }
 
     fn has_caused(&self, hold: &PendingHold) -> bool {
@@ -87,8 +99,9 @@ impl BlockDetector {
         };
         let holds = state.pending().iter();
         let blocking = holds.filter_map(|hold| Some((hold, effect_of(hold, step, &state, &tab)?)));
-        // A beacon may come together with the write that matters, so grouped holds rank last.
-        let first = blocking.min_by_key(|(hold, _)| (!tab.is_frozen_by(hold), hold.is_grouped()));
+        // A beacon may come together with the write that matters, so beacons rank last.
+        let first =
+            blocking.min_by_key(|(hold, _)| (!tab.is_frozen_by(hold), hold.is_background()));
         first.map(|(hold, effect)| Block::by(hold, effect))
     }
 
@@ -123,6 +136,20 @@ impl BlockDetector {
         }
     }
 
+    /// Waits briefly for the other writes of an action that has been blocked by its first, so that one reply has them all.
+    pub(super) async fn gather_writes(&self, step: &Step) {
+        let Some(browser) = self.lifecycle.current_browser() else { return };
+        let is_own =
+            |hold: &&PendingHold| hold.hold.cause.is_some() && hold.follows_from(step.number);
+        let has_all = |state: &Approvals| {
+            let own: Vec<_> = state.pending().iter().filter(is_own).collect();
+            // A click's analytics often come before its real write.
+            let has_only_beacons = !own.is_empty() && own.iter().all(|hold| hold.is_beacon());
+            !has_only_beacons && own.len() >= browser.causes().unanswered_writes(step.number)
+        };
+        let _ = timeout(GATHER_TIMEOUT, self.approvals.until(has_all)).await;
+    }
+
     /// Waits out the time limit of a step that a client waits for. An answer restarts it once.
     pub(super) async fn time_limit(&self, step: &Step) {
         let began = Instant::now();
@@ -149,7 +176,7 @@ impl BlockDetector {
             return Some(Block::Handover(handover.into()));
         }
         let state = self.approvals.state();
-        let hold = state.unanswered().min_by_key(|hold| hold.is_grouped())?;
+        let hold = state.unanswered().min_by_key(|hold| hold.is_background())?;
         step.is_wait().then(|| Block::by(hold, BlockEffect::Unanswered))
     }
 
@@ -188,11 +215,11 @@ fn effect_of(
     state: &Approvals,
     tab: &TabActivity,
 ) -> Option<BlockEffect> {
-    let is_own = hold.step == step.number;
+    let is_own = hold.follows_from(step.number);
     match hold.question {
         _ if step.is_wait() => {
             let is_news = hold.number > step.holds_before
-                || state.follows_unreported(hold) && !hold.is_grouped();
+                || state.follows_unreported(hold) && !hold.is_background();
             let effect = if tab.is_frozen_by(hold) {
                 BlockEffect::PageFrozen
             } else {
@@ -205,7 +232,12 @@ fn effect_of(
         Some(kind) if kind != QuestionKind::NavigationWithLogin => {
             is_own.then_some(BlockEffect::Deferred)
         }
-        _ if step.has_acted() => (is_own || tab.has_caused(hold)).then_some(BlockEffect::Deferred),
+        _ if step.has_acted() => {
+            let is_caused = hold.hold.cause.is_none() && tab.has_caused(hold);
+            // Whatever has frozen the tab, the step cannot finish before it is answered.
+            let is_stuck = hold.hold.cause.is_some() && tab.awaits_navigation(hold);
+            (is_own || is_caused || is_stuck).then_some(BlockEffect::Deferred)
+        }
         _ => {
             (step.command.needs_page() && tab.is_frozen_by(hold)).then_some(BlockEffect::PageFrozen)
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hb_api::browser::Command;
 use hb_api::step::StepBody;
 use hb_api::{Code, Fault, Result};
 use hb_browser::{Attachment, AttachmentKind, Performed};
@@ -21,6 +22,9 @@ use crate::login::LoginGuard;
 /// How long a deferred step that is no longer blocked may keep the next step waiting.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 const CATCH_UP_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+const ASKED: &str = "The user will be asked about the next such write. Unless the page sends it again by itself, \
+    repeat what led to it, such as typing or `refresh`. Then use `wait`.";
 
 pub(super) struct Executor {
     pub(super) info: Arc<RunInfo>,
@@ -41,11 +45,19 @@ impl Executor {
         self.permissions.check_tool(&step.command)?;
         let browser = self.lifecycle.browser().await?;
         let _ = timeout(CATCH_UP_TIMEOUT, self.let_earlier_steps_finish(&step)).await;
-        let attempt =
-            step.attempt.get_or_init(|| browser.attempt(&step.command, step.browser_timeout));
+        let attempt = step.attempt.get_or_init(|| {
+            browser.attempt(Some(step.number), &step.command, step.browser_timeout)
+        });
         // Whether the step is blocked depends on its attempt.
         self.info.changes.notify();
+        if let Command::Ask { id } = &step.command {
+            self.approvals.ask_about_withheld(id).await?;
+            let mut body = StepBody::default();
+            body.remarks.add_note(ASKED);
+            return Ok(body);
+        }
         if step.waits_for_answer() {
+            self.approvals.wait_for_asked_write().await;
             self.info.changes.until(|| self.has_answer_for(&step)).await;
         }
         let command = step.command.clone();

@@ -14,7 +14,7 @@ use crate::info::RunInfo;
 use crate::lifecycle::Lifecycle;
 use crate::log;
 use crate::recording::{Pictures, PlanRecorder};
-use crate::step_log::{StepLog, StepStart};
+use crate::step_log::{Author, StepLog, StepStart};
 
 /// Is told of each browser step as it is recorded. A deferred step is recorded twice.
 pub type StepObserver = fn(&FinishedStep<'_>);
@@ -42,7 +42,10 @@ pub(super) struct StepRecorder {
 
 impl StepRecorder {
     /// Returns the step's number.
-    pub(super) fn begin(&self, command: &Command) -> Result<u32> {
+    pub(super) fn begin(&self, command: &Command, why: Option<&str>) -> Result<u32> {
+        if let Some(why) = why {
+            self.step_log.explain_next(why, Author::Agent);
+        }
         if let Command::Open { url, .. } = command {
             self.plan.add_site_of(url);
         }
@@ -63,7 +66,7 @@ impl StepRecorder {
         if is_wait(command) {
             self.step_log.begin_wait(&start)
         } else {
-            self.step_log.begin(&start)
+            self.step_log.begin(&start).inspect(|step| self.pictures.note_start_of(*step))
         }
     }
 

@@ -19,6 +19,9 @@ use crate::recording::StatusRecorder;
 /// How many other pending holds one reply lists.
 const MAX_LISTED_HOLDS: usize = 10;
 
+/// How many shapes of withheld write one reply lists.
+const MAX_LISTED_WITHHELD: usize = 10;
+
 pub(super) struct Reporter {
     pub(super) info: Arc<RunInfo>,
     pub(super) lifecycle: Arc<Lifecycle>,
@@ -122,6 +125,12 @@ impl Reporter {
         {
             body.remarks
                 .add_note("The user has given the page back. Take a new snapshot before you act.");
+        }
+        body.withheld = self.approvals.take_withheld();
+        if body.withheld.len() > MAX_LISTED_WITHHELD {
+            let count = body.withheld.len();
+            body.withheld.truncate(MAX_LISTED_WITHHELD);
+            body.remarks.add_cut(format!("`withheld` has {MAX_LISTED_WITHHELD} of {count}."));
         }
         let state = self.approvals.state();
         let shown = body.hold.as_ref().map(|hold| &*hold.id);

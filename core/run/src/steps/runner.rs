@@ -8,7 +8,6 @@ use hb_api::browser::{Command, Need};
 use hb_api::record::HoldKind;
 use hb_api::step::{HoldView, StepBody, StepReply};
 use hb_api::{Code, Fault, Reply, Result, Status};
-use hb_control::Kind;
 use hb_policy::Keep;
 use hb_store::mask::mask_text;
 use serde::Deserialize;
@@ -118,14 +117,15 @@ impl Steps {
         })
     }
 
-    /// Makes one step for a client, and replies `held` as soon as a hold blocks it.
+    /// Makes one step for a client, and replies `held` as soon as a hold blocks it. `why` is the agent's purpose.
     pub async fn perform(
         self: &Arc<Self>,
         command: Command,
         timeout: Option<Duration>,
+        why: Option<&str>,
         client_folder: &Path,
     ) -> StepReply {
-        self.perform_step(command, timeout, client_folder).await.0
+        self.perform_step(command, timeout, why, client_folder).await.0
     }
 
     /// Makes one step for a workflow, and waits through its holds. That wait counts as `user_time`.
@@ -138,15 +138,14 @@ impl Steps {
         user_time: &UserTime,
     ) -> StepReply {
         loop {
-            let (reply, step) = self.perform_step(command.clone(), None, client_folder).await;
+            let (reply, step) = self.perform_step(command.clone(), None, None, client_folder).await;
             let Some(hold) = reply.body.as_ref().and_then(|body| body.hold.as_ref()) else {
                 return reply;
             };
-            // Grouped writes may never stop coming, so a `wait` that only they outlast has timed out.
+            // No page waits for a beacon, so a `wait` that only beacons outlast has timed out.
             if let Some(step) = step.as_ref().filter(|step| step.is_wait())
                 && let Some(pending) = find_pending(&self.approvals.state(), hold)
-                && pending.hold.kind == Kind::Write
-                && pending.is_grouped()
+                && pending.is_beacon()
             {
                 return self.blocks.timed_out(step).into();
             }
@@ -210,6 +209,7 @@ impl Steps {
         self: &Arc<Self>,
         command: Command,
         timeout: Option<Duration>,
+        why: Option<&str>,
         client_folder: &Path,
     ) -> (StepReply, Option<Arc<Step>>) {
         let _in_use = self.lifecycle.in_use();
@@ -218,7 +218,7 @@ impl Steps {
             return (reply, None);
         }
         let holds_before = self.approvals.state().count();
-        let step = match self.recorder.begin(&command) {
+        let step = match self.recorder.begin(&command, why) {
             Ok(number) => Arc::new(Step::new(number, command, holds_before, timeout)),
             Err(fault) => return (fault.into(), None),
         };
@@ -279,7 +279,10 @@ impl Steps {
             () = self.blocks.time_limit(step) => self.blocks.block_at_time_limit(step).await,
         };
         match block {
-            Some(block) if block.defers_step() => Err(block),
+            Some(block) if block.defers_step() => {
+                self.blocks.gather_writes(step).await;
+                Err(self.blocks.block_of(step).filter(Block::defers_step).unwrap_or(block))
+            }
             // What the agent is told was not done must not happen after all.
             block => {
                 execution.abort();
@@ -314,14 +317,9 @@ impl Steps {
 
     /// A script's write may be pending long after the page has gone quiet. Beacons do not count.
     async fn wait_for_own_holds(&self, step: &Step) {
-        let is_single = |hold: &PendingHold| hold.step == step.number && !hold.is_grouped();
-        self.approvals.until(|state| !state.pending().iter().any(is_single)).await;
-        // Later writes of a group do not count, or a page's heartbeat would keep the step open.
-        let last_counted = self.approvals.state().count();
-        let is_counted = |hold: &PendingHold| {
-            hold.step == step.number && hold.number <= last_counted && hold.is_awaitable_write()
-        };
-        self.approvals.until(|state| !state.pending().iter().any(is_counted)).await;
+        let is_awaited =
+            |hold: &PendingHold| hold.follows_from(step.number) && !hold.is_background();
+        self.approvals.until(|state| !state.pending().iter().any(is_awaited)).await;
     }
 
     /// Waits until `hold` no longer keeps a command back, and returns the result of its deferred step.

@@ -23,7 +23,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const WAIT: Command = Command::Wait { text: None, gone: None, url: None };
 
 async fn perform(run: &Run, command: Command, seconds: u32) -> StepReply {
-    run.steps.perform(command, Some(seconds * SECOND), Path::new("/")).await
+    run.steps.perform(command, Some(seconds * SECOND), None, Path::new("/")).await
 }
 
 fn hold_of(reply: StepReply) -> HoldView {

@@ -132,6 +132,18 @@ pub fn cover(
     }
 }
 
+/// Whether one of `grants` names this method and URL. Only [`cover`] says whether it approves the request.
+pub fn name(grants: &[Grant], method: &str, url: &str) -> bool {
+    let mut builder = PolicyBuilder::new(Unlisted::Ask);
+    for grant in grants.iter().filter(|grant| grant.kind == method) {
+        let _ = add_grant(&mut builder, grant);
+    }
+    let request = Target::parse(url).and_then(|url| Request::new(method, url, [], false));
+    request.is_ok_and(|request| {
+        matches!(builder.build().judge(&request, SystemTime::now()), Ruling::Proceed(cleared) if !cleared.must_hold())
+    })
+}
+
 /// A grant names a method and a path. A method override or a GraphQL mutation does more than the user was shown.
 fn has_override_or_mutation(hold: &Hold) -> bool {
     let mut operations = hold.operation.iter().flat_map(|list| list.split(", "));

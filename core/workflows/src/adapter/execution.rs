@@ -5,18 +5,21 @@ use std::time::Duration;
 
 use hb_api::adapter::{AdapterReply, WithheldRequest};
 use hb_api::browser::{Command, PageState};
+use hb_api::record::HoldKind;
+use hb_api::step::{HoldSummary, WithheldView};
 use hb_api::{Code, Fault, Reply, Result, Source};
-use hb_browser::{AdapterCall, Attempt, Attribution, Browser, PendingRequest};
-use hb_control::Kind;
+use hb_browser::{AdapterCall, AdapterRequests, Attempt, Browser, PendingRequest};
+use hb_control::{Hold, Kind};
 use hb_policy::{Keep, Target, mask_url};
 use hb_run::approvals::{PendingHold, Precision, hold_expired, is_hold_of};
 use hb_run::{Ending, Run};
+use hb_store::adapter::grants;
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
 use super::access::SiteAccess;
 use super::blocking::{ATTRIBUTION_DELAY, BlockingHoldFinder, Candidate, Phase, is_from_adapter};
-use super::grants::GrantApprover;
+use super::grants::{GrantApprover, expect_granted_writes};
 use super::job::AdapterJob;
 use super::progress::AdapterProgress;
 use super::record::unknown_outcome;
@@ -26,6 +29,9 @@ const LOAD_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The browser's requests change without a signal from the run, so they are polled.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// An adapter's run has one step.
+pub(super) const STEP: u32 = 1;
 
 const MAX_WITHHELD: usize = 10;
 
@@ -72,11 +78,11 @@ impl Execution<'_> {
     }
 
     fn call(&self) -> AdapterCall<'_> {
-        let attribution = match self.job.adapter.is_read_only {
-            true => Attribution::OwnRequests,
-            false => Attribution::PageRequestsToo,
+        let counted = match self.job.adapter.is_read_only {
+            true => AdapterRequests::Own,
+            false => AdapterRequests::PagesToo,
         };
-        AdapterCall::new(&self.attempt, attribution)
+        AdapterCall::new(&self.attempt, counted)
     }
 
     async fn load_and_call(&self, account: Option<&str>) -> Result<Reply<AdapterReply>> {
@@ -84,6 +90,7 @@ impl Execution<'_> {
         if let Some(name) = account {
             run.login.log_in(self.browser, run.info.services.accounts().read(name)?).await?;
         }
+        expect_granted_writes(job, run)?;
         if let Some(start) = &job.adapter.start {
             progress.timeout(run, LOAD_TIMEOUT, self.load(start)).await.ok_or_else(|| {
                 let message = format!(
@@ -114,7 +121,7 @@ impl Execution<'_> {
 
     async fn load(&self, url: &Target) -> Result<()> {
         let open = Command::Open { url: url.to_string(), new_tab: false, account: None };
-        let attempt = self.browser.attempt(&open, Duration::ZERO);
+        let attempt = self.browser.attempt(Some(STEP), &open, Duration::ZERO);
         tokio::select! {
             opened = self.browser.execute(&open, &attempt) => drop(opened?),
             () = self.until_only_held_requests_remain(&attempt) => {}
@@ -126,7 +133,7 @@ impl Execution<'_> {
     async fn until_only_held_requests_remain(&self, attempt: &Attempt) {
         loop {
             sleep(POLL_INTERVAL).await;
-            let mut requests = AdapterCall::new(attempt, Attribution::OwnRequests).pending();
+            let mut requests = AdapterCall::new(attempt, AdapterRequests::Own).pending();
             requests.retain(|request| request.is_significant && request.method.is_some());
             let approvals = self.run.approvals.state();
             let holds = || {
@@ -203,33 +210,48 @@ impl Execution<'_> {
                 .any(|request| request.is_from_attempt && request.is_write && !is_held(request))
     }
 
-    /// Adds the requests that are still held, and so will never be sent.
+    /// Adds the requests that are still held, and so will never be sent, and the page's own that were withheld.
     fn list_withheld(&self, reply: &mut Reply<AdapterReply>) {
         let approvals = self.run.approvals.state();
         // A held first visit may explain a failure. Beside a result, it is only a page's tracker.
         let is_listed =
             |held: &&PendingHold| reply.fault().is_some() || held.hold.kind != Kind::FirstVisit;
-        let mut holds: Vec<_> = approvals.pending().iter().filter(is_listed).collect();
-        holds.sort_by_key(|held| (held.is_beacon(), held.is_grouped()));
+        let mut held: Vec<_> = approvals.pending().iter().filter(is_listed).collect();
+        held.sort_by_key(|held| (held.is_beacon(), held.is_background()));
+        let held = held.into_iter().map(|held| Hold::clone(&held.hold));
+        let unsent: Vec<_> = held.chain(approvals.withheld().into_iter().map(as_hold)).collect();
         let body = reply.body.get_or_insert_default();
-        body.withheld = holds.iter().take(MAX_WITHHELD).map(|held| self.withheld(held)).collect();
-        if holds.len() > MAX_WITHHELD {
-            let count = holds.len();
+        body.withheld = unsent.iter().take(MAX_WITHHELD).map(|hold| self.withheld(hold)).collect();
+        if unsent.len() > MAX_WITHHELD {
+            let count = unsent.len();
             body.remarks.add_cut(format!(
                 "Only the {MAX_WITHHELD} first requests that were not sent are listed, of {count}."
             ));
         }
     }
 
-    fn withheld(&self, held: &PendingHold) -> WithheldRequest {
-        let url = &held.hold.url;
-        let mut hold = held.summary();
-        // The summary's URL may be cut inside a token, which masking would then not recognize.
-        hold.url = Some(url.as_str().into());
-        let mut context = self.job.context(&self.run.info.policy(), held);
+    fn withheld(&self, hold: &Hold) -> WithheldRequest {
+        let Hold { id, kind, method, url, .. } = hold;
+        let grant = grants::offer(&self.job.adapter, &self.run.info.policy(), hold);
         // A grant spells out its whole path, so none is offered for a path with a token.
         let without_query = url.split('?').next().unwrap_or_default();
-        context.grant.take_if(|_| mask_url(without_query, Keep::Names) != without_query);
-        WithheldRequest { hold, context }
+        let grant = grant.filter(|_| mask_url(without_query, Keep::Names) == without_query);
+        let hold = HoldSummary {
+            id: id.clone(),
+            kind: (*kind).into(),
+            method: Some(method.as_str().into()),
+            // It is not cut, because masking would not recognize half of a token.
+            url: Some(url.as_str().into()),
+        };
+        WithheldRequest { hold, context: self.job.offering(grant) }
     }
+}
+
+fn as_hold(withheld: WithheldView) -> Hold {
+    let mut hold = Hold::default();
+    hold.id = withheld.id;
+    hold.kind = if withheld.kind == HoldKind::WebSocket { Kind::WebSocket } else { Kind::Write };
+    hold.method = withheld.method.into_data();
+    hold.url = withheld.url.into_data();
+    hold
 }

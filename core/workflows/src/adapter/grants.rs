@@ -28,6 +28,13 @@ pub(super) struct GrantApprover<'a> {
     approved: HashSet<u64>,
 }
 
+/// A grant also covers what the page sends by itself, which must therefore be held and not withheld.
+pub(super) fn expect_granted_writes(job: &AdapterJob, run: &Run) -> Result<()> {
+    let granted = job.grants(run.records())?;
+    run.attributor.expect(move |write| grants::name(&granted, &write.method, &write.url));
+    Ok(())
+}
+
 impl<'a> GrantApprover<'a> {
     pub(super) fn new(job: &'a AdapterJob, run: &'a Run, access: &'a SiteAccess) -> Self {
         Self {

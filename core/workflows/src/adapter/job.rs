@@ -52,8 +52,12 @@ impl AdapterJob {
 
     /// The adapter's name, and the grant to offer with `hold`.
     pub(super) fn context(&self, policy: &Policy, hold: &PendingHold) -> AdapterContext {
+        self.offering(self.grant_for(policy, hold))
+    }
+
+    pub(super) fn offering(&self, grant: Option<Grant>) -> AdapterContext {
         let name = &self.adapter.name;
-        let grant = self.grant_for(policy, hold).map(|grant| GrantOffer {
+        let grant = grant.map(|grant| GrantOffer {
             command: format!("hb site grant {name} {}", grants::to_arguments(&grant)),
             kind: grant.kind,
             target: grant.target,

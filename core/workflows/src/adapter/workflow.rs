@@ -23,7 +23,7 @@ use tokio::time::timeout;
 
 use super::access::SiteAccess;
 use super::approval::AdapterApproval;
-use super::execution::Execution;
+use super::execution::{Execution, STEP};
 use super::job::AdapterJob;
 use super::progress::AdapterProgress;
 use super::record::store_reply;
@@ -165,7 +165,7 @@ impl AdapterWorkflow {
             job,
             run,
             browser: &browser,
-            attempt: browser.attempt(&Command::Refresh {}, Duration::ZERO),
+            attempt: browser.attempt(Some(STEP), &Command::Refresh {}, Duration::ZERO),
             access: &self.access,
             progress: &self.progress,
         };

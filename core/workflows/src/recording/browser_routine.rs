@@ -156,7 +156,9 @@ fn attribute_write(steps: &mut [TimedStep], request: &Request, holds: &[HoldReco
     let is_late =
         request.hold().is_none() && request.time().duration_since(*started) > MAX_WRITE_DELAY;
     let has_succeeded = request.outcome() == Some(Outcome::Sent) && !request.was_rejected();
-    let optional = is_late || step.is_passive() || !has_succeeded;
+    // A page's own write is held only if it was asked for, which means that the page needs it.
+    let is_unasked_background = step.is_passive() && request.hold().is_none();
+    let optional = is_late || is_unasked_background || !has_succeeded;
     let (method, place) = (request.method(), request.place());
     match step.writes.iter_mut().find(|write| write.method == method && write.place == place) {
         Some(same) => same.optional &= optional,
@@ -171,7 +173,8 @@ fn attribute_write(steps: &mut [TimedStep], request: &Request, holds: &[HoldReco
 /// The exception is a click or a key press that sent nothing else.
 fn mark_background_writes(steps: &mut [RoutineStep]) {
     let passive = steps.iter().filter(|step| step.is_passive());
-    let background: Vec<_> = passive.flat_map(|step| step.writes.clone()).collect();
+    let background: Vec<_> =
+        passive.flat_map(|step| step.writes.clone()).filter(|write| write.optional).collect();
     let is_background = |write: &RecordedWrite| {
         background.iter().any(|other| other.is_like(&write.method, &write.place))
     };

@@ -7,8 +7,8 @@ use hb_api::record::HandoverOutcome;
 use hb_api::{Code, Fault, Result};
 use hb_browser::Browser;
 use hb_routine::{Inputs, Routine, RoutineStep, StepAction};
-use hb_run::HANDED_OVER;
 use hb_run::approvals::{Approvals, hold_expired};
+use hb_run::{Author, HANDED_OVER};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -49,6 +49,7 @@ impl<'a> Player<'a> {
             return self.hand_over(reason).await;
         }
         let started = Timestamp::now();
+        self.writes.expect(step);
         self.perform(step, description).await?;
         self.writes.confirm(step, started).await?;
         self.driver.wait_for_answers().await;
@@ -98,7 +99,7 @@ impl<'a> Player<'a> {
     async fn perform(&self, step: &RoutineStep, description: &str) -> Result<()> {
         let fault = loop {
             let command = self.prepare(step).await?;
-            self.driver.run.step_log.explain_next(description);
+            self.driver.run.step_log.explain_next(description, Author::Hb);
             match self.driver.perform(command).await.into_result() {
                 Ok(_) => return Ok(()),
                 // Nothing was done, and the user may have changed the page, so the element is looked for again.
@@ -157,7 +158,7 @@ impl<'a> Player<'a> {
     async fn find(&self, locator: &Locator) -> Result<Ref> {
         let mut result = self.poll_for(locator).await;
         let approvals = self.driver.run.approvals.state();
-        // Later holds do not count, or a page that keeps writing would keep the step waiting.
+        // Later holds do not count, or a page that keeps loading from new sites would keep the step waiting.
         let last_counted = approvals.count();
         let is_held = |approvals: &Approvals| {
             approvals.pending().iter().any(|hold| !hold.is_beacon() && hold.number <= last_counted)

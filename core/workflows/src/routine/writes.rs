@@ -29,6 +29,7 @@ pub(super) struct WriteChecker<'a> {
     log: Requests,
     /// The recorded writes of the steps that have been replayed.
     earlier: Vec<&'a RecordedWrite>,
+    previous_step: Option<&'a RoutineStep>,
 }
 
 impl<'a> WriteChecker<'a> {
@@ -37,7 +38,19 @@ impl<'a> WriteChecker<'a> {
             driver,
             log: Requests::new(&driver.run.info.audit_log(), usize::MAX),
             earlier: Vec::new(),
+            previous_step: None,
         }
+    }
+
+    /// Has the user asked about the required writes of `step` even if the page sends them by itself, as it does an
+    /// autosave. Those of the step before count too, since they may be late.
+    pub(super) fn expect(&mut self, step: &'a RoutineStep) {
+        let steps = self.previous_step.replace(step).into_iter().chain([step]);
+        let writes = steps.flat_map(|step| &step.writes);
+        let required: Vec<_> = writes.filter(|write| !write.optional).cloned().collect();
+        self.driver.run.attributor.expect(move |sent| {
+            required.iter().any(|write| write.is_like(&sent.method, place_of(&sent.url)))
+        });
     }
 
     /// Waits until the site has accepted each required write of `step`, which began at `started`.

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hb_api::step::StepBody;
-use hb_api::{Fault, Language, Reply, Result, Status};
-use hb_desktop::{Action, ActionOutput, Desktop};
+use hb_api::{Fault, Language, Reply, Result, Status, clip};
+use hb_browser::{ActionRecord, Outline};
+use hb_control::Verb;
+use hb_desktop::{Action, ActionOutput, Desktop, Trigger};
 use hb_model::{ResultBlock, ToolCall, ToolOutcome};
 use hb_routine::{Inputs, Routine};
-use hb_run::{HANDED_OVER, StepStart};
+use hb_run::{DesktopAction, HANDED_OVER, StepStart};
 
 use super::turns::TaskTools;
 use crate::driver::StepDriver;
@@ -66,7 +68,9 @@ impl<'a> DesktopTools<'a> {
         let start =
             StepStart { action: name, target: app.as_deref(), picture_before: picture.as_deref() };
         let step = run.step_log.begin(&start)?;
+        let acting = self.begin_action(step, action, app.clone());
         let result = self.perform_unless_taken_over(action).await;
+        drop(acting);
         let mut arguments = action.arguments();
         let status = match &result {
             Ok(_) => {
@@ -84,8 +88,9 @@ impl<'a> DesktopTools<'a> {
 
         self.driver.wait_for_answers().await;
         let settled = run.approvals.take_unreported();
-        let has_settled = !settled.is_empty();
-        let report = Reply::new(status, StepBody { settled, ..StepBody::default() });
+        let withheld = run.approvals.take_withheld();
+        let has_news = !settled.is_empty() || !withheld.is_empty();
+        let report = Reply::new(status, StepBody { settled, withheld, ..StepBody::default() });
         let mut content = match result {
             Err(_) => return Ok(outcome_of(&report)),
             Ok(ActionOutput::Text(text)) => vec![ResultBlock::text(&text)],
@@ -95,8 +100,32 @@ impl<'a> DesktopTools<'a> {
                 vec![ResultBlock::jpeg(BASE64_STANDARD.encode(jpeg)), ResultBlock::text(&windows)]
             }
         };
-        content.extend(has_settled.then(|| ResultBlock::text(&report.to_text())));
+        content.extend(has_news.then(|| ResultBlock::text(&report.to_text())));
         Ok(ToolOutcome::Done(content))
+    }
+
+    /// `None` for an action from which no write follows, such as scrolling or mere typing.
+    fn begin_action(
+        &self,
+        step: u32,
+        action: &Action,
+        app: Option<String>,
+    ) -> Option<DesktopAction<'a>> {
+        let attributor = &self.driver.run.attributor;
+        if let Action::Type { text } = action {
+            attributor.note_typed_on_desktop(text);
+        }
+        let (verb, detail, point) = match action.trigger()? {
+            Trigger::Click(point) => (Verb::Click, None, point),
+            Trigger::Drag => (Verb::Drag, None, None),
+            Trigger::Key(key) => (Verb::Press, Some(clip(key, 100)), None),
+        };
+        Some(attributor.begin_on_desktop(ActionRecord {
+            step: Some(step),
+            action: hb_control::Action { verb, detail, page: app, ..Default::default() },
+            outline: point.map(|point| Outline::around(point.map(f64::from))),
+            ..ActionRecord::default()
+        }))
     }
 
     /// An action that the model chose before a takeover was meant for a screen that may have changed.

@@ -1,21 +1,24 @@
 //! The loop of a task: call the model, carry out its tool calls, and give it the outcomes.
 
 use hb_api::record::{HandoverOutcome, HoldKind};
-use hb_api::step::{HoldOutcome, SettledHold};
-use hb_api::{Code, Fault, Result, Untrusted, abridge, clip};
+use hb_api::step::{HoldOutcome, SettledHold, WithheldView};
+use hb_api::{Code, Fault, Reply, Result, Untrusted, abridge, clip};
 use hb_control::{Kind, Outcome};
 use hb_model::{AskReason, ControlTool, ModelTurn, StopReason, ToolCall, ToolOutcome};
+use hb_run::Author;
 use hb_run::approvals::{Question, QuestionKind};
 
 use crate::driver::StepDriver;
-use crate::model::{ModelSession, RunBudget, fenced};
+use crate::model::{ModelSession, RunBudget, fenced, outcome_of};
 
 const MAX_PLAN_CHARS: usize = 2000;
 
 const TRUNCATED: &str =
     "Your reply reached its token limit, and nothing in it was done. Be briefer.";
 
-const RECONSIDER: &str = "That came after your answer. If the task needed that write, give up. If not, give your answer again.";
+const RECONSIDER: &str = "That came after your answer. If the task needs a withheld write, call ask_about_write. If it needed one that was not sent, give up. If not, give your answer again.";
+
+const ASKED: &str = "The user will be asked about the next such write. Unless the page sends it again by itself, repeat what led to it.";
 
 /// The tools of one kind of task.
 pub(super) trait TaskTools: Send {
@@ -79,9 +82,12 @@ impl<'a, T: TaskTools> TaskLoop<'a, T> {
 
     /// `None` if the model must answer again, because a write has failed since it last saw the page.
     async fn accept_answer(&mut self, text: String) -> Option<String> {
+        self.driver.run.approvals.wait_for_asked_write().await;
         self.driver.wait_for_answers().await;
         let answer = if text.is_empty() { "The model gave no answer.".into() } else { text };
-        let Some(unsent) = self.unsent_write() else { return Some(answer) };
+        let Some(unsent) = self.unsent_write().or_else(|| self.unsaved_text()) else {
+            return Some(answer);
+        };
         if std::mem::replace(&mut self.has_reconsidered, true) {
             return Some(format!("{unsent} {answer}"));
         }
@@ -106,6 +112,14 @@ impl<'a, T: TaskTools> TaskLoop<'a, T> {
         let has_failed_write =
             approvals.state().failures().iter().any(|(kind, _)| *kind == Kind::Write);
         has_failed_write.then(|| format!("{method} {url} was not sent ({outcome})."))
+    }
+
+    /// Describes a withheld write with typed text in it, such as an autosave, if the model has not been told.
+    fn unsaved_text(&self) -> Option<String> {
+        let mut withheld = self.driver.run.approvals.take_withheld().into_iter();
+        let WithheldView { id, method, url, .. } = withheld.find(|write| write.has_typed_text)?;
+        let (method, url) = (method.into_data(), clip(url.as_data(), 200));
+        Some(format!("The page's own {method} {url}, with typed text in it, was withheld as {id}."))
     }
 
     /// Continues after an incomplete turn. It counts as a step, so that such turns cannot go on for ever.
@@ -156,11 +170,11 @@ impl<'a, T: TaskTools> TaskLoop<'a, T> {
     fn record_reason(&mut self, text: &str) {
         let run = self.driver.run;
         if self.has_plan || text.is_empty() {
-            return run.step_log.explain_next(text);
+            return run.step_log.explain_next(text, Author::Agent);
         }
         self.has_plan = true;
         run.plan.set_stated(abridge(text, MAX_PLAN_CHARS));
-        run.step_log.explain_next(text.lines().last().unwrap_or_default());
+        run.step_log.explain_next(text.lines().last().unwrap_or_default(), Author::Agent);
     }
 
     async fn control(&mut self, tool: ControlTool) -> Result<ToolOutcome> {
@@ -192,6 +206,12 @@ impl<'a, T: TaskTools> TaskLoop<'a, T> {
                         Err(Fault::new(Code::Unfinished, message, ""))
                     }
                 }
+            }
+            ControlTool::AskAboutWrite { id } => {
+                Ok(match self.driver.run.approvals.ask_about_withheld(&id).await {
+                    Ok(()) => ToolOutcome::text(ASKED),
+                    Err(fault) => outcome_of(&Reply::<()>::from(fault)),
+                })
             }
             ControlTool::GiveUp { why } => {
                 Err(Fault::new(Code::Model, format!("The model gave up: {}", clip(&why, 2000)), ""))
