@@ -1,6 +1,7 @@
 //! Black-box tests of `hb`, with the host's Chromium under bubblewrap.
 
 mod actions;
+mod attribution;
 mod builds;
 mod card;
 mod connections;

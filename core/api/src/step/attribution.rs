@@ -84,7 +84,8 @@ impl Render for WithheldView {
         let times = if *count > 1 { format!(", {count} times") } else { String::new() };
         let typed = if self.has_typed_text { ", with text that you typed" } else { "" };
         text.fenced(|fence| {
-            let (method, url) = (fence.open(&self.method), clip(fence.open(&self.url).as_str(), 200));
+            let (method, url) =
+                (fence.open(&self.method), clip(fence.open(&self.url).as_str(), 200));
             format!("Withheld {id}: {method} {url}{times}{typed}")
         });
     }

@@ -14,8 +14,7 @@
   /** A repeating timer is the page's own after this long. Until then it may be polling for the end of a check. */
   const MAX_INTERVAL_TIME = 500;
   /** What a request, or a timer of no delay, adds to a chain, so that a loop of them reaches the limit. */
-  const REQUEST_DELAY = 50;
-  const MIN_TIMER_DELAY = 10;
+  const MIN_DELAY = 10;
   /** How long after an input a framework may still be reacting to it, in tasks that cannot be followed. */
   const REACTION_TIME = 250;
   /** What a listener for one of these sends is the page's own, even if an action led to the event. */
@@ -81,7 +80,7 @@
   for (const name of ["setTimeout", "setInterval"]) {
     wrap(self, name, (call, [callback, delay, ...rest]) => {
       if (typeof callback !== "function") return call();
-      const period = Math.max(Number(delay) || 0, MIN_TIMER_DELAY);
+      const period = Math.max(Number(delay) || 0, MIN_DELAY);
       const repeats = name === "setInterval";
       const start = extended(0);
       let time = 0;
@@ -111,7 +110,7 @@
     return promise.finally(() => resume(chain));
   }
 
-  wrap(self, "fetch", (call) => (report(), follow(call(), REQUEST_DELAY)));
+  wrap(self, "fetch", (call) => (report(), follow(call(), MIN_DELAY)));
   for (const name of ["arrayBuffer", "blob", "json", "text"]) {
     wrap(Response.prototype, name, (call) => follow(call(), 0));
   }
@@ -125,7 +124,7 @@
     return call();
   });
   wrap(XMLHttpRequest.prototype, "send", (call, _args, request) => {
-    requestChains.set(request, extended(REQUEST_DELAY));
+    requestChains.set(request, extended(MIN_DELAY));
     request.addEventListener("readystatechange", resumeRequest, true);
     report();
     return call();

@@ -89,6 +89,12 @@ impl Causes {
                     document: sender.document,
                     is_tab_navigation: kind == ResourceKind::Document && sender.is_main_frame,
                     is_fetch: kind == ResourceKind::FetchOrXhr,
+                    is_from_script: event
+                        .initiator
+                        .stack
+                        .call_frames
+                        .iter()
+                        .any(|frame| frame.url.is_empty()),
                 };
                 self.inputs.cause_of(sending).or_else(|| self.users_navigation(sender, sending))
             }

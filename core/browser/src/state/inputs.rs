@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use hb_control::Action;
+use hb_control::{Action, Verb};
 
 use crate::cdp::types::{FrameId, NodeId};
 
@@ -74,6 +74,8 @@ pub(crate) struct Sending {
     pub(crate) document: u64,
     pub(crate) is_tab_navigation: bool,
     pub(crate) is_fetch: bool,
+    /// Whether a script that hb has evaluated is on the stack.
+    pub(crate) is_from_script: bool,
 }
 
 #[derive(Default)]
@@ -155,7 +157,13 @@ impl Inputs {
 
     /// The action that `sending` follows from. `None` if the page sent it by itself.
     pub(crate) fn cause_of(&self, sending: Sending) -> Option<Arc<ActionRecord>> {
+        let is_running_script =
+            |input: &Input| input.open_until.is_none() && input.record.action.verb == Verb::Script;
         let chain_began = match sending.chain {
+            // However long an adapter has slept, its own request is not the page's.
+            _ if sending.is_from_script && self.inputs.front().is_some_and(is_running_script) => {
+                sending.at
+            }
             Chain::Page => return None,
             Chain::Age(age) => sending.at - age,
             Chain::Unreported => sending.at,

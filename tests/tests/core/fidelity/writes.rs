@@ -40,8 +40,8 @@ fn routine_fails_when_the_last_of_four_writes_to_one_path_is_denied() {
     let agent = with_routine(FOUR_POSTS, 4, Agent::POLICY);
     for (last, state, sent) in [("n", "failed", 7), ("y", "done", 11)] {
         agent.op("ok", &["routine", "run", "tea", "--detach"]);
-        assert!(holds(&agent, 4).iter().any(|hold| hold["group"].is_string()));
-        agent.at_terminal(&["op", "holds"], &["y", "y", "y", last]);
+        assert!(holds(&agent, 4).iter().all(|hold| hold["action"]["target"] == "Order"));
+        agent.at_terminal(&["op", "holds"], &["each", "y", "y", "y", last]);
         let run = ended(&agent);
         assert_eq!((text(&run["state"]), agent.writes().len()), (state, sent), "{run}");
     }
@@ -80,11 +80,15 @@ fn routine_waits_for_a_beacon_that_is_its_steps_own_write() {
 fn model_answers_again_once_a_write_that_it_did_not_know_of_is_denied() {
     let agent = Agent::trusted(Agent::POLICY);
     let late = "fetch('/slow').then((reply) => reply.text()).then(() => fetch('/order', { method: 'POST' }))";
-    agent.project.shop.set_page(&format!("<script>{late}</script>"));
+    agent.project.shop.set_page(&format!("<button onclick=\"{late}\">Order</button>"));
     let model = Model::start(
         &agent,
         json!([
-            { "says": [open("page"), ["ask_person", { "reason": "instruction", "note": "A pause" }]] },
+            { "says": [open("page"), ["read_page", {}]] },
+            { "says": [
+                ["left_click", { "target": at("Order") }],
+                ["ask_person", { "reason": "instruction", "note": "A pause" }],
+            ] },
             { "says": ["Ordered."] },
             { "says": [["give_up", { "why": "It was not sent." }]] },
         ]),
@@ -95,7 +99,7 @@ fn model_answers_again_once_a_write_that_it_did_not_know_of_is_denied() {
     holds(&agent, 2);
     agent.at_terminal(&["op", "holds"], &["y", "n"]);
     assert_eq!(ended(&agent)["state"], "failed");
-    assert_has(&model.requests()[2]["messages"].to_string(), &["/order was not sent (denied)"]);
+    assert_has(&model.requests()[3]["messages"].to_string(), &["/order was not sent (denied)"]);
 }
 
 #[test]

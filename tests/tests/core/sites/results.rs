@@ -100,7 +100,10 @@ fn adapter_that_nobody_answers_ends_though_it_tries_again_and_its_page_keeps_wri
     let tracked = json!({ "domain": "https://shop.test:TLS/store/tracked", "readOnly": false });
     for (meta, body) in [
         (json!({}), "for (;;) await fetch('/order', { method: 'POST' })"),
-        (tracked, "await new Promise((go) => setTimeout(go, 500))"),
+        (
+            tracked,
+            "fetch('/order', { method: 'POST' }); await new Promise((go) => setTimeout(go, 500))",
+        ),
     ] {
         agent.approved_adapter("a", meta, body);
         agent.site("held", &["run", "a"]);
