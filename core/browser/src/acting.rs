@@ -20,7 +20,7 @@ const CHAIN_BINDING: &str = "hbChain";
 /// After this, the action goes ahead without a description of its page.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(1);
 
-const MAX_CHANGES: usize = 20;
+const MAX_CHANGES: usize = 50;
 const MAX_VALUE_CHARS: usize = 200;
 const MAX_LABEL_CHARS: usize = 100;
 

@@ -78,7 +78,7 @@ impl Execution<'_> {
         drop(acting);
         if let Some(since) = self.attempt.acted_at() {
             let element = self.command.target().and_then(|target| page.element(target).ok());
-            Settle { attempt: self.attempt, since }
+            Settle { page, attempt: Some(self.attempt), since }
                 .wait(element.as_ref().map(|element| &element.frame))
                 .await?;
         }

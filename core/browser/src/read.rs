@@ -110,7 +110,7 @@ impl Reader<'_> {
     pub(crate) async fn wait(&self, conditions: WaitConditions<'_>) -> Result<()> {
         if conditions == WaitConditions::default() {
             let since = self.0.state.lock().last_action;
-            return Settle { page: self.0, since }.wait(None).await;
+            return Settle { page: self.0, attempt: None, since }.wait(None).await;
         }
         loop {
             let began = Instant::now();

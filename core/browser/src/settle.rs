@@ -25,19 +25,23 @@ const MESSAGE_LAG: Duration = Duration::from_millis(400);
 const TIMERS_TIMEOUT: Duration = Duration::from_secs(3);
 const TIMERS_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// Waits for everything that began in an attempt's page after the sequence number `since`.
+/// Waits for everything that began in a page after the sequence number `since`.
 pub(crate) struct Settle<'a> {
-    pub(crate) attempt: &'a Attempt,
+    pub(crate) page: &'a Page,
+    /// The command that has just acted, if the wait is part of one.
+    pub(crate) attempt: Option<&'a Attempt>,
     pub(crate) since: u64,
 }
 
 impl Settle<'_> {
     /// Fails if the tab's navigation did. `frame` is where the action was, if it had an element.
     pub(crate) async fn wait(&self, frame: Option<&FrameId>) -> Result<()> {
-        let page = &self.attempt.page;
+        let page = self.page;
         let state = &page.state;
-        let timers_deadline =
-            self.attempt.may_cause_writes().then(|| Instant::now() + TIMERS_TIMEOUT);
+        let timers_deadline = self
+            .attempt
+            .is_some_and(Attempt::may_cause_writes)
+            .then(|| Instant::now() + TIMERS_TIMEOUT);
         let mut deadline = None;
         // A response can start another request or a navigation, so this repeats until none did.
         loop {
@@ -59,7 +63,9 @@ impl Settle<'_> {
             }
         }
         state.within(REFUSAL_LAG, |state| !state.network.has_unexplained_failure(self.since)).await;
-        wait_for_message_hold(self.attempt).await;
+        if let Some(attempt) = self.attempt {
+            wait_for_message_hold(attempt).await;
+        }
         let state = &mut *state.lock();
         let tab = page.tab(state).ok();
         let failure =
@@ -71,7 +77,7 @@ impl Settle<'_> {
 
     /// Waits until the documents of any navigations are parsed. Returns whether there were any.
     async fn navigations(&self) -> Result<bool> {
-        let state = &self.attempt.page.state;
+        let state = &self.page.state;
         let mut has_waited = false;
         while self.any_tab_in(&state.lock(), &[Requested, Fetching, Parsing]) {
             has_waited = true;
@@ -98,7 +104,7 @@ impl Settle<'_> {
     /// Whether the page's tab, or one that has opened since, has entered one of these phases since.
     fn any_tab_in(&self, state: &State, phases: &[LoadPhase]) -> bool {
         state.tabs.iter().any(|tab| {
-            (tab.number == self.attempt.page.number(state) || tab.opened_at > self.since)
+            (tab.number == self.page.number(state) || tab.opened_at > self.since)
                 && tab.dialog.is_none()
                 && tab.phase_since > self.since
                 && phases.contains(&tab.phase)

@@ -65,7 +65,7 @@ impl<'a> AdapterCall<'a> {
         let since = self.attempt.acted_at().unwrap_or(u64::MAX);
         match self.counted {
             AdapterRequests::PagesToo => {
-                drop(Settle { attempt: self.attempt, since }.wait(None).await)
+                drop(Settle { page, attempt: Some(self.attempt), since }.wait(None).await)
             }
             AdapterRequests::Own => _ = run_queued_tasks(page, None).await,
         }

@@ -88,15 +88,7 @@ impl InFlightRequest {
     }
 
     fn load_failure(&self, error: &str) -> Fault {
-        let is_local = self.host().is_some_and(|host| {
-            host.ends_with("localhost") || host.starts_with("127.") || host == "[::1]"
-        });
         let message = format!("{} did not load: {error}.", clip(&self.url, 200));
-        if is_local && error == "net::ERR_CONNECTION_REFUSED" {
-            let next = "This machine's ports are closed. The user can list localhost:PORT in \
-                hb-policy.toml and run `hb policy trust`. Then close this run, and open the page again.";
-            return Fault::refused("private-address", message, next);
-        }
         Fault::new(Code::LoadFailed, message, "Check the URL, or use `refresh`.")
     }
 }

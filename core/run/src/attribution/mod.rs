@@ -17,6 +17,8 @@ use crate::approvals::ApprovalQueue;
 use crate::lifecycle::Lifecycle;
 use crate::step_log::StepLog;
 
+const MAX_ATTRIBUTION_BYTES: usize = 60_000;
+
 type Expectation = Box<dyn Fn(&Unattributed) -> bool + Send + Sync>;
 
 pub struct Attributor {
@@ -79,12 +81,12 @@ impl Attributor {
         };
         // An agent is told whether a withheld write has its text, and could so test guesses at a secret in it.
         let hides_typed = cause != Cause::Agent && self.approvals.may_have_secret();
-        Attribution {
+        fitted(Attribution {
             cause,
             action,
             typed: if hides_typed { Vec::new() } else { typed },
             is_expected: lock(&self.expected).as_ref().is_some_and(|is_needed| is_needed(write)),
-        }
+        })
     }
 
     fn on_desktop(&self, write: &Unattributed) -> (WriteCause, Vec<String>) {
@@ -111,6 +113,14 @@ impl Drop for DesktopAction<'_> {
     fn drop(&mut self) {
         lock(&self.0.desktop).end(Instant::now());
     }
+}
+
+/// Drops the last changes of an attribution that is too long for the control socket, which would then be closed.
+fn fitted(mut attribution: Attribution) -> Attribution {
+    while serde_json::to_vec(&attribution).is_ok_and(|json| json.len() > MAX_ATTRIBUTION_BYTES)
+        && attribution.action.as_mut().and_then(|action| action.changes.pop()).is_some()
+    {}
+    attribution
 }
 
 async fn in_browser(browser: &Browser, write: &Unattributed) -> (WriteCause, Vec<String>) {
