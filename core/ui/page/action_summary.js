@@ -32,7 +32,7 @@ function sentence({ verb, target, detail, page }, isUser) {
   const variants = [detail && target && ".detail.target", detail && ".detail", target && ".target", ""];
   const keys = variants.flatMap((variant) => (typeof variant === "string" ? `${verb}${variant}` : []));
   const phrase = codeLabel("did", keys.find((key) => hasMessage(`did.${key}`)) || "other");
-  const did = h("span", {}, ...withParts(phrase, parts));
+  const did = h("span", {}, ...withParts(isUser ? phrase : phrase[0].toUpperCase() + phrase.slice(1), parts));
   const placed = page ? h("span", {}, ...withParts(t("didOnPage"), { did, page: pageWords(page, "i") })) : did;
   return isUser ? withParts(t("youDid"), { did: placed }) : [placed];
 }

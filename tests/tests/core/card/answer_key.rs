@@ -7,7 +7,7 @@ use super::{at_page, await_writes, post};
 
 /// A login form that tells the shop of each function key that reaches it.
 const LOGIN: &str = "<form method=post action=/order><input name=user style='width: 600px; height: 300px'></form>\
-    <script>onkeydown = onkeyup = ({ key }) => /^F\\d/.test(key) && fetch('/items?' + key)</script>";
+    <script>onkeydown = onkeyup = ({ key }) => { if (/^F\\d/.test(key)) fetch('/items?' + key) }</script>";
 
 fn take_over(tab: &Tab) {
     tab.click("Operate by hand");
