@@ -172,7 +172,8 @@ fn upload_and_socket_message_each_wait_for_their_card() {
     agent.click("Send a message");
     tab.sees("Send this message?");
     assert_eq!(agent.project.shop.messages(), []);
-    tab.click("Allow for this socket");
+    tab.lacks("Allow for this socket");
+    tab.click("Allow once");
     agent.sees("Heard buy");
     assert_eq!(agent.project.shop.messages(), ["buy".into()]);
 }

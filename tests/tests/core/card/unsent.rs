@@ -23,6 +23,25 @@ fn pages_own_writes_are_folded_away_and_the_user_may_ask_about_the_next() {
 }
 
 #[test]
+fn yes_to_a_socket_says_that_it_covers_only_the_pages_own_messages() {
+    let (agent, tab) = at_page(
+        "<script>const socket = new WebSocket(`wss://${location.host}/socket`); \
+         socket.onopen = () => ['hello', 'status'].forEach((word) => socket.send(word))</script>\
+         <button onclick=\"socket.send('buy')\">Buy</button>",
+    );
+    let shop = &agent.project.shop;
+    tab.ask("page.locator('.withheld summary').click()");
+    tab.click("Ask about the next one");
+    tab.sees("covers only what the page sends by itself");
+    assert_eq!(shop.messages(), []);
+    tab.click("Allow for this socket");
+    hb_tests::eventually("both messages", || (shop.messages().len() == 2).then_some(()));
+    assert_eq!(agent.click("Buy")["status"], "held");
+    sees_in(&tab, ".headline", "Clicked Buy");
+    assert_eq!(shop.messages(), ["hello".into(), "status".into()]);
+}
+
+#[test]
 fn card_says_when_the_page_has_given_up_on_a_request() {
     let (agent, tab) = at_page(
         "<script>const waiting = new AbortController()</script>\
