@@ -112,8 +112,7 @@ impl Scenario<'_> {
 
     fn stricter_edit(&self, layer: &Layer) -> Option<Edit> {
         let action = if self.request.is_write() { Action::Hold } else { Action::Deny };
-        let whole_site =
-            || Effect::Rule(Box::new(Rule { methods: Vec::new(), path: None, action }));
+        let whole_site = || Effect::Rule(Box::new(Rule::new(Vec::new(), None, action)));
         self.addition(layer, false, self.rule(action).unwrap_or_else(whole_site))
     }
 
@@ -210,7 +209,7 @@ impl Scenario<'_> {
         methods.dedup();
         let path = Pattern::exactly(self.request.target().path())
             .filter(|_| methods.iter().all(|method| is_http_token(method)))?;
-        Some(Effect::Rule(Box::new(Rule { methods, path: Some(path), action })))
+        Some(Effect::Rule(Box::new(Rule::new(methods, Some(path), action))))
     }
 }
 

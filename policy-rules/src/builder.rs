@@ -45,11 +45,22 @@ impl PolicyBuilder {
 
     /// Adds a rule that lets `method` pass on the path pattern `path`. It does not list `site`.
     pub fn allow(&mut self, method: &str, site: &str, path: &str) -> Result<(), PolicyError> {
-        let rule = Rule {
-            methods: vec![parse_method(method, Action::Allow)?],
-            path: Some(Pattern::parse(path)?),
-            action: Action::Allow,
-        };
+        self.allow_with_fields(method, site, path, &[])
+    }
+
+    /// The same, only for requests in which each of `fields` has the one value that is given with its name.
+    pub fn allow_with_fields(
+        &mut self,
+        method: &str,
+        site: &str,
+        path: &str,
+        fields: &[(&str, &str)],
+    ) -> Result<(), PolicyError> {
+        let methods = vec![parse_method(method, Action::Allow)?];
+        let mut rule = Rule::new(methods, Some(Pattern::parse(path)?), Action::Allow);
+        for (name, value) in fields {
+            rule.fields.insert(name, value)?;
+        }
         self.entries.push(Entry::new(Site::parse(site)?, Effect::Rule(Box::new(rule)))?);
         Ok(())
     }

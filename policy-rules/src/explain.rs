@@ -120,6 +120,9 @@ fn proceeding(request: &Request, cleared: &Cleared) -> Explanation {
         (_, true) if request.may_hide_method() && rule.is_none_or(|rule| rule.action == Action::Allow) => {
             "Its body cannot be read and might claim another method, so it is held for approval.".into()
         }
+        (Some(_), true) if cleared.wants_body() && rule.is_some_and(|rule| !rule.fields.is_empty()) => {
+            "A rule looks at its fields, and no body was given.".into()
+        }
         (Some(_), true) => "A rule holds it for approval.".into(),
         (Some(_), false) => "A rule lets it pass.".into(),
         (None, true) => {
@@ -133,6 +136,11 @@ fn proceeding(request: &Request, cleared: &Cleared) -> Explanation {
     }
     if cleared.must_hold() && !request.paths().is_plain() {
         cause += " Servers disagree on how to read its path, so no rule for a path can allow it.";
+    }
+    let has_unparsed_body =
+        request.has_body && !request.has_unshown_body() && request.parsed_body().is_none();
+    if has_unparsed_body && rule.is_some_and(|rule| !rule.fields.is_empty()) {
+        cause += " Its body cannot be parsed, so it might have the rule's fields.";
     }
     let verdict = if cleared.must_hold() { Verdict::Hold } else { Verdict::Allow };
     Explanation { basis: cleared.basis().cloned(), ..Explanation::new(verdict, cause) }

@@ -9,11 +9,10 @@ use crate::entry::{Basis, Effect, Entry};
 use crate::fixed::built_in_block;
 use crate::host::{Authority, with_port};
 use crate::layer::{Layer, greatest};
-use crate::method::{WEBSOCKET, reflects_request};
-use crate::path::Paths;
+use crate::method::reflects_request;
 use crate::policy::{Policy, timestamp};
 use crate::request::Request;
-use crate::rule::{Action, Rule};
+use crate::rule::Action;
 use crate::scheme::Scheme;
 use crate::target::Target;
 use crate::tier::Tier;
@@ -207,44 +206,19 @@ impl Layer {
             let mut rules = entries.iter().filter_map(|entry| entry.rule());
             rules.any(|rule| rule.depends_on_method(&paths, writable))
         };
+        let fields_matter = verdict == Verdict::Hold
+            && entries
+                .iter()
+                .filter_map(|entry| entry.rule())
+                .any(|rule| rule.awaits_body(request));
         Ok(LayerVerdict {
             unlisted: tier.is_none(),
             hold: verdict == Verdict::Hold || request.may_hide_method() && method_matters(),
-            wants_body: body_may_allow || request.may_claim_method_in_body() && method_matters(),
+            wants_body: body_may_allow
+                || fields_matter
+                || request.may_claim_method_in_body() && method_matters(),
             basis: by_rule.map(|entry| self.basis(entry)).or(basis),
         })
-    }
-}
-
-impl Rule {
-    /// The rule's verdict if the origin treats `request` as `method`, or `None` if the rule does
-    /// not apply.
-    fn verdict(&self, request: &Request, method: &str, paths: &Paths<'_>) -> Option<Verdict> {
-        let all_methods = self.methods.is_empty();
-        // An `allow` applies only if it matches however the origin interprets the request. A
-        // restriction applies if it matches under any interpretation.
-        let fits = || {
-            (all_methods || self.methods.iter().any(|named| named == method))
-                && self.path.as_ref().is_none_or(|pattern| pattern.surely_matches(paths))
-        };
-        let stands_for = |named: &str| {
-            // Servers answer HEAD with their handler for GET, and GraphQL takes by GET what it takes by POST.
-            named.eq_ignore_ascii_case(method)
-                || named == "GET" && method.eq_ignore_ascii_case("HEAD")
-                || named == "POST" && self.action == Action::AllowQueries && !request.is_write()
-                // A site that takes a write by POST may well take it in a message too.
-                || named == "POST" && method == WEBSOCKET
-        };
-        let might_fit = || {
-            (all_methods || self.methods.iter().any(|named| stands_for(named)))
-                && self.path.as_ref().is_none_or(|pattern| pattern.might_match(paths))
-        };
-        match self.action {
-            Action::Allow => fits().then_some(Verdict::Allow),
-            Action::AllowQueries if request.is_only_queries() => fits().then_some(Verdict::Allow),
-            Action::AllowQueries | Action::Hold => might_fit().then_some(Verdict::Hold),
-            Action::Deny => might_fit().then_some(Verdict::Deny),
-        }
     }
 }
 
@@ -298,7 +272,7 @@ impl Cleared {
     }
 
     /// Whether [showing the body](Request::show_body) and judging again might change the verdict: by
-    /// GraphQL queries that a rule allows, or by a `_method` that a rule restricts.
+    /// GraphQL queries that a rule allows, by a rule's `fields`, or by a `_method` that a rule restricts.
     pub fn wants_body(&self) -> bool {
         self.wants_body
     }

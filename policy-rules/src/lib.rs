@@ -27,6 +27,7 @@ mod builder;
 mod entry;
 mod error;
 mod explain;
+mod field_values;
 mod file;
 mod fixed;
 mod graphql;

@@ -248,6 +248,11 @@ impl Request {
         self.facts.is_none() && self.has_body && self.is_overridable()
     }
 
+    /// Whether it has a body that is yet to be shown. That of a WebSocket message never is.
+    pub(crate) fn has_unshown_body(&self) -> bool {
+        self.has_body && self.facts.is_none() && self.method != WEBSOCKET
+    }
+
     /// Whether its body was shown, and might have a `_method` where hb could not look.
     pub(crate) fn may_hide_method(&self) -> bool {
         self.facts.as_ref().is_some_and(|facts| facts.may_hide_method) && self.is_overridable()

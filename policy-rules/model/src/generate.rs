@@ -47,8 +47,14 @@ const BODIES: &[(&str, bool)] = &[
     (r#"{"query":"{ me }"}"#, true),
     (r#"{"query":"mutation { buy }"}"#, false),
     (r#"[{"query":"{ me }"}]"#, false),
-    ("item=42", false),
+    (r#"{"call":"search"}"#, false),
+    (r#"{"call":"save"}"#, false),
+    (r#"{"call":"search","call":"save"}"#, false),
+    (UNPARSED_BODY, false),
 ];
+
+/// It is sent as JSON, like every body.
+pub const UNPARSED_BODY: &str = "item=42";
 
 /// A policy, perhaps within another, and a request.
 #[derive(Clone, Debug, Arbitrary)]
@@ -78,6 +84,8 @@ pub struct Entry {
     pub expires: Option<&'static str>,
     pub methods: Vec<&'static str>,
     pub path: Option<String>,
+    /// The value that a rule wants for the field `call`.
+    pub call: Option<&'static str>,
     pub range: &'static str,
 }
 
@@ -148,6 +156,7 @@ impl Arbitrary<'_> for Entry {
             )?,
             methods: some(random, &METHODS[..4], 2, 2)?,
             path: (!pattern.is_empty()).then(|| format!("/{}", pattern.join("/"))),
+            call: pick(random, &[None, Some("search"), Some("save")], 1)?,
             range: random.choose(RANGES)?,
         })
     }
@@ -164,7 +173,7 @@ impl Arbitrary<'_> for Request {
             port: pick(random, &[443, 80, 8443], 1)?,
             path: format!("/{}{trailing_slash}", segments.join("/")),
             plain_path: segments.iter().all(|segment| SEGMENTS[..4].contains(segment)),
-            body: if random.ratio(1, 3)? { Some(pick(random, BODIES, 1)?) } else { None },
+            body: if random.ratio(1, 3)? { Some(pick(random, BODIES, 5)?) } else { None },
             addresses: some(random, ADDRESSES, 1, 2)?,
         })
     }
@@ -214,6 +223,7 @@ impl Entry {
                 (!self.methods.is_empty()).then(|| format!("methods = {:?}", self.methods)),
             );
             keys.extend(self.path.as_ref().map(|path| format!("path = '{path}'")));
+            keys.extend(self.call.map(|call| format!("fields = {{ call = '{call}' }}")));
         }
         format!("{{ {} }}", keys.join(", "))
     }

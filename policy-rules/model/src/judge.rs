@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::address::{Class, class, meant};
-use crate::generate::{Entry, HOSTS, Policy, Request};
+use crate::generate::{Entry, HOSTS, Policy, Request, UNPARSED_BODY};
 use crate::servers::{glob, segments, some_reading_fits};
 
 /// Every outcome, from the strictest. Denials stand in the order of their reasons.
@@ -114,6 +114,12 @@ fn under(method: &str, request: &Request, entries: &[&Entry], tier: &str) -> &'s
         let surely = named(method) && rule.path.as_ref().is_none_or(plainly);
         let possibly = (named(&method.to_uppercase()) || method == "HEAD" && named("GET"))
             && rule.path.as_ref().is_none_or(|pattern| some_reading_fits(pattern, &request.path));
+        let body = request.body.map_or("", |(body, _)| body);
+        let calls = body.matches("\"call\"").count();
+        let has_call = |call: &str| body.contains(&format!("\"call\":\"{call}\""));
+        let surely = surely && rule.call.is_none_or(|call| calls == 1 && has_call(call));
+        let possibly = possibly
+            && rule.call.is_none_or(|call| has_call(call) || calls > 1 || body == UNPARSED_BODY);
         match rule.kind {
             "deny" => possibly.then_some("rule"),
             "hold" => possibly.then_some("hold"),

@@ -10,7 +10,7 @@ mod json;
 use std::collections::BTreeSet;
 use std::io::{BufRead, Read};
 
-pub(crate) use self::fields::{Fields, MAX_VALUE_BYTES};
+pub(crate) use self::fields::{Field, Fields, MAX_VALUE_BYTES};
 use crate::graphql;
 use crate::method::{MAX_OVERRIDES, is_method_field, methods_in};
 

@@ -55,7 +55,7 @@ pub(super) fn read(
         }
     }
     for table in
-        root.tables("rule", &["site", "methods", "path", "action", "graphql", "expires"])?
+        root.tables("rule", &["site", "methods", "path", "fields", "action", "graphql", "expires"])?
     {
         add(
             table.require("site")?,
@@ -131,7 +131,20 @@ fn read_rule(table: &Table<'_>) -> Result<Rule, Diagnostic> {
     let path = table
         .get("path")
         .map(|path| Pattern::parse(path.string()?).map_err(|error| path.attach(error)));
-    Ok(Rule { methods, path: path.transpose()?, action })
+    let mut rule = Rule::new(methods, path.transpose()?, action);
+    if let Some(fields) = table.get("fields") {
+        for (name, value) in fields.pairs()? {
+            if value.is_table() {
+                let help = "put a path in quotes: { \"params.name\" = \"search\" }";
+                return Err(value.error("a field's value is text, not a table", help));
+            }
+            rule.fields.insert(name, value.string()?).map_err(|error| value.attach(error))?;
+        }
+        if rule.fields.is_empty() {
+            return Err(fields.error("`fields` is empty", "name some, or leave the key out"));
+        }
+    }
+    Ok(rule)
 }
 
 pub(crate) fn parse_method(text: &str, action: Action) -> Result<String, Diagnostic> {

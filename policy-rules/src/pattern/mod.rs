@@ -4,6 +4,7 @@
 
 mod read;
 mod refusal;
+mod rule;
 
 use std::collections::BTreeSet;
 use std::fmt;

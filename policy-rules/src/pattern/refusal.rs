@@ -27,7 +27,7 @@ impl WritePattern {
     }
 }
 
-pub(super) fn without_ids(path: &str, has_secret: HasSecret<'_>) -> String {
+fn without_ids(path: &str, has_secret: HasSecret<'_>) -> String {
     let mut previous = "";
     let segments = path.split('/').map(|segment| {
         let masked = mask_segment(segment, std::mem::replace(&mut previous, segment), Keep::Names);

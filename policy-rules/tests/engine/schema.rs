@@ -34,6 +34,10 @@ fn both_accept_and_refuse_the_same_files() {
         ("rule = [{ site = 'a.test' }]", false),
         ("rule = [{ site = 'a.test', action = 'deny', methods = [] }]", false),
         ("rule = [{ site = 'a.test', action = 'deny', path = 'a' }]", false),
+        ("rule = [{ site = 'a.test', action = 'deny', fields = { call = 'save' } }]", true),
+        ("rule = [{ site = 'a.test', action = 'deny', fields = {} }]", false),
+        ("rule = [{ site = 'a.test', action = 'deny', fields = { id = 7 } }]", false),
+        ("rule = [{ site = 'a.test', action = 'deny', fields = { a.b = 'c' } }]", false),
         ("private = [{ site = 'a.test' }]", false),
         ("test = [{ url = 'https://a.test/' }]", false),
     ] {

@@ -242,7 +242,7 @@ pub struct Remembered {
     pub id: String,
     /// The kind of hold that it answers.
     pub kind: Kind,
-    /// What it covers: a site, or a method and a masked URL.
+    /// What it covers: a site, a method and a masked URL, or a pattern.
     pub subject: String,
     /// Whether it is an approval.
     pub allow: bool,
@@ -250,6 +250,9 @@ pub struct Remembered {
     pub scope: Option<Scope>,
     /// When it was given, in RFC 3339.
     pub time: String,
+    /// For a lasting answer about writes, the nearest `[[rule]]` as TOML. Its comments say where it is wider.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
 }
 
 /// How a body is written in JSON.

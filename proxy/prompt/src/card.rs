@@ -3,20 +3,41 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hb_control::{Detail, Encoding, Hold, Kind};
-use hb_policy::inert;
-use unicode_width::UnicodeWidthChar;
+
+use super::cause::heading;
+use super::text::{clip, quoted};
 
 /// A longer preview may push the card's heading off a small screen, so the heading is repeated after it.
 const PREVIEW_ROWS: usize = 12;
 
-/// Destination, method, size and preview, for a screen of this many `columns`.
+/// Cause, destination, method, size and preview, for a screen of this many `columns`.
 pub fn card(hold: &Hold, columns: usize) -> String {
     let title = match hold.kind {
         Kind::FirstVisit => "hb: a first visit is waiting",
         Kind::WebSocket => "hb: a WebSocket message is waiting",
         _ => "hb: a write is waiting",
     };
-    let mut text = format!("{title}\n  {} {}\n", clip(&hold.method, 20), clip(&hold.url, 300));
+    format!("{title}\n{}{}", heading(hold, columns), request(hold, columns))
+}
+
+/// The writes of one action, each in full.
+pub(crate) fn action_card(holds: &[&Hold], columns: usize) -> String {
+    let count = holds.len();
+    let heading = holds.first().map(|first| heading(first, columns)).unwrap_or_default();
+    let each = holds
+        .iter()
+        .zip(1..)
+        .map(|(hold, number)| format!("Write {number} of {count}:\n{}", request(hold, columns)));
+    format!("hb: {count} writes of one action are waiting\n{heading}{}", each.collect::<String>())
+}
+
+/// The method, the URL and the size, on one line.
+pub(crate) fn summary(hold: &Hold) -> String {
+    format!("  {} {} ({} bytes)\n", clip(&hold.method, 20), clip(&hold.url, 300), hold.size)
+}
+
+fn request(hold: &Hold, columns: usize) -> String {
+    let mut text = format!("  {} {}\n", clip(&hold.method, 20), clip(&hold.url, 300));
     if !hold.overrides.is_empty() {
         text += &format!(
             "  It asks the site to treat it as {}.\n",
@@ -37,18 +58,29 @@ pub fn card(hold: &Hold, columns: usize) -> String {
     if !hold.secrets.is_empty() {
         text += &format!("  hb will add your secret: {}.\n", clip(&hold.secrets.join(", "), 60));
     }
-    let preview = quoted(&hold.preview, columns);
+    let preview = body(hold, columns);
     text = match preview.lines().nth(PREVIEW_ROWS) {
         None => text + &preview,
-        Some(_) => {
-            format!("{text}{preview}  That was the body of:{}", text.trim_start_matches(title))
-        }
+        Some(_) => format!("{text}{preview}  That was the body of:\n{text}"),
     };
     if hold.preview_truncated {
         text += "  The preview is partial.\n";
     }
     if hold.repeat_of.is_some() {
         text += "  This is a repeat: the same write was held earlier in this run.\n";
+    }
+    text
+}
+
+fn body(hold: &Hold, columns: usize) -> String {
+    let mut text = quoted(&hold.preview, columns);
+    if !hold.empty_fields.is_empty() {
+        let names = hold.empty_fields.join(", ");
+        text += &quoted(&format!("{} empty: {names}", hold.empty_fields.len()), columns);
+    }
+    if let Some(difference) = &hold.difference {
+        text += "  It differs from the last one that was held for this URL:\n";
+        text += &quoted(difference, columns);
     }
     text
 }
@@ -100,36 +132,6 @@ pub(crate) fn details(detail: &Detail, columns: usize) -> String {
     match body.lines().nth(100) {
         None => head + &body,
         Some(_) => format!("{body}  That was the body of:\n{head}"),
-    }
-}
-
-/// Wraps `text` to fit the screen, and starts each row with a bar.
-pub(crate) fn quoted(text: &str, columns: usize) -> String {
-    const BAR: &str = "  | ";
-    let width_limit = columns.saturating_sub(BAR.len() + 1).max(10);
-    let mut rows = String::new();
-    for line in text.lines() {
-        let mut used = 0;
-        rows += BAR;
-        for character in inert(line).chars() {
-            let width = character.width().unwrap_or(1).max(1);
-            if used + width > width_limit {
-                rows.extend(["\n", BAR]);
-                used = 0;
-            }
-            rows.push(character);
-            used += width;
-        }
-        rows.push('\n');
-    }
-    rows
-}
-
-pub(crate) fn clip(text: &str, max_characters: usize) -> String {
-    let start: String = text.chars().take(max_characters).collect();
-    match text.len() - start.len() {
-        0 => inert(&start),
-        more => format!("{}… ({more} more bytes)", inert(&start)),
     }
 }
 

@@ -4,9 +4,12 @@
 #![doc(hidden)]
 
 mod card;
+mod cause;
+mod choice;
 mod prompt;
 mod question;
 mod terminal;
+mod text;
 
 use tokio::sync::{RwLock, RwLockReadGuard};
 

@@ -1,13 +1,14 @@
 //! Asks the user about holds, one question at a time.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use hb_control::{Client, Error, Event, Hold, Kind, Outcome, Scope};
 use tokio::time::{Instant, timeout_at};
 
 use super::card::details;
-use super::question::{AppliesTo, Choice, Question};
+use super::choice::{AppliesTo, Choice};
+use super::question::{Question, belong_together};
 use super::terminal::{LockedTerminal, QUESTION_DELAY, Terminal};
 
 /// The pause after a question has disappeared, so that an answer meant for it does not go to the next.
@@ -28,8 +29,13 @@ pub enum Until {
 
 /// Asks about holds as they come.
 pub async fn attend(client: Client, terminal: &Terminal, until: Until) -> Result<(), Error> {
-    let mut queue =
-        PromptQueue { client, waiting: VecDeque::new(), sending: Vec::new(), is_connected: true };
+    let mut queue = PromptQueue {
+        client,
+        waiting: VecDeque::new(),
+        one_by_one: HashSet::new(),
+        sending: Vec::new(),
+        is_connected: true,
+    };
     while queue.is_connected {
         if !queue.waiting.is_empty() {
             // Events are read meanwhile, since the proxy drops a client that falls behind.
@@ -65,6 +71,8 @@ pub async fn attend(client: Client, terminal: &Terminal, until: Until) -> Result
 struct PromptQueue {
     client: Client,
     waiting: VecDeque<Hold>,
+    /// The actions whose writes the user wants to be asked about singly.
+    one_by_one: HashSet<String>,
     /// Writes that were approved here, and whose outcome is to be shown.
     sending: Vec<(Hold, Option<Outcome>)>,
     is_connected: bool,
@@ -74,7 +82,9 @@ impl PromptQueue {
     async fn ask_first(&mut self, screen: &LockedTerminal<'_>, until: Until) -> Result<(), Error> {
         self.listen_for(QUESTION_DELAY).await?;
         let Some(question) = self.gather().await? else { return Ok(()) };
-        screen.show(&(question.card(screen.columns()) + &question.prompt())).await?;
+        screen
+            .show(&(question.card(screen.columns()) + &question.prompt(screen.columns())))
+            .await?;
         let echo = loop {
             let line = tokio::select! {
                 line = screen.read_line() => line?,
@@ -86,15 +96,12 @@ impl PromptQueue {
             };
             let output = match question.read(line.as_deref()) {
                 None => Ok(String::new()),
-                Some(Choice::Details) => self
-                    .client
-                    .detail(&question.first.id)
-                    .await
-                    .map(|all| details(&all, screen.columns())),
+                Some(Choice::Details) => self.details(&question, screen.columns()).await,
                 Some(Choice::OneByOne) => {
                     let group =
                         self.waiting.iter_mut().filter(|hold| hold.group == question.first.group);
                     group.for_each(|hold| hold.group = None);
+                    self.one_by_one.extend(question.first.action.map(|action| action.id));
                     return Ok(());
                 }
                 Some(Choice::Answer { allow, scope, applies_to, echo }) => {
@@ -105,14 +112,17 @@ impl PromptQueue {
                 }
             };
             match output {
-                Ok(text) => screen.write(&(text + &question.prompt())).await?,
+                Ok(text) => screen.write(&(text + &question.prompt(screen.columns()))).await?,
                 Err(Error::Refused(_)) => {
                     break Err("it was settled before your answer, which did not count.");
                 }
                 Err(error) => return Err(error),
             }
         };
-        self.waiting.retain(|other| other.id != question.first.id);
+        // If only a later write of an action has gone, the first is asked about again.
+        if echo.is_ok() || question.shown_in_full().len() == 1 {
+            self.waiting.retain(|other| other.id != question.first.id);
+        }
         match echo {
             Ok(echo) => Ok(screen.write(&format!("{echo}\n")).await?),
             Err(why) => {
@@ -126,20 +136,30 @@ impl PromptQueue {
     async fn gather(&mut self) -> Result<Option<Question>, Error> {
         let mut known = None;
         for _ in 0..MAX_GROUP_INTERVALS {
-            let grouped =
-                Question::about(self.waiting.iter()).filter(|asked| asked.first.group.is_some());
+            let may_grow =
+                |asked: &Question| asked.first.group.is_some() || asked.first.action.is_some();
+            let grouped = Question::about(self.waiting.iter(), &self.one_by_one).filter(may_grow);
             let size = grouped.map(|asked| asked.others.len());
             if size.is_none() || size == std::mem::replace(&mut known, size) {
                 break;
             }
             self.listen_for(GROUP_INTERVAL).await?;
         }
-        Ok(Question::about(self.waiting.iter()))
+        Ok(Question::about(self.waiting.iter(), &self.one_by_one))
+    }
+
+    async fn details(&mut self, question: &Question, columns: usize) -> Result<String, Error> {
+        let mut text = String::new();
+        for hold in question.shown_in_full() {
+            text += &details(&self.client.detail(&hold.id).await?, columns);
+        }
+        Ok(text)
     }
 
     fn is_still_pending(&self, question: &Question) -> bool {
         let waits = |asked: &Hold| self.waiting.iter().any(|hold| hold.id == asked.id);
-        waits(&question.first) || question.is_about_sites() && question.holds().any(waits)
+        question.shown_in_full().into_iter().all(waits)
+            || question.is_about_sites() && question.holds().any(waits)
     }
 
     /// Answers each hold in `applies_to`. It fails with `Refused` only if none of them accepted the answer.
@@ -157,7 +177,7 @@ impl PromptQueue {
             AppliesTo::Group => self
                 .waiting
                 .iter()
-                .filter(|hold| hold.group == question.first.group)
+                .filter(|hold| belong_together(&question.first, hold))
                 .cloned()
                 .collect(),
         };

@@ -1,9 +1,13 @@
-//! One question to the user, about a hold or a group of them, and the words that answer it.
+//! One question to the user, about a hold, a group of them, or the writes of one action.
 
-use hb_control::{Hold, Kind, Scope};
+use std::collections::HashSet;
+
+use hb_control::{Hold, Kind};
 use hb_policy::inert;
 
-use super::card::{card, clip, sites_card};
+use super::card::{action_card, card, sites_card, summary};
+use super::choice::{Choice, Form, choices};
+use super::text::{clip, quoted};
 
 /// The characters of site names in one question. More would not all be on the screen.
 const MAX_SITE_CHARACTERS: usize = 900;
@@ -11,44 +15,34 @@ const MAX_SITE_CHARACTERS: usize = 900;
 /// With the indent and a gap, a row of choices then fits 80 columns.
 const CHOICES_WIDTH: usize = 76;
 
+/// The writes of one action in one question. Any more make the next.
+const MAX_WRITES_OF_ACTION: usize = 16;
+
+/// Longer patterns may push the card off a small screen, so its destination is repeated after them.
+const PATTERN_ROWS: usize = 6;
+
 pub(crate) struct Question {
     pub(crate) first: Hold,
-    /// The other pending holds of its group.
+    /// The other pending holds of its group or its action.
     pub(crate) others: Vec<Hold>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Choice {
-    Answer {
-        allow: bool,
-        scope: Option<Scope>,
-        applies_to: AppliesTo,
-        echo: &'static str,
-    },
-    Details,
-    /// Ask about each hold of the group by itself.
-    OneByOne,
-}
-
-/// The holds that an answer goes to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum AppliesTo {
-    First,
-    /// Those that the question named or counted.
-    Shown,
-    /// Those of them that have the shape of the first.
-    Alike,
-    /// Also those that have joined the group since. Only a denial applies to them.
-    Group,
-}
-
 impl Question {
-    /// The question about the first of `waiting`.
-    pub(crate) fn about<'a>(mut waiting: impl Iterator<Item = &'a Hold>) -> Option<Self> {
+    /// The question about the first of `waiting`. The writes of the actions in `one_by_one` are asked about singly.
+    pub(crate) fn about<'a>(
+        mut waiting: impl Iterator<Item = &'a Hold>,
+        one_by_one: &HashSet<String>,
+    ) -> Option<Self> {
         let first = waiting.next()?.clone();
+        if let Some(action) = &first.action {
+            let limit = if one_by_one.contains(&action.id) { 0 } else { MAX_WRITES_OF_ACTION - 1 };
+            let related = waiting.filter(|hold| belong_together(&first, hold));
+            let others = related.take(limit).cloned().collect();
+            return Some(Self { first, others });
+        }
         let length = |hold: &Hold| hold.site.as_ref().map_or(0, |site| site.len() + ", ".len());
         let mut used = length(&first);
-        let group = waiting.filter(|hold| first.group.is_some() && hold.group == first.group);
+        let group = waiting.filter(|hold| belong_together(&first, hold));
         let fitting = group
             .filter(|hold| first.kind == Kind::Write || hold.once_only == first.once_only)
             .take_while(|hold| {
@@ -75,10 +69,16 @@ impl Question {
         self.first.kind == Kind::FirstVisit && !self.others.is_empty()
     }
 
+    /// The holds that it shows in full.
+    pub(crate) fn shown_in_full(&self) -> Vec<&Hold> {
+        if self.form() == Form::Action { self.holds().collect() } else { vec![&self.first] }
+    }
+
     pub(crate) fn card(&self, columns: usize) -> String {
         match self.others.len() {
             0 => card(&self.first, columns),
             _ if self.is_about_sites() => sites_card(&self.first, self.holds(), columns),
+            _ if self.form() == Form::Action => action_card(&self.shown_in_full(), columns),
             more => format!(
                 "{}  {more} more wait for this path, with queries and bodies that are not shown.\n{}",
                 card(&self.first, columns),
@@ -92,7 +92,7 @@ impl Question {
     }
 
     /// The choices and the question itself, which names the site again, next to the cursor.
-    pub(crate) fn prompt(&self) -> String {
+    pub(crate) fn prompt(&self, columns: usize) -> String {
         let Self { first, others } = self;
         let site =
             inert(first.site.as_deref().unwrap_or(first.url.split('/').nth(2).unwrap_or_default()));
@@ -100,12 +100,15 @@ impl Question {
             _ if self.is_about_sites() => {
                 format!("Allow reading these {} sites?", others.len() + 1)
             }
+            _ if self.form() == Form::Action => format!("Send these {} writes?", others.len() + 1),
             Kind::FirstVisit => format!("Allow reading {site}?"),
             Kind::WebSocket => format!("Send this message to {site}?"),
             _ => format!("Send this {} to {site}?", clip(&first.method, 20)),
         };
-        let choices: Vec<_> =
-            self.choices().iter().map(|(word, meaning, _)| format!("{word}: {meaning}")).collect();
+        let choices: Vec<_> = choices(first, self.form())
+            .iter()
+            .map(|(word, meaning, _)| format!("{word}: {meaning}"))
+            .collect();
         let mut rows: Vec<Vec<&str>> = Vec::new();
         for choice in &choices {
             match rows.last_mut() {
@@ -115,7 +118,8 @@ impl Question {
                 _ => rows.push(vec![choice]),
             }
         }
-        rows.iter().map(|row| format!("  {}\n", row.join("   "))).collect::<String>()
+        self.above_choices(columns)
+            + &rows.iter().map(|row| format!("  {}\n", row.join("   "))).collect::<String>()
             + &asked
             + " [y/n] "
     }
@@ -127,75 +131,49 @@ impl Question {
             Some("yes") => "y",
             Some(word) => word,
         };
-        self.choices().into_iter().find(|(word, ..)| *word == typed).map(|(.., choice)| choice)
+        let mut choices = choices(&self.first, self.form()).into_iter();
+        choices.find(|(word, ..)| *word == typed).map(|(.., choice)| choice)
     }
 
-    /// Each word, what it means, and what it does.
-    fn choices(&self) -> Vec<(&'static str, &'static str, Choice)> {
-        use AppliesTo::{Alike, First, Group, Shown};
-        use Scope::{Always, Run, Socket};
-        const ONCE: &str = "Approved, once.";
-        const DENIED: &str = "Denied. Nothing was sent.";
-        const FOR_RUN: &str =
-            "Approved for this run: this method, URL and fields, with any values.";
-        let yes = |scope, applies_to, echo| Choice::Answer { allow: true, scope, applies_to, echo };
-        let no = |scope, applies_to, echo| Choice::Answer { allow: false, scope, applies_to, echo };
-        let mut choices = match self.first.kind {
-            Kind::FirstVisit if self.first.once_only => {
-                vec![
-                    ("y", "yes, this once", yes(None, Shown, ONCE)),
-                    ("n", "no", no(None, Shown, DENIED)),
-                ]
-            }
-            Kind::FirstVisit => vec![
-                ("y", "yes, always", yes(None, Shown, "Allowed. Writes will still wait for you.")),
-                ("run", "for this run", yes(Some(Run), Shown, "Allowed for this run.")),
-                ("n", "no", no(None, Shown, DENIED)),
-                ("never", "no, always", no(Some(Always), Shown, "Denied, and remembered.")),
-            ],
-            Kind::WebSocket => vec![
-                ("y", "send it", yes(None, First, ONCE)),
-                (
-                    "socket",
-                    "and all later ones on this socket",
-                    yes(Some(Socket), First, "Approved: all messages on this socket."),
-                ),
-                ("n", "no, and close it", no(None, First, "Denied. The socket is closed.")),
-                (
-                    "never",
-                    "send none, and keep it open",
-                    no(Some(Socket), First, "Denied: all messages on this socket."),
-                ),
-            ],
-            _ if self.first.group.is_none() => vec![
-                ("y", "send it once", yes(None, First, ONCE)),
-                ("run", "and any like it in this run", yes(Some(Run), First, FOR_RUN)),
-                ("n", "no", no(None, First, DENIED)),
-            ],
-            _ => vec![
-                ("y", "send this one", yes(None, First, ONCE)),
-                ("all", "and those like it", yes(None, Alike, "Approved: each of them, once.")),
-                ("run", "any like it in this run", yes(Some(Run), First, FOR_RUN)),
-                ("n", "no to all", no(None, Group, DENIED)),
-                (
-                    "never",
-                    "and to later ones in this run",
-                    no(Some(Run), First, "Denied: this method and path, for this run."),
-                ),
-            ],
-        };
-        let is_remembered =
-            |choice: &Choice| matches!(choice, Choice::Answer { allow: true, scope: Some(_), .. });
-        choices.retain(|(.., choice)| !(self.first.once_only && is_remembered(choice)));
-        choices.retain(|(word, ..)| *word != "all" || self.alike().count() > 1);
-        if self.first.group.is_some() && (self.first.kind == Kind::Write || self.is_about_sites()) {
-            choices.push(("each", "one at a time", Choice::OneByOne));
+    fn form(&self) -> Form {
+        if self.is_about_sites() {
+            Form::Sites
+        } else if self.first.action.is_some() && !self.others.is_empty() {
+            Form::Action
+        } else if self.alike().count() > 1 {
+            Form::GroupWithAlike
+        } else {
+            Form::First
         }
-        if !self.is_about_sites() {
-            let meaning =
-                if self.first.kind == Kind::FirstVisit { "details" } else { "show all of it" };
-            choices.push(("d", meaning, Choice::Details));
+    }
+
+    /// What must be in sight when the user answers: the patterns of lasting answers, or each write of an action.
+    fn above_choices(&self, columns: usize) -> String {
+        if self.form() == Form::Action {
+            return format!("In all:\n{}", self.holds().map(summary).collect::<String>());
         }
-        choices
+        let offers = [
+            ("`refuse` refuses", &self.first.refusal_pattern),
+            ("`reads` sends", &self.first.read_pattern),
+        ];
+        let offers = offers.into_iter().filter_map(|(effect, pattern)| {
+            let pattern = quoted(pattern.as_ref()?, columns);
+            Some(format!(
+                "  {effect} these without asking, from now on in this project:\n{pattern}"
+            ))
+        });
+        let text: String = offers.collect();
+        match text.lines().nth(PATTERN_ROWS) {
+            None => text,
+            Some(_) => format!("{text}  The one that waits is:\n{}", summary(&self.first)),
+        }
+    }
+}
+
+/// Whether two holds have one action or one group.
+pub(crate) fn belong_together(first: &Hold, other: &Hold) -> bool {
+    match (&first.action, &other.action) {
+        (Some(action), Some(other)) => action.id == other.id,
+        _ => first.group.is_some() && first.group == other.group,
     }
 }

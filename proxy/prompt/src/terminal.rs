@@ -103,7 +103,7 @@ impl Terminal {
 
     /// Quotes untrusted text in full. Each row starts with a bar, so the text cannot pose as hb's own.
     pub fn quote(&self, text: &str) -> String {
-        crate::card::quoted(text, self.columns())
+        crate::text::quoted(text, self.columns())
     }
 
     /// Writes `text` as it is.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use hb_audit::{Action, Approver, Requests, Rotation};
-use hb_control::{Event, Outcome, Scope};
+use hb_control::{Attribution, Cause, Event, Outcome, Scope};
 use hb_policy::{Authority, Keep, Reason};
 use tokio::sync::broadcast;
 use tokio::task::JoinHandle;
@@ -212,4 +212,35 @@ async fn tunnel_is_authorized_only_to_a_writable_site_that_is_not_inspected() {
         let site = Authority::parse("localhost:1", None).unwrap();
         assert_eq!(code(RawTunnel::authorize(&Fixture::new(policy).gate, site).await), refusal);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn write_that_gets_no_cause_in_ten_seconds_is_held_and_no_approval_for_a_page_covers_it() {
+    let mut fixture = Fixture::new(READ_ONLY);
+    let mut unattributed = fixture.gate.tenant.attributor.appoint();
+    let pages = fixture.post();
+    let expected = Attribution { cause: Cause::Page, is_expected: true, ..Attribution::default() };
+    assert!(fixture.gate.tenant.attributor.reply(&unattributed.recv().await.unwrap().id, expected));
+    fixture.approve_next(Scope::Run).await;
+    let _sending = pages.await.unwrap().unwrap();
+
+    let start = Instant::now();
+    let _admitting = fixture.post();
+    let id = unattributed.recv().await.unwrap().id;
+    assert_eq!((fixture.next_hold().await, start.elapsed().as_secs()), (id, 10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn write_whose_client_leaves_takes_no_cause_and_opens_no_hold() {
+    let fixture = Fixture::new(READ_ONLY);
+    let attributor = &fixture.gate.tenant.attributor;
+    let replaced = attributor.appoint();
+    let mut unattributed = attributor.appoint();
+    drop(replaced);
+    let admitting = fixture.post();
+    let id = unattributed.recv().await.unwrap().id;
+    admitting.abort();
+    assert!(admitting.await.is_err() && !attributor.reply(&id, Attribution::default()));
+    assert!(fixture.events.is_empty());
+    assert_eq!(fixture.last_logged().decision.action, Action::Withdrawn);
 }

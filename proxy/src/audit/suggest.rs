@@ -1,11 +1,11 @@
-//! Drafts a policy from a log. It lists what was read, and leaves what the user approved as comments.
+//! Drafts a policy from a log. It lists what was read, and leaves rules for approved and refused writes as comments.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::SystemTime;
 
 use hb_audit::{Action, Consent, Event, Line};
-use hb_policy::{MASK, Machine, Policy, Probe, Reason, Target, inert};
+use hb_policy::{MASK, Machine, Policy, Probe, Reason, Request, Target, WritePattern, inert};
 use serde_json::Value;
 
 /// More paths than this on one site are better served by a pattern, which the user must write.
@@ -28,6 +28,8 @@ struct SiteActivity {
     rules: BTreeSet<Vec<String>>,
     /// How often each method and path was approved.
     approved: BTreeMap<(String, String), u64>,
+    /// How often writes with each method and path pattern were denied or withheld.
+    refused: BTreeMap<(String, String), u64>,
 }
 
 impl PolicyDraft {
@@ -44,6 +46,11 @@ impl PolicyDraft {
         let rule = decision.rule.as_deref().unwrap_or_default();
         if let Some(keys) = rule.strip_prefix("[[rule]] ") {
             seen.rules.insert(split_keys(keys));
+        }
+        // A write from a takeover has no size, and no path either.
+        let has_path = decision.write.as_ref().is_some_and(|write| write.size.is_some());
+        if has_path && matches!(decision.reason.as_deref(), Some("denied" | "withheld")) {
+            seen.add_refused(header.method.as_deref().unwrap_or_default(), &target);
         }
         match (decision.action, decision.reason.as_deref()) {
             (Action::Forwarded, _) => {
@@ -93,12 +100,7 @@ impl PolicyDraft {
                     &table("private", &[site.clone(), format!("addresses = {addresses}")], None);
             }
             for ((method, path), times) in seen.approved.iter().take(RULES_PER_SITE) {
-                let keys = [
-                    site.clone(),
-                    format!("methods = [{}]", Value::from(method.as_str())),
-                    format!("path = {}", Value::from(path.as_str())),
-                    "action = \"allow\"".into(),
-                ];
+                let keys = rule_keys(&site, method, path, "allow");
                 // A `*` in a path that the workload chose would turn into a wildcard. One that is masked
                 // or cut would match nothing.
                 if !path.contains('*') && !path.contains(MASK) && !path.ends_with("%E2%80%A6") {
@@ -108,6 +110,7 @@ impl PolicyDraft {
                     text += &table("rule", &keys, Some(&why));
                 }
             }
+            text += &seen.refusal_rules(&site);
         }
         text
     }
@@ -121,6 +124,50 @@ impl PolicyDraft {
         });
         format!("\n{key} = [\n{}]\n", items.collect::<String>())
     }
+}
+
+impl SiteActivity {
+    fn add_refused(&mut self, method: &str, target: &Target) {
+        // A rule that denies a message would close its socket.
+        let Some(key) = refusal_key(method, target.clone()).filter(|_| method != "WEBSOCKET")
+        else {
+            return;
+        };
+        if self.refused.len() < RULES_PER_SITE || self.refused.contains_key(&key) {
+            *self.refused.entry(key).or_default() += 1;
+        }
+    }
+
+    /// A log has no bodies, so it cannot tell an autosave from a wanted write to the same path.
+    fn refusal_rules(&self, site_key: &str) -> String {
+        let approved = self.approved.keys().filter_map(|(method, path)| {
+            refusal_key(method, Target::parse(&format!("https://any.test{path}")).ok()?)
+        });
+        let approved: BTreeSet<_> = approved.collect();
+        let tables = self.refused.iter().map(|(key @ (method, path), times)| {
+            let also = if approved.contains(key) { ", even like those that were approved" } else { "" };
+            let why = format!(
+                "Denied or withheld {times}x. This rule would refuse it without a question, with any body{also}."
+            );
+            table("rule", &rule_keys(site_key, method, path, "deny"), Some(&why))
+        });
+        tables.collect()
+    }
+}
+
+/// The method, and the path with its ids and times left open.
+fn refusal_key(method: &str, target: Target) -> Option<(String, String)> {
+    let request = Request::new(method, target, [], false).ok()?;
+    Some((method.into(), WritePattern::to_refuse(&request, &|_| false).rule_path()))
+}
+
+fn rule_keys(site_key: &str, method: &str, path: &str, action: &str) -> [String; 4] {
+    [
+        site_key.into(),
+        format!("methods = [{}]", Value::from(method)),
+        format!("path = {}", Value::from(path)),
+        format!("action = \"{action}\""),
+    ]
 }
 
 /// A table, as a comment if it has a `remark`. One that would not load is left out.
@@ -137,12 +184,13 @@ fn table(name: &str, keys: &[String], remark: Option<&str>) -> String {
     }
 }
 
-/// Splits `a = "x", b = ["y", "z"]` at the commas that a key follows.
+/// Splits `a = "x", b = ["y", "z"]` at the commas that a key follows, except inside `fields`.
 fn split_keys(keys: &str) -> Vec<String> {
     let mut pairs: Vec<String> = Vec::new();
     for piece in keys.split(", ") {
+        let is_open = |pair: &str| pair.starts_with("fields = {") && !pair.ends_with("\" }");
         match pairs.last_mut() {
-            Some(last) if !piece.contains(" = ") => last.extend([", ", piece]),
+            Some(last) if !piece.contains(" = ") || is_open(last) => last.extend([", ", piece]),
             _ => pairs.push(piece.into()),
         }
     }

@@ -11,7 +11,7 @@ use super::{StateFolder, control_error, print};
 use crate::error::Error;
 use crate::hold;
 
-/// List the answers that are remembered, or revoke some
+/// List the answers that are remembered, revoke some, or print them as rules
 #[derive(clap::Args)]
 pub struct AnswersCommand {
     #[command(subcommand)]
@@ -30,6 +30,8 @@ pub struct AnswersCommand {
 enum AnswersAction {
     /// List them. This is the default
     List,
+    /// Print the lasting answers about writes as rules for a policy
+    Rules,
     /// Revoke answers, so that you are asked again
     Revoke {
         /// A site, or an id from the list
@@ -59,6 +61,10 @@ impl AnswersCommand {
             }
         };
         let mut answers = source.list().await?;
+        if let Some(AnswersAction::Rules) = self.action {
+            print_rules(&answers, self.json)?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let mut key = "answers";
         if let Some(AnswersAction::Revoke { ids, all }) = &self.action {
             let ids =
@@ -107,6 +113,15 @@ impl AnswerSource<'_> {
     }
 }
 
+fn print_rules(answers: &[Remembered], as_json: bool) -> Result<(), Error> {
+    let rules: Vec<_> = answers.iter().filter_map(|answer| answer.rule.as_deref()).collect();
+    match rules.join("\n") {
+        toml if as_json => print(json!({ "policy": toml })),
+        toml if toml.is_empty() => print("# No lasting answer about writes is remembered."),
+        toml => print(toml.trim_end()),
+    }
+}
+
 /// The id that `typed` means: itself, or the site whose answer covers that host or URL.
 fn find(answers: &[Remembered], typed: &str) -> Result<String, Error> {
     let typed = typed.trim();
@@ -137,5 +152,7 @@ fn row(answer: &Remembered) -> String {
     } else {
         format!("  (id {})", answer.id)
     };
-    inert(&format!("{}  {word:<3}  {scope:<6}  {:.300}{id}", answer.time, answer.subject))
+    // A pattern is exact, and its end may be all that tells it from another.
+    let width = if answer.rule.is_some() { answer.subject.len() } else { 300 };
+    inert(&format!("{}  {word:<3}  {scope:<6}  {:.width$}{id}", answer.time, answer.subject))
 }

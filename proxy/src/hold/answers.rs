@@ -120,6 +120,7 @@ impl Answers {
             listed.id = subject.listed_id().into();
             listed.kind = subject.kind;
             listed.subject = inert(&subject.label);
+            listed.rule = subject.pattern.map(|pattern| pattern.to_rule());
             listed.allow = answer.allow;
             listed.scope = answer.scope;
             listed.time = format!("{:.0}", answer.at);

@@ -223,3 +223,17 @@ fn saved_approval_expires_after_its_days_and_a_saved_denial_never_does() {
         );
     }
 }
+
+#[test]
+fn table_of_withheld_shapes_drops_the_oldest_and_never_gives_an_id_twice() {
+    let table = WithheldWrites::default();
+    let count = |number: usize| {
+        let request = request("POST", &format!("https://shop.test/a?action=a{number}"));
+        let redactor = TextRedactor::default();
+        let topic = Topic::write(&request, &HeaderMap::new(), Reuse::AnyAnswer, &redactor);
+        table.count(topic.with_patterns(&request, &redactor).withheld_as()).id
+    };
+    let ids: Vec<_> = (0..=withheld::MAX_SHAPES).map(count).collect();
+    assert_eq!([table.ask(&ids[0]), table.ask(&ids[1])], [false, true]);
+    assert!(count(1) == "w2" && !ids.contains(&count(0)));
+}

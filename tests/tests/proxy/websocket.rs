@@ -26,7 +26,7 @@ pub(crate) fn assert_closed(socket: &mut Socket, code: u16, reason: &str) {
 }
 
 /// A ping that has come back shows that all before it was read by the proxy.
-fn ping(socket: &mut Socket) {
+pub(crate) fn ping(socket: &mut Socket) {
     socket.send(Message::Ping("?".into())).unwrap();
     assert_eq!(socket.read().unwrap(), Message::Pong("?".into()));
 }
