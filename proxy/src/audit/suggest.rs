@@ -49,7 +49,9 @@ impl PolicyDraft {
         }
         // A write from a takeover has no size, and no path either.
         let has_path = decision.write.as_ref().is_some_and(|write| write.size.is_some());
-        if has_path && matches!(decision.reason.as_deref(), Some("denied" | "withheld")) {
+        let is_refused = answer(&decision.write) == Some(false)
+            || decision.reason.as_deref() == Some("withheld");
+        if has_path && is_refused {
             seen.add_refused(header.method.as_deref().unwrap_or_default(), &target);
         }
         match (decision.action, decision.reason.as_deref()) {

@@ -9,6 +9,7 @@ use hb_control::{Detail, Encoding, Hold, Kind};
 use hb_policy::{Request, inert};
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::attributor::Attributed;
 use super::spool::Spool;
@@ -239,11 +240,15 @@ pub(crate) async fn inspect_body(
 pub(super) async fn on_body_worker<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
-    let permit = BODY_WORKERS.acquire().await;
-    // The thread keeps the permit, because it goes on even if this future is dropped.
-    let working = tokio::task::spawn_blocking(move || {
-        let _permit = permit;
-        work()
+    // In a task, because a caller that is not being polled would otherwise keep its turn from all others.
+    let task = tokio::spawn(async {
+        let permit = BODY_WORKERS.acquire().await;
+        // The thread keeps the permit, because it goes on even if this task is aborted.
+        let working = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            work()
+        });
+        working.await.ok()
     });
-    working.await.ok()
+    AbortOnDropHandle::new(task).await.ok()?
 }

@@ -163,8 +163,9 @@ fn answers_become_rules_that_load_and_suggest_drafts_refusals() {
     let url = |path| project.shop.https(path);
     let _read = proxy.post(&url("/order"), "call=search&q=a");
     always(&mut control, true);
-    let _ping = proxy.post(&url("/ping/17"), "seen=1");
+    let mut ping = proxy.post(&url("/ping/17"), "seen=1");
     always(&mut control, false);
+    ping.reply().assert_refused(403, "denied");
     drop(proxy);
     let draft = run(&project, "audit suggest --state state").stdout;
     assert!(draft.contains("# path = \"/ping/*\"\n# action = \"deny\""), "{draft}");

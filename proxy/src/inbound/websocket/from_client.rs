@@ -86,8 +86,10 @@ impl<'a> ClientMessages<'a> {
             let head = self.next_data_frame(client).await?;
             // A client that sends faster than its queued messages go out has to wait.
             let state = queue.wait_for(|queue| queue.length == 0 || queue.wants_more).await;
-            let queued = state.map_or(0, |queue| queue.length);
-            if !self.gate.must_hold()? && queued == 0 {
+            let (queued, has_withheld) =
+                state.map_or((0, false), |queue| (queue.length, queue.has_withheld));
+            // A withheld message may be released at any time, and must not land between the frames of another.
+            if !self.gate.must_hold()? && queued == 0 && !has_withheld {
                 let clearance = match stream_clearance.take() {
                     Some(clearance) => clearance,
                     None => Box::pin(self.clear_stream()).await.map_err(ReadEnd::NotAdmitted)?,

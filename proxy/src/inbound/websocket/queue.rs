@@ -30,6 +30,7 @@ pub(super) struct QueueState {
     pub(super) length: usize,
     /// Whether the queue waits for the user or the attributor, and can take another message meanwhile.
     pub(super) wants_more: bool,
+    pub(super) has_withheld: bool,
 }
 
 pub(super) struct Queue<'a> {
@@ -56,7 +57,8 @@ enum Step {
 
 impl QueueState {
     pub(super) fn add_one(&mut self) {
-        *self = Self { length: self.length + 1, wants_more: false };
+        self.length += 1;
+        self.wants_more = false;
     }
 }
 
@@ -130,10 +132,11 @@ impl<'a> Queue<'a> {
     ) -> Step {
         let Self { connection, state, attributing, due, admitting, withheld, .. } = self;
         let length = arrivals.len() + attributing.len() + due.len() + admitting.len();
-        state.send_replace(QueueState { length, wants_more: false });
+        let has_withheld = !withheld.is_empty();
+        state.send_replace(QueueState { length, wants_more: false, has_withheld });
         let has_room =
             attributing.len() < MAX_UNATTRIBUTED && self.attributing_bytes < MAX_UNATTRIBUTED_BYTES;
-        let _paused = (length > 0 || !withheld.is_empty()).then(|| connection.idle_timer.pause());
+        let _paused = (length > 0 || has_withheld).then(|| connection.idle_timer.pause());
         // A last message may need no answer, once its cause is known.
         let may_close = attributing.is_empty() || !admitting.is_empty();
         let mut step = pin!(async {
