@@ -49,7 +49,7 @@ fn picture_has_the_target_outlined_even_if_the_click_has_removed_it() {
     );
     let button = agent.at_line("Remove");
     let pictured =
-        || agent.op("ok", &["status", "--details"])["steps"][1]["screenshot"].is_string();
+        || agent.op("ok", &["status", "--details"])["steps"][1]["after"].is_string();
     eventually("the picture before", || pictured().then_some(()));
     let held = agent.held(&["click", &button]);
     let jpeg = std::fs::read(text(&held["screenshot"])).unwrap();
