@@ -89,8 +89,8 @@ export const en = {
   denyThis: "Deny this one",
   answersAll: "For all {count} ({size}): {targets}",
   leftOutWrites: "The same action sent {count} more. You are asked about those next.",
-  runCoversPage:
-    "“Allow for this run” also sends the later ones that the page sends by itself, whatever their values. It does not cover an agent's click or key.",
+  runCoversNoAgent:
+    "“Allow for this run” also sends later requests with the same URL and the same fields, whatever their values, unless an agent's click or key sends them.",
   socketCoversPage:
     "“Allow for this socket” covers only what the page sends by itself. You are still asked about what an agent's click or key sends.",
   sinceLastWrite: "Changed since the last write to this address:",
@@ -243,7 +243,7 @@ export const en = {
   planHelp: "A desktop run is saved as a plan. The model follows the plan, so each run costs money.",
   "running.routine": "Routine is running",
   "running.test": "Tests are running",
-  "ask.notice.test": "Before an agent may run screen tests",
+  "ask.notice.test": "Before an agent may run Playwright tests",
   "test.failed": "Failed",
   "test.flaky": "Flaky",
   "picture.expected": "Baseline",
@@ -353,7 +353,6 @@ export const en = {
   difference: "Changes since the previous run",
   noPreviousRun: "This is the first run of this task.",
   previousRun: "{date}: {state}",
-  comparedLater: "The pages are compared when this run has ended.",
   notComparable: "One of the two runs has no final page to compare.",
   samePage: "The text of the final page is unchanged.",
   noSteps: "No step yet.",
@@ -429,7 +428,7 @@ export const en = {
   features: "Features",
   "setting.browse": "Browser",
   "setting.desktop": "Desktop",
-  "setting.test": "Screen tests",
+  "setting.test": "Playwright tests",
   featuresHelp: "Turning one off stops its runs.",
   images: "Images",
   "setting.backend": "Sandbox",

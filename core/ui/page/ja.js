@@ -89,8 +89,8 @@ export const ja = {
   denyThis: "これだけ拒否",
   answersAll: "{count} 件すべて（{size}）が対象: {targets}",
   leftOutWrites: "同じ操作による送信がほかに {count} 件あります。このあと確認します。",
-  runCoversPage:
-    "実行中の許可では、ページが自動で送る同じ形のリクエストは、値が違っても以降すべて送信されます。エージェントのクリックやキー操作は対象外です。",
+  runCoversNoAgent:
+    "実行中の許可では、同じ URL で同じ項目のリクエストは、値が違っても以降すべて送信されます。エージェントのクリックやキー操作は対象外です。",
   socketCoversPage:
     "接続中の許可の対象は、ページが自動で送るメッセージだけです。エージェントのクリックやキー操作による送信は、引き続き確認します。",
   sinceLastWrite: "この宛先への前回の書き込みとの違い:",
@@ -246,7 +246,7 @@ export const ja = {
     "デスクトップの手順は計画として保存されます。モデルがそれに沿って操作するため、実行のたびに費用がかかります。",
   "running.routine": "ルーティンを実行中",
   "running.test": "テストを実行中",
-  "ask.notice.test": "エージェントが画面テストを実行する前に",
+  "ask.notice.test": "エージェントが Playwright テストを実行する前に",
   "test.failed": "失敗",
   "test.flaky": "不安定",
   "picture.expected": "基準画像",
@@ -352,7 +352,6 @@ export const ja = {
   difference: "前回との違い",
   noPreviousRun: "この内容での実行は初めてです。",
   previousRun: "{date}: {state}",
-  comparedLater: "この実行が終わるとページを比較します。",
   notComparable: "どちらかに比較できる最後のページがありません。",
   samePage: "最後のページの内容は同じです。",
   noSteps: "手順はまだありません。",
@@ -428,7 +427,7 @@ export const ja = {
   features: "機能",
   "setting.browse": "ブラウザ",
   "setting.desktop": "デスクトップ",
-  "setting.test": "画面テスト",
+  "setting.test": "Playwright テスト",
   featuresHelp: "オフにすると、その機能の実行は停止します。",
   images: "イメージ",
   "setting.backend": "サンドボックス",

@@ -71,19 +71,19 @@ export function result(report) {
     h("div", { class: "result" }, text, ended && last && thumbnail(run, last, t("lastPicture"))),
     report.feature === "site" && report.page && h("pre", { tabindex: 0, dir: "ltr", class: "data" }, report.page),
     ...failedTests(report),
-    ...(["test", "desktop"].includes(report.feature) ? [] : changesSincePrevious(report)),
+    ...(!ended || ["test", "desktop"].includes(report.feature) ? [] : changesSincePrevious(report)),
   ];
 }
 
 /** @param {RunReport} report @returns {Child[]} */
-function changesSincePrevious({ previous, ended }) {
+function changesSincePrevious({ previous }) {
   const heading = h("h4", {}, t("difference"));
   if (!previous) return [heading, faint(t("noPreviousRun"))];
   const { changes, count } = previous;
   const previousLine = faint(
     t("previousRun", { date: formatDate(previous.started), state: codeLabel("state", previous.state) }),
   );
-  if (!changes) return [heading, previousLine, faint(t(ended ? "notComparable" : "comparedLater"))];
+  if (!changes) return [heading, previousLine, faint(t("notComparable"))];
   const lines = changes.map(({ added, text }) =>
     h(added ? "ins" : "del", {}, `${added ? "+" : "−"} ${text.replace(/^- (text: )?/, "")}`),
   );

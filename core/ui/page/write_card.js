@@ -109,7 +109,7 @@ function allowLaterButton({ run, id, kind, once_only }, className) {
 function whatLaterCovers({ kind, cause, once_only }) {
   if (once_only) return [];
   if (kind === "websocket") return [t(cause ? "socketCoversPage" : "socketCovers")];
-  return [t(cause === "page" ? "runCoversPage" : "runCovers")];
+  return [t(cause && cause !== "agent" ? "runCoversNoAgent" : "runCovers")];
 }
 
 /** @param {HoldView} write */
