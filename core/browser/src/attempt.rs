@@ -30,6 +30,8 @@ pub struct Attempt {
     /// The sequence number after which the page's own requests no longer count as an adapter's.
     pub(crate) returned_at: OnceLock<u64>,
     document: OnceLock<BoundDocument>,
+    /// The frame that has the focus or is under the pointer, for a command that names no element.
+    pub(crate) input_frame: OnceLock<FrameId>,
     /// The action that begins when it acts.
     prepared: Mutex<Option<(ActionRecord, Reach)>>,
 }
@@ -62,6 +64,7 @@ impl Attempt {
             acted_at: OnceLock::new(),
             returned_at: OnceLock::new(),
             document: OnceLock::new(),
+            input_frame: OnceLock::new(),
             prepared: Mutex::default(),
         }
     }

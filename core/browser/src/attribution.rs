@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::dom::Dom;
 use crate::page::Page;
-use crate::state::{ActionRecord, Destination, Outline, Sent, State};
+use crate::state::{ActionRecord, Destination, Outline, Sent, State, WriteCause};
 
 /// How far the browser's report of a request may lag behind the request.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -24,14 +24,6 @@ const LOCATE_TIMEOUT: Duration = Duration::from_millis(150);
 
 /// The causes of the pages' writes.
 pub struct WriteCauses<'a>(pub(crate) &'a Page);
-
-/// What has led to a write.
-pub enum WriteCause {
-    Action(Arc<ActionRecord>),
-    Page,
-    /// The browser has not reported it, as happens with what a page sends while it is being left.
-    Unknown,
-}
 
 impl WriteCauses<'_> {
     /// Waits briefly for the browser's report of `write`.
@@ -52,7 +44,7 @@ impl WriteCauses<'_> {
         loop {
             let is_busy = self.0.state.lock().causes.inputs.is_in_progress();
             match timeout(REPORT_TIMEOUT, self.0.state.until(claim)).await {
-                Ok(Ok(cause)) => return cause.map_or(WriteCause::Page, WriteCause::Action),
+                Ok(Ok(cause)) => return cause,
                 Err(_) if is_busy && Instant::now() < deadline => {}
                 _ => return WriteCause::Unknown,
             }
@@ -64,12 +56,17 @@ impl WriteCauses<'_> {
         self.0.state.lock().causes.typed()
     }
 
+    /// Takes the present values of all fields as their old ones, as is right once they have been saved.
+    pub fn forget_changes(&self) {
+        self.0.state.lock().frames.forget_changed_fields();
+    }
+
     /// How many writes of this step have no reply yet. WebSocket messages do not count.
     pub fn unanswered_writes(&self, step: u32) -> usize {
         let state = self.0.state.lock();
         let is_counted = |sent: &&Sent| {
             sent.is_write
-                && sent.cause.as_ref().is_some_and(|action| action.step == Some(step))
+                && sent.cause.action().is_some_and(|action| action.step == Some(step))
                 && sent.request.as_ref().is_some_and(|id| state.network.is_in_flight(id))
         };
         state.causes.sent.iter().filter(is_counted).count()

@@ -78,9 +78,9 @@ impl Execution<'_> {
         drop(acting);
         if let Some(since) = self.attempt.acted_at() {
             let element = self.command.target().and_then(|target| page.element(target).ok());
-            Settle { page, attempt: Some(self.attempt), since }
-                .wait(element.as_ref().map(|element| &element.frame))
-                .await?;
+            let frame =
+                element.as_ref().map(|element| &element.frame).or(self.attempt.input_frame.get());
+            Settle { page, attempt: Some(self.attempt), since }.wait(frame).await?;
         }
         Ok(performed)
     }

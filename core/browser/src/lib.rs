@@ -43,7 +43,7 @@ mod tabs;
 mod user_input;
 
 pub use crate::attempt::Attempt;
-pub use crate::attribution::{WriteCause, WriteCauses};
+pub use crate::attribution::WriteCauses;
 pub use crate::browser::Browser;
 pub use crate::downloads::{DownloadFile, Downloads};
 pub use crate::elements::{Elements, Trace};
@@ -56,7 +56,7 @@ pub use crate::performed::{Attachment, AttachmentKind, Performed};
 pub use crate::screencast::Screencast;
 pub use crate::script::{AdapterCall, AdapterRequests, Returned};
 pub use crate::secret::SecretMask;
-pub use crate::state::{ActionRecord, Outline};
+pub use crate::state::{ActionRecord, Outline, WriteCause};
 pub use crate::tabs::{OpenTabs, TabControl};
 pub use crate::user_input::UserInput;
 

@@ -75,7 +75,7 @@ impl UserInput {
         join_all(tabs.into_iter().map(|tab| scan_for_secrets(self.page.pinned_to(tab)))).await;
         let state = &mut *self.page.state.lock();
         state.refs.forget_all();
-        state.frames.iter().for_each(|(_, frame)| frame.has_changed_fields = false);
+        state.frames.forget_changed_fields();
         state.network.refusals = Default::default();
         for tab in state.tabs.iter_mut() {
             tab.journal = Default::default();

@@ -141,6 +141,12 @@ impl StepAction {
             )
     }
 
+    /// Whether any write during it is the page's own, because it only reads, moves or types.
+    pub fn causes_no_writes(&self) -> bool {
+        self.is_passive()
+            || matches!(self, Self::Fill { .. } | Self::Type { .. } | Self::Write { .. })
+    }
+
     fn is_passive(&self) -> bool {
         matches!(
             self,

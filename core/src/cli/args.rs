@@ -37,7 +37,7 @@ pub(crate) enum Command {
         /// How long to wait. The default is 5 for an element, and 30 for everything else
         #[arg(long, global = true, value_name = "SECONDS", display_order = 99)]
         timeout: Option<f64>,
-        /// What an action is for. If it causes a question, the user sees this as your own word
+        /// Why you take this action. If it is held, the user sees this text, marked as the agent's
         #[arg(
             long,
             global = true,

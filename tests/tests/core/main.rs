@@ -1,6 +1,7 @@
 //! Black-box tests of `hb`, with the host's Chromium under bubblewrap.
 
 mod actions;
+mod adapters;
 mod attribution;
 mod builds;
 mod card;
@@ -15,11 +16,10 @@ mod holds;
 mod manual;
 mod mcp;
 mod observation;
+mod playwright;
 mod privacy;
 mod records;
 mod routines;
-mod screen_tests;
-mod sites;
 mod snapshots;
 mod tasks;
 mod trust;

@@ -179,7 +179,7 @@ pub enum Command {
         /// A line for them to read
         note: Option<String>,
     },
-    /// Put the page's next write of a `withheld` kind before the user. Then make the page send it again, and use `wait`
+    /// Have the user asked about the page's next write that is like a withheld one. Then make the page send it again, and use `wait`
     Ask {
         /// Its id in a result, such as w1
         id: String,

@@ -28,7 +28,7 @@ pub enum Op {
     },
     /// Stop a run at once. Nothing that still waits is sent
     Stop {
-        /// Its id or name. Without one, every run on the command line, and this client's own over MCP
+        /// Its id or name. Without one, all runs stop, but over MCP only this client's
         run: Option<String>,
     },
 }

@@ -54,6 +54,7 @@ impl Node {
         is_file_input() -> bool = "isFileInput";
         require_file_count(count: usize) -> () = "requireFileCount";
 
+        announce_input() -> () = "announceInput";
         run_queued_tasks() -> Timers = "runQueuedTasks";
         wait_for_paint() -> () = "waitForPaint";
         set_inline_selects(enabled: bool) -> () = "setInlineSelects";

@@ -171,9 +171,15 @@ Reflect.set(self, "hb", (() => {
     element.scrollIntoView({ block: where, inline: "nearest", behavior });
   }
 
+  /** Tells `chains.js` that what follows stands for an input, although no mouse or key makes it. */
+  function announceInput() {
+    dispatchEvent(new Event("hb-input"));
+    return {};
+  }
+
   /** @param {Element} element */
   function dispatchChange(element) {
-    dispatchEvent(new Event("hb-input"));
+    announceInput();
     element.dispatchEvent(new Event("input", { bubbles: true, composed: true }));
     element.dispatchEvent(new Event("change", { bubbles: true }));
   }
@@ -290,6 +296,7 @@ Reflect.set(self, "hb", (() => {
   const selectStyles = new CSSStyleSheet();
 
   return {
+    announceInput,
     focus,
 
     /**

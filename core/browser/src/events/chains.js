@@ -4,16 +4,24 @@
 //
 // A page can tamper with all of this. That can change whether the user is asked, and never lets a write pass.
 
-/** @typedef {{ began: number, delay: number }} Chain `delay` is the sum of its timers' delays, in milliseconds. */
+/**
+ * @typedef {object} Chain
+ * @property {number} began
+ * @property {number} delay The sum of its timers' delays, in milliseconds.
+ * @property {number} [interval] The id of a timer that has been repeating for long, until the page clears it.
+ */
 
 (() => {
+  // A page may assign the global of this name.
+  const self = window;
   /** After this much delay, a chain is the page's own, whatever began it. */
   const MAX_DELAY = 5000;
   /** The result of an action waits for its timers up to this delay. */
   const AWAITED_DELAY = 1500;
   /** A repeating timer is the page's own after this long. Until then it may be polling for the end of a check. */
   const MAX_INTERVAL_TIME = 500;
-  /** What a request, or a timer of no delay, adds to a chain, so that a loop of them reaches the limit. */
+  /** What a request, and a timer of no delay, add to a chain, so that a loop of them reaches the limit. */
+  const REQUEST_DELAY = 50;
   const MIN_DELAY = 10;
   /** How long after an input a framework may still be reacting to it, in tasks that cannot be followed. */
   const REACTION_TIME = 250;
@@ -32,8 +40,8 @@
 
   /** @param {number} delay @returns {Chain} The running chain, made longer by `delay`. */
   function extended(delay) {
-    if (self.event && PAGE_EVENTS.includes(self.event.type)) return { began: now(), delay: Infinity };
-    return running ? { began: running.began, delay: running.delay + delay } : { began: now(), delay };
+    if (self.event && PAGE_EVENTS.includes(self.event.type)) return { began: -Infinity, delay: Infinity };
+    return running ? { ...running, delay: running.delay + delay } : { began: now(), delay };
   }
 
   /** @param {Chain | undefined} chain The chain of the rest of this task, with its microtasks. */
@@ -54,13 +62,13 @@
 
   /** Must be called just before something is sent. hb applies it to the next request or message. */
   function report() {
-    const { began, delay } = extended(0);
-    Reflect.get(self, "hbChain")?.(delay > MAX_DELAY ? "page" : `${now() - began}`);
+    const { began, delay, interval } = extended(0);
+    Reflect.get(self, "hbChain")?.(`${now() - began}${delay > MAX_DELAY || interval ? " long" : ""}`);
   }
 
   /** @param {Chain} chain */
-  const isAwaited = ({ began, delay }) =>
-    began >= input.first && began <= input.last + REACTION_TIME && delay <= AWAITED_DELAY;
+  const isAwaited = ({ began, delay, interval }) =>
+    began >= input.first && began <= input.last + REACTION_TIME && delay <= AWAITED_DELAY && !interval;
 
   /**
    * Replaces a built-in function. `call` calls the original, with the same arguments unless it is given others.
@@ -84,24 +92,32 @@
       const repeats = name === "setInterval";
       const start = extended(0);
       let time = 0;
+      /** @returns {Chain} */
       const next = () => {
         time += period;
-        return { began: start.began, delay: repeats && time > MAX_INTERVAL_TIME ? Infinity : start.delay + time };
+        const interval = start.interval || (repeats && time > MAX_INTERVAL_TIME ? id : undefined);
+        return { began: start.began, delay: start.delay + time, interval };
       };
-      let chain = next();
       const fire = (/** @type {unknown[]} */ ...args) => {
         resume(chain);
         chain = next();
         if (!repeats || !isAwaited(chain)) awaited.delete(id);
         Reflect.apply(callback, self, args);
       };
+      /** @type {number} */
       const id = call([fire, delay, ...rest]);
+      let chain = next();
       if (isAwaited(chain)) awaited.add(id);
       return id;
     });
   }
   for (const name of ["clearTimeout", "clearInterval"]) {
-    wrap(self, name, (call, [id]) => (awaited.delete(id), call()));
+    wrap(self, name, (call, [id]) => {
+      awaited.delete(id);
+      // A timer that clears itself was a countdown, and not a heartbeat.
+      if (running && running.interval === id) running = { ...running, interval: undefined };
+      return call();
+    });
   }
 
   /** @param {Promise<unknown>} promise @param {number} delay */
@@ -110,7 +126,7 @@
     return promise.finally(() => resume(chain));
   }
 
-  wrap(self, "fetch", (call) => (report(), follow(call(), MIN_DELAY)));
+  wrap(self, "fetch", (call) => (report(), follow(call(), REQUEST_DELAY)));
   for (const name of ["arrayBuffer", "blob", "json", "text"]) {
     wrap(Response.prototype, name, (call) => follow(call(), 0));
   }
@@ -124,7 +140,7 @@
     return call();
   });
   wrap(XMLHttpRequest.prototype, "send", (call, _args, request) => {
-    requestChains.set(request, extended(MIN_DELAY));
+    requestChains.set(request, extended(REQUEST_DELAY));
     request.addEventListener("readystatechange", resumeRequest, true);
     report();
     return call();

@@ -85,6 +85,7 @@ impl Forms<'_> {
         input.require_file_count(files.len()).await?;
         let backend_node_id = input.describe().await?.backend_node_id;
         self.0.mark_acted();
+        input.announce_input().await?;
         input.session.call(SetFileInputFiles { backend_node_id, files }).await.map(drop)
     }
 

@@ -81,6 +81,7 @@ impl Keyboard<'_> {
         }
         // A key that may not go to a secret field is refused when it is pressed.
         if let Ok(Some(field)) = Secrets(&self.0.page).refuse_focused_field().await {
+            let _ = self.0.input_frame.set(field.frame.clone());
             remember_field(&self.0.page, &field).await;
         }
         Ok(())

@@ -91,6 +91,7 @@ impl Mouse<'_> {
             return Ok(());
         }
         let hit = Locators(&self.0.page).hit_test(Some([x, y])).await?;
+        let _ = self.0.input_frame.set(hit.frame.clone());
         self.0.set_target(name_in(&hit.label), Outline::around([x, y]));
         Secrets(&self.0.page).refuse_captcha(&hit.frame, &hit.label)
     }

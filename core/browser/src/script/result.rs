@@ -48,7 +48,7 @@ pub(super) fn origin_guard(attempt: &Attempt) -> Result<String> {
     let origin = Value::from(attempt.require_bound_document()?);
     // `chains.js` takes the event as the start of an action. `void` keeps it from being the script's result.
     Ok(format!(
-        "if (location.origin !== {origin}) throw 'the page has changed'; void self.dispatchEvent(new self.Event('hb-input'));"
+        "if (location.origin !== {origin}) throw 'the page has changed'; void window.dispatchEvent(new window.Event('hb-input'));"
     ))
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::inputs::{ActionRecord, Chain, Inputs, Sending};
+use super::inputs::{ActionRecord, Chain, Inputs, Sending, WriteCause};
 use super::network::is_write;
 use super::sent::{Destination, Sent, SentLog};
 use crate::cdp::events::{MessageSent, RequestSent, ResourceKind};
@@ -68,6 +68,11 @@ impl Causes {
         self.chains.insert(session.clone(), Chain::parse(report));
     }
 
+    /// A report is left over if its request never left the page, as for a `data:` URL.
+    pub(crate) fn forget_chains(&mut self) {
+        self.chains.clear();
+    }
+
     pub(crate) fn forget_session(&mut self, session: &SessionId) {
         self.chains.remove(session);
     }
@@ -96,7 +101,8 @@ impl Causes {
                         .iter()
                         .any(|frame| frame.url.is_empty()),
                 };
-                self.inputs.cause_of(sending).or_else(|| self.users_navigation(sender, sending))
+                let by_user = self.users_navigation(sender, sending);
+                by_user.map_or_else(|| self.inputs.cause_of(sending), WriteCause::Action)
             }
         };
         let request = &event.request;
@@ -116,7 +122,7 @@ impl Causes {
         let chain = self.take_chain(sender);
         let sending = Sending { at, chain, document: sender.document, ..Sending::default() };
         let cause = self.inputs.cause_of(sending);
-        self.last_message_from = cause.clone().or(self.last_message_from.take());
+        self.last_message_from = cause.action().cloned().or(self.last_message_from.take());
         self.sent.add(Sent {
             request: None,
             destination: Destination::SOCKET,
@@ -129,7 +135,9 @@ impl Causes {
     }
 
     pub(crate) fn on_response(&mut self, request: &RequestId) {
-        if let Some(action) = self.sent.remove(request).and_then(|sent| sent.cause) {
+        if let Some(action) =
+            self.sent.remove(request).and_then(|sent| sent.cause.action().cloned())
+        {
             let now = self.now();
             self.inputs.extend(&action, now);
         }

@@ -64,6 +64,10 @@ impl Frames {
         self.0.iter().filter(|(_, frame)| is_wanted(frame)).map(|(id, _)| id.clone()).collect()
     }
 
+    pub(crate) fn forget_changed_fields(&mut self) {
+        self.0.values_mut().for_each(|frame| frame.has_changed_fields = false);
+    }
+
     pub(crate) fn count(&self) -> usize {
         self.0.len()
     }

@@ -14,6 +14,9 @@ const MAX_INPUTS: usize = 64;
 /// How long after an input, or after a reply to one of its requests, a new chain of tasks still follows from it.
 const LINGER: f64 = 1.0;
 
+/// For how much longer a page's own timer may be sending what an action has queued.
+const FLUSH_TIME: f64 = 2.0;
+
 /// How many replies can prolong an input in that way. A page that polls would otherwise do so for ever.
 const MAX_EXTENSIONS: u32 = 20;
 
@@ -60,9 +63,19 @@ pub(crate) enum Chain {
     #[default]
     Unreported,
     /// It goes back to a task that ran this many seconds earlier.
-    Age(f64),
-    /// It is a repeating or a long timer, or the page is being left.
+    Short(f64),
+    /// The same, but by way of a repeating timer, of long delays, or of the page's being left.
+    Long(f64),
+}
+
+/// What has led to a write.
+#[derive(Clone, Debug)]
+pub enum WriteCause {
+    Action(Arc<ActionRecord>),
     Page,
+    /// It seems to be the page's own, but it may carry what an action has left for the page's timer to send. Or the
+    /// browser has not reported it at all, as happens while a page is being left.
+    Unknown,
 }
 
 /// What bears on the cause of a request or a WebSocket message.
@@ -103,8 +116,31 @@ impl Outline {
 
 impl Chain {
     pub(crate) fn parse(report: &str) -> Self {
-        let milliseconds = report.parse::<f64>().ok().filter(|age| *age >= 0.0);
-        milliseconds.map_or(Self::Page, |age| Self::Age(age / 1000.0))
+        let short = report.strip_suffix(" long").is_none();
+        let milliseconds = report.trim_end_matches(" long").parse::<f64>().ok();
+        match milliseconds.filter(|age| *age >= 0.0).map(|age| age / 1000.0) {
+            Some(age) if short => Self::Short(age),
+            age => Self::Long(age.unwrap_or(f64::INFINITY)),
+        }
+    }
+}
+
+impl WriteCause {
+    pub(crate) fn action(&self) -> Option<&Arc<ActionRecord>> {
+        if let Self::Action(action) = self { Some(action) } else { None }
+    }
+}
+
+impl Input {
+    fn is_running_script(&self) -> bool {
+        self.open_until.is_none() && self.record.action.verb == Verb::Script
+    }
+
+    /// Whether a task at this time, in this document, may be reacting to it.
+    ///
+    /// What a document sends because it has loaded is its own, even if a click led to that document.
+    fn is_open_for(&self, time: f64, document: u64) -> bool {
+        document <= self.record.sequence && self.open_until.is_none_or(|until| time <= until)
     }
 }
 
@@ -155,17 +191,27 @@ impl Inputs {
         actions.find(|input| is_wanted(&input.record)).map(|input| input.record.clone())
     }
 
-    /// The action that `sending` follows from. `None` if the page sent it by itself.
-    pub(crate) fn cause_of(&self, sending: Sending) -> Option<Arc<ActionRecord>> {
-        let is_running_script =
-            |input: &Input| input.open_until.is_none() && input.record.action.verb == Verb::Script;
+    pub(crate) fn cause_of(&self, sending: Sending) -> WriteCause {
+        if let Some(action) = self.action_behind(sending) {
+            return WriteCause::Action(action);
+        }
+        let is_just_after_action = self.inputs.iter().any(|input| {
+            input.reach == Reach::Everything
+                && input.record.step.is_some()
+                && input.began <= sending.at
+                && input.is_open_for(sending.at - FLUSH_TIME, sending.document)
+        });
+        if is_just_after_action { WriteCause::Unknown } else { WriteCause::Page }
+    }
+
+    fn action_behind(&self, sending: Sending) -> Option<Arc<ActionRecord>> {
         let chain_began = match sending.chain {
-            // However long an adapter has slept, its own request is not the page's.
-            _ if sending.is_from_script && self.inputs.front().is_some_and(is_running_script) => {
+            _ if sending.is_from_script
+                && self.inputs.front().is_some_and(Input::is_running_script) =>
+            {
                 sending.at
             }
-            Chain::Page => return None,
-            Chain::Age(age) => sending.at - age,
+            Chain::Short(age) | Chain::Long(age) => sending.at - age,
             Chain::Unreported => sending.at,
         };
         let input = self.inputs.iter().find(|input| input.began <= chain_began)?;
@@ -173,13 +219,13 @@ impl Inputs {
             Reach::Nothing => false,
             Reach::Navigation => sending.is_tab_navigation,
             Reach::OwnFetch => sending.is_fetch && sending.chain == Chain::Unreported,
-            Reach::Everything => true,
+            // An adapter may sleep or poll for as long as it likes.
+            Reach::Everything => {
+                !matches!(sending.chain, Chain::Long(_)) || input.is_running_script()
+            }
         };
-        // What a document sends because it has loaded is its own, even if a click led to that document.
-        let follows = is_reached
-            && sending.document <= input.record.sequence
-            && input.open_until.is_none_or(|until| chain_began <= until);
-        follows.then(|| input.record.clone())
+        (is_reached && input.is_open_for(chain_began, sending.document))
+            .then(|| input.record.clone())
     }
 }
 
@@ -199,7 +245,7 @@ mod tests {
     }
 
     fn step_of(inputs: &Inputs, at: f64, chain: Chain) -> Option<u32> {
-        inputs.cause_of(Sending { at, chain, ..Sending::default() })?.step
+        inputs.action_behind(Sending { at, chain, ..Sending::default() })?.step
     }
 
     #[test]
@@ -209,11 +255,11 @@ mod tests {
             (2, 10.3, Reach::Everything),
             (3, 12.0, Reach::Everything),
         ]);
-        assert_eq!(step_of(&inputs, 10.4, Chain::Age(0.05)), Some(2));
-        assert_eq!(step_of(&inputs, 10.4, Chain::Age(0.35)), None, "the typing's autosave");
-        assert_eq!(step_of(&inputs, 10.4, Chain::Age(9.0)), None, "a timer from before");
-        assert_eq!(step_of(&inputs, 10.4, Chain::Page), None);
-        assert_eq!(step_of(&inputs, 14.35, Chain::Age(4.0)), Some(2), "a later click is no bar");
+        assert_eq!(step_of(&inputs, 10.4, Chain::Short(0.05)), Some(2));
+        assert_eq!(step_of(&inputs, 10.4, Chain::Short(0.35)), None, "the typing's autosave");
+        assert_eq!(step_of(&inputs, 10.4, Chain::Short(9.0)), None, "a timer from before");
+        assert_eq!(step_of(&inputs, 10.4, Chain::Long(0.05)), None);
+        assert_eq!(step_of(&inputs, 14.35, Chain::Short(4.0)), Some(2), "a later click is no bar");
     }
 
     #[test]
@@ -233,18 +279,45 @@ mod tests {
     fn a_new_document_sends_for_itself_and_opening_a_page_causes_only_its_navigation() {
         let sending = Sending { at: 10.2, ..Sending::default() };
         let clicked = inputs(&[(1, 10.0, Reach::Everything)]);
-        assert!(clicked.cause_of(Sending { document: 10, ..sending }).is_some());
-        assert!(clicked.cause_of(Sending { document: 11, ..sending }).is_none());
+        assert!(clicked.action_behind(Sending { document: 10, ..sending }).is_some());
+        assert!(clicked.action_behind(Sending { document: 11, ..sending }).is_none());
         let opened = inputs(&[(1, 10.0, Reach::Navigation)]);
-        assert!(opened.cause_of(Sending { is_tab_navigation: true, ..sending }).is_some());
-        assert!(opened.cause_of(sending).is_none());
+        assert!(opened.action_behind(Sending { is_tab_navigation: true, ..sending }).is_some());
+        assert!(opened.action_behind(sending).is_none());
+    }
+
+    #[test]
+    fn what_an_old_timer_sends_just_after_a_click_is_not_surely_the_pages() {
+        let inputs = inputs(&[(1, 10.0, Reach::Everything)]);
+        let flush =
+            |at| inputs.cause_of(Sending { at, chain: Chain::Long(9.0), ..Sending::default() });
+        assert!(matches!(
+            [flush(9.9), flush(13.0), flush(13.2)],
+            [WriteCause::Page, WriteCause::Unknown, WriteCause::Page]
+        ));
+    }
+
+    #[test]
+    fn an_adapter_owns_its_chains_however_long_until_it_returns() {
+        let mut inputs = Inputs::default();
+        let action = Action { verb: Verb::Script, ..Action::default() };
+        inputs.begin(
+            ActionRecord { step: Some(1), action, ..Default::default() },
+            Reach::Everything,
+            10.0,
+        );
+        assert_eq!(step_of(&inputs, 30.0, Chain::Long(19.0)), Some(1));
+        assert_eq!(step_of(&inputs, 30.0, Chain::Long(21.0)), None);
+        inputs.end(Some(1), 31.0);
+        assert_eq!(step_of(&inputs, 31.5, Chain::Long(20.5)), None);
     }
 
     #[test]
     fn a_report_that_is_no_age_counts_as_the_pages_own() {
-        assert_eq!(Chain::parse("250"), Chain::Age(0.25));
-        for report in ["page", "", "-1", "NaN"] {
-            assert_eq!(Chain::parse(report), Chain::Page, "{report}");
+        assert_eq!(Chain::parse("250"), Chain::Short(0.25));
+        assert_eq!(Chain::parse("250 long"), Chain::Long(0.25));
+        for report in ["Infinity long", "page", "", "-1", "NaN"] {
+            assert_eq!(Chain::parse(report), Chain::Long(f64::INFINITY), "{report}");
         }
     }
 }

@@ -25,7 +25,7 @@ pub(crate) use self::frames::{
     Frame, Frames, MAX_FRAME_NESTING, MAX_URL_CHARS, SecretScan, origin_of,
 };
 pub(crate) use self::inputs::Reach;
-pub use self::inputs::{ActionRecord, Outline};
+pub use self::inputs::{ActionRecord, Outline, WriteCause};
 pub(crate) use self::journal::{Journal, Ring};
 pub(crate) use self::network::{InFlightRequest, Network};
 pub(crate) use self::refs::{Element, Refs, stale_ref};
@@ -93,6 +93,9 @@ impl State {
     /// Notes the start of an input, which is in progress until `Inputs::end`.
     pub(crate) fn begin_input(&mut self, mut record: ActionRecord, reach: Reach) {
         record.sequence = self.sequence.next();
+        if reach == Reach::OwnFetch {
+            self.causes.forget_chains();
+        }
         let now = self.causes.now();
         self.causes.inputs.begin(record, reach, now);
     }

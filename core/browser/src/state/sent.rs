@@ -4,11 +4,10 @@
 
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
 
 use url::{Position, Url};
 
-use super::inputs::ActionRecord;
+use super::inputs::WriteCause;
 use crate::cdp::types::RequestId;
 
 const MAX_SENT: usize = 4096;
@@ -23,8 +22,7 @@ pub(crate) struct Sent {
     pub(crate) destination: Destination,
     /// The SHA-256 of the body in hex, unless the browser has left part of the body out.
     pub(crate) sha256: Option<String>,
-    /// `None` if the page sent it by itself.
-    pub(crate) cause: Option<Arc<ActionRecord>>,
+    pub(crate) cause: WriteCause,
     pub(crate) is_write: bool,
     /// In seconds on hb's clock.
     pub(crate) at: f64,
@@ -79,7 +77,7 @@ impl SentLog {
         destination: Destination,
         sha256: &str,
         is_current: impl Fn(&Sent) -> bool,
-    ) -> Option<Option<Arc<ActionRecord>>> {
+    ) -> Option<WriteCause> {
         let fits = |sent: &Sent| {
             sent.destination == destination
                 && sent.claimed_by.is_none()
@@ -96,9 +94,14 @@ impl SentLog {
             let (index, _) = *candidates.first()?;
             return self.0.remove(index).map(|message| message.cause);
         }
-        let cause = candidates.iter().find_map(|(_, sent)| sent.cause.clone());
+        let rank = |(_, sent): &&(usize, &Sent)| match sent.cause {
+            WriteCause::Page => 0,
+            WriteCause::Unknown => 1,
+            WriteCause::Action(_) => 2,
+        };
+        let cause = candidates.iter().rev().max_by_key(rank)?.1.cause.clone();
         // The action's entry is claimed last, or else its own request might find only the page's.
-        let (index, _) = *candidates.iter().min_by_key(|(_, sent)| sent.cause.is_some())?;
+        let (index, _) = *candidates.iter().min_by_key(rank)?;
         self.0.get_mut(index)?.claimed_by = Some(id.into());
         Some(cause)
     }
@@ -107,18 +110,21 @@ impl SentLog {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::state::ActionRecord;
 
     const URL: &str = "http://shop.test/save?x=1";
 
     fn log(destination: Destination, entries: &[(Option<&str>, Option<u32>)]) -> SentLog {
         let mut log = SentLog::default();
         for (sha256, step) in entries {
-            let record = |step| Arc::new(ActionRecord { step: Some(step), ..Default::default() });
+            let record = |step| {
+                WriteCause::Action(ActionRecord { step: Some(step), ..Default::default() }.into())
+            };
             log.add(Sent {
                 request: None,
                 destination,
                 sha256: sha256.map(String::from),
-                cause: step.map(record),
+                cause: step.map_or(WriteCause::Page, record),
                 is_write: true,
                 at: 0.0,
                 claimed_by: None,
@@ -129,7 +135,7 @@ mod tests {
 
     fn claim(log: &mut SentLog, destination: Destination, sha256: &str) -> Option<Option<u32>> {
         let cause = log.claim("id", destination, sha256, |_| true)?;
-        Some(cause.and_then(|action| action.step))
+        Some(cause.action().and_then(|action| action.step))
     }
 
     #[test]

@@ -157,7 +157,7 @@ fn task_conversation(
         ),
         tool(
             ASK_ABOUT_WRITE,
-            "Puts the page's next write of a withheld kind before the user. Use it only if the page does not work or save without that write. `id` is from a result, such as w1.",
+            "Has the user asked about the page's next write that is like a withheld one. Use it only if the page does not work or save without that write. `id` is from a result, such as w1.",
             [required("id", Schema::String)],
         ),
         tool(

@@ -8,7 +8,7 @@ use hb_api::browser::Command;
 use hb_api::record::{HandoverOutcome, HoldKind};
 use hb_api::step::{HoldOutcome, HoldSummary, HoldView, SettledHold, WithheldView};
 use hb_api::{Code, Fault, Result};
-use hb_control::{Cause, Hold, Kind, Outcome};
+use hb_control::{Hold, Kind, Outcome};
 use hb_policy::{Keep, mask_url};
 use tokio::time::Instant;
 
@@ -293,7 +293,7 @@ impl Approvals {
         hold.run.clone_from(&self.run);
         // The id of an agent's action is the number of its step.
         let step = hold.action.as_ref().and_then(|action| action.id.parse().ok()).unwrap_or(step);
-        self.expects_asked_write &= hold.cause != Some(Cause::Page);
+        self.expects_asked_write &= hold.cause.is_none();
         let came_during_takeover = self.is_taken_over();
         let is_private = question.is_none() && (came_during_takeover || may_have_secret);
         if is_private {

@@ -170,10 +170,11 @@ impl ApprovalQueue {
 
     /// Gives the page time to send a write that has been asked for. Later calls do not wait for that one again.
     pub async fn wait_for_asked_write(&self) {
-        let _ =
-            timeout(ASKED_WRITE_TIMEOUT, self.until(|state| !state.expects_asked_write())).await;
-        if self.state().expects_asked_write() {
+        let before = self.state();
+        if before.expects_asked_write() {
             self.notify(Event::AskedWrite(Expectation::Over));
+            let _ =
+                timeout(ASKED_WRITE_TIMEOUT, self.until(|now| now.count() > before.count())).await;
         }
     }
 

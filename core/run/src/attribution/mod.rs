@@ -93,7 +93,8 @@ impl Attributor {
         let state = self.approvals.state();
         // The user's input goes straight to the desktop, so hb cannot tell when they click.
         if state.is_taken_over() {
-            let record = ActionRecord { sequence: state.count(), ..ActionRecord::default() };
+            let record =
+                ActionRecord { sequence: state.takeovers().into(), ..ActionRecord::default() };
             return (WriteCause::Action(record.into()), Vec::new());
         }
         let mut desktop = lock(&self.desktop);

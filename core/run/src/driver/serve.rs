@@ -9,11 +9,12 @@ use futures_util::stream::FuturesUnordered;
 use hb_api::record::Versions;
 use hb_api::{Code, Fault, Result};
 use hb_browser::{Browser, ConsoleCapture};
-use hb_control::{Client, Event, Hold, Kind, Unattributed};
+use hb_control::{Client, Event, Hold, Kind, Outcome, Unattributed};
 use hb_desktop::Desktop;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::time::timeout;
 
+use crate::approvals::PendingHold;
 use crate::lifecycle::Stage;
 use crate::run::Run;
 use crate::supervisor::{Stdio, Supervisor, Workload};
@@ -130,7 +131,16 @@ fn pass_on(run: &Arc<Run>, event: Event) -> Result<()> {
             tokio::spawn(pass_approval_on(run.clone(), *hold));
         }
         Event::Hold(hold) => show_hold(run, *hold)?,
-        Event::Settled { id, outcome } => run.approvals.settle(id, outcome),
+        Event::Settled { id, outcome } => {
+            let is_it = |held: &PendingHold| held.hold.id == id && !held.is_beacon();
+            if outcome == Outcome::Sent
+                && run.approvals.state().pending().iter().any(is_it)
+                && let Some(browser) = run.lifecycle.current_browser()
+            {
+                browser.causes().forget_changes();
+            }
+            run.approvals.settle(id, outcome);
+        }
         Event::Withheld(withheld) => run.approvals.add_withheld(withheld),
         _ => {}
     }

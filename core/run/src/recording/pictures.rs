@@ -41,8 +41,8 @@ struct PictureState {
     latest: Option<String>,
     latest_sha256: String,
     total_bytes: usize,
-    /// The latest picture of the screen, with nothing drawn on it.
-    latest_capture: Option<Picture>,
+    /// The picture after the latest step, and the number of takeovers until then.
+    after_step: Option<(Picture, u32)>,
     /// The latest step, and the screen just before it.
     before_step: Option<(u32, Picture)>,
 }
@@ -78,9 +78,12 @@ impl Pictures {
 
     /// Keeps the latest picture, in case the step's target is gone by the time that a question needs it.
     pub(crate) fn note_start_of(&self, step: u32) {
+        let takeovers = self.approvals.state().takeovers();
         self.state.update(|state| {
-            let current = state.latest_capture.clone().filter(|_| state.waiting_steps.is_empty());
-            state.before_step = current.map(|picture| (step, picture));
+            let is_current =
+                |(_, then): &(_, u32)| *then == takeovers && state.waiting_steps.is_empty();
+            let current = state.after_step.clone().filter(is_current);
+            state.before_step = current.map(|(picture, _)| (step, picture));
         });
     }
 
@@ -154,7 +157,11 @@ impl Pictures {
 
     async fn take_for_steps(&self) {
         let steps = self.state.get().waiting_steps.clone();
-        if let Some(path) = self.capture(None).await.and_then(|picture| self.save(&picture)) {
+        let takeovers = self.approvals.state().takeovers();
+        let picture = self.capture(None).await;
+        self.state
+            .update(|state| state.after_step = picture.clone().map(|picture| (picture, takeovers)));
+        if let Some(path) = picture.and_then(|picture| self.save(&picture)) {
             let table = &self.info.records().steps;
             for step in &steps {
                 log::if_unrecorded(table.set_screenshot(&self.info.id, *step, &path));
@@ -204,9 +211,7 @@ impl Pictures {
             true => Sensitivity::MayShowLogin,
             false => Sensitivity::Ordinary,
         };
-        let picture = Picture { jpeg, sensitivity };
-        self.state.update(|state| state.latest_capture = Some(picture.clone()));
-        Some(picture)
+        Some(Picture { jpeg, sensitivity })
     }
 
     /// Returns its path, below the run's folder.

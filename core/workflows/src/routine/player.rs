@@ -169,7 +169,11 @@ impl<'a> Player<'a> {
         }
         result.or_else(|fault| {
             check_answers(self.driver.run)?;
-            Err(Fault { message: format!("{}.", fault.message.trim_end_matches('.')), ..fault })
+            let mut message = format!("{}.", fault.message.trim_end_matches('.'));
+            if !self.driver.run.approvals.state().withheld().is_empty() {
+                message += " The page's own writes were withheld. If it needs one, make sure that routine.json lists it, and not as optional.";
+            }
+            Err(Fault { message, ..fault })
         })
     }
 

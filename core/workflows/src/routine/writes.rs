@@ -42,11 +42,14 @@ impl<'a> WriteChecker<'a> {
         }
     }
 
-    /// Has the user asked about the required writes of `step` even if the page sends them by itself, as it does an
-    /// autosave. Those of the step before count too, since they may be late.
+    /// Has the user asked about the required writes of a step that only reads or types, which the page sends by itself.
+    /// Those of the step before count too, since an autosave may be late.
+    ///
+    /// A click's writes need no such help, and a heartbeat may well have the same URL.
     pub(super) fn expect(&mut self, step: &'a RoutineStep) {
         let steps = self.previous_step.replace(step).into_iter().chain([step]);
-        let writes = steps.flat_map(|step| &step.writes);
+        let writes =
+            steps.filter(|step| step.action.causes_no_writes()).flat_map(|step| &step.writes);
         let required: Vec<_> = writes.filter(|write| !write.optional).cloned().collect();
         self.driver.run.attributor.expect(move |sent| {
             required.iter().any(|write| write.is_like(&sent.method, place_of(&sent.url)))
@@ -64,8 +67,11 @@ impl<'a> WriteChecker<'a> {
             self.wait_for_approval(&required).await;
             // A field that already has its value sends nothing, so only a step that submits must send again.
             let missing = self.wait_for_replies(&required, started).await?;
+            let was_withheld = |write| {
+                self.log.iter().any(|request| is_withheld(request) && matches(write, request))
+            };
             if let Some(RecordedWrite { method, place, .. }) =
-                missing.filter(|_| step.action.may_submit())
+                missing.filter(|write| step.action.may_submit() || was_withheld(*write))
             {
                 return Err(broken(format!(
                     "it did not send {method} {}, as it once did. If that does not matter, make that write optional in routine.json.",
@@ -102,7 +108,9 @@ impl<'a> WriteChecker<'a> {
                 .map_err(|error| Fault::system("read the audit log", error))?;
             let waited = (began + (self.driver.user_time.total() - user_time_before)).elapsed();
             let mut all_have_replies = true;
-            for request in self.log.iter().filter(|request| request.time() >= started) {
+            for request in
+                self.log.iter().filter(|request| request.time() >= started && !is_withheld(request))
+            {
                 if required.iter().any(|write| matches(write, request)) {
                     all_have_replies &= has_reply(request, waited)?;
                 }
@@ -124,6 +132,10 @@ impl<'a> WriteChecker<'a> {
         forwarded
             .any(|request| matches(write, request) && (may_be_early || request.time() >= started))
     }
+}
+
+fn is_withheld(request: &Request) -> bool {
+    request.reason() == Some("withheld")
 }
 
 fn matches(write: &RecordedWrite, request: &Request) -> bool {

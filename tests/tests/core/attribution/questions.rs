@@ -42,14 +42,27 @@ fn question_says_what_was_clicked_what_changed_and_the_agents_purpose() {
 }
 
 #[test]
+fn old_value_is_the_one_that_was_last_saved() {
+    let agent = on_page(
+        "<input aria-label=Title id=field value=A><button onclick=\"post('save', field.value)\">Save</button>",
+    );
+    for (old, new) in [("A", "B"), ("B", "A")] {
+        agent.ok(&["fill", &agent.at_line("Title"), new]);
+        let changes = &agent.click("Save")["hold"]["action"]["changes"];
+        assert_eq!(*changes, json!([{ "label": "Title", "old": old, "new": new }]));
+        answer(&only_hold(&agent), true, None);
+        agent.ok(&["wait"]);
+    }
+}
+
+#[test]
 fn picture_has_the_target_outlined_even_if_the_click_has_removed_it() {
     let agent = on_page(
         "<button style='position:fixed;left:400px;top:300px;width:200px;height:60px'
         onclick=\"this.remove(); post('remove')\">Remove</button>",
     );
     let button = agent.at_line("Remove");
-    let pictured =
-        || agent.op("ok", &["status", "--details"])["steps"][1]["after"].is_string();
+    let pictured = || agent.op("ok", &["status", "--details"])["steps"][1]["after"].is_string();
     eventually("the picture before", || pictured().then_some(()));
     let held = agent.held(&["click", &button]);
     let jpeg = std::fs::read(text(&held["screenshot"])).unwrap();

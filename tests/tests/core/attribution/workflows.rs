@@ -9,7 +9,7 @@ use crate::{assert_has, text};
 
 const BUSY_FORM: &str =
     "<button onclick=\"post('order').then((status) => say('Ordered ' + status))\">Order</button>
-    <script>post('load'); setInterval(() => post('beat'), 100)</script>";
+    <script>post('load'); setInterval(() => post('beat') && post('order', 'ping'), 100)</script>";
 
 const AUTOSAVE: &str = "<input aria-label=Note oninput=\"post('save', this.value).then((status) => say('Saved ' + status))\">";
 
@@ -20,7 +20,7 @@ fn save_and_replay(agent: &Agent) {
 }
 
 #[test]
-fn heartbeat_stops_no_routine() {
+fn heartbeat_stops_no_routine_even_at_the_url_of_its_write() {
     let agent = on_page(BUSY_FORM);
     agent.click("\"Order\"");
     answer(&only_hold(&agent), true, None);
@@ -102,6 +102,6 @@ fn adapter_is_asked_only_about_its_own_write_and_its_result_lists_the_pages() {
     assert_eq!(names(&super::holds(&agent)), ["own"]);
     answer(&only_hold(&agent), true, None);
     let reply = agent.site("ok", &["wait", "--run", text(&held["run"])]);
-    assert_eq!(names(reply["withheld"].as_array().unwrap()), ["beat", "load"]);
+    assert_eq!(names(reply["withheld"].as_array().unwrap()), ["beat", "load", "order"]);
     assert_eq!(agent.writes(), ["POST /hooks/own"]);
 }

@@ -150,6 +150,39 @@ fn yes_for_the_run_to_an_autosave_does_not_cover_a_click_that_sends_the_same() {
 }
 
 #[test]
+fn yes_for_the_run_does_not_cover_what_a_click_queues_for_the_pages_timer() {
+    let agent = on_page(
+        "<button onclick=\"next = 'delete'\">Delete</button><script>let next = 'idle';
+        setInterval(() => {
+            const change = next;
+            next = 'idle';
+            post('sync', new URLSearchParams({ change })).then((status) => change == 'idle' || say(change + ' ' + status))
+        }, 300)</script>",
+    );
+    agent.ok(&["ask", text(&withheld(&agent, Value::Null, "sync")["id"])]);
+    answer(&only_hold(&agent), true, Some("run"));
+    eventually("the page's own", || (agent.writes().len() > 1).then_some(()));
+    agent.click("Delete");
+    agent.sees("delete 403");
+    assert!(agent.writes().iter().all(|write| write.ends_with("idle")));
+}
+
+#[test]
+fn countdown_is_the_clicks_and_a_frames_timer_is_waited_for() {
+    let agent = on_page(
+        "<script>self = null</script><button onclick=\"let left = 3; const timer = setInterval(() => {
+            if (--left == 0) { clearInterval(timer); post('launch') } }, 400)\">Launch</button>
+        <iframe srcdoc=\"<input aria-label=Inner onkeydown='event.key == `Enter` && setTimeout(() => fetch(`/order`, { method: `POST` }), 300)'>\"></iframe>",
+    );
+    agent.click("Launch");
+    let hold = only_hold(&agent);
+    assert_eq!(hold["action"]["target"], "Launch");
+    answer(&hold, false, None);
+    agent.ok(&["fill", &agent.at_line("Inner"), "tea"]);
+    agent.held(&["press", "Enter"]);
+}
+
+#[test]
 fn autosave_that_fires_during_a_click_stays_the_pages() {
     // The typing's timer waits until the button has been pressed.
     let agent = on_page(
