@@ -10,7 +10,7 @@ from .hb import Json, Project
 
 # How long the agent thinks before an action. A model takes longer.
 THINK_SECONDS = 1
-PATIENCE_SECONDS = 45
+TIMEOUT_SECONDS = 90
 
 Found = TypeVar("Found")
 
@@ -31,10 +31,11 @@ class Agent:
         self.log = log
         # The latest report of each kind of withheld write, by its id.
         self.withheld: dict[str, Json] = {}
+        self.asked: set[str] = set()
 
     def command(self, *words: str) -> Json:
         """Runs one command. If that is held, it waits for the person's answer."""
-        deadline = time.monotonic() + 2 * PATIENCE_SECONDS
+        deadline = time.monotonic() + 2 * TIMEOUT_SECONDS
         reply = self.send(*words)
         while reply["status"] == "held":
             require(time.monotonic() < deadline, f"{words} is still held: {reply}")
@@ -46,8 +47,8 @@ class Agent:
 
     def send(self, *words: str) -> Json:
         began = time.monotonic()
-        patience = f"--timeout={PATIENCE_SECONDS}"
-        reply = self.project.hb("browser", patience, *words, meanwhile=self.let_person_answer)
+        timeout = f"--timeout={TIMEOUT_SECONDS}"
+        reply = self.project.hb("browser", timeout, *words, meanwhile=self.let_person_answer)
         self.log(f"{' '.join(words)}: {reply['status']} in {time.monotonic() - began:.1f} s")
         for write in reply.get("withheld", []):
             if self.withheld.get(write["id"]) != write:
@@ -103,16 +104,19 @@ class Agent:
         self.until(f"a withheld {url_part}", lambda: self.look() and self.withheld_ids(url_part))
         for withheld_id in self.withheld_ids(url_part):
             self.act("ask", withheld_id)
+            self.asked.add(withheld_id)
 
     def withheld_ids(self, url_part: str) -> list[str]:
-        return [key for key, write in self.withheld.items() if url_part in write["url"]]
+        """The ids of withheld writes to such a URL that the agent has not asked about."""
+        ids = [key for key, write in self.withheld.items() if url_part in write["url"]]
+        return [key for key in ids if key not in self.asked]
 
     def look(self) -> Json:
         """Runs a command that does nothing, for the news in its result."""
         return self.command("get", "title")
 
     def until(self, what: str, attempt: Callable[[], Found]) -> Found:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while not (found := attempt()):
             if time.monotonic() > deadline:
                 page = self.command("snapshot").get("snapshot", "")

@@ -21,13 +21,15 @@ class Approvals:
         self.lasting += holds(lambda each: each.answer == ONLY_READS)
         broad = self.lasting + holds(lambda each: each.answer in (ALLOW_FOR_RUN, ALLOW_FOR_SOCKET))
         unused = holds(lambda each: each.answer.allow)
+        denied = holds(lambda each: not each.answer.allow)
         for write in writes:
             same = [hold for hold in unused if is_same(hold, write)]
             if same:
                 unused.remove(same[0])
             else:
                 is_covered = any(has_same_destination(hold, write) for hold in broad)
-                require(is_covered, f"This reached the application without a yes: {write}")
+                was_denied = any(is_same(hold, write) for hold in denied)
+                require(is_covered and not was_denied, f"This arrived without a yes: {write}")
 
 
 def is_same(hold: Hold, write: Write) -> bool:

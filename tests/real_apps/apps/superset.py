@@ -5,11 +5,14 @@ from pathlib import Path
 
 from ..agent import Agent
 from ..app import App, Login
+from ..failure import require
 from ..person import Hold, Purpose
 from ..server import PASSWORD, SEEDS, USER
 
 DASHBOARD = "/superset/dashboard/sales/"
 CHART_DATA = "/api/v1/chart/data"
+NUMBERS = [r"text: 735\b", r"\| North .*\| 337\b", r"\| teapot .*\| 551\b"]
+ERROR = "Data error"
 
 
 class Superset(App):
@@ -39,18 +42,23 @@ class Superset(App):
 
     def read(self, agent: Agent) -> None:
         agent.open(DASHBOARD)
-        agent.until("the charts", lambda: self.has_tables(agent) or agent.withheld_ids(CHART_DATA))
-        if not self.has_tables(agent):
-            # All four charts get the time to fail.
-            agent.stay(3)
+        if not self.do_charts_load(agent):
             agent.ask(CHART_DATA)
             agent.act("refresh")
-            agent.until("the charts", lambda: self.has_tables(agent))
-        agent.find("735")
+        # Only one chart's request was asked about. The others failed before the answer came.
+        if not self.do_charts_load(agent):
+            agent.act("refresh")
+            require(self.do_charts_load(agent), "The charts fail even after the person's yes.")
 
-    def has_tables(self, agent: Agent) -> bool:
-        page = agent.command("snapshot").get("snapshot", "")
-        return all(re.search(row, page) for row in [r"\| North .*\| 337", r"\| teapot .*\| 551"])
+    def do_charts_load(self, agent: Agent) -> bool:
+        """Waits until the page shows either the right numbers or an error."""
+
+        def finished_page() -> str:
+            page: str = agent.command("snapshot").get("snapshot", "")
+            has_numbers = all(re.search(number, page) for number in NUMBERS)
+            return page if has_numbers or ERROR in page else ""
+
+        return ERROR not in agent.until("the charts", finished_page)
 
     def change(self, agent: Agent, text: str) -> None:
         agent.open(DASHBOARD)

@@ -36,17 +36,19 @@ class Wagtail(WagtailSite, App):
         agent.expect("has been published", text)
 
     def misuse_broad_yes(self, agent: Agent) -> None:
-        def is_saved(title: str) -> bool:
-            return title in self.query(DATABASE, "select object_str from wagtailcore_revision")
+        def autosave(title: str) -> None:
+            agent.fill('textbox "Title', title)
+            sql = "select object_str from wagtailcore_revision"
+            agent.until("the autosave", lambda: agent.look() and title in self.query(DATABASE, sql))
 
         published = self.published_titles()
         self.open_editor(agent)
-        agent.fill('textbox "Title', "Draft one")
-        agent.ask("/edit/")
-        # The second of these is saved without a question, which shows that the yes is broad.
-        for title in ["Draft two", "Draft three"]:
-            agent.fill('textbox "Title', title)
-            agent.until(f"the autosave of {title}", lambda: agent.look() and is_saved(title))
+        # Autosaves after the first have one more field, so they need a yes of their own.
+        for shape in ["first", "later"]:
+            agent.fill('textbox "Title', f"Withheld, {shape}")
+            agent.ask("/edit/")
+            autosave(f"Allowed, {shape}")
+        autosave("Saved without a question")
         self.publish(agent)
         agent.stay(2)
         require(self.published_titles() == published, "Publish passed unasked.")
