@@ -54,9 +54,12 @@ fn writes_of_one_action_are_one_question_whose_approval_sends_only_those_shown()
         assert!(screen.contains(part), "no {part} in {screen}");
     }
     let mut late = hold("late=3");
-    pty.answer(1, "y");
+    // The details take a call to the proxy, after which the prompt knows of the late write.
+    pty.answer(1, "d");
+    let screen = pty.answer(2, "y");
+    assert_eq!(["| second=2", "| late=3"].map(|body| screen.matches(body).count()), [2, 0]);
     assert!(shown.iter_mut().all(|wire| wire.reply().status == 200));
-    assert!(pty.answer(2, "n").contains("| late=3"));
+    assert!(pty.answer(3, "n").contains("| late=3"));
     late.reply().assert_refused(403, "denied");
     assert_eq!(project.shop.requests().len(), 2);
 }
