@@ -39,6 +39,7 @@ mod limits;
 mod lint;
 #[doc(hidden)]
 pub mod mask;
+mod matching;
 mod method;
 #[doc(hidden)]
 pub mod multipart;

@@ -1,10 +1,7 @@
 //! A `[[rule]]`, which refines a site by method, path and fields.
 
 use crate::field_values::FieldValues;
-use crate::method::WEBSOCKET;
 use crate::path::{Paths, Pattern};
-use crate::request::Request;
-use crate::verdict::Verdict;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Rule {
@@ -29,56 +26,6 @@ impl Rule {
     /// A rule that does not look at fields.
     pub(crate) fn new(methods: Vec<String>, path: Option<Pattern>, action: Action) -> Self {
         Self { methods, path, fields: FieldValues::default(), action }
-    }
-
-    /// The rule's verdict if the origin treats `request` as `method`, or `None` if the rule does not apply.
-    pub(crate) fn verdict(
-        &self,
-        request: &Request,
-        method: &str,
-        paths: &Paths<'_>,
-    ) -> Option<Verdict> {
-        // An `allow` applies only if it matches however the origin interprets the request. A
-        // restriction applies if it matches under any interpretation.
-        let fits = || {
-            (self.methods.is_empty() || self.methods.iter().any(|named| named == method))
-                && self.path.as_ref().is_none_or(|pattern| pattern.surely_matches(paths))
-                && self.fields.surely_match(request)
-        };
-        let might_fit =
-            || self.might_fit_head(request, method, paths) && self.fields.might_match(request);
-        match self.action {
-            Action::Allow => fits().then_some(Verdict::Allow),
-            Action::AllowQueries if request.is_only_queries() => fits().then_some(Verdict::Allow),
-            Action::AllowQueries | Action::Hold => might_fit().then_some(Verdict::Hold),
-            // The body may yet show that the rule does not apply. Until then, nothing passes.
-            Action::Deny if !self.fields.is_empty() && request.has_unshown_body() => {
-                might_fit().then_some(Verdict::Hold)
-            }
-            Action::Deny => might_fit().then_some(Verdict::Deny),
-        }
-    }
-
-    /// Whether it takes the fields of a body that has not been shown to tell if the rule applies.
-    pub(crate) fn awaits_body(&self, request: &Request) -> bool {
-        !self.fields.is_empty()
-            && request.has_unshown_body()
-            && request
-                .methods()
-                .any(|method| self.might_fit_head(request, method, &request.paths()))
-    }
-
-    fn might_fit_head(&self, request: &Request, method: &str, paths: &Paths<'_>) -> bool {
-        let stands_for = |named: &str| {
-            // Servers answer HEAD with their handler for GET, and GraphQL takes by GET what it takes by POST.
-            named.eq_ignore_ascii_case(method)
-                || named == "GET" && method.eq_ignore_ascii_case("HEAD")
-                || named == "POST" && self.action == Action::AllowQueries && !request.is_write()
-                // A site that takes a write by POST may well take it in a message too.
-                || named == "POST" && method == WEBSOCKET
-        };
-        (self.methods.is_empty() || self.methods.iter().any(|named| stands_for(named)))
-            && self.path.as_ref().is_none_or(|pattern| pattern.might_match(paths))
     }
 
     /// Whether a request on these paths might get a stricter verdict by claiming another method.

@@ -19,6 +19,10 @@ pub(crate) struct Fields {
     pub(crate) selectors: BTreeSet<(String, String)>,
     /// GraphQL documents, without their strings and numbers.
     pub(crate) documents: BTreeSet<String>,
+    /// Values that often choose too, and that "this only reads" pins: see `json.rs`.
+    pub(crate) switches: BTreeSet<(String, String)>,
+    /// The fields whose value looks like JSON with objects, which only a more lenient parser could read.
+    pub(crate) unread: BTreeSet<String>,
     bytes: usize,
 }
 
@@ -31,7 +35,7 @@ pub(crate) struct Field {
 }
 
 impl Fields {
-    /// Whether everything that was noted has been kept.
+    /// Whether it has every field that a server may find.
     pub(crate) fn is_complete(&self) -> bool {
         self.bytes <= MAX_BYTES
     }
@@ -72,6 +76,24 @@ impl Fields {
         }
     }
 
+    pub(super) fn note_switch(&mut self, name: &str, value: &str) {
+        let switch = (name.to_owned(), value.to_owned());
+        if !self.switches.contains(&switch) && self.has_room_for(name.len() + value.len()) {
+            self.switches.insert(switch);
+        }
+    }
+
+    pub(super) fn note_unread(&mut self, name: &str) {
+        if self.has_room_for(name.len()) {
+            self.unread.insert(name.into());
+        }
+    }
+
+    /// Notes that some server may find fields that are not here.
+    pub(super) fn mark_incomplete(&mut self) {
+        self.bytes = usize::MAX;
+    }
+
     pub(super) fn note_document(&mut self, document: &str) {
         if !self.documents.contains(document) && self.has_room_for(document.len()) {
             self.documents.insert(document.into());
@@ -80,10 +102,12 @@ impl Fields {
 
     pub(super) fn merge(&mut self, other: Self) {
         if !other.is_complete() {
-            self.bytes = other.bytes;
+            self.mark_incomplete();
         }
         other.by_name.into_iter().for_each(|(name, field)| self.add(&name, field));
         other.selectors.iter().for_each(|(name, value)| self.note_selector(name, value));
+        other.switches.iter().for_each(|(name, value)| self.note_switch(name, value));
+        other.unread.iter().for_each(|name| self.note_unread(name));
         other.documents.iter().for_each(|document| self.note_document(document));
     }
 
@@ -101,4 +125,12 @@ impl Fields {
         self.bytes = self.bytes.saturating_add(bytes + OVERHEAD_BYTES);
         self.is_complete()
     }
+}
+
+/// Whether a `Content-Type` names a charset in which ASCII bytes may stand for other characters, as in UTF-7.
+pub(super) fn has_odd_charset(content_type: &str) -> bool {
+    const PLAIN: [&str; 6] = ["utf-8", "utf8", "us-ascii", "ascii", "iso-8859-1", "windows-1252"];
+    let content_type = content_type.to_ascii_lowercase().replace([' ', '\t', '"'], "");
+    let mut charsets = content_type.split(';').filter_map(|part| part.strip_prefix("charset"));
+    charsets.any(|rest| rest.strip_prefix('=').is_none_or(|name| !PLAIN.contains(&name)))
 }

@@ -25,7 +25,10 @@ pub(super) fn read(mut body: impl BufRead, facts: &mut BodyFacts) -> io::Result<
         // Some servers also split at `;`.
         let behind_semicolons = piece.start.split(|byte| *byte == b';').skip(1);
         for (name, value) in behind_semicolons.flat_map(form_urlencoded::parse) {
-            facts.is_opaque |= !value.is_empty();
+            if !value.is_empty() {
+                facts.is_opaque = true;
+                facts.fields.mark_incomplete();
+            }
             if is_method_field(&name) {
                 facts.note_methods(&value);
             }

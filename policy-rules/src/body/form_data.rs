@@ -7,6 +7,7 @@ use std::io::{self, BufRead};
 
 use percent_encoding::percent_decode_str;
 
+use super::fields::has_odd_charset;
 use super::{BodyFacts, MAX_BYTES};
 use crate::method::is_method_field;
 use crate::multipart;
@@ -101,7 +102,11 @@ fn inside(mut state: State, line: &str, facts: &mut BodyFacts) -> State {
                 name.take().filter(|part| !part.is_file || BodyFacts::wants_value(&part.name));
             return State::Value(wanted.map(|part| (part.name, String::new())));
         }
-        State::Head(_) if header(line, "content-type").is_some() => {}
+        State::Head(name) if header(line, "content-type").is_some() => {
+            if has_odd_charset(line) && name.as_ref().is_none_or(|part| !part.is_file) {
+                facts.fields.mark_incomplete();
+            }
+        }
         State::Head(_) if header(line, "content-length").is_some() => {}
         State::Head(name) => {
             let found = header(line, "content-disposition").and_then(plain_name);

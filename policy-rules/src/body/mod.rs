@@ -168,6 +168,9 @@ impl BodyFacts {
     pub(crate) fn read<R: BufRead>(&mut self, content_type: &str, open: impl Fn() -> R) {
         let format = Format::of(content_type);
         self.queries = None;
+        if fields::has_odd_charset(content_type) {
+            self.fields.mark_incomplete();
+        }
         let first =
             match open().bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace)) {
                 Some(Ok(first)) => first,
@@ -182,6 +185,9 @@ impl BodyFacts {
                 let fields = form::read(open(), &mut as_form);
                 self.methods.append(&mut as_form.methods);
                 if may_be_json {
+                    if !as_form.fields.is_complete() {
+                        self.fields.mark_incomplete();
+                    }
                     self.is_opaque |= !matches!(fields, Ok(1)) || json::read(open(), self).is_err();
                 } else {
                     as_form.is_opaque |= format == Format::Unstated;
@@ -309,6 +315,8 @@ impl BodyFacts {
             if json::read_nested(name, value, &mut inside).is_ok() {
                 (self.outline_bytes, self.selectors) = (inside.outline_bytes, inside.selectors);
                 self.merge(inside);
+            } else if value.contains('{') {
+                self.fields.note_unread(name);
             }
         }
     }

@@ -92,7 +92,7 @@ impl WritePattern {
         };
         for (place, facts) in [(Place::Query, Some(&query)), (Place::Body, body)] {
             let Some(facts) = facts else { continue };
-            let pinned = facts.selectors().filter(|(name, _)| !is_step_of_query(name));
+            let pinned = facts.selectors().filter(|(name, value)| !is_step_of_query(name, value));
             pinned.for_each(|(name, value)| pin(place, name, value));
             documents.extend(facts.fields.documents.iter().cloned());
         }
@@ -136,7 +136,8 @@ impl fmt::Display for WritePattern {
             }
         });
         let Self { method, origin, path, .. } = self;
-        let line = format!("{method} {origin}{path}{query} with {}", parts.join(" and "));
+        let free = if self.is_for_reading() { "; other values may vary" } else { "" };
+        let line = format!("{method} {origin}{path}{query} with {}{free}", parts.join(" and "));
         formatter.write_str(&inert(&line))
     }
 }
@@ -158,11 +159,21 @@ fn origin(request: &Request) -> String {
     format!("{}://{}", target.scheme().name(), target.host_header())
 }
 
-/// In a list within a list, as in `queries[].filters[].op`, these two name a comparison or a step of a query. They
-/// differ from one chart or search to the next, and do not choose what the request does.
-fn is_step_of_query(name: &str) -> bool {
-    name.trim_start_matches("[]").matches("[]").count() >= 2
-        && (name.ends_with("[].op") || name.ends_with("[].operation"))
+/// In a list within a list, as in `queries[].filters[].op`, `op` and `operation` mostly name a comparison or a step of
+/// a query, which differs from one chart or search to the next. Any sign of a change keeps such a field pinned.
+fn is_step_of_query(name: &str, value: &str) -> bool {
+    const LISTS_OF_CHANGES: [&str; 8] =
+        ["actions", "changes", "commands", "mutations", "operations", "ops", "patch", "patches"];
+    const CHANGES: [&str; 18] = [
+        "add", "append", "clear", "copy", "create", "del", "destroy", "drop", "edit", "insert",
+        "mov", "patch", "put", "replace", "save", "set", "up", "write",
+    ];
+    let name = name.trim_start_matches("[]").to_ascii_lowercase();
+    let value = value.to_ascii_lowercase();
+    let list = name.strip_suffix("[].op").or_else(|| name.strip_suffix("[].operation"));
+    list.is_some_and(|list| {
+        list.contains("[]") && !LISTS_OF_CHANGES.contains(&list.rsplit('.').next().unwrap_or(list))
+    }) && !CHANGES.iter().any(|change| value.contains(change))
 }
 
 /// Whether a name or a value must stay out of a pattern, which is shown and stored.

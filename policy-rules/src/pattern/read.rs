@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 use url::form_urlencoded;
 
-use super::{HasSecret, Place, WritePattern, is_number, is_unfit_to_store};
+use super::{HasSecret, Place, Selector, WritePattern, is_number, is_unfit_to_store};
 use crate::body::{BodyFacts, is_selector};
 use crate::mask::{Keep, MASK, is_secret_parameter, mask_url};
 use crate::request::Request;
@@ -29,7 +29,12 @@ impl WritePattern {
         if !is_plain {
             return None;
         }
-        let exact = Self::exactly(request);
+        let mut exact = Self::exactly(request);
+        for (place, facts) in [(Place::Query, &query), (Place::Body, body)] {
+            let unread = facts.fields.unread.iter().map(|name| (name.clone(), "{…}".into()));
+            let switches = facts.fields.switches.iter().cloned().chain(unread);
+            exact.selectors.extend(switches.map(|(name, value)| Selector { place, name, value }));
+        }
         let is_pinnable = exact.selectors.iter().all(|selector| {
             let facts = if selector.place == Place::Query { &query } else { body };
             // Of a repeated field, some servers take the first and some the last.

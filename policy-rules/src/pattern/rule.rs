@@ -4,6 +4,7 @@ use url::form_urlencoded;
 
 use super::read::NUMBER;
 use super::{Place, Selector, WritePattern};
+use crate::body::is_selector;
 use crate::field_values::FieldValues;
 use crate::inert::inert;
 use crate::policy::Policy;
@@ -53,6 +54,11 @@ impl WritePattern {
             comments.append(&mut table);
         } else if self.is_for_reading() && !pins_operation {
             comments.push("It is commented out, because a rule cannot pin this operation.".into());
+            comments.append(&mut table);
+        } else if self.is_for_reading()
+            && !self.selectors.iter().any(|pinned| is_selector(&pinned.name))
+        {
+            comments.push("It is commented out, because it would let any body pass. If nothing at this path writes, remove the #s below.".into());
             comments.append(&mut table);
         }
         let comments = comments.iter().map(|comment| format!("# {}", inert(comment)));

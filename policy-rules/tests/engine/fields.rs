@@ -42,6 +42,15 @@ fn field_allows_only_if_it_is_certain_and_denies_if_it_is_possible() {
         ("", FORM, "call=SEARCH", possible),
         ("", PARTS, &part("search "), possible),
         ("", JSON, r#"{"call":"save","call":"search"}"#, possible),
+        ("", "application/json; charset=UTF-8", r#"{"call":"search"}"#, certain),
+        ("", "application/json; charset=utf-7", r#"{"+AGM-all":"search"}"#, possible),
+        (
+            "",
+            PARTS,
+            &part("x").replace("\r\n\r\n", "\r\nContent-Type: text/plain; charset=utf-7\r\n\r\n"),
+            possible,
+        ),
+        ("", FORM, r#"{"a":";call=search;"}"#, possible),
         ("", JSON, r#"{"call":["search"]}"#, possible),
         ("", JSON, r#"[{"call":"search"}]"#, possible),
         ("?call=search", "text/xml", "<call>save</call>", possible),
@@ -78,4 +87,17 @@ fn rule_with_fields_shadows_only_one_with_the_same_fields() {
         Policy::parse(rules.as_bytes()).unwrap().lint(now()).len()
     };
     assert_eq!([findings("call = 'search'"), findings("call = 'save', q = '1'")], [0, 1]);
+}
+
+#[test]
+fn json_in_a_field_that_hb_cannot_parse_might_have_any_nested_value() {
+    let policy = policy(
+        "writable = ['a.test']\nrule = [{ site = 'a.test', fields = { 'data.call' = 'delete' }, action = 'deny' }]",
+    );
+    let headers = [("content-type", "application/x-www-form-urlencoded")];
+    for (body, expected) in [(r#"data={"call":"delete","x":NaN}"#, "rule"), ("note={oops", "allow")]
+    {
+        let case = Case { headers: &headers, body: Some(body), ..case("POST https://a.test/") };
+        assert_eq!(case.outcome(&policy), expected, "{body}");
+    }
 }

@@ -68,7 +68,7 @@ fn one_read_pattern_covers_charts_of_different_kinds() {
     let first = chart(7, r#"{"metrics":["count"]}"#);
     assert_eq!(
         first.to_string(),
-        r#"POST https://a.test/api/v1/chart/data?form_data={"slice_id":{n}}&dashboard_id={n} with exactly the fields datasource, queries"#
+        r#"POST https://a.test/api/v1/chart/data?form_data={"slice_id":{n}}&dashboard_id={n} with exactly the fields datasource, queries; other values may vary"#
     );
     assert_eq!(first, chart(1234, r#"{"filters":[{"col":"day","op":"TEMPORAL_RANGE"}]}"#));
     assert_eq!(first, chart(9, r#"{"post_processing":[{"operation":"pivot"}]}"#));
@@ -87,6 +87,11 @@ fn read_pattern_leaves_only_numbers_open_and_pins_every_operation() {
         [("/a?x=1", "q=1"), ("/a?x={n}", "q=1")],
         [("/a?op=1", "q=1"), ("/a?op=2", "q=1")],
         [("/a?x={\"op\":1}", "q=1"), ("/a?x={\"op\":2}", "q=1")],
+        [("/a", r#"{"r":[{"search":{}}]}"#), ("/a", r#"{"r":[{"deleteItem":{}}]}"#)],
+        [("/a", r#"{"dryRun":true}"#), ("/a", r#"{"dryRun":false}"#)],
+        [("/a", r#"{"t":[{"s":[{"op":"get"}]}]}"#), ("/a", r#"{"t":[{"s":[{"op":"remove"}]}]}"#)],
+        [("/a", r#"{"t":[{"ops":[{"op":"get"}]}]}"#), ("/a", r#"{"t":[{"ops":[{"op":"x"}]}]}"#)],
+        [("/a", "data={}"), ("/a", r#"data={"call":"delete","x":NaN}"#)],
         [("/a", "call=1"), ("/a", "call=2")],
         [("/a", "q=1&dry_run=1"), ("/a", "q=1")],
         [("/a", "q=1"), ("/a", r#"{"q":1}"#)],
@@ -115,6 +120,7 @@ fn no_read_pattern_exists_for_what_may_write_or_would_store_a_secret() {
         post("/a", "q=1").websocket_message(),
         post("/a", "q=1&_method=put"),
         post("/a", "call=a&call=b"),
+        request("POST", "/a", &[("content-type", "application/json; charset=utf-7")], "{}"),
         post("/a;b", "q=1"),
         post("/a", r#"{"query":"mutation { buy }"}"#),
         post("/a", r#"{"query":"subscription { news }"}"#),
@@ -142,5 +148,6 @@ fn rule_for_a_pattern_loads_and_allows_only_if_it_can_pin_the_operation() {
     assert!(is_active(read("/a", "call=a%22b")));
     assert!(!is_active(read("/a", "call=a%0A[[rule]]")));
     assert!(!is_active(read("/a", r#"{"query":"{ me }"}"#)));
+    assert!(!is_active(read("/a", "q=1")));
     assert!(!is_active(read("/a", r#"[{"method":"get"}]"#)));
 }

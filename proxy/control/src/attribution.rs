@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::message::Kind;
+use crate::kind::Kind;
 
 /// A write or a WebSocket message that would be held, and first waits for its [`Attribution`].
 ///

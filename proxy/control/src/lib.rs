@@ -15,8 +15,10 @@
 
 mod attribution;
 mod client;
+mod kind;
 mod message;
 
 pub use attribution::{Action, Attribution, Cause, FieldChange, Unattributed, Verb, Withheld};
 pub use client::{Client, Error};
-pub use message::{Detail, Encoding, Event, Hold, Kind, Outcome, Remembered, Scope, VERSION};
+pub use kind::Kind;
+pub use message::{Detail, Encoding, Event, Hold, Outcome, Remembered, Scope, VERSION};

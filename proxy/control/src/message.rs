@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::attribution::{Action, Cause, Unattributed, Withheld};
+use crate::kind::Kind;
 
 /// The version of the protocol, which `hello` gives.
 pub const VERSION: u32 = 1;
@@ -157,24 +158,6 @@ impl Hold {
             .chain(empty_fields)
             .chain(action.iter_mut().flat_map(Action::texts_mut))
     }
-}
-
-/// What a hold asks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Kind {
-    /// May this write be sent?
-    #[default]
-    Write,
-    /// May this site be read?
-    FirstVisit,
-    /// May this WebSocket message be sent?
-    #[serde(rename = "websocket")]
-    WebSocket,
-    /// A kind from a newer proxy.
-    #[serde(other)]
-    Other,
 }
 
 /// What an answer covers.

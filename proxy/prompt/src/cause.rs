@@ -1,4 +1,4 @@
-//! Says what led to a write, above its card. The page's words are in quotes or behind a `|`, and the agent's stand apart.
+//! Says what led to a write, above its card. The page's words are behind a `|`, and the agent's stand apart.
 
 use hb_control::{Action, Cause, FieldChange, Hold, Verb};
 
@@ -10,14 +10,15 @@ const MAX_VALUE_CHARACTERS: usize = 200;
 /// Empty if nobody has said who caused `hold`.
 pub(crate) fn heading(hold: &Hold, columns: usize) -> String {
     let mut text = String::from(match (hold.cause, &hold.action) {
-        (Some(Cause::Page), _) => "  The page sent this by itself.\n",
+        (Some(Cause::Page), _) => "  The page sent this by itself, as far as hb can tell.\n",
         (Some(Cause::Unknown), _) => "  hb cannot tell what made the page send this.\n",
         (Some(Cause::User), _) => "  You sent this while operating the page.\n",
         (Some(Cause::Agent), None) => "  An action of the agent sent this.\n",
         _ => "",
     });
     let Some(action) = &hold.action else { return text };
-    text += &format!("  {}\n", what_happened(action));
+    text += "  hb saw this, with the page's words in quotes:\n";
+    text += &quoted(&what_happened(action), columns);
     if !action.changes.is_empty() {
         let changes: Vec<_> = action.changes.iter().map(describe_change).collect();
         text += "  Changed, in the page's words:\n";
@@ -62,5 +63,5 @@ fn describe_change(FieldChange { label, old, new, .. }: &FieldChange) -> String 
 
 /// The text cannot close its own quotes.
 fn in_quotes(text: &str, max_characters: usize) -> String {
-    format!("\"{}\"", clip(text, max_characters).replace('"', "\\\""))
+    format!("\"{}\"", clip(text, max_characters).replace('\\', "\\\\").replace('"', "\\\""))
 }

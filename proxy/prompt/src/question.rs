@@ -159,7 +159,7 @@ impl Question {
         let offers = offers.into_iter().filter_map(|(effect, pattern)| {
             let pattern = quoted(pattern.as_ref()?, columns);
             Some(format!(
-                "  {effect} these without asking, from now on in this project:\n{pattern}"
+                "  {effect} these unasked from now on in this project, whoever causes them:\n{pattern}"
             ))
         });
         let text: String = offers.collect();

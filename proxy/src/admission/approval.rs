@@ -95,7 +95,9 @@ impl Asker<'_> {
     pub(super) async fn attribute(mut self, may_recall: bool) -> Result<(), Refusal> {
         let body = self.buffer_body().await?;
         self.receipt.expect_write_approval(Some(body.size()));
-        self.refuse_if_denied(&self.write_topic(may_recall))?;
+        let topic = self.write_topic(may_recall);
+        self.refuse_if_denied(&topic)?;
+        let _slot = self.watch.gate.write_slots.take(topic.is_beacon())?;
         *self.attributed = Some(tokio::select! {
             attributed = withholding::attribute(self.watch, &body) => attributed,
             refusal = self.watch.until_refused_or_stopping() => return Err(refusal),
@@ -273,7 +275,9 @@ impl Asker<'_> {
 
     /// The body of a request must have been inspected.
     fn write_topic(&self, may_recall: bool) -> Topic {
-        let reuse = Reuse::allowed_if(may_recall);
+        // If the attributor has failed to reply, this may be anyone's, so it gets an answer of its own.
+        let is_unanswered = self.attributed.as_ref().is_some_and(|asked| asked.cause.is_none());
+        let reuse = Reuse::allowed_if(may_recall && !is_unanswered);
         let topic = match &self.watch.traffic {
             Traffic::Messages(socket) => Topic::message(socket.clone(), reuse),
             Traffic::Request | Traffic::Tunnel => {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hb_control::Cause;
 use hyper::header::{self, HeaderMap};
 use tungstenite::protocol::frame::coding::OpCode;
 
@@ -36,9 +37,9 @@ impl Message {
         Self { opcode, body, attributed: None }
     }
 
-    /// Whether the attributor has said who caused it.
-    pub(crate) fn has_cause(&self) -> bool {
-        self.attributed.as_ref().is_some_and(|attributed| attributed.cause.is_some())
+    /// Who caused it, if the attributor has said.
+    pub(crate) fn cause(&self) -> Option<Cause> {
+        self.attributed.as_ref()?.cause
     }
 
     pub(crate) fn opcode(&self) -> OpCode {

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use super::message::{Message, MessageGate};
 use super::withholding::{self, Write};
 use crate::hold::{Reuse, Topic};
+use crate::refusal::{Code, Refusal};
 use crate::usage::Share;
 
 /// What may wait on one socket. Later messages are dropped.
@@ -23,14 +24,23 @@ const SHARE_OF_BUDGET: u64 = 8;
 pub(crate) struct WithheldMessages<'a> {
     gate: &'a MessageGate,
     /// Oldest first.
-    waiting: VecDeque<(Message, Share)>,
+    waiting: VecDeque<Waiting>,
+    /// How many of those are older than the last message that the user may approve the socket by.
+    overtaken: usize,
+    /// Whether a message was dropped for lack of room.
+    has_gap: bool,
     asks: watch::Receiver<()>,
+}
+
+struct Waiting {
+    message: Message,
+    size: Share,
 }
 
 impl<'a> WithheldMessages<'a> {
     pub(crate) fn new(gate: &'a MessageGate) -> Self {
         let asks = gate.watch().tenant().withheld.subscribe_to_asks();
-        Self { gate, waiting: VecDeque::new(), asks }
+        Self { gate, waiting: VecDeque::new(), overtaken: 0, has_gap: false, asks }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -51,6 +61,11 @@ impl<'a> WithheldMessages<'a> {
         let is_answered = cause.is_none_or(|cause| self.has_answer_for(cause));
         let mut due = self.release();
         if is_answered || is_wanted(self.gate, &mut message) {
+            let may_approve_socket =
+                if cause.is_some() { !is_answered } else { message.cause() == Some(Cause::User) };
+            if may_approve_socket {
+                self.overtaken = self.waiting.len();
+            }
             due.push(message);
         } else {
             self.withhold(message).await;
@@ -63,18 +78,42 @@ impl<'a> WithheldMessages<'a> {
         if self.waiting.is_empty() {
             return Vec::new();
         }
-        let answered = [Cause::Page, Cause::Unknown];
-        let answered = answered.map(|cause| self.has_answer_for(cause).then_some(cause));
-        let (mut due, waiting): (VecDeque<_>, _) =
-            self.waiting.drain(..).partition(|(message, _)| {
-                let cause = message.attributed.as_ref().and_then(|attributed| attributed.cause);
-                answered.contains(&cause)
-            });
-        self.waiting = waiting;
-        if self.waiting.front_mut().is_some_and(|(oldest, _)| is_wanted(self.gate, oldest)) {
-            due.extend(self.waiting.pop_front());
+        let mut due = Vec::new();
+        if self.has_answer_for(Cause::Page) {
+            if self.has_gap {
+                return due;
+            }
+            // An approval covers the message that was shown and later ones.
+            self.drop_oldest(self.overtaken);
+            self.overtaken = 0;
+            let is_pages = |waiting: &Waiting| waiting.message.cause() == Some(Cause::Page);
+            let (pages, others): (VecDeque<_>, _) = self.waiting.drain(..).partition(is_pages);
+            self.waiting = others;
+            due.extend(pages.into_iter().map(|waiting| waiting.message));
         }
-        due.into_iter().map(|(message, _)| message).collect()
+        if self.waiting.front_mut().is_some_and(|oldest| is_wanted(self.gate, &mut oldest.message))
+        {
+            self.overtaken = 0;
+            due.extend(self.waiting.pop_front().map(|oldest| oldest.message));
+        }
+        due
+    }
+
+    /// Refuses once the page's messages are approved, if some were dropped: the site would get them with a gap.
+    pub(crate) fn refuse_gap(&self) -> Result<(), Refusal> {
+        if !self.has_gap || !self.has_answer_for(Cause::Page) || self.gate.is_muted() {
+            return Ok(());
+        }
+        let cause = "More of the page's messages were withheld than could wait, so some are lost.";
+        Err(self.gate.watch().refuse(Refusal::new(Code::Overloaded, cause, "Connect again.")))
+    }
+
+    /// A message gets its audit line once it is known that it will never be sent.
+    fn drop_oldest(&mut self, count: usize) {
+        let watch = self.gate.watch();
+        for _ in self.waiting.drain(..count.min(self.waiting.len())) {
+            drop(watch.refuse(withholding::refusal(watch, "It waits no longer.")));
+        }
     }
 
     fn has_answer_for(&self, cause: Cause) -> bool {
@@ -90,27 +129,24 @@ impl<'a> WithheldMessages<'a> {
         let is_in_takeover = tenant.takeover.is_active();
         let write = Write { headers: &HeaderMap::new(), body, attributed, is_in_takeover };
         let refusal = withholding::announce(watch, &self.gate.subject, write).await;
-        let share = tenant.withheld.waiting_bytes.take(body.size() + attributed.size());
-        let waiting_bytes: u64 = self.waiting.iter().map(|(_, share)| share.amount()).sum();
+        let share = tenant.withheld.waiting_bytes.take(body.size());
+        let waiting_bytes: u64 = self.waiting.iter().map(|waiting| waiting.size.amount()).sum();
         let budget = tenant.settings.current().limits.hold_total_bytes / SHARE_OF_BUDGET;
         if self.waiting.len() < MAX_MESSAGES
             && waiting_bytes + share.amount() <= MAX_BYTES
             && tenant.withheld.waiting_bytes.total() <= budget
         {
-            self.waiting.push_back((message, share));
+            self.waiting.push_back(Waiting { message, size: share });
         } else {
+            self.has_gap = true;
             drop(watch.refuse(refusal));
         }
     }
 }
 
-/// A message gets its audit line once it is known that it will never be sent.
 impl Drop for WithheldMessages<'_> {
     fn drop(&mut self) {
-        let watch = self.gate.watch();
-        for _ in self.waiting.drain(..) {
-            drop(watch.refuse(withholding::refusal(watch, "Its WebSocket has closed.")));
-        }
+        self.drop_oldest(self.waiting.len());
     }
 }
 

@@ -1,7 +1,7 @@
 //! Asks who caused a write. One client of the control socket may offer to say: the program that drives the browser.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hb_control::{Action, Attribution, Cause, Unattributed};
@@ -32,6 +32,8 @@ pub(crate) struct Attributor {
     /// Closed once the client has gone.
     questions: Mutex<Option<mpsc::Sender<Unattributed>>>,
     waiting: Mutex<HashMap<String, oneshot::Sender<Attribution>>>,
+    /// Thousands of waiting messages may have the same texts, so each shares those of the reply before it.
+    latest: Mutex<Attributed>,
 }
 
 /// What came of asking about one write or message.
@@ -42,9 +44,9 @@ pub(crate) struct Attributed {
     /// `None` if the attributor did not reply.
     pub(crate) cause: Option<Cause>,
     /// Its texts are bounded, free of secrets and safe to print.
-    pub(super) action: Option<Action>,
+    pub(super) action: Option<Arc<Action>>,
     /// What the agent has typed. It is only searched for, and never shown.
-    pub(super) typed: Vec<String>,
+    pub(super) typed: Arc<[String]>,
     pub(super) is_expected: bool,
     /// Whether it has used up an `ask`.
     pub(super) is_asked_for: bool,
@@ -73,7 +75,7 @@ impl Attributor {
         let id = write.id.clone();
         let reply = tokio::time::timeout(REPLY_TIMEOUT, self.wait_for_reply(&id, write)).await;
         match reply.ok().flatten() {
-            Some(attribution) => Attributed::new(id, attribution, redactor),
+            Some(attribution) => self.share_texts(Attributed::new(id, attribution, redactor)),
             None => Attributed { id, ..Attributed::default() },
         }
     }
@@ -81,6 +83,21 @@ impl Attributor {
     /// Passes on the attributor's reply. Returns whether a write with this id was waiting for it.
     pub(crate) fn reply(&self, id: &str, attribution: Attribution) -> bool {
         lock(&self.waiting).remove(id).is_some_and(|waiting| waiting.send(attribution).is_ok())
+    }
+
+    fn share_texts(&self, mut new: Attributed) -> Attributed {
+        let mut latest = lock(&self.latest);
+        if new.typed != latest.typed {
+            latest.typed = new.typed.clone();
+        }
+        new.typed = latest.typed.clone();
+        if new.action.is_some() {
+            if new.action != latest.action {
+                latest.action = new.action.clone();
+            }
+            new.action = latest.action.clone();
+        }
+        new
     }
 
     async fn wait_for_reply(&self, id: &str, write: Unattributed) -> Option<Attribution> {
@@ -114,7 +131,7 @@ impl Attributed {
         Self {
             id,
             cause: Some(cause),
-            action: action.map(|action| fit_to_show(action, redactor)),
+            action: action.map(|action| fit_to_show(action, redactor).into()),
             typed: typed.collect(),
             is_expected,
             is_asked_for: false,
@@ -124,11 +141,6 @@ impl Attributed {
     /// Whether no action of an agent or the user is known to be behind it.
     pub(crate) fn is_pages_own(&self) -> bool {
         matches!(self.cause, Some(Cause::Page | Cause::Unknown))
-    }
-
-    /// Roughly what it takes to keep this in memory.
-    pub(crate) fn size(&self) -> u64 {
-        self.typed.iter().map(|text| text.len() as u64).sum()
     }
 
     /// What a preview is to show first.

@@ -77,7 +77,7 @@ impl HeldRequest {
         let mut hold = Hold::default();
         hold.id = attributed.map_or_else(|| random_id(32), |attributed| attributed.id.clone());
         hold.cause = attributed.and_then(Attributed::shown_cause);
-        hold.action = attributed.and_then(|attributed| attributed.action.clone());
+        hold.action = attributed.and_then(|attributed| attributed.action.as_deref().cloned());
         let offer = |pattern: &Option<Subject>| {
             pattern.as_ref().filter(|_| !is_in_takeover)?.offer(redactor)
         };

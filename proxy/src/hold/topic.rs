@@ -142,7 +142,7 @@ impl Topic {
             Some(Cause::Page | Cause::User) => true,
             Some(Cause::Agent) => given_to == Some(Cause::Agent),
             Some(Cause::Unknown) => false,
-            // The attributor has failed to say, or there is none. It may be an agent's.
+            // There is no attributor now. It may be an agent's.
             None => matches!(given_to, None | Some(Cause::Agent)),
         };
         self.reuse == Reuse::AnyAnswer && (fits_cause || scope == Some(Scope::Always))

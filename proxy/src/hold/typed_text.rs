@@ -2,14 +2,14 @@
 //!
 //! Only masked text is searched. Otherwise an agent could test its guesses at a secret by typing them.
 
-use hb_policy::Target;
+use hb_policy::{Keep, Target, mask_url};
 use hyper::HeaderMap;
 use percent_encoding::percent_decode_str;
 
 use super::attributor::Attributed;
 use super::request::on_body_worker;
 use super::spool::Spool;
-use crate::preview::{masked_url, preview};
+use crate::preview::preview;
 use crate::redact::TextRedactor;
 
 /// Whether the URL or the body has one of the typed texts: plain, URL-encoded or JSON-escaped.
@@ -23,9 +23,9 @@ pub(crate) async fn has_typed_text(
     if attributed.typed.is_empty() {
         return false;
     }
-    let url = masked_url(target);
+    let url = mask_url(&redactor.redact(&target.to_string()), Keep::PlainValues);
     let path_and_query = url.splitn(4, '/').nth(3).unwrap_or_default();
-    if is_in_url(&attributed.typed, &redactor.redact(path_and_query)) {
+    if is_in_url(&attributed.typed, path_and_query) {
         return true;
     }
     let (headers, body, redactor) = (headers.clone(), body.clone(), redactor.clone());

@@ -107,15 +107,33 @@ fn flood_of_a_pages_messages_is_dropped_past_a_bound_and_the_socket_stays_usable
     let (project, proxy, mut control) = attributed(&policy);
     let mut socket = open(&project, &proxy);
     let beat = "beat ".repeat(10_000);
-    for _ in 0..50 {
-        withhold(&mut socket, &mut control, &beat, "page");
-    }
+    let events = [(); 50].map(|()| withhold(&mut socket, &mut control, &beat, "page"));
     socket.send("run".into()).unwrap();
     attribute(&mut control, click("a1"));
     control.settle_next(json!({ "allow": true }), "sent");
     assert_arrived(&project, &["run"]);
     let lines = project.audit("state/audit.jsonl");
     assert_eq!(lines.iter().filter(|line| line["reason"] == "withheld").count(), 45);
+
+    // The site would get the page's messages with a gap, so the socket is closed instead.
+    control.call("ask", json!({ "id": events[0]["id"] })).unwrap();
+    control.settle_next(json!({ "allow": true, "scope": "socket" }), "sent");
+    assert_arrived(&project, &["run", &beat]);
+    let end = std::iter::repeat_with(|| socket.read().unwrap()).find(Message::is_close);
+    assert!(matches!(end, Some(Message::Close(Some(frame))) if u16::from(frame.code) == 1013));
+}
+
+#[test]
+fn approval_for_the_socket_sends_no_message_that_is_older_than_the_one_shown() {
+    let (project, proxy, mut control) = attributed(Project::READ_ONLY);
+    let mut socket = open(&project, &proxy);
+    withhold(&mut socket, &mut control, "older", "page");
+    socket.send("user's".into()).unwrap();
+    attribute(&mut control, by("user"));
+    let hold = control.next("hold");
+    withhold(&mut socket, &mut control, "newer", "page");
+    control.call("answer", json!({ "id": hold["id"], "allow": true, "scope": "socket" })).unwrap();
+    assert_arrived(&project, &["user's", "newer"]);
 }
 
 #[test]

@@ -79,6 +79,7 @@ fn pages_writes_are_withheld_at_once_with_one_id_for_each_shape() {
     assert_eq!(send("/ping/18?t=2", "seen=9+to+5+%26+more", "unknown"), json!(["w1", 2, true]));
     assert_eq!(send("/ping/19?q=9%20to%205%20%26%20more", "seen=", "page"), json!(["w1", 3, true]));
     assert_eq!(send("/ping/17", "seen=1&password=hunter2", "page"), json!(["w2", 1, false]));
+    assert_eq!(send("/ping/17?ticket=hunter2", "seen=", "page"), json!(["w1", 4, false]));
     assert_eq!(control.call("holds", Value::Null).unwrap(), json!({ "holds": [] }));
     assert_eq!(project.shop.connections(), 0);
     let line = project.last_audit_line("request");
@@ -158,7 +159,10 @@ fn write_is_held_without_a_cause_when_its_attributor_leaves() {
     let write = attributor.next("unattributed");
     drop(attributor);
     let hold = control.next("hold");
-    assert_eq!(json!([hold["id"], hold["cause"]]), json!([write["id"], null]));
+    assert_eq!(
+        json!([hold["id"], hold["cause"], hold["once_only"]]),
+        json!([write["id"], null, true])
+    );
     let late = control.call("attribute", json!({ "id": write["id"], "attribution": by("page") }));
     assert_eq!(late.unwrap_err()["code"], -32001);
     assert_eq!(project.shop.connections(), 0);
@@ -181,6 +185,17 @@ fn held_writes_of_any_kind_leave_streams_for_reads() {
     let client = proxy.http2(&project.shop);
     let write = || client.send("POST", "/order", &[], "item=42");
     let _held: Vec<_> = (0..200).map(|_| (write(), control.next("hold"))).collect();
+    write().reply().assert_refused(503, "overloaded");
+    assert_eq!(client.send("GET", "/items", &[], "").reply().status, 200);
+}
+
+#[test]
+fn writes_that_wait_for_their_cause_leave_streams_for_reads() {
+    let (project, proxy, mut control) = attributed(Project::READ_ONLY);
+    let client = proxy.http2(&project.shop);
+    let write = || client.send("POST", "/order", &[], "item=42");
+    let _waiting: Vec<_> = (0..200).map(|_| write()).collect();
+    (0..200).for_each(|_| drop(control.next("unattributed")));
     write().reply().assert_refused(503, "overloaded");
     assert_eq!(client.send("GET", "/items", &[], "").reply().status, 200);
 }

@@ -22,7 +22,7 @@ fn approved_write_reaches_the_origin_once_and_only_after_the_answer() {
             "kind": "write", "method": "POST", "url": url, "preview": "item=42", "preview_truncated": false,
             "size": 7, "sha256": ORDER_SHA256, "content_type": "application/x-www-form-urlencoded",
             "refusal_pattern": format!("POST {url}?* with exactly the fields item"),
-            "read_pattern": format!("POST {url} with exactly the fields item"),
+            "read_pattern": format!("POST {url} with exactly the fields item; other values may vary"),
         })
     );
     assert_eq!(project.shop.connections(), 0);

@@ -63,7 +63,10 @@ fn only_reads_covers_other_numbers_and_nothing_that_differs_in_kind() {
     let _first = proxy.post(&url("/order?page=1"), "call=search&q=a");
     assert_eq!(
         always(&mut control, true)["read_pattern"],
-        format!("POST {} with call=search and exactly the fields call, q", url("/order?page={n}"))
+        format!(
+            "POST {} with call=search and exactly the fields call, q; other values may vary",
+            url("/order?page={n}")
+        )
     );
     drop(proxy);
     let proxy = Proxy::start(&project, &[]);

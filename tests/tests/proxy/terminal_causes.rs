@@ -20,7 +20,7 @@ fn lasting_answers_are_offered_after_their_patterns() {
     let screen = pty.answer(1, "refuse");
     assert!(screen.contains("/ping/*?* with exactly the fields a"), "{screen}");
     let screen = pty.answer(2, "reads");
-    assert!(screen.contains("/order?{n} with exactly the fields q"), "{screen}");
+    assert!(screen.contains("/order?{n} with exactly the fields q;"), "{screen}");
     assert_eq!(pty.finish().0, 0);
     post("/ping/2", "a=2").reply().assert_refused(403, "denied");
     assert_eq!(post("/order?2", "q=2").reply().status, 200);
@@ -44,7 +44,7 @@ fn writes_of_one_action_are_one_question_whose_approval_sends_only_those_shown()
     let mut pty = prompt(&project);
     let screen = pty.screen.wait_for("Send these 2 writes? [y/n] ");
     for part in [
-        r#"Clicked "Publish" on "Opening \"hours\"""#,
+        r#"| Clicked "Publish" on "Opening \"hours\"""#,
         r#"| Title: "Old" → "New""#,
         "the agent's own words, which hb has not checked:\r\n  | Asked to",
         "| first=1",
@@ -82,7 +82,7 @@ fn each_goes_through_an_actions_writes_and_a_pages_write_says_that_it_is_one() {
     assert_eq!(pty.answer(3, "y").matches("Clicked \"Publish\"").count(), 3);
     let screen = pty.answer(4, "n");
     assert!(
-        screen.contains("The page sent this by itself.") && screen.contains("| 20 empty: e0, e1"),
+        screen.contains("The page sent this by itself,") && screen.contains("| 20 empty: e0, e1"),
         "{screen}"
     );
     assert_eq!(pty.finish().0, 0);

@@ -95,6 +95,7 @@ impl<'a> Queue<'a> {
                 Step::Admitted(Ok(authorized)) => {
                     let lifecycle = &self.connection.server.lifecycle;
                     self.origin.send(authorized.record().await?, lifecycle).await?;
+                    self.withheld.refuse_gap()?;
                 }
                 Step::Admitted(Err(refusal)) => match refusal.code {
                     Code::Withheld => {}
@@ -116,10 +117,9 @@ impl<'a> Queue<'a> {
     }
 
     fn start_admitting(&mut self) {
-        while let Some(message) = self
-            .due
-            .pop_front_if(|next| self.admitting.len() < if next.has_cause() { MAX_HELD } else { 1 })
-        {
+        while let Some(message) = self.due.pop_front_if(|next| {
+            self.admitting.len() < if next.cause().is_some() { MAX_HELD } else { 1 }
+        }) {
             self.admitting.push_back(self.gate.authorize(message).boxed());
         }
     }
