@@ -42,7 +42,7 @@ function changedFields(changes) {
   const value = (/** @type {"del" | "ins"} */ tag, /** @type {string} */ text) =>
     text ? h(tag, {}, h("bdi", {}, text)) : h("span", { class: "faint" }, t("emptyValue"));
   const rows = changes.flatMap((change) => [
-    h("dt", {}, pageWords(change.label, "span")),
+    h("dt", {}, change.label.trim() ? pageWords(change.label, "span") : faint(t("noLabel"))),
     h("dd", {}, value("del", change.old), " → ", value("ins", change.new)),
   ]);
   return scrollBox("changed-fields", h("dl", { "aria-label": t("changedFields") }, ...rows));

@@ -2,7 +2,7 @@
 
 import { actionSummary } from "./action_summary.js";
 import { cardContent, titleOf } from "./approval_card.js";
-import { scrollBox, siteOf } from "./card_parts.js";
+import { scrollBox, siteOf, warning } from "./card_parts.js";
 import { pointedQuestion } from "./click_guard.js";
 import { byId, changeDetector, fill, h } from "./dom.js";
 import { formatDuration, t } from "./i18n.js";
@@ -14,8 +14,27 @@ const KINDS_WITHOUT_PICTURE = ["notice", "handover", "first-visit", "account", "
 /** @type {Map<string, QuestionCard>} */
 const cards = new Map();
 
+/**
+ * The first hold that was shown for each of the latest actions, by the key of its card.
+ * @type {Map<string, string>}
+ */
+const firstHolds = new Map();
+const MAX_ACTIONS = 100;
+
 /** @type {Notification | undefined} */
 let notification;
+
+/**
+ * Whether an earlier write of the same action has had its turn. The two questions have the same headline.
+ * @param {ApprovalCard} question
+ */
+function isFollowUp({ action, key, id, ids }) {
+  if (!action) return false;
+  const first = firstHolds.get(key) || id;
+  firstHolds.set(key, first);
+  if (firstHolds.size > MAX_ACTIONS) firstHolds.delete([...firstHolds.keys()][0]);
+  return !ids.includes(first);
+}
 
 class QuestionCard {
   /** @param {ApprovalCard} question */
@@ -75,6 +94,7 @@ class QuestionCard {
         "details",
         byAdapter && h("p", { class: "faint" }, byAdapter),
         summary.length > 0 && h("div", { class: "what-happened" }, h("div", {}, ...summary), picture),
+        isFollowUp(question) && warning(t("followUp")),
         ...details,
         summary.length === 0 && picture,
       ),

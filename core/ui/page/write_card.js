@@ -7,6 +7,9 @@ import { call } from "./daemon_client.js";
 import { button, dialog, faint, h } from "./dom.js";
 import { formatSize, t } from "./i18n.js";
 
+/** A longer difference comes after the body, whose first lines have what the agent typed. */
+const MAX_LEADING_DIFFERENCE_LINES = 6;
+
 /**
  * @param {ApprovalCard} question
  * @param {boolean} hasKey whether the answer key allows it
@@ -72,11 +75,11 @@ function oneOfSeveral(write) {
  */
 function request(write) {
   const { operation, overrides, secrets, preview, empty_fields, difference } = write;
-  const body = [
-    difference && h("div", { class: "difference" }, faint(t("sinceLastWrite")), diffBlock(difference.trimEnd())),
-    difference && preview && faint(t("wholeBody")),
-    preview && verbatim(preview),
-  ];
+  const fields = preview && verbatim(preview);
+  const lines = difference?.trimEnd() || "";
+  const changes = lines && h("div", { class: "difference" }, faint(t("sinceLastWrite")), diffBlock(lines));
+  const isBrief = changes && lines.split("\n").length <= MAX_LEADING_DIFFERENCE_LINES;
+  const body = isBrief ? [changes, fields && faint(t("wholeBody")), fields] : [fields, changes];
   const emptyFields =
     empty_fields &&
     h(

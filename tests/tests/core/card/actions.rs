@@ -67,6 +67,20 @@ fn writes_of_one_click_are_one_card_and_are_answered_together_or_singly() {
 }
 
 #[test]
+fn write_that_follows_the_reply_to_an_approved_one_is_marked_as_a_further_request() {
+    let (agent, tab) = at_page(&format!(
+        "{SEND}<button onclick=\"send('/order', 'item=1').then(() => send('/hooks/next', 'a=1'))\">Order</button>"
+    ));
+    agent.click("Order");
+    tab.sees("item=1");
+    tab.lacks("a further request");
+    tab.click("Allow once");
+    tab.sees("/hooks/next");
+    tab.sees("a further request");
+    assert_eq!(agent.writes(), ["POST /order item=1"]);
+}
+
+#[test]
 fn write_that_joins_a_card_under_the_pointer_is_not_covered_by_its_buttons() {
     let (agent, tab) =
         at_page(&format!("{SEND}<button onclick=\"send('/order', 'item=1')\">Order</button>"));
