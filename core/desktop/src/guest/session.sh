@@ -19,11 +19,12 @@ printf '[Behavior]\nShareInputState=All\n' >"$HOME/.config/fcitx5/config"
 printf %s "$6" >"$HOME/.config/chromium/Default/Preferences"
 
 # Both ports are on the sandbox's own loopback. The server writes to descriptor 3 once it is up.
-mkfifo "$XDG_RUNTIME_DIR/up"
+# Each program has a pipe of its own. On a shared one, the server's closing it could end the wait for Openbox.
+mkfifo "$XDG_RUNTIME_DIR/server-up" "$XDG_RUNTIME_DIR/openbox-up"
 Xtigervnc ":$1" -displayfd 3 -listen tcp -noreset -geometry "$3" -depth 24 -s 0 -desktop hb -Log '*:stderr:0' \
   -rfbport "$2" -localhost -SecurityTypes None -AlwaysShared -UseBlacklist=0 \
-  -AcceptSetDesktopSize=0 -AcceptCutText=0 -SendCutText=0 3>"$XDG_RUNTIME_DIR/up" </dev/null >&2 &
-read -r _ <"$XDG_RUNTIME_DIR/up"
+  -AcceptSetDesktopSize=0 -AcceptCutText=0 -SendCutText=0 3>"$XDG_RUNTIME_DIR/server-up" </dev/null >&2 &
+read -r _ <"$XDG_RUNTIME_DIR/server-up"
 
 if command -v dbus-daemon >/dev/null; then
   # The bus has no service directory, so no client can make it start a program.
@@ -36,11 +37,11 @@ if command -v fcitx5 >/dev/null; then
 fi
 # The session must end if Openbox does: the next app would reuse its X client id, and be taken for the window manager.
 {
-  openbox --sm-disable --config-file "$HOME/.config/openbox.xml" --startup "sh -c 'echo >$XDG_RUNTIME_DIR/up'" || true
+  openbox --sm-disable --config-file "$HOME/.config/openbox.xml" --startup "sh -c 'echo >$XDG_RUNTIME_DIR/openbox-up'" || true
   echo "hb-desktop: the window manager has ended"
   kill $$
 } </dev/null >&2 &
-read -r _ <"$XDG_RUNTIME_DIR/up"
+read -r _ <"$XDG_RUNTIME_DIR/openbox-up"
 
 echo ready
 cat >/dev/null
