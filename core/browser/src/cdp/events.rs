@@ -190,6 +190,11 @@ impl SocketFrame {
     }
 }
 
+/// Whether a request with this method may change something.
+pub(crate) fn is_write(method: &str) -> bool {
+    !matches!(method, "GET" | "HEAD" | "OPTIONS")
+}
+
 fn sha256(bytes: &[u8]) -> String {
     hex::encode(digest(&SHA256, bytes))
 }

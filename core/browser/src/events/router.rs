@@ -51,7 +51,7 @@ impl EventRouter {
 
     fn route_in_tab(&self, state: &mut State, tab: u32, session: Session, event: Event) {
         let mut frames = FrameTracker { state, tab, session: &session };
-        let State { network, tabs, sequence, .. } = frames.state;
+        let State { network, tabs, sequence, causes, .. } = frames.state;
         match event {
             Event::FrameAttached(event) => frames.on_attached(event),
             Event::FrameDetached(event) => frames.on_detached(&event),
@@ -65,7 +65,7 @@ impl EventRouter {
             Event::DomContentLoaded(_) => frames.on_parsed(),
             Event::FrameStoppedLoading(event) => frames.on_stopped_loading(&event.frame_id),
 
-            Event::RequestSent(event) => network.on_request(tabs, tab, event),
+            Event::RequestSent(event) => network.on_request(tabs, tab, event, causes),
             Event::WebSocketCreated(event) => {
                 let handshake = RequestSent {
                     request_id: event.request_id,
@@ -74,7 +74,7 @@ impl EventRouter {
                     initiator: event.initiator,
                     ..RequestSent::default()
                 };
-                network.on_request(tabs, tab, handshake);
+                network.on_request(tabs, tab, handshake, causes);
             }
             Event::ResponseReceived(event) => {
                 network.on_response(tabs, &event.request_id, &event.response);

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::inputs::{ActionRecord, Chain, Inputs, Sending, WriteCause};
-use super::network::is_write;
 use super::sent::{Destination, Sent, SentLog};
-use crate::cdp::events::{MessageSent, RequestSent, ResourceKind};
+use crate::cdp::events::{MessageSent, RequestSent, ResourceKind, is_write};
 use crate::cdp::types::{RequestId, SessionId};
 
 const MAX_TYPED_TEXTS: usize = 10;
@@ -94,12 +93,6 @@ impl Causes {
                     document: sender.document,
                     is_tab_navigation: kind == ResourceKind::Document && sender.is_main_frame,
                     is_fetch: kind == ResourceKind::FetchOrXhr,
-                    is_from_script: event
-                        .initiator
-                        .stack
-                        .call_frames
-                        .iter()
-                        .any(|frame| frame.url.is_empty()),
                 };
                 let by_user = self.users_navigation(sender, sending);
                 by_user.map_or_else(|| self.inputs.cause_of(sending), WriteCause::Action)
@@ -132,6 +125,12 @@ impl Causes {
             at,
             claimed_by: None,
         });
+    }
+
+    /// Whether this request follows from an action.
+    pub(crate) fn is_from_action(&self, request: &RequestId) -> bool {
+        let sent = self.sent.iter().rfind(|sent| sent.request.as_ref() == Some(request));
+        sent.is_some_and(|sent| sent.cause.action().is_some())
     }
 
     pub(crate) fn on_response(&mut self, request: &RequestId) {

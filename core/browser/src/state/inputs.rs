@@ -87,8 +87,6 @@ pub(crate) struct Sending {
     pub(crate) document: u64,
     pub(crate) is_tab_navigation: bool,
     pub(crate) is_fetch: bool,
-    /// Whether a script that hb has evaluated is on the stack.
-    pub(crate) is_from_script: bool,
 }
 
 #[derive(Default)]
@@ -126,7 +124,7 @@ impl Chain {
 }
 
 impl WriteCause {
-    pub(crate) fn action(&self) -> Option<&Arc<ActionRecord>> {
+    pub fn action(&self) -> Option<&Arc<ActionRecord>> {
         if let Self::Action(action) = self { Some(action) } else { None }
     }
 }
@@ -206,11 +204,6 @@ impl Inputs {
 
     fn action_behind(&self, sending: Sending) -> Option<Arc<ActionRecord>> {
         let chain_began = match sending.chain {
-            _ if sending.is_from_script
-                && self.inputs.front().is_some_and(Input::is_running_script) =>
-            {
-                sending.at
-            }
             Chain::Short(age) | Chain::Long(age) => sending.at - age,
             Chain::Unreported => sending.at,
         };

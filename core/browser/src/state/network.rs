@@ -7,17 +7,15 @@ use hb_api::{Code, Fault, Untrusted, clip};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::causes::Causes;
 use super::frames::MAX_URL_CHARS;
 use super::sequence::Sequence;
 use super::tabs::{LoadPhase, Tabs};
-use crate::cdp::events::{Headers, Initiator, RequestSent, ResourceKind, Response};
+use crate::cdp::events::{Headers, Initiator, RequestSent, ResourceKind, Response, is_write};
 use crate::cdp::types::{FrameId, RequestId};
 
 const MAX_IN_FLIGHT: usize = 4000;
 const MAX_UNMATCHED: usize = 64;
-
-/// The URL of `chains.js` in a stack trace.
-const CHAINS_URL: &str = "hb:chains";
 
 /// The proxy's reason for not sending a write that the page made by itself.
 const WITHHELD: &str = "withheld";
@@ -46,7 +44,7 @@ pub(crate) struct InFlightRequest {
     pub(crate) url: String,
     pub(crate) kind: ResourceKind,
     pub(crate) has_response: bool,
-    /// Whether the page's own markup or scripts made it, with no script of hb's on the stack.
+    /// Whether the page made it by itself, and not because of an adapter or another action.
     pub(crate) is_from_page: bool,
     refusal: Option<Fault>,
 }
@@ -129,7 +127,13 @@ impl Network {
         });
     }
 
-    pub(crate) fn on_request(&mut self, tabs: &mut Tabs, tab: u32, event: RequestSent) {
+    pub(crate) fn on_request(
+        &mut self,
+        tabs: &mut Tabs,
+        tab: u32,
+        event: RequestSent,
+        causes: &Causes,
+    ) {
         let id = &event.request_id;
         if let Some(redirect) = &event.redirect_response {
             self.on_response(tabs, id, redirect);
@@ -145,7 +149,7 @@ impl Network {
             url: clip(&event.request.url, MAX_URL_CHARS),
             kind: ResourceKind::of(&event.r#type),
             has_response: false,
-            is_from_page: is_from_page(&event.initiator),
+            is_from_page: is_from_page(&event.initiator, || causes.is_from_action(id)),
             refusal: None,
         };
         if request.kind == ResourceKind::Document {
@@ -284,17 +288,13 @@ impl<T> Unmatched<T> {
     }
 }
 
-pub(super) fn is_write(method: &str) -> bool {
-    !matches!(method, "GET" | "HEAD" | "OPTIONS")
-}
-
-/// Scripts that hb evaluates, such as an adapter, have no URL in a stack trace.
-fn is_from_page(initiator: &Initiator) -> bool {
+/// Scripts that hb evaluates, such as an adapter, have no URL in a stack trace. But `chains.js` hides its caller, since
+/// the browser may report only the top frame.
+fn is_from_page(initiator: &Initiator, is_from_action: impl FnOnce() -> bool) -> bool {
     match initiator.stack.call_frames.as_slice() {
         [] => initiator.r#type == "parser",
-        frames => {
-            frames.iter().all(|frame| frame.url.starts_with("http") || frame.url == CHAINS_URL)
-        }
+        [top, ..] if top.url == "hb:chains" => !is_from_action(),
+        frames => frames.iter().all(|frame| frame.url.starts_with("http")),
     }
 }
 

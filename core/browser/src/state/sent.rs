@@ -59,7 +59,7 @@ impl SentLog {
         self.0.push_back(sent);
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Sent> {
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = &Sent> {
         self.0.iter()
     }
 

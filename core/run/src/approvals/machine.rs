@@ -8,7 +8,7 @@ use hb_api::browser::Command;
 use hb_api::record::{HandoverOutcome, HoldKind};
 use hb_api::step::{HoldOutcome, HoldSummary, HoldView, SettledHold, WithheldView};
 use hb_api::{Code, Fault, Result};
-use hb_control::{Hold, Kind, Outcome};
+use hb_control::{Cause, Hold, Kind, Outcome};
 use hb_policy::{Keep, mask_url};
 use tokio::time::Instant;
 
@@ -44,6 +44,8 @@ pub struct Approvals {
     failures: Vec<(Kind, Fault)>,
     withheld: WithheldWrites,
     expects_asked_write: bool,
+    /// The step whose write has ended last, not counting beacons.
+    last_answered_step: Option<u32>,
     given_up: Vec<PendingHold>,
     handovers: Handovers,
     has_run_ended: bool,
@@ -83,6 +85,11 @@ impl Approvals {
     /// The page's own writes that were neither sent nor asked about, for the user.
     pub fn withheld(&self) -> Vec<WithheldView> {
         self.withheld.list()
+    }
+
+    /// Whether a write of this step has been answered, so that any further one is a consequence of that.
+    pub(crate) fn has_answered(&self, step: u32) -> bool {
+        self.last_answered_step == Some(step)
     }
 
     /// Whether the agent has asked for a withheld write, and the page has not sent it again yet.
@@ -173,6 +180,7 @@ impl Approvals {
             failures: Vec::new(),
             withheld: WithheldWrites::default(),
             expects_asked_write: false,
+            last_answered_step: None,
             given_up: Vec::new(),
             handovers: Handovers::new(hold_time),
             has_run_ended: false,
@@ -338,6 +346,9 @@ impl Approvals {
         else {
             return Vec::new();
         };
+        if settled.hold.cause == Some(Cause::Agent) && !settled.is_beacon() {
+            self.last_answered_step = Some(settled.step);
+        }
         if outcome == Outcome::Expired {
             Arc::make_mut(&mut self.expired).insert(settled.number);
         }

@@ -74,6 +74,8 @@ impl Attributor {
             Some(browser) => in_browser(&browser, write).await,
             None => self.on_desktop(write),
         };
+        let step = cause.action().and_then(|record| record.step);
+        let is_follow_up = step.is_some_and(|step| self.approvals.state().has_answered(step));
         let (cause, action) = match cause {
             WriteCause::Action(record) => self.describe(&record),
             WriteCause::Page => (Cause::Page, None),
@@ -85,6 +87,7 @@ impl Attributor {
             cause,
             action,
             typed: if hides_typed { Vec::new() } else { typed },
+            is_follow_up,
             is_expected: lock(&self.expected).as_ref().is_some_and(|is_needed| is_needed(write)),
         })
     }

@@ -168,6 +168,19 @@ fn yes_for_the_run_does_not_cover_what_a_click_queues_for_the_pages_timer() {
 }
 
 #[test]
+fn bookkeeping_after_a_save_is_withheld_if_the_page_also_does_it_by_itself() {
+    let agent = on_page(
+        "<button onclick=\"post('save').then(() => post('layout')).then((status) => say('Layout ' + status)).then(() => post('next'))\">Save</button>
+        <script>post('layout')</script>",
+    );
+    agent.click("Save");
+    answer(&only_hold(&agent), true, None);
+    agent.sees("Layout 403");
+    assert_eq!(names(&[only_hold(&agent)]), ["next"]);
+    assert_eq!(agent.writes(), ["POST /hooks/save"]);
+}
+
+#[test]
 fn countdown_is_the_clicks_and_a_frames_timer_is_waited_for() {
     let agent = on_page(
         "<script>self = null</script><button onclick=\"let left = 3; const timer = setInterval(() => {
