@@ -34,7 +34,8 @@
 
   /** @type {Chain | undefined} The chain of the task that is running. */
   let running;
-  const input = { first: -Infinity, last: -Infinity };
+  // A frame with no <script> runs this only when an input reaches one of its inline handlers.
+  const input = { first: now(), last: now() };
   /** The ids of the timers that the latest input has set, and that its result waits for. */
   const awaited = new Set();
 
