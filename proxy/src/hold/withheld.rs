@@ -86,10 +86,14 @@ impl WithheldWrites {
 
     /// Whether the user is to be asked about a write of `shape`. A page's own write uses up any `ask` for that shape.
     pub(crate) fn is_wanted(&self, shape: &Subject, write: &mut Attributed) -> bool {
-        if !write.is_pages_own() || write.is_asked_for {
+        let mut table = lock(&self.table);
+        let known = table.shapes.get_mut(&shape.id);
+        // All messages of a socket have one shape, which so says nothing about any of them.
+        let is_bookkeeping = write.is_follow_up && known.is_some() && shape.kind == Kind::Write;
+        if !write.is_pages_own() && !is_bookkeeping || write.is_asked_for {
             return true;
         }
-        if let Some(known) = lock(&self.table).shapes.get_mut(&shape.id) {
+        if let Some(known) = known {
             write.is_asked_for = std::mem::take(&mut known.is_asked_for);
         }
         write.is_asked_for || write.is_expected

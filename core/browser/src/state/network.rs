@@ -320,7 +320,7 @@ mod tests {
                     "request" => {
                         let request = json!({ "method": "GET", "url": "http://a.test/a.png" });
                         let sent = json!({ "requestId": id, "type": "Image", "request": request });
-                        network.on_request(&mut tabs, tab, from_value(sent));
+                        network.on_request(&mut tabs, tab, from_value(sent), &Causes::new());
                     }
                     "failure" => network.on_failure(&mut tabs, &id, "net::ERR_BLOCKED_BY_ORB"),
                     _ => {
