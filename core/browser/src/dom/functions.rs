@@ -1,4 +1,4 @@
-//! Typed bindings for the functions of `page.js`, which documents what each does.
+//! Typed bindings for the functions of `page.js` and `changes.js`, which document what each does.
 
 use hb_api::Result;
 use hb_api::browser::{Direction, ScrollPosition};

@@ -11,7 +11,7 @@ use crate::cdp::types::{FrameId, NodeDescription, NodeId, RemoteObject};
 use crate::page::Page;
 use crate::state::MAX_FRAME_NESTING;
 
-const PAGE_SCRIPT: &str = include_str!("page.js");
+const PAGE_SCRIPT: &str = concat!(include_str!("page.js"), include_str!("changes.js"));
 
 pub(crate) struct Dom<'a>(pub(crate) &'a Page);
 

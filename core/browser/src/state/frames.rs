@@ -34,7 +34,7 @@ pub(crate) struct Frame {
     pub(crate) secret_fields: HashMap<NodeId, Need>,
     /// Whether its `<select>` popups are drawn inside the page.
     pub(crate) has_inline_selects: bool,
-    /// Whether `page.js` remembers the earlier values of fields that an agent has changed.
+    /// Whether `changes.js` remembers the earlier values of fields that an agent has changed.
     pub(crate) has_changed_fields: bool,
 }
 

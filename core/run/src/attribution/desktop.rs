@@ -9,7 +9,7 @@ use hb_control::{Kind, Unattributed};
 use tokio::time::Instant;
 
 /// What is sent this soon after a click or a key follows from it.
-const LINGER: Duration = Duration::from_secs(3);
+const LINGER: Duration = Duration::from_secs(5);
 
 /// A write that has come this often with no action before it is taken for a heartbeat, even just after a click.
 const HEARTBEAT_COUNT: u32 = 2;
@@ -109,11 +109,11 @@ mod tests {
     }
 
     #[test]
-    fn a_write_follows_from_a_click_for_three_seconds_and_from_a_reply_if_it_goes_elsewhere() {
+    fn a_write_follows_from_a_click_for_five_seconds_and_from_a_reply_if_it_goes_elsewhere() {
         let (mut causes, start) = (DesktopCauses::default(), Instant::now());
         click(&mut causes, start);
-        assert_eq!(cause(&mut causes, "/order", None, start + 2 * SECOND), "action");
-        assert_eq!(cause(&mut causes, "/other", None, start + 4 * SECOND), "page");
+        assert_eq!(cause(&mut causes, "/order", None, start + 4 * SECOND), "action");
+        assert_eq!(cause(&mut causes, "/other", None, start + 6 * SECOND), "page");
         let answered = start + 60 * SECOND;
         assert_eq!(cause(&mut causes, "/confirm", Some(answered), answered + SECOND), "action");
         assert_eq!(cause(&mut causes, "/order", Some(answered), answered + SECOND), "page");

@@ -182,6 +182,37 @@ fn post_of_the_desktops_browser_is_held_and_its_own_traffic_asks_nothing() {
 }
 
 #[test]
+fn what_follows_typing_on_a_desktop_is_withheld_and_what_follows_a_key_is_held() {
+    let agent = agent("");
+    agent.project.shop.set_page(
+        "<title>Pad</title><form method=post action=/order><input name=note autofocus oninput=\"value == 'milk' &&
+        fetch('/hooks/draft', { method: 'POST', body: value }).then(({ status }) => (document.title = 'Got ' + status))\">",
+    );
+    let model = Model::start(
+        &agent,
+        one_by_one(json!([
+            open("chromium"),
+            key("ctrl+l"),
+            write(&format!("{}\n", agent.project.shop.https("/page"))),
+            until("Pad - Chromium"),
+            write("milk"),
+            until("Got 403"),
+            key("Return"),
+            until("sent"),
+            "Noted.",
+        ])),
+    );
+    agent.op("ok", &["desktop", "--detach", "Note"]);
+    let first = || agent.json(&["op", "holds"])["holds"].as_array()?.first().cloned();
+    let hold = hb_tests::eventually("the hold", first);
+    assert_eq!([&hold["preview"], &hold["action"]["detail"]], ["note=milk", "Return"]);
+    agent.at_terminal(&["op", "holds"], &["y"]);
+    agent.awaits("done");
+    assert_has(&format!("{:?}", model.results()), &["Withheld w1", "text that you typed"]);
+    assert_eq!(agent.writes(), ["POST /order note=milk"]);
+}
+
+#[test]
 fn desktop_needs_its_own_consent_its_switch_and_an_endpoint_for_pictures() {
     let agent = Agent::trusted(Agent::POLICY);
     let model = Model::start(&agent, json!([]));
