@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::dom::Dom;
 use crate::page::Page;
-use crate::state::{ActionRecord, Destination, Outline, Sent, State, WriteCause};
+use crate::state::{ActionRecord, Destination, Manner, Outline, Sent, State, WriteCause};
 
 /// How far the browser's report of a request may lag behind the request.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -49,6 +49,17 @@ impl WriteCauses<'_> {
                 _ => return WriteCause::Unknown,
             }
         }
+    }
+
+    /// How the write was sent whose cause [`Self::of`] has found to be an action.
+    pub fn manner_of(&self, write: &Unattributed) -> Manner {
+        let state = self.0.state.lock();
+        let claimed =
+            state.causes.sent.iter().find(|sent| sent.claimed_by.as_ref() == Some(&write.id));
+        claimed
+            .filter(|sent| sent.cause.action().is_some())
+            .map(|sent| sent.manner)
+            .unwrap_or_default()
     }
 
     /// What agents have typed, latest first.

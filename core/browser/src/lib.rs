@@ -56,7 +56,7 @@ pub use crate::performed::{Attachment, AttachmentKind, Performed};
 pub use crate::screencast::Screencast;
 pub use crate::script::{AdapterCall, AdapterRequests, Returned};
 pub use crate::secret::SecretMask;
-pub use crate::state::{ActionRecord, Outline, WriteCause};
+pub use crate::state::{ActionRecord, Manner, Outline, WriteCause};
 pub use crate::tabs::{OpenTabs, TabControl};
 pub use crate::user_input::UserInput;
 

@@ -37,10 +37,10 @@ pub struct Attribution {
     /// Whether to ask about it even if it is the page's own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_expected: bool,
-    /// Whether an earlier write of the same action has been answered. If the page has also made such a write by
-    /// itself, this one is withheld.
+    /// Whether it follows from an action, but looks like the page's bookkeeping. If the page has also made such a
+    /// write by itself, this one is withheld.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_follow_up: bool,
+    pub is_incidental: bool,
 }
 
 /// Who caused a write.

@@ -48,7 +48,7 @@ pub(crate) struct Attributed {
     /// What the agent has typed. It is only searched for, and never shown.
     pub(super) typed: Arc<[String]>,
     pub(super) is_expected: bool,
-    pub(super) is_follow_up: bool,
+    pub(super) is_incidental: bool,
     /// Whether it has used up an `ask`.
     pub(super) is_asked_for: bool,
 }
@@ -123,7 +123,7 @@ impl Drop for Waiting<'_> {
 
 impl Attributed {
     fn new(id: String, attribution: Attribution, redactor: &TextRedactor) -> Self {
-        let Attribution { cause, action, typed, is_expected, is_follow_up } = attribution;
+        let Attribution { cause, action, typed, is_expected, is_incidental } = attribution;
         let typed = typed.iter().filter(|text| text.chars().count() >= MIN_TYPED_CHARACTERS);
         let typed =
             typed.take(MAX_TYPED_TEXTS).map(|text| format!("{text:.MAX_TYPED_CHARACTERS$}"));
@@ -135,7 +135,7 @@ impl Attributed {
             action: action.map(|action| fit_to_show(action, redactor).into()),
             typed: typed.collect(),
             is_expected,
-            is_follow_up,
+            is_incidental,
             is_asked_for: false,
         }
     }

@@ -88,8 +88,7 @@ impl WithheldWrites {
     pub(crate) fn is_wanted(&self, shape: &Subject, write: &mut Attributed) -> bool {
         let mut table = lock(&self.table);
         let known = table.shapes.get_mut(&shape.id);
-        // All messages of a socket have one shape, which so says nothing about any of them.
-        let is_bookkeeping = write.is_follow_up && known.is_some() && shape.kind == Kind::Write;
+        let is_bookkeeping = write.is_incidental && known.is_some();
         if !write.is_pages_own() && !is_bookkeeping || write.is_asked_for {
             return true;
         }

@@ -1,5 +1,5 @@
 // Runs among the page's own scripts, before any of them. It follows each chain of timers and requests back to the task
-// that began it, and tells hb how long ago that was whenever the page sends something. hb can then tell a write that
+// that began it, and tells hb its age and its delay whenever the page sends something. hb can then tell a write that
 // follows from a click from a heartbeat that came at the same moment.
 //
 // A page can tamper with all of this. That can change whether the user is asked, and never lets a write pass.
@@ -14,13 +14,11 @@
 (() => {
   // A page may assign the global of this name.
   const self = window;
-  /** After this much delay, a chain is the page's own, whatever began it. */
-  const MAX_DELAY = 5000;
   /** The result of an action waits for its timers up to this delay. */
   const AWAITED_DELAY = 1500;
   /** A repeating timer is the page's own after this long. Until then it may be polling for the end of a check. */
   const MAX_INTERVAL_TIME = 500;
-  /** What a request, and a timer of no delay, add to a chain, so that a loop of them reaches the limit. */
+  /** What a request, and a timer of no delay, add to a chain, so that a loop of them reaches hb's limit. */
   const REQUEST_DELAY = 50;
   const MIN_DELAY = 10;
   /** How long after an input a framework may still be reacting to it, in tasks that cannot be followed. */
@@ -64,7 +62,7 @@
   /** Must be called just before something is sent. hb applies it to the next request or message. */
   function report() {
     const { began, delay, interval } = extended(0);
-    Reflect.get(self, "hbChain")?.(`${now() - began}${delay > MAX_DELAY || interval ? " long" : ""}`);
+    Reflect.get(self, "hbChain")?.(`${now() - began} ${interval ? Infinity : delay}`);
   }
 
   /** @param {Chain} chain */

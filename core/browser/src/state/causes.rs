@@ -5,9 +5,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::inputs::{ActionRecord, Chain, Inputs, Sending, WriteCause};
-use super::sent::{Destination, Sent, SentLog};
+use super::sent::{Destination, Manner, Sent, SentLog};
 use crate::cdp::events::{MessageSent, RequestSent, ResourceKind, is_write};
 use crate::cdp::types::{RequestId, SessionId};
+
+/// In seconds. A check of a form is quicker than this.
+const DEBOUNCE_DELAY: f64 = 0.5;
 
 const MAX_TYPED_TEXTS: usize = 10;
 const MAX_TYPED_CHARS: usize = 200;
@@ -79,6 +82,8 @@ impl Causes {
     pub(crate) fn on_request(&mut self, sender: &Sender<'_>, event: &RequestSent) {
         let kind = ResourceKind::of(&event.r#type);
         let is_scripted = matches!(kind, ResourceKind::FetchOrXhr | ResourceKind::Ping);
+        let is_reported = is_scripted && event.redirect_response.is_none();
+        let chain = if is_reported { self.take_chain(sender) } else { Chain::Unreported };
         let at = self.time_of(event.timestamp);
         let cause = match event
             .redirect_response
@@ -89,7 +94,7 @@ impl Causes {
             None => {
                 let sending = Sending {
                     at,
-                    chain: if is_scripted { self.take_chain(sender) } else { Chain::Unreported },
+                    chain,
                     document: sender.document,
                     is_tab_navigation: kind == ResourceKind::Document && sender.is_main_frame,
                     is_fetch: kind == ResourceKind::FetchOrXhr,
@@ -105,6 +110,10 @@ impl Causes {
             sha256: request.body_sha256(),
             cause,
             is_write: is_write(&request.method),
+            manner: Manner {
+                is_debounced: chain.delay() >= DEBOUNCE_DELAY,
+                is_beacon: kind == ResourceKind::Ping,
+            },
             at,
             claimed_by: None,
         });
@@ -122,6 +131,7 @@ impl Causes {
             sha256: event.response.sha256(),
             cause,
             is_write: true,
+            manner: Manner::default(),
             at,
             claimed_by: None,
         });

@@ -11,6 +11,9 @@ use crate::cdp::types::{FrameId, NodeId};
 
 const MAX_INPUTS: usize = 64;
 
+/// After this much delay, a chain is the page's own, whatever began it.
+const MAX_DELAY: f64 = 5.0;
+
 /// How long after an input, or after a reply to one of its requests, a new chain of tasks still follows from it.
 const LINGER: f64 = 1.0;
 
@@ -62,10 +65,12 @@ pub(crate) enum Chain {
     /// Nothing, as for a form, a worker, or hb's own request.
     #[default]
     Unreported,
-    /// It goes back to a task that ran this many seconds earlier.
-    Short(f64),
-    /// The same, but by way of a repeating timer, of long delays, or of the page's being left.
-    Long(f64),
+    Reported {
+        /// How long ago the task ran that it goes back to.
+        age: f64,
+        /// The sum of its timers' delays. It is infinite for a repeating timer, and while the page is being left.
+        delay: f64,
+    },
 }
 
 /// What has led to a write.
@@ -114,12 +119,15 @@ impl Outline {
 
 impl Chain {
     pub(crate) fn parse(report: &str) -> Self {
-        let short = report.strip_suffix(" long").is_none();
-        let milliseconds = report.trim_end_matches(" long").parse::<f64>().ok();
-        match milliseconds.filter(|age| *age >= 0.0).map(|age| age / 1000.0) {
-            Some(age) if short => Self::Short(age),
-            age => Self::Long(age.unwrap_or(f64::INFINITY)),
-        }
+        let seconds =
+            |text: &str| Some(text.parse::<f64>().ok().filter(|time| *time >= 0.0)? / 1000.0);
+        let (age, delay) = report.split_once(' ').unwrap_or_default();
+        let [age, delay] = [age, delay].map(|text| seconds(text).unwrap_or(f64::INFINITY));
+        Self::Reported { age, delay }
+    }
+
+    pub(crate) fn delay(self) -> f64 {
+        if let Self::Reported { delay, .. } = self { delay } else { 0.0 }
     }
 }
 
@@ -204,7 +212,7 @@ impl Inputs {
 
     fn action_behind(&self, sending: Sending) -> Option<Arc<ActionRecord>> {
         let chain_began = match sending.chain {
-            Chain::Short(age) | Chain::Long(age) => sending.at - age,
+            Chain::Reported { age, .. } => sending.at - age,
             Chain::Unreported => sending.at,
         };
         let input = self.inputs.iter().find(|input| input.began <= chain_began)?;
@@ -213,9 +221,7 @@ impl Inputs {
             Reach::Navigation => sending.is_tab_navigation,
             Reach::OwnFetch => sending.is_fetch && sending.chain == Chain::Unreported,
             // An adapter may sleep or poll for as long as it likes.
-            Reach::Everything => {
-                !matches!(sending.chain, Chain::Long(_)) || input.is_running_script()
-            }
+            Reach::Everything => sending.chain.delay() <= MAX_DELAY || input.is_running_script(),
         };
         (is_reached && input.is_open_for(chain_began, sending.document))
             .then(|| input.record.clone())
@@ -237,6 +243,14 @@ mod tests {
         inputs
     }
 
+    fn short(age: f64) -> Chain {
+        Chain::Reported { age, delay: 0.05 }
+    }
+
+    fn long(age: f64) -> Chain {
+        Chain::Reported { age, delay: f64::INFINITY }
+    }
+
     fn step_of(inputs: &Inputs, at: f64, chain: Chain) -> Option<u32> {
         inputs.action_behind(Sending { at, chain, ..Sending::default() })?.step
     }
@@ -248,11 +262,11 @@ mod tests {
             (2, 10.3, Reach::Everything),
             (3, 12.0, Reach::Everything),
         ]);
-        assert_eq!(step_of(&inputs, 10.4, Chain::Short(0.05)), Some(2));
-        assert_eq!(step_of(&inputs, 10.4, Chain::Short(0.35)), None, "the typing's autosave");
-        assert_eq!(step_of(&inputs, 10.4, Chain::Short(9.0)), None, "a timer from before");
-        assert_eq!(step_of(&inputs, 10.4, Chain::Long(0.05)), None);
-        assert_eq!(step_of(&inputs, 14.35, Chain::Short(4.0)), Some(2), "a later click is no bar");
+        assert_eq!(step_of(&inputs, 10.4, short(0.05)), Some(2));
+        assert_eq!(step_of(&inputs, 10.4, short(0.35)), None, "the typing's autosave");
+        assert_eq!(step_of(&inputs, 10.4, short(9.0)), None, "a timer from before");
+        assert_eq!(step_of(&inputs, 10.4, long(0.05)), None);
+        assert_eq!(step_of(&inputs, 14.35, short(4.0)), Some(2), "a later click is no bar");
     }
 
     #[test]
@@ -282,8 +296,7 @@ mod tests {
     #[test]
     fn what_an_old_timer_sends_just_after_a_click_is_not_surely_the_pages() {
         let inputs = inputs(&[(1, 10.0, Reach::Everything)]);
-        let flush =
-            |at| inputs.cause_of(Sending { at, chain: Chain::Long(9.0), ..Sending::default() });
+        let flush = |at| inputs.cause_of(Sending { at, chain: long(9.0), ..Sending::default() });
         assert!(matches!(
             [flush(9.9), flush(13.0), flush(13.2)],
             [WriteCause::Page, WriteCause::Unknown, WriteCause::Page]
@@ -299,18 +312,18 @@ mod tests {
             Reach::Everything,
             10.0,
         );
-        assert_eq!(step_of(&inputs, 30.0, Chain::Long(19.0)), Some(1));
-        assert_eq!(step_of(&inputs, 30.0, Chain::Long(21.0)), None);
+        assert_eq!(step_of(&inputs, 30.0, long(19.0)), Some(1));
+        assert_eq!(step_of(&inputs, 30.0, long(21.0)), None);
         inputs.end(Some(1), 31.0);
-        assert_eq!(step_of(&inputs, 31.5, Chain::Long(20.5)), None);
+        assert_eq!(step_of(&inputs, 31.5, long(20.5)), None);
     }
 
     #[test]
     fn a_report_that_is_no_age_counts_as_the_pages_own() {
-        assert_eq!(Chain::parse("250"), Chain::Short(0.25));
-        assert_eq!(Chain::parse("250 long"), Chain::Long(0.25));
-        for report in ["Infinity long", "page", "", "-1", "NaN"] {
-            assert_eq!(Chain::parse(report), Chain::Long(f64::INFINITY), "{report}");
+        assert_eq!(Chain::parse("250 50"), short(0.25));
+        assert_eq!(Chain::parse("250 Infinity"), long(0.25));
+        for report in ["Infinity Infinity", "page", "", "-1 -1", "NaN NaN"] {
+            assert_eq!(Chain::parse(report), long(f64::INFINITY), "{report}");
         }
     }
 }

@@ -29,6 +29,7 @@ pub use self::inputs::{ActionRecord, Outline, WriteCause};
 pub(crate) use self::journal::{Journal, Ring};
 pub(crate) use self::network::{InFlightRequest, Network};
 pub(crate) use self::refs::{Element, Refs, stale_ref};
+pub use self::sent::Manner;
 pub(crate) use self::sent::{Destination, Sent};
 pub(crate) use self::sequence::Sequence;
 pub(crate) use self::tabs::{Drag, FileChooser, LoadPhase, MAX_TABS, Tab, Tabs};

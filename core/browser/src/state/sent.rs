@@ -24,10 +24,19 @@ pub(crate) struct Sent {
     pub(crate) sha256: Option<String>,
     pub(crate) cause: WriteCause,
     pub(crate) is_write: bool,
+    pub(crate) manner: Manner,
     /// In seconds on hb's clock.
     pub(crate) at: f64,
     /// The proxy's id for it, once the proxy has asked.
     pub(crate) claimed_by: Option<String>,
+}
+
+/// How a request was sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Manner {
+    /// Whether it came by way of timers, as a page's debounced telemetry and layout do.
+    pub is_debounced: bool,
+    pub is_beacon: bool,
 }
 
 /// Oldest first.
@@ -126,6 +135,7 @@ mod tests {
                 sha256: sha256.map(String::from),
                 cause: step.map_or(WriteCause::Page, record),
                 is_write: true,
+                manner: Manner::default(),
                 at: 0.0,
                 claimed_by: None,
             });

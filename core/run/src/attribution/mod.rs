@@ -75,7 +75,7 @@ impl Attributor {
             None => self.on_desktop(write),
         };
         let step = cause.action().and_then(|record| record.step);
-        let is_follow_up = step.is_some_and(|step| self.approvals.state().has_answered(step));
+        let is_incidental = step.is_some_and(|step| self.is_incidental(write, step));
         let (cause, action) = match cause {
             WriteCause::Action(record) => self.describe(&record),
             WriteCause::Page => (Cause::Page, None),
@@ -87,9 +87,16 @@ impl Attributor {
             cause,
             action,
             typed: if hides_typed { Vec::new() } else { typed },
-            is_follow_up,
+            is_incidental,
             is_expected: lock(&self.expected).as_ref().is_some_and(|is_needed| is_needed(write)),
         })
+    }
+
+    /// Whether an action's write looks like the page's bookkeeping. The first that the page waits for never does.
+    fn is_incidental(&self, write: &Unattributed, step: u32) -> bool {
+        let browser = self.lifecycle.current_browser();
+        let manner = browser.map(|browser| browser.causes().manner_of(write)).unwrap_or_default();
+        manner.is_debounced && (manner.is_beacon || self.approvals.state().has_answered(step))
     }
 
     fn on_desktop(&self, write: &Unattributed) -> (WriteCause, Vec<String>) {

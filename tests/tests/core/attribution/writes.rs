@@ -168,16 +168,27 @@ fn yes_for_the_run_does_not_cover_what_a_click_queues_for_the_pages_timer() {
 }
 
 #[test]
-fn bookkeeping_after_a_save_is_withheld_if_the_page_also_does_it_by_itself() {
+fn debounced_bookkeeping_is_withheld_if_the_page_also_does_it_by_itself() {
     let agent = on_page(
-        "<button onclick=\"post('save').then(() => post('layout')).then((status) => say('Layout ' + status)).then(() => post('next'))\">Save</button>
-        <script>post('layout')</script>",
+        "<button onclick=\"setTimeout(() => navigator.sendBeacon('/hooks/log'), 600)\">Edit</button>
+        <button onclick=save()>Save</button><script>
+        const pause = () => new Promise((go) => setTimeout(go, 600));
+        async function save() {
+            await pause();
+            await post('layout');
+            say('Layout ' + await post('layout'));
+            await post('next')
+        }
+        post('layout');
+        navigator.sendBeacon('/hooks/log')</script>",
     );
-    agent.click("Save");
+    assert_eq!(agent.click("Edit")["status"], "ok");
+    // The click's first write is asked about, however like the page's own it is.
+    assert_eq!(agent.click("Save")["status"], "held");
     answer(&only_hold(&agent), true, None);
     agent.sees("Layout 403");
     assert_eq!(names(&[only_hold(&agent)]), ["next"]);
-    assert_eq!(agent.writes(), ["POST /hooks/save"]);
+    assert_eq!(agent.writes(), ["POST /hooks/layout"]);
 }
 
 #[test]
