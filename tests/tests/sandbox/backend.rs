@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::Mutex;
 
 use hb_tests::{Finished, Project, Running, binary};
 
@@ -70,6 +71,9 @@ impl Backend {
         if self == Self::Bubblewrap && is_root() {
             // The build folder may be closed to other users.
             let copy = project.path("hb-supervisor");
+            // The concurrent cases of one test share their project.
+            static COPYING: Mutex<()> = Mutex::new(());
+            let _copying = COPYING.lock().unwrap();
             if !copy.exists() && std::fs::hard_link(&program, &copy).is_err() {
                 assert!(Command::new("cp").arg(&program).arg(&copy).status().unwrap().success());
             }
