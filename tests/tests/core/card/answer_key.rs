@@ -63,7 +63,9 @@ fn key_works_in_a_desktops_frame_but_the_frames_word_alone_allows_nothing() {
     let agent = Agent::new(Agent::POLICY);
     agent.at_terminal(&["policy", "trust"], &["y"]);
     agent.at_terminal(&["op", "consent", "desktop"], &["y"]);
-    agent.project.shop.set_page(&format!("<title>Members</title>{LOGIN}"));
+    let on_focus =
+        "<script>document.forms[0].user.onfocus = () => fetch('/items?focused')</script>";
+    agent.project.shop.set_page(&format!("<title>Members</title>{LOGIN}{on_focus}"));
     let address = format!("{}\n", agent.project.shop.https("/page"));
     let _model = Model::start(
         &agent,
@@ -83,6 +85,10 @@ fn key_works_in_a_desktops_frame_but_the_frames_word_alone_allows_nothing() {
     let is_drawn = "() => document.querySelector('canvas').getContext('2d').getImageData(400, 320, 1, 1).data[0] > 250";
     tab.ask(&format!("novnc().wait_for_function({is_drawn:?}) and None"));
     tab.ask("click_on_desktop(400, 320)");
+    // The click moves the focus into the frame, and on the desktop into the field. A key that overtakes either is lost.
+    tab.ask("novnc().wait_for_function('document.hasFocus()') and None");
+    let is_focused = || agent.project.shop.log().contains(&"GET /items?focused".into());
+    hb_tests::eventually("the field's focus", || is_focused().then_some(()));
     tab.ask("page.keyboard.type('ada\\n', delay=50)");
     tab.ask("expect(page.locator('[aria-keyshortcuts=F2]')).to_be_enabled()");
 
