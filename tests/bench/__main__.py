@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import browser, card, chart, endings, relaying, sandboxes, scale
+from . import browser, builds, card, chart, endings, relaying, sandboxes, scale
 from .results import Results
 from .stage import Stage
 
@@ -22,6 +22,8 @@ WORKS = {
     "container": sandboxes.container,
     "inside": sandboxes.inside,
     "page": sandboxes.page,
+    "cargo": builds.cargo,
+    "go": builds.go,
     "browser": browser.browser,
     "card": card.card,
     "hosts": scale.hosts,
