@@ -24,14 +24,18 @@ for browser in \
   /usr/lib/chromium/chromium-headless-shell \
   /usr/lib64/chromium-browser/headless_shell \
   /usr/lib/chromium/chromium \
-  /usr/lib64/chromium-browser/chromium-browser; do
+  /usr/lib64/chromium-browser/chromium-browser \
+  "${HB_BROWSERS:-/ms-playwright}"/chromium_headless_shell-*/*/chrome-headless-shell \
+  "${HB_BROWSERS:-/ms-playwright}"/chromium_headless_shell-*/*/headless_shell \
+  "${HB_BROWSERS:-/ms-playwright}"/chromium-*/*/chrome \
+  /opt/google/chrome/chrome; do
   case $is_windowed$browser in yes*headless*) continue ;; esac
   [ ! -x "$browser" ] || break
 done
 browser=${HB_CHROMIUM:-$browser}
 if [ ! -x "$browser" ]; then
   echo "hb-browser: there is no Chromium in this sandbox${HB_CHROMIUM:+ at $HB_CHROMIUM}" >&2
-  echo "  help: use --image browser, install chromium-headless-shell, or give its full path with --env HB_CHROMIUM=PATH" >&2
+  echo "  help: use --image browser, install chromium-headless-shell, give --tools, or give its full path with --env HB_CHROMIUM=PATH" >&2
   exit 127
 fi
 
@@ -39,7 +43,7 @@ if [ -n "$is_windowed" ]; then
   # The windows of one sandbox share their profile.
   set -- --user-data-dir="$HOME/.config/chromium" "$@"
 else
-  set -- --headless --remote-debugging-pipe --no-startup-window --user-data-dir="$(mktemp -d "$HOME/profile.XXXXXX")" "$@"
+  set -- --headless --remote-debugging-pipe --no-startup-window --user-data-dir="$(mktemp -d "${HB_PROFILES:-$HOME}/profile.XXXXXX")" "$@"
 fi
 
 # Over HTTP/1.1, six held writes would use up a site's connections. With TLS to the proxy, http:// sites get HTTP/2.

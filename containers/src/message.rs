@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::net::IpAddr;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -11,11 +12,14 @@ use crate::limits::{GuestLimits, LimitsHit};
 
 pub const HOSTNAME: &str = "hb";
 
-/// The folder that the work folder is mounted on.
+/// This path always leads to the work folder.
 pub const WORKSPACE: &str = "/workspace";
 
 /// A writable folder of the sandbox, where the guest puts the CA certificate and the home folder.
 pub const RUN_FOLDER: &str = "/run/hb";
+
+/// The sandbox's home folder.
+pub const HOME: &str = "/run/hb/home";
 
 /// The supervisor can save this folder's content at the end. It is mounted `noexec`.
 pub const DOWNLOADS: &str = "/downloads";
@@ -33,17 +37,58 @@ pub const MAX_INSTRUCTION_BYTES: u32 = 64 << 20;
 /// The supervisor's first message. Each later one is an [`Instruction`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Start {
-    pub argv: Vec<OsString>,
-    pub env: Vec<(OsString, OsString)>,
-    pub work: Option<Access>,
+    /// Its variables apply to every process.
+    pub workload: Launch,
+    /// The work folder's path in the sandbox.
+    pub work: Option<(OsString, Access)>,
     pub mounts: Vec<ExpectedMount>,
-    /// The size of the terminal to give the workload, in place of pipes.
-    pub terminal: Option<TerminalSize>,
+    /// Folders to search for programs before the sandbox's own.
+    pub program_folders: Vec<OsString>,
+    /// Links to make in the home folder: each one's relative path, and its destination.
+    pub home_links: Vec<(OsString, OsString)>,
+    /// The settings that git gets from the user's own, in git's syntax.
+    pub git_settings: Vec<u8>,
+    /// The command that starts the guest's program in this sandbox.
+    pub guest_command: Vec<String>,
     pub ca: CaBundle,
-    /// Ports on the sandbox's loopback that lead to the proxy, as if they were the origin's.
-    pub direct_ports: Vec<u16>,
+    pub ports: Ports,
     pub guest_limits: GuestLimits,
     pub needs_downloads: bool,
+}
+
+/// A process to start.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Launch {
+    pub argv: Vec<OsString>,
+    pub env: Vec<(OsString, OsString)>,
+    /// The size of the terminal to give it, in place of pipes.
+    pub terminal: Option<TerminalSize>,
+}
+
+/// Where the guest listens on behalf of the proxy, besides ports 80 and 443.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ports {
+    /// Ports of `localhost` that lead to the proxy, as if they were the origin's.
+    pub direct: Vec<u16>,
+    pub tcp: Vec<TcpSite>,
+}
+
+/// A site that the policy lists under `[[tcp]]`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TcpSite {
+    /// As a URL spells it.
+    pub host: String,
+    pub port: u16,
+    /// The loopback addresses that the host stands for. If there are none, the guest gives the name one.
+    pub addresses: Vec<IpAddr>,
+}
+
+/// A connection to another machine that found no listener.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Attempt {
+    pub host: String,
+    /// The guest cannot see it in a container.
+    pub port: Option<u16>,
 }
 
 /// A mount that must be in its place before the workload starts.
@@ -67,11 +112,12 @@ pub struct TerminalSize {
 }
 
 /// The run's CA, in the forms that programs look for.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CaBundle {
     pub pem: String,
     pub spki: String,
     pub nss_database: Vec<u8>,
+    pub java_key_store: Vec<u8>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -107,8 +153,8 @@ pub struct StartError {
     pub help: String,
 }
 
-/// The workload has ended, and so has every other process.
-#[derive(Debug, Serialize, Deserialize)]
+/// The workload has ended, and so has every other process. Or an attached process has ended.
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Exit {
     /// The exit status, as a shell reports it.
     pub status: u8,

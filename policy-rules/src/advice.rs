@@ -147,7 +147,7 @@ impl Scenario<'_> {
             .as_ref()
             .and_then(Basis::entry)
             .cloned()
-            .filter(|entry| !is_graphql(entry));
+            .filter(|entry| !is_graphql(entry) && entry.preset.is_none());
         helpful.or(deciding.map(|entry| Edit {
             change: Change::Remove,
             entry,
@@ -245,7 +245,7 @@ impl fmt::Display for Edit {
                 write!(f, "renew {}, which expired at {}", self.entry, expires.unwrap_or_default())
             }
             (Change::Add, Effect::Tier(tier)) => write!(f, "add \"{site}\" to {}", tier.key()),
-            (Change::Add, Effect::Fixed) => write!(f, "add \"{site}\" to fixed"),
+            (Change::Add, Effect::Fixed | Effect::Tcp(_)) => write!(f, "add {}", self.entry),
             (Change::Add, Effect::Rule(rule)) => {
                 write!(
                     f,

@@ -97,7 +97,7 @@ impl PolicyBuilder {
             let (table, keys) = match effect {
                 Effect::Rule(rule) => ("rule", rule.keys().join("\n")),
                 Effect::Open(range) => ("private", format!("addresses = [\"{range}\"]")),
-                Effect::Tier(_) | Effect::Fixed => continue,
+                Effect::Tier(_) | Effect::Fixed | Effect::Tcp(_) => continue,
             };
             text += &format!("\n[[{table}]]\nsite = \"{site}\"\n{keys}\n");
         }

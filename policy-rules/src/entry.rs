@@ -22,6 +22,8 @@ pub(crate) struct Entry {
     pub(crate) line: Option<usize>,
     /// False for a writable site whose TLS connections are tunnelled without being decrypted.
     pub(crate) inspect: bool,
+    /// The preset that it comes from. Its line is then that of the `use`.
+    pub(crate) preset: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +33,8 @@ pub(crate) enum Effect {
     Rule(Box<Rule>),
     /// `[[private]]`: the site may be at these closed addresses.
     Open(IpNet),
+    /// `[[tcp]]`: plain connections are allowed or held.
+    Tcp(Action),
 }
 
 /// The part of a policy that made a decision. It displays much as it is written in the file.
@@ -50,7 +54,7 @@ pub(crate) enum BasisKind {
 impl Entry {
     /// Refuses to grant writes or addresses to names that anyone can register.
     pub(crate) fn new(site: Site, effect: Effect) -> Result<Self, Diagnostic> {
-        let entry = Self { site, effect, expires: None, line: None, inspect: true };
+        let entry = Self { site, effect, expires: None, line: None, inspect: true, preset: None };
         if !entry.restricts() && entry.tier() != Some(Tier::ReadOnly) {
             entry.site.require_one_owner()?;
         }
@@ -63,7 +67,7 @@ impl Entry {
             Effect::Tier(tier) => *tier == Tier::Blocked,
             Effect::Fixed => true,
             Effect::Rule(rule) => matches!(rule.action, Action::Hold | Action::Deny),
-            Effect::Open(_) => false,
+            Effect::Open(_) | Effect::Tcp(_) => false,
         }
     }
 
@@ -88,10 +92,15 @@ impl Entry {
         if let Effect::Rule(rule) = &self.effect { Some(rule) } else { None }
     }
 
-    /// When two entries cover a site, the one with the higher rank decides its tier.
-    pub(crate) fn rank(&self) -> (usize, bool, Option<Tier>) {
+    pub(crate) fn is_tcp(&self) -> bool {
+        matches!(self.effect, Effect::Tcp(_))
+    }
+
+    /// When two entries cover a site, the one with the higher rank decides its tier. A preset's
+    /// yields to any of the user's own.
+    pub(crate) fn rank(&self) -> (bool, usize, bool, Option<Tier>) {
         let labels = self.site.host.name().map_or(0, |name| name.split('.').count());
-        (labels, self.site.port.is_some(), self.tier())
+        (self.preset.is_none(), labels, self.site.port.is_some(), self.tier())
     }
 
     /// The closed ranges that this entry opens, as `[[private]]` would list them.
@@ -109,7 +118,9 @@ impl Entry {
         match self.effect {
             Effect::Open(net) => net.contains(&address),
             // `localhost:PORT` and `ADDRESS:PORT` can mean nothing else, so listing them opens them.
-            Effect::Tier(Tier::Writable | Tier::ReadOnly) if self.site.port.is_some() => {
+            Effect::Tier(Tier::Writable | Tier::ReadOnly) | Effect::Tcp(_)
+                if self.site.port.is_some() =>
+            {
                 let localhost = self.site.host.name() == Some("localhost") && !self.site.wildcard;
                 localhost && LOOPBACK.contains(&address)
                     || self.site.host.address().map(canonical_address) == Some(address)
@@ -156,11 +167,16 @@ impl Basis {
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let site = &self.site;
+        self.preset.iter().try_for_each(|preset| write!(f, "preset {preset}: "))?;
         match &self.effect {
             Effect::Tier(tier) => write!(f, "{} = \"{site}\"", tier.key()),
             Effect::Fixed => write!(f, "fixed = \"{site}\""),
             Effect::Rule(rule) => {
                 write!(f, "[[rule]] site = \"{site}\", {}", rule.keys().join(", "))
+            }
+            Effect::Tcp(action) => {
+                let action = if *action == Action::Allow { "allow" } else { "hold" };
+                write!(f, "[[tcp]] site = \"{site}\", action = \"{action}\"")
             }
             Effect::Open(net) => {
                 write!(f, "[[private]] site = \"{site}\", addresses = [\"{net}\"]")

@@ -4,12 +4,13 @@ use std::net::IpAddr;
 use std::time::SystemTime;
 
 use crate::entry::{Basis, Entry};
+use crate::host::Authority;
 use crate::judge::{Cleared, Question, Ruling};
 use crate::permit::Machine;
 use crate::policy::{Policy, timestamp};
 use crate::probe::Probe;
 use crate::request::Request;
-use crate::rule::Action;
+use crate::rule::{Action, Rule};
 use crate::target::{Target, is_about_blank};
 use crate::verdict::{Denial, Reason, Verdict};
 
@@ -38,6 +39,12 @@ impl Policy {
         if is_about_blank(&probe.url) {
             return Explanation::new(Verdict::Allow, "The empty page reaches no site.".into());
         }
+        if let Some(site) = probe.url.trim().strip_prefix("tcp://") {
+            return match Authority::parse(site.trim_end_matches('/'), None) {
+                Ok(site) => self.explain_tcp(&site, &probe.addresses, machine, now),
+                Err(denial) => denial.into(),
+            };
+        }
         let target = match Target::parse(&probe.url) {
             Ok(target) => target,
             Err(denial) => return denial.into(),
@@ -50,6 +57,28 @@ impl Policy {
             Err(denial) => denial.into(),
         };
         Explanation { host, ..explained }
+    }
+
+    fn explain_tcp(
+        &self,
+        site: &Authority,
+        addresses: &[IpAddr],
+        machine: &Machine,
+        now: SystemTime,
+    ) -> Explanation {
+        let addresses: Vec<_> = addresses.iter().copied().chain(site.host.address()).collect();
+        let cleared = self.judge_tcp(site, now).and_then(|cleared| {
+            self.check_addresses(site, &addresses, machine, timestamp(now)).map(|()| cleared)
+        });
+        let explained = cleared.map_or_else(Explanation::from, |cleared| {
+            let (verdict, fate) = match cleared.must_hold() {
+                true => (Verdict::Hold, "is held for approval"),
+                false => (Verdict::Allow, "passes"),
+            };
+            let cause = format!("This is plain TCP, and each connection to {site} {fate}.");
+            Explanation { basis: cleared.basis().cloned(), ..Explanation::new(verdict, cause) }
+        });
+        Explanation { host: Some(site.host.to_string()), ..explained }
     }
 
     pub(crate) fn explain_request(
@@ -66,7 +95,9 @@ impl Policy {
         ) {
             (Ruling::Deny(denial), Err(closed)) if denial.reason < closed.reason => denial.into(),
             (_, Err(denial)) | (Ruling::Deny(denial), Ok(())) => denial.into(),
-            (Ruling::Proceed(cleared), Ok(())) => proceeding(request, &cleared),
+            (Ruling::Proceed(cleared), Ok(())) => {
+                proceeding(request, &cleared, self.is_more_than_inference(request, now))
+            }
             (Ruling::Ask(question), Ok(())) => asking(question),
         }
     }
@@ -105,7 +136,7 @@ fn asking(question: Question) -> Explanation {
     )
 }
 
-fn proceeding(request: &Request, cleared: &Cleared) -> Explanation {
+fn proceeding(request: &Request, cleared: &Cleared, is_more_than_inference: bool) -> Explanation {
     let site = cleared.site.as_entry();
     let rule = cleared.basis().and_then(Basis::entry).and_then(|entry| Entry::rule(entry));
     let mut cause: String = match (rule.map(|rule| rule.action), cleared.must_hold()) {
@@ -120,7 +151,7 @@ fn proceeding(request: &Request, cleared: &Cleared) -> Explanation {
         (_, true) if request.may_hide_method() && rule.is_none_or(|rule| rule.action == Action::Allow) => {
             "Its body cannot be read and might claim another method, so it is held for approval.".into()
         }
-        (Some(_), true) if cleared.wants_body() && rule.is_some_and(|rule| !rule.fields.is_empty()) => {
+        (Some(_), true) if cleared.wants_body() && rule.is_some_and(Rule::reads_body) => {
             "A rule looks at its fields, and no body was given.".into()
         }
         (Some(_), true) => "A rule holds it for approval.".into(),
@@ -131,6 +162,11 @@ fn proceeding(request: &Request, cleared: &Cleared) -> Explanation {
         (None, false) if request.is_write() => format!("This is a write, and {site} is writable."),
         (None, false) => format!("This is a read, and {site} may be read."),
     };
+    if cleared.must_hold() && rule.is_none() && cleared.wants_body() {
+        cause += " A rule may let it pass once its body is known, and no body was given.";
+    } else if cleared.must_hold() && rule.is_none() && is_more_than_inference {
+        cause += " It is more than plain inference: it names a server-side tool or a URL to fetch, or is not plain JSON.";
+    }
     if cleared.must_hold() && request.method().contains(char::is_lowercase) {
         cause += " Methods are case-sensitive, and this one is not in upper case.";
     }

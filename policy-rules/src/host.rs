@@ -124,7 +124,8 @@ impl fmt::Display for Authority {
 
 const BAD_CHARACTER: &str = "it has a character that no host name can have";
 
-pub(crate) fn is_web_port(port: u16) -> bool {
+/// Whether `port` is 80 or 443.
+pub fn is_web_port(port: u16) -> bool {
     matches!(port, 80 | 443)
 }
 

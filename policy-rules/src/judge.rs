@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::entry::{Basis, Effect, Entry};
 use crate::fixed::built_in_block;
-use crate::host::{Authority, with_port};
+use crate::host::{Authority, Host, with_port};
 use crate::layer::{Layer, greatest};
 use crate::method::reflects_request;
 use crate::policy::{Policy, timestamp};
@@ -15,6 +15,7 @@ use crate::request::Request;
 use crate::rule::Action;
 use crate::scheme::Scheme;
 use crate::target::Target;
+use crate::tcp::tcp_entry_for;
 use crate::tier::Tier;
 use crate::verdict::{Denial, Reason, Verdict};
 
@@ -39,10 +40,10 @@ pub struct Cleared {
     pub(crate) scheme: Scheme,
     pub(crate) site: Authority,
     pub(crate) now: Timestamp,
-    hold: bool,
-    held_within: bool,
-    wants_body: bool,
-    basis: Option<Basis>,
+    pub(crate) hold: bool,
+    pub(crate) held_within: bool,
+    pub(crate) wants_body: bool,
+    pub(crate) basis: Option<Basis>,
 }
 
 /// A first visit to a site that the policy does not list.
@@ -55,10 +56,10 @@ pub struct Question {
 
 /// One layer's decision, when that is not a denial.
 pub(crate) struct LayerVerdict {
-    unlisted: bool,
-    hold: bool,
-    wants_body: bool,
-    basis: Option<Basis>,
+    pub(crate) unlisted: bool,
+    pub(crate) hold: bool,
+    pub(crate) wants_body: bool,
+    pub(crate) basis: Option<Basis>,
 }
 
 impl Policy {
@@ -83,15 +84,38 @@ impl Policy {
         }
     }
 
+    /// Judges a connection to `site`, as far as that can be done without DNS.
+    pub fn judge_tcp(&self, site: &Authority, now: SystemTime) -> Result<Cleared, Denial> {
+        let now = timestamp(now);
+        check_built_in_blocks(&site.host)?;
+        let mut verdict = self.own.judge_tcp(site, now);
+        if verdict.is_ok() && (self.is_for_browser || self.own.tcp_entry(site, now).is_none()) {
+            let cause = format!("The policy lists no plain TCP to {site}.");
+            let next = format!("Ask the policy's owner to add: {}", tcp_entry_for(site));
+            return Err(Denial::new(Reason::UnlistedSite, cause, next));
+        }
+        let mut held_within = false;
+        for layer in &self.within {
+            let theirs = layer.judge_tcp(site, now);
+            held_within |= theirs.as_ref().is_ok_and(|theirs| theirs.hold);
+            verdict = stricter(verdict, theirs);
+        }
+        for layer in &self.blocking {
+            if let Err(denial) = layer.judge_tcp(site, now) {
+                verdict = stricter(verdict, Err(denial));
+            }
+        }
+        let LayerVerdict { hold, basis, .. } = verdict?;
+        self.layers().try_for_each(|layer| layer.check_literal_address(site, now))?;
+        // A connection has no scheme, and the proxy starts no TLS on it.
+        let scheme = Scheme::Http;
+        Ok(Cleared { scheme, site: site.clone(), now, hold, held_within, wants_body: false, basis })
+    }
+
     fn rule_on(&self, request: &Request, now: Timestamp) -> Result<Ruling, Denial> {
         request.check_overrides()?;
         let site = request.target().authority();
-        if let Some((list, basis)) = built_in_block(&site.host) {
-            return Err(fixed(
-                format!("{} is {}, and hb always blocks those.", site.host, list.kind),
-                basis,
-            ));
-        }
+        check_built_in_blocks(&site.host)?;
         let mut own = self.own.judge(request, now);
         let (mut asked_within, mut held_within) = (false, false);
         for layer in &self.within {
@@ -134,10 +158,12 @@ impl Layer {
         }
     }
 
-    /// The checks are in the order of [`Reason`], so the earliest reason that applies is reported.
-    fn judge_entries(&self, request: &Request, now: Timestamp) -> Result<LayerVerdict, Denial> {
-        let site = request.target().authority();
-        let entries: Vec<_> = self.covering(site, now).collect();
+    /// The tier that `entries` give to `site`, unless they block it.
+    pub(crate) fn listing(
+        &self,
+        entries: &[&Arc<Entry>],
+        site: &Authority,
+    ) -> Result<Option<(Tier, Basis)>, Denial> {
         let highest_ranked = |wanted: fn(&Entry) -> bool| {
             greatest(
                 entries.iter().filter(|entry| wanted(entry)).map(|entry| (entry.rank(), *entry)),
@@ -161,8 +187,17 @@ impl Layer {
             let next = format!("Do without this site, or ask {} to {edit}.", self.owner());
             return Err(Denial::new(Reason::BlockedSite, cause, next).by(basis));
         }
-        let (tier, basis) = listed.or_else(|| self.default_tier()).unzip();
-        if let (Some(Tier::Blocked), Some(basis)) = (tier, &basis) {
+        Ok(listed)
+    }
+
+    /// The `listed` tier, or else the default one, unless that blocks the site.
+    pub(crate) fn or_default_tier(
+        &self,
+        listed: Option<(Tier, Basis)>,
+        site: &Authority,
+    ) -> Result<Option<(Tier, Basis)>, Denial> {
+        let tier = listed.or_else(|| self.default_tier());
+        if let Some((Tier::Blocked, basis)) = &tier {
             let cause = format!(
                 "The policy does not list {}, and it blocks unlisted sites.",
                 site.as_entry()
@@ -170,6 +205,22 @@ impl Layer {
             let next = format!("Ask {} to add \"{}\" to read_only.", self.owner(), site.as_entry());
             return Err(Denial::new(Reason::UnlistedSite, cause, next).by(basis.clone()));
         }
+        Ok(tier)
+    }
+
+    /// The checks are in the order of [`Reason`], so the earliest reason that applies is reported.
+    fn judge_entries(&self, request: &Request, now: Timestamp) -> Result<LayerVerdict, Denial> {
+        let site = request.target().authority();
+        let entries: Vec<_> = self.covering(site, now).collect();
+        let listed = self.listing(&entries, site)?;
+        // A `GET` needs no approval, and a database might take its lines for commands.
+        if let Some(entry) = entries.iter().find(|entry| listed.is_none() && entry.is_tcp()) {
+            let cause = format!("{site} is listed for plain TCP, and not for HTTP.");
+            let next =
+                format!("Use CONNECT, or ask {} to add \"{site}\" to read_only.", self.owner());
+            return Err(Denial::new(Reason::UnlistedSite, cause, next).by(self.basis(entry)));
+        }
+        let (tier, basis) = self.or_default_tier(listed, site)?.unzip();
         if request.methods().any(reflects_request) {
             let cause = "TRACE is always refused, because it echoes a request's credentials.";
             return Err(Denial::new(Reason::Rule, cause, "Use GET or OPTIONS."));
@@ -244,7 +295,7 @@ fn apply_rules<'a>(
     strictest.unwrap_or((Verdict::Hold, None))
 }
 
-fn stricter(
+pub(crate) fn stricter(
     first: Result<LayerVerdict, Denial>,
     second: Result<LayerVerdict, Denial>,
 ) -> Result<LayerVerdict, Denial> {
@@ -272,7 +323,7 @@ impl Cleared {
     }
 
     /// Whether [showing the body](Request::show_body) and judging again might change the verdict: by
-    /// GraphQL queries that a rule allows, by a rule's `fields`, or by a `_method` that a rule restricts.
+    /// GraphQL queries that a rule allows, by a rule's `fields`, `refs` or `only`, or by a `_method` that a rule restricts.
     pub fn wants_body(&self) -> bool {
         self.wants_body
     }
@@ -281,13 +332,20 @@ impl Cleared {
     pub fn edit_to_allow(&self) -> String {
         let edit = match self.basis.as_ref().and_then(Basis::entry) {
             Some(entry) if entry.rule().is_some() => format!("change or remove {entry}"),
+            Some(entry) if entry.is_tcp() => format!("give {entry} the action \"allow\""),
             // A second entry for the same host would lose the tie.
-            Some(entry) if entry.site.host == self.site.host => {
+            Some(entry) if entry.site.host == self.site.host && entry.preset.is_none() => {
                 format!("move \"{}\" from read_only to writable", entry.site)
             }
             _ => format!("add \"{}\" to writable", self.site.as_entry()),
         };
         edit + if self.held_within { WITHIN_TOO } else { "" }
+    }
+
+    /// Whether a rule decided it, and not the site's tier.
+    #[doc(hidden)]
+    pub fn is_by_rule(&self) -> bool {
+        self.basis().and_then(Basis::entry).is_some_and(|entry| entry.rule().is_some())
     }
 
     /// Whether a remembered approval may answer the hold. It may not if a narrowing policy holds
@@ -330,6 +388,12 @@ impl Question {
     pub fn agreed(self) -> Cleared {
         self.if_agreed
     }
+}
+
+pub(crate) fn check_built_in_blocks(host: &Host) -> Result<(), Denial> {
+    built_in_block(host).map_or(Ok(()), |(list, basis)| {
+        Err(fixed(format!("{host} is {}, and hb always blocks those.", list.kind), basis))
+    })
 }
 
 fn fixed(cause: String, basis: Basis) -> Denial {

@@ -24,15 +24,19 @@ mod advice;
 mod apps;
 mod body;
 mod builder;
+mod condition;
 mod entry;
 mod error;
 mod explain;
 mod field_values;
 mod file;
 mod fixed;
+#[doc(hidden)]
+pub mod git;
 mod graphql;
 mod host;
 mod inert;
+mod inference;
 mod judge;
 mod layer;
 mod limits;
@@ -49,6 +53,7 @@ mod pattern;
 mod permit;
 mod piece;
 mod policy;
+mod preset;
 mod probe;
 mod ranges;
 mod request;
@@ -61,6 +66,7 @@ mod shape;
 mod site;
 mod statements;
 mod target;
+mod tcp;
 mod text;
 mod tier;
 mod tools;
@@ -83,6 +89,7 @@ pub use parent::Parent;
 pub use pattern::WritePattern;
 pub use permit::{Machine, Permit};
 pub use policy::Policy;
+pub use preset::{preset_names, preset_text};
 pub use probe::Probe;
 pub use request::Request;
 pub use scheme::Scheme;
@@ -96,10 +103,12 @@ pub use verdict::{Denial, Reason, Verdict};
 // These serve hb's own programs. They are no part of the library's interface.
 #[doc(hidden)]
 pub use {
+    host::is_web_port,
     piece::{Piece, next_piece},
     request::is_judged_header,
     site::canonical_site,
     statements::{Listing, ListingKind},
+    tcp::tcp_entry_for,
     text::{DecodeError, decode_text, strip_bom},
 };
 

@@ -12,6 +12,8 @@ pub struct Limits {
     pub hold_time: Duration,
     /// The largest body or WebSocket message that can be held.
     pub hold_body_bytes: u64,
+    /// The largest git push, or upload of Git LFS, that can be held.
+    pub hold_push_bytes: u64,
     /// The total size of all held bodies.
     pub hold_total_bytes: u64,
     /// The holds that may wait at once.
@@ -54,9 +56,10 @@ const WEEK: u64 = 7 * 86_400;
 const MANY: u64 = 1_000_000;
 
 /// The order must match the pattern in [`ConfiguredLimits::effective`].
-pub(crate) const KEYS: [Key; 15] = [
+pub(crate) const KEYS: [Key; 16] = [
     key("hold_seconds", 900, 1..=WEEK),
     key("hold_body_bytes", 64 << 20, 0..=1 << 30),
+    key("hold_push_bytes", 1 << 30, 0..=1 << 40),
     key("hold_total_bytes", 2 << 30, 0..=1 << 40),
     key("pending_holds", 2048, 1..=16_384),
     key("connections", 32_768, 1..=MANY),
@@ -81,6 +84,7 @@ impl ConfiguredLimits {
         let [
             hold,
             hold_body_bytes,
+            hold_push_bytes,
             hold_total_bytes,
             pending_holds,
             connections,
@@ -99,6 +103,7 @@ impl ConfiguredLimits {
         Limits {
             hold_time: Duration::from_secs(hold),
             hold_body_bytes,
+            hold_push_bytes,
             hold_total_bytes,
             pending_holds: count(pending_holds),
             connections: count(connections),
@@ -112,6 +117,13 @@ impl ConfiguredLimits {
             idle_time: Duration::from_secs(idle),
             stop_time: Duration::from_secs(stop),
             certificates: count(certificates),
+        }
+    }
+
+    /// A file that sets only the limit on bodies means it for pushes too.
+    pub(crate) fn apply_body_limit_to_pushes(&mut self) {
+        if let Some(&bytes) = self.0.get("hold_body_bytes") {
+            self.0.entry("hold_push_bytes").or_insert(bytes);
         }
     }
 

@@ -40,8 +40,8 @@ pub struct Finding {
 impl Policy {
     /// All findings, in the order of their lines.
     pub fn lint(&self, now: SystemTime) -> Vec<Finding> {
-        let entries =
-            self.own.entries().iter().filter_map(|entry| inspect(&self.own, entry, timestamp(now)));
+        let own = self.own.entries().iter().filter(|entry| entry.preset.is_none());
+        let entries = own.filter_map(|entry| inspect(&self.own, entry, timestamp(now)));
         let mut findings: Vec<_> =
             entries.chain(self.tests.iter().filter_map(|test| self.run(test, now))).collect();
         findings.sort_by_key(|finding| finding.line);
@@ -171,6 +171,7 @@ fn shadow_at(layer: &Layer, entry: &Arc<Entry>, site: &Authority) -> Option<Stri
         }
         (_, None)
             if never_readable
+                && !nearby.iter().any(|other| other.is_tcp())
                 && tiers.next().is_none()
                 && matches!(layer.default, Some((Tier::Blocked, _))) =>
         {
@@ -241,6 +242,7 @@ fn overreach(entry: &Entry) -> Option<(&'static str, &'static str)> {
 
 fn passes_writes_everywhere(rule: &Rule) -> bool {
     rule.action == Action::Allow
+        && rule.condition.is_none()
         && rule.path.as_ref().is_none_or(|pattern| pattern.is_any_depth_of_anything())
         && (rule.methods.is_empty() || !rule.methods.iter().all(|method| is_read(method)))
 }

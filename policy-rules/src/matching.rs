@@ -4,6 +4,7 @@
 //! parses alike. A restriction applies if any server might find the value.
 
 use crate::body::{BodyFacts, Field};
+use crate::condition::Condition;
 use crate::field_values::FieldValues;
 use crate::method::WEBSOCKET;
 use crate::path::Paths;
@@ -25,28 +26,35 @@ impl Rule {
             (self.methods.is_empty() || self.methods.iter().any(|named| named == method))
                 && self.path.as_ref().is_none_or(|pattern| pattern.surely_matches(paths))
                 && self.fields.surely_match(request)
+                && self.condition.as_ref().is_none_or(|condition| condition.surely_holds(request))
         };
-        let might_fit =
-            || self.might_fit_head(request, method, paths) && self.fields.might_match(request);
+        let might_fit = || {
+            self.might_fit_head(request, method, paths)
+                && self.fields.might_match(request)
+                && self
+                    .condition
+                    .as_ref()
+                    .is_none_or(|condition| condition.might_hold(request, paths))
+        };
         match self.action {
             Action::Allow => fits().then_some(Verdict::Allow),
             Action::AllowQueries if request.is_only_queries() => fits().then_some(Verdict::Allow),
             Action::AllowQueries | Action::Hold => might_fit().then_some(Verdict::Hold),
             // The body may yet show that the rule does not apply. Until then, nothing passes.
-            Action::Deny if !self.fields.is_empty() && request.has_unshown_body() => {
+            Action::Deny if self.reads_body() && request.has_unshown_body() => {
                 might_fit().then_some(Verdict::Hold)
             }
             Action::Deny => might_fit().then_some(Verdict::Deny),
         }
     }
 
-    /// Whether it takes the fields of a body that has not been shown to tell if the rule applies.
+    /// Whether it takes a body that has not been shown to tell if the rule applies.
     pub(crate) fn awaits_body(&self, request: &Request) -> bool {
-        !self.fields.is_empty()
+        let paths = request.paths();
+        let depends_on_body = |condition: &Condition| condition.depends_on_body(request, &paths);
+        (!self.fields.is_empty() || self.condition.as_ref().is_some_and(depends_on_body))
             && request.has_unshown_body()
-            && request
-                .methods()
-                .any(|method| self.might_fit_head(request, method, &request.paths()))
+            && request.methods().any(|method| self.might_fit_head(request, method, &paths))
     }
 
     fn might_fit_head(&self, request: &Request, method: &str, paths: &Paths<'_>) -> bool {

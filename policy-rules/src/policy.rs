@@ -5,12 +5,16 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 
 use crate::apps::{App, AppRuling};
+use crate::condition::Condition;
 use crate::entry::{Effect, Entry, LOOPBACK};
-use crate::error::PolicyError;
+use crate::error::{Diagnostic, PolicyError};
+use crate::host::Authority;
 use crate::layer::Layer;
 use crate::limits::{ConfiguredLimits, Limits};
 use crate::parent::Parent;
+use crate::preset;
 use crate::probe::PolicyTest;
+use crate::request::Request;
 use crate::secret::Secret;
 use crate::site::Site;
 use crate::tier::Tier;
@@ -29,12 +33,41 @@ pub struct Policy {
     pub(crate) secrets: Vec<Secret>,
     pub(crate) parent: Option<Parent>,
     pub(crate) tools: Tools,
+    /// If so, a `[[tcp]]` entry carries nothing, though it still keeps HTTP off its port.
+    pub(crate) is_for_browser: bool,
 }
 
 impl Policy {
     /// Adds an entry, as if the file had listed `site` under `tier`.
     pub fn add(&mut self, tier: Tier, site: &str) -> Result<(), PolicyError> {
         self.own.insert(Entry::new(Site::parse(site)?, Effect::Tier(tier))?);
+        Ok(())
+    }
+
+    /// Adds a preset, as if the file had named it under `use`. `typed` is `NAME` or `NAME=SITE`.
+    pub fn add_preset(&mut self, typed: &str) -> Result<(), PolicyError> {
+        let (name, site) = typed.split_once('=').unzip();
+        Ok(self.use_preset(name.unwrap_or(typed), site, None)?)
+    }
+
+    pub(crate) fn use_preset(
+        &mut self,
+        name: &str,
+        site: Option<&str>,
+        line: Option<usize>,
+    ) -> Result<(), Diagnostic> {
+        let (name, preset) = preset::load(name, site)?;
+        for entry in preset.own.entries() {
+            self.own.insert(Entry { line, preset: Some(name), ..Entry::clone(entry) });
+        }
+        for secret in preset.secrets {
+            let replaces = |own: &Secret| {
+                own.sets_header_of(&secret) && (own.paths.is_empty() || own.preset.is_some())
+            };
+            if !self.secrets.iter().any(replaces) {
+                self.secrets.push(Secret { preset: Some(name), ..secret });
+            }
+        }
         Ok(())
     }
 
@@ -53,6 +86,13 @@ impl Policy {
     /// Also denies what `other` denies by site or by rule. The rest of `other` is ignored.
     pub fn add_blocks_of(&mut self, other: Self) {
         self.blocking.push(other.own);
+    }
+
+    /// Drops what no page may get: plain TCP, and the keys of presets.
+    #[doc(hidden)]
+    pub fn restrict_for_browser(&mut self) {
+        self.secrets.retain(|secret| secret.preset.is_none());
+        self.is_for_browser = true;
     }
 
     /// The strictest tier that this policy, or one that it is within, gives to `app`.
@@ -96,6 +136,7 @@ impl Policy {
             let local = host.is_localhost()
                 || host.address().is_some_and(|address| LOOPBACK.contains(&address));
             local
+                && !entry.is_tcp()
                 && entry.is_live(timestamp(now))
                 && LOOPBACK.iter().any(|address| entry.opens(*address))
         };
@@ -110,6 +151,32 @@ impl Policy {
     #[doc(hidden)]
     pub fn has_uninspected_sites(&self) -> bool {
         self.own.entries().iter().any(|entry| !entry.inspect)
+    }
+
+    /// Whether a `[[tcp]]` entry names `site`, so that a connection to it is not read as HTTP.
+    pub fn lists_tcp(&self, site: &Authority, now: SystemTime) -> bool {
+        !self.is_for_browser && self.own.tcp_entry(site, timestamp(now)).is_some()
+    }
+
+    /// The sites of the `[[tcp]]` entries that are in force.
+    pub fn tcp_sites(&self, now: SystemTime) -> Vec<Authority> {
+        let entries = self.own.entries().iter().filter(|_| !self.is_for_browser);
+        let listed = entries.filter(|entry| entry.is_tcp() && entry.is_live(timestamp(now)));
+        listed
+            .filter_map(|entry| Some(Authority::new(entry.site.host.clone(), entry.site.port?)))
+            .collect()
+    }
+
+    /// Whether a rule would let `request` pass if it were plain inference, which it is not.
+    #[doc(hidden)]
+    pub fn is_more_than_inference(&self, request: &Request, now: SystemTime) -> bool {
+        let entries = self.own.covering(request.target().authority(), timestamp(now));
+        let mut rules = entries.filter_map(|entry| entry.rule());
+        !request.is_plain_inference()
+            && rules.any(|rule| {
+                rule.condition == Some(Condition::Inference)
+                    && rule.path.as_ref().is_none_or(|path| path.surely_matches(&request.paths()))
+            })
     }
 
     pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {

@@ -1,11 +1,12 @@
 //! A request as the policy sees it, and what counts as a write.
 
 use std::io::BufRead;
+use std::sync::Arc;
 
 use url::form_urlencoded;
 
 use crate::body::{self, BodyFacts};
-use crate::graphql;
+use crate::git::{GitBody, GitRequest};
 use crate::host::Authority;
 use crate::inert::quoted;
 use crate::method::{
@@ -15,6 +16,7 @@ use crate::path::Paths;
 use crate::shape::Shape;
 use crate::target::Target;
 use crate::verdict::{Denial, Reason};
+use crate::{graphql, inference};
 
 /// Headers by which web frameworks let a request claim another method.
 const OVERRIDE_HEADERS: [&str; 3] =
@@ -25,6 +27,9 @@ const PATH_HEADERS: [&str; 2] = ["x-original-url", "x-rewrite-url"];
 
 /// Headers that choose what a request does, in SOAP, WebDAV, Next.js and the APIs of AWS.
 const OPERATION_HEADERS: [&str; 4] = ["soapaction", "destination", "next-action", "x-amz-target"];
+
+/// Headers that a browser adds to a page's requests, and that a page cannot remove.
+const PAGE_HEADERS: [&str; 2] = ["origin", "sec-fetch-site"];
 
 /// The types of the pings and reports that a browser sends by itself.
 const REPORT_TYPES: [&str; 3] = ["text/ping", "application/csp-report", "application/reports+json"];
@@ -45,10 +50,14 @@ pub struct Request {
     /// Whether the headers mark it as a ping or a report. A client can lie, so this can only cause
     /// a denial.
     pub(crate) is_report: bool,
+    is_from_page: bool,
     /// Whether the body is nothing but GraphQL queries, once it has been shown.
     body_is_queries: Option<bool>,
     /// What was extracted from the body, once it has been shown.
     facts: Option<Box<BodyFacts>>,
+    /// What its shown body says, if it is one of git's.
+    git_body: Option<Arc<GitBody>>,
+    is_plain_inference: bool,
 }
 
 impl Request {
@@ -80,7 +89,10 @@ impl Request {
             facts: None,
             mutation_in_url: false,
             is_report: false,
+            is_from_page: false,
             body_is_queries: None,
+            git_body: None,
+            is_plain_inference: false,
         };
         let mut hosts = Vec::new();
         for (name, value) in headers {
@@ -102,6 +114,8 @@ impl Request {
                 request.operation_headers.push(format!("{}: {value}", name.to_ascii_lowercase()));
             } else if name.eq_ignore_ascii_case("sec-fetch-dest") {
                 request.is_report |= value.trim_ascii().eq_ignore_ascii_case(b"report");
+            } else if PAGE_HEADERS.iter().any(|known| name.eq_ignore_ascii_case(known)) {
+                request.is_from_page = true;
             } else if PATH_HEADERS.iter().any(|known| is_header(name, known)) {
                 request.claimed_paths.push(String::from_utf8_lossy(value.trim_ascii()).into());
             } else if OVERRIDE_HEADERS.iter().any(|known| is_header(name, known)) {
@@ -148,6 +162,15 @@ impl Request {
         };
         self.body_is_queries =
             Some(may_be_queries && self.unambiguous_type().is_some_and(is_queries));
+        self.git_body =
+            GitRequest::of(self).and_then(|kind| GitBody::read(kind, open())).map(Arc::new);
+        self.is_plain_inference = self.may_be_inference() && inference::is_plain(open());
+    }
+
+    /// What its shown body says, if it is one of git's.
+    #[doc(hidden)]
+    pub fn git_body(&self) -> Option<&GitBody> {
+        self.git_body.as_deref()
     }
 
     /// Its shape. There is none if it has a body that was not shown, or that hb cannot parse.
@@ -185,7 +208,9 @@ impl Request {
     /// A data message from the client, on the WebSocket that this request opens.
     pub fn websocket_message(&self) -> Self {
         let method = WEBSOCKET.into();
-        Self { method, overrides: Vec::new(), has_body: true, facts: None, ..self.clone() }
+        let bodiless =
+            Self { facts: None, git_body: None, is_plain_inference: false, ..self.clone() };
+        Self { method, overrides: Vec::new(), has_body: true, ..bodiless }
     }
 
     /// The method on the request line.
@@ -198,9 +223,23 @@ impl Request {
         &self.target
     }
 
+    /// Whether its headers say that a browser sent it.
+    #[doc(hidden)]
+    pub fn is_from_page(&self) -> bool {
+        self.is_from_page
+    }
+
     /// Whether it may change something on the site.
     pub fn is_write(&self) -> bool {
         self.methods().any(|method| self.writes_as(method))
+    }
+
+    /// Whether it asks the origin to take it for another method or path.
+    #[doc(hidden)]
+    pub fn has_claims(&self) -> bool {
+        !self.overrides.is_empty()
+            || !self.claimed_paths.is_empty()
+            || !self.operation_headers.is_empty()
     }
 
     /// The methods that it claims by a header, or by a `_method` in its URL or its shown body, in upper case.
@@ -279,6 +318,23 @@ impl Request {
             [only] if !only.contains(',') => Some(only),
             _ => None,
         }
+    }
+
+    /// Whether it has one `Content-Type`, which is `media_type`, in UTF-8 if it names a charset.
+    pub(crate) fn states_type(&self, media_type: &str) -> bool {
+        let [stated] = self.content_types.as_slice() else { return false };
+        let (stated, parameter) = stated.split_once(';').unwrap_or((stated, "charset=utf-8"));
+        stated.trim().eq_ignore_ascii_case(media_type)
+            && parameter.trim().eq_ignore_ascii_case("charset=utf-8")
+    }
+
+    pub(crate) fn may_be_inference(&self) -> bool {
+        self.is_plain_post() && self.states_type("application/json") && !self.is_compressed
+    }
+
+    /// Whether its shown body gives a model's server nothing to fetch or run.
+    pub(crate) fn is_plain_inference(&self) -> bool {
+        self.is_plain_inference
     }
 
     pub(crate) fn is_plain_post(&self) -> bool {

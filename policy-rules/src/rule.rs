@@ -1,5 +1,6 @@
 //! A `[[rule]]`, which refines a site by method, path and fields.
 
+use crate::condition::Condition;
 use crate::field_values::FieldValues;
 use crate::path::{Paths, Pattern};
 
@@ -9,6 +10,7 @@ pub(crate) struct Rule {
     pub(crate) methods: Vec<String>,
     pub(crate) path: Option<Pattern>,
     pub(crate) fields: FieldValues,
+    pub(crate) condition: Option<Condition>,
     pub(crate) action: Action,
 }
 
@@ -23,9 +25,18 @@ pub(crate) enum Action {
 }
 
 impl Rule {
-    /// A rule that does not look at fields.
+    /// A rule that does not look at the body.
     pub(crate) fn new(methods: Vec<String>, path: Option<Pattern>, action: Action) -> Self {
-        Self { methods, path, fields: FieldValues::default(), action }
+        Self { methods, path, fields: FieldValues::default(), condition: None, action }
+    }
+
+    /// Whether it applies to every request for its site.
+    pub(crate) fn is_unconditional(&self) -> bool {
+        self.includes(&Self::new(Vec::new(), None, self.action))
+    }
+
+    pub(crate) fn reads_body(&self) -> bool {
+        !self.fields.is_empty() || self.condition.is_some()
     }
 
     /// Whether a request on these paths might get a stricter verdict by claiming another method.
@@ -45,7 +56,8 @@ impl Rule {
             (Some(ours), Some(theirs)) => ours.includes(theirs),
             (ours, _) => ours.as_ref().is_none_or(Pattern::is_everything),
         };
-        methods && paths && self.fields.includes(&other.fields)
+        let condition = self.condition.is_none() || self.condition == other.condition;
+        methods && paths && condition && self.fields.includes(&other.fields)
     }
 
     /// The rule's TOML lines, except for `site`.
@@ -59,6 +71,7 @@ impl Rule {
             Action::Hold => "action = \"hold\"",
             Action::Deny => "action = \"deny\"",
         };
-        methods.into_iter().chain(path).chain(fields).chain([action.to_owned()]).collect()
+        let condition = self.condition.as_ref().map(Condition::to_string);
+        [methods, path, fields, condition, Some(action.into())].into_iter().flatten().collect()
     }
 }

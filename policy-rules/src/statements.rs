@@ -6,6 +6,7 @@ use crate::address::canonical_address;
 use crate::apps::AppTier;
 use crate::entry::{Effect, Entry, LOOPBACK};
 use crate::policy::Policy;
+use crate::rule::Action;
 use crate::secret::SecretSource;
 use crate::tier::Tier;
 
@@ -29,7 +30,10 @@ impl Policy {
         for secret in &self.secrets {
             let (source, header, site) =
                 (describe_source(&secret.source), &secret.header, &secret.site);
-            all.push((Heading::Secret, format!("{source} goes to {site}, as {header}")));
+            let paths: Vec<_> = secret.paths.iter().map(ToString::to_string).collect();
+            let only =
+                if paths.is_empty() { String::new() } else { format!(", on {}", paths.join(", ")) };
+            all.push((Heading::Secret, format!("{source} goes to {site}, as {header}{only}")));
         }
         if let Some(parent) = &self.parent {
             let login = parent.login.iter().map(|(_, source)| {
@@ -83,7 +87,7 @@ impl Policy {
             let kind = match entry.effect {
                 Effect::Tier(tier) => ListingKind::Tier(tier),
                 Effect::Rule(_) if !entry.restricts() => ListingKind::AllowRule,
-                Effect::Rule(_) | Effect::Fixed | Effect::Open(_) => return None,
+                Effect::Rule(_) | Effect::Fixed | Effect::Open(_) | Effect::Tcp(_) => return None,
             };
             Some(Listing { site: entry.site.to_string(), kind, expires: entry.expires })
         };
@@ -147,7 +151,7 @@ fn kind_of(entry: &Entry) -> Heading {
     let opens = address.into_iter().chain(LOOPBACK).any(|address| entry.opens(address));
     match entry.effect {
         _ if entry.restricts() => Heading::Restriction,
-        Effect::Open(_) => Heading::Opened,
+        Effect::Open(_) | Effect::Tcp(Action::Hold) => Heading::Opened,
         _ if opens => Heading::Opened,
         Effect::Tier(Tier::ReadOnly) => Heading::Read,
         _ => Heading::Write,

@@ -23,7 +23,11 @@ pub fn serve_http2(proxy: &Proxy, io: DuplexStream) {
 
 /// Serves a client of the control protocol.
 pub fn serve_control(proxy: &Proxy, io: DuplexStream) {
-    tokio::spawn(session::serve(proxy.control_target(None), io, Approver::default()));
+    tokio::spawn(session::serve(
+        proxy.control_target(crate::approvers::Powers::All),
+        io,
+        Approver::default(),
+    ));
 }
 
 /// The preview of a body, and whether it is partial.

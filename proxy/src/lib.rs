@@ -39,7 +39,7 @@ mod usage;
 pub mod cli;
 #[doc(hidden)]
 pub mod console {
-    pub use hb_prompt::{Terminal, between_prompts};
+    pub use hb_prompt::{Terminal, between_prompts, prompt_ended};
 
     pub use crate::notices::Notices;
 }
@@ -57,11 +57,16 @@ pub mod sending {
 #[doc(hidden)]
 pub mod fuzzing;
 
-#[doc(hidden)]
-pub use approvers::streams::{Caller, Calls, Inside};
 pub use error::Error;
 pub use options::{Options, PolicyOptions};
 pub use proxy::Proxy;
+#[doc(hidden)]
+pub use {
+    approvers::streams::{Caller, Calls, Inside},
+    inbound::REFUSALS_URL,
+    proxy::Prompt,
+    state::home as hb_home,
+};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -36,6 +36,12 @@ pub struct PolicyOptions {
     /// Block a site and the names below it
     #[arg(long, value_name = "SITE")]
     pub blocked: Vec<String>,
+    /// Add a preset: github, gitlab, anthropic, openai, git=SITE or npm=SITE
+    #[arg(long = "use", value_name = "PRESET")]
+    pub presets: Vec<String>,
+    /// The client is a browser, so leave out [[tcp]] and the keys of presets
+    #[arg(long)]
+    pub for_browser: bool,
     /// Policy files that were found in a parent folder. Only what they block is applied.
     #[arg(skip)]
     nearby: Vec<PathBuf>,
@@ -70,7 +76,7 @@ pub struct Options {
     /// Also log the values of query parameters, except those that look like secrets
     #[arg(long)]
     pub audit_query_values: bool,
-    /// Take answers on a Unix socket at this path, instead of at the terminal
+    /// Take answers on a Unix socket at this path
     #[arg(long, value_name = "PATH")]
     pub control: Option<PathBuf>,
     /// Give a name this address without asking DNS. The address is still judged
@@ -125,9 +131,18 @@ impl PolicyOptions {
                     .map_err(|error| Error::Policy { place: flag.into(), error })?;
             }
         }
+        for preset in &self.presets {
+            policy
+                .add_preset(preset)
+                .map_err(|error| Error::Policy { place: "--use".into(), error })?;
+        }
+        if self.for_browser {
+            policy.restrict_for_browser();
+        }
         if let Some(within) = &self.within {
             let narrower = read_policy(within)?;
-            if !narrower.secrets().is_empty() || narrower.parent().is_some() {
+            let has_secret = narrower.secrets().iter().any(|secret| secret.preset.is_none());
+            if has_secret || narrower.parent().is_some() {
                 let cause = format!(
                     "{} has [[secret]] or [parent], but --within can only narrow",
                     within.display()

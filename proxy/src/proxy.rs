@@ -1,16 +1,17 @@
 //! Puts a proxy together, and stops it.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hb_audit::Rotation;
-use hb_policy::Keep;
+use hb_policy::{Authority, Host, Keep};
 use hb_prompt::Terminal;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::admission::Admission;
+use crate::admission::{Admission, Gate};
 use crate::approvers::streams::{Calls, SandboxCalls};
-use crate::approvers::{ApproverTasks, ControlTarget};
+use crate::approvers::{ApproverTasks, ControlTarget, Powers, UnseenHolds};
 use crate::audit::{AuditLog, expiry};
 use crate::budget::Budget;
 use crate::digest::random_id;
@@ -18,7 +19,7 @@ use crate::error::Error;
 use crate::hold::{Answers, Approvers};
 use crate::inbound::access::Logins;
 use crate::inbound::ca::Ca;
-use crate::inbound::{Entrance, Server};
+use crate::inbound::{Entrance, Server, tcp};
 use crate::lifecycle::Lifecycle;
 use crate::machine::ThisMachine;
 use crate::metrics::Metrics;
@@ -40,6 +41,7 @@ const RUN_AUDIT_QUOTA_BYTES: u64 = 1 << 30;
 pub struct Proxy {
     pub(crate) server: Arc<Server>,
     approvers: ApproverTasks,
+    sandbox: Option<SandboxCalls>,
     state: PathBuf,
     private_paths: Vec<PathBuf>,
 }
@@ -48,9 +50,20 @@ pub struct Proxy {
 #[derive(Debug)]
 pub(crate) enum Role {
     /// One run, which gets its own CA and audit log.
-    Run { sandbox: Option<SandboxCalls> },
+    Run { sandbox: Option<SandboxCalls>, prompt: Prompt },
     /// Whoever connects to one of `ports`. The CA and the audit log survive a restart.
     Service { ports: Vec<u16>, logins: Option<Logins> },
+}
+
+/// When holds are asked about at the terminal, if there is one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prompt {
+    /// Beside a control socket too, if stdin is the terminal. Otherwise another program is in charge of the run.
+    BesideSocket,
+    /// Only if there is no control socket.
+    WithoutSocket,
+    /// Not at all.
+    Never,
 }
 
 impl Proxy {
@@ -58,14 +71,14 @@ impl Proxy {
     ///
     /// It must be called inside a Tokio runtime.
     pub fn start(options: &Options) -> Result<Self, Error> {
-        Self::start_as(Role::Run { sandbox: None }, options)
+        Self::start_as(Role::Run { sandbox: None, prompt: Prompt::WithoutSocket }, options)
     }
 
     /// The same, with `connect` and `exec` on the control socket.
     #[doc(hidden)]
-    pub fn start_for_sandbox(options: &Options) -> Result<(Self, Calls), Error> {
+    pub fn start_for_sandbox(options: &Options, prompt: Prompt) -> Result<(Self, Calls), Error> {
         let (sandbox, calls) = tokio::sync::mpsc::unbounded_channel();
-        Ok((Self::start_as(Role::Run { sandbox: Some(sandbox) }, options)?, calls))
+        Ok((Self::start_as(Role::Run { sandbox: Some(sandbox), prompt }, options)?, calls))
     }
 
     pub(crate) fn start_as(role: Role, options: &Options) -> Result<Self, Error> {
@@ -82,8 +95,9 @@ impl Proxy {
         let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_id(8));
         let audit_path = role.audit_path(options, &state, &run)?;
         let rotation = role.audit_rotation(options);
+        let terminal = role.terminal(options);
         let (ca, own_ports, logins, sandbox) = match role {
-            Role::Run { sandbox } => (Ca::in_memory()?, Vec::new(), None, sandbox),
+            Role::Run { sandbox, .. } => (Ca::in_memory()?, Vec::new(), None, sandbox),
             Role::Service { ports, logins } => {
                 state::keep_out_of_git(&state)?;
                 (Ca::load_or_create(&state, &state::ca_path(&state))?, ports, logins, None)
@@ -105,7 +119,6 @@ impl Proxy {
         private_paths.extend(hb_audit::files(&audit_path));
         private_paths.push(state.clone());
 
-        let terminal = options.control.is_none().then(Terminal::open).flatten();
         let can_ask = options.control.is_some() || terminal.is_some();
         let approvers = if can_ask { Approvers::Available } else { Approvers::None };
         let answers = Answers::new(&state, options.answer_days);
@@ -119,12 +132,17 @@ impl Proxy {
             metrics,
             lifecycle,
             turning_away: Usage::default(),
+            shows_refusals: sandbox.is_some() && !options.policy.for_browser,
         });
-        let proxy = Self { server, approvers: ApproverTasks::default(), state, private_paths };
+        let proxy =
+            Self { server, approvers: ApproverTasks::default(), sandbox, state, private_paths };
         if let Some(path) = &options.control {
-            proxy.approvers.listen(proxy.control_target(sandbox), path)?;
-        } else if let Some(terminal) = terminal {
-            proxy.approvers.prompt(proxy.control_target(sandbox), terminal)?;
+            let unseen_holds =
+                if terminal.is_some() { UnseenHolds::Ignore } else { UnseenHolds::Warn };
+            proxy.approvers.listen(proxy.control_target(Powers::All), path, unseen_holds)?;
+        }
+        if let Some(terminal) = terminal {
+            proxy.approvers.prompt(proxy.control_target(Powers::All), terminal)?;
         }
         proxy.start_background_tasks(options);
         Ok(proxy)
@@ -170,6 +188,50 @@ impl Proxy {
         self.server.tenant.settings.current().has_uninspected_sites
     }
 
+    /// The sites that the policy lists under `[[tcp]]`.
+    #[doc(hidden)]
+    pub fn tcp_sites(&self) -> Vec<Authority> {
+        self.server.tenant.settings.current().policy.tcp_sites(std::time::SystemTime::now())
+    }
+
+    /// Logs and reports that a program in the sandbox found no listener for `host`.
+    #[doc(hidden)]
+    pub fn report_unlisted_tcp(&self, host: Host, port: Option<u16>) {
+        let Server { admission, tenant, .. } = &*self.server;
+        let gate = Gate::new(admission.clone(), tenant.clone());
+        tcp::report_unlisted(&gate, &tenant.settings.current(), host, port);
+    }
+
+    /// The variables that stand in for secrets in the sandbox.
+    #[doc(hidden)]
+    pub fn placeholder_names(&self) -> Vec<String> {
+        self.server
+            .tenant
+            .settings
+            .current()
+            .secrets
+            .placeholder_names()
+            .map(String::from)
+            .collect()
+    }
+
+    /// Whether `text` has one of the secrets that the proxy adds.
+    #[doc(hidden)]
+    pub fn has_secret(&self, text: &str) -> bool {
+        self.server.tenant.settings.current().redact(text) != text
+    }
+
+    /// Serves `hb-supervisor exec` and `reload`, and nothing else, on the abstract Unix socket `name`.
+    #[doc(hidden)]
+    pub fn listen_for_commands(&self, name: &str) -> Result<(), Error> {
+        let path = &PathBuf::from(format!("\0{name}"));
+        self.approvers.listen(
+            self.control_target(Powers::AttachAndReload),
+            path,
+            UnseenHolds::Ignore,
+        )
+    }
+
     /// The state folder.
     pub fn state_folder(&self) -> &Path {
         &self.state
@@ -192,9 +254,13 @@ impl Proxy {
         self.approvers.end().await;
     }
 
-    pub(crate) fn control_target(&self, sandbox: Option<SandboxCalls>) -> Arc<ControlTarget> {
-        let stop_request = self.server.lifecycle.stop_request.clone();
-        Arc::new(ControlTarget { tenant: self.server.tenant.clone(), sandbox, stop_request })
+    pub(crate) fn control_target(&self, powers: Powers) -> Arc<ControlTarget> {
+        Arc::new(ControlTarget {
+            tenant: self.server.tenant.clone(),
+            sandbox: self.sandbox.clone(),
+            stop_request: self.server.lifecycle.stop_request.clone(),
+            powers,
+        })
     }
 
     fn start_background_tasks(&self, options: &Options) {
@@ -209,6 +275,17 @@ impl Proxy {
 }
 
 impl Role {
+    fn terminal(&self, options: &Options) -> Option<Terminal> {
+        let may_prompt = match self {
+            Self::Run { prompt: Prompt::Never, .. } => false,
+            Self::Run { prompt: Prompt::BesideSocket, .. } if std::io::stdin().is_terminal() => {
+                true
+            }
+            _ => options.control.is_none(),
+        };
+        may_prompt.then(Terminal::open).flatten()
+    }
+
     fn audit_path(&self, options: &Options, state: &Path, run: &str) -> Result<PathBuf, Error> {
         match (&options.audit, self) {
             (Some(path), _) => Ok(path.clone()),

@@ -6,6 +6,8 @@ use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Response, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use crate::http::{GRPC_TYPE, is_grpc};
+
 pub(crate) const REASON_HEADER: HeaderName = HeaderName::from_static("hb-reason");
 
 /// What is percent-encoded in a header, besides all that is not ASCII.
@@ -32,6 +34,9 @@ pub(crate) enum Code {
     Withheld,
     HoldExpired,
     NoApprover,
+    Streaming,
+    /// Not a failure: the proxy has answered git's empty push itself.
+    GitProbe,
     BodyTooLarge,
     HeadTooLarge,
     DnsFailed,
@@ -48,6 +53,8 @@ pub(crate) enum Code {
 pub(crate) enum Format {
     Json,
     Html,
+    /// A gRPC client shows only the status and the message in the headers.
+    Grpc,
 }
 
 impl Refusal {
@@ -91,6 +98,10 @@ impl Refusal {
     pub(crate) fn response(&self, format: Format) -> Response<Bytes> {
         let (status, name, error_type) = self.code.row();
         let (content_type, body) = match format {
+            _ if self.code == Code::GitProbe => {
+                ("application/x-git-receive-pack-result", String::new())
+            }
+            Format::Grpc => (GRPC_TYPE, String::new()),
             Format::Html => ("text/html; charset=utf-8", self.page()),
             Format::Json => {
                 let body =
@@ -103,7 +114,13 @@ impl Refusal {
         let headers = response.headers_mut();
         headers.insert(REASON_HEADER, HeaderValue::from_static(name));
         // A browser hides the body of many replies from its driver, but not the headers.
-        for (header, text) in [("hb-cause", &self.cause), ("hb-next", &self.next)] {
+        let mut texts = vec![("hb-cause", self.cause.clone()), ("hb-next", self.next.clone())];
+        if matches!(format, Format::Grpc) {
+            // These are PERMISSION_DENIED and UNKNOWN. Clients retry neither.
+            texts.push(("grpc-status", if status.is_client_error() { "7" } else { "2" }.into()));
+            texts.push(("grpc-message", format!("hb: {} {}", self.cause, self.next)));
+        }
+        for (header, text) in texts {
             let text = format!("{text:.MAX_HEADER_CHARS$}");
             if let Ok(value) = utf8_percent_encode(&text, ESCAPED).to_string().try_into() {
                 headers.insert(header, value);
@@ -165,6 +182,8 @@ impl Code {
             Self::Withheld => (Status::FORBIDDEN, "withheld", DENIED),
             Self::HoldExpired => (Status::FORBIDDEN, "hold-expired", DENIED),
             Self::NoApprover => (Status::FORBIDDEN, "no-approver", DENIED),
+            Self::Streaming => (Status::FORBIDDEN, "streaming", DENIED),
+            Self::GitProbe => (Status::OK, "git-probe", "proxy_internal_response"),
             Self::BodyTooLarge => (Status::PAYLOAD_TOO_LARGE, "too-large", BAD),
             Self::HeadTooLarge => (Status::REQUEST_HEADER_FIELDS_TOO_LARGE, "too-large", BAD),
             Self::DnsFailed => (Status::BAD_GATEWAY, "dns-failed", "dns_error"),
@@ -187,7 +206,9 @@ impl Code {
 impl Format {
     pub(crate) fn wanted_by(headers: &HeaderMap) -> Self {
         let accept = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
-        if accept.is_some_and(|types| types.contains("text/html")) {
+        if is_grpc(headers) {
+            Self::Grpc
+        } else if accept.is_some_and(|types| types.contains("text/html")) {
             Self::Html
         } else {
             Self::Json

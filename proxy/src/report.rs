@@ -23,6 +23,7 @@ impl Reporter {
         match code {
             // The user denied it, and so knows already.
             Code::Denied => {}
+            Code::GitProbe => {}
             // A page may send these without end. Approvers get an event for each.
             Code::Withheld => {}
             Code::NotSent | Code::OutcomeUnknown => {

@@ -51,7 +51,7 @@ pub(crate) fn ca_path(state: &Path) -> PathBuf {
 }
 
 /// Where the state folders of all projects are.
-pub(crate) fn home() -> Option<PathBuf> {
+pub fn home() -> Option<PathBuf> {
     let chosen = std::env::var_os("HB_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
     chosen.or_else(|| Some(directories::BaseDirs::new()?.data_dir().join("hb")))
 }

@@ -2,7 +2,7 @@
 # Makes the Docker image that the tests run in: the desktop image, which has the browser's packages, with the other clients added.
 
 # The tests name it too. A change to its packages needs a new tag.
-TEST_IMAGE=hb-test:3
+TEST_IMAGE=hb-test:4
 
 # Takes the path of hb-supervisor, and a node_modules folder that has Playwright Test.
 need_test_image() {
@@ -12,7 +12,7 @@ need_test_image() {
   [ "$(id -u)" -eq 0 ] || need newuidmap=uidmap
   say "Making the Docker image $TEST_IMAGE. This takes a few minutes, once."
   local log
-  if ! log=$(HB_DESKTOP_IMAGE=$TEST_IMAGE "$1" image build desktop --with git,python3 --playwright "$2" 2>&1); then
+  if ! log=$(HB_DESKTOP_IMAGE=$TEST_IMAGE "$1" image build desktop --with git,openssh-client,python3,wget --playwright "$2" 2>&1); then
     say "$log"
     return 1
   fi

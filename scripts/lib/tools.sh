@@ -71,3 +71,34 @@ conda_tool() {
   fi
   echo "$root/bin"
 }
+
+# Downloads a PyPI package and all that it needs, as wheels for the system's Python. Tests serve them as an index.
+need_wheels() {
+  local name=$1 version=$2
+  local root=${XDG_CACHE_HOME:-$HOME/.cache}/hb-tools/$name-$version-wheels
+  [ ! -e "$root/whole" ] || return 0
+  say "Downloading the wheels of $name $version into $root"
+  /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+  /usr/bin/python3 -m venv "$root/pip"
+  "$root/pip/bin/pip" download --quiet --only-binary :all: --dest "$root/wheels" "$name==$version"
+  touch "$root/whole"
+}
+
+# Unpacks Debian's OpenSSH and PostgreSQL servers. Installing them would start both as services of this machine.
+need_test_servers() {
+  local root=${XDG_CACHE_HOME:-$HOME/.cache}/hb-tools/servers-1 postgres package
+  # When root starts sshd, it wants this folder.
+  [ "$(id -u)" -ne 0 ] || mkdir -p /run/sshd
+  [ ! -e "$root/whole" ] || return 0
+  say "Unpacking sshd and PostgreSQL into $root"
+  install_packages libwrap0 libxslt1.1 libpq5
+  postgres=$(apt-cache depends postgresql | grep -o 'postgresql-[0-9][0-9]*' | head -n 1)
+  mkdir -p "$root"
+  (cd "$root" && apt-get download -qq openssh-server "$postgres" 2>/dev/null)
+  for package in "$root"/*.deb; do
+    dpkg-deb --extract "$package" "$root"
+  done
+  rm "$root"/*.deb
+  ln -sfn "usr/lib/postgresql/${postgres#*-}" "$root/postgres"
+  touch "$root/whole"
+}

@@ -44,7 +44,7 @@ pub(crate) enum FolderChange {
     Substitutes(OsString),
     /// `skip-worktree` flags in a repository's index.
     IndexMarks {
-        shared_folder: OsString,
+        shared: Vec<OsString>,
         git_folder: OsString,
         work_tree: OsString,
     },

@@ -26,6 +26,16 @@ impl Failure {
         Self::Supervisor { status, cause: inert(&cause.to_string()), help: inert(help) }
     }
 
+    /// The same failure, with better advice.
+    pub(crate) fn with_help(self, help: &str) -> Self {
+        match self {
+            Self::Supervisor { status, cause, .. } => {
+                Self::Supervisor { status, cause, help: inert(help) }
+            }
+            other => other,
+        }
+    }
+
     pub(crate) fn spawn(error: io::Error) -> Self {
         Self::new(format!("cannot start a process: {error}"), "raise `ulimit -u`")
     }

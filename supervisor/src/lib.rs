@@ -13,13 +13,18 @@ mod cli;
 mod downloads;
 mod engine;
 mod failure;
+mod home;
+mod live_runs;
+mod named;
 mod paths;
 mod process;
+mod projects;
 mod run;
 mod session;
 mod shared_folder;
 mod signals;
 mod spec;
 mod terminal;
+mod tools;
 
 pub use cli::main;

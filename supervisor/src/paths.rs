@@ -1,7 +1,10 @@
 //! Resolves a path as the kernel does, and records each step. Whoever can replace a step decides
 //! where the path leads.
 
+use std::ffi::OsStr;
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path, PathBuf};
 
 /// The kernel follows no more symlinks than this.
@@ -20,6 +23,11 @@ impl ResolvedPath {
         resolved.follow(&std::path::absolute(path).unwrap_or_default(), &mut 0);
         resolved.steps.retain(|step| *step != resolved.end);
         resolved
+    }
+
+    /// Whether the path leads to or through anything that `is_inside` accepts.
+    pub(crate) fn touches(&self, is_inside: impl Fn(&Path) -> bool) -> bool {
+        self.steps.iter().chain([&self.end]).any(|step| is_inside(step))
     }
 
     fn follow(&mut self, path: &Path, links: &mut usize) {
@@ -42,6 +50,21 @@ impl ResolvedPath {
             }
         }
     }
+}
+
+/// The real path of the user's home folder.
+pub(crate) fn host_home() -> Option<PathBuf> {
+    std::env::home_dir()?.canonicalize().ok().filter(|home| home.parent().is_some())
+}
+
+/// The real paths of the Unix sockets that are in use. The kernel knows them, so no folder has to be searched.
+pub(crate) fn bound_sockets() -> Vec<PathBuf> {
+    let table = std::fs::read("/proc/net/unix").unwrap_or_default();
+    let rows = table.split(|byte| *byte == b'\n');
+    rows.filter_map(|row| row.get(row.windows(2).position(|pair| pair == b" /")? + 1..))
+        .filter_map(|path| std::fs::canonicalize(OsStr::from_bytes(path)).ok())
+        .filter(|path| path.metadata().is_ok_and(|file| file.file_type().is_socket()))
+        .collect()
 }
 
 /// A path that leads to an open file, wherever that is moved.

@@ -5,7 +5,7 @@ use std::io;
 use std::task::Poll;
 use std::time::Duration;
 
-use hb_guest::message::{Instruction, Start};
+use hb_guest::message::{Instruction, Launch};
 use rustix::process::{Pid, Signal, getpid, getppid, kill_process};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::mpsc;
@@ -86,7 +86,7 @@ impl Signals {
     pub(crate) async fn forward(
         &mut self,
         instructions: &mpsc::Sender<Instruction>,
-        start: &Start,
+        launch: &Launch,
     ) -> u8 {
         let send = |instruction| drop(instructions.try_send(instruction));
         loop {
@@ -94,7 +94,7 @@ impl Signals {
                 None => return ORPHANED_STATUS,
                 Some(Signal::WINCH) => send(Instruction::Resize(terminal::size())),
                 // These come from keys that were typed while a prompt had the terminal.
-                Some(signal @ (Signal::INT | Signal::QUIT)) if start.terminal.is_some() => {
+                Some(signal @ (Signal::INT | Signal::QUIT)) if launch.terminal.is_some() => {
                     send(Instruction::SignalJob(signal.as_raw()));
                 }
                 Some(Signal::TSTP) => {

@@ -1,14 +1,22 @@
 //! Puts the user's terminal in raw mode under `--tty`, so that every key goes to the workload.
 
+use std::convert::Infallible;
+use std::ffi::OsString;
 use std::io::IsTerminal;
+use std::time::Duration;
 
-use hb_guest::message::TerminalSize;
+use hb_guest::message::{Instruction, TerminalSize};
+use hb_proxy::console::prompt_ended;
 use rustix::stdio::{stdin, stdout};
 use rustix::termios::{
     OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr,
 };
+use tokio::sync::mpsc;
 
 use crate::failure::Failure;
+
+/// How long a program gets to notice one size before it is given the next.
+const REDRAW_DELAY: Duration = Duration::from_millis(150);
 
 /// Dropping it restores the terminal's modes.
 pub(crate) struct RawMode(Termios);
@@ -37,6 +45,24 @@ impl Drop for RawMode {
             // The other options wait for pending output, which nobody may be reading.
             let _ = tcsetattr(stdin(), OptionalActions::Now, &self.0);
         }
+    }
+}
+
+/// The user's `TERM`.
+pub(crate) fn variable() -> (OsString, OsString) {
+    ("TERM".into(), std::env::var_os("TERM").unwrap_or_else(|| "xterm".into()))
+}
+
+/// Has a full-screen program draw itself again after each prompt, which has wiped a part of its screen.
+pub(crate) async fn redraw_after_prompts(instructions: &mpsc::Sender<Instruction>) -> Infallible {
+    loop {
+        prompt_ended().await;
+        // Many programs ignore a resize that changes nothing.
+        let TerminalSize { rows, columns } = size();
+        let other = TerminalSize { rows: if rows > 1 { rows - 1 } else { 2 }, columns };
+        let _ = instructions.send(Instruction::Resize(other)).await;
+        tokio::time::sleep(REDRAW_DELAY).await;
+        let _ = instructions.send(Instruction::Resize(size())).await;
     }
 }
 

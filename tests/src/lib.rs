@@ -11,6 +11,7 @@ mod pty;
 mod scripted;
 mod shop;
 mod tab;
+mod tcp;
 mod wire;
 
 use std::sync::LazyLock;
@@ -27,6 +28,7 @@ pub use pty::Pty;
 pub use scripted::{Scripted, Tls, reset};
 pub use shop::{Certificate, Received, Shop};
 pub use tab::Tab;
+pub use tcp::TcpServer;
 pub use wire::{Reply, Wire};
 
 /// How long any one event may take. It only turns a hang into a failure.
@@ -39,11 +41,15 @@ static RUNTIME: LazyLock<tokio::runtime::Runtime> =
 #[track_caller]
 pub fn eventually<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + EVENT_TIMEOUT;
+    // Some checks start a program, and would take the CPU from what they wait for.
+    let mut pause = Duration::from_millis(2);
     loop {
+        let began = Instant::now();
         if let Some(value) = found() {
             return value;
         }
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        std::thread::sleep(pause.max(2 * began.elapsed()).min(Duration::from_millis(200)));
+        pause = (2 * pause).min(Duration::from_millis(10));
     }
 }

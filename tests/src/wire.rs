@@ -88,6 +88,14 @@ impl Wire {
         Self(BufReader::new(Box::new(StreamOwned::new(session, stream))))
     }
 
+    /// Reads until it has as many bytes as `expected`, which they must be.
+    #[track_caller]
+    pub fn expect(&mut self, expected: &str) {
+        let mut got = vec![0; expected.len()];
+        self.0.read_exact(&mut got).unwrap();
+        assert_eq!(String::from_utf8_lossy(&got), expected);
+    }
+
     /// Asserts that the proxy ends the connection, in whatever way.
     #[track_caller]
     pub fn assert_broken(&mut self) {

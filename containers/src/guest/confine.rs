@@ -6,17 +6,20 @@ use std::io;
 use std::path::PathBuf;
 
 use rustix::io::Errno;
-use rustix::mount::{MountFlags, mount};
+use rustix::mount::{MountFlags, mount, mount_remount};
 use rustix::process::{self, DumpableBehavior, Gid, Signal, Uid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use socket2::Socket;
 
-use crate::message::DOWNLOADS;
+use crate::message::{DOWNLOADS, SCRATCH};
 
 /// The parts of the sandbox that the guest sets up itself, because bubblewrap has no option for
 /// them. A container engine needs none of this.
 #[derive(Clone, Debug)]
 pub struct Setup {
-    pub downloads_bytes: u64,
+    pub scratch_bytes: u64,
+    /// Whether the scratch folders still lack their size, which an old bubblewrap cannot set.
+    pub must_size_scratch: bool,
     pub uid: u32,
     pub gid: u32,
     /// Links that the workload must not replace.
@@ -28,6 +31,8 @@ pub(super) struct Confined {
     pub(super) downloads_error: Option<Errno>,
     /// The guest's `oom_score_adj`, which it can no longer open once it is confined.
     pub(super) oom_score: Option<File>,
+    /// Shows the connections that are refused. Opening it takes a capability.
+    pub(super) resets: Option<Socket>,
 }
 
 /// Applies `setup`, and verifies that this really is a sandbox. It must run before any other thread
@@ -48,10 +53,17 @@ pub(super) fn confine(setup: Option<Setup>) -> io::Result<Confined> {
     close_fds::set_fds_cloexec(3, &[]);
     let oom_score = File::options().read(true).write(true).open("/proc/self/oom_score_adj").ok();
     let mut downloads_error = None;
-    if let Some(Setup { downloads_bytes, uid, gid, links }) = setup {
+    let mut resets = None;
+    if let Some(Setup { scratch_bytes, must_size_scratch, uid, gid, links }) = setup {
+        resets = super::attempts::watch_resets().ok();
+        for folder in SCRATCH.into_iter().filter(|_| must_size_scratch) {
+            let size = format!("size={scratch_bytes}");
+            mount_remount(folder, MountFlags::NOSUID | MountFlags::NODEV, size).map_err(
+                |error| io::Error::other(format!("cannot limit the size of {folder}: {error}")),
+            )?;
+        }
         links.iter().for_each(|link| super::mounts::pin_link(link));
-        let options =
-            CString::new(format!("size={downloads_bytes},mode=1777,uid={uid},gid={gid}"))?;
+        let options = CString::new(format!("size={scratch_bytes},mode=1777,uid={uid},gid={gid}"))?;
         let flags = MountFlags::NOEXEC | MountFlags::NOSUID | MountFlags::NODEV;
         downloads_error = mount("tmpfs", DOWNLOADS, "tmpfs", flags, options.as_c_str()).err();
         // This is the sandbox's own setting. If it fails, that shows when a low port is bound.
@@ -67,7 +79,7 @@ pub(super) fn confine(setup: Option<Setup>) -> io::Result<Confined> {
     // The workload runs as the same user. This stops it from reading the guest's memory and file
     // descriptors.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    Ok(Confined { downloads_error, oom_score })
+    Ok(Confined { downloads_error, oom_score, resets })
 }
 
 fn drop_privileges(uid: Uid, gid: Gid) -> rustix::io::Result<()> {

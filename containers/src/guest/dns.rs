@@ -3,22 +3,26 @@
 
 use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
+use std::rc::Rc;
 
 use hickory_proto::op::{Message, MessageType};
 use hickory_proto::rr::{RData, Record, RecordType};
 
-use super::ports::WILDCARD_ADDRESS;
+use super::names::Names;
 use crate::message::HOSTNAME;
 
+/// A name gets another address when a reloaded policy lists it under `[[tcp]]`.
+const TTL_SECONDS: u32 = 1;
+
 /// Listens on 127.0.0.1:53, where C libraries send queries by default.
-pub(super) fn listen() -> io::Result<()> {
+pub(super) fn listen(names: Rc<Names>) -> io::Result<()> {
     let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))?;
     socket.set_nonblocking(true)?;
     let socket = tokio::net::UdpSocket::from_std(socket)?;
-    tokio::spawn(async move {
+    tokio::task::spawn_local(async move {
         let mut buffer = [0; 1500];
         while let Ok((length, client)) = socket.recv_from(&mut buffer).await {
-            if let Some(reply) = buffer.get(..length).and_then(answer) {
+            if let Some(reply) = buffer.get(..length).and_then(|query| answer(query, &names)) {
                 let _ = socket.send_to(&reply, client).await;
             }
         }
@@ -27,7 +31,7 @@ pub(super) fn listen() -> io::Result<()> {
 }
 
 /// Answers that every name exists, and has only an IPv4 address.
-fn answer(query: &[u8]) -> Option<Vec<u8>> {
+fn answer(query: &[u8], names: &Names) -> Option<Vec<u8>> {
     let query = Message::from_vec(query).ok()?;
     let question = query.queries.first().filter(|_| query.message_type == MessageType::Query)?;
     let mut reply = Message::response(query.id, query.op_code);
@@ -36,10 +40,10 @@ fn answer(query: &[u8]) -> Option<Vec<u8>> {
     reply.add_query(question.clone());
     if question.query_type() == RecordType::A {
         let name = question.name().clone();
-        let is_own =
-            name.is_localhost() || name.to_ascii().eq_ignore_ascii_case(&format!("{HOSTNAME}."));
-        let address = if is_own { Ipv4Addr::LOCALHOST } else { WILDCARD_ADDRESS };
-        reply.add_answer(Record::from_rdata(name, 3600, RData::A(address.into())));
+        let text = name.to_ascii().trim_end_matches('.').to_ascii_lowercase();
+        let is_own = name.is_localhost() || text == HOSTNAME;
+        let address = if is_own { Ipv4Addr::LOCALHOST } else { names.look_up(&text) };
+        reply.add_answer(Record::from_rdata(name, TTL_SECONDS, RData::A(address.into())));
     }
     reply.to_vec().ok()
 }

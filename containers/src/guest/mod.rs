@@ -1,11 +1,17 @@
 //! The guest: PID 1 of a sandbox. It starts the workload, and relays its stdio and connections.
 
+mod attach;
+mod attempts;
 mod confine;
 mod dns;
 mod downloads;
 mod environment;
+mod helpers;
+mod home;
 mod limits;
+mod listeners;
 mod mounts;
+mod names;
 mod ports;
 mod processes;
 mod unfinished;
@@ -18,10 +24,13 @@ use std::rc::Rc;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::{LocalSet, spawn_local};
 
+use self::attempts::Attempts;
 pub use self::confine::Setup;
 use self::confine::{Confined, confine};
 use self::environment::Environment;
 use self::limits::LimitMonitor;
+use self::listeners::Listeners;
+use self::names::Names;
 use self::processes::{Processes, Workload, pipe_from, pipe_to};
 use crate::link::{Inbound, Link, Purpose, Side, Stream};
 use crate::message::{self, Exit, MAX_INSTRUCTION_BYTES, Report, Start, StartError};
@@ -52,23 +61,36 @@ async fn serve(confined: Confined) -> io::Result<()> {
     }
 }
 
-async fn run(link: &Link, mut inbound: Inbound, confined: Confined) -> io::Result<()> {
+/// The control stream, and stdin, stdout and stderr, which the other end opens first.
+async fn accept_workload_streams(inbound: &mut Inbound) -> io::Result<(Stream, [Stream; 3])> {
     let mut next = async |wanted| {
         let arrived = inbound.recv().await.filter(|(purpose, _)| *purpose == wanted);
         arrived.map(|(_, stream)| stream).ok_or(io::ErrorKind::InvalidData)
     };
-    let (mut instructions, mut reports) = tokio::io::split(next(Purpose::Control).await?);
-    let stdio =
-        [next(Purpose::Stdin).await?, next(Purpose::Stdout).await?, next(Purpose::Stderr).await?];
+    let control = next(Purpose::Control).await?;
+    Ok((
+        control,
+        [next(Purpose::Stdin).await?, next(Purpose::Stdout).await?, next(Purpose::Stderr).await?],
+    ))
+}
+
+async fn run(link: &Link, mut inbound: Inbound, mut confined: Confined) -> io::Result<()> {
+    let (control, stdio) = accept_workload_streams(&mut inbound).await?;
+    let (mut instructions, mut reports) = tokio::io::split(control);
     let start: Start = message::receive(&mut instructions, MAX_INSTRUCTION_BYTES).await?;
     let reserve = start.needs_downloads.then(downloads::reserve);
     let mut monitor = LimitMonitor::new(start.guest_limits)?;
-    let (processes, workload, had_low_ports) = match begin(link, &start, confined, stdio) {
+    let names = Rc::<Names>::default();
+    let listeners = Rc::new(Listeners::new(link.clone(), names.clone()));
+    let attempts = Rc::new(Attempts::new(link.clone(), names.clone(), confined.resets.take()));
+    let begun = begin(&listeners, names, &start, confined, stdio).await;
+    let (processes, workload, had_low_ports) = match begun {
         Ok(begun) => begun,
         Err(error) => return message::send(&mut reports, &Report::Failed(error)).await,
     };
     message::send(&mut reports, &Report::Started).await?;
-    spawn_local(serve_extra_streams(inbound, processes.clone()));
+    spawn_local(serve_extra_streams(inbound, processes.clone(), listeners));
+    spawn_local(attempts.clone().watch());
     let apply = async {
         while let Ok(instruction) = message::receive(&mut instructions, MAX_INSTRUCTION_BYTES).await
         {
@@ -76,7 +98,7 @@ async fn run(link: &Link, mut inbound: Inbound, confined: Confined) -> io::Resul
             workload.apply(instruction);
         }
     };
-    let mut wait = std::pin::pin!(workload.wait());
+    let mut wait = std::pin::pin!(processes.wait_for(&workload));
     let status = tokio::select! {
         status = &mut wait => status?,
         _ = async { tokio::join!(apply, monitor.watch()) } => wait.await?,
@@ -84,14 +106,16 @@ async fn run(link: &Link, mut inbound: Inbound, confined: Confined) -> io::Resul
     drop(reserve);
     let limits_hit = monitor.finish(status);
     processes.end_all().await?;
+    attempts.report_new().await;
     let exit = Exit { status, limits_hit, has_downloads: downloads::exist(), had_low_ports };
     message::send(&mut reports, &Report::Exited(exit)).await
 }
 
 /// Starts the listeners and the workload. The flag says whether ports 53, 80 and 443 could be
 /// bound.
-fn begin(
-    link: &Link,
+async fn begin(
+    listeners: &Listeners,
+    names: Rc<Names>,
     start: &Start,
     confined: Confined,
     stdio: [Stream; 3],
@@ -100,25 +124,41 @@ fn begin(
         let cause = format!("--out needs /downloads, which cannot be mounted: {error}");
         return Err(StartError::new(cause, "run `hb-supervisor doctor`"));
     }
-    let proxy_port = ports::listen(link, &start.direct_ports)?;
-    let has_low_ports = ports::listen_on_web_ports(link).and_then(|()| dns::listen()).is_ok();
+    listeners.listen_on(&start.ports).await?;
+    let proxy_port = listeners.listen_as_proxy()?;
+    let has_low_ports = listeners.listen_on_web_ports().and_then(|()| dns::listen(names)).is_ok();
     let environment = Environment::make(start, proxy_port)?;
     let (processes, workload) = Processes::start(environment, confined.oom_score, start, stdio)?;
     Ok((Rc::new(processes), workload, has_low_ports))
 }
 
-async fn serve_extra_streams(mut inbound: Inbound, processes: Rc<Processes>) {
+async fn serve_extra_streams(
+    mut inbound: Inbound,
+    processes: Rc<Processes>,
+    listeners: Rc<Listeners>,
+) {
     while let Some((purpose, stream)) = inbound.recv().await {
         let processes = processes.clone();
+        let listeners = listeners.clone();
         spawn_local(async move {
             match purpose {
                 Purpose::Exec => processes.exec(stream).await,
+                Purpose::Attach => attach::serve(stream, processes).await,
+                Purpose::Ports => change_ports(stream, &listeners).await,
                 Purpose::Connect(port) => ports::connect(stream, port).await,
                 Purpose::Downloads => downloads::send(stream, processes.unfinished()).await,
                 _ => Ok(()),
             }
         });
     }
+}
+
+async fn change_ports(mut stream: Stream, listeners: &Listeners) -> io::Result<()> {
+    let ports = message::receive(&mut stream, MAX_INSTRUCTION_BYTES).await?;
+    let report =
+        listeners.listen_on(&ports).await.map_or_else(Report::Failed, |()| Report::Started);
+    message::send(&mut stream, &report).await?;
+    stream.shutdown().await
 }
 
 /// Copies until end of file, then shuts the writer down.

@@ -5,49 +5,11 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use tokio::io::{copy, sink};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::TcpStream;
 
 use super::relay;
-use crate::link::{Link, Purpose, Stream};
+use crate::link::Stream;
 use crate::message::{self, Report, StartError};
-
-/// The address that every name resolves to. It is not 127.0.0.1, so that the workload can still
-/// listen on ports 80 and 443 there.
-pub(super) const WILDCARD_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 80);
-
-const PROXY_PORT: u16 = 3128;
-
-/// How long to keep reading from a client after the reply has ended. Closing sooner could send a
-/// reset that discards the reply.
-const LINGER: Duration = Duration::from_secs(5);
-
-/// Listens on the proxy's port and on `direct_ports`. Returns the proxy's port.
-pub(super) fn listen(link: &Link, direct_ports: &[u16]) -> Result<u16, StartError> {
-    for &port in direct_ports {
-        // A sandbox may have no IPv6, and `localhost` then works over IPv4.
-        let _ = serve(link, (Ipv6Addr::LOCALHOST, port).into(), Purpose::Direct(port));
-        serve(link, (Ipv4Addr::LOCALHOST, port).into(), Purpose::Direct(port)).map_err(|error| {
-            let cause = format!(
-                "the policy opens localhost:{port}, but the sandbox cannot listen there: {error}"
-            );
-            StartError::new(cause, "run `hb-supervisor doctor`, or use a port above 1023")
-        })?;
-    }
-    let port = if direct_ports.contains(&PROXY_PORT) { 0 } else { PROXY_PORT };
-    serve(link, (Ipv4Addr::LOCALHOST, port).into(), Purpose::Proxy).map_err(|error| {
-        StartError::new(
-            format!("cannot listen on the sandbox's loopback: {error}"),
-            "try the other back end",
-        )
-    })
-}
-
-/// Listens on ports 80 and 443, for programs that ignore the proxy variables.
-pub(super) fn listen_on_web_ports(link: &Link) -> io::Result<()> {
-    let serve =
-        |port| serve(link, (WILDCARD_ADDRESS, port).into(), Purpose::Direct(port)).map(drop);
-    serve(80).and_then(|()| serve(443))
-}
 
 /// Connects `stream` to a port that the workload listens on.
 #[expect(clippy::disallowed_methods, reason = "this is the sandbox's own loopback")]
@@ -67,28 +29,9 @@ pub(super) async fn connect(mut stream: Stream, port: u16) -> io::Result<()> {
     }
 }
 
-fn serve(link: &Link, address: SocketAddr, purpose: Purpose) -> io::Result<u16> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.bind(address)?;
-    let port = socket.local_addr()?.port();
-    tokio::spawn(accept(socket.listen(4096)?, purpose, link.clone()));
-    Ok(port)
-}
-
-async fn accept(listener: TcpListener, purpose: Purpose, link: Link) {
-    loop {
-        let Ok((client, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
-        };
-        let Ok(stream) = link.open(purpose).await else { return };
-        tokio::spawn(splice(client, stream, LINGER));
-    }
-}
-
 /// Relays in both directions, and turns an abort on either side into an abort on the other. After
 /// the stream ends, `tcp` has `linger` to end too.
-async fn splice(mut tcp: TcpStream, stream: Stream, linger: Duration) -> io::Result<()> {
+pub(super) async fn splice(mut tcp: TcpStream, stream: Stream, linger: Duration) -> io::Result<()> {
     tcp.set_nodelay(true)?;
     let result = {
         let (from_link, to_link) = tokio::io::split(stream);

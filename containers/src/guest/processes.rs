@@ -1,6 +1,7 @@
 //! Starts the workload and `exec` processes, reaps children, and kills whatever remains at the end.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeWriter};
@@ -16,13 +17,14 @@ use rustix::termios::tcgetpgrp;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
 
 use super::environment::Environment;
 use super::relay;
 use super::unfinished::Unfinished;
 use crate::link::Stream;
 use crate::message::{
-    self, Instruction, MAX_INSTRUCTION_BYTES, Report, Start, StartError, TerminalSize,
+    self, Instruction, Launch, MAX_INSTRUCTION_BYTES, Report, Start, StartError, TerminalSize,
 };
 
 pub(super) struct Processes {
@@ -32,8 +34,11 @@ pub(super) struct Processes {
     stderr: RefCell<Option<PipeWriter>>,
     /// `None` if the downloads are not being saved.
     unfinished: Option<RefCell<Unfinished>>,
+    /// Who waits for the exit status of each attached process.
+    waiting: RefCell<HashMap<Pid, oneshot::Sender<u8>>>,
 }
 
+/// The run's own command, or an attached process.
 pub(super) struct Workload {
     pid: Pid,
     terminal: Option<Pty>,
@@ -50,20 +55,13 @@ impl Processes {
             let (errors, shared) = io::pipe()?;
             tokio::spawn(relay(pipe_from(errors.into())?, stderr));
             let unfinished = start.needs_downloads.then(RefCell::default);
+            let stderr = Some(shared.try_clone()?).into();
             let processes =
-                Self { environment, oom_score, stderr: Some(shared).into(), unfinished };
-            let workload = match start.terminal {
-                Some(size) => processes.spawn_on_terminal(&start.argv, size, stdin, stdout)?,
-                None => {
-                    let (pid, to, from) = processes.spawn_on_pipes(&start.argv)?;
-                    tokio::spawn(relay(stdin, to));
-                    tokio::spawn(relay(from, stdout));
-                    Workload { pid, terminal: None }
-                }
-            };
+                Self { environment, oom_score, stderr, unfinished, waiting: RefCell::default() };
+            let workload = processes.launch(&start.workload, stdin, stdout, shared)?;
             Ok((processes, workload))
         };
-        let started = spawn().map_err(|error| cannot_run(&start.argv, &error))?;
+        let started = spawn().map_err(|error| cannot_run(&start.workload.argv, &error))?;
         // Raised only after the workload has started, so that it inherits the usual limit.
         let maximum = process::getrlimit(Resource::Nofile).maximum;
         let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
@@ -73,7 +71,10 @@ impl Processes {
     /// Starts the command that `stream` names, with the rest of the stream as its stdin and stdout.
     pub(super) async fn exec(&self, mut stream: Stream) -> io::Result<()> {
         let argv: Vec<OsString> = message::receive(&mut stream, MAX_INSTRUCTION_BYTES).await?;
-        match self.spawn_on_pipes(&argv) {
+        let stderr = self.stderr.borrow().as_ref().map(PipeWriter::try_clone);
+        let stderr = stderr.unwrap_or(Err(io::ErrorKind::BrokenPipe.into()));
+        let launch = Launch { argv, ..Launch::default() };
+        match stderr.and_then(|stderr| self.spawn_on_pipes(&launch, stderr)) {
             Ok((_, stdin, stdout)) => {
                 message::send(&mut stream, &Report::Started).await?;
                 let (from, to) = tokio::io::split(stream);
@@ -81,9 +82,33 @@ impl Processes {
                 fed.and(drained)
             }
             Err(error) => {
-                message::send(&mut stream, &Report::Failed(cannot_run(&argv, &error))).await
+                message::send(&mut stream, &Report::Failed(cannot_run(&launch.argv, &error))).await
             }
         }
+    }
+
+    /// Starts a process with stdio of its own. The receiver gets its exit status.
+    pub(super) fn attach(
+        &self,
+        launch: &Launch,
+        [stdin, stdout, stderr]: [Stream; 3],
+    ) -> Result<(Workload, oneshot::Receiver<u8>), StartError> {
+        let spawn = || {
+            // Once the workload has exited, nothing new may start.
+            self.stderr.borrow().as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+            let (errors, writer) = io::pipe()?;
+            tokio::spawn(relay(pipe_from(errors.into())?, stderr));
+            self.launch(launch, stdin, stdout, writer)
+        };
+        let process = spawn().map_err(|error| cannot_run(&launch.argv, &error))?;
+        let (sender, exited) = oneshot::channel();
+        self.waiting.borrow_mut().insert(process.pid, sender);
+        Ok((process, exited))
+    }
+
+    /// Reaps children until the workload exits, and returns its status.
+    pub(super) async fn wait_for(&self, workload: &Workload) -> io::Result<u8> {
+        Ok(self.reap_until(Some(workload.pid)).await?.unwrap_or(u8::MAX))
     }
 
     /// Records the downloads that `instruction` is about to interrupt.
@@ -110,13 +135,52 @@ impl Processes {
         self.stderr.take();
         self.note_interrupted_downloads(&Instruction::Kill);
         signal_all(Signal::KILL);
-        reap_until(None).await.map(drop)
+        self.reap_until(None).await.map(drop)
     }
 
-    fn spawn_on_pipes(&self, argv: &[OsString]) -> io::Result<(Pid, pipe::Sender, pipe::Receiver)> {
-        let stderr = self.stderr.borrow().as_ref().ok_or(io::ErrorKind::BrokenPipe)?.try_clone()?;
+    /// Reaps children until `last` is among them, or none is left.
+    async fn reap_until(&self, last: Option<Pid>) -> io::Result<Option<u8>> {
+        let mut child_ended = signal(SignalKind::child())?;
+        loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, ended))) if Some(pid) == last => {
+                    return Ok(Some(shell_status(ended)));
+                }
+                Ok(Some((pid, ended))) => {
+                    let waiting = self.waiting.borrow_mut().remove(&pid);
+                    let _ = waiting.map(|waiting| waiting.send(shell_status(ended)));
+                    tokio::task::coop::consume_budget().await;
+                }
+                Ok(None) => drop(child_ended.recv().await),
+                Err(Errno::CHILD) => return Ok(None),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn launch(
+        &self,
+        launch: &Launch,
+        stdin: Stream,
+        stdout: Stream,
+        stderr: PipeWriter,
+    ) -> io::Result<Workload> {
+        if let Some(size) = launch.terminal {
+            return self.spawn_on_terminal(launch, size, stdin, stdout);
+        }
+        let (pid, to, from) = self.spawn_on_pipes(launch, stderr)?;
+        tokio::spawn(relay(stdin, to));
+        tokio::spawn(relay(from, stdout));
+        Ok(Workload { pid, terminal: None })
+    }
+
+    fn spawn_on_pipes(
+        &self,
+        launch: &Launch,
+        stderr: PipeWriter,
+    ) -> io::Result<(Pid, pipe::Sender, pipe::Receiver)> {
         let (stdin, stdout) = (io::pipe()?, io::pipe()?);
-        let pid = self.spawn(argv, |mut command| {
+        let pid = self.spawn(launch, |mut command| {
             command.stdin(stdin.0).stdout(stdout.1).stderr(stderr).process_group(0).spawn()
         })?;
         Ok((pid, pipe_to(stdin.1.into())?, pipe_from(stdout.0.into())?))
@@ -124,7 +188,7 @@ impl Processes {
 
     fn spawn_on_terminal(
         &self,
-        argv: &[OsString],
+        launch: &Launch,
         size: TerminalSize,
         mut stdin: Stream,
         mut stdout: Stream,
@@ -135,7 +199,7 @@ impl Processes {
         };
         let (terminal, device) = pty_process::blocking::open().map_err(plain)?;
         resize(&terminal, size);
-        let pid = self.spawn(argv, |command| {
+        let pid = self.spawn(launch, |command| {
             pty_process::blocking::Command::from(command).spawn(device).map_err(plain)
         })?;
         let mut keys = pipe_to(rustix::io::fcntl_dupfd_cloexec(&terminal, 0)?)?;
@@ -161,14 +225,14 @@ impl Processes {
     /// the host's programs. The child inherits the score, so it is raised just for the spawn.
     fn spawn(
         &self,
-        argv: &[OsString],
+        launch: &Launch,
         spawn: impl FnOnce(Command) -> io::Result<Child>,
     ) -> io::Result<Pid> {
         let mut own = [0; 8];
         let length = self.oom_score.as_ref().and_then(|file| file.read_at(&mut own, 0).ok());
         let set = |score| self.oom_score.as_ref().map(|file| file.write_at(score, 0));
         set(b"1000".as_slice());
-        let child = spawn(self.environment.command(argv));
+        let child = spawn(self.environment.command(launch));
         set(own.get(..length.unwrap_or(0)).unwrap_or_default());
         Ok(Pid::from_child(&child?))
     }
@@ -194,34 +258,17 @@ impl Workload {
             Instruction::Kill => signal_all(Signal::KILL),
         }
     }
+}
 
-    /// Reaps orphans until the workload exits, and returns its status as a shell reports it.
-    pub(super) async fn wait(&self) -> io::Result<u8> {
-        let ended = reap_until(Some(self.pid)).await?;
-        let status = ended.and_then(|ended| {
-            ended.exit_status().or(ended.terminating_signal().map(|signal| 128 + signal))
-        });
-        Ok(status.and_then(|status| status.try_into().ok()).unwrap_or(u8::MAX))
-    }
+/// An exit status as a shell reports it.
+fn shell_status(ended: process::WaitStatus) -> u8 {
+    let status = ended.exit_status().or(ended.terminating_signal().map(|signal| 128 + signal));
+    status.and_then(|status| status.try_into().ok()).unwrap_or(u8::MAX)
 }
 
 pub(super) fn signal_all(signal: Signal) {
     // `kill(-1)` signals every other process in the sandbox.
     let _ = process::kill_process_group(Pid::INIT, signal);
-}
-
-/// Reaps children until `last` is among them, or none is left.
-async fn reap_until(last: Option<Pid>) -> io::Result<Option<process::WaitStatus>> {
-    let mut child_ended = signal(SignalKind::child())?;
-    loop {
-        match process::wait(WaitOptions::NOHANG) {
-            Ok(Some((pid, status))) if Some(pid) == last => return Ok(Some(status)),
-            Ok(Some(_)) => tokio::task::coop::consume_budget().await,
-            Ok(None) => drop(child_ended.recv().await),
-            Err(Errno::CHILD) => return Ok(None),
-            Err(error) => return Err(error.into()),
-        }
-    }
 }
 
 // Tokio's pipe types do plain reads and writes, which suit a terminal or a socket just as well.
@@ -253,7 +300,7 @@ fn cannot_run(argv: &[OsString], error: &io::Error) -> StartError {
         io::ErrorKind::NotFound => (
             127,
             "a sandbox has only the host's system folders, or the image's files: install the \
-             program (or its interpreter) there, or bring it in with --work DIR",
+             program (or its interpreter) there, or bring it in with --tools, --mount PATH or --work DIR",
         ),
         io::ErrorKind::WouldBlock => (126, "raise --pids"),
         _ => (126, "check that it is a program, and that any user may execute it"),

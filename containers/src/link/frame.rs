@@ -17,6 +17,12 @@ pub enum Purpose {
     Downloads,
     /// The stdio of an additional process in the sandbox.
     Exec,
+    /// A link of its own, between `hb-supervisor exec` and an additional process.
+    Attach,
+    /// A new list of the ports to listen on.
+    Ports,
+    /// The guest's report of a connection that found no listener.
+    Attempt,
     /// A connection to this port of the sandbox.
     Connect(u16),
     /// A connection to the proxy's port.
@@ -46,6 +52,9 @@ impl Frame {
             Self::Open(Purpose::Stderr) => (b'2', 0),
             Self::Open(Purpose::Downloads) => (b'f', 0),
             Self::Open(Purpose::Exec) => (b'x', 0),
+            Self::Open(Purpose::Attach) => (b'a', 0),
+            Self::Open(Purpose::Ports) => (b'l', 0),
+            Self::Open(Purpose::Attempt) => (b't', 0),
             Self::Open(Purpose::Connect(port)) => (b'i', port.into()),
             Self::Open(Purpose::Proxy) => (b'p', 0),
             Self::Open(Purpose::Direct(port)) => (b'd', port.into()),
@@ -67,6 +76,9 @@ impl Frame {
             (b'2', 0) => Self::Open(Purpose::Stderr),
             (b'f', 0) => Self::Open(Purpose::Downloads),
             (b'x', 0) => Self::Open(Purpose::Exec),
+            (b'a', 0) => Self::Open(Purpose::Attach),
+            (b'l', 0) => Self::Open(Purpose::Ports),
+            (b't', 0) => Self::Open(Purpose::Attempt),
             (b'i', port @ 1..) => Self::Open(Purpose::Connect(port.try_into().ok()?)),
             (b'p', 0) => Self::Open(Purpose::Proxy),
             (b'd', port @ 1..) => Self::Open(Purpose::Direct(port.try_into().ok()?)),

@@ -57,9 +57,13 @@ struct Shared {
 }
 
 impl Purpose {
-    /// The guest can ask for one thing only: a connection to the proxy.
+    /// All that the guest opens goes to the proxy.
     fn opener(self) -> Side {
-        if matches!(self, Self::Proxy | Self::Direct(_)) { Side::Guest } else { Side::Supervisor }
+        if matches!(self, Self::Proxy | Self::Direct(_) | Self::Attempt) {
+            Side::Guest
+        } else {
+            Side::Supervisor
+        }
     }
 }
 

@@ -6,11 +6,14 @@ use crate::host::Authority;
 use crate::inert::quoted;
 use crate::method::is_http_token;
 use crate::parent::Parent;
+use crate::path::Pattern;
 use crate::policy::Policy;
 use crate::request::is_judged_header;
 use crate::scheme::Scheme;
 use crate::secret::{Secret, SecretSource};
 use crate::site::Site;
+
+const BASIC: &str = "Basic ";
 
 /// Hop-by-hop headers, which the proxy sets or removes itself.
 const CONNECTION_HEADERS: [&str; 8] = [
@@ -25,26 +28,31 @@ const CONNECTION_HEADERS: [&str; 8] = [
 ];
 
 pub(super) fn read(root: &Table<'_>, policy: &mut Policy) -> Result<(), Diagnostic> {
-    for table in root.tables("secret", &["site", "header", "prefix", "env", "file"])? {
+    let keys = ["site", "header", "prefix", "user", "env", "file", "paths", "placeholder"];
+    for table in root.tables("secret", &keys)? {
         let secret = read_secret(&table)?;
         let site = Authority::new(secret.site.host.clone(), secret.port());
         if policy
             .own
             .entries_for(&site.host)
-            .any(|entry| !entry.inspect && entry.covers_port(site.port))
+            .any(|entry| (!entry.inspect || entry.is_tcp()) && entry.covers_port(site.port))
         {
             return Err(table.require("site")?.error(
-                "no header can be added for a site with `inspect = false`",
-                "remove `inspect`, or this secret",
+                "no header can be added for a site with `inspect = false` or under [[tcp]]",
+                "remove that, or this secret",
             ));
         }
         let same = |other: &Secret| {
-            (&other.site.host, other.port(), &other.header)
-                == (&site.host, site.port, &secret.header)
+            let overlaps = |path| secret.paths.iter().any(|later| Pattern::includes(path, later));
+            other.sets_header_of(&secret)
+                && (other.paths.is_empty() || other.paths.iter().any(overlaps))
         };
         if policy.secrets.iter().any(same) {
             let message = "an earlier secret sets this header for this site";
-            return Err(table.require("header")?.error(message, "remove one of the two"));
+            let place = table.get("header").map_or_else(|| table.require("site"), Ok)?;
+            return Err(
+                place.error(message, "remove one of the two, or give the first narrower `paths`")
+            );
         }
         policy.secrets.push(secret);
     }
@@ -64,6 +72,34 @@ fn read_secret(table: &Table<'_>) -> Result<Secret, Diagnostic> {
     if site.port == Some(80) || named.string()?.trim().to_ascii_lowercase().starts_with("http:") {
         return Err(named.error("a secret is sent over HTTPS only", "name the site's HTTPS port"));
     }
+    let user = table.get("user").map(read_user).transpose()?;
+    let (header, prefix) = match (&user, table.get("prefix")) {
+        (None, _) => read_header(table)?,
+        (Some(_), None) if table.get("header").is_some() => (read_header(table)?.0, BASIC.into()),
+        (Some(_), None) => ("authorization".into(), BASIC.into()),
+        (Some(_), Some(prefix)) => {
+            return Err(
+                prefix.error("with `user`, the prefix is always \"Basic \"", "remove `prefix`")
+            );
+        }
+    };
+    let Some(source) = read_source(table, "env", "file")? else {
+        let help = "add env = \"VARIABLE\" or file = \"PATH\"";
+        return Err(named.error("this secret does not say where its value is", help));
+    };
+    let mut paths = Vec::new();
+    if table.get("paths").is_some() {
+        for path in table.non_empty_list("paths", "list some, or leave the key out for all")? {
+            paths.push(Pattern::parse(path.string()?).map_err(|error| path.attach(error))?);
+        }
+    }
+    let placeholder = table.get("placeholder").map(|name| read_variable(name, "placeholder"));
+    let placeholder = placeholder.transpose()?;
+    Ok(Secret { site, header, prefix, source, user, placeholder, preset: None, paths })
+}
+
+/// The header's name, and the prefix of its value.
+fn read_header(table: &Table<'_>) -> Result<(String, String), Diagnostic> {
     let name = table.require("header")?;
     let header = name.string()?.trim().trim_end_matches(':').to_ascii_lowercase();
     if !is_http_token(&header) {
@@ -87,11 +123,7 @@ fn read_secret(table: &Table<'_>) -> Result<Secret, Diagnostic> {
             prefix += if prefix.is_empty() { "" } else { " " };
         }
     }
-    let Some(source) = read_source(table, "env", "file")? else {
-        let help = "add env = \"VARIABLE\" or file = \"PATH\"";
-        return Err(named.error("this secret does not say where its value is", help));
-    };
-    Ok(Secret { site, header, prefix, source })
+    Ok((header, prefix))
 }
 
 fn read_parent(table: &Table<'_>) -> Result<Parent, Diagnostic> {
@@ -132,6 +164,16 @@ fn read_user(value: Value<'_>) -> Result<String, Diagnostic> {
     Ok(user.into())
 }
 
+fn read_variable(variable: Value<'_>, key: &str) -> Result<String, Diagnostic> {
+    let name = variable.string()?.trim().trim_matches(['$', '{', '}']);
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    if name.is_empty() || !name.bytes().all(legal) {
+        let help = "give the name of an environment variable, not its value";
+        return Err(variable.error(format!("`{key}` is not a variable's name"), help));
+    }
+    Ok(name.into())
+}
+
 fn read_source<'a>(
     table: &Table<'a>,
     env: &'a str,
@@ -141,15 +183,7 @@ fn read_source<'a>(
         (Some(_), Some(second)) => {
             Err(second.error(format!("both `{env}` and `{file}` are given"), "keep one"))
         }
-        (Some(variable), None) => {
-            let name = variable.string()?.trim().trim_matches(['$', '{', '}']);
-            let legal = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
-            if name.is_empty() || !name.bytes().all(legal) {
-                let help = "give the name of an environment variable, not its value";
-                return Err(variable.error(format!("`{env}` is not a variable's name"), help));
-            }
-            Ok(Some(SecretSource::Env(name.into())))
-        }
+        (Some(variable), None) => Ok(Some(SecretSource::Env(read_variable(variable, env)?))),
         (None, Some(path)) => Ok(Some(SecretSource::File(path.string()?.trim().into()))),
         (None, None) => Ok(None),
     }

@@ -1,4 +1,4 @@
-//! Reads what a policy says about sites: listings, `[[rule]]` and `[[private]]`.
+//! Reads what a policy says about sites: listings, `[[rule]]`, `[[tcp]]` and `[[private]]`.
 
 use std::net::IpAddr;
 
@@ -9,9 +9,11 @@ use jiff::tz::TimeZone;
 
 use super::value::{Table, Value};
 use crate::address::{always_closed_range, canonical_net};
+use crate::condition::Condition;
 use crate::entry::{Effect, Entry};
 use crate::error::{Diagnostic, Source};
-use crate::host::Authority;
+use crate::git::RefPattern;
+use crate::host::{Authority, is_web_port};
 use crate::inert::quoted;
 use crate::method::{is_http_token, reflects_request};
 use crate::path::Pattern;
@@ -54,9 +56,17 @@ pub(super) fn read(
             }
         }
     }
-    for table in
-        root.tables("rule", &["site", "methods", "path", "fields", "action", "graphql", "expires"])?
-    {
+    for table in root.tables("tcp", &["site", "action", "expires"])? {
+        let site = table.require("site")?;
+        check_tcp_site(site.string()?).map_err(|error| site.attach(error))?;
+        let actions = [("hold", Action::Hold), ("allow", Action::Allow)];
+        let action =
+            table.get("action").map_or(Ok(Action::Hold), |action| action.choice(&actions))?;
+        add(site, table.start(), table.get("expires"), Effect::Tcp(action), true)?;
+    }
+    let keys =
+        ["site", "methods", "path", "fields", "refs", "only", "action", "graphql", "expires"];
+    for table in root.tables("rule", &keys)? {
         add(
             table.require("site")?,
             table.start(),
@@ -87,6 +97,24 @@ pub(super) fn read(
         })?;
     }
     Ok(())
+}
+
+fn check_tcp_site(typed: &str) -> Result<(), Diagnostic> {
+    const FORM: &str = "name one host and its port, like \"db.example.org:5432\"";
+    if typed.contains("://") || typed.contains('@') {
+        return Err(
+            Diagnostic::new("[[tcp]] takes no URL and no user's name", FORM).without_excerpt()
+        );
+    }
+    match Site::parse(typed)? {
+        Site { wildcard: true, .. } => Err(Diagnostic::new("[[tcp]] takes no wildcard", FORM)),
+        Site { port: None, .. } => Err(Diagnostic::new("[[tcp]] needs a port", FORM)),
+        Site { port: Some(port), .. } if is_web_port(port) => Err(Diagnostic::new(
+            format!("[[tcp]] cannot take port {port}, where hb reads each request"),
+            "list the site under read_only or writable. For a client that pins certificates, add inspect = false",
+        )),
+        Site { .. } => Ok(()),
+    }
 }
 
 /// Uninspected requests cannot be held or matched against rules, so the site must need neither.
@@ -144,7 +172,33 @@ fn read_rule(table: &Table<'_>) -> Result<Rule, Diagnostic> {
             return Err(fields.error("`fields` is empty", "name some, or leave the key out"));
         }
     }
+    rule.condition = read_condition(table, action)?;
     Ok(rule)
+}
+
+fn read_condition(table: &Table<'_>, action: Action) -> Result<Option<Condition>, Diagnostic> {
+    let mut on_body =
+        ["fields", "graphql", "refs", "only"].into_iter().filter_map(|key| table.get(key));
+    let has_condition = table.get("refs").or(table.get("only")).is_some();
+    if let Some(second) = on_body.nth(1).filter(|_| has_condition) {
+        let message = "`refs` and `only` go with none of `fields`, `graphql` and each other";
+        return Err(second.error(message, "give each its own [[rule]]"));
+    }
+    if let Some(only) = table.get("only") {
+        if action != Action::Allow {
+            return Err(
+                only.error("`only` goes with the action \"allow\"", "remove one of the two")
+            );
+        }
+        return Ok(Condition::named(only.choice(&Condition::NAMES.map(|name| (name, name)))?));
+    }
+    if !has_condition {
+        return Ok(None);
+    }
+    let refs = table.non_empty_list("refs", "list some, like \"refs/heads/agent/*\"")?;
+    let parse =
+        |name: Value<'_>| RefPattern::parse(name.string()?).map_err(|error| name.attach(error));
+    Ok(Some(Condition::Refs(refs.into_iter().map(parse).collect::<Result<_, _>>()?)))
 }
 
 pub(crate) fn parse_method(text: &str, action: Action) -> Result<String, Diagnostic> {

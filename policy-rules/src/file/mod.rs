@@ -25,11 +25,13 @@ pub(crate) const VERSION: u64 = 1;
 const KEYS: &[&str] = &[
     "version",
     "default",
+    "use",
     "writable",
     "read_only",
     "blocked",
     "fixed",
     "rule",
+    "tcp",
     "private",
     "secret",
     "parent",
@@ -84,6 +86,9 @@ fn read(source: &Source<'_>) -> Result<Policy, Diagnostic> {
     }
     entries::read(&root, source, &mut policy)?;
     credentials::read(&root, &mut policy).map_err(Diagnostic::without_excerpt)?;
+    for item in root.list("use")? {
+        read_preset(item, source, &mut policy)?;
+    }
     for test in root
         .tables("test", &["method", "url", "headers", "body", "addresses", "verdict", "reason"])?
     {
@@ -103,8 +108,25 @@ fn read(source: &Source<'_>) -> Result<Policy, Diagnostic> {
                 policy.limits.0.insert(key.name, value.integer(key.range)?);
             }
         }
+        policy.limits.apply_body_limit_to_pushes();
     }
     Ok(policy)
+}
+
+fn read_preset(
+    item: Value<'_>,
+    source: &Source<'_>,
+    policy: &mut Policy,
+) -> Result<(), Diagnostic> {
+    let (name, site) = if item.is_table() {
+        let table = item.table(&["preset", "site"])?;
+        (table.require("preset")?.string()?, table.get("site").map(Value::string).transpose()?)
+    } else {
+        (item.string()?, None)
+    };
+    policy
+        .use_preset(name, site, Some(source.line(item.start())))
+        .map_err(|error| item.attach(error))
 }
 
 fn read_test(table: &Table<'_>, source: &Source<'_>) -> Result<PolicyTest, Diagnostic> {

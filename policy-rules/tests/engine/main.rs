@@ -9,14 +9,17 @@ mod fields;
 mod files;
 mod fixed;
 mod gateway;
+mod git;
 mod graphql;
 mod lint;
 mod masks;
 mod names;
 mod patterns;
+mod presets;
 mod rules;
 mod schema;
 mod shapes;
+mod tcp;
 mod tiers;
 mod within;
 mod writes;
@@ -32,6 +35,20 @@ fn now() -> SystemTime {
 
 fn policy(text: &str) -> Policy {
     Policy::parse(text.as_bytes()).unwrap_or_else(|error| panic!("{error}"))
+}
+
+#[track_caller]
+fn assert_refused(cases: &[(&str, &str)]) {
+    for (text, words) in cases {
+        let error = Policy::parse(text.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(words), "{text}: {error}");
+    }
+}
+
+/// The outcome of a `POST` with this content type and body.
+fn post(policy: &Policy, url: &str, content_type: &str, body: &str) -> &'static str {
+    let (line, headers) = (format!("POST {url}"), [("content-type", content_type)]);
+    Case { line: &line, headers: &headers, body: Some(body), ..Case::default() }.outcome(policy)
 }
 
 /// A request to put to a policy: `"METHOD URL"`, then optional parts.

@@ -38,6 +38,13 @@ fn both_accept_and_refuse_the_same_files() {
         ("rule = [{ site = 'a.test', action = 'deny', fields = {} }]", false),
         ("rule = [{ site = 'a.test', action = 'deny', fields = { id = 7 } }]", false),
         ("rule = [{ site = 'a.test', action = 'deny', fields = { a.b = 'c' } }]", false),
+        ("use = ['github', { preset = 'git', site = 'a.test' }]", true),
+        ("use = ['git']", false),
+        ("tcp = [{ site = 'a.test:22' }]", true),
+        ("tcp = [{ site = 'a.test:443' }]", false),
+        ("tcp = [{ site = '*.a.test:22' }]", false),
+        ("rule = [{ site = 'a.test', action = 'allow', refs = ['main'] }]", false),
+        ("secret = [{ site = 'a.test', user = 'me', env = 'A', paths = ['/a/**'] }]", true),
         ("private = [{ site = 'a.test' }]", false),
         ("test = [{ url = 'https://a.test/' }]", false),
     ] {
@@ -55,6 +62,8 @@ fn both_know_the_same_keys_in_every_table() {
     for (place, pointer) in [
         ("", ""),
         ("[[rule]]", "/properties/rule/items"),
+        ("[[tcp]]", "/properties/tcp/items"),
+        ("[[use]]", "/properties/use/items/oneOf/1"),
         ("[[private]]", "/properties/private/items"),
         ("[[test]]", "/properties/test/items"),
         ("[[secret]]", "/properties/secret/items"),
@@ -88,7 +97,11 @@ fn both_give_each_limit_the_same_default_and_range() {
                 .ok()
                 .map(|policy| policy.limits())
         };
-        assert_eq!(with(default), Some(defaults), "{key}");
+        let mut expected = defaults;
+        if key == "hold_body_bytes" {
+            expected.hold_push_bytes = defaults.hold_body_bytes;
+        }
+        assert_eq!(with(default), Some(expected), "{key}");
         assert!(
             with(least).is_some_and(|limits| limits != defaults) && with(most).is_some(),
             "{key}"

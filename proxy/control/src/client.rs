@@ -151,6 +151,15 @@ impl Client {
         Ok(self.lines.into_inner())
     }
 
+    /// Turns this connection into the one that `hb-supervisor exec` drives a process over.
+    #[doc(hidden)]
+    pub async fn into_attached(
+        mut self,
+    ) -> Result<impl AsyncRead + AsyncWrite + Send + Unpin + use<>, Error> {
+        self.call::<Value>("attach", json!({})).await?;
+        Ok(self.lines.into_inner())
+    }
+
     async fn call<T: DeserializeOwned>(&mut self, method: &str, params: Value) -> Result<T, Error> {
         self.calls += 1;
         let id = json!(self.calls);

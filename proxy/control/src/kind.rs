@@ -15,6 +15,8 @@ pub enum Kind {
     /// May this WebSocket message be sent?
     #[serde(rename = "websocket")]
     WebSocket,
+    /// May this plain TCP connection be opened?
+    Tcp,
     /// A kind from a newer proxy.
     #[serde(other)]
     Other,

@@ -62,7 +62,8 @@ pub struct Hold {
     /// The latest earlier hold of the same method, URL and body.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat_of: Option<String>,
-    /// For a first visit, the domain and port that the answer covers, or with `once_only` the one host.
+    /// For a first visit, the domain and port that the answer covers, or with `once_only` the one host. For a TCP
+    /// connection, its host and port.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<String>,
     /// Whether an approval counts for this request alone, whatever its scope. This is set under `--within`,
@@ -167,7 +168,7 @@ impl Hold {
 pub enum Scope {
     /// This write or message alone.
     Once,
-    /// Until the run ends: writes of this shape, or visits to this site.
+    /// Until the run ends: writes of this shape, or visits or TCP connections to this site.
     Run,
     /// Visits to this site, or writes of this pattern, in every run that uses the state folder.
     Always,
@@ -182,7 +183,7 @@ pub enum Scope {
 pub enum Outcome {
     /// The first visit was approved.
     Allowed,
-    /// The write was sent, and the origin replied.
+    /// The write was sent, and the origin replied. Or the TCP connection was opened.
     Sent,
     /// The write was approved, but no byte of it left.
     NotSent,
@@ -212,6 +213,9 @@ pub struct Detail {
     /// For a compressed body, the text inside it, up to 16 MiB.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decoded: Option<String>,
+    /// For a push that is too large to give whole, how many bytes follow those in `body`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub omitted_bytes: Option<u64>,
     /// The key of the audit line's `write.digest`. The proxy stores it nowhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest_key: Option<String>,

@@ -15,6 +15,14 @@ pub fn card(hold: &Hold, columns: usize) -> String {
     let title = match hold.kind {
         Kind::FirstVisit => "hb: a first visit is waiting",
         Kind::WebSocket => "hb: a WebSocket message is waiting",
+        Kind::Tcp => {
+            let warning =
+                "It is plain TCP. hb cannot see inside, so it may read or change anything there.";
+            return format!(
+                "hb: a connection is waiting\n  {}\n  {warning}\n",
+                clip(&hold.url, 300)
+            );
+        }
         _ => "hb: a write is waiting",
     };
     format!("{title}\n{}{}", heading(hold, columns), request(hold, columns))
@@ -123,6 +131,9 @@ pub(crate) fn details(detail: &Detail, columns: usize) -> String {
         }
         _ => rows(&detail.body),
     };
+    if let Some(bytes) = detail.omitted_bytes {
+        body += &format!("  Another {bytes} bytes follow.\n");
+    }
     if let Some(decoded) = &detail.decoded {
         body += &format!(
             "  A site that decompresses it reads this, shown up to 16 MiB:\n{}",

@@ -84,6 +84,20 @@ pub(crate) fn choices(first: &Hold, form: Form) -> Vec<(&'static str, &'static s
                 no(Some(Socket), First, "Denied: all messages on this socket."),
             ),
         ],
+        Kind::Tcp => vec![
+            ("y", "open it", yes(None, First, ONCE)),
+            (
+                "run",
+                "and any other there in this run",
+                yes(Some(Run), First, "Approved for this run: connections to this host and port."),
+            ),
+            ("n", "no", no(None, First, DENIED)),
+            (
+                "never",
+                "none in this run",
+                no(Some(Run), First, "Denied for this run: connections to this host and port."),
+            ),
+        ],
         _ if first.group.is_none() => vec![
             ("y", "send it once", yes(None, First, ONCE)),
             ("run", "and any like it in this run", yes(Some(Run), First, FOR_RUN)),
@@ -116,7 +130,7 @@ pub(crate) fn choices(first: &Hold, form: Form) -> Vec<(&'static str, &'static s
     if first.group.is_some() && (first.kind == Kind::Write || form == Form::Sites) {
         choices.push(("each", "one at a time", Choice::OneByOne));
     }
-    if form != Form::Sites {
+    if form != Form::Sites && first.kind != Kind::Tcp {
         let meaning = if first.kind == Kind::FirstVisit { "details" } else { "show all of it" };
         choices.push(("d", meaning, Choice::Details));
     }

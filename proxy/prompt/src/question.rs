@@ -102,6 +102,7 @@ impl Question {
             }
             _ if self.form() == Form::Action => format!("Send these {} writes?", others.len() + 1),
             Kind::FirstVisit => format!("Allow reading {site}?"),
+            Kind::Tcp => format!("Open this connection to {site}?"),
             Kind::WebSocket => format!("Send this message to {site}?"),
             _ => format!("Send this {} to {site}?", clip(&first.method, 20)),
         };

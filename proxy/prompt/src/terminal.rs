@@ -173,6 +173,7 @@ impl Drop for LockedTerminal<'_> {
         // A half-typed answer to a question that has gone must not reach the workload.
         self.discard_keys();
         let _ = termios::tcsetattr(&self.terminal.keys, OptionalActions::Now, &self.modes);
+        super::PROMPT_ENDED.notify_one();
     }
 }
 

@@ -1,19 +1,23 @@
 //! Gets the user's approval, from a remembered answer or by holding the request. Anything else is a refusal.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use hb_audit::Consent;
 use hb_control::{Kind, Scope};
-use hb_policy::{Cleared, Question};
+use hb_policy::git::{GitBody, GitRequest};
+use hb_policy::{Cleared, Question, Reason, Request};
 use hyper::HeaderMap;
 
 use super::policy_watch::{Judgement, PolicyWatch, Traffic};
 use super::receipt::Receipt;
 use super::withholding;
 use crate::hold::{
-    Answer, Attributed, Circumstances, HeldRequest, Opened, Reuse, Spool, Topic, request_digest,
+    Answer, Attributed, BodyKind, Circumstances, ExpectedRequest, HeldRequest, Opened, Reuse,
+    Spool, Topic, request_digest,
 };
 use crate::http::body::Body;
+use crate::http::is_grpc;
 use crate::refusal::{Code, Refusal};
 use crate::tenant::Settings;
 
@@ -37,6 +41,7 @@ pub(super) struct Asker<'a> {
     pub(super) headers: &'a HeaderMap,
     pub(super) body: &'a mut Payload,
     pub(super) attributed: &'a mut Option<Attributed>,
+    pub(super) lfs_step: &'a mut Option<Box<ExpectedRequest>>,
     pub(super) settings: &'a Settings,
 }
 
@@ -82,7 +87,8 @@ impl Asker<'_> {
         self.refuse_if_denied(&topic)?;
         let may_need_no_hold = tenant.attributor.is_present()
             || cleared.may_recall() && tenant.answers.has_approval_for_some_shape(&topic)
-            || tenant.answers.has_pattern_for(&watch.request);
+            || tenant.answers.has_pattern_for(&watch.request)
+            || tenant.lfs_uploads.might_cover(&watch.request);
         if may_need_no_hold {
             return Ok(());
         }
@@ -105,20 +111,43 @@ impl Asker<'_> {
         Ok(())
     }
 
-    /// Returns `Ok` once the user has approved of this write or WebSocket message.
+    /// Returns `Ok` once the user has approved of this write, WebSocket message or connection.
     pub(super) async fn approve_write(mut self, cleared: &Cleared) -> Result<(), Refusal> {
+        if matches!(self.watch.traffic, Traffic::Tcp) {
+            return self.approve_connection(cleared).await;
+        }
         let body = self.buffer_body().await?;
         let topic = self.write_topic(cleared.may_recall());
+        let request = &self.watch.request;
         self.receipt.expect_write_approval(Some(body.size()));
+        let is_guarded =
+            cleared.is_by_rule() || !self.settings.secrets.header_names(request).is_empty();
         if let Some(answer) = self.watch.tenant().answers.covering(&topic) {
             self.apply_remembered(&topic, answer, Some(&body))?;
+        } else if let Some(step) =
+            self.watch.tenant().lfs_uploads.take_approval(request, self.headers, &body, is_guarded)
+        {
+            *self.consent(&topic) =
+                Consent { size: Some(body.size()), digest: None, ..step.consent() };
+            *self.lfs_step = Some(step);
         } else {
+            spare_question_about_git(request)?;
             self.withhold_unless_wanted(&topic, &body).await?;
             self.require_approver(&topic)?;
             self.hold(&topic, Some(body)).await?;
         }
         self.receipt.set_approved(topic.subject);
         Ok(())
+    }
+
+    async fn approve_connection(mut self, cleared: &Cleared) -> Result<(), Refusal> {
+        let topic = self.write_topic(cleared.may_recall());
+        self.receipt.expect_write_approval(None);
+        if let Some(answer) = self.watch.tenant().answers.covering(&topic) {
+            return self.apply(&topic, answer);
+        }
+        self.require_approver(&topic)?;
+        self.hold(&topic, None).await
     }
 
     /// Refuses a write that would only be withheld once its site was approved.
@@ -158,11 +187,19 @@ impl Asker<'_> {
     }
 
     pub(super) async fn buffer_body(&mut self) -> Result<Spool, Refusal> {
+        let request = &self.watch.request;
+        let is_push = GitRequest::of(request) == Some(GitRequest::Push)
+            || self.watch.tenant().lfs_uploads.might_cover(request);
+        let kind = match (is_push, is_grpc(self.headers)) {
+            (true, _) => BodyKind::Push,
+            (false, true) => BodyKind::Grpc,
+            (false, false) => BodyKind::Ordinary,
+        };
         let spool = match self.body {
             Payload::Buffered(spool) => return Ok(spool.clone()),
             Payload::Relayed => return Err(self.watch.approval_now_needed()),
             Payload::Unread(body) => tokio::select! {
-                spool = self.watch.tenant().spools.buffer(std::mem::take(body), &self.settings.limits) => spool?,
+                spool = self.watch.tenant().spools.buffer(std::mem::take(body), kind, &self.settings.limits) => spool?,
                 refusal = self.watch.until_refused_or_stopping() => return Err(refusal),
             },
         };
@@ -181,7 +218,7 @@ impl Asker<'_> {
             _ => None,
         };
         let circumstances = Circumstances {
-            secret_names: settings.secrets.header_names(watch.request.target()),
+            secret_names: settings.secrets.header_names(&watch.request),
             // A first visit is shared by requests with any cause.
             attributed: self.attributed.as_ref().filter(|_| body.is_some()),
             is_in_takeover: self.is_in_takeover(),
@@ -277,9 +314,13 @@ impl Asker<'_> {
     fn write_topic(&self, may_recall: bool) -> Topic {
         // If the attributor has failed to reply, this may be anyone's, so it gets an answer of its own.
         let is_unanswered = self.attributed.as_ref().is_some_and(|asked| asked.cause.is_none());
-        let reuse = Reuse::allowed_if(may_recall && !is_unanswered);
+        // Such a request has the shape of plain inference, and a wider approval would cover any tool or URL.
+        let is_more_than_inference =
+            self.settings.policy.is_more_than_inference(&self.watch.request, SystemTime::now());
+        let reuse = Reuse::allowed_if(may_recall && !is_unanswered && !is_more_than_inference);
         let topic = match &self.watch.traffic {
             Traffic::Messages(socket) => Topic::message(socket.clone(), reuse),
+            Traffic::Tcp => Topic::connection(self.watch.request.target().authority(), reuse),
             Traffic::Request | Traffic::Tunnel => {
                 let request = &self.watch.request;
                 let redactor = &self.settings.secrets.redactor;
@@ -304,7 +345,35 @@ impl Asker<'_> {
         match topic.subject.kind() {
             Kind::FirstVisit => format!("first visit to {}", topic.subject.id()),
             Kind::WebSocket => format!("WebSocket message to {site}"),
+            Kind::Tcp => format!("connection to {site}"),
+            _ if matches!(request.git_body(), Some(GitBody::Push(_))) => format!("push to {site}"),
+            _ if self.settings.policy.is_more_than_inference(request, SystemTime::now()) => {
+                format!(
+                    "POST to {site} (more than plain inference, as with a server-side tool or a URL to fetch)"
+                )
+            }
             _ => format!("{} to {site}", request.method()),
         }
+    }
+}
+
+/// git sends two requests before a push that nobody could judge. Neither is asked about, and neither is sent.
+fn spare_question_about_git(request: &Request) -> Result<(), Refusal> {
+    let site = request.target().host_header();
+    match request.git_body() {
+        Some(GitBody::Probe) => Err(Refusal::new(
+            Code::GitProbe,
+            "hb has answered git's empty push itself.",
+            "Send the push.",
+        )),
+        Some(GitBody::LfsLockCheck) => Err(Refusal::new(
+            Code::Policy(Reason::Rule),
+            format!("Git LFS's check for locks on {site} is refused without a question."),
+            format!(
+                "A push goes on without it, unless Git LFS is set to verify locks, as it is for GitHub. To let it \
+                 pass, give --use github, or --use git={site}."
+            ),
+        )),
+        _ => Ok(()),
     }
 }

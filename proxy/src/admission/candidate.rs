@@ -10,7 +10,7 @@ use super::approval::{Asker, Payload};
 use super::clearance::{Authorized, Authorizer};
 use super::policy_watch::{Judgement, PolicyWatch};
 use super::receipt::Receipt;
-use crate::hold::{Attributed, Reuse, Subject, inspect_body};
+use crate::hold::{Attributed, ExpectedRequest, Reuse, Subject, inspect_body};
 use crate::refusal::Refusal;
 use crate::tenant::Settings;
 
@@ -22,6 +22,8 @@ pub(super) struct Candidate {
     pub(super) body: Payload,
     /// What the attributor has said of it. A message comes with that, and a request asks once.
     pub(super) attributed: Option<Attributed>,
+    /// Its place in an approved batch of Git LFS, if that is what let it pass.
+    pub(super) lfs_step: Option<Box<ExpectedRequest>>,
     is_capacity_checked: bool,
     is_body_inspected: bool,
     authorizer: Authorizer,
@@ -58,6 +60,7 @@ impl Candidate {
             is_capacity_checked: false,
             is_body_inspected: false,
             attributed: None,
+            lfs_step: None,
             authorizer: Authorizer::Policy,
         }
     }
@@ -191,7 +194,7 @@ impl Candidate {
     }
 
     fn asker<'a>(&'a mut self, settings: &'a Settings) -> Asker<'a> {
-        let Self { watch, receipt, headers, body, attributed, .. } = self;
-        Asker { watch, receipt, headers, body, attributed, settings }
+        let Self { watch, receipt, headers, body, attributed, lfs_step, .. } = self;
+        Asker { watch, receipt, headers, body, attributed, lfs_step, settings }
     }
 }

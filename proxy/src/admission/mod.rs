@@ -1,4 +1,5 @@
-//! Decides whether something may leave the proxy: an HTTP request, a WebSocket message or an uninspected tunnel.
+//! Decides whether something may leave the proxy: an HTTP request, a WebSocket message, an uninspected tunnel or a
+//! plain TCP connection.
 //!
 //! No unapproved write leaves, for these reasons:
 //!
@@ -7,7 +8,8 @@
 //! 3. An [`Authorized`] comes only from `Candidate::authorize`. Its loop ends only when the latest policy permits the
 //!    site and every address, and either needs no approval or has the user's (`candidate.rs`).
 //! 4. An approval is the user's answer to a hold that showed the buffered body, or a remembered answer for the same
-//!    shape or pattern of request (`approval.rs`). That same buffer is what the `Clearance` carries. What the attributor
+//!    shape or pattern of request, or the answer to the batch that named this Git LFS object (`approval.rs`). A TCP
+//!    connection is approved as a whole, before it is dialled. That same buffer is what the `Clearance` carries. What the attributor
 //!    says of its cause only withholds it, labels its hold, or keeps a remembered approval from it (`withholding.rs`).
 //! 5. Each attempt to send a request or a message checks the policy again, and a write that may have left gets no
 //!    second attempt (`clearance.rs`). Streams and tunnels are cut when the policy turns against them
@@ -17,7 +19,8 @@
 //! `receipt.rs` decides its outcome and reports it.
 //!
 //! This folder takes two things on trust. `outbound` sends only a clearance's own content, and says truly whether
-//! anything left (`forward.rs`, `websocket.rs`). `hold` decides what a remembered answer covers (`topic.rs`).
+//! anything left (`forward.rs`, `websocket.rs`). `hold` decides what a remembered answer covers (`topic.rs`,
+//! `lfs_uploads.rs`).
 
 mod approval;
 mod candidate;
@@ -48,14 +51,15 @@ pub(crate) use self::policy_watch::PolicyWatch;
 use self::receipt::Receipt;
 pub use self::request::HttpRequest;
 pub use self::tunnel::RawTunnel;
+pub(crate) use self::tunnel::TunnelWatch;
 pub(crate) use self::withheld_messages::WithheldMessages;
 use self::write_slots::WriteSlots;
 use crate::audit::AuditLog;
 use crate::machine::ThisMachine;
-use crate::refusal::Refusal;
+use crate::refusal::{Code, Refusal};
 use crate::report::Reporter;
 use crate::resolve::Resolver;
-use crate::tenant::Tenant;
+use crate::tenant::{Refused, Tenant};
 
 /// What admission needs that is the same for every tenant.
 pub(crate) struct Admission {
@@ -95,15 +99,23 @@ impl Gate {
         receipt.fail(refusal)
     }
 
+    /// Logs and reports the refusal of a plain TCP connection that never reached the proxy as one.
+    pub(crate) fn refuse_connection(self: &Arc<Self>, site: &str, refusal: Refusal) {
+        let mut receipt = Receipt::open(self);
+        receipt.set_method("CONNECT");
+        receipt.set_tcp_url(site);
+        drop(receipt.fail(refusal));
+    }
+
     /// Tells the user of a refusal, without the tenant's secrets, which its text may quote.
-    pub(crate) fn report(&self, refusal: &Refusal, addresses: &[IpAddr]) {
+    pub(crate) fn report(&self, request: String, refusal: &Refusal, addresses: &[IpAddr]) {
         let settings = self.tenant.settings.current();
-        let cause = settings.redact(&refusal.cause);
-        self.shared.reporter.report(
-            refusal.code,
-            &cause,
-            &settings.redact(&refusal.next),
-            addresses,
-        );
+        let cause = settings.redact(&refusal.cause).into_owned();
+        let next = settings.redact(&refusal.next).into_owned();
+        self.shared.reporter.report(refusal.code, &cause, &next, addresses);
+        if !matches!(refusal.code, Code::GitProbe | Code::Withheld) {
+            let (reason, time) = (refusal.code.name(), jiff::Timestamp::now());
+            self.tenant.refusals.add(Refused { request, reason, cause, next, time });
+        }
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct PolicyWatch {
     pub(super) traffic: Traffic,
     /// For a tunnel, only its target is used.
     pub(super) request: Request,
-    /// The masked URL, as the first audit line has it.
+    /// The masked URL, as the first audit line has it. For plain TCP, the host and port.
     logged_url: String,
     /// What the host resolved to. It is empty until the host may be looked up.
     pub(super) addresses: Vec<IpAddr>,
@@ -38,6 +38,8 @@ pub(super) enum Traffic {
     Messages(Subject),
     /// TLS that the proxy does not open.
     Tunnel,
+    /// A connection that `[[tcp]]` lists.
+    Tcp,
 }
 
 /// What one version of the settings says, short of a refusal.
@@ -98,12 +100,15 @@ impl PolicyWatch {
     pub(super) fn new_receipt(&self) -> Receipt {
         let mut receipt = Receipt::open(&self.gate);
         match self.traffic {
-            Traffic::Tunnel => receipt.set_method("CONNECT"),
+            Traffic::Tunnel | Traffic::Tcp => receipt.set_method("CONNECT"),
             _ => {
                 receipt.set_method(&self.tenant().settings.current().redact(self.request.method()))
             }
         }
-        receipt.set_url(&self.logged_url);
+        match self.traffic {
+            Traffic::Tcp => receipt.set_tcp_url(&self.logged_url),
+            _ => drop(receipt.set_url(&self.logged_url)),
+        }
         receipt.set_addresses(&self.addresses);
         receipt.decision.writes = self.request.is_write();
         receipt
@@ -117,8 +122,10 @@ impl PolicyWatch {
     /// Judges the host and then the addresses, both under `settings`.
     pub(super) fn judge(&self, settings: &Settings) -> Result<Judgement, Refusal> {
         let now = SystemTime::now();
-        let cleared = if let Traffic::Tunnel = self.traffic {
-            let site = self.request.target().authority();
+        let site = self.request.target().authority();
+        let cleared = if let Traffic::Tcp = self.traffic {
+            settings.policy.judge_tcp(site, now)?
+        } else if let Traffic::Tunnel = self.traffic {
             settings.policy.judge_tunnel(site, now).ok_or_else(|| {
                 let cause =
                     format!("The policy has changed, and {site} no longer passes uninspected.");

@@ -14,6 +14,7 @@ use super::Gate;
 use super::policy_watch::PolicyWatch;
 use crate::audit;
 use crate::hold::{Subject, Ticket};
+use crate::preview::tcp_url;
 use crate::refusal::{Code, Refusal};
 
 /// Together with the limit on a masked URL, these limit the length of a line.
@@ -75,6 +76,11 @@ impl Receipt {
         self.header.url.insert(mask_url(url, keep))
     }
 
+    /// The workload may have chosen the name, so it is treated as a URL's host is.
+    pub(super) fn set_tcp_url(&mut self, site: &str) {
+        self.header.url = Some(tcp_url(&self.gate.tenant.settings.current().redact(site)));
+    }
+
     pub(super) fn set_addresses(&mut self, addresses: &[IpAddr]) {
         self.decision.addresses = addresses.iter().take(MAX_ADDRESSES).copied().collect();
     }
@@ -130,8 +136,9 @@ impl Receipt {
         }
         let gate = self.gate.clone();
         let addresses = self.decision.addresses.clone();
+        let request = self.summary();
         drop(self);
-        gate.report(&refusal, &addresses);
+        gate.report(request, &refusal, &addresses);
         refusal
     }
 

@@ -2,21 +2,23 @@
 
 use std::sync::{Arc, Mutex};
 
+use hb_policy::git::GitBody;
 use hb_policy::is_judged_header;
 use hyper::body::Body as _;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{Request, Version};
+use hyper::{Request, Response, Version};
 
 use super::Gate;
 use super::approval::Payload;
 use super::candidate::Candidate;
-use super::clearance::{Authorized, Clearance};
+use super::clearance::{Authorized, Authorizer, Clearance};
 use super::guarded_body::BodyGuard;
 use super::message::MessageGate;
 use super::policy_watch::{Permission, PolicyWatch, Traffic};
 use super::receipt::Receipt;
 use crate::budget::Reservation;
+use crate::hold::{ApprovedBatch, ExpectedRequest};
 use crate::http::body::{Body, unless_empty};
 use crate::http::outgoing::{Outgoing, Upgrade};
 use crate::http::parse::{self, Via};
@@ -37,6 +39,8 @@ pub struct HttpRequest {
     handshake_headers: Option<HeaderMap>,
     /// Shared by the request's body and the reply's, so that either keeps the other alive.
     idle_timer: Arc<IdleTimer>,
+    lfs_batch: Option<Arc<ApprovedBatch>>,
+    lfs_step: Option<Box<ExpectedRequest>>,
 }
 
 /// What has to be read from a head before its hop-by-hop headers are removed.
@@ -94,7 +98,9 @@ impl HttpRequest {
         mut head: Parts,
         framing: Framing,
     ) -> Result<Self, Refusal> {
-        let target = candidate.watch.request.target();
+        let request = &candidate.watch.request;
+        let target = request.target();
+        let lfs_batch = approved_lfs_batch(candidate);
         head.headers = std::mem::take(&mut candidate.headers);
         let body = match std::mem::replace(&mut candidate.body, Payload::Relayed) {
             Payload::Unread(body) => {
@@ -111,9 +117,9 @@ impl HttpRequest {
         };
         let handshake_headers =
             (framing.upgrade == Upgrade::WebSocket).then(|| head.headers.clone());
-        candidate.receipt.decision.secrets = settings.secrets.header_names(target);
-        let redactor = settings.secrets.inject(target, &mut head.headers);
-        if redactor.is_some() {
+        candidate.receipt.decision.secrets = settings.secrets.header_names(request);
+        let redactor = settings.secrets.inject(request, &mut head.headers);
+        if redactor.is_some() || lfs_batch.is_some() {
             ask_for_plain_reply(&mut head.headers);
         }
         let head = Outgoing::new(target, head, body.size_hint().exact(), framing.upgrade)?;
@@ -126,20 +132,37 @@ impl HttpRequest {
             // The policy never saw the trailers, so they must not change how the request is read.
             is_forbidden_trailer: |name| is_judged_header(name.as_str()),
         });
-        Ok(Self { head, body: body.into(), redactor, handshake_headers, idle_timer })
+        Ok(Self {
+            head,
+            body: body.into(),
+            redactor,
+            handshake_headers,
+            idle_timer,
+            lfs_batch,
+            lfs_step: candidate.lfs_step.take(),
+        })
     }
 }
 
 impl Clearance<HttpRequest> {
     /// Wraps the reply's body, so that it is cut when it stalls or the policy turns against the request.
-    pub(crate) fn guard_reply(&self, body: Body) -> Body {
-        BodyGuard::wrap(body, || BodyGuard {
+    pub(crate) fn guard_reply(&self, mut reply: Response<Body>) -> Response<Body> {
+        if let Some(step) = &self.content().lfs_step
+            && reply.status() == hyper::StatusCode::UNAUTHORIZED
+        {
+            self.watch().tenant().lfs_uploads.expect_again(step);
+        }
+        if let Some(batch) = self.content().lfs_batch.clone() {
+            reply = self.watch().tenant().lfs_uploads.learn_from(batch, reply);
+        }
+        let guard = || BodyGuard {
             watch: self.watch().clone(),
             permission: Permission::Any,
             idle_timer: self.content().idle_timer.clone(),
             idle_time: self.settings().limits.idle_time,
             is_forbidden_trailer: |name| name == REASON_HEADER,
-        })
+        };
+        reply.map(|body| BodyGuard::wrap(body, guard))
     }
 
     /// If this is a WebSocket's handshake, the gate that the client's messages must pass. It clears none of them.
@@ -147,6 +170,22 @@ impl Clearance<HttpRequest> {
         let headers = self.content().handshake_headers.clone()?;
         Some(MessageGate::new(self.watch(), headers))
     }
+}
+
+fn approved_lfs_batch(candidate: &Candidate) -> Option<Arc<ApprovedBatch>> {
+    let request = &candidate.watch.request;
+    let (Some(GitBody::LfsUpload(upload)), Payload::Buffered(body)) =
+        (request.git_body(), &candidate.body)
+    else {
+        return None;
+    };
+    let consent = candidate.receipt.decision.write.as_deref();
+    Some(Arc::new(ApprovedBatch {
+        target: request.target().clone(),
+        body_sha256: body.sha256().into(),
+        upload: upload.clone(),
+        consent: consent.filter(|_| candidate.authorizer() == Authorizer::User)?.clone(),
+    }))
 }
 
 /// Parses the head into what the policy judges, and strips it down to what would be forwarded.

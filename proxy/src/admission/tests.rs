@@ -77,7 +77,13 @@ impl Fixture {
 
     async fn message(&self) -> Message {
         let limits = self.gate.tenant.settings.current().limits;
-        let body = self.gate.tenant.spools.buffer(whole("hi".into()), &limits).await.unwrap();
+        let body = self
+            .gate
+            .tenant
+            .spools
+            .buffer(whole("hi".into()), crate::hold::BodyKind::Ordinary, &limits)
+            .await
+            .unwrap();
         Message::new(OpCode::Data(Data::Text), body)
     }
 

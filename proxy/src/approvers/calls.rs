@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::ControlTarget;
 use super::streams::{self, Inside};
+use super::{ControlTarget, Powers};
 use crate::hold::AnswerError;
 use crate::io::Io;
 
@@ -58,7 +58,11 @@ pub(super) async fn respond(
         ));
     };
     let params = message.get("params").unwrap_or(&Value::Null);
-    if matches!(method, "connect" | "exec") {
+    if target.powers == Powers::AttachAndReload && !matches!(method, "attach" | "reload") {
+        let cause = "this socket takes only attach and reload: give the run --control PATH";
+        return Some(reply(id?, Err(RpcError(UNKNOWN_METHOD, cause.into()))));
+    }
+    if matches!(method, "attach" | "connect" | "exec") {
         // With no reply, the caller could not tell where the raw bytes begin.
         let id = id?;
         let stream = open(target, method, params).await;
@@ -106,8 +110,10 @@ async fn call(
         "answers" => return Ok(json!({ "answers": tenant.answers.list() })),
         "detail" => {
             let held = holds.held_request(&read::<IdParams>(params)?.id)?;
+            let max_bytes = tenant.settings.current().limits.hold_body_bytes;
             let detail =
-                tokio::task::spawn_blocking(move || held.detail().map(|all| json!(all))).await;
+                tokio::task::spawn_blocking(move || held.detail(max_bytes).map(|all| json!(all)))
+                    .await;
             return detail.unwrap_or_else(|error| Err(error.into())).map_err(failed);
         }
         "answer" => {
@@ -137,11 +143,14 @@ async fn call(
             }
             tenant.settings.notify_change();
         }
-        "reload" => tenant
-            .settings
-            .reload()
-            .await
-            .map_err(|error| RpcError(BAD_POLICY, error.to_string()))?,
+        "reload" => {
+            let reloaded = tenant.settings.reload().await;
+            reloaded.map_err(|error| RpcError(BAD_POLICY, error.to_string()))?;
+            if let Some(sandbox) = &target.sandbox {
+                // The reply waits for this, so that a port that the policy has just listed is open by then.
+                let _ = streams::open(sandbox, Inside::NewPorts).await;
+            }
+        }
         "handover" => tenant.takeover.set_active(read::<HandoverParams>(params)?.on),
         "guard_login" => tenant.takeover.guard_logins(),
         "stop" => target.stop_request.cancel(),
@@ -169,6 +178,7 @@ async fn open(target: &ControlTarget, method: &str, params: &Value) -> Result<Io
         )
     })?;
     let inside = match method {
+        "attach" => Inside::Attached,
         "connect" => Inside::Port(read::<ConnectParams>(params)?.port.get()),
         _ => match read::<ExecParams>(params)?.argv {
             argv if argv.is_empty() || argv.iter().any(|word| word.contains('\0')) => {

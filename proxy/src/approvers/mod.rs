@@ -1,4 +1,4 @@
-//! Where holds are answered: on the control socket if there is one, and otherwise at the terminal.
+//! Where holds are answered: on the control socket, and at the terminal.
 
 mod calls;
 pub(crate) mod session;
@@ -35,6 +35,24 @@ pub(crate) struct ControlTarget {
     /// `None` unless a supervisor has embedded the proxy.
     pub(crate) sandbox: Option<SandboxCalls>,
     pub(crate) stop_request: CancellationToken,
+    pub(crate) powers: Powers,
+}
+
+/// What the clients of a socket may call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Powers {
+    All,
+    /// Only what `hb-supervisor exec` and `reload` need. The user has not asked for this socket, so it shows and
+    /// answers no hold.
+    AttachAndReload,
+}
+
+/// What to do about a hold while a socket has no client.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum UnseenHolds {
+    Warn,
+    /// It is asked about elsewhere.
+    Ignore,
 }
 
 /// The tasks that serve approvers.
@@ -45,9 +63,14 @@ pub(crate) struct ApproverTasks {
 }
 
 impl ApproverTasks {
-    pub(crate) fn listen(&self, target: Arc<ControlTarget>, path: &Path) -> Result<(), Error> {
+    pub(crate) fn listen(
+        &self,
+        target: Arc<ControlTarget>,
+        path: &Path,
+        unseen_holds: UnseenHolds,
+    ) -> Result<(), Error> {
         let socket = ControlSocket::bind(path)?;
-        self.listener.spawn(accept_clients(target, socket, self.sessions.clone()));
+        self.listener.spawn(accept_clients(target, socket, self.sessions.clone(), unseen_holds));
         Ok(())
     }
 
@@ -82,7 +105,12 @@ impl ApproverTasks {
     }
 }
 
-async fn accept_clients(target: Arc<ControlTarget>, socket: ControlSocket, sessions: Arc<Tasks>) {
+async fn accept_clients(
+    target: Arc<ControlTarget>,
+    socket: ControlSocket,
+    sessions: Arc<Tasks>,
+    unseen_holds: UnseenHolds,
+) {
     let clients = Usage::default();
     let accept = async {
         loop {
@@ -96,7 +124,11 @@ async fn accept_clients(target: Arc<ControlTarget>, socket: ControlSocket, sessi
             });
         }
     };
-    tokio::join!(accept, warn_of_unseen_holds(&target.tenant.holds, socket.path(), &clients));
+    if unseen_holds == UnseenHolds::Warn {
+        tokio::join!(accept, warn_of_unseen_holds(&target.tenant.holds, socket.path(), &clients));
+    } else {
+        accept.await;
+    }
 }
 
 fn identify(via: &str, stream: &UnixStream) -> Approver {

@@ -7,10 +7,10 @@ use hb_audit::Approver;
 use hb_control::{Event, VERSION};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::calls::{Session, invalid, respond};
-use super::{ControlTarget, streams};
+use super::{ControlTarget, Powers, streams};
 use crate::io::Stream;
 
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -22,7 +22,12 @@ pub(crate) async fn serve(target: Arc<ControlTarget>, stream: impl Stream, calle
 }
 
 async fn run(target: &ControlTarget, stream: impl Stream, caller: Approver) -> io::Result<()> {
-    let Some((pending, mut events)) = target.tenant.holds.subscribe() else { return Ok(()) };
+    let (_silent, no_events) = broadcast::channel(1);
+    let subscribed = match target.powers {
+        Powers::All => target.tenant.holds.subscribe(),
+        Powers::AttachAndReload => Some((Vec::new(), no_events)),
+    };
+    let Some((pending, mut events)) = subscribed else { return Ok(()) };
     let (reader, mut writer) = tokio::io::split(stream);
     let mut reader = BufReader::new(reader).take(0);
     send(&mut writer, json!(Event::Hello { version: VERSION })).await?;

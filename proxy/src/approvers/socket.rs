@@ -13,11 +13,22 @@ use crate::error::Error;
 pub(super) struct ControlSocket {
     listener: UnixListener,
     path: PathBuf,
-    inode: u64,
+    /// `None` for an abstract socket, which has no file.
+    inode: Option<u64>,
 }
 
 impl ControlSocket {
+    /// A path that begins with a NUL names an abstract socket.
     pub(super) fn bind(path: &Path) -> Result<Self, Error> {
+        if path.as_os_str().as_encoded_bytes().starts_with(b"\0") {
+            let listener = UnixListener::bind(path).map_err(|error| {
+                Error::system(
+                    format!("cannot listen for exec and reload: {error}"),
+                    "raise `ulimit -n`",
+                )
+            })?;
+            return Ok(Self { listener, path: path.into(), inode: None });
+        }
         clear_stale(path)?;
         let bind = || {
             let socket = UnixSocket::new_stream()?;
@@ -26,7 +37,11 @@ impl ControlSocket {
             socket.bind(path)?;
             let listener = socket.listen(128)?;
             fs::set_permissions(path, Permissions::from_mode(0o600))?;
-            io::Result::Ok(Self { listener, path: path.into(), inode: path.metadata()?.ino() })
+            io::Result::Ok(Self {
+                listener,
+                path: path.into(),
+                inode: Some(path.metadata()?.ino()),
+            })
         };
         bind().map_err(|error| {
             Error::system(
@@ -44,6 +59,8 @@ impl ControlSocket {
     pub(super) async fn accept(&self) -> UnixStream {
         loop {
             match self.listener.accept().await {
+                // No file's mode keeps other users from an abstract socket.
+                Ok((stream, _)) if self.inode.is_none() && !is_same_user(&stream) => {}
                 Ok((stream, _)) if is_outside_sandboxes(&stream) => return stream,
                 Ok(_) => tracing::warn!(
                     "refused a client of the control socket that runs in a sandbox or container: \
@@ -58,7 +75,7 @@ impl ControlSocket {
 
 impl Drop for ControlSocket {
     fn drop(&mut self) {
-        if self.path.symlink_metadata().is_ok_and(|file| file.ino() == self.inode) {
+        if self.path.symlink_metadata().is_ok_and(|file| Some(file.ino()) == self.inode) {
             let _ = fs::remove_file(&self.path);
         }
     }
@@ -78,6 +95,10 @@ fn clear_stale(path: &Path) -> Result<(), Error> {
         }
         _ => Err(taken("is in use by another process")),
     }
+}
+
+fn is_same_user(stream: &UnixStream) -> bool {
+    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
 }
 
 /// Whether the peer is in this process's own PID namespace.

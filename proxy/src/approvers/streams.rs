@@ -1,4 +1,4 @@
-//! `connect` and `exec`: the calls after which a connection carries raw bytes into a sandbox.
+//! `attach`, `connect` and `exec`: the calls after which a connection carries raw bytes into a sandbox.
 
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, copy_buf};
 use tokio::sync::{mpsc, oneshot};
@@ -12,6 +12,10 @@ pub enum Inside {
     Port(u16),
     /// A new process, with these arguments.
     Process(Vec<String>),
+    /// A new process that `hb-supervisor exec` describes and drives over the stream.
+    Attached,
+    /// The guest, to tell it which ports the reloaded policy lists. The stream carries nothing.
+    NewPorts,
 }
 
 /// A caller who waits for a stream.

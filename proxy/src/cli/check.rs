@@ -40,7 +40,7 @@ pub(super) struct Check {
     /// The method, such as GET or POST
     #[arg(required_unless_present = "batch")]
     method: Option<String>,
-    /// The URL, with its scheme
+    /// The URL, with its scheme. For plain TCP, write CONNECT tcp://HOST:PORT
     #[arg(required_unless_present = "batch")]
     url: Option<String>,
 }

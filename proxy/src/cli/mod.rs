@@ -6,6 +6,7 @@ mod check;
 mod holds;
 mod init;
 mod lint;
+mod presets;
 mod serve;
 mod show;
 
@@ -38,6 +39,8 @@ enum Command {
     Lint(lint::Lint),
     /// Write a commented policy to start from
     Init(init::Init),
+    /// List the presets that --use takes, or print one
+    Presets(presets::Presets),
     /// Print the JSON Schema of a policy, for editors
     Schema,
     /// List the holds of a running proxy or supervisor, and ask about each
@@ -114,6 +117,7 @@ pub fn main() -> ExitCode {
         Command::Check(check) => check.run(),
         Command::Lint(lint) => lint.run(),
         Command::Init(init) => init.run(),
+        Command::Presets(presets) => presets.run(),
         Command::Schema => print(hb_policy::SCHEMA.trim_end()).map(|()| ExitCode::SUCCESS),
         Command::Holds(holds) => on_runtime(holds.run()),
         Command::Answers(answers) => on_runtime(answers.run()),

@@ -1,10 +1,11 @@
-//! Holds: the writes, WebSocket messages and first visits that wait for the user's answer.
+//! Holds: the writes, WebSocket messages, TCP connections and first visits that wait for the user's answer.
 //!
 //! This module knows nothing of connections or of the policy's verdicts. `admission` opens holds, and `approvers`
 //! answers them. Deadlines use Tokio's clock, so tests can pause it.
 
 mod answers;
 mod attributor;
+mod lfs_uploads;
 mod recent;
 mod registry;
 mod request;
@@ -18,9 +19,10 @@ mod withheld;
 
 pub(crate) use self::answers::{Answer, Answers};
 pub(crate) use self::attributor::{Attributed, Attributor};
+pub(crate) use self::lfs_uploads::{ApprovedBatch, ExpectedRequest, LfsUploads};
 pub(crate) use self::registry::{AnswerError, Approvers, Holds, Opened, Ticket};
 pub(crate) use self::request::{Circumstances, HeldRequest, inspect_body, request_digest};
-pub(crate) use self::spool::{Spool, SpoolStore};
+pub(crate) use self::spool::{BodyKind, Spool, SpoolStore};
 pub(crate) use self::topic::{Reuse, Subject, Topic};
 pub(crate) use self::typed_text::has_typed_text;
 pub(crate) use self::withheld::WithheldWrites;

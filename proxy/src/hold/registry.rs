@@ -71,7 +71,7 @@ pub(crate) enum AnswerError {
     #[error("no hold with this id is pending: it was answered, expired or withdrawn")]
     Settled,
     #[error(
-        "a write takes the scope once or run, or always if its hold offers that pattern; a message once or socket; and a first visit always or run"
+        "a write takes the scope once or run, or always if its hold offers that pattern; a message once or socket; a connection once or run; and a first visit always or run"
     )]
     Scope,
 }
@@ -158,7 +158,7 @@ impl Holds {
         request.hold.expires_at = format!("{:.3}", Timestamp::now() + limits.hold_time);
         request.hold.group =
             registry.group_for(&request.topic.group).filter(|_| !request.needs_own_question);
-        if request.hold.kind != Kind::FirstVisit {
+        if !matches!(request.hold.kind, Kind::FirstVisit | Kind::Tcp) {
             request.hold.repeat_of = registry.recent_writes.note(&mut request);
         }
         registry.emit(Event::Hold(Box::new(request.hold.clone())));
@@ -305,7 +305,7 @@ impl Registry {
         });
         let is_flood = related.clone().nth(MAX_UNGROUPED - 1).is_some();
         let is_grouped = match key {
-            GroupKey::Message | GroupKey::AfterLogin => false,
+            GroupKey::Alone | GroupKey::AfterLogin => false,
             GroupKey::Page(page) => page.is_some() || is_flood,
             GroupKey::Endpoint { is_beacon, .. } => *is_beacon || is_flood,
         };

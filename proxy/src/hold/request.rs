@@ -16,13 +16,15 @@ use super::spool::Spool;
 use super::topic::{GroupKey, Reuse, Subject, Topic};
 use crate::digest::{hmac_hex, random_id, sha256_hex};
 use crate::http::compressed::{coding, open_or_fail};
-use crate::preview::{Focus, Outline, decoded, difference, masked_url, preview};
+use crate::preview::{Focus, Outline, decoded, difference, git_preview, masked_url, preview};
 use crate::redact::TextRedactor;
 
 /// Decompressing or parsing a large body takes memory and time, so only a few are processed at once.
 static BODY_WORKERS: Semaphore = Semaphore::const_new(4);
 
 const MAX_OPERATION_CHARACTERS: usize = 2000;
+
+const LARGE_BODY_START_BYTES: u64 = 1 << 20;
 
 /// A held request in full, with nothing masked.
 #[derive(Clone)]
@@ -67,7 +69,7 @@ impl HeldRequest {
 
     /// Builds the notification. No text in it has a secret that `redactor` knows.
     pub(crate) async fn describe(
-        self,
+        mut self,
         topic: &Topic,
         request: &Request,
         circumstances: Circumstances<'_>,
@@ -86,6 +88,11 @@ impl HeldRequest {
         hold.kind = topic.subject.kind;
         hold.method = request.method().into();
         hold.url = masked_url(request.target());
+        if hold.kind == Kind::Tcp {
+            hold.url.clone_from(&topic.subject.label);
+            hold.site = Some(request.target().authority().to_string());
+            self.url.clone_from(&hold.url);
+        }
         hold.once_only = topic.reuse == Reuse::DenialsOnly;
         hold.beacon = topic.is_beacon();
         hold.secrets = secret_names;
@@ -98,7 +105,7 @@ impl HeldRequest {
         let mut needs_own_question = !hold.overrides.is_empty() || hold.cause.is_some();
         let mut share_key = None;
         match &topic.group {
-            GroupKey::Message => {}
+            GroupKey::Alone => {}
             GroupKey::Endpoint { .. } => {
                 let operations = request.operations().join(", ");
                 if !operations.is_empty() {
@@ -121,7 +128,9 @@ impl HeldRequest {
                 share_key = Some(self.url.clone());
             }
         }
-        hold.site = (hold.kind == Kind::FirstVisit).then(|| approved_site(topic, request));
+        if hold.kind == Kind::FirstVisit {
+            hold.site = Some(approved_site(topic, request));
+        }
         let focus = attributed.map(Attributed::focus).unwrap_or_default();
         let outline = self.describe_body(&mut hold, request, focus, redactor).await;
         let outline = outline.filter(|_| !is_in_takeover).map(Arc::new);
@@ -139,8 +148,8 @@ impl HeldRequest {
         }
     }
 
-    /// The whole request. This may block.
-    pub(crate) fn detail(&self) -> io::Result<Detail> {
+    /// The whole request, but only the start of a body that is over `max_bytes`, as a push can be. This may block.
+    pub(crate) fn detail(&self, max_bytes: u64) -> io::Result<Detail> {
         let mut detail = Detail::default();
         detail.url.clone_from(&self.url);
         detail.digest_key.clone_from(&self.digest_key);
@@ -150,7 +159,11 @@ impl HeldRequest {
         }
         let Some(body) = &self.body else { return Ok(detail) };
         let mut bytes = Vec::new();
-        body.reader().read_to_end(&mut bytes)?;
+        let shown_bytes =
+            if body.size() > max_bytes { LARGE_BODY_START_BYTES } else { body.size() };
+        body.reader().take(shown_bytes).read_to_end(&mut bytes)?;
+        detail.omitted_bytes =
+            Some(body.size().saturating_sub(shown_bytes)).filter(|bytes| *bytes > 0);
         detail.decoded = decoded(&self.headers, bytes.as_slice());
         (detail.body, detail.encoding) = match String::from_utf8(bytes) {
             Ok(text) => (text, Encoding::Utf8),
@@ -175,13 +188,18 @@ impl HeldRequest {
         hold.digest = Some(request_digest(key, request, &self.headers, &body));
         let headers = self.headers.clone();
         let redactor = redactor.clone();
-        let shown = on_body_worker(move || preview(&headers, body.reader(), &focus, &redactor));
-        let shown = shown.await;
+        let shown = match request.git_body().and_then(|git_body| git_preview(git_body, &redactor)) {
+            Some(shown) => Some(shown),
+            None => {
+                on_body_worker(move || preview(&headers, body.reader(), &focus, &redactor)).await
+            }
+        };
         hold.preview_truncated = shown.as_ref().is_none_or(|shown| shown.truncated);
         let shown = shown?;
         hold.preview = shown.text;
         hold.empty_fields = shown.empty_fields;
-        Some(shown.outline)
+        // Two pushes differ in all of their ids, so comparing them says nothing.
+        request.git_body().is_none().then_some(shown.outline)
     }
 }
 

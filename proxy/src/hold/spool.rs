@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
@@ -14,6 +15,7 @@ use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use rustix::process::{Resource, getrlimit};
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use crate::http::body::{Body, of_length, whole};
 use crate::refusal::{Code, Refusal};
@@ -28,6 +30,9 @@ const MAX_MEMORY_BYTES: u64 = 64 << 20;
 /// What keeping any body in memory costs, besides its bytes.
 const OVERHEAD_BYTES: u64 = 256;
 
+/// A gRPC call whose body takes longer is taken for a stream.
+const GRPC_BODY_TIMEOUT: Duration = Duration::from_secs(3);
+
 /// Accounts for all held bodies of one tenant.
 #[derive(Debug)]
 pub(crate) struct SpoolStore {
@@ -37,10 +42,21 @@ pub(crate) struct SpoolStore {
     descriptors: Usage,
 }
 
+/// Decides how large a body may be, and how long it may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum BodyKind {
+    Ordinary,
+    /// A git push, or an upload of Git LFS.
+    Push,
+    /// A gRPC call. A streaming one may not end until it gets a reply.
+    Grpc,
+}
+
 /// A body that is being buffered.
 pub(crate) struct SpoolWriter<'a> {
     store: &'a SpoolStore,
     limits: &'a Limits,
+    kind: BodyKind,
     unwritten: Vec<u8>,
     file: Option<Arc<File>>,
     hash: Context,
@@ -87,6 +103,7 @@ impl SpoolStore {
         SpoolWriter {
             store: self,
             limits,
+            kind: BodyKind::Ordinary,
             unwritten: Vec::new(),
             file: None,
             hash: Context::new(&SHA256),
@@ -96,16 +113,28 @@ impl SpoolStore {
     }
 
     /// Buffers all of a request's body.
-    pub(crate) async fn buffer(&self, mut body: Body, limits: &Limits) -> Result<Spool, Refusal> {
-        let mut writer = self.writer(limits);
+    pub(crate) async fn buffer(
+        &self,
+        mut body: Body,
+        kind: BodyKind,
+        limits: &Limits,
+    ) -> Result<Spool, Refusal> {
+        let mut writer = SpoolWriter { kind, ..self.writer(limits) };
         writer.check_size(body.size_hint().lower())?;
-        while let Some(frame) =
-            tokio::time::timeout(limits.idle_time, body.frame()).await.map_err(broken)?
-        {
-            // Trailers are not shown to the user, so they are not sent.
-            if let Ok(data) = frame.map_err(broken)?.into_data() {
-                writer.add(&data).await?;
+        let reading = async {
+            while let Some(frame) = timeout(limits.idle_time, body.frame()).await.map_err(broken)? {
+                // Trailers are not shown to the user, so they are not sent.
+                if let Ok(data) = frame.map_err(broken)?.into_data() {
+                    writer.add(&data).await?;
+                }
             }
+            Ok::<_, Refusal>(())
+        };
+        match kind {
+            BodyKind::Grpc => {
+                timeout(GRPC_BODY_TIMEOUT, reading).await.map_err(|_| streaming())??
+            }
+            BodyKind::Ordinary | BodyKind::Push => reading.await?,
         }
         writer.finish().await
     }
@@ -114,7 +143,10 @@ impl SpoolStore {
 impl SpoolWriter<'_> {
     /// Refuses at once if `more` bytes would be too many.
     pub(crate) fn check_size(&self, more: u64) -> Result<(), Refusal> {
-        let limit = self.limits.hold_body_bytes;
+        let (limit, key) = match self.kind {
+            BodyKind::Push => (self.limits.hold_push_bytes, "hold_push_bytes"),
+            BodyKind::Ordinary | BodyKind::Grpc => (self.limits.hold_body_bytes, "hold_body_bytes"),
+        };
         if self.size.amount().saturating_add(more) <= limit {
             return Ok(());
         }
@@ -123,7 +155,7 @@ impl SpoolWriter<'_> {
             format!(
                 "The body is over the {limit} bytes that can be held, and none of it was sent."
             ),
-            "Send less, or ask the policy's owner to raise hold_body_bytes under [limits].",
+            format!("Send less, or ask the policy's owner to raise {key} under [limits]."),
         ))
     }
 
@@ -247,6 +279,14 @@ fn private_file(folder: &Path) -> io::Result<File> {
     let file = tempfile::tempfile_in(folder)?;
     file.set_permissions(Permissions::from_mode(0o600))?;
     Ok(file)
+}
+
+fn streaming() -> Refusal {
+    Refusal::new(
+        Code::Streaming,
+        "This gRPC call is a stream, so it cannot be shown to the user before it is sent. Nothing was sent.",
+        "Ask the policy's owner for a [[rule]] that allows this method's path, or to make the site writable.",
+    )
 }
 
 fn broken(error: impl std::fmt::Display) -> Refusal {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use hb_control::{Cause, Kind, Scope};
-use hb_policy::{Request, Target, WritePattern};
+use hb_policy::git::GitBody;
+use hb_policy::{Authority, Request, Target, WritePattern};
 use hyper::header::{HeaderMap, ORIGIN, REFERER};
 
 use crate::digest::{opaque_id, random_id, sha256_hex};
-use crate::preview::masked_url;
+use crate::preview::{masked_url, tcp_url};
 use crate::redact::TextRedactor;
 
 /// A longer pattern is not offered, because the user must be able to read all of it.
@@ -59,8 +60,8 @@ pub(crate) enum Reuse {
 /// lets a request pass.
 #[derive(Clone, Debug)]
 pub(super) enum GroupKey {
-    /// A WebSocket message, which is always shown by itself.
-    Message,
+    /// A WebSocket message or a TCP connection, which is always shown by itself.
+    Alone,
     /// A page that is opened after a login elsewhere, which is always shown by itself.
     AfterLogin,
     /// A first visit, with the site of the page that loads it. That is empty if the page hides it.
@@ -89,7 +90,13 @@ impl Topic {
     }
 
     pub(crate) fn message(socket: Subject, reuse: Reuse) -> Self {
-        Self::new(socket, reuse, GroupKey::Message)
+        Self::new(socket, reuse, GroupKey::Alone)
+    }
+
+    pub(crate) fn connection(site: &Authority, reuse: Reuse) -> Self {
+        let label = tcp_url(site);
+        let subject = Subject { kind: Kind::Tcp, id: label.clone(), label, pattern: None };
+        Self::new(subject, reuse, GroupKey::Alone)
     }
 
     /// An approval of a write covers only its shape. With no shape, nothing says which later writes are like it.
@@ -105,7 +112,9 @@ impl Topic {
         let any_query = |text: &str| format!("{}?*", text.split('?').next().unwrap_or_default());
         let url = Subject::writes(&key, label.to_string());
         let endpoint = Subject::writes(&any_query(&key), any_query(&label));
-        let (subject, reuse) = match request.shape() {
+        // An approval of LFS uploads is for those objects, and says nothing of others.
+        let is_lfs_upload = matches!(request.git_body(), Some(GitBody::LfsUpload(_)));
+        let (subject, reuse) = match request.shape().filter(|_| !is_lfs_upload) {
             Some(shape) => {
                 let id = url.shape_prefix() + &opaque_id(&shape.to_string());
                 (Subject { id, ..url.clone() }, reuse)

@@ -28,3 +28,12 @@ impl HttpVersion {
         if protocol == Some(b"h2") { Self::Http2 } else { Self::Http1 }
     }
 }
+
+pub(crate) const GRPC_TYPE: &str = "application/grpc";
+
+/// gRPC-Web does not count. It has no streams from the client.
+pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(hyper::header::CONTENT_TYPE).map(|value| value.as_bytes());
+    let rest = content_type.and_then(|value| value.strip_prefix(GRPC_TYPE.as_bytes()));
+    matches!(rest, Some([] | [b'+' | b';', ..]))
+}

@@ -1,17 +1,17 @@
 //! One client's connection, from its first byte through CONNECT and TLS to HTTP.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use hb_policy::{Authority, Host, Limits, Scheme};
+use hb_policy::{Authority, Host, Limits, Scheme, is_web_port};
 use hyper::{HeaderMap, Response};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::access::LoginError;
 use super::http1::Upgraded;
 use super::turn::Turn;
-use super::{Entrance, Server, http1, http2, tls, uninspected, websocket};
+use super::{Entrance, Server, http1, http2, tcp, tls, uninspected, websocket};
 use crate::admission::Gate;
 use crate::http::HttpVersion;
 use crate::http::body::{Body, whole};
@@ -64,6 +64,9 @@ impl ClientConnection {
         let (io, host, port) = match entrance {
             Entrance::Proxy => match Box::pin(self.open_proxy_connection(io)).await {
                 Some((io, HttpVersion::Http1)) => match self.serve_http1(io).await {
+                    Some((site, io)) if self.lists_tcp(&site) => {
+                        return Box::pin(tcp::relay(&self, site, io)).await;
+                    }
                     Some((site, io)) => (io, Some(site.host().clone()), site.port()),
                     None => return,
                 },
@@ -89,6 +92,10 @@ impl ClientConnection {
             self.server.report_turned_away(&refusal);
         }
         Some(refusal.response(Format::wanted_by(headers)).map(whole))
+    }
+
+    fn lists_tcp(&self, site: &Authority) -> bool {
+        self.tenant.settings.current().policy.lists_tcp(site, SystemTime::now())
     }
 
     /// A client may speak TLS to the proxy itself. Only then does a browser use HTTP/2 for `http://` sites, where a
@@ -127,7 +134,17 @@ impl ClientConnection {
 
     /// What follows a CONNECT must be TLS or HTTP.
     async fn serve_tunnel(mut self, io: Io, host: Option<Host>, port: u16) {
-        let Some((protocol, mut io)) = self.peek(io).await else { return };
+        let began = Instant::now();
+        let Some((protocol, mut io)) = self.peek(io).await else {
+            // In protocols such as SMTP and MySQL's, the client waits for the server to speak.
+            let was_silent = began.elapsed() >= self.limits.header_time;
+            if let Some(host) =
+                host.filter(|_| was_silent && self.server.shows_refusals && !is_web_port(port))
+            {
+                tcp::report_unlisted(&self.gate, &self.tenant.settings.current(), host, Some(port));
+            }
+            return;
+        };
         let mut tunnel = Tunnel { scheme: Scheme::Http, host, port, sni: None };
         let mut version = HttpVersion::Http1;
         if protocol == Protocol::Tls {

@@ -1,9 +1,11 @@
 //! Answers one HTTP request: `admission` clears it, and `outbound` sends it.
 
 use futures_util::FutureExt;
-use hyper::Request;
 use hyper::body::Body as _;
+use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
+use hyper::{Method, Request, Response};
 
+use super::REFUSALS_URL;
 use super::connection::ClientConnection;
 use super::http2::STREAM_WINDOW;
 use crate::admission::{Authorized, Authorizer, HttpRequest};
@@ -14,6 +16,13 @@ use crate::refusal::{Format, Refusal};
 
 /// Returns the origin server's reply, or a refusal.
 pub(super) async fn exchange(client: &ClientConnection, request: Request<Body>) -> Forwarded {
+    if client.server.shows_refusals && asks_for_refusals(&request) {
+        let mut response = Response::new(whole(client.tenant.refusals.to_text().into()));
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+        return Forwarded { response, websocket: None };
+    }
     let _paused = client.idle_timer.pause();
     let format = Format::wanted_by(request.headers());
     let budget = client.server.budget.clone();
@@ -30,6 +39,14 @@ pub(super) async fn exchange(client: &ClientConnection, request: Request<Body>) 
         websocket: None,
     });
     Forwarded { response: response.map(|body| budget.meter(body, memory)), websocket }
+}
+
+/// A client that ignores the proxy variables names the host only in its header.
+fn asks_for_refusals(request: &Request<Body>) -> bool {
+    let in_header = request.headers().get(HOST).and_then(|host| host.to_str().ok());
+    let host = request.uri().host().or(in_header).unwrap_or_default();
+    let path = REFUSALS_URL.strip_prefix("http://").and_then(|rest| rest.strip_prefix(host));
+    request.method() == Method::GET && path == Some(request.uri().path())
 }
 
 async fn send(

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use hb_policy::{Authority, Limits};
+use hb_policy::{Authority, Host, Limits, is_web_port, tcp_entry_for};
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http1::Builder;
@@ -23,7 +23,7 @@ use super::connection::{ClientConnection, LINGER, close};
 use super::exchange::exchange;
 use super::turn::TurnIo;
 use crate::http::body::{Body, incoming, whole, with_guard};
-use crate::http::parse::Via;
+use crate::http::parse::{Tunnel, Via};
 use crate::io::{Io, Stream, rewind};
 use crate::lock;
 use crate::outbound::{AcceptedSocket, Forwarded};
@@ -160,7 +160,7 @@ async fn finish(
             return Some((upgraded, rewind(unread, io)));
         }
         (Http1End::Failed(error), _) if error.is_parse() => {
-            Some((unreadable(&error, limits), owes_reply || error.is_parse_version_h2()))
+            Some((unreadable(&error, client), owes_reply || error.is_parse_version_h2()))
         }
         (Http1End::SlowHead, _) if !unread.trim_ascii().is_empty() => Some((slow(limits), true)),
         // An HTTP/1.0 reply may have no end but the connection's, so only a reset shows a cut.
@@ -223,17 +223,34 @@ fn connect(
     }
 }
 
-fn unreadable(error: &hyper::Error, limits: &Limits) -> Refusal {
+fn unreadable(
+    error: &hyper::Error,
+    ClientConnection { limits, via, .. }: &ClientConnection,
+) -> Refusal {
     if error.is_parse_too_large() {
         return Refusal::head_too_large(
             limits.header_bytes,
             &format!(", over {MAX_HEADERS} headers, or a URL over 64 KiB"),
         );
     }
-    Refusal::malformed(
-        format!("What the client sent is not a valid HTTP/1.1 request: {error}."),
-        "Only HTTP and HTTPS pass this proxy, and HTTP/2 only in TLS. Check the headers, and percent-encode quotes and angle brackets in the URL.",
-    )
+    let check = "Check the headers, and percent-encode quotes and angle brackets in the URL.";
+    match via {
+        Via::Tunnel(Tunnel { host, port, .. }) if !is_web_port(*port) => {
+            let site =
+                format!("{}:{port}", host.as_ref().map_or("localhost".into(), Host::to_string));
+            Refusal::malformed(
+                format!("What the client sent to {site} is not a valid HTTP/1.1 request: {error}."),
+                format!(
+                    "For another protocol, such as SSH or gRPC without TLS, ask the policy's owner to add {}. Otherwise: {check}",
+                    tcp_entry_for(&site)
+                ),
+            )
+        }
+        _ => Refusal::malformed(
+            format!("What the client sent is not a valid HTTP/1.1 request: {error}."),
+            format!("Only HTTP and HTTPS pass here, and HTTP/2 only in TLS. {check}"),
+        ),
+    }
 }
 
 fn slow(limits: &Limits) -> Refusal {

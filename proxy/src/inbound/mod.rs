@@ -7,6 +7,7 @@ mod exchange;
 mod http1;
 mod http2;
 pub(crate) mod listener;
+pub(crate) mod tcp;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -32,6 +33,9 @@ use crate::usage::Usage;
 /// How many clients at once are told why they are not served. Any more are just disconnected.
 const MAX_TURNING_AWAY: usize = 256;
 
+/// Where a sandbox reads its refusals. The proxy answers that itself.
+pub const REFUSALS_URL: &str = "http://hb.internal/refusals";
+
 /// What all client connections share.
 pub(crate) struct Server {
     pub(crate) tenant: Arc<Tenant<Pool>>,
@@ -44,6 +48,8 @@ pub(crate) struct Server {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) turning_away: Usage,
+    /// Whether the client may read its own refusals, at [`REFUSALS_URL`].
+    pub(crate) shows_refusals: bool,
 }
 
 /// What a client believes that it has connected to.

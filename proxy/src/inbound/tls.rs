@@ -67,7 +67,7 @@ async fn report_failure<T>(
     };
     // No reply can reach that client, so only the user is told.
     let cause = format!("A client's TLS handshake for {site} failed: {problem}.");
-    client.gate.report(&Refusal::malformed(cause, next), &[]);
+    client.gate.report(format!("TLS to {site}"), &Refusal::malformed(cause, next), &[]);
     None
 }
 

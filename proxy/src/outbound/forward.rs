@@ -76,7 +76,7 @@ impl Outbound {
             response = redact_reply(redactor, response, self.dialer.budget())
                 .map_err(Failure::Unsearchable)?;
         }
-        Ok(Forwarded { response: response.map(|body| clearance.guard_reply(body)), websocket })
+        Ok(Forwarded { response: clearance.guard_reply(response), websocket })
     }
 
     /// Sends a read, on a pooled connection if there is one.

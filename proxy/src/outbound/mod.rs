@@ -26,7 +26,7 @@ pub(crate) use self::forward::Forwarded;
 pub(crate) use self::pool::Pool;
 pub use self::websocket::OriginWriter;
 pub(crate) use self::websocket::{AcceptedSocket, OriginReader, RelayError};
-use crate::admission::{Clearance, RawTunnel};
+use crate::admission::{Clearance, RawTunnel, TunnelWatch};
 use crate::io::Io;
 use crate::refusal::Refusal;
 use crate::tenant::Tenant;
@@ -46,7 +46,7 @@ pub struct Outbound {
 
 /// A connection to a site that is not inspected.
 pub struct OpenTunnel {
-    clearance: Box<Clearance<RawTunnel>>,
+    watch: TunnelWatch,
     origin: Io,
 }
 
@@ -61,7 +61,7 @@ impl Outbound {
         clearance: Box<Clearance<RawTunnel>>,
     ) -> Result<OpenTunnel, Refusal> {
         match self.dialer.connect_tunnel(&clearance).await {
-            Ok(origin) => Ok(OpenTunnel { clearance, origin }),
+            Ok(origin) => Ok(OpenTunnel { watch: clearance.opened()?, origin }),
             Err(failure) => {
                 let refusal = failure.refusal(clearance.permit().site(), None);
                 Err(clearance.fail(refusal))
@@ -73,11 +73,10 @@ impl Outbound {
 impl OpenTunnel {
     /// Copies bytes both ways, until a side closes or the policy no longer allows the tunnel.
     pub(crate) async fn relay(mut self, mut client: Io) {
-        let watch = self.clearance.watch();
         let size = TUNNEL_BUFFER_BYTES;
         tokio::select! {
             biased;
-            refusal = watch.until_revoked() => drop(watch.refuse(refusal)),
+            () = self.watch.until_revoked() => {}
             _ = copy_bidirectional_with_sizes(&mut client, &mut self.origin, size, size) => {}
         }
     }

@@ -4,6 +4,7 @@ mod binary;
 mod difference;
 mod fields;
 mod focus;
+mod git;
 mod json;
 mod json_values;
 mod layout;
@@ -22,6 +23,7 @@ use self::binary::as_text;
 use self::difference::OUTLINE_BYTES;
 pub(crate) use self::difference::{Outline, difference};
 pub(crate) use self::focus::Focus;
+pub(crate) use self::git::git_preview;
 use self::mask::Masker;
 use self::shown::{
     MAX_CHARACTERS, MAX_FIELD_CHARACTERS, MAX_FIELDS, MAX_LINES, Shown, WINDOW_BYTES,
@@ -62,6 +64,11 @@ pub(crate) fn masked_url(target: &Target) -> String {
     };
     let (mark, query) = query.split_at(query.len().min(1));
     inert(&format!("{origin}{}{mark}{}", pieces(path, &['/', ';']), pieces(query, &['&'])))
+}
+
+/// What stands for a plain TCP connection in a hold and in the audit log.
+pub(crate) fn tcp_url(site: &dyn std::fmt::Display) -> String {
+    format!("tcp://{site}")
 }
 
 /// The body as lines of text, with what `focus` names first. This may block.

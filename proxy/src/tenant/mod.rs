@@ -1,5 +1,6 @@
 //! Everything that belongs to one client of the proxy: its policy, secrets, answers, holds and connections.
 
+mod refusals;
 mod secrets;
 mod settings;
 mod takeover;
@@ -7,10 +8,12 @@ mod takeover;
 use std::path::Path;
 use std::sync::Arc;
 
+use self::refusals::RecentRefusals;
+pub(crate) use self::refusals::Refused;
 pub(crate) use self::secrets::read_credentials;
 pub(crate) use self::settings::{Changes, LiveSettings, Settings};
 use self::takeover::Takeover;
-use crate::hold::{Answers, Approvers, Attributor, Holds, SpoolStore, WithheldWrites};
+use crate::hold::{Answers, Approvers, Attributor, Holds, LfsUploads, SpoolStore, WithheldWrites};
 
 /// A connection's tenant is chosen once, when the connection is accepted. Today a proxy has one tenant.
 ///
@@ -24,6 +27,8 @@ pub(crate) struct Tenant<P: ?Sized = dyn Send + Sync> {
     pub(crate) holds: Holds,
     pub(crate) attributor: Attributor,
     pub(crate) withheld: WithheldWrites,
+    pub(crate) lfs_uploads: Arc<LfsUploads>,
+    pub(crate) refusals: RecentRefusals,
     /// The bodies of held requests.
     pub(crate) spools: SpoolStore,
     pub(crate) takeover: Takeover,
@@ -49,6 +54,8 @@ impl<P> Tenant<P> {
             answers,
             attributor: Attributor::default(),
             withheld: WithheldWrites::default(),
+            lfs_uploads: Arc::default(),
+            refusals: RecentRefusals::default(),
             spools: SpoolStore::new(state),
             takeover: Takeover::default(),
             pool,

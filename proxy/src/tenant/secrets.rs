@@ -7,13 +7,17 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use hb_policy::{Policy, Secret, SecretSource, Target};
+use hb_policy::{Policy, Request, Secret, SecretSource};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::error::Error;
+use crate::http::remove_headers;
 use crate::redact::{MIN_SECRET_BYTES, Redactor, TextRedactor};
 
 const MAX_SECRET_BYTES: u64 = 64 << 10;
+
+/// The headers in which the APIs of models take a key.
+const KEY_HEADERS: [&str; 3] = ["api-key", "authorization", "x-api-key"];
 
 pub(crate) struct Secrets {
     headers: Vec<SecretHeader>,
@@ -44,7 +48,18 @@ impl Secrets {
         };
         let mut values = Vec::new();
         for secret in policy.secrets() {
-            let value = value_of(&secret.source)?;
+            if let (Some(preset), SecretSource::Env(name)) = (secret.preset, &secret.source)
+                && std::env::var_os(name).is_none_or(|key| key.is_empty())
+            {
+                tracing::warn!(
+                    "${name} is not set, so the preset {preset} adds no key. The program needs a login of its own"
+                );
+                continue;
+            }
+            let mut value = value_of(&secret.source)?;
+            if let Some(user) = &secret.user {
+                value = BASE64_STANDARD.encode(format!("{user}:{value}"));
+            }
             // A token is often copied together with its scheme.
             let value = value
                 .strip_prefix(&secret.prefix)
@@ -84,23 +99,45 @@ impl Secrets {
         Ok(Self { headers, redactor: TextRedactor::new(&all), parent_login, files })
     }
 
-    /// The names of the headers that a request for `target` gets.
-    pub(crate) fn header_names(&self, target: &Target) -> Vec<String> {
-        self.headers_for(target).map(|header| header.secret.header.clone()).collect()
+    /// The names of the headers that `request` gets.
+    pub(crate) fn header_names(&self, request: &Request) -> Vec<String> {
+        self.headers_for(request).iter().map(|header| header.secret.header.clone()).collect()
     }
 
     /// Sets those headers, replacing any of the same name. Returns the redactor for the reply.
-    pub(crate) fn inject(&self, target: &Target, headers: &mut HeaderMap) -> Option<Arc<Redactor>> {
-        let mut redactor = None;
-        for header in self.headers_for(target) {
-            headers.insert(&header.name, header.value.clone());
-            redactor.clone_from(&header.redactor);
+    pub(crate) fn inject(
+        &self,
+        request: &Request,
+        headers: &mut HeaderMap,
+    ) -> Option<Arc<Redactor>> {
+        let mut keys = self.headers.iter().filter(|header| header.secret.preset.is_some());
+        if keys.any(|key| key.secret.applies_to(request.target())) {
+            // With a key of its own, the client could choose whose account is used. That holds even if
+            // the request is one that does not get the user's key.
+            remove_headers(headers, |name| KEY_HEADERS.contains(&name.as_str()));
         }
-        redactor
+        for header in self.headers_for(request) {
+            headers.insert(&header.name, header.value.clone());
+        }
+        let of_site =
+            self.headers.iter().find(|header| header.secret.is_for_site_of(request.target()));
+        of_site?.redactor.clone()
     }
 
-    fn headers_for<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a SecretHeader> {
-        self.headers.iter().filter(move |header| header.secret.applies_to(target))
+    /// The variables that stand in for secrets in a sandbox.
+    pub(crate) fn placeholder_names(&self) -> impl Iterator<Item = &str> {
+        self.headers.iter().filter_map(|header| header.secret.placeholder.as_deref())
+    }
+
+    /// Of two secrets for one header, the earlier applies.
+    fn headers_for(&self, request: &Request) -> Vec<&SecretHeader> {
+        let mut added: Vec<&SecretHeader> = Vec::new();
+        for header in self.headers.iter().filter(|header| header.secret.is_added_to(request)) {
+            if added.iter().all(|earlier| earlier.name != header.name) {
+                added.push(header);
+            }
+        }
+        added
     }
 }
 

@@ -29,6 +29,9 @@ pub(crate) trait Backend {
     /// Kills everything in the sandbox, with or without the guest's help, and waits until it is gone.
     async fn remove(self, reason: RemovalReason) -> Removed;
 
+    /// Whether its sandboxes run the host's own programs.
+    const RUNS_HOST_PROGRAMS: bool;
+
     /// What the user can do about a sandbox that failed to start with this error text.
     fn help_for(error: &str) -> &'static str;
 }
@@ -37,6 +40,8 @@ pub(crate) trait Backend {
 pub(crate) struct Started {
     pub(crate) pipe: Pipe,
     pub(crate) guest_limits: GuestLimits,
+    /// The command that starts the guest's program in the sandbox.
+    pub(crate) guest_command: Vec<String>,
     /// Variables of the image that the workload should get, but that were withheld from the guest.
     pub(crate) workload_env: Vec<(OsString, OsString)>,
 }

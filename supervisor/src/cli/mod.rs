@@ -1,12 +1,17 @@
 //! The command line of `hb-supervisor`, with a module for each command.
 
 mod doctor;
+mod exec;
 mod gc;
+mod home;
 mod image;
 mod limits;
+mod refusals;
 mod run;
+mod saved;
 mod sweep;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -30,6 +35,16 @@ struct Cli {
 enum Command {
     /// Run a program in a fresh sandbox
     Run(Box<run::RunArgs>),
+    /// Run another program in a sandbox that is running, and exit with its status
+    Exec(exec::ExecArgs),
+    /// Have a running sandbox's proxy read its policy again
+    Reload(exec::WhichRun),
+    /// List and remove the homes of `run --home`
+    #[command(subcommand)]
+    Home(home::HomeCommand),
+    /// List and remove the commands of `run --save`
+    #[command(subcommand)]
+    Saved(saved::SavedCommand),
     /// Test real sandboxes on this machine, and say how to fix what fails
     Doctor(doctor::DoctorArgs),
     /// Build or pull the image for `--image browser` or `--image desktop`
@@ -43,8 +58,10 @@ enum Command {
     /// The first process of a sandbox
     #[command(hide = true)]
     Guest {
+        #[arg(long)]
+        size_scratch: bool,
         #[arg(requires = "gid")]
-        downloads_bytes: Option<u64>,
+        scratch_bytes: Option<u64>,
         uid: Option<u32>,
         gid: Option<u32>,
         links: Vec<PathBuf>,
@@ -54,6 +71,11 @@ enum Command {
     Sweep {
         supervisor_pid: i32,
     },
+    /// `hb-refusals`, inside a sandbox
+    #[command(hide = true)]
+    Refusals {
+        proxy_port: u16,
+    },
     /// The workload of `doctor`
     #[command(hide = true)]
     Probe,
@@ -61,8 +83,12 @@ enum Command {
 
 /// Runs the `hb-supervisor` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let is_run = || std::env::args_os().nth(1).is_some_and(|word| word == "run");
-    let command = match Cli::try_parse() {
+    run_command(std::env::args_os())
+}
+
+fn run_command(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let is_run = || std::env::args_os().nth(1).is_some_and(|word| word == "run" || word == "exec");
+    let command = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli.command,
         // clap's usual status, 2, could be mistaken for the workload's.
         Err(error) if error.use_stderr() && is_run() => {
@@ -72,15 +98,33 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     match command {
-        Command::Run(args) => block_on(args.run()).unwrap_or_else(|status| status).into(),
+        Command::Run(args) => match args.expand_saved() {
+            Ok(None) => block_on(args.run()).unwrap_or_else(|status| status).into(),
+            Ok(Some(words)) => run_command(
+                ["hb-supervisor".into(), "run".into()].into_iter().chain(words).map(OsString::from),
+            ),
+            Err(failure) => block_on(async { Err(failure) }).unwrap_or_else(|status| status).into(),
+        },
+        Command::Exec(args) => block_on(args.run()).unwrap_or_else(|status| status).into(),
+        Command::Reload(which) => block_on(which.reload()).unwrap_or(1).into(),
+        Command::Home(command) => block_on(command.run()).unwrap_or(1).into(),
+        Command::Saved(command) => block_on(command.run()).unwrap_or(1).into(),
+        Command::Refusals { proxy_port } => refusals::main(proxy_port),
         Command::Doctor(args) => block_on(args.run()).unwrap_or(1).into(),
         Command::Image(command) => block_on(command.run()).unwrap_or(1).into(),
         Command::Gc(args) => block_on(args.run()).unwrap_or(1).into(),
         Command::Answers(answers) => hb_proxy::cli::answers(answers),
         Command::Manual(manual) => manual.run(Cli::command()),
-        Command::Guest { downloads_bytes, uid, gid, links } => {
-            let setup =
-                || Some(Setup { downloads_bytes: downloads_bytes?, uid: uid?, gid: gid?, links });
+        Command::Guest { size_scratch, scratch_bytes, uid, gid, links } => {
+            let setup = || {
+                Some(Setup {
+                    scratch_bytes: scratch_bytes?,
+                    must_size_scratch: size_scratch,
+                    uid: uid?,
+                    gid: gid?,
+                    links,
+                })
+            };
             hb_guest::guest::main(setup())
         }
         Command::Sweep { supervisor_pid } => {

@@ -32,9 +32,9 @@ impl OutFolder {
         path: &Path,
         max_bytes: u64,
         private_paths: &[PathBuf],
-        work: Option<&Path>,
+        shared: &[&Path],
     ) -> Result<Self, Failure> {
-        if let Some(link) = untrusted_link(path, work) {
+        if let Some(link) = untrusted_link(path, shared) {
             let target = link.read_link().unwrap_or_default();
             return Err(Failure::new(
                 format!(
@@ -93,9 +93,9 @@ impl OutFolder {
 }
 
 /// A symlink that is `path` itself, or lies on the way to it where a workload may have written.
-fn untrusted_link(path: &Path, work: Option<&Path>) -> Option<PathBuf> {
+fn untrusted_link(path: &Path, shared: &[&Path]) -> Option<PathBuf> {
     let writable: Vec<_> =
-        work.into_iter().chain([Path::new(".")]).flat_map(Path::canonicalize).collect();
+        shared.iter().copied().chain([Path::new(".")]).flat_map(Path::canonicalize).collect();
     let is_untrusted = |step: &PathBuf| {
         step.parent() != Some(Path::new("/"))
             && writable.iter().any(|folder| step.starts_with(folder))
@@ -122,7 +122,7 @@ mod tests {
         }
         sent.extend(b"hello");
         let top = tempfile::tempdir().unwrap();
-        let out = OutFolder::open(&top.path().join("out"), 100, &[], None).unwrap();
+        let out = OutFolder::open(&top.path().join("out"), 100, &[], &[]).unwrap();
         let stream = tokio::io::join(sent.as_slice(), tokio::io::sink());
         let failure = out.receive(stream).await.unwrap_err();
         assert_eq!(top.path().read_dir().unwrap().count(), 1);
@@ -151,7 +151,7 @@ mod tests {
     async fn guest_that_stalls_times_out() {
         let folder = tempfile::tempdir().unwrap();
         let (ours, _theirs) = tokio::io::duplex(64);
-        let out = OutFolder::open(folder.path(), 100, &[], None).unwrap();
+        let out = OutFolder::open(folder.path(), 100, &[], &[]).unwrap();
         assert!(out.receive(ours).await.unwrap_err().to_string().contains("too slowly"));
     }
 }

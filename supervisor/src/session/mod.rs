@@ -1,10 +1,13 @@
 //! The conversation with the guest during a run. The workload may have compromised the guest, so
 //! nothing here waits for it without a way out.
 
+mod attach;
+mod publish;
 mod stdio;
 mod streams;
 
 use std::cell::Cell;
+use std::convert::Infallible;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
@@ -14,17 +17,22 @@ use futures_util::future::maybe_done;
 use hb_guest::link::{Link, Purpose, Side, Stream};
 use hb_guest::message::{self, Exit, Instruction, MAX_REPORT_BYTES, Report, Start, StartError};
 use hb_proxy::{Calls, Proxy};
-use tokio::io::AsyncRead;
+use serde::Serialize;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::attach::attach;
+pub(crate) use self::publish::{Publication, PublishedPort};
+pub(crate) use self::streams::listed_ports;
 use crate::backend::Pipe;
 use crate::downloads::OutFolder;
 use crate::failure::Failure;
-use crate::shared_folder::SharedFolder;
+use crate::shared_folder::SharedFolders;
 use crate::signals::Signals;
+use crate::terminal;
 
 /// The exit status after a `stop` on the control socket, which is the same as after SIGTERM.
 pub(crate) const STOPPED_STATUS: u8 = 143;
@@ -48,7 +56,7 @@ const MAX_QUEUED_INSTRUCTIONS: usize = 64;
 pub(crate) struct Session<'a> {
     pub(crate) start: Start,
     pub(crate) time_limit: Option<Duration>,
-    pub(crate) work: Option<&'a SharedFolder>,
+    pub(crate) work: Option<&'a SharedFolders>,
     pub(crate) proxy: &'a Arc<Proxy>,
     pub(crate) out: Option<&'a OutFolder>,
 }
@@ -74,12 +82,19 @@ enum Outcome {
 }
 
 impl Session<'_> {
-    pub(crate) async fn run(&self, pipe: Pipe, calls: Calls, signals: &mut Signals) -> SessionEnd {
+    pub(crate) async fn run(
+        &self,
+        pipe: Pipe,
+        calls: Calls,
+        published: Vec<PublishedPort>,
+        signals: &mut Signals,
+    ) -> SessionEnd {
         let (link, inbound, running) = Link::new(pipe.from_guest, pipe.to_guest, Side::Supervisor);
         let _running = AbortOnDropHandle::new(tokio::spawn(running));
         tokio::spawn(streams::serve_connections(inbound, self.proxy.clone()));
+        streams::warn_of_tcp_addresses(self.proxy);
         let started = Cell::new(false);
-        let end = self.drive(&link, calls, signals, &started).await;
+        let end = self.drive(&link, calls, published, signals, &started).await;
         end.unwrap_or_else(|error| {
             let is_unreadable = error.kind() == io::ErrorKind::InvalidData;
             match link.violation().or(is_unreadable.then_some("it sent a message that cannot be read")) {
@@ -96,22 +111,15 @@ impl Session<'_> {
         &self,
         link: &Link,
         calls: Calls,
+        published: Vec<PublishedPort>,
         signals: &mut Signals,
         started: &Cell<bool>,
     ) -> io::Result<SessionEnd> {
-        let (mut reports, mut control) = tokio::io::split(link.open(Purpose::Control).await?);
+        let (mut reports, control) = tokio::io::split(link.open(Purpose::Control).await?);
         let stdin = link.open(Purpose::Stdin).await?;
         let outputs = [link.open(Purpose::Stdout).await?, link.open(Purpose::Stderr).await?];
-        let (instructions, mut queue) = mpsc::channel(MAX_QUEUED_INSTRUCTIONS);
+        let (instructions, queue) = mpsc::channel(MAX_QUEUED_INSTRUCTIONS);
         let killed = CancellationToken::new();
-        let sending = async {
-            // If these fail the link has ended, which the reports show too.
-            let _ = message::send(&mut control, &self.start).await;
-            while let Some(instruction) = queue.recv().await {
-                let _ = message::send(&mut control, &instruction).await;
-            }
-            std::future::pending().await
-        };
         let outcome = async {
             match timeout(START_TIMEOUT, message::receive(&mut reports, MAX_REPORT_BYTES)).await?? {
                 Report::Started => started.set(true),
@@ -119,11 +127,17 @@ impl Session<'_> {
                 Report::Exited(_) => return Err(io::ErrorKind::InvalidData.into()),
             }
             tokio::spawn(stdio::input(stdin));
-            tokio::spawn(streams::serve_calls(calls, link.clone()));
+            tokio::spawn(streams::serve_calls(
+                calls,
+                link.clone(),
+                self.proxy.clone(),
+                self.start.ports.clone(),
+            ));
+            published.into_iter().for_each(|port| drop(tokio::spawn(port.serve(link.clone()))));
             self.wait_for_exit(link, &mut reports, &killed).await
         };
         tokio::select! {
-            end = sending => end,
+            never = send_instructions(control, &self.start, queue) => match never {},
             end = self.relay_until_end(outcome, outputs, signals, &instructions, &killed) => end,
         }
     }
@@ -234,7 +248,8 @@ impl Session<'_> {
             }
         };
         tokio::select! {
-            status = signals.forward(instructions, &self.start) => Ok(status),
+            status = signals.forward(instructions, &self.start.workload) => Ok(status),
+            never = terminal::redraw_after_prompts(instructions), if self.start.workload.terminal.is_some() => match never {},
             () = self.proxy.stop_requested() => Ok(STOPPED_STATUS),
             failure = protection_lost => Err(failure),
             () = sleep(time.unwrap_or_default()), if time.is_some() => {
@@ -243,6 +258,19 @@ impl Session<'_> {
             }
         }
     }
+}
+
+/// Sends `first`, and then each instruction. If that fails the link has ended, which the reports show too.
+async fn send_instructions(
+    mut control: impl AsyncWrite + Unpin,
+    first: &impl Serialize,
+    mut queue: mpsc::Receiver<Instruction>,
+) -> Infallible {
+    let _ = message::send(&mut control, first).await;
+    while let Some(instruction) = queue.recv().await {
+        let _ = message::send(&mut control, &instruction).await;
+    }
+    std::future::pending().await
 }
 
 /// Relays stdout and stderr until both end, and returns a failure if output was lost.

@@ -11,6 +11,7 @@ use super::files::{digest, open_regular, read_start};
 use super::git::Repositories;
 use super::inventory::Inventory;
 use super::notice::path_list;
+use super::roots::Roots;
 
 /// The scripts of `package.json` that an install runs.
 const INSTALL_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "prepare"];
@@ -20,14 +21,14 @@ const MAX_COMPARED_BYTES: u64 = 16 << 20;
 
 /// Fingerprints of the files that tools run or load, at one point in time.
 pub(crate) struct Snapshot {
-    folder: PathBuf,
+    roots: Roots,
     skipped: Vec<PathBuf>,
     fingerprints: BTreeMap<PathBuf, String>,
 }
 
 impl Snapshot {
     pub(super) fn new(
-        folder: &Path,
+        roots: &Roots,
         skipped: &[PathBuf],
         inventory: &Inventory,
         repositories: &Repositories,
@@ -35,7 +36,7 @@ impl Snapshot {
         let programs = repositories.programs();
         let called = repositories.called_by(&programs);
         let files = inventory.autorun.iter().cloned().chain(programs).chain(called);
-        let files = files.filter(|path| path.starts_with(folder));
+        let files = files.filter(|path| roots.is_writable_at(path));
         let files = files.filter_map(|path| Some((path.clone(), fingerprint(&path)?)));
         let unsearchable =
             inventory.unsearchable.iter().map(|path| (path.clone(), "unsearchable".into()));
@@ -44,20 +45,20 @@ impl Snapshot {
         let links = inventory.links_in_git_folders.iter();
         let links = links.map(|link| (link.clone(), format!("{:?}", link.read_link().ok())));
         let all = links.chain(files).chain(unsearchable).chain(repositories.directives());
-        let fingerprints = all.filter(|(path, _)| path.starts_with(folder)).collect();
-        Self { folder: folder.into(), skipped: skipped.into(), fingerprints }
+        let fingerprints = all.filter(|(path, _)| roots.is_writable_at(path)).collect();
+        Self { roots: roots.clone(), skipped: skipped.into(), fingerprints }
     }
 
     /// Walks the folder again, and reports what is new or changed.
     pub(crate) fn report_changes(&self) {
-        let Self { folder, skipped, .. } = self;
-        let inventory = match Inventory::of(folder, skipped) {
+        let Self { roots, skipped, .. } = self;
+        let folder = roots.base();
+        let inventory = match Inventory::of(roots.writable(), skipped) {
             Ok(inventory) => inventory,
             Err(error) => return report_unchecked(&error.to_string()),
         };
-        let repositories =
-            Repositories::find(folder, &inventory.git_folders, &inventory.work_trees);
-        let now = Self::new(folder, skipped, &inventory, &repositories);
+        let repositories = Repositories::find(roots, &inventory.git_folders, &inventory.work_trees);
+        let now = Self::new(roots, skipped, &inventory, &repositories);
         let changed =
             now.fingerprints.iter().filter(|(path, new)| self.fingerprints.get(*path) != Some(new));
         let (unsearchable, mut files): (Vec<_>, Vec<_>) =

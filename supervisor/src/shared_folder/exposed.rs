@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use hb_guest::message::WORKSPACE;
+
+use super::roots::{Role, Roots};
 use crate::failure::Failure;
 use crate::paths::ResolvedPath;
 
@@ -19,14 +22,20 @@ pub(super) struct Exposed {
 }
 
 impl Exposed {
-    /// `folder` is the shared folder's real path, and `target` its path in the sandbox.
-    pub(super) fn new(
-        exposures: &Exposures,
-        folder: &Path,
-        target: &Path,
-    ) -> Result<Self, Failure> {
-        let paths = exposures.paths.iter().map(|given| locate(given, folder, target));
-        Ok(Self { paths: paths.collect::<Result<_, _>>()?, dotenv: exposures.dotenv })
+    pub(super) fn new(exposures: &Exposures, roots: &Roots) -> Result<Self, Failure> {
+        let mut paths = exposures
+            .paths
+            .iter()
+            .map(|given| locate(given, roots))
+            .collect::<Result<Vec<_>, _>>()?;
+        // It holds only public keys, and whoever mounts it or its folder wants ssh to read it.
+        for root in roots.iter().filter(|root| root.role == Role::Mount) {
+            let files = [root.path.clone(), root.path.join("known_hosts")];
+            paths.extend(files.into_iter().filter(|file| {
+                file.ends_with(".ssh/known_hosts") && file.is_file() && !file.is_symlink()
+            }));
+        }
+        Ok(Self { paths, dotenv: exposures.dotenv })
     }
 
     pub(super) fn paths(&self) -> &[PathBuf] {
@@ -47,17 +56,17 @@ impl Exposed {
     }
 }
 
-/// Resolves `given` from the current folder, or else from the shared one. Its path in the sandbox
+/// Resolves `given` from the current folder, or else from the work folder. Its path in the sandbox
 /// works too.
-fn locate(given: &Path, folder: &Path, target: &Path) -> Result<PathBuf, Failure> {
-    let resolved_paths = [given.into(), folder.join(given.strip_prefix(target).unwrap_or(given))];
+fn locate(given: &Path, roots: &Roots) -> Result<PathBuf, Failure> {
+    let resolved_paths =
+        [given.into(), roots.base().join(given.strip_prefix(WORKSPACE).unwrap_or(given))];
     let mut resolved_paths = resolved_paths.map(|path: PathBuf| ResolvedPath::of(&path));
-    resolved_paths
-        .sort_by_key(|resolved| !(resolved.end.starts_with(folder) && resolved.end.exists()));
+    resolved_paths.sort_by_key(|resolved| !(roots.covers(&resolved.end) && resolved.end.exists()));
     let [resolved, _] = resolved_paths;
     // An earlier run may have put a link in place of a file that was exposed to it.
     if let Some(link) =
-        resolved.steps.iter().find(|step| step.starts_with(folder) && step.is_symlink())
+        resolved.steps.iter().find(|step| roots.is_untrusted(step) && step.is_symlink())
     {
         return Err(Failure::new(
             format!(
@@ -68,9 +77,18 @@ fn locate(given: &Path, folder: &Path, target: &Path) -> Result<PathBuf, Failure
             "if you made that link, give the real path",
         ));
     }
-    if !resolved.end.starts_with(folder) || !resolved.end.exists() {
+    if resolved.end.exists() && !roots.covers(&resolved.end) {
         return Err(Failure::new(
-            format!("--expose {}: there is no such path in {}", given.display(), folder.display()),
+            format!(
+                "--expose {}: there is no such path in what the sandbox is shown",
+                given.display()
+            ),
+            "name a path in the work folder, or give it to --mount too",
+        ));
+    }
+    if !resolved.end.exists() {
+        return Err(Failure::new(
+            format!("--expose {}: there is no such path", given.display()),
             "name a file or folder that is there, or make it first",
         ));
     }

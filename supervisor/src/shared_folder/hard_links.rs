@@ -5,11 +5,9 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use hb_guest::message::Access;
-
 use super::exposed::Exposed;
 use super::protections::{Protection, Protections};
-use super::walk::walk;
+use super::walk::walk_roots;
 
 /// The protected files that have more than one name, by inode.
 pub(super) struct HardLinks(HashMap<u64, Original>);
@@ -35,7 +33,8 @@ impl HardLinks {
         let mut files: Vec<_> = protected
             .chain(own.iter().map(|path| (path.clone(), private.contains(path))))
             .collect();
-        files.retain(|(_, is_hidden)| *is_hidden || protections.access() == Access::Writable);
+        files
+            .retain(|(_, is_hidden)| *is_hidden || protections.roots().writable().next().is_some());
         // If two names share an inode, the one with the stronger protection comes later, and wins.
         files.sort_by_key(|(path, is_hidden)| (*is_hidden, own.contains(path)));
         let linked = files.into_iter().filter_map(|(path, is_hidden)| {
@@ -57,8 +56,8 @@ impl HardLinks {
         if self.0.is_empty() {
             return Ok(secret_files);
         }
-        let root = protections.folder().to_owned();
-        walk(&root, skipped, |folder, entries| {
+        let roots = protections.roots().clone();
+        walk_roots(roots.iter(), skipped, |_, folder, entries| {
             for entry in entries.iter().filter(|entry| entry.kind.is_file()) {
                 let Some(original) = self.0.get(&entry.inode) else { continue };
                 let path = folder.join(&entry.name);

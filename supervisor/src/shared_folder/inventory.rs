@@ -3,7 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::walk::{Entry, walk};
+use super::roots::Root;
+use super::walk::{Entry, walk_roots};
 use super::{git, own_files, secrets};
 use crate::autorun::AutorunNames;
 
@@ -31,10 +32,14 @@ pub(super) struct Inventory {
 
 impl Inventory {
     /// The folders in `skipped` are not entered.
-    pub(super) fn of(root: &Path, skipped: &[PathBuf]) -> io::Result<Self> {
+    pub(super) fn of<'a>(
+        roots: impl Iterator<Item = &'a Root>,
+        skipped: &[PathBuf],
+    ) -> io::Result<Self> {
         let mut inventory = Self::default();
-        inventory.unsearchable =
-            walk(root, skipped, |folder, entries| inventory.add(root, folder, entries))?;
+        inventory.unsearchable = walk_roots(roots, skipped, |root, folder, entries| {
+            inventory.add(root, folder, entries)
+        })?;
         Ok(inventory)
     }
 
@@ -43,7 +48,9 @@ impl Inventory {
             self.git_folders.push(folder.into());
         }
         self.proxy_state.extend(own_files::state_in(root, folder, entries));
-        let autorun_names = AutorunNames::in_folder(folder.strip_prefix(root).unwrap_or(folder));
+        // The root's own name counts, as that of `--mount ~/.cargo` does.
+        let named = root.parent().and_then(|above| folder.strip_prefix(above).ok());
+        let autorun_names = AutorunNames::in_folder(named.unwrap_or(folder));
         let is_near_top = folder == root || folder.parent() == Some(root);
         for Entry { name, kind, .. } in entries {
             if name == ".git" {

@@ -1,7 +1,8 @@
-//! Shares a folder of the host with a sandbox, without making it a way out or leaking its secrets.
+//! Shares folders of the host with a sandbox, without making them a way out or leaking their secrets.
 //!
-//! A [`ProtectionPlan`] decides what to hide or make read-only. [`SharedFolder`] applies that for
-//! one run. It gives the back end a plain [`Share`], watches that the protections stay in place,
+//! [`Roots`] says what is shared. A [`ProtectionPlan`] decides what to hide or make read-only, for all
+//! of it at once, since a repository in one folder can run a file in another. [`SharedFolders`] applies
+//! that for one run. It gives the back end plain [`Share`]s, watches that the protections stay in place,
 //! and undoes its changes to the host at the end.
 
 mod changes;
@@ -9,12 +10,14 @@ mod exposed;
 mod files;
 mod git;
 mod hard_links;
+mod home_secrets;
 mod inventory;
 mod notice;
 mod own_files;
 mod placeholder;
 mod plan;
 mod protections;
+mod roots;
 mod secrets;
 mod substitutes;
 mod undo;
@@ -32,10 +35,14 @@ pub(crate) use self::changes::report_unchecked;
 pub(crate) use self::exposed::Exposures;
 use self::files::{FileId, open_exactly};
 use self::git::IndexMarks;
+pub(crate) use self::git::user_settings as git_user_settings;
 pub(crate) use self::own_files::OwnFiles;
 use self::plan::ProtectionPlan;
 pub(crate) use self::plan::ShareRequest;
 use self::protections::{Protection, Protections};
+use self::roots::Root;
+pub(crate) use self::roots::{Requested, Role, Roots};
+pub(crate) use self::secrets::looks_secret;
 use self::substitutes::Substitutes;
 use self::undo::UndoLog;
 pub(crate) use self::undo::undo;
@@ -47,20 +54,22 @@ use crate::spec::{Mount, Share, Source};
 /// Each mount takes several arguments, and bubblewrap limits their number.
 const MAX_MOUNTS: usize = 2000;
 
-pub(crate) struct SharedFolder {
-    share: Share,
+pub(crate) struct SharedFolders {
+    roots: Roots,
+    /// One for each root.
+    shares: Vec<Share>,
     expected_mounts: Vec<ExpectedMount>,
     has_read_only_git_config: bool,
     watch: Watch,
     substitutes: Substitutes,
-    /// `None` if the folder is read-only.
+    /// `None` if nothing is writable.
     snapshot: Option<Snapshot>,
     index_marks: Vec<IndexMarks>,
     undo_log: UndoLog,
 }
 
-impl SharedFolder {
-    /// Blocks for as long as a walk of the folder takes.
+impl SharedFolders {
+    /// Blocks for as long as a walk of the folders takes.
     pub(crate) fn new(request: &ShareRequest, cleaner: CleanerSender) -> Result<Self, Failure> {
         let mut plan = ProtectionPlan::new(request)?;
         plan.protections.check_count(MAX_MOUNTS)?;
@@ -72,14 +81,17 @@ impl SharedFolder {
             marks.set()?;
         }
         undo_log.add(FolderChange::Substitutes(request.substitutes_folder.clone().into()));
+        let share = |root: &Root| Share {
+            source: root.path.clone(),
+            target: root.target.clone(),
+            aliases: root.aliases.clone(),
+            access: root.access,
+            overlays: Vec::new(),
+            pinned_links: Vec::new(),
+        };
         let mut shared = Self {
-            share: Share {
-                source: plan.protections.folder().into(),
-                target: request.target.clone(),
-                access: request.access,
-                overlays: Vec::new(),
-                pinned_links: Vec::new(),
-            },
+            roots: request.roots.clone(),
+            shares: request.roots.iter().map(share).collect(),
             expected_mounts: Vec::new(),
             has_read_only_git_config: plan.has_read_only_git_config,
             watch: Watch::default(),
@@ -89,16 +101,33 @@ impl SharedFolder {
             index_marks: std::mem::take(&mut plan.index_marks),
             undo_log,
         };
+        let cannot_protect = |path: &Path, error| {
+            Failure::new(
+                format!("cannot protect {}: {error}", path.display()),
+                "check that the disk has room and nothing is changing it, and try again",
+            )
+        };
+        for root in request.roots.iter().filter(|root| !plan.protections.has(&root.path)) {
+            let found = open_exactly(&root.path).and_then(|file| file.metadata());
+            let inode =
+                FileId::of(&found.map_err(|error| cannot_protect(&root.path, error))?).inode();
+            // An alias is a link under bubblewrap, and `.` follows it.
+            let aliases =
+                root.aliases.iter().filter(|_| !root.is_file).map(|alias| alias.join("."));
+            let paths = aliases.chain([root.target.clone()]);
+            shared
+                .expected_mounts
+                .extend(paths.map(|path| ExpectedMount { path: path.into(), inode: Some(inode) }));
+        }
         for (path, protection) in plan.protections.to_mount() {
-            shared.add_overlay(path, protection, &plan.protections).map_err(|error| {
-                Failure::new(
-                    format!("cannot protect {}: {error}", path.display()),
-                    "check that the disk has room and nothing is changing it, and try again",
-                )
-            })?;
+            shared
+                .add_overlay(path, protection, &plan.protections)
+                .map_err(|error| cannot_protect(path, error))?;
         }
         for (link, destination) in plan.protections.links() {
-            shared.share.pinned_links.push(shared.target_of(link));
+            if let Some((share, target)) = shared.place_of(link) {
+                share.pinned_links.push(target);
+            }
             shared.watch.add_link(link, destination);
             let change = FolderChange::Link { path: link.into(), destination: destination.into() };
             shared.undo_log.add(change);
@@ -107,8 +136,8 @@ impl SharedFolder {
         Ok(shared)
     }
 
-    pub(crate) fn share(&self) -> &Share {
-        &self.share
+    pub(crate) fn shares(&self) -> &[Share] {
+        &self.shares
     }
 
     /// The mounts that the guest must verify, since another run could swap a path while this one starts.
@@ -119,7 +148,10 @@ impl SharedFolder {
     /// The environment variables that let git work in the folder.
     pub(crate) fn git_variables(&self) -> Vec<(OsString, OsString)> {
         // git refuses a repository whose owner is not the sandbox's user.
-        let mut settings = vec![("safe.directory", self.share.target.as_os_str())];
+        let folders =
+            self.shares.iter().flat_map(|share| share.aliases.iter().chain([&share.target]));
+        let mut settings: Vec<_> =
+            folders.map(|folder| ("safe.directory", folder.as_os_str())).collect();
         if self.has_read_only_git_config {
             // Otherwise `git switch` to a remote's branch fails, since it cannot record the upstream.
             settings.push(("branch.autoSetupMerge", "false".as_ref()));
@@ -143,7 +175,7 @@ impl SharedFolder {
     pub(crate) fn release(self) -> Option<Snapshot> {
         self.substitutes.write_back();
         drop(self.undo_log);
-        self.index_marks.iter().for_each(IndexMarks::report_stale_files);
+        self.index_marks.iter().for_each(|marks| marks.report_stale_files(self.roots.base()));
         self.snapshot
     }
 
@@ -169,20 +201,36 @@ impl SharedFolder {
             Protection::Empty => Source::Bind(self.substitutes.empty(), Access::ReadOnly),
             Protection::Unreadable => Source::Bind(self.substitutes.unreadable(), Access::ReadOnly),
         };
-        let target = self.target_of(path);
-        if all.is_watched(path) {
-            let id = FileId::of(&original);
+        let (share, target) = self.place_of(path).ok_or(ErrorKind::NotFound)?;
+        share.overlays.push(Mount::new(&target, source));
+        let id = FileId::of(&original);
+        if all.is_watched(path) || matches!(protection, Protection::ReadOnly) {
             let inode = (!protection.hides()).then_some(id.inode());
-            self.expected_mounts.push(ExpectedMount { path: target.clone().into(), inode });
+            // Under an alias, an engine mounts it a second time.
+            let copies = self.shares.iter().filter_map(|share| {
+                let below = target
+                    .strip_prefix(&share.target)
+                    .ok()
+                    .filter(|below| below.file_name().is_some())?;
+                Some(share.aliases.iter().map(move |alias| alias.join(below)))
+            });
+            let paths = copies.flatten().chain([target.clone()]);
+            self.expected_mounts
+                .extend(paths.map(|path| ExpectedMount { path: path.into(), inode }));
+        }
+        if all.is_watched(path) {
             self.watch.add(path, id, protection);
         }
-        self.share.overlays.push(Mount::new(target, source));
         Ok(())
     }
 
-    /// The sandbox's path for a host path in the folder.
-    fn target_of(&self, path: &Path) -> PathBuf {
-        self.share.target.join(path.strip_prefix(&self.share.source).unwrap_or(path))
+    /// The share that has the host's `path`, and its path in the sandbox.
+    fn place_of(&mut self, path: &Path) -> Option<(&mut Share, PathBuf)> {
+        let root = self.roots.nearest(path)?;
+        Some((
+            self.shares.iter_mut().find(|share| share.source == root.path)?,
+            root.target_of(path),
+        ))
     }
 }
 

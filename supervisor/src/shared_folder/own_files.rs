@@ -4,11 +4,10 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use hb_guest::message::Access;
-
 use super::exposed::Exposed;
 use super::files::read_start;
 use super::protections::{Protection, Protections};
+use super::roots::Roots;
 use super::walk::Entry;
 use crate::failure::Failure;
 use crate::paths::ResolvedPath;
@@ -19,7 +18,7 @@ pub(super) const POLICY: &str = "hb-policy.toml";
 const STATE_MARK: &[u8] = b"# hb's state";
 
 /// What a state folder holds, by the start of each name.
-const STATE_NAMES: [&str; 4] = ["audit.jsonl", "answers.", "ca-key.pem", "covers-"];
+const STATE_NAMES: [&str; 5] = ["audit.jsonl", "answers.", "ca-key.pem", "covers-", "mount-"];
 
 /// The paths are not resolved, because the symlinks that lead to a file need protection too.
 pub(crate) struct OwnFiles {
@@ -42,17 +41,13 @@ impl OwnFiles {
         path.ends_with(POLICY) || self.trusted.iter().any(|trusted| trusted == path)
     }
 
-    /// Creates the missing state folders that are inside `folder`, so that the workload cannot
+    /// Creates the missing state folders that are in a writable root, so that the workload cannot
     /// create them.
-    pub(super) fn create_missing_in(&self, folder: &Path) -> std::io::Result<()> {
+    pub(super) fn create_missing_in(&self, roots: &Roots) -> std::io::Result<()> {
         for path in self.private.iter().filter(|path| !path.exists()) {
-            let resolved = ResolvedPath::of(path);
-            if resolved
-                .steps
-                .iter()
-                .chain([&resolved.end])
-                .any(|step| step.starts_with(folder) && step != folder)
-            {
+            let is_writable =
+                |step: &Path| step.parent().is_some_and(|parent| roots.is_writable_at(parent));
+            if ResolvedPath::of(path).touches(is_writable) {
                 DirBuilder::new().recursive(true).mode(0o700).create(path)?;
             }
         }
@@ -98,17 +93,16 @@ impl OwnFiles {
             resolved_paths.push(resolved);
         }
         let real_paths = resolved_paths.iter().map(|resolved| resolved.end.clone()).collect();
-        if protections.access() == Access::ReadOnly {
-            return Ok(real_paths);
-        }
-        if audit.is_some_and(|audit| protections.is_visible(&audit)) {
+        let is_changeable =
+            |path: &Path| protections.is_visible(path) && protections.roots().is_writable_at(path);
+        if audit.is_some_and(|audit| is_changeable(&audit)) {
             return Err(Failure::new(
                 "the audit log is in the writable work folder, where its later files could be changed",
                 "give --audit a path outside it",
             ));
         }
         let mut steps = resolved_paths.iter().flat_map(|resolved| &resolved.steps);
-        match steps.find(|step| step.is_symlink() && protections.is_visible(step)) {
+        match steps.find(|step| step.is_symlink() && is_changeable(step)) {
             Some(link) => Err(Failure::new(
                 format!(
                     "{} is a link to hb's own files, and the program could point it elsewhere",

@@ -1,28 +1,24 @@
-//! Decides which paths of a shared folder to protect, and how.
+//! Decides which paths of the shared folders to protect, and how.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-
-use hb_guest::message::Access;
 
 use super::changes::Snapshot;
 use super::exposed::{Exposed, Exposures};
 use super::git::{self, GitProtector, IndexMarks, Repositories};
 use super::hard_links::HardLinks;
+use super::home_secrets::HomeSecrets;
 use super::inventory::Inventory;
 use super::notice::path_list;
 use super::own_files::OwnFiles;
 use super::protections::{Protection, Protections};
+use super::roots::{Role, Roots};
 use super::{secrets, walk};
 use crate::failure::Failure;
 use crate::paths::ResolvedPath;
 
 pub(crate) struct ShareRequest {
-    /// The host's folder, as the user wrote it.
-    pub(crate) folder: PathBuf,
-    /// Its path in the sandbox.
-    pub(crate) target: PathBuf,
-    pub(crate) access: Access,
+    pub(crate) roots: Roots,
     pub(crate) exposures: Exposures,
     pub(crate) own_files: OwnFiles,
     /// A folder to create, hidden from the sandbox, for the files that are mounted over protected ones.
@@ -43,33 +39,34 @@ pub(super) struct ProtectionPlan {
 
 impl ProtectionPlan {
     pub(super) fn new(request: &ShareRequest) -> Result<Self, Failure> {
-        let ShareRequest { target, access, own_files, .. } = request;
+        let ShareRequest { roots, own_files, .. } = request;
         let unusable = |error| {
-            let cause = format!("cannot use --work {}: {error}", request.folder.display());
-            Failure::new(cause, "give a folder that you can read")
+            Failure::new(
+                format!("cannot search the folders to show: {error}"),
+                "give folders that you can read",
+            )
         };
-        let folder = request.folder.canonicalize().map_err(unusable)?;
-        folder.read_dir().map_err(unusable)?;
-        if *access == Access::Writable {
-            own_files.create_missing_in(&folder).map_err(unusable)?;
-        }
+        own_files.create_missing_in(roots).map_err(unusable)?;
         let private = own_files.unreadable();
-        if let Some(private) = private.iter().find(|private| folder.starts_with(private)) {
-            let cause =
-                format!("the work folder is, or is inside, hb's state in {}", private.display());
-            return Err(Failure::new(cause, "give --work or --state another folder"));
-        }
-        let exposed = Exposed::new(&request.exposures, &folder, target)?;
-        let mount_points = walk::mount_points_below(&folder).map_err(unusable)?;
-        let skipped = [mount_points.as_slice(), &private].concat();
-        let inventory = Inventory::of(&folder, &skipped).map_err(unusable)?;
-        let repositories =
-            Repositories::find(&folder, &inventory.git_folders, &inventory.work_trees);
-        let snapshot = (*access == Access::Writable)
-            .then(|| Snapshot::new(&folder, &skipped, &inventory, &repositories));
+        refuse_roots_in(&private, roots)?;
+        let exposed = Exposed::new(&request.exposures, roots)?;
+        let mount_points = walk::mount_points_below(roots).map_err(unusable)?;
+        let home_secrets = HomeSecrets::find(roots, &exposed, &private);
+        // A root inside another is walked by itself.
+        let skipped =
+            [mount_points.as_slice(), &private, &home_secrets.folders, &roots.paths()].concat();
+        let inventory = Inventory::of(roots.iter(), &skipped).map_err(unusable)?;
+        let repositories = Repositories::find(roots, &inventory.git_folders, &inventory.work_trees);
+        let snapshot = roots
+            .writable()
+            .next()
+            .map(|_| Snapshot::new(roots, &skipped, &inventory, &repositories));
 
         // The order matters: each step below looks at the protections that the earlier ones added.
-        let mut protections = Protections::new(&folder, *access);
+        let mut protections = Protections::new(roots);
+        // Otherwise the workload could put a link where a later run expects that root.
+        roots.iter().for_each(|root| protections.pin(&ResolvedPath::of(&root.path)));
+        let secret_folders = home_secrets.hide_folders(&mut protections);
         for path in mount_points.iter().chain(&inventory.special).chain(&inventory.unsearchable) {
             protections.add_unwatched(path, Protection::Empty);
         }
@@ -81,9 +78,8 @@ impl ProtectionPlan {
 
         let mut git = GitProtector::new(&repositories, &exposed, &mut protections);
         git.protect_config_and_hooks()?;
-        if *target != folder {
-            git.rewrite_absolute_pointers(target);
-        }
+        git.protect_other_work_trees();
+        git.rewrite_absolute_pointers();
         let redacted_files = git.redact_credentials(&inventory.git_settings);
         git.drop_work_tree_settings();
         let has_read_only_git_config = git.has_read_only_config();
@@ -91,10 +87,12 @@ impl ProtectionPlan {
         let of_policies =
             inventory.policies.iter().flat_map(|policy| secrets::named_by_policy(policy));
         let candidates = inventory.secrets.iter().cloned().chain(repositories.credential_files());
-        let mut candidates = exposed.resolve_others(candidates.chain(of_policies));
+        let mut candidates =
+            exposed.resolve_others(candidates.chain(of_policies).chain(home_secrets.files));
         candidates.retain(|path| !own.contains(&path.end));
         let mut secret_files =
             secrets::hide(candidates, &inventory.templates, &repositories, &mut protections);
+        secret_files.extend(secret_folders);
         let hard_links = HardLinks::of_protected_files(&protections, &own, &private);
         secret_files
             .extend(hard_links.protect(&skipped, &exposed, &mut protections).map_err(unusable)?);
@@ -120,7 +118,8 @@ impl ProtectionPlan {
     pub(super) fn report(&self) {
         if self.repositories.is_git_folder_elsewhere() {
             tracing::warn!(
-                "git will not work in the sandbox, since the folder's .git leads out of it. To use git, give --work a clone"
+                "git will not work in the sandbox, since the folder's .git leads out of it, to no repository that \
+                 points back. Run `git worktree repair`, or give --work the main folder"
             );
         }
         let in_git = self.repositories.stored(&self.secret_files);
@@ -144,9 +143,27 @@ impl ProtectionPlan {
             if !paths.is_empty() {
                 tracing::warn!(
                     "these files {notice}:{}",
-                    path_list(self.protections.folder(), &paths)
+                    path_list(self.protections.roots().base(), &paths)
                 );
             }
         }
     }
+}
+
+fn refuse_roots_in(private: &[PathBuf], roots: &Roots) -> Result<(), Failure> {
+    for root in roots.iter() {
+        if let Some(private) = private.iter().find(|private| root.path.starts_with(private)) {
+            let what = if root.role == Role::Work {
+                "the work folder".into()
+            } else {
+                root.path.to_string_lossy()
+            };
+            let cause = format!("{what} is, or is inside, hb's state in {}", private.display());
+            return Err(Failure::new(
+                cause,
+                &format!("give {} or --state another folder", root.role.flag()),
+            ));
+        }
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The table of what to mount over which path of a shared folder.
+//! The table of what to mount over which path of the shared folders.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
@@ -8,6 +8,7 @@ use hb_guest::message::Access;
 
 use super::files::read_start;
 use super::placeholder::{self, PlaceholderKind};
+use super::roots::Roots;
 use crate::failure::Failure;
 use crate::paths::ResolvedPath;
 
@@ -32,8 +33,7 @@ pub(super) enum Protection {
 
 /// All paths are real paths on the host.
 pub(super) struct Protections {
-    folder: PathBuf,
-    access: Access,
+    roots: Roots,
     by_path: BTreeMap<PathBuf, Protection>,
     placeholders: BTreeMap<PathBuf, PlaceholderKind>,
     /// The symlinks that must not change, each with its destination.
@@ -49,10 +49,9 @@ impl Protection {
 }
 
 impl Protections {
-    pub(super) fn new(folder: &Path, access: Access) -> Self {
+    pub(super) fn new(roots: &Roots) -> Self {
         Self {
-            folder: folder.into(),
-            access,
+            roots: roots.clone(),
             by_path: BTreeMap::new(),
             placeholders: BTreeMap::new(),
             links: BTreeMap::new(),
@@ -60,21 +59,17 @@ impl Protections {
         }
     }
 
-    pub(super) fn folder(&self) -> &Path {
-        &self.folder
+    pub(super) fn roots(&self) -> &Roots {
+        &self.roots
     }
 
-    pub(super) fn access(&self) -> Access {
-        self.access
-    }
-
-    /// Whether `path` is below the folder.
+    /// Whether `path` is below a shared folder, or is a shared file.
     pub(super) fn contains(&self, path: &Path) -> bool {
-        path != self.folder && path.starts_with(&self.folder)
+        self.roots.nearest(path).is_some_and(|root| root.is_file || root.path != path)
     }
 
     pub(super) fn add(&mut self, path: &Path, protection: Protection) {
-        let is_needed = protection.hides() || self.access == Access::Writable;
+        let is_needed = protection.hides() || self.roots.is_writable_at(path);
         let is_stronger = self.by_path.get(path).is_none_or(|present| *present < protection);
         if self.contains(path) && is_needed && is_stronger {
             self.by_path.insert(path.into(), protection);
@@ -103,22 +98,22 @@ impl Protections {
         kind: PlaceholderKind,
     ) {
         self.add_and_pin(resolved, protection.clone());
-        if self.access == Access::ReadOnly {
-            return;
-        }
         let steps =
             resolved.steps.iter().map(|step| (step, Protection::Pinned, PlaceholderKind::Folder));
         for (path, protection, kind) in steps.chain([(&resolved.end, protection, kind)]) {
             let is_missing =
                 path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-            if self.contains(path) && (is_missing || placeholder::is_at(path)) {
+            if self.contains(path)
+                && self.roots.is_writable_at(path)
+                && (is_missing || placeholder::is_at(path))
+            {
                 self.placeholders.entry(path.clone()).or_insert(kind);
                 self.add(path, protection);
             }
         }
     }
 
-    fn pin(&mut self, resolved: &ResolvedPath) {
+    pub(super) fn pin(&mut self, resolved: &ResolvedPath) {
         // The end is a link only if the links form a loop.
         for step in resolved.steps.iter().chain([&resolved.end]) {
             if !self.contains(step) {
@@ -142,7 +137,9 @@ impl Protections {
     }
 
     fn above<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Protection> {
-        path.ancestors().skip(1).filter_map(|folder| self.by_path.get(folder))
+        let above =
+            path.ancestors().take_while(|inner| self.roots.iter().all(|root| root.path != *inner));
+        above.filter_map(Path::parent).filter_map(|folder| self.by_path.get(folder))
     }
 
     /// Whether the sandbox has anything at `path`.
@@ -153,7 +150,7 @@ impl Protections {
     /// Whether the workload could replace `path` if that had no protection of its own.
     pub(super) fn is_writable(&self, path: &Path) -> bool {
         let nearest = self.above(path).find(|protection| **protection != Protection::Pinned);
-        self.access == Access::Writable
+        self.roots.is_writable_at(path)
             && self.is_visible(path)
             && nearest.is_none_or(|protection| *protection == Protection::Exposed)
     }
@@ -220,10 +217,10 @@ impl Protections {
         Err(Failure::new(
             format!(
                 "{} has over {limit} sockets, secret files, parts of repositories or unsearchable folders to protect, such as {}",
-                self.folder.display(),
+                self.roots.nearest(one).map_or(one, |root| &root.path).display(),
                 one.display()
             ),
-            "use a smaller work folder, remove them, or --expose a folder that holds many",
+            "show a smaller folder, remove them, or --expose a folder that holds many",
         ))
     }
 }

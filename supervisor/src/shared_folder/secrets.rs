@@ -12,7 +12,7 @@ use super::protections::{Protection, Protections};
 use crate::paths::ResolvedPath;
 
 /// A private key can have any name, but only the files near the top are few enough to read.
-pub(super) fn looks_secret(path: &Path, is_near_top: bool) -> bool {
+pub(crate) fn looks_secret(path: &Path, is_near_top: bool) -> bool {
     let start = || read_start(path, SECRET_FILE_PREFIX_BYTES);
     let is_key = || is_private_key(&String::from_utf8_lossy(&read_start(path, 4096)));
     is_secret_file(path, start) && !is_branch(path)

@@ -46,8 +46,9 @@ pub(crate) fn undo(change: &FolderChange) {
     match change {
         FolderChange::Placeholder(path) => placeholder::release(path.as_ref()),
         FolderChange::Substitutes(folder) => drop(fs::remove_dir_all(folder)),
-        FolderChange::IndexMarks { shared_folder, git_folder, work_tree } => {
-            git::clear_marks(shared_folder.as_ref(), git_folder.as_ref(), work_tree.as_ref());
+        FolderChange::IndexMarks { shared, git_folder, work_tree } => {
+            let shared: Vec<_> = shared.iter().map(Into::into).collect();
+            git::clear_marks(&shared, git_folder.as_ref(), work_tree.as_ref());
         }
         FolderChange::Link { path, destination } => {
             restore_link(path.as_ref(), destination.as_ref())

@@ -7,6 +7,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use super::roots::{Root, Roots};
+
 /// A folder with a longer path is not entered, since its files' paths could exceed `PATH_MAX`.
 const MAX_PATH_BYTES: usize = 3000;
 
@@ -39,6 +41,30 @@ pub(super) fn walk(
     Ok(unsearchable)
 }
 
+/// Like [`walk`], for each of `roots`. `visit` gets the root too. A file is visited as the only entry of its folder.
+pub(super) fn walk_roots<'a>(
+    roots: impl Iterator<Item = &'a Root>,
+    skipped: &[PathBuf],
+    mut visit: impl FnMut(&Path, &Path, &[Entry]),
+) -> io::Result<Vec<PathBuf>> {
+    let mut unsearchable = Vec::new();
+    for Root { path, is_file, .. } in roots {
+        match path.parent().zip(path.file_name()).filter(|_| *is_file) {
+            Some((folder, name)) => {
+                let file = path.symlink_metadata()?;
+                visit(
+                    folder,
+                    folder,
+                    &[Entry { name: name.into(), kind: file.file_type(), inode: file.ino() }],
+                );
+            }
+            None => unsearchable
+                .extend(walk(path, skipped, |folder, entries| visit(path, folder, entries))?),
+        }
+    }
+    Ok(unsearchable)
+}
+
 /// Everything below `root` except folders.
 pub(super) fn files_below(root: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();
@@ -65,12 +91,15 @@ fn entries_of(folder: &Path) -> io::Result<Vec<Entry>> {
     fs::read_dir(folder.join("."))?.map(entry).collect()
 }
 
-/// Where other file systems are mounted below `root`.
-pub(super) fn mount_points_below(root: &Path) -> io::Result<Vec<PathBuf>> {
+/// Where other file systems are mounted below `roots`.
+pub(super) fn mount_points_below(roots: &Roots) -> io::Result<Vec<PathBuf>> {
     let table = fs::read("/proc/self/mountinfo")?;
     let points =
         table.split(|byte| *byte == b'\n').filter_map(|row| row.split(|byte| *byte == b' ').nth(4));
-    Ok(points.map(unescape).filter(|path| path != root && path.starts_with(root)).collect())
+    Ok(points
+        .map(unescape)
+        .filter(|path| roots.nearest(path).is_some_and(|root| root.path != *path))
+        .collect())
 }
 
 /// The kernel writes a space as `\040`, and so on.

@@ -2,13 +2,17 @@
 
 mod limits;
 mod mounts;
+mod trust;
 
 use std::path::PathBuf;
 
 use hb_guest::message::Access;
 
 pub(crate) use self::limits::{Enforcement, Limit, Limits};
-pub(crate) use self::mounts::{HostSystem, Mount, RESOLV_CONF, Root, Source, plan_mounts};
+pub(crate) use self::mounts::{
+    HostSystem, Mount, RESOLV_CONF, Root, SYSTEM_FOLDERS, Source, can_mount_at, plan_mounts,
+};
+pub(crate) use self::trust::{StoreFormat, TRUST_STORES, TrustStores};
 
 /// The path of the guest's binary inside every sandbox.
 pub(crate) const GUEST_PATH: &str = "/.hb/hb-supervisor";
@@ -25,6 +29,11 @@ pub(crate) struct SandboxSpec {
     pub(crate) guest: PathBuf,
     pub(crate) user: User,
     pub(crate) shares: Vec<Share>,
+    /// Read-only mounts of the host's toolchains, and those that hide parts of them.
+    pub(crate) tools: Vec<Mount>,
+    /// The host's folder that is the sandbox's home, if that is to last.
+    pub(crate) home: Option<PathBuf>,
+    pub(crate) trust_stores: TrustStores,
     pub(crate) limits: Limits,
     /// hb's own files on the host, which must stay hidden even if they are in a system folder.
     pub(crate) private_paths: Vec<PathBuf>,
@@ -32,11 +41,13 @@ pub(crate) struct SandboxSpec {
     pub(crate) state_folder: PathBuf,
 }
 
-/// A folder of the host that is mounted in the sandbox.
+/// A folder or file of the host that is mounted in the sandbox.
 #[derive(Clone, Debug)]
 pub(crate) struct Share {
     pub(crate) source: PathBuf,
     pub(crate) target: PathBuf,
+    /// Other paths that lead to it.
+    pub(crate) aliases: Vec<PathBuf>,
     pub(crate) access: Access,
     /// Mounts below `target` that hide or protect parts of the folder, outermost first.
     pub(crate) overlays: Vec<Mount>,
@@ -56,7 +67,7 @@ impl User {
 
     /// The user that the guest and the workload run as, which is never root.
     ///
-    /// That is the caller. Root's sandbox runs as the work folder's owner, or else as nobody.
+    /// That is the caller. Root's sandbox runs as the first share's owner, or else as nobody.
     pub(crate) fn for_sandbox(caller: Self, work_owner: Option<Self>) -> Self {
         if caller.uid != 0 {
             return caller;

@@ -2,11 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use hb_guest::message::{Access, DOWNLOADS, HOSTNAME, RUN_FOLDER, SCRATCH};
+use hb_guest::message::{Access, DOWNLOADS, HOME, HOSTNAME, RUN_FOLDER, SCRATCH};
 
-use super::{GUEST_PATH, SandboxSpec, User};
+use super::{GUEST_PATH, SandboxSpec, Share, StoreFormat, TRUST_STORES, User};
 
 pub(crate) const RESOLV_CONF: &str = "/etc/resolv.conf";
+
+/// Where the host's own programs are.
+pub(crate) const SYSTEM_FOLDERS: [&str; 7] =
+    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+
+/// Nothing of the host can be mounted on, in or above these.
+const RESERVED: [&str; 6] = ["/.hb", "/dev", DOWNLOADS, "/proc", RUN_FOLDER, "/sys"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Mount {
@@ -23,7 +30,7 @@ pub(crate) enum Source {
     /// A symlink to this path.
     Symlink(PathBuf),
     /// A read-only file with this content.
-    Text(String),
+    File(Vec<u8>),
     /// An empty read-only folder, which hides what is below it.
     EmptyFolder,
     /// A writable tmpfs of the spec's scratch size.
@@ -46,6 +53,8 @@ pub(crate) enum Root<'a> {
         volumes: &'a [String],
         /// The loader and libraries that the guest needs, each with its path in the sandbox.
         libraries: &'a [(PathBuf, PathBuf)],
+        /// The image's `/etc/passwd`, if the sandbox's user is to be added to it.
+        users: Option<&'a [u8]>,
     },
 }
 
@@ -58,6 +67,8 @@ pub(crate) struct HostSystem {
     /// What must be hidden inside the `read_only` paths.
     pub(crate) hidden_files: Vec<PathBuf>,
     pub(crate) hidden_folders: Vec<PathBuf>,
+    /// The real paths of its trust stores.
+    pub(crate) trust_stores: Vec<(PathBuf, StoreFormat)>,
 }
 
 impl Mount {
@@ -65,58 +76,112 @@ impl Mount {
         Self { target: target.into(), source }
     }
 
-    fn read_only(source: &Path, target: impl Into<PathBuf>) -> Self {
+    pub(crate) fn read_only(source: &Path, target: impl Into<PathBuf>) -> Self {
         Self::new(target, Source::Bind(source.into(), Access::ReadOnly))
     }
 }
 
-/// All mounts of a sandbox. Each comes after any mount that contains its target.
+/// Whether a mount at `target` leaves the sandbox's own folders in place.
+pub(crate) fn can_mount_at(target: &Path) -> bool {
+    let mut needed = SYSTEM_FOLDERS.iter().chain(&["/etc", "/tmp"]).chain(&RESERVED);
+    !needed.any(|folder| Path::new(folder).starts_with(target))
+        && !RESERVED.iter().any(|folder| target.starts_with(folder))
+}
+
+/// All mounts of a sandbox, one for each path. Each comes after any mount that contains its target.
 ///
-/// The only writable part of the host in the plan is a writable share.
+/// The only writable parts of the host in the plan are the writable shares and the home.
 pub(crate) fn plan_mounts(spec: &SandboxSpec, root: &Root<'_>) -> Vec<Mount> {
     let mut plan = vec![
         Mount::read_only(&spec.guest, GUEST_PATH),
         // The guest answers DNS queries there.
-        Mount::new(RESOLV_CONF, Source::Text("nameserver 127.0.0.1\n".into())),
+        Mount::new(RESOLV_CONF, Source::File(b"nameserver 127.0.0.1\n".into())),
         Mount::new(DOWNLOADS, Source::Downloads),
     ];
     plan.extend(SCRATCH.map(|folder| Mount::new(folder, Source::Scratch)));
-    for share in &spec.shares {
-        plan.push(Mount::new(&share.target, Source::Bind(share.source.clone(), share.access)));
-        plan.extend(share.overlays.iter().cloned());
-    }
+    plan.extend(
+        spec.home.iter().map(|home| Mount::new(HOME, Source::Bind(home.clone(), Access::Writable))),
+    );
+    plan.extend(spec.tools.iter().cloned());
+    let trust_store =
+        |path: &Path, format| Mount::new(path, Source::File(spec.trust_stores.content(format)));
     match root {
-        Root::Host(system) => plan.extend(host_mounts(system, spec.user)),
-        Root::Image { volumes, libraries } => {
+        Root::Host(system) => {
+            plan.extend(host_mounts(system, spec.user));
+            plan.extend(
+                system.trust_stores.iter().map(|(path, format)| trust_store(path, *format)),
+            );
+        }
+        Root::Image { libraries, users, .. } => {
             plan.extend(libraries.iter().map(|(file, target)| Mount::read_only(file, target)));
-            // A volume would have no size limit, so scratch space takes its place.
-            for volume in *volumes {
-                let target: PathBuf = Path::new("/").join(volume).components().collect();
-                // An engine would not put a text file there, and would make the volume after all.
-                let is_taken = |mount: &Mount| {
-                    mount.target == target && !matches!(mount.source, Source::Text(_))
-                };
-                if !plan.iter().any(is_taken) {
-                    plan.push(Mount::new(target, Source::Scratch));
-                }
+            // The engine creates those that the image lacks.
+            plan.extend(TRUST_STORES.map(|(path, format)| trust_store(path.as_ref(), format)));
+            let with_user = |users| [passwd_line(spec.user).as_bytes(), users].concat();
+            plan.extend(
+                users.map(|users| Mount::new("/etc/passwd", Source::File(with_user(users)))),
+            );
+        }
+    }
+    let shared: Vec<_> = spec.shares.iter().flat_map(share_mounts).collect();
+    // Nothing of hb's is mounted inside a share, where that could create a file on the host.
+    plan.retain(|mount| !spec.shares.iter().any(|share| mount.target.starts_with(&share.target)));
+    for Share { target, aliases, .. } in &spec.shares {
+        plan.extend(aliases.iter().flat_map(|alias| alias_mounts(alias, target, &shared, root)));
+    }
+    plan.extend(shared);
+    if let Root::Image { volumes, .. } = root {
+        // A volume would have no size limit, so scratch space takes its place.
+        for volume in *volumes {
+            let target: PathBuf = Path::new("/").join(volume).components().collect();
+            // An engine would not put hb's file there, and would make the volume after all.
+            let is_taken =
+                |mount: &Mount| mount.target == target && !matches!(mount.source, Source::File(_));
+            if !plan.iter().any(is_taken) {
+                plan.push(Mount::new(target, Source::Scratch));
             }
         }
     }
-    // The sort is stable, so of two mounts on one path the later stays on top.
+    // The sort is stable, so of two mounts on one path the later is kept.
+    plan.reverse();
     plan.sort_by(|a, b| a.target.cmp(&b.target));
+    plan.dedup_by(|a, b| a.target == b.target);
     plan
 }
 
-fn host_mounts(system: &HostSystem, User { uid, gid }: User) -> Vec<Mount> {
-    let text = |target, content| Mount::new(target, Source::Text(content));
+fn share_mounts(share: &Share) -> impl Iterator<Item = Mount> {
+    let whole = Mount::new(&share.target, Source::Bind(share.source.clone(), share.access));
+    std::iter::once(whole).chain(share.overlays.iter().cloned())
+}
+
+/// An engine cannot make a symlink, so there all that is mounted at `target` is mounted again.
+fn alias_mounts(alias: &Path, target: &Path, shared: &[Mount], root: &Root<'_>) -> Vec<Mount> {
+    if let Root::Host(_) = root {
+        return vec![Mount::new(alias, Source::Symlink(target.into()))];
+    }
+    let again = |mount: &Mount| {
+        let below = mount.target.strip_prefix(target).ok()?;
+        Some(Mount::new(
+            alias.components().chain(below.components()).collect::<PathBuf>(),
+            mount.source.clone(),
+        ))
+    };
+    shared.iter().filter_map(again).collect()
+}
+
+fn passwd_line(User { uid, gid }: User) -> String {
+    format!("hb:x:{uid}:{gid}::{HOME}:/bin/sh\n")
+}
+
+fn host_mounts(system: &HostSystem, user: User) -> Vec<Mount> {
+    let text = |target, content: String| Mount::new(target, Source::File(content.into()));
     let mut mounts = vec![
         Mount::new("/proc", Source::Proc),
         Mount::new("/dev", Source::Devices),
-        text("/etc/passwd", format!("hb:x:{uid}:{gid}::{RUN_FOLDER}/home:/bin/sh\n")),
-        text("/etc/group", format!("hb:x:{gid}:\n")),
+        text("/etc/passwd", passwd_line(user)),
+        text("/etc/group", format!("hb:x:{}:\n", user.gid)),
         text("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n")),
     ];
-    let HostSystem { symlinks, read_only, hidden_files, hidden_folders } = system;
+    let HostSystem { symlinks, read_only, hidden_files, hidden_folders, .. } = system;
     mounts.extend(symlinks.iter().map(|(link, to)| Mount::new(link, Source::Symlink(to.clone()))));
     mounts.extend(read_only.iter().map(|path| Mount::read_only(path, path)));
     mounts.extend(hidden_files.iter().map(|path| Mount::read_only(Path::new("/dev/null"), path)));
@@ -127,7 +192,6 @@ fn host_mounts(system: &HostSystem, User { uid, gid }: User) -> Vec<Mount> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::spec::Share;
     use crate::spec::limits::tests::DEFAULTS;
 
     fn spec(shares: Vec<Share>) -> SandboxSpec {
@@ -136,6 +200,9 @@ mod tests {
             guest: "/opt/hb-supervisor".into(),
             user: User { uid: 1000, gid: 100 },
             shares,
+            tools: Vec::new(),
+            home: None,
+            trust_stores: Default::default(),
             limits: DEFAULTS,
             private_paths: Vec::new(),
             state_folder: "/state".into(),
@@ -146,6 +213,7 @@ mod tests {
         Share {
             source: "/home/me/app".into(),
             target: target.into(),
+            aliases: Vec::new(),
             access,
             overlays: vec![Mount::new(format!("{target}/state"), Source::EmptyFolder)],
             pinned_links: Vec::new(),
@@ -158,6 +226,7 @@ mod tests {
             read_only: vec!["/usr".into()],
             hidden_files: vec!["/usr/local/agent.sock".into()],
             hidden_folders: vec!["/usr/local/state".into()],
+            trust_stores: Vec::new(),
         }
     }
 
@@ -168,7 +237,7 @@ mod tests {
 
     fn plans_for_each_root(spec: &SandboxSpec) -> [Vec<Mount>; 2] {
         let libraries = [("/lib/libc.so.6".into(), "/.hb/lib/libc.so.6".into())];
-        let image = Root::Image { volumes: &[], libraries: &libraries };
+        let image = Root::Image { volumes: &[], libraries: &libraries, users: None };
         [plan_mounts(spec, &Root::Host(&host())), plan_mounts(spec, &image)]
     }
 
@@ -218,11 +287,31 @@ mod tests {
     }
 
     #[test]
+    fn alias_has_every_protection_of_its_share() {
+        let share = Share { aliases: vec!["/workspace".into()], ..share("/a", Access::Writable) };
+        let [on_host, in_image] = plans_for_each_root(&spec(vec![share]));
+        assert_eq!(sources_at(&on_host, "/workspace"), [&Source::Symlink("/a".into())]);
+        assert_eq!(sources_at(&in_image, "/workspace"), sources_at(&in_image, "/a"));
+        assert_eq!(sources_at(&in_image, "/workspace/state"), [&Source::EmptyFolder]);
+    }
+
+    #[test]
+    fn mount_may_not_replace_or_enter_the_sandboxs_own_folders() {
+        for target in ["/", "/usr", "/etc", "/tmp", "/run", "/run/hb/a", "/dev/shm/a", "/proc/1"] {
+            assert!(!can_mount_at(target.as_ref()), "{target}");
+        }
+        for target in ["/home", "/tmp/a", "/usr/src/app", "/etc/app", "/run/user/1000"] {
+            assert!(can_mount_at(target.as_ref()), "{target}");
+        }
+    }
+
+    #[test]
     fn images_volume_becomes_scratch_unless_its_path_is_already_mounted() {
         let volumes =
             ["data/", "/data", "/workspace/", "/downloads", RESOLV_CONF].map(String::from);
         let spec = spec(vec![share("/workspace", Access::ReadOnly)]);
-        let plan = plan_mounts(&spec, &Root::Image { volumes: &volumes, libraries: &[] });
+        let plan =
+            plan_mounts(&spec, &Root::Image { volumes: &volumes, libraries: &[], users: None });
         assert_eq!(sources_at(&plan, "/data"), [&Source::Scratch]);
         assert_eq!(sources_at(&plan, "/downloads"), [&Source::Downloads]);
         assert!(matches!(sources_at(&plan, "/workspace")[..], [Source::Bind(..)]));

@@ -17,6 +17,7 @@ pub(crate) fn answer(root: &Path, path: &str, request: &Received) -> Response<Ve
             ("REQUEST_METHOD", &request.method),
             ("QUERY_STRING", request.target.split_once('?').map_or("", |(_, query)| query)),
             ("CONTENT_TYPE", header("content-type")),
+            ("HTTP_CONTENT_ENCODING", header("content-encoding")),
             ("GIT_PROTOCOL", header("git-protocol")),
         ]),
     );

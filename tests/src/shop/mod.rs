@@ -1,7 +1,9 @@
 //! A small web shop, over HTTPS and plain HTTP, that counts all that reaches it.
 
 mod git;
+mod lfs;
 mod pages;
+mod services;
 mod store;
 
 use std::net::{SocketAddr, TcpListener as StdListener};
@@ -129,7 +131,7 @@ impl Shop {
         self.seen.messages.lock().unwrap().clone()
     }
 
-    /// The folder whose git repositories are served below `/git`.
+    /// The folder whose git repositories are served below `/git`, and whose files below `/files`.
     pub fn git_folder(&self) -> &std::path::Path {
         self.seen.git.path()
     }
@@ -204,7 +206,14 @@ fn tls(kind: Certificate, protocols: &[&str]) -> (String, Arc<ServerConfig>) {
     let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
     let names = match kind {
         Certificate::ForAnotherName => ["another.test"].as_slice(),
-        _ => &["shop.test", "*.shop.test", "localhost", "127.0.0.1"],
+        _ => &[
+            "shop.test",
+            "*.shop.test",
+            "localhost",
+            "127.0.0.1",
+            "github.com",
+            "api.anthropic.com",
+        ],
     };
     let mut leaf =
         CertificateParams::new(names.iter().map(|name| name.to_string()).collect::<Vec<_>>())

@@ -44,7 +44,17 @@ pub(super) async fn answer(
     seen.requests.lock().unwrap()[index].complete = true;
     if let Some(path) = head.uri.path().strip_prefix("/git") {
         let received = seen.requests.lock().unwrap()[index].clone();
-        return Ok(super::git::answer(seen.git.path(), path, &received).map(text));
+        let (root, path) = (seen.git.path().to_owned(), path.to_owned());
+        let reply = tokio::task::spawn_blocking(move || match path.split_once("/info/lfs") {
+            Some((repository, rest)) => {
+                super::lfs::answer(&root, &format!("/git{repository}/info/lfs"), rest, &received)
+            }
+            None => super::git::answer(&root, &path, &received),
+        });
+        return Ok(reply.await?.map(text));
+    }
+    if let Some(reply) = super::services::answer(seen.git.path(), head.uri.path()) {
+        return Ok(reply.map(text));
     }
     let query = head.uri.query().unwrap_or_default();
     if let Some(name) = head.uri.path().strip_prefix("/store/") {

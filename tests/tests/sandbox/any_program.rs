@@ -19,7 +19,7 @@ crate::cases![
 ];
 
 /// A project whose shop seems to be on ports 80 and 443. No test may take those, so a parent proxy leads there.
-fn on_usual_ports(entries: &str) -> (Project, Scripted) {
+pub fn on_usual_ports(entries: &str) -> (Project, Scripted) {
     let project = Project::new("");
     let (tls, plain) = (project.shop.tls_port, project.shop.plain_port);
     let parent = Scripted::start(move |head, mut client| {
@@ -31,8 +31,11 @@ fn on_usual_ports(entries: &str) -> (Project, Scripted) {
         std::thread::spawn(move || copy(&mut from, &mut to));
         let _ = copy(&mut shop, &mut client);
     });
+    let opened = ["shop.test", "github.com", "api.anthropic.com"]
+        .map(|site| format!("{{ site = '{site}', addresses = ['127.0.0.1'] }}"));
     project.set_policy(&format!(
-        "{entries}\nprivate = [{{ site = 'shop.test', addresses = ['127.0.0.1'] }}]\nparent.url = '{}'",
+        "{entries}\nprivate = [{}]\nparent.url = '{}'",
+        opened.join(", "),
         parent.url("").replace("shop.test", "127.0.0.1"),
     ));
     (project, parent)

@@ -7,9 +7,12 @@ use std::sync::Mutex;
 use hb_tests::{Finished, Project, Running, binary};
 
 /// Built by `scripts/test`.
-pub const IMAGE: &str = "hb-test:3";
+pub const IMAGE: &str = "hb-test:4";
 
 pub const CONTROL: [&str; 2] = ["--control", "control.sock"];
+
+/// The folder in a project that hb takes for its user's home. Only some tests make it.
+pub const HOST_HOME: &str = "me";
 
 /// The ordinary user that root's test run becomes.
 const USER: u32 = 64123;
@@ -50,6 +53,11 @@ impl Backend {
         !self.is_docker()
     }
 
+    /// Whether hb runs as the user who runs the tests, and so can read that user's toolchains.
+    pub fn is_own_bubblewrap(self) -> bool {
+        self == if is_root() { Self::BubblewrapAsRoot } else { Self::Bubblewrap }
+    }
+
     /// Why this machine cannot run this back end's tests.
     pub fn missing_requirement(self) -> Option<&'static str> {
         let answers =
@@ -84,6 +92,7 @@ impl Backend {
         }
         words.push(program.to_str().unwrap().into());
         let mut command = project.command(&words[0]);
+        command.env("HOME", project.path(HOST_HOME));
         command.args(&words[1..]);
         command
     }

@@ -39,7 +39,7 @@ fn each_fault_comes_with_advice(backend: Backend) {
     let no_engine = format!("DOCKER_HOST=unix://{}", project.path("absent.sock").display());
     for (wrapper, name, help) in [
         (&["PATH=/nowhere"][..], "bubblewrap", "apt install bubblewrap"),
-        (&[&old], "bubblewrap", "0.8 or later"),
+        (&[&old], "bubblewrap", "0.6 or later"),
         (&[&old], "engine", "docker info"),
         (&[&denied], "sandbox", "AppArmor"),
         (

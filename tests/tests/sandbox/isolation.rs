@@ -76,12 +76,12 @@ fn udp_icmp_dns_and_ipv6_have_no_way_out(backend: Backend) {
 }
 
 fn only_system_folders_of_the_host_are_visible(backend: Backend) {
-    let script = "ls -A / | grep -v -e ^lib -e bin$ | xargs; ls /run; ls -A /tmp; echo /var/* /var/*/*
-        ls -d /etc/shadow /etc/ssh /etc/ssl/private /etc/machine-id /etc/apt 2>/dev/null; wc -l </etc/passwd";
+    let script = "ls -A / | grep -v -e ^lib -e bin$ | xargs; ls /run; ls -A /tmp; ls -d /var/*/* | grep -v -e /ca-certificates$ -e /texmf$
+        ls -d /etc/shadow /etc/ssh/*key* /etc/ssh/*config* /etc/gitconfig /etc/npmrc /etc/pip.conf /etc/ssl/private /etc/machine-id /etc/apt 2>/dev/null; wc -l </etc/passwd";
     let done = backend.run(&Project::new(""), &[], script);
     assert_eq!(
         done.stdout,
-        ".hb dev downloads etc proc run tmp usr var\nhb\n/var/cache /var/cache/fontconfig\n1\n"
+        ".hb dev downloads etc proc run tmp usr var\nhb\n/var/cache/fontconfig\n1\n"
     );
 }
 
@@ -169,7 +169,10 @@ fn work_folder_is_read_only_and_hides_hbs_own_files(backend: Backend) {
         (run.finish(), fs::read_to_string(project.path("hb-policy.toml")).unwrap());
     assert_eq!(
         (done.stdout.as_str(), done.stderr.as_str()),
-        (format!("/workspace\nmine\nread-only\n{policy}nothing\n").as_str(), "")
+        (
+            format!("{}\nmine\nread-only\n{policy}nothing\n", project.folder().display()).as_str(),
+            ""
+        )
     );
 }
 

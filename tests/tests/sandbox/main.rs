@@ -4,23 +4,31 @@ mod any_program;
 mod backend;
 mod bad_input;
 mod browser;
+mod coding_agent;
 mod compose;
 mod doctor;
 mod embedding;
 mod endings;
 mod engines;
 mod files;
+mod folders;
+mod homes;
 mod hostile_guest;
 mod images;
 mod isolation;
 mod lifecycle;
 mod limits;
 mod main_job;
+mod package_managers;
 mod repositories;
 mod secret_files;
 mod stdio;
 mod streams;
+mod system_programs;
+mod tcp;
 mod terminal;
+mod tools;
+mod while_running;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -53,6 +61,14 @@ fn main() -> std::process::ExitCode {
     let in_ci = std::env::var("CI").is_ok_and(|value| value == "true");
     let all = [
         main_job::CASES,
+        coding_agent::CASES,
+        package_managers::CASES,
+        folders::CASES,
+        homes::CASES,
+        tools::CASES,
+        system_programs::CASES,
+        tcp::CASES,
+        while_running::CASES,
         browser::CASES,
         isolation::CASES,
         stdio::CASES,

@@ -223,7 +223,7 @@ fn submodules_update_and_work_trees_outside_keep_their_state(backend: Backend) {
         "git submodule -q update --init && git -C sub log --format=%s && git worktree prune";
     assert_quietly_prints(&inside(backend, &project, script), "one\n");
     assert_eq!(state(), before);
-    backend.run(&project, &["--work", "outside"], "true").assert_says(0, &["git will not work"]);
+    backend.run(&project, &["--work", "work/sub"], "true").assert_says(0, &["git will not work"]);
 }
 
 fn git_on_the_host_works_during_a_run_but_cannot_unprotect_the_configuration(backend: Backend) {

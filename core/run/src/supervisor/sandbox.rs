@@ -78,7 +78,7 @@ impl Sandbox {
         let RunInfo { project, settings, services, .. } = &*self.info;
         let image = self.choose_image(&needs.workload, env).await?;
         let mut command = self.command(env);
-        command.args(FIRST_ARGUMENTS).args(["--audit", hb_audit::FILE_NAME]);
+        command.args(FIRST_ARGUMENTS).args(["--audit", hb_audit::FILE_NAME, "--for-browser"]);
         command.env(STOP_KEYS, stop_keys.join(" "));
         match project {
             Some(project) => {

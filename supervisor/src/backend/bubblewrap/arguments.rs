@@ -1,6 +1,6 @@
 //! Translates a spec and its mounts into bubblewrap's command line.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -12,6 +12,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use tokio::process::Command;
 
+use super::Program;
 use crate::spec::{GUEST_PATH, Mount, SandboxSpec, Source};
 
 pub(super) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -27,13 +28,13 @@ impl Arguments {
     ///
     /// With `user_map_done`, it creates a user namespace, and waits until that pipe closes.
     pub(super) fn new(
-        program: &Path,
+        program: &Program,
         spec: &SandboxSpec,
         mounts: &[Mount],
         info: OwnedFd,
         user_map_done: Option<OwnedFd>,
     ) -> io::Result<Self> {
-        let mut command = Command::new(program);
+        let mut command = Command::new(&program.path);
         command.env_clear().env("PATH", PATH).env("LANG", "C.UTF-8").kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.args(
@@ -46,7 +47,7 @@ impl Arguments {
 
         let links: Vec<_> = spec.shares.iter().flat_map(|share| &share.pinned_links).collect();
         // The guest completes the sandbox with these, and drops them before it reads any input.
-        let mut capabilities = vec!["CAP_SYS_ADMIN", "CAP_NET_ADMIN", "CAP_SETPCAP"];
+        let mut capabilities = vec!["CAP_SYS_ADMIN", "CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_SETPCAP"];
         if let Some(pipe) = user_map_done {
             let pipe = arguments.inherit(pipe)?;
             arguments.command.args(["--unshare-user", "--userns-block-fd", &pipe]);
@@ -57,37 +58,49 @@ impl Arguments {
         }
         arguments.command.args(capabilities.into_iter().flat_map(|name| ["--cap-add", name]));
 
-        arguments.add_mounts(mounts, spec.limits.scratch_bytes)?;
+        arguments
+            .add_mounts(mounts, program.can_size_tmpfs.then_some(spec.limits.scratch_bytes))?;
         arguments.command.args(["--chdir", RUN_FOLDER, "--", GUEST_PATH, "guest"]);
+        arguments.command.args((!program.can_size_tmpfs).then_some("--size-scratch"));
         let setup = [spec.limits.scratch_bytes, spec.user.uid.into(), spec.user.gid.into()];
         arguments.command.args(setup.map(|number| number.to_string())).args(links);
         Ok(arguments)
     }
 
-    fn add_mounts(&mut self, mounts: &[Mount], scratch_bytes: u64) -> io::Result<()> {
-        let size = scratch_bytes.to_string();
-        let mut mounted = HashSet::new();
+    fn add_mounts(&mut self, mounts: &[Mount], scratch_bytes: Option<u64>) -> io::Result<()> {
+        let size = scratch_bytes.map(|bytes| ["--size".into(), bytes.to_string()]);
+        let mut mounted = HashMap::new();
         let mut read_only_at_end = vec![Path::new("/")];
         for Mount { target, source } in mounts {
+            let is_in_bind = matches!(
+                target.ancestors().find_map(|folder| mounted.get(folder)),
+                Some(&&Source::Bind(..))
+            );
             // bubblewrap would create missing parents with a mode that only their owner can enter.
-            if let Some(parent) = target.parent().filter(|parent| parent.parent().is_some())
-                && !parent.ancestors().any(|folder| mounted.contains(folder))
+            if let Some(parent) =
+                target.parent().filter(|parent| parent.parent().is_some() && !is_in_bind)
             {
                 self.command.arg("--dir").arg(parent);
             }
-            mounted.insert(target.as_path());
+            mounted.insert(target.as_path(), source);
             match source {
                 Source::Bind(path, Access::Writable) => self.command.arg("--bind").arg(path),
                 Source::Bind(path, Access::ReadOnly) => self.command.arg("--ro-bind").arg(path),
                 Source::Symlink(destination) => self.command.arg("--symlink").arg(destination),
-                Source::Text(content) => {
+                Source::File(content) => {
                     let file = self.inherit(memory_file(content)?)?;
-                    self.command.args(["--perms", "0644", "--file", &file])
+                    let option = if is_in_bind { "--ro-bind-data" } else { "--file" };
+                    self.command.args(["--perms", "0644", option, &file])
                 }
-                Source::EmptyFolder => self.command.arg("--tmpfs").arg(target).arg("--remount-ro"),
-                Source::Scratch => {
-                    self.command.args(["--perms", "1777", "--size", &size, "--tmpfs"])
+                Source::EmptyFolder => {
+                    read_only_at_end.push(target);
+                    self.command.arg("--tmpfs")
                 }
+                Source::Scratch => self
+                    .command
+                    .args(["--perms", "1777"])
+                    .args(size.iter().flatten())
+                    .arg("--tmpfs"),
                 // bubblewrap has no option for `noexec`, so the guest mounts this one.
                 Source::Downloads => self.command.arg("--dir"),
                 Source::Proc => self.command.arg("--proc"),
@@ -113,9 +126,9 @@ impl Arguments {
     }
 }
 
-fn memory_file(content: &str) -> io::Result<OwnedFd> {
+fn memory_file(content: &[u8]) -> io::Result<OwnedFd> {
     let mut file = File::from(memfd_create("hb", MemfdFlags::CLOEXEC)?);
-    file.write_all(content.as_bytes())?;
+    file.write_all(content)?;
     file.rewind()?;
     Ok(file.into())
 }

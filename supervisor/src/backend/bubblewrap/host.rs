@@ -1,37 +1,13 @@
 //! Finds the parts of the host that a sandbox needs in order to run the host's programs.
 
-use std::ffi::OsString;
-use std::fs;
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use crate::spec::HostSystem;
+use super::etc;
+use crate::paths::bound_sockets;
+use crate::spec::{HostSystem, SYSTEM_FOLDERS, TRUST_STORES};
 
-const SYSTEM_FOLDERS: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
-
-/// What programs need of `/etc` in order to run. The rest may hold secrets, and stays out.
-const ETC: &[&str] = &[
-    "alternatives",
-    "ca-certificates/extracted",
-    "chromium.d",
-    "crypto-policies",
-    "fonts",
-    "ld.so.cache",
-    "localtime",
-    "mime.types",
-    "os-release",
-    "pki/ca-trust",
-    "pki/tls/certs",
-    "pki/tls/openssl.cnf",
-    "protocols",
-    "services",
-    "ssl/certs",
-    "ssl/openssl.cnf",
-];
-
-/// Without it, a browser reads every font at each start.
-const FONT_CACHE: &str = "/var/cache/fontconfig";
+/// Public data. Without the first, a browser reads every font at each start.
+const VAR: [&str; 3] = ["/var/cache/fontconfig", "/var/lib/ca-certificates", "/var/lib/texmf"];
 
 pub(super) fn inspect(private_paths: &[PathBuf]) -> HostSystem {
     let mut system = HostSystem::default();
@@ -41,18 +17,23 @@ pub(super) fn inspect(private_paths: &[PathBuf]) -> HostSystem {
             Err(_) => system.read_only.push(folder),
         }
     }
-    system.read_only.extend(ETC.iter().map(|name| Path::new("/etc").join(name)));
-    system.read_only.push(FONT_CACHE.into());
+    let (settings, secrets) = etc::select(Path::new("/etc"));
+    system.read_only.extend(settings.into_iter().chain(VAR.map(PathBuf::from)));
     system.read_only.retain(|path| path.exists());
-    hide_sockets_and(private_paths, &mut system);
+    hide_sockets_and(&[private_paths, &secrets].concat(), &mut system);
+    for (path, format) in TRUST_STORES.into_iter().filter(|(path, _)| Path::new(path).is_file()) {
+        // bubblewrap cannot mount on a symlink. One that is mounted by itself is a file in the sandbox.
+        let is_mounted = system.read_only.iter().any(|shown| shown == Path::new(path));
+        let real = if is_mounted { Some(path.into()) } else { Path::new(path).canonicalize().ok() };
+        system.trust_stores.extend(real.map(|real| (real, format)));
+    }
     system
 }
 
 /// A read-only mount does not stop a connection to a Unix socket, so those must be hidden too.
 fn hide_sockets_and(private_paths: &[PathBuf], system: &mut HostSystem) {
     let is_visible = |path: &PathBuf| system.read_only.iter().any(|root| path.starts_with(root));
-    let is_socket = |path: &PathBuf| path.metadata().is_ok_and(|file| file.file_type().is_socket());
-    let sockets = bound_socket_paths().into_iter().filter(is_visible).filter(is_socket);
+    let sockets = bound_sockets().into_iter().filter(is_visible);
     let private = private_paths.iter().filter(|path| is_visible(path)).cloned();
     let mut paths: Vec<_> = sockets.chain(private).collect();
     paths.sort();
@@ -66,17 +47,9 @@ fn hide_sockets_and(private_paths: &[PathBuf], system: &mut HostSystem) {
     }
 }
 
-/// The system folders are too large to search at each start, so this asks the kernel.
-fn bound_socket_paths() -> Vec<PathBuf> {
-    let table = fs::read("/proc/net/unix").unwrap_or_default();
-    let rows = table.split(|byte| *byte == b'\n');
-    rows.filter_map(|row| row.get(row.iter().position(|byte| *byte == b'/')?..))
-        .filter_map(|path| fs::canonicalize(OsString::from_vec(path.to_vec())).ok())
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::os::unix::net::UnixListener;
 
     use super::*;

@@ -2,10 +2,12 @@
 
 mod arguments;
 pub(crate) mod cgroup;
+mod etc;
 mod host;
 
 use std::io::{self, PipeReader};
 use std::path::PathBuf;
+use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use hb_guest::limits::GuestLimits;
@@ -13,16 +15,16 @@ use rustix::process::{Pid, geteuid};
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use self::arguments::{Arguments, PATH};
+use self::arguments::Arguments;
 use self::cgroup::Cgroups;
 use super::{Backend, MAX_STDERR_BYTES, Pipe, RemovalReason, Removed, Started};
 use crate::cleanup::{Cleaner, Resource};
 use crate::failure::Failure;
 use crate::process::ProcessId;
-use crate::spec::{Enforcement, Root, SandboxSpec, User, plan_mounts};
+use crate::spec::{Enforcement, GUEST_PATH, Root, SandboxSpec, User, plan_mounts};
 
 /// A larger pipe than the usual 64 KiB takes fewer system calls for the same data.
 const PIPE_BYTES: usize = 512 << 10;
@@ -34,12 +36,41 @@ pub(crate) struct Bubblewrap {
     cgroups: Cgroups,
 }
 
+/// The host's `bwrap`.
+struct Program {
+    path: PathBuf,
+    /// Whether it knows `--size`, as it does from version 0.7 on.
+    can_size_tmpfs: bool,
+}
+
+impl Program {
+    async fn find(spec: &SandboxSpec) -> Result<Self, Failure> {
+        let shared = spec.shares.iter().map(|share| share.source.clone());
+        // The work folder may be `/` or `/usr`.
+        let shared: Vec<_> =
+            shared.filter(|folder| !std::path::Path::new("/usr/bin").starts_with(folder)).collect();
+        let path = find_bwrap(&shared)?;
+        // It reads its options in order, and exits at `--version`.
+        let mut probe = Command::new(&path);
+        probe
+            .args(["--size", "1", "--tmpfs", "/", "--version"])
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
+        let is_unknown = |done: Output| {
+            !done.status.success() && String::from_utf8_lossy(&done.stderr).contains("--size")
+        };
+        Ok(Self { can_size_tmpfs: !probe.output().await.is_ok_and(is_unknown), path })
+    }
+}
+
 impl Backend for Bubblewrap {
+    const RUNS_HOST_PROGRAMS: bool = true;
+
     /// bubblewrap dies with the thread that started it, so this must run on the main thread.
     async fn start(&mut self, spec: &SandboxSpec, cleaner: &Cleaner) -> Result<Started, Failure> {
-        let program = find_bwrap()?;
+        let program = Program::find(spec).await?;
         let failed = |error: io::Error| {
-            let cause = format!("cannot start {}: {error}", program.display());
+            let cause = format!("cannot start {}: {error}", program.path.display());
             Failure::new(&cause, Self::help_for(&cause))
         };
         // A user namespace would map root's workload to the real root, who owns /dev/null and much
@@ -65,7 +96,7 @@ impl Backend for Bubblewrap {
             // bubblewrap has failed. A closed pipe makes the caller report its stderr.
             let pipe = Pipe { from_guest: Box::new(tokio::io::empty()), ..pipe };
             let guest_limits = GuestLimits::default();
-            return Ok(Started { pipe, guest_limits, workload_env: Vec::new() });
+            return Ok(started(pipe, guest_limits));
         };
         cleaner.register(Resource::Process(self.guest.insert(ProcessId::of(pid)).clone()));
         if has_user_namespace {
@@ -83,7 +114,7 @@ impl Backend for Bubblewrap {
                 "start hb through `systemd-run --user --scope -p CPUWeight=100`, or use Docker with --image",
             )
         })?;
-        Ok(Started { pipe, guest_limits, workload_env: Vec::new() })
+        Ok(started(pipe, guest_limits))
     }
 
     async fn remove(self, reason: RemovalReason) -> Removed {
@@ -114,18 +145,20 @@ impl Backend for Bubblewrap {
             "bubblewrap needs user namespaces, and they seem to be turned off. Run `hb-supervisor doctor` \
              to see how to turn them on, or use Docker with --image"
         } else {
-            "check that `bwrap --version` is 0.8 or later, or use Docker with --image"
+            "check that `bwrap --version` is 0.6 or later, or use Docker with --image"
         }
     }
 }
 
-/// Searches the PATH but for its relative entries, which could lead to a cloned project's `bwrap`.
-pub(crate) fn find_bwrap() -> Result<PathBuf, Failure> {
-    let path = std::env::var_os("PATH").unwrap_or_else(|| PATH.into());
-    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join("bwrap")).find(|program| program.is_file()).ok_or_else(|| {
+fn started(pipe: Pipe, guest_limits: GuestLimits) -> Started {
+    Started { pipe, guest_limits, guest_command: vec![GUEST_PATH.into()], workload_env: Vec::new() }
+}
+
+/// It is never one in the `shared` folders.
+pub(crate) fn find_bwrap(shared: &[PathBuf]) -> Result<PathBuf, Failure> {
+    crate::projects::find_program("bwrap", shared).ok_or_else(|| {
         let help = "install it (`apt install bubblewrap`, `dnf install bubblewrap`), or use Docker with --image";
-        Failure::new("bubblewrap is not installed: there is no bwrap on the PATH", help)
+        Failure::new("bubblewrap is not installed: there is no bwrap on the PATH, outside a project", help)
     })
 }
 

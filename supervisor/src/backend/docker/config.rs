@@ -16,7 +16,7 @@ use crate::engine::images::Image;
 use crate::engine::{Engine, Flavor};
 use crate::failure::Failure;
 use crate::process::ProcessId;
-use crate::spec::{Enforcement, Limits, Root, SandboxSpec, plan_mounts};
+use crate::spec::{Enforcement, GUEST_PATH, Limits, Root, SandboxSpec, plan_mounts};
 
 /// With an image's values for these, the host's loader would load the image's libraries into the guest.
 const LOADER_VARIABLES: [&str; 2] = ["LD_PRELOAD", "LD_AUDIT"];
@@ -32,6 +32,7 @@ impl ContainerConfig {
         spec: &SandboxSpec,
         image: Image,
         guest: PortableGuest,
+        users: Option<&[u8]>,
         engine: &Engine,
         info: &SystemInfo,
         temp_files: &mut TempFiles<'_>,
@@ -42,10 +43,12 @@ impl ContainerConfig {
             // Podman makes this folder writable by itself, with no size limit.
             volumes.push("/var/tmp".into());
             // It accepts the profile only as a file.
-            seccomp = temp_files.add(&seccomp)?;
+            seccomp = temp_files.add(seccomp.as_bytes())?;
         }
-        let plan =
-            plan_mounts(spec, &Root::Image { volumes: &volumes, libraries: &guest.libraries });
+        let plan = plan_mounts(
+            spec,
+            &Root::Image { volumes: &volumes, libraries: &guest.libraries, users },
+        );
         let file_system = mounts::host_config(&plan, spec, &volumes, engine.flavor, temp_files)?;
         let (with_limits, guest_limits) = add_limits(file_system, &spec.limits, engine, info)?;
 
@@ -75,10 +78,7 @@ impl ContainerConfig {
             env: Some(withheld.iter().map(|(name, _)| format!("{name}=")).collect()),
             user: Some(format!("{}:{}", spec.user.uid, spec.user.gid)),
             hostname: Some(HOSTNAME.into()),
-            labels: Some(HashMap::from([
-                (RUN_LABEL.into(), spec.run_id.clone()),
-                (OWNER_LABEL.into(), ProcessId::current().to_string()),
-            ])),
+            labels: Some(labels(spec)),
             healthcheck: Some(HealthConfig {
                 test: Some(vec!["NONE".into()]),
                 ..Default::default()
@@ -95,6 +95,24 @@ impl ContainerConfig {
         let workload_env = withheld.into_iter().map(|(name, value)| (name.into(), value.into()));
         Ok(Self { body, guest_limits, workload_env: workload_env.collect() })
     }
+}
+
+/// The settings of a container that only gives access to the image's files, and never starts.
+pub(super) fn for_reading(spec: &SandboxSpec, image: &Image) -> ContainerCreateBody {
+    ContainerCreateBody {
+        image: Some(image.name.clone()),
+        entrypoint: Some(vec![GUEST_PATH.into()]),
+        labels: Some(labels(spec)),
+        network_disabled: Some(true),
+        ..Default::default()
+    }
+}
+
+fn labels(spec: &SandboxSpec) -> HashMap<String, String> {
+    HashMap::from([
+        (RUN_LABEL.into(), spec.run_id.clone()),
+        (OWNER_LABEL.into(), ProcessId::current().to_string()),
+    ])
 }
 
 /// Adds the limits that the engine can enforce to `config`, and returns the rest for the guest.

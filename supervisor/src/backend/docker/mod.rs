@@ -3,6 +3,7 @@
 mod config;
 mod loader;
 mod mounts;
+mod users;
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -38,6 +39,8 @@ impl Docker {
 }
 
 impl Backend for Docker {
+    const RUNS_HOST_PROGRAMS: bool = false;
+
     async fn start(&mut self, spec: &SandboxSpec, cleaner: &Cleaner) -> Result<Started, Failure> {
         let (engine, guest) =
             tokio::join!(Engine::connect(), PortableGuest::new(&spec.guest, spec.user.uid));
@@ -48,12 +51,27 @@ impl Backend for Docker {
         let engine = engine?;
         let (image, info) = tokio::join!(images::for_run(&engine, &self.image), engine.api.info());
         let info = info.map_err(engine::call_failed)?;
+        let image = image?;
+        let name = format!("hb-{}", spec.run_id);
+        let (api, name) = self.container.insert((engine.api.clone(), name));
+        cleaner.register(Resource::Container { engine: engine.host.clone(), name: name.clone() });
+        // This takes a moment, which a sandbox with none of the user's files is spared.
+        let mut users = None;
+        if !spec.shares.is_empty() || spec.home.is_some() {
+            users = Some(users::read(api, name, config::for_reading(spec, &image)).await);
+        }
+        let guest_command = guest.command.clone();
         let mut temp_files = TempFiles::new(&spec.state_folder);
-        let ContainerConfig { body, guest_limits, workload_env } =
-            ContainerConfig::new(spec, image?, guest, &engine, &info, &mut temp_files)?;
+        let ContainerConfig { body, guest_limits, workload_env } = ContainerConfig::new(
+            spec,
+            image,
+            guest,
+            users.as_deref(),
+            &engine,
+            &info,
+            &mut temp_files,
+        )?;
 
-        let (api, name) = self.container.insert((engine.api, format!("hb-{}", spec.run_id)));
-        cleaner.register(Resource::Container { engine: engine.host, name: name.clone() });
         let failed = |error: Error| {
             let help = Self::help_for(&error.to_string());
             Failure::new(format!("the engine did not start the sandbox: {error}"), help)
@@ -89,7 +107,7 @@ impl Backend for Docker {
             from_guest: Box::new(StreamReader::new(stdout)),
             to_guest: Box::new(attached.input),
         };
-        Ok(Started { pipe, guest_limits, workload_env })
+        Ok(Started { pipe, guest_limits, guest_command, workload_env })
     }
 
     async fn remove(self, reason: RemovalReason) -> Removed {

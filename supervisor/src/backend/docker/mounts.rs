@@ -27,9 +27,9 @@ impl<'a> TempFiles<'a> {
     }
 
     /// Writes a file, and returns its path.
-    pub(super) fn add(&mut self, content: &str) -> Result<String, Failure> {
+    pub(super) fn add(&mut self, content: &[u8]) -> Result<String, Failure> {
         let write = || {
-            let file = NamedTempFile::with_prefix_in("podman-", self.folder)?;
+            let file = NamedTempFile::with_prefix_in("mount-", self.folder)?;
             file.as_file().set_permissions(Permissions::from_mode(0o644))?;
             std::fs::write(&file, content).map(|()| file)
         };
@@ -67,11 +67,13 @@ pub(super) fn host_config(
         match source {
             Source::Bind(path, access) => binds.push(bind(utf8(path)?, target, *access)),
             // Docker writes this file itself. Podman refuses a name server when there is no network.
-            Source::Text(_) if target == RESOLV_CONF && flavor == Flavor::Docker => {
+            Source::File(_) if target == RESOLV_CONF && flavor == Flavor::Docker => {
                 config.dns = Some(vec!["127.0.0.1".into()]);
                 config.dns_search = Some(vec![".".into()]);
             }
-            Source::Text(text) => binds.push(bind(temp_files.add(text)?, target, Access::ReadOnly)),
+            Source::File(content) => {
+                binds.push(bind(temp_files.add(content)?, target, Access::ReadOnly))
+            }
             // The engine mounts this one itself, but would let a volume replace it.
             Source::Scratch if target == SHARED_MEMORY && !is_volume(SHARED_MEMORY) => {
                 config.shm_size = Some(size.cast_signed());

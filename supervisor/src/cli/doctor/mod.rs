@@ -77,14 +77,14 @@ fn system() -> Result<String, Failure> {
 }
 
 async fn bubblewrap() -> Result<String, Failure> {
-    let program = find_bwrap()?;
+    let program = find_bwrap(&[])?;
     let output = Command::new(&program).arg("--version").output().await.map(|done| done.stdout);
     let output = String::from_utf8_lossy(&output.unwrap_or_default()).into_owned();
     let version = output.split_whitespace().last().unwrap_or("of no known version");
     let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
     let found = format!("{} is {version}", program.display());
-    if numbers < vec![0, 8] {
-        return Err(Failure::new(found, "install 0.8 or later, or use Docker with --image"));
+    if numbers < vec![0, 6] {
+        return Err(Failure::new(found, "install 0.6 or later, or use Docker with --image"));
     }
     Ok(found)
 }

@@ -18,7 +18,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use tempfile::TempDir;
 
 use super::Repository;
-use crate::paths::ResolvedPath;
+use crate::projects::{find_program, is_trusted_program};
 
 /// A FIFO among git's files would block it forever.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,7 +48,7 @@ impl<'a> Git<'a> {
     pub(super) fn new(
         repository: &'a Repository,
         work_tree: &'a Path,
-        shared_folder: &Path,
+        shared: &[PathBuf],
     ) -> io::Result<Self> {
         let owner = repository.git_folder.metadata()?;
         let user = rustix::process::geteuid().is_root().then(|| (owner.uid(), owner.gid()));
@@ -60,7 +60,7 @@ impl<'a> Git<'a> {
                 config += &format!("{name} = {value}\n");
             }
         }
-        let program = find_git([shared_folder, work_tree])
+        let program = find_git(&[shared, &[work_tree.into()]].concat())
             .ok_or_else(|| io::Error::other("git is not installed"))?;
         let index = repository.git_folder.join("index");
         let git = Self { program, repository, work_tree, common, user, index };
@@ -180,15 +180,10 @@ pub(super) fn nul_separated(paths: &[PathBuf]) -> Vec<u8> {
     paths.iter().flat_map(|path| path.as_os_str().as_bytes().iter().chain(&[0])).copied().collect()
 }
 
-/// Finds a git outside the `untrusted` folders. The PATH often has a project's own folders, such as
-/// `.venv/bin`, where a workload can plant one.
-fn find_git(untrusted: [&Path; 2]) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path).chain(["/usr/bin".into()]);
-    let is_trusted = |program: &PathBuf| {
-        let resolved = ResolvedPath::of(program);
-        let is_inside = |step: &PathBuf| untrusted.iter().any(|folder| step.starts_with(folder));
-        resolved.end.is_file() && !resolved.steps.iter().chain([&resolved.end]).any(is_inside)
-    };
-    folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join("git")).find(is_trusted)
+/// Finds a git outside the `untrusted` folders. Without one, committed files would count as secret, so
+/// the usual place is tried even if the `PATH` lacks it.
+pub(super) fn find_git(untrusted: &[PathBuf]) -> Option<PathBuf> {
+    let usual = Some("/usr/bin/git".into());
+    find_program("git", untrusted)
+        .or_else(|| usual.filter(|usual: &PathBuf| is_trusted_program(usual, untrusted)))
 }

@@ -38,7 +38,8 @@ const ATTEMPTS: usize = 20;
 
 /// The entries of one index that are to be marked.
 pub(in crate::shared_folder) struct IndexMarks {
-    shared_folder: PathBuf,
+    /// Where a workload could have put a program named git.
+    shared: Vec<PathBuf>,
     git_folder: PathBuf,
     work_tree: PathBuf,
     /// The entries as they were when the run started.
@@ -61,7 +62,7 @@ pub(in crate::shared_folder) fn keep_out_of_commits(
     let mut groups = repositories.by_work_tree(protected.iter().map(PathBuf::as_path));
     // git does not work in the sandbox for the other repositories.
     groups.retain(|work_tree, (repository, _)| {
-        work_tree.starts_with(protections.folder())
+        protections.roots().covers(work_tree)
             && protections.is_visible(&repository.git_folder.join("index"))
     });
     // Join an existing list too: another run may be using it, or a killed run left it to be cleared.
@@ -121,10 +122,10 @@ fn plan_marks(
         }
         _ => false,
     };
-    let git = Git::new(repository, work_tree, protections.folder()).ok();
+    let git = Git::new(repository, work_tree, &protections.roots().paths()).ok();
     let rows = git.as_ref().and_then(|git| git.index_entries(paths).ok());
     let rows: Vec<_> = rows.into_iter().flatten().filter(needs_mark).collect();
-    if protections.access() == Access::ReadOnly {
+    if !protections.roots().is_writable_at(&repository.git_folder) {
         let index = marked_copy(git.filter(|_| !rows.is_empty())?, &paths_of(&rows)).ok()?;
         protections.add_unwatched(
             &repository.git_folder.join("index"),
@@ -137,7 +138,7 @@ fn plan_marks(
     }
     protections.add(&list, Protection::ReadOnly);
     Some(IndexMarks {
-        shared_folder: protections.folder().into(),
+        shared: protections.roots().paths(),
         git_folder: repository.git_folder.clone(),
         work_tree: work_tree.into(),
         rows,
@@ -179,13 +180,13 @@ fn marked_copy(mut git: Git, paths: &[PathBuf]) -> io::Result<Vec<u8>> {
 impl IndexMarks {
     /// Reports protected files whose index entry changed, as on a switch of branch, while git could
     /// not write them.
-    pub(in crate::shared_folder) fn report_stale_files(&self) {
-        let Self { shared_folder, git_folder, work_tree, rows } = self;
+    pub(in crate::shared_folder) fn report_stale_files(&self, base: &Path) {
+        let Self { shared, git_folder, work_tree, rows } = self;
         let paths: Vec<_> = rows.iter().map(|row| row.path.as_path()).collect();
         let before: BTreeMap<_, _> =
             rows.iter().map(|row| (&row.path, row.fields.get(2))).collect();
         let repository = Repository::at(git_folder);
-        let now = Git::new(&repository, work_tree, shared_folder)
+        let now = Git::new(&repository, work_tree, shared)
             .and_then(|git| git.index_entries(&paths))
             .unwrap_or_default();
         let is_stale = |row: &&Row| {
@@ -200,14 +201,14 @@ impl IndexMarks {
             tracing::error!(
                 "git now has another version of these protected files, which were not changed. \
                  See `git diff` before you commit or restore them:{}",
-                path_list(shared_folder, &stale)
+                path_list(base, &stale)
             );
         }
     }
 
     pub(in crate::shared_folder) fn change(&self) -> FolderChange {
         FolderChange::IndexMarks {
-            shared_folder: self.shared_folder.clone().into(),
+            shared: self.shared.iter().cloned().map(Into::into).collect(),
             git_folder: self.git_folder.clone().into(),
             work_tree: self.work_tree.clone().into(),
         }
@@ -227,7 +228,7 @@ impl IndexMarks {
     /// Sets the marks in the index. Call it after [`record`](Self::record).
     pub(in crate::shared_folder) fn set(&self) -> Result<(), Failure> {
         let repository = Repository::at(&self.git_folder);
-        Git::new(&repository, &self.work_tree, &self.shared_folder)
+        Git::new(&repository, &self.work_tree, &self.shared)
             .and_then(|git| update_with_retries(&git, "--skip-worktree", &paths_of(&self.rows)))
             .map_err(|error| self.failure(&error))
     }
@@ -251,7 +252,7 @@ fn read_mark_list(list: &Path) -> BTreeSet<PathBuf> {
 
 /// Clears the marks that runs have set, unless one of them still needs them.
 pub(in crate::shared_folder) fn clear_marks(
-    shared_folder: &Path,
+    shared: &[PathBuf],
     git_folder: &Path,
     work_tree: &Path,
 ) {
@@ -261,7 +262,7 @@ pub(in crate::shared_folder) fn clear_marks(
     let listed: Vec<_> = listed.iter().map(PathBuf::as_path).collect();
     let clear = || {
         let repository = Repository::at(git_folder);
-        let git = Git::new(&repository, work_tree, shared_folder)?;
+        let git = Git::new(&repository, work_tree, shared)?;
         // Some may have left the index since.
         let rows = git.index_entries(&listed)?;
         let marked =

@@ -6,6 +6,7 @@ mod credentials;
 mod index;
 mod objects;
 mod protect;
+mod user_settings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -15,7 +16,9 @@ use std::path::{Path, PathBuf};
 use self::config::{Config, Setting};
 pub(super) use self::index::{IndexMarks, clear_marks, keep_out_of_commits};
 pub(super) use self::protect::GitProtector;
+pub(crate) use self::user_settings::user_settings;
 use super::files::{list, read_start};
+use super::roots::Roots;
 use super::walk::{Entry, files_below};
 use crate::paths::ResolvedPath;
 
@@ -70,7 +73,7 @@ struct Configuration {
 }
 
 pub(super) struct Repositories {
-    folder: PathBuf,
+    roots: Roots,
     all: Vec<Repository>,
     /// The user's and the system's configuration.
     global: Configuration,
@@ -105,6 +108,32 @@ fn path_in(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
 fn git_folder_of(work_tree: &Path) -> PathBuf {
     let dot_git = work_tree.join(".git");
     path_in(&dot_git, b"gitdir: ").unwrap_or(dot_git)
+}
+
+/// The git folder that the linked work tree `folder` shares with its main one.
+///
+/// A workload can write `.git`. So that counts only if it names the place where a real repository
+/// keeps a work tree's state, and that state names `folder` in turn. The repository must also be named
+/// as one, or a workload could dress up any folder that it was once given.
+pub(super) fn repository_of_linked_work_tree(folder: &Path) -> Option<PathBuf> {
+    let dot_git = folder.join(".git");
+    dot_git.symlink_metadata().ok().filter(|found| found.is_file())?;
+    let git_folder = path_in(&dot_git, b"gitdir: ")?.canonicalize().ok()?;
+    let common = git_folder.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
+    let leads_to = |name: &str, expected: &Path| {
+        let file = git_folder.join(name);
+        !file.is_symlink()
+            && path_in(&file, b"").is_some_and(|path| ResolvedPath::of(&path).end == expected)
+    };
+    let is_named_so = |name: &OsStr| name.as_bytes().ends_with(b".git") || name == ".bare";
+    let is_repository = common.iter().any(is_named_so)
+        && common.join("HEAD").is_file()
+        && ["objects", "refs"].iter().all(|name| common.join(name).is_dir());
+    (is_repository
+        && !folder.starts_with(common)
+        && leads_to("gitdir", &dot_git)
+        && leads_to("commondir", common))
+    .then(|| common.into())
 }
 
 impl Configuration {
@@ -168,25 +197,24 @@ impl Repository {
 }
 
 impl Repositories {
-    /// Those in `folder`, those that it is a work tree of, and those above it.
-    pub(super) fn find(folder: &Path, git_folders: &[PathBuf], work_trees: &[PathBuf]) -> Self {
+    /// Those in `roots`, those that they are work trees of, and those above them.
+    pub(super) fn find(roots: &Roots, git_folders: &[PathBuf], work_trees: &[PathBuf]) -> Self {
         let mut all: BTreeMap<_, _> =
             git_folders.iter().map(|path| (path.clone(), Repository::at(path))).collect();
-        for git_folder in folder
-            .ancestors()
-            .skip(1)
-            .filter(|above| above.join("HEAD").is_file() && above.join("objects").is_dir())
+        let above = || roots.iter().flat_map(|root| root.path.ancestors().skip(1));
+        for git_folder in
+            above().filter(|above| above.join("HEAD").is_file() && above.join("objects").is_dir())
         {
             all.insert(git_folder.into(), Repository::at(git_folder));
         }
-        let above = folder.ancestors().skip(1).filter(|above| above.join(".git").exists());
+        let above = above().filter(|above| above.join(".git").exists());
         for work_tree in work_trees.iter().map(PathBuf::as_path).chain(above) {
             let git_folder = ResolvedPath::of(&git_folder_of(work_tree)).end;
             let repository = all.entry(git_folder).or_insert_with_key(|path| Repository::at(path));
             repository.work_trees.insert(work_tree.into());
         }
         Self {
-            folder: folder.into(),
+            roots: roots.clone(),
             all: all.into_values().collect(),
             global: Configuration::global(),
         }
@@ -249,7 +277,7 @@ impl Repositories {
             let real = ResolvedPath::of(&folder).end;
             // Some hooks run every file in a subfolder. Outside the shared folder the tree may be
             // of any size, so only its top is listed.
-            if real.starts_with(&self.folder) {
+            if self.roots.covers(&real) {
                 hooks.extend(files_below(&real));
             } else {
                 hooks.extend(list(&folder));
@@ -278,8 +306,8 @@ impl Repositories {
             let script = read_start(program, MAX_SCRIPT_BYTES);
             // A hook from outside the folder runs in each work tree.
             let work_trees = self.all.iter().flat_map(|repository| &repository.work_trees);
-            let work_trees = work_trees
-                .filter(|tree| program.starts_with(tree) || !program.starts_with(&self.folder));
+            let work_trees =
+                work_trees.filter(|tree| program.starts_with(tree) || !self.roots.covers(program));
             for base in work_trees
                 .map(PathBuf::as_path)
                 .chain(program.parent())
@@ -291,13 +319,15 @@ impl Repositories {
         called
             .iter()
             .map(|path| ResolvedPath::of(path).end)
-            .filter(|path| path.starts_with(&self.folder))
+            .filter(|path| self.roots.covers(path))
             .collect()
     }
 
-    /// Whether the folder is a linked work tree or a submodule of a repository that is outside it.
+    /// Whether the work folder belongs to a repository that the sandbox lacks, as a submodule does.
     pub(super) fn is_git_folder_elsewhere(&self) -> bool {
-        !ResolvedPath::of(&git_folder_of(&self.folder)).end.starts_with(&self.folder)
+        let git_folder =
+            self.roots.work().map(|work| ResolvedPath::of(&git_folder_of(&work.path)).end);
+        git_folder.is_some_and(|git_folder| !self.roots.covers(&git_folder))
     }
 
     /// Each file that tells git to run something or to look elsewhere, with the part of it that does.

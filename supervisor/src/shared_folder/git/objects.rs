@@ -41,8 +41,8 @@ impl Repositories {
             let paths = inside.iter().map(|path| work_tree.join(path));
             let ids: Vec<_> =
                 paths.filter_map(|path| Some((blob_id(&path, digits)?, path))).collect();
-            let git = Git::new(repository, work_tree, &self.folder).ok();
-            let git = git.filter(|_| repository.common.starts_with(&self.folder));
+            let git = Git::new(repository, work_tree, &self.roots.paths()).ok();
+            let git = git.filter(|_| self.roots.covers(&repository.common));
             let found = git
                 .and_then(|git| git.describe_objects(ids.iter().map(|(id, _)| id)).ok())
                 .unwrap_or_default();
@@ -70,7 +70,7 @@ impl Repositories {
             let asked =
                 [inside.as_slice(), templates.get(work_tree).map_or(&[], |(_, paths)| paths)]
                     .concat();
-            let rows = Git::new(repository, work_tree, &self.folder)
+            let rows = Git::new(repository, work_tree, &self.roots.paths())
                 .and_then(|git| git.list(&["ls-tree", "-z", "HEAD"], &asked));
             let rows = rows
                 .inspect_err(|error| tracing::debug!("cannot read HEAD: {error}"))

@@ -15,6 +15,7 @@ use crate::shared_folder::exposed::Exposed;
 use crate::shared_folder::files::{list, read_start};
 use crate::shared_folder::placeholder::PlaceholderKind;
 use crate::shared_folder::protections::{Protection, Protections};
+use crate::shared_folder::roots::{Role, Root};
 use crate::shared_folder::walk::files_below;
 
 /// The folders of a git folder whose files can quote a URL.
@@ -61,7 +62,10 @@ impl<'a> GitProtector<'a> {
 
     /// Makes everything that tells git to run a program read-only, and reserves it if it is missing.
     pub(in crate::shared_folder) fn protect_config_and_hooks(&mut self) -> Result<(), Failure> {
-        if self.protections.access() == Access::ReadOnly {
+        let roots = &self.repositories.roots;
+        let guarded: Vec<_> =
+            roots.writable().filter(|root| !self.exposed.includes(&root.path)).collect();
+        if guarded.is_empty() {
             return Ok(());
         }
         let repositories = self.repositories;
@@ -81,14 +85,14 @@ impl<'a> GitProtector<'a> {
         );
         for ControlPath { path, protection, placeholder } in all {
             let resolved = ResolvedPath::of(&path);
-            if self.exposed.includes(&resolved.end)
-                || self.exposed.includes(self.protections.folder())
-            {
+            if self.exposed.includes(&resolved.end) {
                 continue;
             }
-            if protection == Protection::ReadOnly
-                && self.protections.folder().starts_with(&resolved.end)
-            {
+            // A mount of one file can itself be made read-only.
+            let is_inside = |root: &&Root| {
+                root.path.starts_with(&resolved.end) && !(root.is_file && root.path == resolved.end)
+            };
+            if protection == Protection::ReadOnly && guarded.iter().any(is_inside) {
                 return Err(Failure::new(
                     format!(
                         "git runs what it finds in {}, which the program could write to",
@@ -98,7 +102,7 @@ impl<'a> GitProtector<'a> {
                 ));
             }
             self.has_read_only_config |=
-                path.ends_with("config") && self.protections.contains(&resolved.end);
+                path.ends_with("config") && roots.is_writable_at(&resolved.end);
             match placeholder {
                 Some(kind) => self.protections.reserve(&resolved, protection, kind),
                 None if resolved.end.exists() => {
@@ -134,7 +138,7 @@ impl<'a> GitProtector<'a> {
         paths.push(ControlPath::read_only(git_folder.join("gitdir"), None));
         // git in the sandbox cannot see this work tree, and would prune its state.
         if common != git_folder
-            && !work_trees.iter().any(|tree| tree.starts_with(self.protections.folder()))
+            && !work_trees.iter().any(|tree| self.protections.roots().covers(tree))
         {
             paths.push(ControlPath::read_only(
                 git_folder.join("locked"),
@@ -156,6 +160,22 @@ impl<'a> GitProtector<'a> {
         paths
     }
 
+    /// Keeps the sandbox from changing what the other work trees of a linked one's repository have checked out.
+    pub(in crate::shared_folder) fn protect_other_work_trees(&mut self) {
+        let roots = &self.repositories.roots;
+        for Repository { git_folder, work_trees, .. } in &self.repositories.all {
+            let is_brought_along =
+                roots.nearest(git_folder).is_some_and(|root| root.role == Role::Repository);
+            if is_brought_along && !work_trees.iter().any(|tree| roots.covers(tree)) {
+                // git on the host replaces these all the time.
+                let files = ["HEAD", "index"].map(|name| git_folder.join(name));
+                for file in files.iter().filter(|file| file.is_file() && !file.is_symlink()) {
+                    self.protections.add_unwatched(file, Protection::ReadOnly);
+                }
+            }
+        }
+    }
+
     /// Removes `core.worktree` where git does not need it, since `git submodule update` would try
     /// to rewrite it.
     pub(in crate::shared_folder) fn drop_work_tree_settings(&mut self) {
@@ -174,9 +194,14 @@ impl<'a> GitProtector<'a> {
         }
     }
 
-    /// A linked work tree and its git folder point to each other by host paths. This gives the
-    /// sandbox copies with its own paths.
-    pub(in crate::shared_folder) fn rewrite_absolute_pointers(&mut self, target: &Path) {
+    /// A linked work tree and its git folder point to each other by host paths. If the work
+    /// folder is at another path in the sandbox, this gives it copies with that.
+    pub(in crate::shared_folder) fn rewrite_absolute_pointers(&mut self) {
+        let Some(Root { path: folder, target, .. }) =
+            self.repositories.roots.work().filter(|work| work.target != work.path)
+        else {
+            return;
+        };
         for Repository { git_folder, work_trees, .. } in &self.repositories.all {
             let pointers =
                 work_trees.iter().map(|tree| (tree.join(".git"), b"gitdir: ".as_slice()));
@@ -187,8 +212,7 @@ impl<'a> GitProtector<'a> {
                 else {
                     continue;
                 };
-                if let Ok(inside) =
-                    ResolvedPath::of(&path).end.strip_prefix(self.protections.folder())
+                if let Ok(inside) = ResolvedPath::of(&path).end.strip_prefix(folder)
                     && !self.exposed.includes(&file)
                 {
                     let content =
@@ -210,8 +234,7 @@ impl<'a> GitProtector<'a> {
             repositories.config_files().map(|(file, _)| file).chain(others).cloned().collect();
         let mut logs = Vec::new();
         let git_folders = repositories.all.iter().map(|repository| &repository.git_folder);
-        for git_folder in git_folders.filter(|folder| folder.starts_with(self.protections.folder()))
-        {
+        for git_folder in git_folders.filter(|folder| repositories.roots.covers(folder)) {
             // Such as `config.bak`.
             let is_config = |path: &PathBuf| {
                 path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("config"))
@@ -233,9 +256,8 @@ impl<'a> GitProtector<'a> {
         let configs = configs
             .iter()
             .filter_map(|file| self.redacted_copy(file, redact_config, Access::ReadOnly));
-        let logs = logs
-            .iter()
-            .filter_map(|file| self.redacted_copy(file, redact_log, self.protections.access()));
+        let logs =
+            logs.iter().filter_map(|file| self.redacted_copy(file, redact_log, Access::Writable));
         let copies: Vec<_> = configs.chain(logs).collect();
         let files = copies.iter().map(|(resolved, _)| resolved.end.as_path()).collect();
         let committed = repositories.committed(&files, &[]);

@@ -121,7 +121,7 @@ fn calls_queued_behind_a_handover_are_dropped_and_the_input_method_is_turned_off
         return;
     }
     let agent = agent("");
-    agent.set("backend = 'docker'\ndesktop_image = 'hb-test:3'");
+    agent.set("backend = 'docker'\ndesktop_image = 'hb-test:4'");
     let batch = json!({ "says": [["ask_person", { "reason": "login", "note": "Log in" }], write("stale")] });
     let before = [open("mousepad"), key("ctrl+space"), batch, write("plain")];
     let model =

@@ -85,11 +85,11 @@ fn desktop_image_does_the_same_and_has_an_input_method() {
         return;
     }
     let agent = agent("");
-    agent.set("backend = 'docker'\ndesktop_image = 'hb-test:3'");
+    agent.set("backend = 'docker'\ndesktop_image = 'hb-test:4'");
     let in_japanese = [key("ctrl+space"), write("nihongo \n"), key("ctrl+space")];
     assert_eq!(
         types_into_an_editor(&agent, &in_japanese, "日本語")["versions"]["sandbox"],
-        "hb-test:3"
+        "hb-test:4"
     );
 }
 

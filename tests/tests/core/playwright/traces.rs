@@ -74,7 +74,7 @@ fn project_with_no_playwright_gets_the_images_and_its_viewer() {
         return;
     }
     let agent = agreed(with_tests(Agent::POLICY, ""));
-    agent.set("backend = 'docker'\nbrowser_image = 'hb-test:3'");
+    agent.set("backend = 'docker'\nbrowser_image = 'hb-test:4'");
     std::fs::remove_dir_all(agent.project.path("app/node_modules")).unwrap();
     agent.project.write("app/package.json", r#"{"type": "module"}"#);
     agent.project.write("app/server.js", &format!("import {{ createRequire }} from 'module'; const require = createRequire(import.meta.url);\n{SERVER}"));

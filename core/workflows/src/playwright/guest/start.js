@@ -6,7 +6,8 @@ const fs = require("node:fs");
 const { createRequire } = require("node:module");
 const path = require("node:path");
 
-const [WORKSPACE, COPY, SCRATCH] = ["/workspace", "/tmp/project", "/tmp/hb"];
+// The work folder is at its own path, which may be in /tmp.
+const [WORKSPACE, COPY, SCRATCH] = [process.cwd(), "/run/hb/project", "/run/hb/playwright"];
 const OUTPUTS = ["test-results", "playwright-report"];
 const CACHES = [".cache", ".vite", ".vite-temp"];
 const CACHE_MARKERS = ["CACHEDIR.TAG", "pyvenv.cfg"];
