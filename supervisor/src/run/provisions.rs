@@ -48,8 +48,11 @@ impl<'a> Provisions<'a> {
             tools.add_browsers(chromium);
         }
         env.extend(given.into_iter().chain(std::mem::take(&mut tools.variables)));
-        let git_settings =
-            if is_browser { Vec::new() } else { shared_folder::git_user_settings(roots).await };
-        Ok(Self { user, home, tools, ca: ca::bundle(proxy)?, git_settings, env })
+        let git_settings = async {
+            if is_browser { Vec::new() } else { shared_folder::git_user_settings(roots).await }
+        };
+        // git answers while the bundle is made.
+        let (git_settings, ca) = tokio::join!(biased; git_settings, async { ca::bundle(proxy) });
+        Ok(Self { user, home, tools, ca: ca?, git_settings, env })
     }
 }

@@ -64,6 +64,8 @@ pub(crate) struct HostSystem {
     /// Top-level symlinks such as `/bin`, each with its destination.
     pub(crate) symlinks: Vec<(PathBuf, PathBuf)>,
     pub(crate) read_only: Vec<PathBuf>,
+    /// Small files with their content. A copy takes less time to make than a mount.
+    pub(crate) copies: Vec<(PathBuf, Vec<u8>)>,
     /// What must be hidden inside the `read_only` paths.
     pub(crate) hidden_files: Vec<PathBuf>,
     pub(crate) hidden_folders: Vec<PathBuf>,
@@ -107,6 +109,8 @@ pub(crate) fn plan_mounts(spec: &SandboxSpec, root: &Root<'_>) -> Vec<Mount> {
         |path: &Path, format| Mount::new(path, Source::File(spec.trust_stores.content(format)));
     match root {
         Root::Host(system) => {
+            let copies = system.copies.iter().cloned();
+            plan.extend(copies.map(|(path, content)| Mount::new(path, Source::File(content))));
             plan.extend(host_mounts(system, spec.user));
             plan.extend(
                 system.trust_stores.iter().map(|(path, format)| trust_store(path, *format)),
@@ -222,6 +226,7 @@ mod tests {
 
     fn host() -> HostSystem {
         HostSystem {
+            copies: Vec::new(),
             symlinks: vec![("/bin".into(), "usr/bin".into())],
             read_only: vec!["/usr".into()],
             hidden_files: vec!["/usr/local/agent.sock".into()],

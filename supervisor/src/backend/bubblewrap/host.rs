@@ -1,5 +1,6 @@
 //! Finds the parts of the host that a sandbox needs in order to run the host's programs.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::etc;
@@ -8,6 +9,8 @@ use crate::spec::{HostSystem, SYSTEM_FOLDERS, TRUST_STORES};
 
 /// Public data. Without the first, a browser reads every font at each start.
 const VAR: [&str; 3] = ["/var/cache/fontconfig", "/var/lib/ca-certificates", "/var/lib/texmf"];
+
+const MAX_COPIED_BYTES: u64 = 128 << 10;
 
 pub(super) fn inspect(private_paths: &[PathBuf]) -> HostSystem {
     let mut system = HostSystem::default();
@@ -27,7 +30,17 @@ pub(super) fn inspect(private_paths: &[PathBuf]) -> HostSystem {
         let real = if is_mounted { Some(path.into()) } else { Path::new(path).canonicalize().ok() };
         system.trust_stores.extend(real.map(|real| (real, format)));
     }
+    let contents =
+        system.read_only.iter().filter_map(|path| Some((path.clone(), small_public_file(path)?)));
+    system.copies = contents.collect();
+    system.read_only.retain(|path| system.copies.iter().all(|(copied, _)| copied != path));
     system
+}
+
+fn small_public_file(path: &Path) -> Option<Vec<u8>> {
+    let file = path.metadata().ok()?;
+    let fits = file.is_file() && file.len() <= MAX_COPIED_BYTES && file.mode() & 0o004 != 0;
+    fits.then(|| std::fs::read(path).ok())?
 }
 
 /// A read-only mount does not stop a connection to a Unix socket, so those must be hidden too.

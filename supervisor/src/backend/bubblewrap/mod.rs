@@ -68,7 +68,10 @@ impl Backend for Bubblewrap {
 
     /// bubblewrap dies with the thread that started it, so this must run on the main thread.
     async fn start(&mut self, spec: &SandboxSpec, cleaner: &Cleaner) -> Result<Started, Failure> {
-        let program = Program::find(spec).await?;
+        // The program answers while the host is inspected.
+        let (program, system) =
+            tokio::join!(biased; Program::find(spec), async { host::inspect(&spec.private_paths) });
+        let program = program?;
         let failed = |error: io::Error| {
             let cause = format!("cannot start {}: {error}", program.path.display());
             Failure::new(&cause, Self::help_for(&cause))
@@ -79,7 +82,7 @@ impl Backend for Bubblewrap {
         let (info, info_writer) = io::pipe().map_err(failed)?;
         let (map_done_reader, map_done) = io::pipe().map_err(failed)?;
         let map_done_reader = has_user_namespace.then(|| map_done_reader.into());
-        let mounts = plan_mounts(spec, &Root::Host(&host::inspect(&spec.private_paths)));
+        let mounts = plan_mounts(spec, &Root::Host(&system));
         let mut arguments =
             Arguments::new(&program, spec, &mounts, info_writer.into(), map_done_reader)
                 .map_err(failed)?;
