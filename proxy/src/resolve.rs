@@ -2,8 +2,13 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::time::Duration;
+use std::os::unix::fs::MetadataExt;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
+use futures_util::future::{Either, select};
 use hb_policy::{Cleared, Host, Parent};
 use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::lookup::Lookup;
@@ -12,23 +17,42 @@ use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::op::Query;
 use hickory_resolver::proto::rr::{Name, RecordType};
 use hickory_resolver::{Hosts, TokioResolver};
-use tokio::sync::OnceCell;
+use tokio::time::timeout;
 
+use crate::lock;
 use crate::refusal::{Code, Refusal};
 
 const FAMILIES: [RecordType; 2] = [RecordType::A, RecordType::AAAA];
+
+/// They change when the machine joins a VPN, or another network.
+const SYSTEM_FILES: [&str; 2] = ["/etc/hosts", "/etc/resolv.conf"];
+
+/// How long a name's IPv4 addresses wait for its IPv6 ones. Some servers never answer that query.
+const IPV6_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// For how long such a name is then not waited for again.
+const SILENCE_TIME: Duration = Duration::from_secs(60);
 
 pub(crate) struct Resolver {
     given: HashMap<Host, Vec<IpAddr>>,
     server: Option<SocketAddr>,
     /// Set up at the first name, so that a run that needs none starts sooner.
-    dns: OnceCell<Dns>,
+    dns: Mutex<Option<Arc<Dns>>>,
 }
 
 struct Dns {
     hosts: Hosts,
     resolver: TokioResolver,
+    /// Of the system's files, as they were before they were read.
+    versions: [Option<FileVersion>; 2],
+    /// The names whose query for IPv6 got no answer, and when.
+    silent: Mutex<HashMap<Host, Instant>>,
 }
+
+type Found = Result<Vec<IpAddr>, NetError>;
+
+/// A file's inode, size and time of change.
+type FileVersion = (u64, u64, i64, i64);
 
 impl Resolver {
     pub(crate) fn new(fixed: &[(Host, IpAddr)], server: Option<SocketAddr>) -> Self {
@@ -36,7 +60,7 @@ impl Resolver {
         for (host, address) in fixed {
             given.entry(host.clone()).or_default().push(*address);
         }
-        Self { given, server, dns: OnceCell::new() }
+        Self { given, server, dns: Mutex::default() }
     }
 
     /// At least one address, none of them judged yet.
@@ -74,7 +98,7 @@ impl Resolver {
     }
 
     async fn look_up(&self, host: &Host) -> Result<Vec<IpAddr>, NetError> {
-        let dns = self.dns.get_or_try_init(async || Dns::new(self.server)).await?;
+        let dns = self.current_dns()?;
         // The final dot keeps search domains out, which would send names that were never judged.
         let name = Name::from_ascii(format!("{host}."))?;
         let listed =
@@ -82,20 +106,60 @@ impl Resolver {
         if listed.iter().any(Option::is_some) {
             return Ok(listed.iter().flatten().flat_map(addresses_in).collect());
         }
-        // `lookup_ip` would hide a failure in one family, and with it addresses that may be closed.
-        let [v4, v6] =
-            FAMILIES.map(async |kind| match dns.resolver.lookup(name.clone(), kind).await {
-                Ok(lookup) => Ok(addresses_in(&lookup).collect()),
-                Err(error) if error.is_no_records_found() => Ok(Vec::new()),
-                Err(error) => Err(error),
-            });
-        let (v4, v6) = tokio::try_join!(v4, v6)?;
-        Ok([v4, v6].concat())
+        dns.ask(host, name).await
+    }
+
+    fn current_dns(&self) -> Result<Arc<Dns>, NetError> {
+        let versions = SYSTEM_FILES.map(|path| {
+            let file = self.server.is_none().then(|| std::fs::metadata(path).ok())??;
+            Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+        });
+        let mut dns = lock(&self.dns);
+        match dns.as_ref().filter(|dns| dns.versions == versions) {
+            Some(current) => Ok(current.clone()),
+            None => Ok(dns.insert(Dns::new(self.server, versions)?.into()).clone()),
+        }
     }
 }
 
 impl Dns {
-    fn new(server: Option<SocketAddr>) -> Result<Self, NetError> {
+    /// The addresses of each family that answers. Those of a family that does not are never dialled.
+    async fn ask(&self, host: &Host, name: Name) -> Found {
+        let [v4, v6] =
+            FAMILIES.map(async |kind| match self.resolver.lookup(name.clone(), kind).await {
+                Ok(lookup) => Ok(addresses_in(&lookup).collect::<Vec<_>>()),
+                Err(error) if error.is_no_records_found() => Ok(Vec::new()),
+                Err(error) => Err(error),
+            });
+        let (v4, v6) = (pin!(v4), pin!(v6));
+        let (v4, v6) = match select(v4, v6).await {
+            Either::Left((Ok(v4), v6)) if !v4.is_empty() => {
+                (Ok(v4), self.unless_silent(host, v6).await)
+            }
+            Either::Left((v4, v6)) => (v4, v6.await),
+            Either::Right((v6, v4)) => (v4.await, v6),
+        };
+        let found: Vec<_> = [&v4, &v6].into_iter().flatten().flatten().copied().collect();
+        if found.is_empty() { v4.and(v6) } else { Ok(found) }
+    }
+
+    async fn unless_silent(&self, host: &Host, v6: impl Future<Output = Found>) -> Found {
+        let is_recent = |since: &Instant| since.elapsed() < SILENCE_TIME;
+        let was_silent = lock(&self.silent).get(host).is_some_and(is_recent);
+        let answer =
+            if was_silent { v6.now_or_never() } else { timeout(IPV6_TIMEOUT, v6).await.ok() };
+        if answer.is_none() && !was_silent {
+            let mut silent = lock(&self.silent);
+            silent.retain(|_, since| is_recent(since));
+            silent.insert(host.clone(), Instant::now());
+        }
+        answer.unwrap_or(Ok(Vec::new()))
+    }
+
+    fn new(
+        server: Option<SocketAddr>,
+        versions: [Option<FileVersion>; 2],
+    ) -> Result<Self, NetError> {
         let (hosts, mut builder) = match server {
             None => (Hosts::from_system().unwrap_or_default(), TokioResolver::builder_tokio()?),
             Some(server) => {
@@ -113,7 +177,7 @@ impl Dns {
         options.use_hosts_file = ResolveHosts::Never;
         options.negative_max_ttl = Some(Duration::from_secs(5));
         options.max_active_requests = 1024;
-        Ok(Self { hosts, resolver: builder.build()? })
+        Ok(Self { hosts, resolver: builder.build()?, versions, silent: Mutex::default() })
     }
 }
 

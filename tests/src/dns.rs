@@ -16,7 +16,19 @@ pub type Records = Option<Vec<&'static str>>;
 
 impl Dns {
     /// `script` gets each name, without its final dot, and whether IPv6 is wanted. Nothing is cached.
-    pub fn start(mut script: impl FnMut(&str, bool) -> Records + Send + 'static) -> Self {
+    pub fn start(script: impl FnMut(&str, bool) -> Records + Send + 'static) -> Self {
+        Self::serve(script, false)
+    }
+
+    /// The same, with no reply at all in place of a failure.
+    pub fn with_silence(script: impl FnMut(&str, bool) -> Records + Send + 'static) -> Self {
+        Self::serve(script, true)
+    }
+
+    fn serve(
+        mut script: impl FnMut(&str, bool) -> Records + Send + 'static,
+        is_silent: bool,
+    ) -> Self {
         let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
         let dns = Self { address: socket.local_addr().unwrap(), asked: Arc::default() };
         let asked = dns.asked.clone();
@@ -28,7 +40,9 @@ impl Dns {
                 let name = query.name().to_ascii().trim_end_matches('.').to_lowercase();
                 asked.lock().unwrap().push(name.clone());
                 let records = script(&name, query.query_type() == RecordType::AAAA);
-                if records.is_none() {
+                if records.is_none() && is_silent {
+                    continue;
+                } else if records.is_none() {
                     reply.metadata.response_code = ResponseCode::ServFail;
                 }
                 for address in records.unwrap_or_default() {

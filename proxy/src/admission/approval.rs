@@ -321,7 +321,7 @@ impl Asker<'_> {
         let topic = match &self.watch.traffic {
             Traffic::Messages(socket) => Topic::message(socket.clone(), reuse),
             Traffic::Tcp => Topic::connection(self.watch.request.target().authority(), reuse),
-            Traffic::Request | Traffic::Tunnel => {
+            Traffic::Request | Traffic::IssuerFetch | Traffic::Tunnel => {
                 let request = &self.watch.request;
                 let redactor = &self.settings.secrets.redactor;
                 Topic::write(request, self.headers, reuse, redactor)

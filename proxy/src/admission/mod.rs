@@ -15,8 +15,8 @@
 //!    second attempt (`clearance.rs`). Streams and tunnels are cut when the policy turns against them
 //!    (`policy_watch.rs`, `guarded_body.rs`).
 //!
-//! `request.rs`, `message.rs` and `tunnel.rs` are the three ways into that loop. However an exchange ends,
-//! `receipt.rs` decides its outcome and reports it.
+//! `request.rs`, `message.rs` and `tunnel.rs` are the three ways into that loop, which the proxy's own fetch of a
+//! certificate takes too. However an exchange ends, `receipt.rs` decides its outcome and reports it.
 //!
 //! This folder takes two things on trust. `outbound` sends only a clearance's own content, and says truly whether
 //! anything left (`forward.rs`, `websocket.rs`). `hold` decides what a remembered answer covers (`topic.rs`,

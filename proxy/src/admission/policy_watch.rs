@@ -34,6 +34,8 @@ pub(crate) struct PolicyWatch {
 pub(super) enum Traffic {
     /// An HTTP request, which may be a WebSocket's handshake.
     Request,
+    /// The proxy's own `GET` of a certificate that an origin names. Nobody is asked about it.
+    IssuerFetch,
     /// The client's messages on the WebSocket that this subject stands for.
     Messages(Subject),
     /// TLS that the proxy does not open.
@@ -136,9 +138,23 @@ impl PolicyWatch {
                 Ruling::Deny(denial) => return Err(denial.into()),
                 Ruling::Proceed(cleared) => cleared,
                 Ruling::Ask(question) if self.is_still_approved(&question) => question.agreed(),
+                Ruling::Ask(question)
+                    if matches!(self.traffic, Traffic::IssuerFetch)
+                        && !self.is_denied(&question) =>
+                {
+                    question.agreed()
+                }
                 Ruling::Ask(question) => return Ok(Judgement::NeedsSiteApproval(question)),
             }
         };
+        if matches!(self.traffic, Traffic::IssuerFetch) && cleared.must_hold() {
+            let cause = format!("A rule holds requests to {site}.");
+            return Err(Refusal::new(
+                Code::Policy(Reason::Rule),
+                cause,
+                "Ask the policy's owner to change that rule.",
+            ));
+        }
         if self.addresses.is_empty() {
             return Ok(Judgement::NeedsAddresses(cleared));
         }
@@ -232,6 +248,11 @@ impl PolicyWatch {
             || self.tenant().answers.recall([&Subject::site(question.subject())], Reuse::AnyAnswer);
         self.is_site_approved
             && (!question.may_recall() || remembered().is_some_and(|answer| answer.allow))
+    }
+
+    fn is_denied(&self, question: &Question) -> bool {
+        let site = Subject::site(question.subject());
+        self.tenant().answers.recall([&site], Reuse::AnyAnswer).is_some_and(|answer| !answer.allow)
     }
 
     fn changed(&self, reason: Reason, consequence: &str) -> Refusal {

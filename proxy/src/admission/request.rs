@@ -75,6 +75,23 @@ impl HttpRequest {
             .await
     }
 
+    /// The same for a bare `GET` of the certificate at `url`, which the origin of `needed_by` has named.
+    pub(crate) async fn authorize_issuer_fetch(
+        needed_by: &Clearance<Self>,
+        url: &str,
+    ) -> Result<Authorized<Self>, Refusal> {
+        let gate = &needed_by.watch().gate;
+        let request = hb_policy::Request::new("GET", hb_policy::Target::parse(url)?, [], false)?;
+        let logged_url = needed_by.settings().redact(&request.target().to_string()).into_owned();
+        let watch = PolicyWatch::new(gate, Traffic::IssuerFetch, request, logged_url);
+        let receipt = watch.new_receipt();
+        let (head, body) = Request::new(Body::default()).into_parts();
+        let framing = Framing { upgrade: Upgrade::None, expects_continue: false };
+        Candidate::new(watch.into(), receipt, HeaderMap::new(), Payload::Unread(body))
+            .authorize(|candidate, settings| Self::new(candidate, settings, head, framing))
+            .await
+    }
+
     pub(crate) fn head(&self) -> &Outgoing {
         &self.head
     }

@@ -45,6 +45,20 @@ pub(crate) fn incoming(body: Incoming) -> Body {
     body.map_err(|error| BodyError(error.to_string())).boxed_unsync()
 }
 
+/// The same, but it is no error if TLS ends without its closing alert.
+pub(crate) fn incoming_until_closed(body: Incoming) -> Body {
+    let is_closed = |error: &hyper::Error| {
+        let cause =
+            std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<io::Error>());
+        cause.is_some_and(|cause| cause.kind() == io::ErrorKind::UnexpectedEof)
+    };
+    let frames =
+        futures_util::StreamExt::take_while(http_body_util::BodyStream::new(body), move |frame| {
+            std::future::ready(!frame.as_ref().is_err_and(is_closed))
+        });
+    StreamBody::new(frames.map_err(|error| BodyError(error.to_string()))).boxed_unsync()
+}
+
 pub(crate) fn of_length(
     length: u64,
     chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static,

@@ -82,6 +82,10 @@ impl Outgoing {
         &self.method
     }
 
+    pub(crate) fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
     pub(crate) fn length(&self) -> Option<u64> {
         self.length
     }

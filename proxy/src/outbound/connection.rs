@@ -12,8 +12,9 @@ use hyper::{Request, Response, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 
 use super::backlog::Backlog;
-use super::dial::Route;
+use super::dial::{Handshake, Route};
 use super::failure::Failure;
+use super::odd_heads::{Codings, HeadMender, NextReply};
 use crate::admission::{Attempt, HttpRequest};
 use crate::budget::Budget;
 use crate::http::HttpVersion;
@@ -31,7 +32,8 @@ pub(super) const STREAM_WINDOW: u32 = 1 << 20;
 /// A connection can die silently. One that has left its requests unanswered for this long gets no new ones.
 const UNRESPONSIVE_AFTER: Duration = Duration::from_secs(2);
 
-const MAX_REPLY_HEAD_BYTES: u32 = 400 << 10;
+pub(super) const MAX_REPLY_HEAD_BYTES: u32 = 400 << 10;
+const MAX_REPLY_HEADERS: usize = 1024;
 
 type Driver = Mutex<http2::Connection<TokioIo<Io>, Body, TokioExecutor>>;
 
@@ -39,10 +41,12 @@ pub(super) struct Connection {
     pub(super) route: Route,
     pub(super) backlog: Arc<Backlog>,
     sender: Sender,
+    /// Kept only for the first request, whose failure it may explain.
+    handshake: Option<Handshake>,
 }
 
 enum Sender {
-    Http1(http1::SendRequest<Body>),
+    Http1(http1::SendRequest<Body>, NextReply),
     Http2 {
         sender: http2::SendRequest<Body>,
         /// Only the driver knows how many streams the origin takes.
@@ -59,30 +63,31 @@ impl Connection {
     pub(super) async fn start(
         route: Route,
         io: Io,
-        version: HttpVersion,
+        handshake: Handshake,
         budget: Arc<Budget>,
     ) -> hyper::Result<Self> {
         let (backlog, io) = Backlog::open(budget, io);
-        let io = TokioIo::new(io);
-        if version == HttpVersion::Http1 {
+        if handshake.version == HttpVersion::Http1 {
+            let (io, next_reply) = HeadMender::new(io);
             let (sender, driver) = http1::Builder::new()
                 .preserve_header_case(true)
                 .title_case_headers(true)
-                .max_headers(256)
+                .max_headers(MAX_REPLY_HEADERS)
                 // Browsers accept these. They are safe here, because the head is encoded again for the client.
                 .allow_obsolete_multiline_headers_in_responses(true)
                 .allow_spaces_after_header_name_in_responses(true)
                 .ignore_invalid_headers_in_responses(true)
-                .handshake(io)
+                .handshake(TokioIo::new(io))
                 .await?;
             tokio::spawn(driver.with_upgrades());
-            return Ok(Self { route, backlog, sender: Sender::Http1(sender) });
+            let sender = Sender::Http1(sender, next_reply);
+            return Ok(Self { route, backlog, sender, handshake: Some(handshake) });
         }
         let (sender, driver) = http2::Builder::new(TokioExecutor::new())
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS)
             .max_header_list_size(MAX_REPLY_HEAD_BYTES)
-            .handshake(io)
+            .handshake(TokioIo::new(io))
             .await?;
         let driver: Arc<Driver> = Arc::new(Mutex::new(driver));
         let sender = Sender::Http2 {
@@ -91,7 +96,7 @@ impl Connection {
             handle: StreamHandle::default(),
         };
         tokio::spawn(poll_fn(move |cx| Pin::new(&mut *lock(&driver)).poll(cx)));
-        Ok(Self { route, backlog, sender })
+        Ok(Self { route, backlog, sender, handshake: Some(handshake) })
     }
 
     /// Another handle on an HTTP/2 connection, for one more stream.
@@ -102,7 +107,12 @@ impl Connection {
             driver: driver.clone(),
             handle: handle.clone(),
         };
-        Some(Self { route: self.route.clone(), backlog: self.backlog.clone(), sender })
+        Some(Self {
+            route: self.route.clone(),
+            backlog: self.backlog.clone(),
+            sender,
+            handshake: None,
+        })
     }
 
     /// For HTTP/2, what a reply's body keeps for as long as it occupies a stream.
@@ -117,7 +127,7 @@ impl Connection {
     /// Whether a request could start on it now.
     pub(super) fn has_room(&self) -> bool {
         match &self.sender {
-            Sender::Http1(sender) => sender.is_ready(),
+            Sender::Http1(sender, _) => sender.is_ready(),
             Sender::Http2 { sender, driver, handle } => {
                 let max_streams =
                     driver.upgrade().map_or(0, |driver| lock(&driver).current_max_send_streams());
@@ -131,7 +141,7 @@ impl Connection {
 
     pub(super) fn is_closed(&self) -> bool {
         match &self.sender {
-            Sender::Http1(sender) => sender.is_closed(),
+            Sender::Http1(sender, _) => sender.is_closed(),
             Sender::Http2 { sender, .. } => sender.is_closed(),
         }
     }
@@ -143,7 +153,9 @@ impl Connection {
     ) -> Result<Response<Incoming>, Failure> {
         let head = attempt.clearance().content().head();
         let sent = match &mut self.sender {
-            Sender::Http1(sender) => {
+            Sender::Http1(sender, next_reply) => {
+                let has_secret = attempt.clearance().content().redactor().is_some();
+                next_reply.expect(if has_secret { Codings::Refuse } else { Codings::Ignore });
                 sender.try_send_request(head.to_request(Version::HTTP_11, body)).await
             }
             Sender::Http2 { sender, handle, .. } => {
@@ -152,7 +164,12 @@ impl Connection {
                 sent.inspect(|_| *lock(handle) = None)
             }
         };
-        sent.map_err(classify)
+        let handshake = self.handshake.take();
+        sent.map_err(|error| match (classify(error), handshake) {
+            // IIS asks for HTTP/1.1 in order to ask for a certificate.
+            (failure, Some(handshake)) if !failure.calls_for_http1() => handshake.blame(failure),
+            (failure, _) => failure,
+        })
     }
 }
 

@@ -18,7 +18,7 @@ use super::connection::Connection;
 use super::early_reply::EarlyReply;
 use super::failure::Failure;
 use super::parent;
-use super::trust::{Protocols, Trust};
+use super::trust::{Issuers, Protocols, Trust, noting_request};
 use crate::admission::{Clearance, HttpRequest, RawTunnel};
 use crate::budget::Budget;
 use crate::error::Error;
@@ -57,7 +57,18 @@ pub(super) struct Route {
     parent: Option<Authority>,
 }
 
+/// What a TLS handshake has shown of an origin.
+#[derive(Clone, Copy)]
+pub(super) struct Handshake {
+    pub(super) version: HttpVersion,
+    pub(super) asked_for_certificate: bool,
+}
+
 impl Route {
+    pub(super) fn site(&self) -> &Authority {
+        &self.site
+    }
+
     pub(super) fn all_of<C>(clearance: &Clearance<C>) -> impl Iterator<Item = Self> {
         let permit = clearance.permit();
         let parent = clearance.settings().policy.parent();
@@ -66,6 +77,17 @@ impl Route {
             let parent = parent.map(|parent| parent.site.clone());
             Self { scheme: permit.scheme(), site: permit.site().clone(), address, parent }
         })
+    }
+}
+
+impl Handshake {
+    /// If the origin asked for a certificate and then gave no reply at all, that is the likely cause of `failure`.
+    pub(super) fn blame(self, failure: Failure) -> Failure {
+        match failure {
+            Failure::Broken(ref error) if error.is_parse() => failure,
+            _ if self.asked_for_certificate => Failure::WantsCertificate(failure.into()),
+            _ => failure,
+        }
     }
 }
 
@@ -91,26 +113,32 @@ impl Dialer {
         &self.budget
     }
 
+    pub(super) fn issuers(&self) -> &Issuers {
+        &self.trust.issuers
+    }
+
     /// A new connection, on which nothing has been sent.
     pub(super) async fn connect_http(
         &self,
         clearance: &Clearance<HttpRequest>,
+        protocols: Protocols,
     ) -> Result<Connection, Failure> {
         let limits = &clearance.settings().limits;
         let upgrade = clearance.content().head().upgrade();
-        let protocols = if upgrade == Upgrade::None { Protocols::Both } else { Protocols::Http1 };
         let (route, io) = self.reach(clearance).await?;
-        let (mut io, version) = match route.scheme {
-            Scheme::Http => (io, HttpVersion::Http1),
+        let (mut io, handshake) = match route.scheme {
+            Scheme::Http => {
+                (io, Handshake { version: HttpVersion::Http1, asked_for_certificate: false })
+            }
             Scheme::Https => self.secure(io, &route.site, protocols, limits).await?,
         };
-        if version == HttpVersion::Http1 && upgrade == Upgrade::None {
+        if handshake.version == HttpVersion::Http1 && upgrade == Upgrade::None {
             io = Box::new(EarlyReply::new(io));
         }
-        let starting = Connection::start(route, io, version, self.budget.clone());
+        let starting = Connection::start(route, io, handshake, self.budget.clone());
         let started = timeout(limits.handshake_time, starting).await;
         let started = started.map_err(|elapsed| Failure::Unreachable(elapsed.into()))?;
-        started.map_err(|error| Failure::Unreachable(io::Error::other(error)))
+        started.map_err(|error| handshake.blame(Failure::Unreachable(io::Error::other(error))))
     }
 
     pub(super) async fn connect_tunnel(
@@ -169,33 +197,28 @@ impl Dialer {
         site: &Authority,
         protocols: Protocols,
         limits: &Limits,
-    ) -> Result<(Io, HttpVersion), Failure> {
+    ) -> Result<(Io, Handshake), Failure> {
         let name = match site.host().address() {
             Some(address) => ServerName::from(address),
             None => ServerName::try_from(site.host().to_string())
-                .map_err(|error| Failure::Tls(io::Error::other(error)))?,
+                .map_err(|_| Failure::Tls(rustls::Error::UnsupportedNameType))?,
         };
-        let config = self
-            .trust
-            .config(protocols)
-            .await
-            .map_err(|error| Failure::Tls(io::Error::other(error)))?;
-        match timeout(
-            limits.handshake_time,
-            TlsConnector::from(config).connect(name, ReadBuffer::new(io)),
-        )
-        .await
-        {
-            Ok(Ok(tls)) => {
-                let version = HttpVersion::from_alpn(tls.get_ref().1.alpn_protocol());
-                Ok((Box::new(tls), version))
+        let config = self.trust.config(protocols).await.map_err(Failure::Tls)?;
+        let connecting = TlsConnector::from(config).connect(name, ReadBuffer::new(io));
+        let (connected, asked_for_certificate) =
+            timeout(limits.handshake_time, noting_request(connecting))
+                .await
+                .map_err(|elapsed| Failure::Unreachable(elapsed.into()))?;
+        let protocol = connected.as_ref().ok().and_then(|tls| tls.get_ref().1.alpn_protocol());
+        let handshake =
+            Handshake { version: HttpVersion::from_alpn(protocol), asked_for_certificate };
+        match connected.map_err(io::Error::downcast) {
+            Ok(tls) => Ok((Box::new(tls), handshake)),
+            Err(Ok(error @ rustls::Error::AlertReceived(_))) => {
+                Err(handshake.blame(Failure::Tls(error)))
             }
-            // rustls reports its own findings as invalid data. Any other error comes from the network.
-            Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                Err(Failure::Tls(error))
-            }
-            Ok(Err(error)) => Err(Failure::Unreachable(error)),
-            Err(elapsed) => Err(Failure::Unreachable(elapsed.into())),
+            Err(Ok(error)) => Err(Failure::Tls(error)),
+            Err(Err(of_network)) => Err(handshake.blame(Failure::Unreachable(of_network))),
         }
     }
 

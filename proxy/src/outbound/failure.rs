@@ -5,6 +5,7 @@ use std::io;
 
 use hb_policy::Authority;
 
+use super::trust;
 use crate::http::body::BodyError;
 use crate::refusal::{Code, Refusal};
 
@@ -19,7 +20,11 @@ pub(super) enum Failure {
     /// The parent proxy gave no tunnel: the cause, and the next step.
     Parent(String, String),
     /// The origin's TLS was not accepted.
-    Tls(io::Error),
+    Tls(rustls::Error),
+    /// The origin left out a certificate of its chain, and fetching that failed for this reason.
+    NoIssuer(String),
+    /// The origin asked for a client certificate, and then the connection failed like this.
+    WantsCertificate(Box<Self>),
     /// The client's body broke off before any of it was passed on.
     Incomplete(BodyError),
     /// The connection ended before it took the request.
@@ -39,7 +44,28 @@ pub(super) enum Failure {
 impl Failure {
     /// Whether some of the request may have reached the origin.
     pub(super) fn may_have_left(&self) -> bool {
-        matches!(self, Self::Declined(_) | Self::Broken(_) | Self::NoReply | Self::NotPlainHttp)
+        match self {
+            Self::WantsCertificate(failure) => failure.may_have_left(),
+            _ => matches!(
+                self,
+                Self::Declined(_) | Self::Broken(_) | Self::NoReply | Self::NotPlainHttp
+            ),
+        }
+    }
+
+    /// Whether the origin has asked for HTTP/1.1, or has broken the rules of HTTP/2.
+    pub(super) fn calls_for_http1(&self) -> bool {
+        let (Self::Unsent(error) | Self::Broken(error)) = self else { return false };
+        let cause = error.source().and_then(|source| source.downcast_ref::<h2::Error>());
+        cause.is_some_and(|cause| match cause.reason() {
+            Some(h2::Reason::HTTP_1_1_REQUIRED) => true,
+            Some(
+                h2::Reason::PROTOCOL_ERROR
+                | h2::Reason::FRAME_SIZE_ERROR
+                | h2::Reason::COMPRESSION_ERROR,
+            ) => cause.is_library(),
+            _ => false,
+        })
     }
 
     /// `write` is the method, if the request is a write.
@@ -48,10 +74,12 @@ impl Failure {
         match (&self, write) {
             (Self::Refused(refusal), _) => refusal.clone(),
             (Self::Unsearchable(_), _) => Refusal::new(Code::UpstreamFailed, cause, next),
-            (Self::Tls(_), _) => Refusal::new(Code::UpstreamTls, cause, next),
             (_, Some(method)) if self.may_have_left() => Refusal::outcome_unknown(&format!(
                 "{cause} The {method} was sent once, and may have taken effect."
             )),
+            (Self::Tls(_) | Self::NoIssuer(_) | Self::WantsCertificate(_), _) => {
+                Refusal::new(Code::UpstreamTls, cause, next)
+            }
             (_, Some(method)) => {
                 Refusal::new(Code::NotSent, format!("{cause} The {method} was not sent."), next)
             }
@@ -70,7 +98,7 @@ impl Failure {
         Self::Parent(format!("The parent proxy failed: {}", self.explain(parent).0), next.into())
     }
 
-    fn explain(&self, site: &Authority) -> (String, String) {
+    pub(super) fn explain(&self, site: &Authority) -> (String, String) {
         let cause = match self {
             Self::Refused(Refusal { cause, next, .. }) | Self::Parent(cause, next) => {
                 return (cause.clone(), next.clone());
@@ -84,9 +112,29 @@ impl Failure {
                 return (cause, next.into());
             }
             Self::Tls(error) => {
-                let cause = format!("TLS to {site} failed, and nothing was sent: {error}.");
-                let next = tls_help(&cause).into();
-                return (cause, next);
+                let (cause, next) = trust::explain(error);
+                return (
+                    format!("TLS to {site} failed, and nothing was sent: {cause}."),
+                    next.into(),
+                );
+            }
+            Self::NoIssuer(why) => {
+                let cause = format!(
+                    "TLS to {site} failed, and nothing was sent: the certificate of its issuer is missing or not trusted, \
+                     and could not be fetched. {why}"
+                );
+                let next = "Ask the site's owner to serve the whole chain, or start hb with --upstream-ca and the issuer's certificate.";
+                return (cause, next.into());
+            }
+            Self::WantsCertificate(_) => {
+                let cause = format!(
+                    "{site} asked for a client certificate, which hb does not have, and then gave no reply."
+                );
+                return (cause, trust::LEAVE_UNINSPECTED.into());
+            }
+            Self::Broken(error) if error.is_parse() => {
+                let cause = format!("{site} sent a reply that hb cannot read as HTTP: {error}.");
+                return (cause, "Check the port and the scheme, or tell the site's owner.".into());
             }
             Self::Incomplete(error) => {
                 return (
@@ -112,14 +160,5 @@ impl Failure {
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         Self::Refused(refusal)
-    }
-}
-
-fn tls_help(cause: &str) -> &'static str {
-    if cause.contains("CaUsedAsEndEntity") {
-        "The site serves a CA certificate as its own. Make its certificate with \
-         basicConstraints=CA:FALSE, and give it or its issuer to --upstream-ca."
-    } else {
-        "If the site has a private CA, start hb with --upstream-ca FILE. Otherwise do without the site."
     }
 }

@@ -12,10 +12,13 @@ use super::connection::Connection;
 use super::dial::Route;
 use super::failure::Failure;
 use super::pool::Found;
+use super::trust::{Protocols, Untrusted};
 use super::websocket::AcceptedSocket;
 use super::{Outbound, reply};
 use crate::admission::{Attempt, Authorizer, Clearance, HttpRequest};
-use crate::http::body::{Body, duplicate, incoming, with_guard};
+use crate::http::body::{Body, duplicate, incoming, incoming_until_closed, with_guard};
+use crate::http::is_grpc;
+use crate::http::outgoing::Upgrade;
 use crate::redact::redact_reply;
 use crate::refusal::Refusal;
 
@@ -33,7 +36,7 @@ pub struct Forwarded {
 
 /// What it means when an HTTP/2 origin says that it has not acted on a request.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum IfDeclined {
+pub(super) enum IfDeclined {
     /// The pooled connection was being retired, so the request counts as not sent.
     Retry,
     /// A new connection has no such excuse, so the outcome is unknown.
@@ -112,7 +115,13 @@ impl Outbound {
         let fresh = self.connect(clearance).await?;
         drop(dial_turn);
         slot.take_if(|_| fresh.is_http2());
-        self.send(fresh, clearance, Body::default(), IfDeclined::Fail).await
+        match self.send(fresh, clearance, Body::default(), IfDeclined::Fail).await {
+            Err(failure) if failure.calls_for_http1() => {
+                let fresh = self.connect(clearance).await?;
+                self.send(fresh, clearance, Body::default(), IfDeclined::Fail).await
+            }
+            result => result,
+        }
     }
 
     /// Sends a write on a new connection, because on a pooled one a failure does not show whether it arrived.
@@ -144,7 +153,7 @@ impl Outbound {
     }
 
     async fn connect(&self, clearance: &Clearance<HttpRequest>) -> Result<Connection, Failure> {
-        let connection = Box::pin(self.dialer.connect_http(clearance)).await?;
+        let connection = Box::pin(self.dial(clearance)).await?;
         if !clearance.content().head().needs_own_connection()
             && let Some(shared) = connection.share()
         {
@@ -153,8 +162,23 @@ impl Outbound {
         Ok(connection)
     }
 
+    /// A new connection. If the origin's chain lacks a certificate, that is fetched, and the origin dialled again.
+    async fn dial(&self, clearance: &Clearance<HttpRequest>) -> Result<Connection, Failure> {
+        let head = clearance.content().head();
+        let needs_http1 = head.upgrade() != Upgrade::None
+            || self.tenant.pool.needs_http1(clearance.permit().site()) && !is_grpc(head.headers());
+        let protocols = if needs_http1 { Protocols::Http1 } else { Protocols::Both };
+        let dialled = self.dialer.connect_http(clearance, protocols).await;
+        let Err(Failure::Tls(error)) = &dialled else { return dialled };
+        let Some(Untrusted::MissingIssuer(url)) = Untrusted::of(error) else { return dialled };
+        let fetch = Box::pin(self.fetch_issuer(clearance, url));
+        self.dialer.issuers().learn(url, fetch).await.map_err(Failure::NoIssuer)?;
+        clearance.confirm()?;
+        self.dialer.connect_http(clearance, protocols).await
+    }
+
     /// Makes one attempt on `connection`, and tells the clearance how it went.
-    async fn send(
+    pub(super) async fn send(
         &self,
         mut connection: Connection,
         clearance: &mut Clearance<HttpRequest>,
@@ -173,6 +197,9 @@ impl Outbound {
             Ok(response) => response,
             Err(failure) => {
                 self.tenant.pool.discard(&connection);
+                if failure.calls_for_http1() {
+                    self.tenant.pool.require_http1(connection.route.site());
+                }
                 let is_declined = matches!(failure, Failure::Declined(_));
                 if !failure.may_have_left() || is_declined && if_declined == IfDeclined::Retry {
                     attempt.not_sent();
@@ -182,6 +209,8 @@ impl Outbound {
         };
         let request = attempt.clearance().content();
         request.idle_timer().reset();
+        let is_part_of_page =
+            reply::is_undelimited_part_of_page(request.head().headers(), response.headers());
         reply::prepare(&mut response, request.head().upgrade())?;
         let stream = connection.stream_handle();
         if stream.is_none() && !request.head().needs_own_connection() {
@@ -190,6 +219,7 @@ impl Outbound {
         attempt.sent(Some(response.status().as_u16()));
         Ok(response.map(|body| match stream {
             Some(stream) => entry.track_reply(with_guard(incoming(body), stream)),
+            None if is_part_of_page => entry.track_reply(incoming_until_closed(body)),
             None => entry.track_reply(incoming(body)),
         }))
     }

@@ -8,6 +8,8 @@ mod dial;
 mod early_reply;
 mod failure;
 mod forward;
+mod issuer;
+mod odd_heads;
 mod parent;
 mod pool;
 mod reply;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use hb_policy::Authority;
 use tokio::sync::watch;
 
 use super::connection::Connection;
@@ -12,6 +13,10 @@ use crate::lock;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PER_ROUTE: usize = 128;
+
+/// For how long a site that failed in HTTP/2 is offered only HTTP/1.1, and for how many sites at once.
+const HTTP1_TIME: Duration = Duration::from_secs(3600);
+const MAX_HTTP1_SITES: usize = 4096;
 
 /// A dial that takes longer may be about to fail, and waiting for it would double the time-out.
 const SHARED_DIAL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -24,6 +29,8 @@ struct PoolState {
     kept: HashMap<Route, Vec<(Connection, Instant)>>,
     /// Dials that may give a connection to share. A channel closes when its dial ends.
     dialing: HashMap<Route, watch::Receiver<()>>,
+    /// Each with the time of its failure in HTTP/2.
+    http1_sites: HashMap<Authority, Instant>,
 }
 
 pub(super) enum Found {
@@ -42,6 +49,7 @@ impl Pool {
                 let Some(state) = weak.upgrade() else { return };
                 let mut state = lock(&state);
                 state.dialing.retain(|_, dial| dial.has_changed().is_ok());
+                state.http1_sites.retain(|_, failed| failed.elapsed() < HTTP1_TIME);
                 state.kept.retain(|_, connections| {
                     connections.retain(|(_, used)| used.elapsed() < IDLE_TIMEOUT);
                     !connections.is_empty()
@@ -89,6 +97,22 @@ impl Pool {
         if connections.len() < MAX_PER_ROUTE {
             connections.push((connection, Instant::now()));
         }
+    }
+
+    /// Remembers that `site` does not work in HTTP/2.
+    pub(super) fn require_http1(&self, site: &Authority) {
+        let mut state = lock(&self.0);
+        if state.http1_sites.len() >= MAX_HTTP1_SITES {
+            state.http1_sites.clear();
+        }
+        state.http1_sites.insert(site.clone(), Instant::now());
+        for (_, connections) in state.kept.iter_mut().filter(|(route, _)| route.site() == site) {
+            connections.retain(|(connection, _)| !connection.is_http2());
+        }
+    }
+
+    pub(super) fn needs_http1(&self, site: &Authority) -> bool {
+        lock(&self.0).http1_sites.contains_key(site)
     }
 
     /// Stops sharing the HTTP/2 connection of `failed`, which may be dead without hyper knowing.

@@ -30,6 +30,24 @@ pub(super) fn prepare<B>(response: &mut Response<B>, upgrade: Upgrade) -> Result
     Ok(())
 }
 
+/// Whether a browser will show a reply that ends only with its connection. It does not need TLS to announce that
+/// end. Any other reply might be saved, and then must not pass for whole if it was cut.
+pub(super) fn is_undelimited_part_of_page(request: &HeaderMap, reply: &HeaderMap) -> bool {
+    if reply.contains_key(header::CONTENT_LENGTH) || reply.contains_key(header::TRANSFER_ENCODING) {
+        return false;
+    }
+    let is_html = reply
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    match request.get("sec-fetch-dest").map(|destination| destination.as_bytes()) {
+        Some(b"document" | b"frame" | b"iframe") => {
+            is_html && !reply.contains_key(header::CONTENT_DISPOSITION)
+        }
+        Some(b"font" | b"image" | b"script" | b"style") => true,
+        _ => false,
+    }
+}
+
 fn stated_length(headers: &HeaderMap) -> Option<u64> {
     headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.split(',').next()?.trim().parse().ok()
 }

@@ -76,16 +76,66 @@ fn one_closed_answer_in_either_family_refuses_the_name() {
 }
 
 #[test]
-fn dns_failure_in_either_family_refuses_the_name() {
-    let project = Project::new(BY_DNS);
-    let dns = Dns::start(|name, v6| match name {
-        "dns.test" => (!v6).then(|| vec!["127.0.0.1"]),
-        _ => Some(vec![]),
-    });
-    let proxy = with_dns(&project, &dns);
-    proxy.get(&url(&project, "dns.test")).assert_refused(502, "dns-failed");
-    proxy.get(&url(&project, "nowhere.test")).assert_refused(502, "dns-failed");
-    assert_eq!(project.shop.connections(), 0);
+fn family_that_answers_is_judged_and_used_when_the_other_fails_or_is_silent() {
+    for is_silent in [false, true] {
+        let project = Project::new(BY_DNS);
+        let script = |name: &str, v6: bool| match name {
+            "dns.test" => (!v6).then(|| vec!["127.0.0.1"]),
+            "closed.test" => (!v6).then(|| vec!["127.0.0.2"]),
+            _ => Some(vec![]),
+        };
+        let dns = if is_silent { Dns::with_silence(script) } else { Dns::start(script) };
+        let proxy = with_dns(&project, &dns);
+        proxy.get(&url(&project, "closed.test")).assert_refused(403, "private-address");
+        proxy.get(&url(&project, "nowhere.test")).assert_refused(502, "dns-failed");
+        assert_eq!(project.shop.connections(), 0);
+        assert_eq!(proxy.get(&url(&project, "dns.test")).status, 200);
+    }
+}
+
+/// The proxy has files and a network of its own here, and each answer is a closed address.
+#[test]
+fn hosts_and_resolv_conf_are_read_again_when_they_change() {
+    let project = Project::new("default = 'read-only'");
+    project.write(
+        "dns.py",
+        "import select, socket
+servers = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
+for number, server in enumerate(servers): server.bind((f'127.0.0.{5 + number}', 53))
+print(flush=True)
+while True:
+    server = select.select(servers, [], [])[0][0]
+    query, client = server.recvfrom(512)
+    question = query[12:query.index(0, 12) + 5]
+    record = bytes.fromhex('c00c00010001000000ff0004') + socket.inet_aton(server.getsockname()[0])
+    is_v4 = question[-3] == 1
+    server.sendto(query[:2] + bytes([129, 128, 0, 1, 0, is_v4, 0, 0, 0, 0]) + question + record * is_v4, client)",
+    );
+    let script = "ip link set lo up; touch hosts resolv.conf; mkfifo dns-up proxy-up
+        for file in hosts resolv.conf; do mount --bind $file /etc/$file; done
+        python3 dns.py >dns-up & read line <dns-up
+        \"$0\" serve --policy hb-policy.toml --state state >proxy-up & read line <proxy-up
+        visit() { curl -so /dev/null --proxy 127.0.0.1:3128 http://vpn.test/; }
+        echo nameserver 127.0.0.5 >resolv.conf; visit
+        echo nameserver 127.0.0.6 '# changed' >resolv.conf; visit
+        echo 127.0.0.7 vpn.test >hosts; visit";
+    let mut unshare = project.command("unshare");
+    unshare.args([
+        "--map-root-user",
+        "--net",
+        "--mount",
+        "--pid",
+        "--kill-child",
+        "sh",
+        "-ec",
+        script,
+    ]);
+    hb_tests::Running::start(unshare.arg(hb_tests::binary("hb-proxy")))
+        .finish()
+        .assert_says(0, &[]);
+    let log = project.audit("state/audit.jsonl");
+    let addresses: Vec<_> = log.iter().filter_map(|line| line["addresses"][0].as_str()).collect();
+    assert_eq!(addresses, ["127.0.0.5", "127.0.0.6", "127.0.0.7"]);
 }
 
 #[test]

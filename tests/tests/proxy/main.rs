@@ -24,6 +24,7 @@ mod lasting_answers;
 mod limits;
 mod malformed;
 mod memory;
+mod odd_origins;
 mod optimisations;
 mod origins;
 mod parent;

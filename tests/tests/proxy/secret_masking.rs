@@ -127,6 +127,24 @@ fn secret_is_masked_inside_any_compression_and_an_unknown_one_is_refused() {
 }
 
 #[test]
+fn transfer_coding_that_would_stay_on_the_body_is_refused() {
+    let setup = Setup::new(|head, mut tls| {
+        let start = match path_of(head) {
+            "/old" => "HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked",
+            "/unknown" => "HTTP/1.1 200 OK\r\nTransfer-Encoding: pieces",
+            _ => "HTTP/1.1 200 OK\r\nTransfer-Encoding:\r\n gzip;q=1",
+        };
+        let (first, second) = SECRET.split_at(8);
+        let reply = format!("{start}\r\n\r\n8\r\n{first}\r\n9\r\n{second}\r\n0\r\n\r\n");
+        tls.write_all(reply.as_bytes()).unwrap();
+    });
+    for path in ["/old", "/unknown", "/folded"] {
+        let reply = setup.curl(path, &["-i"]).finish().stdout;
+        assert!(reply.contains(" 502") && !reply.contains("hunter2"), "{path}: {reply}");
+    }
+}
+
+#[test]
 fn range_is_dropped_only_where_a_secret_is_injected() {
     let setup = Setup::new(|_, mut tls| tls.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap());
     setup.curl("/", &["--range", "0-3", "--compressed"]).finish();

@@ -1,20 +1,32 @@
-//! The certificate authorities that origins are verified against.
+//! The certificates that origins are verified against.
 
-use std::fmt::Display;
+mod causes;
+mod client_certificate;
+mod issuers;
+mod verifier;
+
 use std::path::Path;
 use std::sync::Arc;
 
+use rustls::client::WebPkiServerVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::sync::OnceCell;
 
+pub(super) use self::causes::{LEAVE_UNINSPECTED, explain};
+use self::client_certificate::NoCertificate;
+pub(super) use self::client_certificate::noting_request;
+pub(super) use self::issuers::Issuers;
+pub(super) use self::verifier::Untrusted;
+use self::verifier::Verifier;
 use crate::error::Error;
 
 pub(super) struct Trust {
-    extra: RootCertStore,
+    /// The certificates of `--upstream-ca`.
+    given: Vec<CertificateDer<'static>>,
+    pub(super) issuers: Arc<Issuers>,
     /// Reading the system's roots takes a while, so it waits for the first TLS origin.
     config: OnceCell<[Arc<ClientConfig>; 2]>,
 }
@@ -28,8 +40,8 @@ pub(super) enum Protocols {
 
 impl Trust {
     pub(super) fn new(extra_ca: Option<&Path>) -> Result<Self, Error> {
-        let extra = extra_ca.map_or_else(|| Ok(RootCertStore::empty()), read_roots)?;
-        Ok(Self { extra, config: OnceCell::new() })
+        let given = extra_ca.map(read_certificates).transpose()?.unwrap_or_default();
+        Ok(Self { given, issuers: Arc::default(), config: OnceCell::new() })
     }
 
     pub(super) async fn config(
@@ -37,17 +49,26 @@ impl Trust {
         protocols: Protocols,
     ) -> Result<Arc<ClientConfig>, rustls::Error> {
         let build = async || {
-            let mut roots = self.extra.clone();
+            let mut roots = RootCertStore::empty();
+            let authorities = self.given.iter().filter(|given| hb_trust::is_authority(given));
+            roots.add_parsable_certificates(authorities.cloned());
             let system = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await;
             roots.add_parsable_certificates(system.map(|found| found.certs).unwrap_or_default());
             if roots.is_empty() {
                 let lack = "this machine has no trusted roots: install ca-certificates";
                 return Err(rustls::Error::General(lack.into()));
             }
-            let mut config = ClientConfig::builder_with_provider(provider().into())
+            let provider = Arc::new(provider());
+            let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone())
+                .build()
+                .map_err(|error| rustls::Error::General(error.to_string()))?;
+            let verifier =
+                Verifier { usual, given: self.given.clone(), issuers: self.issuers.clone() };
+            let mut config = ClientConfig::builder_with_provider(provider)
                 .with_safe_default_protocol_versions()?
-                .with_root_certificates(roots)
-                .with_no_client_auth();
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(verifier))
+                .with_client_cert_resolver(Arc::new(NoCertificate));
             config.alpn_protocols = vec![b"http/1.1".into()];
             let mut both = config.clone();
             both.alpn_protocols.insert(0, b"h2".into());
@@ -65,22 +86,11 @@ fn provider() -> CryptoProvider {
     CryptoProvider { kx_groups, ..default_provider() }
 }
 
-fn read_roots(path: &Path) -> Result<RootCertStore, Error> {
-    let unusable = |error: &dyn Display| {
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    hb_trust::read_certificates(path).map_err(|error| {
         Error::usage(
             format!("cannot use --upstream-ca {}: {error}", path.display()),
             "give a file of CA certificates, each starting with -----BEGIN CERTIFICATE-----",
         )
-    };
-    let bytes = std::fs::read(path).map_err(|error| unusable(&error))?;
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_slice_iter(hb_policy::strip_bom(&bytes)) {
-        let certificate = certificate.map_err(|error| unusable(&error))?;
-        roots.add(certificate).map_err(|error| unusable(&error))?;
-    }
-    // What Windows exports as a `.cer` file is one certificate in DER.
-    if roots.is_empty() && roots.add(bytes.into()).is_err() {
-        return Err(unusable(&"it holds no certificate"));
-    }
-    Ok(roots)
+    })
 }
