@@ -1,12 +1,13 @@
-"""A stand-in for the Messages API: model.py KEY, with a JSON list of turns on stdin.
+"""A stand-in for the Messages API: model.py KEY [PEM], with a JSON list of turns on stdin.
 
 It checks each request against the `anthropic` package's types and the API's other rules, and
-replays the turns. It prints its URL, and then a line for each request.
+replays the turns. It prints its URL, and then a line for each request, as the model would read it.
+With a file that has a certificate and its key, it speaks TLS.
 
-A turn has `says` (texts, and calls as [name, input]), and may have `usage`, `stop` and `delay`.
-One with `status` and `headers` is an error. In an input, "@words" is the ref on the latest line
-of a result that has those words. A turn with `until` takes screenshots until one has those words,
-each after the calls in its `tries`.
+A turn has `says` (texts, and calls as [name, input]), and may have `usage`, `stop`, `details` and
+`delay`. One with `status`, and perhaps `headers` and `error`, is an error. In an input, "@words" is
+the ref on the latest line of a result that has those words. A turn with `until` takes screenshots
+until one has those words, each after the calls in its `tries`.
 """
 
 import base64
@@ -14,6 +15,7 @@ import collections.abc
 import hashlib
 import json
 import re
+import ssl
 import struct
 import sys
 import time
@@ -31,6 +33,7 @@ from anthropic.types.beta.message_create_params import MessageCreateParamsNonStr
 
 TURNS = json.loads(sys.stdin.readline())
 BETAS = typing.get_args(typing.get_args(AnthropicBetaParam)[1])
+NOTES_AS_THINKING = ("claude-sonnet-5-5", "claude-opus-5-5", "claude-fable-5-2")
 CACHE = set()
 HINTS = {}
 
@@ -75,6 +78,28 @@ def blocks(content):
             yield from block["content"]
 
 
+def all_blocks(request):
+    return [block for message in request["messages"] for block in blocks(message["content"])]
+
+
+def shows_notes(request):
+    return request.get("thinking", {}).get("display") == "updates"
+
+
+def with_results_cleared(request):
+    request = json.loads(json.dumps(request))
+    for edit in request.get("context_management", {}).get("edits", []):
+        assert edit["trigger"]["type"] == "tool_uses"
+        names = {it["id"]: it["name"] for it in all_blocks(request) if it["type"] == "tool_use"}
+        results = [it for it in all_blocks(request) if it["type"] == "tool_result"]
+        if len(results) > edit["trigger"]["value"]:
+            excluded = edit["exclude_tools"]
+            results = [it for it in results if names[it["tool_use_id"]] not in excluded]
+            for result in results[: -edit["keep"]["value"]]:
+                result["content"] = [{"type": "text", "text": "[cleared]"}]
+    return request
+
+
 def size_of(image):
     jpeg, at = base64.b64decode(image["source"]["data"]), 2
     assert image["source"]["media_type"] == "image/jpeg" and jpeg[:2] == b"\xff\xd8"
@@ -109,12 +134,17 @@ def check_result(call, result):
 
 def check_request(headers, request):
     assert headers["authorization"] == f"Bearer {sys.argv[1]}", "the key is wrong"
+    assert "x-api-key" not in headers, "two headers have a key"
     assert headers["anthropic-version"] == ANTHROPIC_API_VERSION
     betas = headers.get("anthropic-beta", "").split(",")
     assert all(beta in BETAS for beta in betas), betas
     check(request, MessageCreateParamsNonStreaming, "request")
     binding = request.get("thinking", {}).get("block_binding", {})
     assert not binding or "thinking-binding-controls-2026-08-01" in betas
+    assert "context_management" not in request or "context-management-2025-06-27" in betas
+    assert not shows_notes(request) or "thinking-display-updates-2026-08-18" in betas
+    assert request["max_tokens"] <= 21_333, "so long a reply must be streamed"
+    assert sum(block["type"] == "image" for block in all_blocks(request)) <= 100, "many pictures"
     assert json.dumps(request).count('"cache_control":') <= 4, "too many cache marks"
     calls = []
     for at, message in enumerate(request["messages"]):
@@ -148,8 +178,7 @@ def with_refs(value, request):
         return {key: with_refs(inner, request) for key, inner in value.items()}
     if not (isinstance(value, str) and value.startswith("@")):
         return value
-    seen = [block for it in request["messages"] for block in blocks(it["content"])]
-    lines = [line for block in seen for line in block.get("text", "").splitlines()]
+    lines = [line for block in all_blocks(request) for line in block.get("text", "").splitlines()]
     found = [line for line in lines if value[1:] in line and "[ref=" in line]
     assert found, f"no result has a ref for {value}"
     return re.search(r"\[ref=(\w+)\]", found[-1])[1]
@@ -169,6 +198,10 @@ def reply_to(request, turn):
     count = len(request["messages"])
     content = [{"type": "thinking", "thinking": "", "signature": prefix(request, count)}]
     for at, said in enumerate(turn["says"]):
+        is_note = at + 1 < len(turn["says"]) and not isinstance(turn["says"][-1], str)
+        if isinstance(said, str) and is_note and request["model"] in NOTES_AS_THINKING:
+            content.append({**content[0], "thinking": said if shows_notes(request) else ""})
+            continue
         if isinstance(said, str):
             content.append({"type": "text", "text": said})
             continue
@@ -184,21 +217,28 @@ def reply_to(request, turn):
     usage = turn.get("usage", {"input_tokens": 1000, "output_tokens": 100})
     head = {"id": "msg_1", "type": "message", "role": "assistant", "model": request["model"]}
     message = {**head, "content": content, "stop_reason": stop, "usage": usage}
+    message["stop_details"] = turn.get("details")
     return message if "usage" in turn else BetaMessage.model_validate(message) and message
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        seen, turn = {"time": time.monotonic()}, {}
+        seen, turn = {"time": time.monotonic(), "headers": dict(self.headers)}, {}
         try:
             assert self.path == "/v1/messages", self.path
             check_request(self.headers, request)
+            sent, request = request, with_results_cleared(request)
+            seen["stale"] = any(
+                block["type"] == "thinking" and block["signature"] != prefix(sent, at)
+                for at, message in enumerate(sent["messages"])
+                for block in message["content"]
+            )
             turn, seen["cached"] = next_turn(request), use_cache(request)
             status = turn.get("status", 200)
-            error = {"type": "error", "error": {"message": f"no, {self.headers['authorization']}"}}
-            reply = reply_to(request, turn) if status == 200 else error
-            for block in blocks(sum((it["content"] for it in request["messages"]), [])):
+            error = turn.get("error", {"message": f"no, {self.headers['authorization']}"})
+            reply = reply_to(sent, turn) if status == 200 else {"type": "error", "error": error}
+            for block in all_blocks(request):
                 if block["type"] == "image":
                     seen["picture"] = block["source"]["data"]
                     block["source"] = size_of(block)
@@ -210,13 +250,19 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in turn.get("headers", {}).items():
             self.send_header(name, value)
+        body = json.dumps(reply).encode()
+        self.send_header("content-length", str(len(body)))
         self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
 
 
 server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-print(f"http://127.0.0.1:{server.server_port}", flush=True)
+if sys.argv[2:]:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(sys.argv[2])
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+print(f"{'https' if sys.argv[2:] else 'http'}://127.0.0.1:{server.server_port}", flush=True)
 server.serve_forever()

@@ -117,6 +117,10 @@ impl Agent {
         // Nor may it use their model, or write to their units.
         let model = self.model.lock().unwrap().clone();
         command.env("ANTHROPIC_API_KEY", if model.is_some() { Model::KEY } else { "" });
+        command.envs(
+            ["AUTH_TOKEN", "CUSTOM_HEADERS", "WORKSPACE_ID"]
+                .map(|name| (format!("ANTHROPIC_{name}"), "")),
+        );
         command.env("ANTHROPIC_BASE_URL", model.unwrap_or_default()).env("LC_ALL", "C.UTF-8");
         command.env("XDG_CONFIG_HOME", self.project.path("config")).env_remove("CI");
         command

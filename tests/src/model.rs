@@ -1,5 +1,6 @@
 //! A stand-in for the Messages API, which checks each request and replays a script. `clients/model.py` has the script's form.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
@@ -15,9 +16,16 @@ impl Model {
 
     /// Starts it, and gives its key and its address to all that `agent` runs from now on.
     pub fn start(agent: &Agent, turns: Value) -> Self {
+        Self::with_tls(agent, turns, None)
+    }
+
+    /// The same in TLS, if `pem` names a file with a certificate and its key.
+    pub fn with_tls(agent: &Agent, turns: Value, pem: Option<PathBuf>) -> Self {
         let mut python = Command::new(python_with("anthropic-2.25.0"));
         let mut process = Running::start(
-            python.args([concat!(env!("CARGO_MANIFEST_DIR"), "/clients/model.py"), Self::KEY]),
+            python
+                .args([concat!(env!("CARGO_MANIFEST_DIR"), "/clients/model.py"), Self::KEY])
+                .args(pem),
         );
         process
             .write(format!("{turns}\n").replace("TLS", &agent.project.shop.tls_port.to_string()));

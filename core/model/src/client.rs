@@ -1,27 +1,27 @@
 //! Calls the Messages API, and retries as its documentation asks.
 
+use std::path::Path;
 use std::time::Duration;
 
 use hb_api::model::{Endpoint, Price};
 use hb_api::{Code, Fault, Result, clip};
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
-use reqwest::{Client, NoProxy, Proxy, StatusCode, redirect};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Certificate, Client, NoProxy, Proxy, StatusCode, redirect};
 
 use crate::conversation::{Conversation, ModelTurn};
-use crate::messages::{ErrorResponse, MessagesResponse};
+use crate::messages::{MessagesResponse, Notes};
+use crate::rejection::FailedAttempt;
 
 const API_VERSION: &str = "2026-10-21";
 
-/// Enables `prefix_mismatch_behavior`.
-const BETA: &str = "thinking-binding-controls-2026-08-01";
+/// These enable `context_management` and `prefix_mismatch_behavior`.
+const BETAS: &str = "context-management-2025-06-27,thinking-binding-controls-2026-08-01";
+const UPDATES_BETA: &str = "thinking-display-updates-2026-08-18";
 
 const MAX_RETRIES: u32 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(8);
 const MAX_RESPONSE_BYTES: usize = 16 << 20;
-
-/// A shorter key is a placeholder, and masking it would also mask ordinary words.
-const MIN_MASKED_KEY_BYTES: usize = 8;
 
 pub struct ModelClient {
     http: Client,
@@ -30,17 +30,17 @@ pub struct ModelClient {
     price: Price,
 }
 
-struct FailedAttempt {
-    fault: Fault,
-    is_retryable: bool,
-    retry_after: Option<Duration>,
-}
-
 impl ModelClient {
-    pub fn new(endpoint: Endpoint, model: &str, price: Price) -> Result<Self> {
-        let http = http_client(&endpoint).map_err(|error| {
-            let message = format!("Cannot set up the model's client: {}.", error_chain(error));
-            let next = "Check https_proxy, and that this machine has root certificates.";
+    /// `extra_ca` is a file of CAs to trust besides the system's.
+    pub fn new(
+        endpoint: Endpoint,
+        model: &str,
+        price: Price,
+        extra_ca: Option<&Path>,
+    ) -> Result<Self> {
+        let http = http_client(&endpoint, Notes::of(model), extra_ca).map_err(|error| {
+            let message = format!("Cannot set up the model's client: {error}.");
+            let next = "Check https_proxy and the setting `upstream_ca`, and that this machine has root certificates.";
             Fault::new(Code::Model, message, next)
         })?;
         Ok(Self { http, endpoint, model: model.into(), price })
@@ -53,7 +53,7 @@ impl ModelClient {
         let body = self.post_with_retries(&request).await?;
         let turn = serde_json::from_str(&body).and_then(|response: MessagesResponse| {
             let cost = response.usage.cost_usd(&self.price);
-            conversation.add_response(response, cost)
+            conversation.add_response(response, Notes::of(&self.model), cost)
         });
         turn.map_err(|_| {
             let site = self.endpoint.site();
@@ -79,17 +79,7 @@ impl ModelClient {
 
     /// Returns the body of a successful response.
     async fn post(&self, request: &[u8]) -> Result<String, FailedAttempt> {
-        let Endpoint { url, key, .. } = &self.endpoint;
-        let request = self
-            .http
-            .post(url.clone())
-            // The API takes the key in either header, but a gateway may take only one of them.
-            .bearer_auth(key)
-            .header("x-api-key", key)
-            .header("anthropic-version", API_VERSION)
-            .header("anthropic-beta", BETA)
-            .header(CONTENT_TYPE, "application/json")
-            .body(request.to_vec());
+        let request = self.http.post(self.endpoint.url.clone()).body(request.to_vec());
         let mut response = request.send().await.map_err(|error| self.unreachable(error))?;
         let mut bytes = Vec::new();
         while bytes.len() <= MAX_RESPONSE_BYTES
@@ -97,72 +87,77 @@ impl ModelClient {
         {
             bytes.extend(chunk);
         }
-        let mut body = String::from_utf8_lossy(&bytes).into_owned();
-        // A gateway may quote the request's headers back.
-        if key.len() >= MIN_MASKED_KEY_BYTES {
-            body = body.replace(key, "[hidden]");
-        }
+        let body = self.endpoint.mask_key(&String::from_utf8_lossy(&bytes));
         match response.status() {
             StatusCode::OK => Ok(body),
-            status => Err(self.rejected(status.as_u16(), response.headers(), &body)),
+            status => Err(FailedAttempt::rejected(
+                &self.endpoint,
+                status.as_u16(),
+                response.headers(),
+                &body,
+            )),
         }
     }
 
     fn unreachable(&self, error: reqwest::Error) -> FailedAttempt {
         let message = format!("Cannot reach {}: {}.", self.endpoint.site(), error_chain(error));
-        let next = "Check the network and ANTHROPIC_BASE_URL, and try again.";
-        let fault = Fault::new(Code::Model, message, next);
-        FailedAttempt { fault, is_retryable: true, retry_after: None }
-    }
-
-    fn rejected(&self, status: u16, headers: &HeaderMap, body: &str) -> FailedAttempt {
-        let reason = serde_json::from_str::<ErrorResponse>(body)
-            .map_or("it gave no reason".into(), |response| clip(&response.error.message, 400));
-        let message = format!("{} answered {status}: {reason}", self.endpoint.site());
-        let next = match status {
-            401 | 403 => "Check ANTHROPIC_API_KEY.",
-            400 | 404 => {
-                "Check the setting `model`: it must have the browser toolset. Then check ANTHROPIC_BASE_URL."
+        let is_untrusted = message.contains("invalid peer certificate");
+        let next = match is_untrusted {
+            true => {
+                "Give the CA of that server, or of a proxy that inspects TLS, in the setting `upstream_ca`. A server's own certificate does not count."
             }
-            _ => "Try again later.",
+            false => "Check the network and ANTHROPIC_BASE_URL, and try again.",
         };
-        let should_retry = header(headers, "x-should-retry").and_then(|value| value.parse().ok());
-        FailedAttempt {
-            fault: Fault::new(Code::Model, message, next),
-            is_retryable: should_retry.unwrap_or(matches!(status, 408 | 409 | 429 | 500..)),
-            retry_after: retry_after(headers),
-        }
+        let fault = Fault::new(Code::Model, message, next);
+        FailedAttempt { fault, is_retryable: !is_untrusted, retry_after: None }
     }
 }
 
-fn http_client(endpoint: &Endpoint) -> reqwest::Result<Client> {
+fn http_client(
+    endpoint: &Endpoint,
+    notes: Notes,
+    extra_ca: Option<&Path>,
+) -> Result<Client, String> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // A redirect would send the key and the page content to a host that no setting allows.
     let mut builder = Client::builder().redirect(redirect::Policy::none()).no_proxy();
     if let Some(proxy) = &endpoint.proxy {
         let exceptions = NoProxy::from_string(&proxy.exceptions);
-        builder = builder.proxy(Proxy::https(&proxy.url)?.no_proxy(exceptions));
+        builder =
+            builder.proxy(Proxy::https(&proxy.url).map_err(error_chain)?.no_proxy(exceptions));
     }
-    builder.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(600)).build()
+    if let Some(path) = extra_ca {
+        builder = builder.tls_certs_merge(authorities_in(path)?);
+    }
+    let headers = headers(endpoint, notes).ok_or("a header is not valid")?;
+    let builder = builder.default_headers(headers).connect_timeout(Duration::from_secs(10));
+    builder.timeout(Duration::from_secs(600)).build().map_err(error_chain)
 }
 
-/// The delay that the server asks for, in milliseconds, in seconds or as a date.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let number = |name| header(headers, name)?.parse::<f64>().ok();
-    let until_date = || {
-        let parser = jiff::fmt::rfc2822::DateTimeParser::new();
-        let date = parser.parse_timestamp(header(headers, "retry-after")?).ok()?;
-        Some(date.duration_since(jiff::Timestamp::now()).as_secs_f64())
-    };
-    let seconds = number("retry-after-ms")
-        .map(|milliseconds| milliseconds / 1000.0)
-        .or_else(|| number("retry-after"))
-        .or_else(until_date)?;
-    Duration::try_from_secs_f64(seconds).ok().filter(|delay| !delay.is_zero())
+/// One header carries the key, as in Anthropic's SDKs.
+fn headers(endpoint: &Endpoint, notes: Notes) -> Option<HeaderMap> {
+    let mut betas = vec![BETAS];
+    betas.extend((notes == Notes::AsThinking).then_some(UPDATES_BETA));
+    let mut headers = HeaderMap::new();
+    headers.insert(AUTHORIZATION, format!("Bearer {}", endpoint.key).parse().ok()?);
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert("anthropic-version", HeaderValue::from_static(API_VERSION));
+    for (name, value) in &endpoint.headers {
+        // The requests need hb's own betas too.
+        if name.eq_ignore_ascii_case("anthropic-beta") {
+            betas.push(value);
+        }
+        headers.insert(HeaderName::try_from(name).ok()?, value.parse().ok()?);
+    }
+    headers.insert("anthropic-beta", betas.join(",").parse().ok()?);
+    Some(headers)
 }
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    Some(headers.get(name)?.to_str().ok()?.trim())
+fn authorities_in(path: &Path) -> Result<Vec<Certificate>, String> {
+    let given = hb_trust::read_certificates(path)
+        .map_err(|error| format!("cannot use {}: {error}", path.display()))?;
+    let authorities = given.iter().filter(|given| hb_trust::is_authority(given));
+    authorities.map(|der| Certificate::from_der(der).map_err(error_chain)).collect()
 }
 
 /// The error and its sources on one line, without the URL.

@@ -8,12 +8,14 @@ mod call;
 mod client;
 mod conversation;
 mod messages;
+mod rejection;
 mod tools;
 
 pub use crate::call::{InvalidCall, ToolCall, ToolOutcome};
 pub use crate::client::ModelClient;
 pub use crate::conversation::{Conversation, ModelTurn};
 pub use crate::messages::{BrowserState, ResultBlock, StopReason, TabState, Toolset};
+pub use crate::rejection::SPLIT_THE_TASK;
 pub use crate::tools::browser::{BrowserAction, BrowserCall, DEFAULT_SCALE, ResultForm};
 pub use crate::tools::mend::{Edit, MendTool, mend_conversation};
 pub use crate::tools::repair::{ProposedRepair, repair_conversation};

@@ -14,6 +14,8 @@ pub(crate) struct MessagesRequest<'a> {
     pub(crate) max_tokens: u32,
     pub(crate) system: [Cacheable<'a>; 1],
     pub(crate) thinking: Thinking,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) context_management: Option<ContextManagement<'a>>,
     pub(crate) tools: &'a [ToolDefinition],
     pub(crate) messages: Vec<RequestMessage<'a>>,
 }
@@ -21,7 +23,56 @@ pub(crate) struct MessagesRequest<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Thinking {
-    Adaptive { block_binding: BlockBinding },
+    Adaptive {
+        block_binding: BlockBinding,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        display: Option<ThinkingDisplay>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ThinkingDisplay {
+    /// A `thinking` block then has text only if it is a note.
+    Updates,
+}
+
+/// The kind of block in which a model writes its notes between calls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Notes {
+    AsText,
+    AsThinking,
+}
+
+impl Notes {
+    pub(crate) fn of(model: &str) -> Self {
+        let families =
+            ["claude-fable-5", "claude-mythos-5-", "claude-opus-5-5", "claude-sonnet-5-5"];
+        if families.iter().any(|family| model.contains(family)) {
+            Self::AsThinking
+        } else {
+            Self::AsText
+        }
+    }
+}
+
+/// What the server leaves out before the model reads the conversation.
+#[derive(Serialize)]
+pub(crate) struct ContextManagement<'a> {
+    pub(crate) edits: [ContextEdit<'a>; 1],
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type")]
+pub(crate) enum ContextEdit<'a> {
+    #[serde(rename = "clear_tool_uses_20250919")]
+    ClearResults { trigger: Amount, keep: Amount, exclude_tools: Vec<&'a str> },
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "type", content = "value", rename_all = "snake_case")]
+pub(crate) enum Amount {
+    ToolUses(usize),
 }
 
 /// What the API does with a thinking block if the messages before it have changed since it was written.
@@ -207,7 +258,15 @@ pub(crate) struct MessagesResponse {
     /// Kept as raw JSON, because the API wants its own blocks back unchanged, also those of a type that hb does not know.
     pub(crate) content: Vec<Box<RawValue>>,
     pub(crate) stop_reason: StopReason,
+    pub(crate) stop_details: Option<StopDetails>,
     pub(crate) usage: Usage,
+}
+
+/// Why the model has refused.
+#[derive(Deserialize)]
+pub(crate) struct StopDetails {
+    pub(crate) category: Option<String>,
+    pub(crate) explanation: Option<String>,
 }
 
 /// What hb reads of a block that the model wrote.
@@ -225,7 +284,10 @@ pub(crate) enum AssistantBlock {
         input: Value,
     },
     #[serde(alias = "redacted_thinking")]
-    Thinking,
+    Thinking {
+        #[serde(default)]
+        thinking: String,
+    },
     #[serde(other)]
     Unknown,
 }
@@ -238,6 +300,7 @@ pub enum StopReason {
     ToolUse,
     MaxTokens,
     PauseTurn,
+    ModelContextWindowExceeded,
     #[serde(untagged)]
     Other(String),
 }
@@ -259,20 +322,13 @@ pub(crate) struct Usage {
 
 impl Usage {
     pub(crate) fn cost_usd(&self, price: &Price) -> f64 {
+        let written = self.cache_creation_input_tokens.unwrap_or(0);
+        let read = self.cache_read_input_tokens.unwrap_or(0);
         let per_million = self.input_tokens as f64 * price.input
             + self.output_tokens as f64 * price.output
-            + self.cache_creation_input_tokens.unwrap_or(0) as f64 * price.cache_write
-            + self.cache_read_input_tokens.unwrap_or(0) as f64 * price.cache_read;
-        per_million / 1e6
+            + written as f64 * price.cache_write
+            + read as f64 * price.cache_read;
+        let prompt_tokens = self.input_tokens.saturating_add(written).saturating_add(read);
+        per_million * price.factor_for(prompt_tokens) / 1e6
     }
-}
-
-#[derive(Deserialize)]
-pub(crate) struct ErrorResponse {
-    pub(crate) error: ErrorDetail,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct ErrorDetail {
-    pub(crate) message: String,
 }

@@ -9,7 +9,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use hb_api::clip;
-use hb_api::model::API_KEY_VARIABLE;
+use hb_api::model::SECRET_VARIABLES;
 use hb_api::request::Environment;
 use tokio::process::Command;
 use url::Url;
@@ -34,7 +34,10 @@ pub fn command(folder: &Path, arguments: &[&str]) -> Command {
 }
 
 fn prepare(command: &mut Command, folder: &Path) {
-    command.current_dir(folder).env_remove(API_KEY_VARIABLE);
+    command.current_dir(folder);
+    for name in SECRET_VARIABLES {
+        command.env_remove(name);
+    }
     // If a git hook has called hb, these point to the hook's repository.
     for name in ["DIR", "WORK_TREE", "INDEX_FILE", "OBJECT_DIRECTORY", "COMMON_DIR"] {
         command.env_remove(format!("GIT_{name}"));

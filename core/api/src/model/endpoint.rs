@@ -5,8 +5,16 @@ use url::{Host, Url};
 use crate::escape::clip;
 use crate::fault::{Code, Fault, Result};
 
-/// The environment variable that holds the model's API key. No child process inherits it.
-pub const API_KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
+const API_KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
+const TOKEN_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
+const HEADERS_VARIABLE: &str = "ANTHROPIC_CUSTOM_HEADERS";
+const WORKSPACE_VARIABLE: &str = "ANTHROPIC_WORKSPACE_ID";
+
+/// The environment variables that may hold a login for the model. No child process inherits them.
+pub const SECRET_VARIABLES: [&str; 3] = [API_KEY_VARIABLE, TOKEN_VARIABLE, HEADERS_VARIABLE];
+
+/// A shorter secret is a placeholder, and masking it would also mask ordinary words.
+const MIN_MASKED_BYTES: usize = 8;
 
 const BASE_URL_VARIABLE: &str = "ANTHROPIC_BASE_URL";
 const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
@@ -15,6 +23,10 @@ const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
 pub struct Endpoint {
     pub url: Url,
     pub key: String,
+    /// The variable that the key comes from.
+    pub key_variable: &'static str,
+    /// Further headers. Each replaces any earlier one of its name.
+    pub headers: Vec<(String, String)>,
     pub proxy: Option<HttpsProxy>,
 }
 
@@ -32,12 +44,32 @@ impl Endpoint {
             let value = lookup(name)?.trim().trim_matches(['"', '\'']).to_owned();
             (!value.is_empty()).then_some(value)
         };
-        let key = checked_key(var(API_KEY_VARIABLE))?;
+        // As in Anthropic's SDKs, the key wins over the token.
+        let uses_token = var(API_KEY_VARIABLE).is_none() && var(TOKEN_VARIABLE).is_some();
+        let key_variable = if uses_token { TOKEN_VARIABLE } else { API_KEY_VARIABLE };
+        let key = checked_key(key_variable, var(key_variable))?;
+        let workspace = var(WORKSPACE_VARIABLE)
+            .map(|id| checked_key(WORKSPACE_VARIABLE, Some(id)))
+            .transpose()?;
+        let mut headers = Vec::from_iter(workspace.map(|id| ("anthropic-workspace-id".into(), id)));
+        headers.extend(custom_headers(&lookup(HEADERS_VARIABLE).unwrap_or_default())?);
         let url = messages_url(var(BASE_URL_VARIABLE).as_deref().unwrap_or(DEFAULT_BASE_URL))?;
         let in_either_case = |name: &str| var(name).or_else(|| var(&name.to_uppercase()));
         let exceptions = in_either_case("no_proxy").unwrap_or_default();
         let proxy = in_either_case("https_proxy").filter(|_| !is_loopback(&url));
-        Ok(Self { url, key, proxy: proxy.map(|url| HttpsProxy { url, exceptions }) })
+        let proxy = proxy.map(|url| HttpsProxy { url, exceptions });
+        Ok(Self { url, key, key_variable, headers, proxy })
+    }
+
+    /// `text` without the key. A gateway may quote a request's headers back.
+    pub fn mask_key(&self, text: &str) -> String {
+        mask(text.into(), &self.key)
+    }
+
+    /// The same without the values of the further headers, which may be ordinary words too.
+    pub fn mask_all(&self, text: &str) -> String {
+        let words = self.headers.iter().flat_map(|(_, value)| value.split(' '));
+        words.fold(self.mask_key(text), mask)
     }
 
     /// The host, with the port unless that is the scheme's default.
@@ -60,11 +92,34 @@ impl Endpoint {
     }
 }
 
-fn checked_key(key: Option<String>) -> Result<String> {
+fn mask(text: String, secret: &str) -> String {
+    if secret.len() < MIN_MASKED_BYTES { text } else { text.replace(secret, "[hidden]") }
+}
+
+/// One `Name: value` on each line.
+fn custom_headers(text: &str) -> Result<Vec<(String, String)>> {
+    let text = text.trim();
+    let unquoted =
+        ['"', '\''].iter().find_map(|quote| text.strip_prefix(*quote)?.strip_suffix(*quote));
+    let header = |line: &str| {
+        let (name, value) =
+            line.split_once(':').map(|(name, value)| (name.trim(), value.trim()))?;
+        let is_name = !name.is_empty()
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        (is_name && !value.contains(char::is_control)).then(|| (name.into(), value.into()))
+    };
+    let lines = unquoted.unwrap_or(text).lines().filter(|line| !line.trim().is_empty());
+    lines.map(header).collect::<Option<_>>().ok_or_else(|| {
+        let message = format!("{HEADERS_VARIABLE} has a line that is not a header.");
+        Fault::new(Code::Model, message, "Write each as `Name: value`, on a line of its own.")
+    })
+}
+
+fn checked_key(variable: &str, key: Option<String>) -> Result<String> {
     match key {
         Some(key) if key.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(key),
         Some(_) => {
-            let message = format!("{API_KEY_VARIABLE} contains a space or an invalid character.");
+            let message = format!("{variable} contains a space or an invalid character.");
             Err(Fault::new(Code::Model, message, "Copy it again."))
         }
         None => {
@@ -122,6 +177,15 @@ mod tests {
             assert_eq!(endpoint.url.as_str(), "https://api.anthropic.com/v1/messages");
             assert_eq!(endpoint.key, "k");
         }
+    }
+
+    #[test]
+    fn custom_headers_are_read_as_people_write_them() {
+        let expected = [("A".into(), "b: \"c\"".into()), ("X-D".into(), "e".into())];
+        for text in ["A: b: \"c\"\nX-D:e", "'A : b: \"c\"\r\n\r\nX-D: e'\r\n"] {
+            assert_eq!(custom_headers(text).unwrap(), expected, "{text}");
+        }
+        assert!(!custom_headers("hunter2").unwrap_err().message.contains("hunter2"));
     }
 
     #[test]

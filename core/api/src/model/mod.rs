@@ -3,5 +3,5 @@
 mod endpoint;
 mod price;
 
-pub use self::endpoint::{API_KEY_VARIABLE, Endpoint, HttpsProxy};
+pub use self::endpoint::{Endpoint, HttpsProxy, SECRET_VARIABLES};
 pub use self::price::Price;

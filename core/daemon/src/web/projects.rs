@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use futures_util::future::join_all;
-use hb_api::model::API_KEY_VARIABLE;
+use hb_api::model::SECRET_VARIABLES;
 use hb_api::{Code, Fault, Result, clip};
 use hb_policy::{Listing, Policy, Tier, canonical_site, decode_text};
 use hb_run::{Services, supervisor_command};
@@ -67,7 +67,9 @@ async fn run_answers_command<T: DeserializeOwned + Default>(
     arguments: &[&str],
 ) -> Result<T> {
     let mut command = supervisor_command(&services.home, &services.card_page.env());
-    command.env_remove(API_KEY_VARIABLE);
+    for name in SECRET_VARIABLES {
+        command.env_remove(name);
+    }
     let state = services.home.state_without_policy();
     match policy {
         Some(file) => command.args(["answers", "--json", "--policy"]).arg(file),

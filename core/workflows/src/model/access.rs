@@ -31,7 +31,8 @@ impl ModelAccess {
             false => Screenshots::Forbidden,
         };
         let model = settings.model.trim();
-        let client = ModelClient::new(endpoint, model, Price::of(model, &settings.prices)?)?;
+        let price = Price::of(model, &settings.prices)?;
+        let client = ModelClient::new(endpoint, model, price, settings.upstream_ca.as_deref())?;
         Ok(Self { client, screenshots })
     }
 }

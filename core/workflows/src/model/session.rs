@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use hb_api::Result;
-use hb_model::{Conversation, ModelClient, ModelTurn};
+use hb_api::{Code, Fault, Result, clip};
+use hb_model::{Conversation, ModelClient, ModelTurn, SPLIT_THE_TASK, StopReason, ToolOutcome};
 use hb_run::Run;
 use hb_run::approvals::{Question, QuestionKind};
 use jiff::Timestamp;
@@ -15,6 +15,9 @@ use crate::caller::Caller;
 use crate::driver::StepDriver;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+const TRUNCATED: &str =
+    "Your reply reached its token limit, and nothing in it was done. Be briefer.";
 
 pub(crate) type RunBudget<'a> = Budget<'a, AskUser<'a>>;
 
@@ -37,8 +40,44 @@ impl<'a> ModelSession<'a> {
         Self { driver, client: &model.client, conversation, budget }
     }
 
-    /// Calls the model once. The cost is known only afterwards, so the last call may exceed a limit.
+    /// The model's next complete turn. An incomplete one counts as a step, so that those cannot go on for ever.
     pub(crate) async fn next_turn(&mut self) -> Result<ModelTurn> {
+        loop {
+            let turn = self.call_model().await?;
+            match (&turn.stop_reason, &*turn.calls) {
+                (StopReason::EndTurn, _)
+                | (StopReason::StopSequence, [])
+                | (StopReason::ToolUse, [_, ..]) => {
+                    return Ok(turn);
+                }
+                (StopReason::PauseTurn, []) => self.conversation.add_text("Go on."),
+                (StopReason::MaxTokens, []) => self.conversation.add_text(TRUNCATED),
+                (StopReason::MaxTokens | StopReason::PauseTurn, calls) => {
+                    let not_made =
+                        calls.iter().map(|call| (call, ToolOutcome::Failed(TRUNCATED.into())));
+                    self.conversation.add_outcomes(not_made);
+                }
+                (reason, _) => {
+                    let is_too_long = *reason == StopReason::ModelContextWindowExceeded;
+                    let reason = clip(&reason.to_string(), 60);
+                    let message = format!(
+                        "The model did not go on ({reason}). {}",
+                        clip(&turn.stop_details, 400)
+                    );
+                    let next = if is_too_long {
+                        SPLIT_THE_TASK
+                    } else {
+                        "Rephrase the task, or choose another `model`."
+                    };
+                    return Err(Fault::new(Code::Model, message.trim(), next));
+                }
+            }
+            self.budget.take_step().await?;
+        }
+    }
+
+    /// The cost is known only afterwards, so the last call may exceed a limit.
+    async fn call_model(&mut self) -> Result<ModelTurn> {
         let run = self.driver.run;
         self.budget.check_cost().await?;
         let yesterday = Timestamp::now().saturating_sub(DAY).unwrap_or_default();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use hb_api::record::{RunKind, RunState};
 use hb_api::{Code, Fault, Feature, Result, clip};
-use hb_model::{MendTool, StopReason, ToolOutcome, mend_conversation};
+use hb_model::{MendTool, ToolOutcome, mend_conversation};
 use hb_run::{Ending, Profile, Run, Workflow};
 use hb_store::git;
 use hb_store::playwright::{Patch, TestResults, TestSuite};
@@ -66,7 +66,7 @@ impl Mend {
             ModelSession::new(driver, &self.model, &self.caller, mend_conversation(&context));
         loop {
             let turn = session.next_turn().await?;
-            if turn.calls.is_empty() || turn.stop_reason != StopReason::ToolUse {
+            if turn.calls.is_empty() {
                 let reason = clip(&turn.stop_reason.to_string(), 60);
                 let message =
                     format!("The model found no fix ({reason}). {}", clip(&turn.text, 2000));

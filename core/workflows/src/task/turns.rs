@@ -4,7 +4,7 @@ use hb_api::record::{HandoverOutcome, HoldKind};
 use hb_api::step::{HoldOutcome, SettledHold, WithheldView};
 use hb_api::{Code, Fault, Reply, Result, Untrusted, abridge, clip};
 use hb_control::{Kind, Outcome};
-use hb_model::{AskReason, ControlTool, ModelTurn, StopReason, ToolCall, ToolOutcome};
+use hb_model::{AskReason, ControlTool, ToolCall, ToolOutcome};
 use hb_run::Author;
 use hb_run::approvals::{Question, QuestionKind};
 
@@ -12,9 +12,6 @@ use crate::driver::StepDriver;
 use crate::model::{ModelSession, RunBudget, fenced, outcome_of};
 
 const MAX_PLAN_CHARS: usize = 2000;
-
-const TRUNCATED: &str =
-    "Your reply reached its token limit, and nothing in it was done. Be briefer.";
 
 const RECONSIDER: &str = "That came after your answer. If the task needs a withheld write, call ask_about_write. If it needed one that was not sent, give up. If not, give your answer again.";
 
@@ -57,25 +54,10 @@ impl<'a, T: TaskTools> TaskLoop<'a, T> {
         loop {
             let takeovers = self.driver.run.approvals.state().takeovers();
             let turn = self.session.next_turn().await?;
-            match (&turn.stop_reason, &*turn.calls) {
-                (StopReason::EndTurn | StopReason::StopSequence, []) => {
-                    if let Some(answer) = self.accept_answer(turn.text).await {
-                        return Ok(answer);
-                    }
-                }
-                (StopReason::ToolUse | StopReason::EndTurn, [_, ..]) => {
-                    self.make_calls(&turn.calls, takeovers).await?
-                }
-                (StopReason::MaxTokens | StopReason::PauseTurn, _) => self.resume(&turn).await?,
-                (reason, _) => {
-                    let message =
-                        format!("The model did not go on ({}).", clip(&reason.to_string(), 60));
-                    return Err(Fault::new(
-                        Code::Model,
-                        message,
-                        "Rephrase the task, or split it.",
-                    ));
-                }
+            if !turn.calls.is_empty() {
+                self.make_calls(&turn.calls, takeovers).await?;
+            } else if let Some(answer) = self.accept_answer(turn.text).await {
+                return Ok(answer);
             }
         }
     }
@@ -120,22 +102,6 @@ impl<'a, T: TaskTools> TaskLoop<'a, T> {
         let WithheldView { id, method, url, .. } = withheld.find(|write| write.has_typed_text)?;
         let (method, url) = (method.into_data(), clip(url.as_data(), 200));
         Some(format!("The page's own {method} {url}, with typed text in it, was withheld as {id}."))
-    }
-
-    /// Continues after an incomplete turn. It counts as a step, so that such turns cannot go on for ever.
-    async fn resume(&mut self, turn: &ModelTurn) -> Result<()> {
-        self.session.budget.take_step().await?;
-        let conversation = &mut self.session.conversation;
-        match (&turn.stop_reason, &*turn.calls) {
-            (StopReason::PauseTurn, []) => conversation.add_text("Go on."),
-            (_, []) => conversation.add_text(TRUNCATED),
-            (_, calls) => {
-                conversation.add_outcomes(
-                    calls.iter().map(|call| (call, ToolOutcome::Failed(TRUNCATED.into()))),
-                );
-            }
-        }
-        Ok(())
     }
 
     /// Makes the calls in order, until one fails. `takeovers` is their number before the model chose the calls.

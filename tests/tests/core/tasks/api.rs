@@ -1,6 +1,6 @@
 //! The calls of the API: what is refused beforehand, retries, pictures, cost and limits.
 
-use hb_tests::{Agent, Model, Pty};
+use hb_tests::{Agent, Model, Pty, Running};
 use serde_json::{Value, json};
 
 use super::open;
@@ -50,7 +50,7 @@ fn api_call_is_retried_as_the_server_asks_and_no_action_is_repeated() {
             error(500, json!({ "x-should-retry": "false" })),
             error(307, json!({ "location": "/elsewhere" })),
             { "says": ["Free?"], "usage": {} },
-            { "says": [], "stop": "refusal" },
+            { "says": [], "stop": "refusal", "details": { "type": "refusal", "category": "cyber", "explanation": "Not that." } },
         ]),
     );
     assert_eq!(agent.op("ok", &["browse", "x"])["summary"], "Read.");
@@ -63,7 +63,7 @@ fn api_call_is_retried_as_the_server_asks_and_no_action_is_repeated() {
         "answered 500",
         "answered 307",
         "with a message and its token usage",
-        "(refusal)",
+        "(refusal). cyber: Not that.",
     ] {
         let reply = agent.op("unfinished", &["browse", "x"]);
         assert_has(text(&reply["summary"]), &[cause]);
@@ -73,7 +73,91 @@ fn api_call_is_retried_as_the_server_asks_and_no_action_is_repeated() {
 }
 
 #[test]
-fn only_the_latest_three_pictures_stay_and_the_cache_still_serves() {
+fn error_of_the_account_is_not_retried_and_names_its_own_next_step() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let invalid = |message: &str| json!({ "type": "invalid_request_error", "message": message });
+    let cap = json!({ "type": "rate_limit_error", "message": "No.", "details": { "error_code": "enforced_spend_limit_reached" } });
+    let cases = [
+        (429, cap, "limit on spending"),
+        (
+            400,
+            invalid("You have reached your specified workspace API usage limits."),
+            "limit on spending",
+        ),
+        (400, invalid("Your credit balance is too low."), "Buy credits"),
+        (
+            400,
+            invalid("The header anthropic-workspace-id is required."),
+            "Set ANTHROPIC_WORKSPACE_ID",
+        ),
+        (402, json!({ "type": "billing_error", "message": "No." }), "payment details"),
+        (413, json!({ "type": "request_too_large", "message": "No." }), "Split the task"),
+    ];
+    let turns = cases.iter().map(|(status, error, _)| json!({ "status": status, "error": error }));
+    let model = Model::start(&agent, turns.collect());
+    for (_, _, next) in &cases {
+        assert_has(&agent.op("unfinished", &["browse", "x"]).to_string(), &[next]);
+    }
+    assert_eq!(model.requests().len(), cases.len());
+}
+
+#[test]
+fn token_workspace_custom_headers_and_a_companys_ca_count() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    let script = format!(
+        "{new} -subj /CN=company -keyout ca.key -out ca.pem
+         {new} -subj /CN=api -keyout api.key -out api.pem -CA ca.pem -CAkey ca.key \
+           -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE; cat api.key >>api.pem"
+    );
+    Running::start(agent.project.command("sh").args(["-ec", &script])).finish().assert_says(0, &[]);
+    let refusal = json!({ "status": 403, "error": { "message": "not gate-secret-1" } });
+    let model = Model::with_tls(
+        &agent,
+        json!([{ "says": ["Done."] }, refusal]),
+        Some(agent.project.path("api.pem")),
+    );
+    let browse = || {
+        let mut command = agent.command(&["op", "browse", "x"]);
+        command.envs([
+            ("ANTHROPIC_API_KEY", ""),
+            ("ANTHROPIC_AUTH_TOKEN", Model::KEY),
+            ("ANTHROPIC_WORKSPACE_ID", "wrkspc_1"),
+            (
+                "ANTHROPIC_CUSTOM_HEADERS",
+                "X-Gate: gate-secret-1\r\nanthropic-beta: compact-2026-09-04\r\n",
+            ),
+        ]);
+        let done = Running::start(&mut command).finish();
+        done.stdout + &done.stderr
+    };
+    assert_has(&browse(), &["invalid peer certificate", "upstream_ca"]);
+    let ca = agent.project.path("ca.pem");
+    std::fs::write(agent.project.path("shop-ca.pem"), std::fs::read(ca).unwrap()).unwrap();
+    assert_has(&browse(), &["Done."]);
+    assert_has(&browse(), &["not [hidden]", "ANTHROPIC_AUTH_TOKEN may use"]);
+    let headers = &model.requests()[0]["headers"];
+    assert_eq!(
+        [&headers["anthropic-workspace-id"], &headers["x-gate"]],
+        ["wrkspc_1", "gate-secret-1"]
+    );
+    assert!(text(&headers["anthropic-beta"]).ends_with(",compact-2026-09-04"));
+}
+
+#[test]
+fn long_prompt_has_its_higher_price() {
+    let agent = Agent::trusted(Agent::POLICY);
+    agent.set("model = 'claude-haiku-5-5'");
+    let turn = |tokens: u32| json!({ "says": ["Done."], "usage": { "input_tokens": tokens, "output_tokens": 0 } });
+    let model = Model::start(&agent, json!([turn(100_000), turn(200_000)]));
+    for cost in [0.01, 0.1] {
+        assert_eq!(agent.op("ok", &["browse", "x"])["cost_usd"], cost);
+    }
+    assert_eq!(model.requests()[0]["thinking"].get("display"), None);
+}
+
+#[test]
+fn server_keeps_only_the_latest_three_pictures_and_thinking_and_the_cache_still_serve() {
     let agent = Agent::trusted(Agent::POLICY);
     let look = json!({ "says": [["screenshot", {}]] });
     let model = Model::start(
@@ -86,7 +170,8 @@ fn only_the_latest_three_pictures_stay_and_the_cache_still_serves() {
         requests.iter().map(|request| request.to_string().matches("[1024,576]").count()).collect();
     assert_eq!(pictures, [0, 1, 2, 3, 3, 3, 3, 3]);
     assert!(model.results()[4..].iter().all(|(_, content)| content.contains("image")));
-    // Everything before the turn whose screenshot was just removed is read from the cache.
+    assert!(requests.iter().all(|request| request["stale"] == false));
+    // Everything before the turn whose screenshot was just cleared is read from the cache.
     let cached: Vec<_> =
         requests.iter().map(|request| request["cached"].as_u64().unwrap()).collect();
     assert_eq!(cached, [0, 1, 3, 5, 1, 3, 5, 7]);
@@ -109,7 +194,7 @@ fn each_limit_stops_the_run_and_only_the_user_raises_one() {
         assert_eq!(reply["state"], "stopped");
         reply
     };
-    assert_eq!(stopped("max_usd = 1")["cost_usd"], 1.2);
+    assert_eq!(stopped("max_usd = 1")["cost_usd"], 1.15);
     stopped("max_steps = 50");
     let mut terminal = Pty::start(&agent.command(&["op", "browse", "x"]));
     assert_has(&terminal.answer(1, "y"), &["max_steps: 50 → 100"]);
