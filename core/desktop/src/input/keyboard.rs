@@ -71,6 +71,10 @@ impl Keyboard<'_> {
                 x11.await_quiet(quiet, 5 * quiet).await?;
             }
             previous_moved_focus = moves_focus;
+            // Every keyboard has the characters of ASCII.
+            if symbol.raw() > 0x7f {
+                keymap.prepare(x11, symbols.get(typed..).unwrap_or_default()).await?;
+            }
             let events = while_holding(&keymap.keycodes(x11, &[symbol]).await?, &[]);
             if let Err(mut fault) = guard.send(x11, targets, AppUse::Type, &events).await {
                 if typed > 0 {
