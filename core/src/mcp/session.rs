@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -13,13 +14,20 @@ use hb_store::home::Home;
 use hb_store::lock;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use serde::Serialize;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
 
 use super::tools::{CallOptions, ToolCall};
 use crate::client::{self, Attendance};
 use crate::commands::{self, follow, routine, site};
 use crate::jq::{self, Filtered};
 use crate::output::{Body, Caveats, filter_input};
+
+/// How long a call waits for its workflow. Clients commonly give up after 60 seconds, which would stop the run.
+const LONGEST_WAIT: Duration = Duration::from_secs(50);
+
+const STILL_RUNNING: &str =
+    "The run goes on. Call op_status until it has ended, and do not start it again.";
 
 pub(super) struct Session {
     /// The name of the run that this client's commands go to, unless they name another.
@@ -139,6 +147,7 @@ impl Session {
         workflow: WorkflowCommand,
         through: String,
     ) -> Result<CallToolResult> {
+        let deadline = Instant::now() + LONGEST_WAIT;
         let is_detached = workflow.is_detached();
         let started = client::start_run(workflow, through, Attendance::Unattended).await?;
         let run = started.clone().into_result()?.record.id;
@@ -151,14 +160,20 @@ impl Session {
             return Ok(as_object(&started));
         }
         // A cancelled call drops this future, and that stops the run.
-        let returned = CancellationToken::new();
-        let _guard = returned.clone().drop_guard();
+        let (let_run_go_on, is_left_alone) = oneshot::channel();
         let id = run.clone();
         tokio::spawn(async move {
-            returned.cancelled().await;
-            stop(id).await;
+            if is_left_alone.await.is_err() {
+                stop(id).await;
+            }
         });
-        Ok(as_object(&follow::until_ended(&run).await?))
+        if let Ok(ended) = timeout_at(deadline, follow::until_ended(&run)).await {
+            return Ok(as_object(&ended?));
+        }
+        let mut result = self.op(Op::Status { run: Some(run), details: false }).await?;
+        result.content.push(ContentBlock::text(STILL_RUNNING));
+        let _ = let_run_go_on.send(());
+        Ok(result)
     }
 
     /// Without a run, `status` and `stop` mean this client's own, and never another client's.
