@@ -84,6 +84,17 @@ need_wheels() {
   touch "$root/whole"
 }
 
+# Installs a PyPI package without what it needs, for the files that it bundles.
+need_package_files() {
+  local name=$1 version=$2 uv
+  local root=${XDG_CACHE_HOME:-$HOME/.cache}/hb-tools/$name-$version
+  [ ! -e "$root/whole" ] || return 0
+  uv=$(python_tool uv 0.14.0)/uv
+  say "Installing $name $version into $root"
+  "$uv" pip install --quiet --no-deps --python python3 --target "$root" "$name==$version"
+  touch "$root/whole"
+}
+
 # Unpacks Debian's OpenSSH and PostgreSQL servers. Installing them would start both as services of this machine.
 need_test_servers() {
   local root=${XDG_CACHE_HOME:-$HOME/.cache}/hb-tools/servers-1 postgres package

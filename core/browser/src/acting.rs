@@ -117,7 +117,9 @@ fn kind_of(command: &Command) -> Option<(Reach, Verb, Option<String>)> {
         }
         Fetch { .. } => return Some((Reach::OwnFetch, Verb::Fetch, None)),
         Click { .. } | Mouse { motion: Motion::Click { .. }, .. } => (Verb::Click, None),
-        Mouse { motion: Motion::Down | Motion::Up | Motion::Drag { .. }, .. } => (Verb::Drag, None),
+        Drag { .. } | Mouse { motion: Motion::Down | Motion::Up | Motion::Drag { .. }, .. } => {
+            (Verb::Drag, None)
+        }
         Press { key, .. } => (Verb::Press, detail(key)),
         Keys { keys, .. } => (Verb::Press, detail(&keys.join(" "))),
         Select { options, .. } => (Verb::Select, detail(&options.join(", "))),

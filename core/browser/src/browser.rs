@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use crate::attempt::Attempt;
 use crate::attribution::WriteCauses;
 use crate::cdp::Connection;
-use crate::cdp::methods::{GetVersion, SetAutoAttach};
+use crate::cdp::methods::{GetVersion, GrantPermissions, SetAutoAttach};
 use crate::downloads::Downloads;
 use crate::elements::Elements;
 use crate::events::{ConsoleCapture, EventRouter, TargetTracker};
@@ -75,6 +75,8 @@ impl Browser {
             router.cdp.read(output, on_event).await;
             state.end();
         });
+        // A page's copy button needs this. The clipboard is the sandbox's own.
+        cdp.browser().send(GrantPermissions { permissions: ["clipboardSanitizedWrite"] });
         let tabs = browser.tabs();
         let (_, (), version, ()) = tokio::try_join!(
             biased;

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use hb_api::Result;
-use hb_api::browser::{Command, Locator, Motion, Ref};
+use hb_api::browser::{Command, Locator, Motion, Point, Ref};
 use tokio::time::timeout;
 
 use crate::attempt::Attempt;
 use crate::dom::Dom;
 use crate::page::Page;
+use crate::screenshot::Screenshots;
 use crate::settle::wait_for_document;
 use crate::snapshot::{Locators, Snapshots};
 use crate::state::origin_of;
@@ -26,6 +27,10 @@ pub struct Trace {
     pub tab: usize,
     /// Its element, if a locator can name that.
     pub target: Option<Locator>,
+    /// The same for the element that it drops that one on.
+    pub destination: Option<Locator>,
+    /// For a click on a point of a screenshot, that point in the viewport.
+    pub point: Option<Point>,
 }
 
 impl Elements<'_> {
@@ -62,14 +67,14 @@ impl Attempt {
     ///
     /// For a command with a ref, this needs no call to the browser after a snapshot of the whole page.
     pub async fn trace(&self, command: &Command) -> Trace {
-        let target = timeout(TRACE_TIMEOUT, locator_for(&self.page, command)).await.ok().flatten();
+        let trace = timeout(TRACE_TIMEOUT, places_of(&self.page, command)).await.ok().flatten();
         let state = self.page.state.lock();
         let number = match command {
             Command::CloseTab { tab: Some(number) } => *number,
             _ => self.page.number(&state),
         };
         let index = state.tabs.iter().position(|tab| tab.number == number);
-        Trace { tab: index.unwrap_or_default(), target }
+        Trace { tab: index.unwrap_or_default(), ..trace.unwrap_or_default() }
     }
 
     /// The origin of the document that would receive the text of `command`. Empty if it has none.
@@ -93,15 +98,26 @@ impl Attempt {
     }
 }
 
-async fn locator_for(page: &Page, command: &Command) -> Option<Locator> {
+async fn places_of(page: &Page, command: &Command) -> Option<Trace> {
     page.require_usable_for(command).ok()?;
-    let locators = Locators(page);
-    match (command.target(), command) {
-        (Some(target), _) => locators.of_element(&page.element(target).ok()?).await.ok()?,
-        (None, Command::Mouse { at, motion: Motion::Click { .. } | Motion::Move, .. }) => {
-            locators.hit_test(*at).await.ok()?.locator
-        }
-        (None, Command::Write { .. }) => locators.hit_test(None).await.ok()?.locator,
-        _ => None,
+    let of_ref =
+        async |target| Locators(page).of_element(&page.element(target).ok()?).await.ok()?;
+    let hit = async |point| Locators(page).hit_test(point).await.ok()?.locator;
+    let mut trace = Trace::default();
+    if let Command::Drag { onto, .. } = command {
+        trace.destination = of_ref(*onto).await;
     }
+    trace.target = match (command.target(), command) {
+        (Some(target), _) => of_ref(target).await,
+        (None, Command::Click { at: Some(at), .. }) => {
+            trace.point = Some(Screenshots(page).point_in_view(at.0).await.ok()?);
+            hit(trace.point).await
+        }
+        (None, Command::Mouse { at, motion: Motion::Click { .. } | Motion::Move, .. }) => {
+            hit(*at).await
+        }
+        (None, Command::Write { .. }) => hit(None).await,
+        _ => None,
+    };
+    Some(trace)
 }

@@ -58,8 +58,11 @@ impl Execution<'_> {
             return Err(dialog_open());
         }
         let mut performed = Performed::default();
-        if matches!(self.command, Type { .. } | Write { .. } | Fetch { .. } | Eval { .. }) {
-            let note = "A dialog cut this short. Its remaining keys or its result are lost.";
+        if matches!(
+            self.command,
+            Type { .. } | Write { .. } | Fill { .. } | Drag { .. } | Fetch { .. } | Eval { .. }
+        ) {
+            let note = "A dialog cut this short. Its remaining input or its result is lost.";
             performed.remarks.add_note(note);
         }
         Ok(performed)
@@ -144,9 +147,21 @@ impl Execution<'_> {
             }
             Look { region, pixels } => Screenshots(page).for_model(*region, *pixels).await?.into(),
 
-            Click { r#ref, double, right } => {
-                mouse.on_element(*r#ref, &Motion::click(*double, *right)).await?.into()
+            Click { r#ref: Some(target), at: None, double, right } => {
+                mouse.on_element(*target, &Motion::click(*double, *right)).await?.into()
             }
+            Click { r#ref: None, at: Some(at), double, right } => {
+                let point = Screenshots(page).point_in_view(at.0).await?;
+                mouse.at_point(point, &Motion::click(*double, *right)).await?.into()
+            }
+            Click { .. } => {
+                return Err(Fault::new(
+                    Code::Usage,
+                    "A click takes a ref or a point.",
+                    "Give one of the two.",
+                ));
+            }
+            Drag { r#ref, onto } => mouse.drag_element(*r#ref, *onto).await?.into(),
             Hover { r#ref } => mouse.on_element(*r#ref, &Motion::Move).await?.into(),
             Mouse { r#ref: Some(target), motion, .. } => {
                 mouse.on_element(*target, motion).await?.into()
@@ -168,7 +183,7 @@ impl Execution<'_> {
             }
             Write { r#ref, text } => keyboard.write(*r#ref, text).await?.into(),
 
-            Fill { r#ref, text } => forms.fill(*r#ref, text).await?.into(),
+            Fill { r#ref, text } => forms.fill(*r#ref, text).await?,
             Type { r#ref, text } => forms.append(*r#ref, text).await?.into(),
             Check { r#ref } => forms.set_checked(*r#ref, true).await?.into(),
             Uncheck { r#ref } => forms.set_checked(*r#ref, false).await?.into(),

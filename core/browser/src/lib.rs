@@ -61,8 +61,10 @@ pub use crate::tabs::{OpenTabs, TabControl};
 pub use crate::user_input::UserInput;
 
 /// The flags that Chromium needs in addition to those of the sandbox's launcher.
-pub const FLAGS: [&str; 7] = [
+pub const FLAGS: [&str; 8] = [
     "--window-size=1280,720",
+    // A headless browser has no mouse, so styles under `@media (hover: hover)` would never apply.
+    "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
     // A page that is restored from this cache does not announce its frames.
     "--disable-back-forward-cache",
     // By default, a headless shell keeps the frames of all sites in one process.

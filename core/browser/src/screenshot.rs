@@ -14,6 +14,7 @@ use crate::cdp::methods::{CaptureScreenshot, Clip, GetLayoutMetrics};
 use crate::dom::{Area, Dom};
 use crate::page::Page;
 use crate::performed::{Attachment, AttachmentKind, Performed, bad_offset};
+use crate::state::LastScreenshot;
 
 /// The area of one screenshot. Chromium needs 4 bytes for each pixel, several times over.
 const MAX_PIXELS: f64 = 8192.0 * 8192.0;
@@ -74,6 +75,35 @@ impl Screenshots<'_> {
         self.png(params, next_offset, remarks).await
     }
 
+    /// Where a point of the latest screenshot is in the viewport. With no screenshot, it is one of the viewport.
+    pub(crate) async fn point_in_view(&self, point @ [x, y]: Point) -> Result<Point> {
+        let Some(screenshot) = self.0.with_tab(|tab| tab.last_screenshot)? else {
+            return Ok(point);
+        };
+        if screenshot.document != self.document()? {
+            let message = "The last screenshot is of an earlier page.";
+            return Err(Fault::new(Code::StaleRef, message, "Take a new screenshot."));
+        }
+        let view @ [view_left, view_top] = self.corner_of_view().await?;
+        // A fixed part of the page stays in place while the rest moves, so there is no telling where the point is.
+        if screenshot.is_of_viewport && screenshot.corner != view {
+            let message = "The page has scrolled since the last screenshot.";
+            return Err(Fault::new(Code::StaleRef, message, "Take a new screenshot."));
+        }
+        let [left, top] = screenshot.corner;
+        Ok([left + x - view_left, top + y - view_top])
+    }
+
+    async fn corner_of_view(&self) -> Result<Point> {
+        let viewport = self.0.session()?.call(GetLayoutMetrics {}).await?.css_layout_viewport;
+        Ok([viewport.page_x, viewport.page_y])
+    }
+
+    fn document(&self) -> Result<u64> {
+        let frame = self.0.main_frame()?;
+        Ok(self.0.state.lock().frames.get(&frame)?.document)
+    }
+
     async fn area_in_tab(&self, target: Option<Ref>, attempt: &Attempt) -> Result<Area> {
         let node = Dom(self.0).by_ref_or_document(target).await?;
         let mut area = attempt.when_ready(|_| node.area()).await?;
@@ -89,7 +119,14 @@ impl Screenshots<'_> {
         next_offset: Option<usize>,
         remarks: Remarks,
     ) -> Result<Performed> {
+        let corner = match &params.clip {
+            Some(clip) => [clip.x, clip.y],
+            None => self.corner_of_view().await?,
+        };
+        let is_of_viewport = params.clip.is_none();
+        let screenshot = LastScreenshot { document: self.document()?, corner, is_of_viewport };
         let bytes = BASE64_STANDARD.decode(self.capture(params).await?).unwrap_or_default();
+        self.0.with_tab(|tab| tab.last_screenshot = Some(screenshot))?;
         if bytes.is_empty() {
             return Err(Fault::browser("it returned an empty screenshot"));
         }

@@ -140,6 +140,10 @@ impl Phrasebook {
             StepAction::Forward => ("Go forward".into(), "次のページに進む".into()),
             StepAction::Refresh => ("Load the page again".into(), "ページを読み込み直す".into()),
             StepAction::Mouse { motion, .. } => return self.mouse(motion, &target),
+            StepAction::Drag { onto } => {
+                let onto = describe_element(onto, self.0);
+                (format!("Drag {target} onto {onto}"), format!("{target}を{onto}までドラッグする"))
+            }
             StepAction::Fill { text } if text.is_empty() => {
                 (format!("Empty {target}"), format!("{target}を空にする"))
             }

@@ -141,6 +141,7 @@ fn statements(step: &RoutineStep) -> Vec<String> {
         StepAction::Forward => vec!["page.goForward()".into()],
         StepAction::Refresh => vec!["page.reload()".into()],
         StepAction::Mouse { at, motion } => mouse(target, at.unwrap_or_default(), motion),
+        StepAction::Drag { onto } => vec![format!("{element}.dragTo({})", locator(onto))],
         StepAction::Fill { .. } => vec![format!("{element}.fill({value})")],
         StepAction::Type { .. } => vec![
             format!("{element}.press(\"ControlOrMeta+End\")"),

@@ -50,6 +50,10 @@ pub enum StepAction {
         at: Option<Point>,
         motion: Motion,
     },
+    /// Drops the step's element on another.
+    Drag {
+        onto: Locator,
+    },
     Fill {
         text: String,
     },
@@ -109,6 +113,7 @@ impl StepAction {
             Command::Click { double, right, .. } => {
                 Self::Mouse { at: None, motion: Motion::click(double, right) }
             }
+            Command::Drag { .. } => Self::Drag { onto: Locator::new() },
             Command::Hover { .. } => Self::Mouse { at: None, motion: Motion::Move },
             Command::Mouse { at, motion, .. } => Self::Mouse { at, motion },
             Command::Fill { text, .. } => Self::Fill { text },
@@ -137,7 +142,11 @@ impl StepAction {
         !self.is_passive()
             && matches!(
                 self,
-                Self::Mouse { .. } | Self::Keys { .. } | Self::Dialog { .. } | Self::Upload { .. }
+                Self::Mouse { .. }
+                    | Self::Drag { .. }
+                    | Self::Keys { .. }
+                    | Self::Dialog { .. }
+                    | Self::Upload { .. }
             )
     }
 
@@ -201,8 +210,18 @@ impl RoutineStep {
         action
     }
 
+    /// The element that it drops its own on.
+    pub fn destination(&self) -> Option<&Locator> {
+        if let StepAction::Drag { onto } = &self.action { Some(onto) } else { None }
+    }
+
     /// The command that replays the step on the element `ref`. `None` if the action needs an element and there is none.
-    pub fn command(&self, given: &Inputs, r#ref: Option<Ref>) -> Option<Command> {
+    pub fn command(
+        &self,
+        given: &Inputs,
+        r#ref: Option<Ref>,
+        destination: Option<Ref>,
+    ) -> Option<Command> {
         Some(match self.action_with(given) {
             StepAction::Open { url, new_tab, account, .. } => {
                 Command::Open { url, new_tab, account }
@@ -211,6 +230,7 @@ impl RoutineStep {
             StepAction::Forward => Command::Forward {},
             StepAction::Refresh => Command::Refresh {},
             StepAction::Mouse { at, motion } => Command::Mouse { r#ref, at, motion },
+            StepAction::Drag { .. } => Command::Drag { r#ref: r#ref?, onto: destination? },
             StepAction::Fill { text } => Command::Fill { r#ref: r#ref?, text },
             StepAction::Type { text } => Command::Type { r#ref: r#ref?, text },
             StepAction::Write { text } => Command::Write { r#ref, text },

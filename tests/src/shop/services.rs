@@ -23,7 +23,12 @@ pub(crate) fn answer(root: &Path, path: &str) -> Option<Response<Vec<u8>>> {
     }
     let file = root.join(path.strip_prefix("/files/")?);
     let Ok(entries) = file.read_dir() else {
-        return reply("application/octet-stream", std::fs::read(file).ok()?);
+        let content_type = match file.extension().and_then(|extension| extension.to_str()) {
+            Some("css") => "text/css",
+            Some("js") => "text/javascript; charset=utf-8",
+            _ => "application/octet-stream",
+        };
+        return reply(content_type, std::fs::read(file).ok()?);
     };
     let links = entries
         .map(|entry| format!("<a href=\"{0}\">{0}</a>\n", entry.unwrap().file_name().display()));

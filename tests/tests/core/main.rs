@@ -16,6 +16,7 @@ mod holds;
 mod manual;
 mod mcp;
 mod observation;
+mod pages;
 mod playwright;
 mod privacy;
 mod records;

@@ -7,7 +7,7 @@ use clap::{Subcommand, ValueEnum};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::mouse::{Motion, Point};
+use super::mouse::{Motion, PicturePoint, Point};
 use crate::escape::clip;
 
 #[derive(Clone, Debug, PartialEq, Subcommand, Serialize, Deserialize, JsonSchema)]
@@ -82,11 +82,14 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         offset: Option<u32>,
     },
-    /// Click an element
+    /// Click an element, or a point
     Click {
         /// The element, as a snapshot names it
-        #[arg(value_name = "REF")]
-        r#ref: Ref,
+        #[arg(value_name = "REF", required_unless_present = "at")]
+        r#ref: Option<Ref>,
+        /// Instead of an element, a point of the last screenshot, as X,Y in its pixels
+        #[arg(long, value_name = "X,Y", conflicts_with = "ref")]
+        at: Option<PicturePoint>,
         /// Click twice
         #[arg(long)]
         #[serde(default)]
@@ -101,6 +104,15 @@ pub enum Command {
         /// The element, as a snapshot names it
         #[arg(value_name = "REF")]
         r#ref: Ref,
+    },
+    /// Drag an element, and drop it on another
+    Drag {
+        /// The element to drag
+        #[arg(value_name = "REF")]
+        r#ref: Ref,
+        /// The element to drop it on
+        #[arg(value_name = "ONTO")]
+        onto: Ref,
     },
     /// Replace the text of a field
     Fill {
@@ -364,7 +376,7 @@ impl Command {
     pub fn target(&self) -> Option<Ref> {
         use Command::*;
         match self {
-            Click { r#ref, .. }
+            Drag { r#ref, .. }
             | Hover { r#ref }
             | Fill { r#ref, .. }
             | Type { r#ref, .. }
@@ -373,6 +385,7 @@ impl Command {
             | Select { r#ref, .. }
             | Upload { r#ref, .. } => Some(*r#ref),
             Snapshot { r#ref, .. }
+            | Click { r#ref, .. }
             | Get { r#ref, .. }
             | Screenshot { r#ref, .. }
             | Press { r#ref, .. }

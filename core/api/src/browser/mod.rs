@@ -14,7 +14,7 @@ pub use self::command::{Answer, Command, Direction, Need, Property, Ref, Since};
 pub use self::journal::{JournalEntry, JournalItem, JournalPage, LoggedRequest};
 pub use self::key::{Key, chord, modifier_bits};
 pub use self::locator::{Hop, Locator, escape_refs, quoted};
-pub use self::mouse::{Button, Motion, Point};
+pub use self::mouse::{Button, Motion, PicturePoint, Point};
 pub use self::output::{
     Evaluated, Fetched, Found, FrameInfo, Inexact, InexactValue, Output, PropertyValue, Screenshot,
     ScrollPosition, Snapshot, View,

@@ -52,11 +52,12 @@ methods! {
     // These two replies can have megabytes, so they skip the lenient reader's intermediate `Value`.
     "Accessibility.getFullAXTree" => GetFullAxTree<'a> { frame_id: &'a FrameId }
         -> AxTree, with serde_json::from_str;
-    "DOMSnapshot.captureSnapshot" => CaptureDomSnapshot { computed_styles: [String; 0] }
+    "DOMSnapshot.captureSnapshot" => CaptureDomSnapshot { computed_styles: &'static [&'static str] }
         -> DomSnapshot, with serde_json::from_str;
 
     "Browser.cancelDownload" => CancelDownload<'a> { guid: &'a str } -> Empty;
     "Browser.close" => CloseBrowser {} -> Empty;
+    "Browser.grantPermissions" => GrantPermissions { permissions: [&'static str; 1] } -> Empty;
     "Browser.getVersion" => GetVersion {} -> Version;
     "Browser.setDownloadBehavior" => SetDownloadBehavior<'a> {
         behavior: &'a str,
@@ -252,6 +253,7 @@ impl CallArgument {
 pub(crate) enum DragEventKind {
     DragEnter,
     DragOver,
+    DragCancel,
     Drop,
 }
 

@@ -169,6 +169,19 @@ pub(crate) struct AxNode {
     pub(crate) child_ids: Vec<String>,
     #[serde(rename = "backendDOMNodeId")]
     pub(crate) dom_node: NodeId,
+    #[serde(skip)]
+    pub(crate) from_dom: DomHints,
+}
+
+/// What hb adds to a node, from its element.
+#[derive(Default)]
+pub(crate) struct DomHints {
+    /// `clickable` or `draggable`, for a control whose role does not say that it is one.
+    pub(crate) mark: Option<&'static str>,
+    /// Such a control's text, which the tree may have hidden.
+    pub(crate) text: String,
+    /// For a control that has no text, words of its markup.
+    pub(crate) icon: String,
 }
 
 /// A string, a number or a boolean, depending on the property.
@@ -196,8 +209,9 @@ impl AxNode {
         found.map_or(&Value::Null, |property| &property.value.value)
     }
 
-    pub(crate) fn is_row(&self) -> bool {
-        matches!(self.role.text(), "row" | "LayoutTableRow")
+    pub(crate) fn set_property(&mut self, name: &str, is_on: bool) {
+        self.properties
+            .push(AxProperty { name: name.into(), value: AxValue { value: is_on.into() } });
     }
 
     pub(crate) fn is_frame(&self) -> bool {
@@ -220,6 +234,23 @@ pub(crate) struct DomSnapshot {
 #[derive(Deserialize)]
 pub(crate) struct DocumentSnapshot {
     pub(crate) nodes: NodeColumns,
+    pub(crate) layout: LayoutColumns,
+}
+
+/// Parallel lists, with one entry for each box.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct LayoutColumns {
+    pub(crate) node_index: Vec<usize>,
+    pub(crate) styles: Vec<Vec<i64>>,
+    /// The left edge, top edge, width and height, in the page.
+    pub(crate) bounds: Vec<[f64; 4]>,
+}
+
+/// The indices of the nodes for which something is true, in rising order.
+#[derive(Default, Deserialize)]
+pub(crate) struct NodeSet {
+    pub(crate) index: Vec<usize>,
 }
 
 /// Parallel lists, with one entry for each node.
@@ -227,7 +258,11 @@ pub(crate) struct DocumentSnapshot {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct NodeColumns {
     pub(crate) backend_node_id: Vec<NodeId>,
+    pub(crate) parent_index: Vec<i64>,
     pub(crate) node_name: Vec<i64>,
+    pub(crate) node_value: Vec<i64>,
+    pub(crate) is_clickable: NodeSet,
+    pub(crate) input_checked: NodeSet,
     pub(crate) attributes: Vec<Vec<i64>>,
 }
 

@@ -1,4 +1,4 @@
-//! Typed bindings for the functions of `page.js` and `changes.js`, which document what each does.
+//! Typed bindings for the functions of `page.js`, `changes.js` and `editors.js`, which document what each does.
 
 use hb_api::Result;
 use hb_api::browser::{Direction, ScrollPosition};
@@ -23,6 +23,7 @@ impl Node {
         parent() -> Option<Node> = "parent";
         element_at(point: Position) -> Option<Node> = "elementAt";
         focused_element() -> Option<Node> = "focusedElement";
+        frame_to_scroll(direction: Direction) -> Option<Node> = "frameToScroll";
     }
 
     bind! { call:
@@ -46,6 +47,11 @@ impl Node {
         focus() -> () = "focus";
         focus_field(caret: Caret) -> FocusedField = "focusField";
         require_valid_text(text: &str) -> () = "requireValidText";
+        paste(text: &str) -> bool = "paste";
+        collapse_selection() -> () = "collapseSelection";
+        holds_selection() -> bool = "holdsSelection";
+        selected_text() -> Option<String> = "selectedText";
+        field_text() -> Option<String> = "fieldText";
         set_picker_value(text: &str) -> () = "setPickerValue";
         is_checked(wanted: bool) -> bool = "isChecked";
         is_select() -> bool = "isSelect";
@@ -127,6 +133,8 @@ incoming! {
     FocusedField {
         /// Whether it is a date, colour or range input, whose value is set and not typed.
         is_picker: bool,
+        /// Whether a script keeps its text, as in a rich-text or a code editor.
+        is_editor: bool,
     }
     VisibleInput { attributes: Vec<String>, label: String }
     FetchOutcome {

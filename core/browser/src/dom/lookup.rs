@@ -11,7 +11,8 @@ use crate::cdp::types::{FrameId, NodeDescription, NodeId, RemoteObject};
 use crate::page::Page;
 use crate::state::MAX_FRAME_NESTING;
 
-const PAGE_SCRIPT: &str = concat!(include_str!("page.js"), include_str!("changes.js"));
+const PAGE_SCRIPT: &str =
+    concat!(include_str!("page.js"), include_str!("changes.js"), include_str!("editors.js"));
 
 pub(crate) struct Dom<'a>(pub(crate) &'a Page);
 

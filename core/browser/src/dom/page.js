@@ -261,6 +261,55 @@ Reflect.set(self, "hb", (() => {
   /** @param {Element} element */
   const isToggle = (element) => element.matches("input[type=checkbox], input[type=radio], [aria-checked]");
 
+  /**
+   * Whether a field is the whole of a rich-text editor, or the unseen input of a code editor.
+   * @param {HTMLElement} field
+   */
+  function isEditor(field) {
+    if (field.isContentEditable) return !(field.parentElement && field.parentElement.isContentEditable);
+    if (!(field instanceof HTMLTextAreaElement)) return Boolean(Reflect.get(field, "editContext"));
+    const isSliver = (/** @type {Element | null} */ box) => {
+      const isClipped = box === field || (box !== null && getComputedStyle(box).overflow === "hidden");
+      return box !== null && isClipped && Math.min(box.clientWidth, box.clientHeight) < 5;
+    };
+    return getComputedStyle(field).opacity === "0" || isSliver(field) || isSliver(field.parentElement) ||
+      getComputedStyle(field).color === "rgba(0, 0, 0, 0)";
+  }
+
+  /** @param {string} direction */
+  const axisOf = (direction) => (direction === "left" || direction === "right" ? "x" : "y");
+
+  /**
+   * Where a person would turn the wheel: in a dialog, or at the centre of a page that does not scroll itself.
+   * @param {"x" | "y"} axis
+   * @returns {{ start: Element | null, isPageStill: boolean }}
+   */
+  function wheelTarget(axis) {
+    const page = document.scrollingElement || document.documentElement;
+    const overflowOf = (/** @type {Element | null} */ box) => (box ? getComputedStyle(box)[axis === "y" ? "overflowY" : "overflowX"] : "visible");
+    const overflow = overflowOf(document.documentElement) === "visible" ? overflowOf(document.body) : overflowOf(document.documentElement);
+    const fits = axis === "y" ? page.scrollHeight <= innerHeight : page.scrollWidth <= innerWidth;
+    const isPageStill = fits || /hidden|clip/.test(overflow);
+    const centre = document.elementFromPoint(innerWidth / 2, innerHeight / 2);
+    let layer = centre;
+    while (layer && getComputedStyle(layer).position !== "fixed" && !layer.matches(":modal")) layer = parentOf(layer);
+    const dialogs = [...document.querySelectorAll("dialog[open], [role=dialog], [aria-modal=true]")];
+    const shown = dialogs.filter((dialog) => boxesOf(dialog).some(visibleCentreOf)).reverse();
+    const isScrollable = (/** @type {Element} */ box) => scrolls(box, axis) && boxesOf(box).some(visibleCentreOf);
+    const scrollerIn = (/** @type {Element[]} */ boxes) => boxes.flatMap((box) => [box, ...box.querySelectorAll("*")]).find(isScrollable);
+    if (!layer) {
+      // A dialog that leaves the page usable, such as a chat, does not take the wheel from it.
+      const drawer = scrollerIn(shown.filter((dialog) => dialog.ariaModal === "true" || dialog.contains(document.activeElement)));
+      return { start: drawer || (isPageStill ? centre : null), isPageStill };
+    }
+    if (centre instanceof HTMLIFrameElement) return { start: centre, isPageStill };
+    let start = centre;
+    while (start && start !== parentOf(layer) && !isScrollable(start)) start = parentOf(start);
+    if (start && start !== parentOf(layer)) return { start, isPageStill };
+    // A drawer is beside the centre, and a dialog's text may be too.
+    return { start: scrollerIn([layer, ...shown]) || centre, isPageStill };
+  }
+
   const selectStyles = new CSSStyleSheet();
 
   return {
@@ -406,17 +455,17 @@ Reflect.set(self, "hb", (() => {
       const isInput = element instanceof HTMLInputElement;
       const isPicker = isInput && PICKER_EXAMPLES.has(element.type);
       const isField = element instanceof HTMLTextAreaElement || (isInput && TEXT_INPUT_TYPES.includes(element.type));
-      if (!isField && !isPicker && !element.isContentEditable) return wrongTarget("takes no text");
+      if (!isField && !isPicker && !element.isContentEditable && !isEditor(element)) return wrongTarget("takes no text");
       if (element.matches("input[readonly], textarea[readonly]")) return notReady("is read-only");
       const focused = focus(element);
       if ("problem" in focused) return focused;
       const selection = /** @type {Selection} */ (getSelection());
       if (isField) /** @type {HTMLInputElement} */ (element).select();
-      else if (!isPicker) selection.selectAllChildren(element);
+      else if (element.isContentEditable) selection.selectAllChildren(element);
       // No other method moves the caret in every type of field.
       const modify = Reflect.get(selection, "modify").bind(selection);
       if (caret === "atEnd" && !isPicker) modify("move", "forward", "documentboundary");
-      return { isPicker };
+      return { isPicker, isEditor: isEditor(element) };
     },
 
     /** @param {HTMLInputElement} field @param {string} text */
@@ -481,24 +530,33 @@ Reflect.set(self, "hb", (() => {
       return count > 1 && !field.multiple ? wrongTarget("takes only one file") : {};
     },
 
+    /**
+     * The iframe that a wheel would scroll, if it is not something of this document.
+     * @param {Document} _page @param {string} direction
+     */
+    frameToScroll(_page, direction) {
+      const { start } = wheelTarget(axisOf(direction));
+      if (!(start instanceof HTMLIFrameElement)) return null;
+      let ancestor = parentOf(start);
+      while (ancestor && !scrolls(ancestor, axisOf(direction))) ancestor = parentOf(ancestor);
+      return ancestor ? null : start;
+    },
+
     /** @param {Node} node @param {string} direction @param {number | null} pixels */
     async scroll(node, direction, pixels) {
       if (!node.isConnected) return DETACHED;
       const page = document.scrollingElement || document.documentElement;
-      const axis = direction === "left" || direction === "right" ? "x" : "y";
-      // Many applications do not scroll the page, but a container at its centre.
-      const pageFits = axis === "y" ? page.scrollHeight <= innerHeight : page.scrollWidth <= innerWidth;
-      const centre = pageFits ? document.elementFromPoint(innerWidth / 2, innerHeight / 2) : null;
-      /** @type {Element | null} */
-      let ancestor = node instanceof Document ? centre : elementOf(node);
+      const axis = axisOf(direction);
+      const { start, isPageStill } = node instanceof Document ? wheelTarget(axis) : { start: elementOf(node), isPageStill: false };
+      let ancestor = start;
       while (ancestor && !scrolls(ancestor, axis)) ancestor = parentOf(ancestor);
-      const scroller = ancestor && ancestor !== document.body ? ancestor : page;
+      const scroller = ancestor && isScrollContainer(ancestor) ? ancestor : page;
       const sign = ["up", "left", "top"].includes(direction) ? -1 : 1;
       const visibleSize = axis === "y" ? scroller.clientHeight : scroller.clientWidth;
       const distance = direction === "top" || direction === "bottom" ? scroller.scrollHeight : pixels || visibleSize * 0.8;
       const behavior = /** @type {ScrollBehavior} */ ("instant");
       if (direction === "to") scrollIntoView(elementOf(node), "center");
-      else scroller.scrollBy({ [axis === "y" ? "top" : "left"]: sign * distance, behavior });
+      else if (scroller !== page || !isPageStill) scroller.scrollBy({ [axis === "y" ? "top" : "left"]: sign * distance, behavior });
       await nextFrame();
       const [x, y] = [Math.round(scroller.scrollLeft), Math.round(scroller.scrollTop)];
       return { x, y, below: Math.max(scroller.scrollHeight - scroller.clientHeight - y, 0) };

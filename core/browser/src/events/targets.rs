@@ -112,7 +112,11 @@ impl TargetTracker {
 fn add_tab(state: &mut State, target: &TargetInfo, session: &SessionId) -> u32 {
     let scriptable_opener = target.opener_id.as_ref().filter(|_| target.can_access_opener);
     let number = state.tabs.open(target.target_id.clone(), session.clone(), scriptable_opener);
-    if target.opener_id.is_some() {
+    if let Some(opener) = &target.opener_id {
+        let opener = state.tabs.with_main_frame(opener).map(|opener| opener.number);
+        if let Some(tab) = state.tabs.get(number) {
+            tab.opener = opener;
+        }
         // A tab that a page opens is usually about to load a URL.
         state.tabs.set_phase(&target.target_id, LoadPhase::Requested);
         // The user sees only the current tab, and a login often continues in a new one.

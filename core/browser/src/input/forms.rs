@@ -5,6 +5,7 @@ use std::time::Duration;
 use hb_api::browser::{Motion, Output, Ref};
 use hb_api::{Code, Fault, Result, Untrusted};
 
+use super::fill::Fill;
 use super::keyboard::{Keyboard, MAX_TYPED_CHARS};
 use super::mouse::Mouse;
 use crate::acting::remember_field;
@@ -12,6 +13,7 @@ use crate::attempt::Attempt;
 use crate::cdp::methods::SetFileInputFiles;
 use crate::dom::{Caret, Dom, FocusedField, Node};
 use crate::guards::Secrets;
+use crate::performed::Performed;
 use crate::state::State;
 
 const FILE_CHOOSER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -20,15 +22,18 @@ pub(crate) struct Forms<'a>(pub(crate) &'a Attempt);
 
 impl Forms<'_> {
     /// Replaces the text of a field.
-    pub(crate) async fn fill(&self, target: Ref, text: &str) -> Result<()> {
+    pub(crate) async fn fill(&self, target: Ref, text: &str) -> Result<Performed> {
         let (field, focused) = self.focus_field(target, Caret::SelectAll).await?;
         Secrets(&self.0.page).refuse_focused_field().await?;
         if focused.is_picker {
             self.0.mark_acted();
-            return field.set_picker_value(text).await;
+            return field.set_picker_value(text).await.map(Into::into);
         }
         field.require_valid_text(text).await?;
-        Keyboard(self.0).replace_selection(text).await
+        let fill = Fill { attempt: self.0, field: &field, text };
+        let remarks =
+            if focused.is_editor { fill.in_editor().await } else { fill.in_field().await }?;
+        Ok(Performed { remarks, ..Performed::default() })
     }
 
     /// Types key by key at the end of a field.
@@ -37,7 +42,9 @@ impl Forms<'_> {
             let message = format!("`type` takes at most {MAX_TYPED_CHARS} characters.");
             return Err(Fault::new(Code::Usage, message, "Use `fill` for a long text."));
         }
-        self.focus_field(target, Caret::AtEnd).await?;
+        if self.focus_field(target, Caret::AtEnd).await?.1.is_editor {
+            Keyboard(self.0).press_chord("Control+End").await?;
+        }
         Keyboard(self.0).type_keys(text).await
     }
 

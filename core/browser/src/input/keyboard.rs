@@ -70,6 +70,11 @@ impl Keyboard<'_> {
         }
     }
 
+    /// Presses one of hb's own chords, such as `Control+a`.
+    pub(super) async fn press_chord(&self, chord: &str) -> Result<()> {
+        self.press_key(&Key::parse(chord).ok_or_else(|| unknown_key(chord))?, Duration::ZERO).await
+    }
+
     async fn focus(&self, target: Option<Ref>) -> Result<()> {
         if let Some(target) = target {
             let node = Dom(&self.0.page).by_ref(target).await?;

@@ -1,5 +1,6 @@
 //! The agent's input: the mouse, the keyboard, and the commands that fill in forms with them.
 
+mod fill;
 mod forms;
 mod keyboard;
 mod mouse;

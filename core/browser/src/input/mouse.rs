@@ -14,13 +14,16 @@ use crate::cdp::methods::{
 use crate::dom::{Dom, PointerUse};
 use crate::guards::Secrets;
 use crate::snapshot::Locators;
-use crate::state::{Drag, Outline, State};
+use crate::state::{Drag, MAX_FRAME_NESTING, Outline, State};
 
 /// The moves between the two ends of a drag. Pages start a drag only after several.
 const DRAG_STEPS: u32 = 5;
 
 /// How long after the last move the page may still start a drag and drop.
 const DRAG_START_TIMEOUT: Duration = Duration::from_millis(50);
+
+/// A first move of this many pixels makes the page start a drag, before anything scrolls.
+const DRAG_THRESHOLD: f64 = 6.0;
 
 const MAX_CLICKS: u8 = 3;
 
@@ -40,6 +43,32 @@ impl Mouse<'_> {
         self.perform(point, motion).await
     }
 
+    pub(crate) async fn drag_element(&self, source: Ref, destination: Ref) -> Result<()> {
+        let page = &self.0.page;
+        let element = page.element(destination)?;
+        Secrets(page).refuse_captcha(&element.frame, &element.label)?;
+        let tab = page.state.lock().frames.get(&element.frame)?.tab;
+        if tab != page.with_tab(|tab| tab.number)? {
+            return Err(Fault::new(
+                Code::WrongTarget,
+                "The two elements are in different tabs.",
+                "Take a snapshot.",
+            ));
+        }
+        // Nothing is picked up unless it can be put down.
+        let mut to = self.actionable_point(destination, PointerUse::Other).await?;
+        let from @ [x, y] = self.actionable_point(source, PointerUse::Other).await?;
+        self.press(from).await?;
+        let start = [x + DRAG_THRESHOLD.copysign(to[0] - x), y];
+        self.move_to(start).await?;
+        // Either element may have scrolled the other out of view, and a drag may shift the page's layout.
+        match self.actionable_point(destination, PointerUse::Other).await {
+            Ok(point) => to = point,
+            Err(fault) => return self.abandon().await.and(Err(fault)),
+        }
+        self.carry(start, to).await
+    }
+
     pub(crate) async fn scroll(
         &self,
         direction: Direction,
@@ -50,7 +79,12 @@ impl Mouse<'_> {
             let next = "Give the ref of the element to bring into view.";
             return Err(Fault::new(Code::Usage, "`scroll to` needs a ref.", next));
         }
-        let node = Dom(&self.0.page).by_ref_or_document(target).await?;
+        let dom = Dom(&self.0.page);
+        let mut node = dom.by_ref_or_document(target).await?;
+        for _ in (0..MAX_FRAME_NESTING).take_while(|_| target.is_none()) {
+            let Some(iframe) = node.frame_to_scroll(direction).await? else { break };
+            node = dom.content_of(iframe).await?;
+        }
         self.0.mark_acted();
         Ok(Output::Scrolled { scroll: node.scroll(direction, pixels).await? })
     }
@@ -106,7 +140,8 @@ impl Mouse<'_> {
             Motion::Up => self.release(point).await,
             Motion::Drag { from } => {
                 self.check_point(*from, motion).await?;
-                self.drag(*from, point).await
+                self.press(*from).await?;
+                self.carry(*from, point).await
             }
             Motion::Wheel { across, down } => self.turn_wheel(point, *across, *down).await,
         }
@@ -137,8 +172,8 @@ impl Mouse<'_> {
         Dom(&self.0.page).main_document().await?.wait_for_paint().await
     }
 
-    async fn drag(&self, from @ [x, y]: Point, to @ [end_x, end_y]: Point) -> Result<()> {
-        self.press(from).await?;
+    /// Moves with the button down, and releases it.
+    async fn carry(&self, [x, y]: Point, to @ [end_x, end_y]: Point) -> Result<()> {
         for step in 1..=DRAG_STEPS {
             let share = f64::from(step) / f64::from(DRAG_STEPS);
             self.move_to([x + (end_x - x) * share, y + (end_y - y) * share]).await?;
@@ -162,17 +197,42 @@ impl Mouse<'_> {
 
     async fn release(&self, point @ [x, y]: Point) -> Result<()> {
         self.move_to(point).await?;
+        let drag = self.end_drag().await?;
+        let Some(data) = &drag.data else {
+            let release = event(MouseEventKind::Released, point, MouseButton::Left, 1);
+            return self.0.send_input([release]).await;
+        };
+        // Libraries such as Sortable act on each of these only in a later task.
+        for r#type in [DragEventKind::DragEnter, DragEventKind::DragOver, DragEventKind::Drop] {
+            Dom(&self.0.page).main_document().await?.wait_for_paint().await?;
+            self.0.send_input([DragEvent { r#type, x, y, data }]).await?;
+        }
+        Ok(())
+    }
+
+    /// Lets go outside the view, where nothing takes a drop or a click.
+    async fn abandon(&self) -> Result<()> {
+        let outside @ [x, y] = [-1.0; 2];
+        match &self.end_drag().await?.data {
+            Some(data) => {
+                self.0
+                    .send_input([DragEvent { r#type: DragEventKind::DragCancel, x, y, data }])
+                    .await
+            }
+            None => {
+                let release = event(MouseEventKind::Released, outside, MouseButton::Left, 0);
+                self.0.send_input([release]).await
+            }
+        }
+    }
+
+    async fn end_drag(&self) -> Result<Drag> {
         let has_data =
             |state: &mut State| self.0.page.tab(state).is_ok_and(|tab| tab.drag.data.is_some());
         self.0.page.state.within(DRAG_START_TIMEOUT, has_data).await;
         let drag = self.0.page.with_tab(|tab| std::mem::take(&mut tab.drag))?;
         self.0.page.session()?.send(SetInterceptDrags { enabled: false });
-        let Some(data) = &drag.data else {
-            let release = event(MouseEventKind::Released, point, MouseButton::Left, 1);
-            return self.0.send_input([release]).await;
-        };
-        let kinds = [DragEventKind::DragEnter, DragEventKind::DragOver, DragEventKind::Drop];
-        self.0.send_input(kinds.map(|r#type| DragEvent { r#type, x, y, data })).await
+        Ok(drag)
     }
 }
 

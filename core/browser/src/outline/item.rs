@@ -17,6 +17,8 @@ pub(crate) struct Item {
     pub(super) details: String,
     pub(crate) source: ItemSource,
     pub(crate) is_control: bool,
+    /// Whether only a listener or a cursor shows that it is a control.
+    pub(super) is_unmarked: bool,
     pub(super) needs_ref: bool,
     pub(super) children: Vec<Item>,
     /// Whether it is a run of text that the next text node continues.
@@ -39,6 +41,11 @@ impl Item {
 
     pub(super) fn is_text(&self) -> bool {
         self.role.is_empty()
+    }
+
+    /// Whether it may matter where on it the pointer is, as on a seek bar or a map.
+    pub(crate) fn is_positional(&self) -> bool {
+        matches!(&*self.role, "canvas" | "slider" | "video") || self.is_unmarked && !self.is_text()
     }
 
     pub(super) fn is_leaf(&self) -> bool {
@@ -67,6 +74,26 @@ impl Item {
     /// The label for messages and records.
     pub(crate) fn short_label(&self) -> String {
         clip(&self.label(), 100)
+    }
+
+    /// An element with no role and nothing but a run of text stays that text, so its locator is the same
+    /// whether or not it can be clicked. `hidden_text` stands in if the tree has left its content out.
+    pub(super) fn show_as_text_if_possible(&mut self, hidden_text: &str) {
+        if !self.name.is_empty() {
+            return;
+        }
+        let text = match self.children.as_slice() {
+            [] => collapse_whitespace(hidden_text),
+            [only] if only.is_text() && !only.needs_ref && self.role == "generic" => {
+                only.name.clone()
+            }
+            _ => return,
+        };
+        if self.role == "generic" && !text.is_empty() {
+            self.role.clear();
+        }
+        self.name = text;
+        self.children.clear();
     }
 
     /// An accessible name is often computed from the children. This keeps only one of the two.

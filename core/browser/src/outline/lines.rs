@@ -39,8 +39,17 @@ fn add_lines<'a>(items: &'a [Item], depth: usize, lines: &mut Vec<Line<'a>>) {
 impl Line<'_> {
     /// The roles, names and values on the line, normalized for searching.
     pub(crate) fn searchable_text(&self) -> String {
+        self.text_with(|details| details)
+    }
+
+    /// The same without the URLs of links, which a person does not see.
+    pub(crate) fn visible_text(&self) -> String {
+        self.text_with(|details| details.rsplit_once(" -> ").map_or(details, |(start, _)| start))
+    }
+
+    fn text_with(&self, shown: fn(&str) -> &str) -> String {
         let items = std::iter::once(self.item).chain(all_items(self.inline.unwrap_or_default()));
-        let parts = items.flat_map(|item| [&item.role, " ", &item.name, &item.details, " "]);
+        let parts = items.flat_map(|item| [&item.role, " ", &item.name, shown(&item.details), " "]);
         normalize(&parts.collect::<String>())
     }
 }
@@ -63,7 +72,9 @@ impl Printer<'_> {
 
     pub(crate) fn controls(&mut self, items: &[Item]) -> String {
         let controls = all_items(items).filter(|item| item.is_control);
-        controls.map(|control| format!("- {}\n", self.item(control, WithRef::IfNeeded))).collect()
+        controls
+            .map(|item| self.line(&Line { depth: 0, item, inline: None }, WithRef::IfNeeded))
+            .collect()
     }
 
     /// A shortened line that has a ref even if it is plain text.

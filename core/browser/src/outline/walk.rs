@@ -22,6 +22,8 @@ const FIRST_ROUNDED_INTEGER: f32 = 16_777_216.0;
 /// The levels below a table: row group, row and cell.
 const LEVELS_TO_CELLS: usize = 3;
 
+const MAX_HINT_CHARS: usize = 60;
+
 const TOO_DEEP: &str = "nested too deeply to show";
 
 const CONTROL_ROLES: &str = "button link textbox searchbox checkbox radio combobox listbox option \
@@ -52,7 +54,7 @@ pub(crate) struct Tree {
     pub(crate) nodes: HashMap<String, AxNode>,
     /// The keys of the nodes that are secret fields.
     pub(crate) secret_fields: HashSet<String>,
-    pub(crate) spans: HashMap<NodeId, Span>,
+    pub(crate) spans: Arc<HashMap<NodeId, Span>>,
     /// The tree inside each `<iframe>` that could be read.
     pub(crate) subframes: HashMap<NodeId, Tree>,
     /// Whether the frames inside it were skipped because of the limit on nesting.
@@ -66,6 +68,13 @@ pub(crate) fn outline(tree: Tree, scope: Option<NodeId>) -> Option<Vec<Item>> {
         None => tree.root.clone(),
     };
     Some(Walk::new(tree).items(&[root], 0))
+}
+
+/// Whether the tree itself says that `node` can be operated.
+pub(super) fn is_control(node: &AxNode) -> bool {
+    let role = node.role.text();
+    CONTROL_ROLES.split(' ').any(|listed| listed.eq_ignore_ascii_case(role))
+        || node.property("focusable") == true && role != "RootWebArea"
 }
 
 struct Walk {
@@ -90,13 +99,15 @@ impl Walk {
         items.retain(|item| !item.is_text() || !item.name.is_empty());
         // A label's text is also the name of the control beside it, so only the control is kept.
         items.dedup_by(|second, first| {
+            let is_plain = |item: &Item| item.is_text() && !item.is_control;
             let repeats = first.name == second.name
-                && (first.is_text() && second.is_control || second.is_text() && first.is_control);
-            if repeats && first.is_text() {
+                && (is_plain(first) && second.is_control || is_plain(second) && first.is_control);
+            if repeats && is_plain(first) {
                 std::mem::swap(first, second);
             }
             repeats
         });
+        describe_by_neighbours(&mut items);
         items
     }
 
@@ -125,10 +136,12 @@ impl Walk {
             "subscript" => add_text(items, "_", &source),
             _ => {}
         }
+        let is_marked = node.from_dom.mark.is_some();
         let is_focusable = node.property("focusable") == true && role != "rootwebarea";
         let is_named_generic = role == "generic" && !node.name.text().is_empty();
         let is_block = is_one_of(BLOCK_ROLES) && !is_named_generic && !is_focusable;
-        if node.ignored || is_block || is_one_of(INLINE_ROLES) {
+        let is_plain = is_block || is_one_of(INLINE_ROLES);
+        if node.ignored || is_plain && !is_marked {
             let separate = |items: &mut Vec<Item>| match items.last_mut() {
                 // An ignored node is usually a box of its own, such as a flex item.
                 Some(last) if last.is_unfinished && node.ignored => last.name.push(' '),
@@ -140,21 +153,24 @@ impl Walk {
             return separate(items);
         }
         let is_region = is_one_of(REGION_ROLES) || node.is_frame();
-        let is_control =
-            !self.is_in_popup && !is_region && (is_one_of(CONTROL_ROLES) || is_focusable);
+        let is_control = !self.is_in_popup && !is_region && (is_control(&node) || is_marked);
         let mut item = Item {
             name: collapse_whitespace(node.name.text()),
             details: self.details(id, &node),
             source,
             is_control,
+            is_unmarked: is_marked,
             needs_ref: is_control || is_region,
             children: self.children(&node, &role, depth),
-            role: displayed_role(&node, role),
+            role: if is_plain { "generic".into() } else { displayed_role(&node, role) },
             is_unfinished: false,
         };
         item.remove_repeated_text();
+        if is_marked {
+            item.show_as_text_if_possible(&node.from_dom.text);
+        }
         let is_empty = item.name.is_empty() && item.is_leaf() && node.value.value.is_null();
-        let is_optional_row = is_layout && item.role == "row" && !self.keeps_rows;
+        let is_optional_row = is_layout && item.role == "row" && !self.keeps_rows && !is_marked;
         if is_optional_row && (item.children.len() < 2 || !item.is_flat_row()) {
             let unwrap_cell = |child: Item| match child.is_cell() && !child.needs_ref {
                 true => child.children,
@@ -226,6 +242,10 @@ impl Walk {
                 _ => {}
             }
         }
+        details.extend(node.from_dom.mark.map(|mark| format!(" [{mark}]")));
+        if !node.from_dom.icon.is_empty() {
+            details += &format!(" [markup={}]", quoted(&clip(&node.from_dom.icon, MAX_HINT_CHARS)));
+        }
         details.extend(self.tree.spans.get(&node.dom_node).map(Span::details));
         match &node.value.value {
             _ if self.tree.secret_fields.contains(id) => {
@@ -249,6 +269,27 @@ impl Walk {
             details += &format!(" -> {}", escape_refs(&clip(shown, 100)));
         }
         details
+    }
+}
+
+/// Gives each control that has no name the text beside it. That follows a checkbox, and precedes any other.
+fn describe_by_neighbours(items: &mut [Item]) {
+    for index in 0..items.len() {
+        let is_unnamed = |item: &&Item| {
+            item.is_control && item.name.is_empty() && (item.is_leaf() || item.role == "combobox")
+        };
+        let Some(control) = items.get(index).filter(is_unnamed) else { continue };
+        let mut sides = [index.wrapping_sub(1), index + 1];
+        if matches!(&*control.role, "checkbox" | "radio" | "switch") {
+            sides.reverse();
+        }
+        let mut neighbours = sides.into_iter().filter_map(|side| items.get(side));
+        let text = neighbours.find(|item| item.is_text() || item.role == "heading");
+        let hint =
+            text.map(|text| format!(" [near={}]", quoted(&clip(&text.name, MAX_HINT_CHARS))));
+        if let Some((control, hint)) = items.get_mut(index).zip(hint) {
+            control.details.insert_str(0, &hint);
+        }
     }
 }
 

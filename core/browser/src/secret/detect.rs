@@ -38,6 +38,18 @@ const FIELD_NAMES: [(Need, &[&str]); 3] = [
     (Need::Login, &["password", "passwd", "pwd", "passcode", "passphrase", "パスワード"]),
 ];
 
+/// Ordinary fields whose names have the words above.
+#[rustfmt::skip]
+const LOOKALIKES: [&str; 12] = [
+    "library card number", "loyalty card number", "membership card number", "member card number", "student card number",
+    "rewards card number", "id card number", "password hint", "password reset link", "password reset email",
+    "reset your password", "forgot your password",
+];
+
+/// A label that starts with one of these, before a remark in brackets, is that of an ordinary field.
+const ORDINARY_NAMES: [&str; 6] =
+    ["email", "e mail", "email address", "username", "user name", "メールアドレス"];
+
 const CAPTCHA_NAMES: [&str; 6] =
     ["captcha", "recaptcha", "hcaptcha", "not a robot", "you are human", "ロボットではありません"];
 const CAPTCHA_URLS: [&str; 3] = ["captcha", "//challenges.cloudflare.com/", ".arkoselabs.com/"];
@@ -52,8 +64,21 @@ pub(crate) fn kind_of_field(node: &NodeDescription, label: &str) -> Option<Need>
     let attributes = ["type", "autocomplete", "name", "id", "aria-label", "placeholder"];
     let mut texts = attributes.map(|name| node.attribute(name)).to_vec();
     texts.push(label);
+    let texts: Vec<_> = texts.into_iter().map(without_lookalikes).collect();
     let is_mentioned = |names| texts.iter().any(|text| contains_any(text, names));
     FIELD_NAMES.iter().find(|(_, names)| is_mentioned(names)).map(|(kind, _)| *kind)
+}
+
+fn without_lookalikes(text: &str) -> String {
+    let start = text.split(['(', '（']).next().unwrap_or_default();
+    if ORDINARY_NAMES.contains(&split_words(start).trim()) {
+        return String::new();
+    }
+    let words = format!(" {} ", split_words(text));
+    match LOOKALIKES.iter().find(|name| words.contains(&format!(" {name} "))) {
+        Some(name) => words.replace(name, ""),
+        None => text.into(),
+    }
 }
 
 /// `label` is an element's role and name. `iframe_url` is empty for an element of a main frame.
@@ -108,10 +133,22 @@ mod tests {
             ["autocomplete", "billing cc-number"],
             ["id", "cardCvv2"],
             ["placeholder", "新しいパスワード"],
+            ["aria-label", "Security code (CVV)"],
+            ["aria-label", "Email password"],
+            ["aria-label", "Library card number and password"],
+            ["aria-label", "Prepaid card number"],
         ] {
             assert!(is_secret(&secret), "{secret:?}");
         }
-        for plain in [["name", "footprint"], ["name", "coupon_code"], ["id", "passport"]] {
+        for plain in [
+            ["name", "footprint"],
+            ["name", "coupon_code"],
+            ["id", "passport"],
+            ["name", "libraryCardNumber"],
+            ["aria-label", "Library card number"],
+            ["aria-label", "Email (we send a password reset link)"],
+            ["aria-label", "Username (not your password)"],
+        ] {
             assert!(!is_secret(&plain), "{plain:?}");
         }
         assert!(!is_secret(&["type", "checkbox", "id", "show-password"]));

@@ -5,10 +5,10 @@ use std::ptr;
 use hb_api::browser::{Locator, Point, Ref};
 use hb_api::{Code, Fault, Result, clip};
 
-use super::tree::read_outline;
+use super::tree::{Controls, fetch_tree, read_outline};
 use crate::cdp::types::{FrameId, NodeId};
 use crate::dom::Dom;
-use crate::outline::{Item, all_items, collapse_whitespace, locator};
+use crate::outline::{Item, all_items, collapse_whitespace, locator, outline};
 use crate::page::Page;
 use crate::state::Element;
 
@@ -17,9 +17,6 @@ const MAX_CONTROLS: usize = 200;
 
 /// How many levels above the element at a point its control may be.
 const MAX_ANCESTORS: usize = 6;
-
-/// On these roles it matters where the pointer is, so a locator cannot replace the point.
-const POSITIONAL_ROLES: [&str; 3] = ["canvas", "slider", "video"];
 
 pub(crate) struct Locators<'a>(pub(crate) &'a Page);
 
@@ -35,8 +32,16 @@ impl Locators<'_> {
     /// The ref of the one element that `locator` names in the page as it is now.
     pub(crate) async fn resolve(&self, locator: &Locator) -> Result<Ref> {
         let items = read_outline(self.0).await?;
+        let found = locator::resolve(&items, locator);
+        // A locator of routines format 1 may have been made from the accessibility tree alone.
+        let mut accessible = Vec::new();
+        if found.is_err() {
+            let tree = fetch_tree(self.0, self.0.main_frame()?, Controls::Accessible).await?;
+            accessible = outline(tree, None).unwrap_or_default();
+        }
+        let found = found.or_else(|why| locator::resolve(&accessible, locator).map_err(|_| why));
         let state = &mut *self.0.state.lock();
-        let found = locator::resolve(&items, locator).map(|item| state.ref_of(item));
+        let found = found.map(|item| state.ref_of(item));
         self.0.tab(state)?.snapshots.outline = items;
         state.takeover.needs_new_snapshot = false;
         let found = found.map_err(|why| Fault::new(Code::WrongTarget, clip(&why, 600), ""))?;
@@ -77,24 +82,29 @@ impl Locators<'_> {
             candidates.push(ancestor.describe().await?.backend_node_id);
             next = ancestor.parent().await?;
         }
-        let mut locator = self.of_first_control(&frame, &candidates).await?;
+        let (mut locator, is_positional) =
+            self.of_first_control(&frame, &candidates).await?.unzip();
         if locator.is_none() && point.is_some() {
             locator = self.of_unique_text(&frame, &node.text().await?.unwrap_or_default());
         }
         let last_hop = locator.as_ref().and_then(|hops| hops.last());
         let label = last_hop.map(ToString::to_string).unwrap_or_default();
-        let is_positional = POSITIONAL_ROLES.iter().any(|role| label.starts_with(role));
-        Ok(Hit { frame, label, locator: locator.filter(|_| !is_positional) })
+        Ok(Hit { frame, label, locator: locator.filter(|_| is_positional != Some(true)) })
     }
 
-    async fn of_first_control(&self, frame: &FrameId, nodes: &[NodeId]) -> Result<Option<Locator>> {
+    /// Also says whether the control is positional, so that its locator cannot replace a point.
+    async fn of_first_control(
+        &self,
+        frame: &FrameId,
+        nodes: &[NodeId],
+    ) -> Result<Option<(Locator, bool)>> {
         let is_node = self.matcher(frame)?;
         self.refresh_outline().await?;
         Ok(self.in_outline(|items| {
-            let mut nodes = nodes.iter();
-            nodes.find_map(|node| {
-                locator::create(items, &|item| item.is_control && is_node(item, *node))
-            })
+            let is_at = |item: &Item, node| item.is_control && is_node(item, node);
+            let control =
+                nodes.iter().find_map(|node| all_items(items).find(|item| is_at(item, *node)))?;
+            Some((locator::create(items, &|item| ptr::eq(item, control))?, control.is_positional()))
         }))
     }
 

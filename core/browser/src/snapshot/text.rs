@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use hb_api::browser::{Found, Output, Snapshot};
 use hb_api::{Code, Fault, Result};
 
-use super::tree::{fetch_tree, read_outline};
+use super::tree::{Controls, fetch_tree, read_outline};
 use crate::outline::{
     Line, Printer, SnapshotForm, all_items, lines, normalize, outline, relevance,
 };
@@ -58,7 +58,7 @@ impl Snapshots<'_> {
     async fn refresh(&self, form: SnapshotForm) -> Result<String> {
         let page = self.0;
         let root = form.scope.map(|scope| page.element(scope)).transpose()?;
-        let tree = fetch_tree(page, page.frame_of(form.scope)?, 0).await?;
+        let tree = fetch_tree(page, page.frame_of(form.scope)?, Controls::All).await?;
         let items = match (outline(tree, root.map(|element| element.node)), form.scope) {
             (None, Some(scope)) => return Err(stale_ref(scope, "its element is gone or hidden")),
             (items, _) => items.unwrap_or_default(),
@@ -80,10 +80,12 @@ impl Snapshots<'_> {
             return Err(Fault::new(Code::Usage, "There is nothing to find.", "Give some words."));
         }
         let items = read_outline(self.0).await?;
-        let scored = |line: &Line<'_>| mode.score(&query, &line.searchable_text());
+        let scored = |line: &Line<'_>| match mode.score(&query, &line.searchable_text()) {
+            0 => None,
+            with_urls => Some((mode.score(&query, &line.visible_text()), with_urls)),
+        };
         let all = lines(&items);
-        let mut found: Vec<_> =
-            all.iter().map(|line| (scored(line), line)).filter(|(score, _)| *score > 0).collect();
+        let mut found: Vec<_> = all.iter().filter_map(|line| Some((scored(line)?, line))).collect();
         found.sort_by_key(|(score, _)| Reverse(*score));
 
         let state = &mut *self.0.state.lock();
@@ -105,7 +107,7 @@ impl Snapshots<'_> {
 
     /// Finds the page's secret fields. Some show only by their accessible names, so this reads it all.
     pub(crate) async fn scan_for_secrets(&self) -> Result<()> {
-        fetch_tree(self.0, self.0.main_frame()?, 0).await.map(drop)
+        fetch_tree(self.0, self.0.main_frame()?, Controls::All).await.map(drop)
     }
 
     /// Whether the page's present document has never been scanned for secret fields.

@@ -1,5 +1,7 @@
 //! Fetches the accessibility trees of a frame and of the frames inside it, and finds their secret fields.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
@@ -8,8 +10,8 @@ use tokio::time::timeout;
 use url::Url;
 
 use crate::cdp::methods::{CaptureDomSnapshot, DescribeNode, GetFullAxTree};
-use crate::cdp::types::{AxNode, FrameId, NodeDescription, NodeId};
-use crate::outline::{Item, Tree, cell_spans, outline};
+use crate::cdp::types::{AxNode, DomSnapshot, FrameId, NodeDescription, NodeId, SessionId};
+use crate::outline::{Item, STYLES, Span, Tree, add_unmarked_controls, cell_spans, outline};
 use crate::page::Page;
 use crate::secret::HIDDEN;
 use crate::state::{SecretScan, State};
@@ -19,26 +21,66 @@ const SUBFRAME_TIMEOUT: Duration = Duration::from_secs(5);
 
 const MAX_FRAME_DEPTH: usize = 8;
 
-/// The outline of the whole page.
-pub(super) async fn read_outline(page: &Page) -> Result<Vec<Item>> {
-    Ok(outline(fetch_tree(page, page.main_frame()?, 0).await?, None).unwrap_or_default())
+/// Which controls a tree has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Controls {
+    All,
+    /// Only those that the accessibility tree knows.
+    Accessible,
 }
 
-/// `depth` is the number of frames around `frame` in the snapshot.
-pub(super) fn fetch_tree(page: &Page, frame: FrameId, depth: usize) -> BoxFuture<'_, Result<Tree>> {
+/// What a frame gets from the frame around it.
+#[derive(Clone)]
+struct Surroundings {
+    controls: Controls,
+    /// The number of frames around it in the snapshot.
+    depth: usize,
+    dom: Option<Arc<ProcessDom>>,
+}
+
+/// The DOM of all the frames in one session, including closed shadow roots.
+struct ProcessDom {
+    session: SessionId,
+    snapshot: DomSnapshot,
+    spans: Arc<HashMap<NodeId, Span>>,
+}
+
+/// The outline of the whole page.
+pub(super) async fn read_outline(page: &Page) -> Result<Vec<Item>> {
+    Ok(outline(fetch_tree(page, page.main_frame()?, Controls::All).await?, None)
+        .unwrap_or_default())
+}
+
+pub(super) async fn fetch_tree(page: &Page, frame: FrameId, controls: Controls) -> Result<Tree> {
+    fetch_frame(page, frame, Surroundings { controls, depth: 0, dom: None }).await
+}
+
+fn fetch_frame(page: &Page, frame: FrameId, around: Surroundings) -> BoxFuture<'_, Result<Tree>> {
     Box::pin(async move {
+        let Surroundings { controls, depth, dom } = around;
         let mut tree = Tree { is_at_depth_limit: depth == MAX_FRAME_DEPTH, ..Tree::default() };
-        let session = page.state.lock().frames.get(&frame).map(|frame| {
+        let session_id = page.state.lock().frames.get(&frame).map(|frame| {
             tree.document = frame.document;
             tree.url = Url::parse(&frame.url).ok();
-            page.cdp.session(&frame.session)
+            frame.session.clone()
         })?;
-        let mut nodes = session.call(GetFullAxTree { frame_id: &frame }).await?.nodes;
-        if nodes.iter().any(AxNode::is_row) {
-            // One call covers all tables, including those in closed shadow roots.
-            tree.spans =
-                cell_spans(&session.call(CaptureDomSnapshot { computed_styles: [] }).await?);
+        let session = page.cdp.session(&session_id);
+        let dom = async {
+            if let Some(shared) = dom.filter(|dom| dom.session == session_id) {
+                return Ok(shared);
+            }
+            let snapshot = session.call(CaptureDomSnapshot { computed_styles: &STYLES }).await?;
+            let spans = cell_spans(&snapshot).into();
+            Ok(Arc::new(ProcessDom { session: session_id.clone(), snapshot, spans }))
+        };
+        let (accessible, dom) =
+            tokio::try_join!(biased; session.call(GetFullAxTree { frame_id: &frame }), dom)?;
+        let mut nodes = accessible.nodes;
+        tree.spans = dom.spans.clone();
+        if controls == Controls::All {
+            add_unmarked_controls(&mut nodes, &dom.snapshot);
         }
+        let inside = Surroundings { controls, depth: depth + 1, dom: Some(dom) };
         let undescribed = nodes.iter().filter(|node| node.is_frame() || node.is_text_field());
         let described = join_all(undescribed.map(|node| {
             let call = session.call(DescribeNode { backend_node_id: node.dom_node });
@@ -49,7 +91,7 @@ pub(super) fn fetch_tree(page: &Page, frame: FrameId, depth: usize) -> BoxFuture
         for (node, description) in described.await {
             if node.is_frame() {
                 let subframe = description.and_then(|found| found.frame_id).unwrap_or_default();
-                subframes.push(fetch_subframe(page, node.dom_node, subframe, depth + 1));
+                subframes.push(fetch_subframe(page, node.dom_node, subframe, inside.clone()));
             } else if check_field(&mut page.state.lock(), &frame, node, description) {
                 tree.secret_fields.insert(node.node_id.clone());
                 secret_values.push(node.value.text().to_owned());
@@ -79,12 +121,12 @@ async fn fetch_subframe(
     page: &Page,
     owner: NodeId,
     frame: FrameId,
-    depth: usize,
+    around: Surroundings,
 ) -> Option<(NodeId, Tree)> {
-    if depth > MAX_FRAME_DEPTH || page.state.lock().network.is_navigating(&frame) {
+    if around.depth > MAX_FRAME_DEPTH || page.state.lock().network.is_navigating(&frame) {
         return None;
     }
-    Some((owner, timeout(SUBFRAME_TIMEOUT, fetch_tree(page, frame, depth)).await.ok()?.ok()?))
+    Some((owner, timeout(SUBFRAME_TIMEOUT, fetch_frame(page, frame, around)).await.ok()?.ok()?))
 }
 
 /// Whether a text field is secret. One that could not be described is assumed to be.

@@ -32,7 +32,7 @@ pub(crate) use self::refs::{Element, Refs, stale_ref};
 pub use self::sent::Manner;
 pub(crate) use self::sent::{Destination, Sent};
 pub(crate) use self::sequence::Sequence;
-pub(crate) use self::tabs::{Drag, FileChooser, LoadPhase, MAX_TABS, Tab, Tabs};
+pub(crate) use self::tabs::{Drag, FileChooser, LastScreenshot, LoadPhase, MAX_TABS, Tab, Tabs};
 use crate::cdp::types::{FrameId, SessionId};
 use crate::outline::Item;
 use crate::secret::SecretMask;

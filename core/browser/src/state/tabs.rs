@@ -36,6 +36,8 @@ pub(crate) struct Tab {
     pub(crate) opened_at: u64,
     /// Shared by tabs that can script each other. A dialog in one of them may block them all.
     group: u32,
+    /// The tab whose page opened it.
+    pub(crate) opener: Option<u32>,
     pub(crate) dialog: Option<PageDialog>,
     pub(crate) has_crashed: bool,
     /// Whether a synchronous request blocks its scripts.
@@ -49,6 +51,7 @@ pub(crate) struct Tab {
     pub(crate) failure: Option<(u64, Fault)>,
     pub(crate) file_chooser: Option<FileChooser>,
     pub(crate) drag: Drag,
+    pub(crate) last_screenshot: Option<LastScreenshot>,
     pub(crate) journal: Journal,
     pub(crate) snapshots: SnapshotCache,
     /// Screenshots of the viewport share this lock. A clipped screenshot holds it exclusively.
@@ -74,6 +77,15 @@ pub(crate) enum LoadPhase {
 pub(crate) struct FileChooser {
     pub(crate) frame: FrameId,
     pub(crate) node: NodeId,
+}
+
+/// What the agent's latest screenshot shows.
+#[derive(Clone, Copy)]
+pub(crate) struct LastScreenshot {
+    pub(crate) document: u64,
+    /// Where its top left corner is in the page.
+    pub(crate) corner: hb_api::browser::Point,
+    pub(crate) is_of_viewport: bool,
 }
 
 #[derive(Default)]
@@ -144,13 +156,16 @@ impl Tabs {
         self.sessions.get(session).copied()
     }
 
-    /// Forgets a session. If it was a tab's own, the tab has closed, and the newest takes its place.
+    /// Forgets a session. If it was a tab's own, the tab has closed, and its opener or else the newest
+    /// takes its place.
     pub(crate) fn remove_session(&mut self, session: &SessionId) {
         let Some(number) = self.sessions.remove(session) else { return };
         if self.get(number).is_some_and(|tab| tab.session == *session) {
-            self.by_number.remove(&number);
+            let opener = self.by_number.remove(&number).and_then(|tab| tab.opener);
             if self.current == number {
-                self.current = self.by_number.keys().next_back().copied().unwrap_or_default();
+                let opener = opener.filter(|opener| self.by_number.contains_key(opener));
+                self.current =
+                    opener.or(self.by_number.keys().next_back().copied()).unwrap_or_default();
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The client of a run's `hb-supervisor`, which hb knows only by its stdio and its control socket.
 
 mod control;
+mod languages;
 mod process;
 mod sandbox;
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use hb_api::model::API_KEY_VARIABLE;
+use hb_api::model::SECRET_VARIABLES;
 use hb_api::record::Versions;
 use hb_api::request::{Environment, VERSION};
 use hb_api::{Code, Fault, Feature, Result, clip};
@@ -107,7 +107,9 @@ impl Sandbox {
         };
         match &needs.workload {
             Workload::Browser => {
-                command.args(["--", "hb-browser", "--proxy-localhost"]).args(hb_browser::FLAGS)
+                command.args(["--", "hb-browser", "--proxy-localhost"]).args(hb_browser::FLAGS);
+                command.arg(format!("--accept-lang={}", super::languages::accepted_languages(env)));
+                command.args(settings.user_agent.iter().map(|name| format!("--user-agent={name}")))
             }
             Workload::Desktop => command.args(self.desktop_session()?.arguments()),
             Workload::Command { argv, work_folder, passed_variables } => {
@@ -201,9 +203,11 @@ impl Sandbox {
         let mut command = supervisor_command(&self.info.services.home, env);
         command.current_dir(self.info.folder());
         // The supervisor has no use for the model's key, unless the policy injects it somewhere.
-        let is_model_key = |source: &SecretSource| matches!(source, SecretSource::Env(name) if name == API_KEY_VARIABLE);
-        if !self.info.policy().secrets().iter().any(|secret| is_model_key(&secret.source)) {
-            command.env_remove(API_KEY_VARIABLE);
+        for name in SECRET_VARIABLES {
+            let source = SecretSource::Env(name.into());
+            if !self.info.policy().secrets().iter().any(|secret| secret.source == source) {
+                command.env_remove(name);
+            }
         }
         command
     }

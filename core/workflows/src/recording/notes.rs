@@ -53,6 +53,8 @@ pub(crate) fn note_step(step: &FinishedStep<'_>) {
     }
 }
 
+const CANNOT_BE_FOUND: &str = "acted on an element that cannot be found again by role and name";
+
 /// Keeps the run from being saved as a routine. `reason` completes "its step 3 …".
 pub(crate) fn note_unreplayable(run: &RunInfo, step: u32, reason: String) {
     record(run, step, &ReplayNote::Unreplayable(reason));
@@ -74,7 +76,11 @@ fn routine_step(step: &FinishedStep<'_>) -> Result<Option<RoutineStep>, &'static
     let trace = step.trace.cloned().unwrap_or_default();
     match (&mut action, &trace.target) {
         (_, None) if step.command.target().is_some() => {
-            return Err("acted on an element that cannot be found again by role and name");
+            return Err(CANNOT_BE_FOUND);
+        }
+        (StepAction::Drag { onto }, _) => *onto = trace.destination.ok_or(CANNOT_BE_FOUND)?,
+        (StepAction::Mouse { at: at @ None, .. }, None) => {
+            *at = Some(trace.point.ok_or(CANNOT_BE_FOUND)?)
         }
         (StepAction::Mouse { at, .. }, Some(_)) => *at = None,
         _ => {}

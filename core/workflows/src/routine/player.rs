@@ -129,7 +129,11 @@ impl<'a> Player<'a> {
             Some(locator) => Some(self.find(locator).await?),
             None => None,
         };
-        let command = step.command(self.inputs, element);
+        let destination = match step.destination() {
+            Some(locator) => Some(self.find(locator).await?),
+            None => None,
+        };
+        let command = step.command(self.inputs, element, destination);
         let mut command =
             command.ok_or_else(|| Fault::new(Code::Usage, "the step names no element.", ""))?;
         if let Command::Open { url, .. } = &mut command {
