@@ -130,8 +130,8 @@ fn secret_is_masked_inside_any_compression_and_an_unknown_one_is_refused() {
 fn transfer_coding_that_would_stay_on_the_body_is_refused() {
     let setup = Setup::new(|head, mut tls| {
         let start = match path_of(head) {
-            "/old" => "HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked",
-            "/unknown" => "HTTP/1.1 200 OK\r\nTransfer-Encoding: pieces",
+            "old" => "HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked",
+            "unknown" => "HTTP/1.1 200 OK\r\nTransfer-Encoding: pieces",
             _ => "HTTP/1.1 200 OK\r\nTransfer-Encoding:\r\n gzip;q=1",
         };
         let (first, second) = SECRET.split_at(8);
