@@ -7,6 +7,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hb_api::browser::{Command, Output, Screenshot};
+use hb_api::daemon::OpResult;
 use hb_api::request::op::{Op, WorkflowCommand};
 use hb_api::request::site::AdapterOptions;
 use hb_api::{Message, Render, Reply, Result, Source, Status, Text, random_hex};
@@ -41,6 +42,8 @@ struct OwnedRuns {
     has_opened_browser: bool,
     /// The ids of its workflows, and of its adapter runs that were held.
     ids: BTreeSet<String>,
+    /// The ids of the workflows whose calls have returned without their result.
+    outlasting: BTreeSet<String>,
     /// The id of its latest workflow, unless it has used its own browser since.
     latest_workflow: Option<String>,
 }
@@ -170,10 +173,26 @@ impl Session {
         if let Ok(ended) = timeout_at(deadline, follow::until_ended(&run)).await {
             return Ok(as_object(&ended?));
         }
-        let mut result = self.op(Op::Status { run: Some(run), details: false }).await?;
-        result.content.push(ContentBlock::text(STILL_RUNNING));
+        lock(&self.owned).outlasting.insert(run.clone());
+        let result = self.status_of_own(&run).await?;
         let _ = let_run_go_on.send(());
         Ok(result)
+    }
+
+    /// Once a workflow has ended, this is what the call that started it would have returned.
+    async fn status_of_own(&self, run: &str) -> Result<CallToolResult> {
+        let reply = commands::op(Op::Status { run: Some(run.into()), details: false }).await?;
+        match reply.body.as_ref().and_then(|body| body.result.as_ref()) {
+            Some(OpResult::Status(status)) if status.record.ended.is_some() => {
+                Ok(as_object(&follow::until_ended(run).await?))
+            }
+            _ => {
+                reply.fault().map_or(Ok(()), |fault| Err(fault.clone()))?;
+                let mut result = as_object(&reply);
+                result.content.push(ContentBlock::text(STILL_RUNNING));
+                Ok(result)
+            }
+        }
     }
 
     /// Without a run, `status` and `stop` mean this client's own, and never another client's.
@@ -183,9 +202,12 @@ impl Session {
             (owned.latest_workflow.clone(), owned.has_opened_browser.then(|| self.run_name.clone()))
         };
         let op = match op {
-            Op::Status { run, .. } => {
-                Op::Status { run: run.or(latest).or(browser), details: false }
-            }
+            Op::Status { run, .. } => match run.or(latest).or(browser) {
+                Some(run) if lock(&self.owned).outlasting.contains(&run) => {
+                    return self.status_of_own(&run).await;
+                }
+                run => Op::Status { run, details: false },
+            },
             Op::Stop { run } => {
                 Op::Stop { run: run.or(latest).or_else(|| Some(self.run_name.clone())) }
             }
