@@ -37,7 +37,7 @@ pub fn is_authority(certificate: &CertificateDer<'_>) -> bool {
         let mut names = names.value.general_names.iter();
         names.any(|name| matches!(name, GeneralName::DNSName(_) | GeneralName::IPAddress(_)))
     });
-    let signs = parsed.key_usage().ok().flatten().is_some_and(|usage| usage.value.key_cert_sign());
+    let signs = parsed.key_usage().ok().flatten().map(|usage| usage.value.key_cert_sign());
     let is_no_ca = parsed.basic_constraints().ok().flatten().is_some_and(|found| !found.value.ca);
-    !is_no_ca && (signs || !names_host)
+    !is_no_ca && signs.unwrap_or(!names_host)
 }
