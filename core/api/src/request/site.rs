@@ -56,6 +56,8 @@ pub enum AdapterCommand {
         args: RawArguments,
         /// Log in with this saved account. The user is asked, unless they have granted it
         account: Option<String>,
+        /// The page to run in, as a URL or a path on the adapter's domain. For an adapter that reads the open page
+        at: Option<String>,
     },
     /// Wait for an adapter that was held, and give its result. Later, give that result again
     Wait {},

@@ -45,7 +45,7 @@ pub(crate) async fn execute(
     let services = registry.services();
     let policy = project::governing(folder.as_ref(), &services.records)?;
     let policy = policy.as_deref();
-    let AdapterCommand::Run { name, args, mut account } = call else {
+    let AdapterCommand::Run { name, args, mut account, mut at } = call else {
         return wait(registry, &options, policy).await;
     };
     let library = block_in_place(|| Library::read(&services.home));
@@ -64,6 +64,7 @@ pub(crate) async fn execute(
     for (name, value) in trailing_options {
         match &*name {
             "account" => account = Some(value),
+            "at" => at = Some(value),
             "run" => options.run = value,
             _ => options.timeout = Some(timeout::parse_seconds(&value)?),
         }
@@ -73,10 +74,14 @@ pub(crate) async fn execute(
         services.accounts().read(name)?;
     }
     let timeout = timeout_of(&options)?;
+    let at = at.map(|url| adapter.page_at(&url)).transpose()?;
 
     let policy_name = policy.map(Path::to_string_lossy);
     let context = (policy_name, &options.run, (&adapter.name, &adapter.sha256), &account);
-    let fingerprint = Fingerprint::of(&context, &values)?;
+    // A URL may have a secret in it. No argument's name has a `=`.
+    let mut inputs = values.clone();
+    inputs.extend(at.clone().map(|url| ("=secret".into(), url)));
+    let fingerprint = Fingerprint::of(&context, &inputs)?;
     if let Some(earlier) = pending_run(services, &fingerprint)? {
         let mut reply = result_of(registry, &earlier, Some(REPEAT_TIMEOUT)).await?;
         if !matches!(reply.status, Status::Held { .. }) {
@@ -91,6 +96,7 @@ pub(crate) async fn execute(
         review: (!is_approved).then(|| review(entry, adapter, approved.as_deref())),
         approved,
         adapter: adapter.clone(),
+        at,
         args: values,
         account,
         timeout,

@@ -12,6 +12,9 @@ pub(crate) enum SiteCommand {
         /// Log in with this saved account. The user is asked first, unless they have granted the account
         #[arg(long, value_name = "NAME")]
         account: Option<String>,
+        /// The page to run in, as a URL or a path on the adapter's domain
+        #[arg(long, value_name = "URL")]
+        at: Option<String>,
         /// Its name, and then its arguments, as `--name value` or in the order of its usage
         #[arg(required = true, trailing_var_arg = true, value_name = "NAME ARG")]
         words: Vec<String>,

@@ -32,7 +32,7 @@ pub(crate) async fn run(
     let call = async |command| client::call_adapter(command, options, COMMAND_LINE.into()).await;
     Ok(match command {
         SiteCommand::Query(asked) => format.print(query(&home, asked).await),
-        SiteCommand::Run { account, words } => {
+        SiteCommand::Run { account, at, words } => {
             let mut words = words.into_iter();
             let name = words.next().unwrap_or_default();
             let mut flags = words.as_slice().iter().take_while(|word| *word != "--");
@@ -40,7 +40,7 @@ pub(crate) async fn run(
                 return Ok(format.print(query(&home, AdapterQuery::Info { name }).await));
             }
             let args = RawArguments::Words(words.map(RawArgument::Text).collect());
-            format.print(call(AdapterCommand::Run { name, args, account }).await?)
+            format.print(call(AdapterCommand::Run { name, args, account, at }).await?)
         }
         SiteCommand::Wait => format.print(call(AdapterCommand::Wait {}).await?),
         SiteCommand::New { name, domain } => {

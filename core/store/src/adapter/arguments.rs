@@ -11,7 +11,7 @@ use hb_api::{Code, Fault, Result, clip};
 use super::format::Adapter;
 
 /// hb's own options. An adapter's parameter of the same name takes precedence.
-const OPTIONS: [&str; 3] = ["account", "run", "timeout"];
+const OPTIONS: [&str; 4] = ["account", "at", "run", "timeout"];
 
 /// The id of the words after `--`. Like those of the other positional words, it has a `=`, which no flag's id has.
 const AFTER_DASHES: &str = "=rest";

@@ -4,17 +4,21 @@ use std::fmt;
 
 use hb_api::adapter::Parameter;
 use hb_api::browser::scheme;
-use hb_api::clip;
+use hb_api::{Code, Fault, Result, clip};
 use hb_policy::{Target, decode_text};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use url::Url;
 
 use crate::hash::sha256;
 use crate::records::AdapterVersion;
 
 /// The limit is low because the user must be able to read the file before approving it.
 pub(super) const MAX_BYTES: usize = 512 << 10;
+
+/// The code that the adapters in one folder share.
+pub(super) const HELPER_FILE: &str = "_helper.js";
 
 const MAX_NAME_CHARS: usize = 100;
 const MAX_CAPABILITIES: usize = 20;
@@ -30,7 +34,7 @@ pub struct Adapter {
     pub is_read_only: bool,
     pub example: Option<String>,
     pub capabilities: Vec<String>,
-    /// The whole file, in UTF-8 and with LF line ends. This is what is shown, hashed and run.
+    /// The whole file and its helper, in UTF-8 and with LF line ends. This is what is shown, hashed and run.
     pub text: String,
     pub sha256: String,
 }
@@ -112,6 +116,43 @@ impl Adapter {
             name,
             text,
         })
+    }
+
+    /// Puts the code of a `_helper.js` in the function's scope. It comes last, so that the file's lines keep
+    /// their numbers, but it runs first.
+    pub(super) fn with_helper(self, helper: &str) -> Result<Self, String> {
+        let text = format!(
+            "async ($args) => {{ const $adapter = {}\n;\n// {HELPER_FILE}\n{helper}\n;\nreturn $adapter($args);\n}}\n",
+            self.text
+        );
+        if text.len() > MAX_BYTES {
+            return Err(format!("together with {HELPER_FILE}, it is over {} KiB", MAX_BYTES >> 10));
+        }
+        Ok(Self { sha256: sha256(text.as_bytes()), text, ..self })
+    }
+
+    /// The page that `--at` names. It may be a path, and must be on the adapter's domain.
+    pub fn page_at(&self, url: &str) -> Result<String> {
+        let refuse = |cause: &str| {
+            let next = "Give a URL or a path on the domain that `hb site info` shows.";
+            Fault::new(Code::Usage, format!("Cannot run {} there: {cause}.", self.name), next)
+        };
+        let start = self.start.as_ref().ok_or_else(|| refuse("it has no domain"))?;
+        let start = Url::parse(&start.to_string()).map_err(|_| refuse("it has no domain"))?;
+        let url = url.trim();
+        let whole =
+            if url.starts_with('/') { start.join(url).ok() } else { scheme::typed(url, None).ok() };
+        let whole = whole.ok_or_else(|| refuse("that is not a URL"))?;
+        let page =
+            Target::parse(whole.as_str()).map_err(|_| refuse("that is not a web page's URL"))?;
+        // A subdomain may be anybody's.
+        let bare = |site: String| site.strip_prefix("www.").map_or(site.clone(), String::from);
+        match self.domain().map(bare) == Some(bare(page.host_header()))
+            && whole.scheme() == start.scheme()
+        {
+            true => Ok(whole.into()),
+            false => Err(refuse("that URL has another host, port or scheme than its domain")),
+        }
     }
 
     pub fn version(&self) -> AdapterVersion<'_> {

@@ -5,8 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hb_api::{Code, Fault, Result, clip};
+use hb_policy::decode_text;
 
-use super::format::{Adapter, MAX_BYTES};
+use super::format::{Adapter, HELPER_FILE, MAX_BYTES};
 use crate::disk::{display_path, read_prefix};
 use crate::home::Home;
 
@@ -15,6 +16,9 @@ pub const PRIVATE_SOURCE: &str = "private";
 
 /// How many files and folders are examined in one source.
 const MAX_ENTRIES: usize = 20_000;
+
+/// How much code is kept for one source. A helper counts once for each adapter beside it.
+const MAX_TOTAL_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
 pub struct Library {
@@ -129,7 +133,7 @@ fn walk(source: &str, root: &Path) -> Vec<LibraryEntry> {
     };
     let mut found = Vec::new();
     let mut visited = HashSet::new();
-    let mut count = 0;
+    let (mut count, mut bytes) = (0, 0);
     let mut folders = Vec::from_iter(root.exists().then(|| root.to_owned()));
     while let Some(folder) = folders.pop() {
         let items = match fs::read_dir(&folder) {
@@ -140,31 +144,52 @@ fn walk(source: &str, root: &Path) -> Vec<LibraryEntry> {
                 continue;
             }
         };
+        let helper = helper_in(source, &folder);
         for item in items.flatten() {
             let path = item.path();
             let name = item.file_name().to_string_lossy().into_owned();
             count += 1;
-            if count > MAX_ENTRIES {
-                let cause = format!("it has over {MAX_ENTRIES} files, and the rest were not read");
+            if count > MAX_ENTRIES || bytes > MAX_TOTAL_BYTES {
+                let mib = MAX_TOTAL_BYTES >> 20;
+                let cause = format!(
+                    "it has over {MAX_ENTRIES} files or {mib} MiB of adapters, and the rest were not read"
+                );
                 found.push(entry(root, Err(cause)));
                 return found;
             }
-            let is_forbidden_link = source != PRIVATE_SOURCE && path.is_symlink();
-            if name.starts_with('.') || name == "node_modules" {
+            if name.starts_with('.') || name == "node_modules" || name == HELPER_FILE {
                 continue;
-            } else if path.is_dir() && !is_forbidden_link {
+            } else if path.is_dir() && !is_forbidden_link(source, &path) {
                 folders.push(path);
             } else if name.ends_with(".js") {
-                let bytes =
-                    if is_forbidden_link { Err("it is a link".into()) } else { content(&path) };
-                found.push(entry(
-                    &path,
-                    bytes.and_then(|bytes| Adapter::parse(&bytes, &name_of(root, &path))),
-                ));
+                let adapter = content(source, &path).and_then(|bytes| {
+                    let adapter = Adapter::parse(&bytes, &name_of(root, &path))?;
+                    match &helper {
+                        Some(helper) => adapter.with_helper(helper.as_ref()?),
+                        None => Ok(adapter),
+                    }
+                });
+                bytes += adapter.as_ref().map_or(0, |adapter| adapter.text.len());
+                found.push(entry(&path, adapter));
             }
         }
     }
     found
+}
+
+/// The folder's helper, if it has one. An error is a clause about each adapter beside it.
+fn helper_in(source: &str, folder: &Path) -> Option<Result<String, String>> {
+    let file = folder.join(HELPER_FILE);
+    file.symlink_metadata().ok()?;
+    let text = content(source, &file).and_then(|bytes| match bytes.len() > MAX_BYTES {
+        true => Err(format!("it is over {} KiB", MAX_BYTES >> 10)),
+        false => decode_text(&bytes).map_err(|error| format!("{error}: save it as UTF-8")),
+    });
+    Some(text.map_err(|cause| format!("the {HELPER_FILE} beside it is broken: {cause}")))
+}
+
+fn is_forbidden_link(source: &str, path: &Path) -> bool {
+    source != PRIVATE_SOURCE && path.is_symlink()
 }
 
 fn name_of(root: &Path, file: &Path) -> String {
@@ -173,6 +198,9 @@ fn name_of(root: &Path, file: &Path) -> String {
 }
 
 /// Reads one byte more than the limit, so that the parser reports a file that is too large.
-fn content(file: &Path) -> Result<Vec<u8>, String> {
+fn content(source: &str, file: &Path) -> Result<Vec<u8>, String> {
+    if is_forbidden_link(source, file) {
+        return Err("it is a link".into());
+    }
     read_prefix(file, MAX_BYTES as u64 + 1).map_err(|error| format!("it cannot be read: {error}"))
 }

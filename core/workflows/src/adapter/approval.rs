@@ -33,16 +33,20 @@ impl AdapterApproval<'_> {
     }
 
     /// The account to log in with: the one that the caller names, if the user approves, or else the granted one.
+    ///
+    /// A grant covers the adapter's own page. At one that the caller has chosen, it could read anything of the account.
     pub(super) async fn account(&self) -> Result<Option<String>> {
         let granted = self.granted_account()?;
-        let Some(name) = self.job.account.as_ref().filter(|_| self.job.account != granted) else {
+        let wanted = self.job.account.clone().or(granted.clone());
+        let Some(name) = wanted.as_ref().filter(|_| wanted != granted || self.job.at.is_some())
+        else {
             return Ok(granted);
         };
         let sites = self.run.info.services.accounts().read(name)?.sites;
         let preview = [name.clone()].into_iter().chain(sites).collect::<Vec<_>>().join("\n");
         self.run
             .approvals
-            .ask(Question::new(QuestionKind::Account, &self.job.adapter.url(), &preview))?
+            .ask(Question::new(QuestionKind::Account, &self.job.masked_url(), &preview))?
             .await?;
         Ok(Some(name.clone()))
     }
@@ -58,6 +62,7 @@ impl AdapterApproval<'_> {
             self.run.approvals.answer_by_kind(QuestionKind::Adapter, answer);
         }
         if self.job.account.is_some()
+            && self.job.at.is_none()
             && self.granted_account().is_ok_and(|granted| granted == self.job.account)
         {
             self.run.approvals.answer_by_kind(QuestionKind::Account, Answer::Approve);

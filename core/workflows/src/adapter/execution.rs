@@ -10,7 +10,7 @@ use hb_api::step::{HoldSummary, WithheldView};
 use hb_api::{Code, Fault, Reply, Result, Source};
 use hb_browser::{AdapterCall, AdapterRequests, Attempt, Browser, PendingRequest};
 use hb_control::{Hold, Kind};
-use hb_policy::{Keep, Target, mask_url};
+use hb_policy::{Keep, mask_url};
 use hb_run::approvals::{PendingHold, Precision, hold_expired, is_hold_of};
 use hb_run::{Ending, Run};
 use hb_store::adapter::grants;
@@ -91,7 +91,7 @@ impl Execution<'_> {
             run.login.log_in(self.browser, run.info.services.accounts().read(name)?).await?;
         }
         expect_granted_writes(job, run)?;
-        if let Some(start) = &job.adapter.start {
+        if let Some(start) = &job.page() {
             progress.timeout(run, LOAD_TIMEOUT, self.load(start)).await.ok_or_else(|| {
                 let message = format!(
                     "{start} did not load in {LOAD_TIMEOUT:?}, so the adapter did not run."
@@ -119,8 +119,8 @@ impl Execution<'_> {
         block_in_place(|| reply_for(run, returned?))
     }
 
-    async fn load(&self, url: &Target) -> Result<()> {
-        let open = Command::Open { url: url.to_string(), new_tab: false, account: None };
+    async fn load(&self, url: &str) -> Result<()> {
+        let open = Command::Open { url: url.into(), new_tab: false, account: None };
         let attempt = self.browser.attempt(Some(STEP), &open, Duration::ZERO);
         tokio::select! {
             opened = self.browser.execute(&open, &attempt) => drop(opened?),

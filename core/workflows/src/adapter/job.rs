@@ -7,13 +7,15 @@ use hb_api::Result;
 use hb_api::request::site::Grant;
 use hb_api::review::AdapterReview;
 use hb_api::step::{AdapterContext, GrantOffer};
-use hb_policy::Policy;
+use hb_policy::{Keep, Policy, mask_url};
 use hb_run::approvals::{PendingHold, QuestionKind};
 use hb_store::adapter::{Adapter, grants};
 use hb_store::records::Records;
 
 pub struct AdapterJob {
     pub adapter: Adapter,
+    /// The page that the caller has chosen for it to run in.
+    pub at: Option<String>,
     /// What the user is shown, if they have not approved this source yet.
     pub review: Option<AdapterReview>,
     /// The source that was approved under this name when the command came.
@@ -27,6 +29,16 @@ pub struct AdapterJob {
 }
 
 impl AdapterJob {
+    /// Where it runs. `None` means `about:blank`.
+    pub(super) fn page(&self) -> Option<String> {
+        self.at.clone().or_else(|| self.adapter.start.as_ref().map(ToString::to_string))
+    }
+
+    /// The same, as it may be shown and stored.
+    pub(super) fn masked_url(&self) -> String {
+        self.at.as_ref().map_or_else(|| self.adapter.url(), |at| mask_url(at, Keep::Names))
+    }
+
     /// The grants that this version of the adapter has now.
     pub(super) fn grants(&self, records: &Records) -> Result<Vec<Grant>> {
         Ok(records.adapters.grants(self.adapter.version())?)
@@ -43,7 +55,7 @@ impl AdapterJob {
     pub(super) fn grant_for(&self, policy: &Policy, hold: &PendingHold) -> Option<Grant> {
         match hold.question {
             None => grants::offer(&self.adapter, policy, &hold.hold),
-            Some(QuestionKind::Account) => {
+            Some(QuestionKind::Account) if self.at.is_none() => {
                 Some(Grant { kind: Grant::ACCOUNT.into(), target: self.account.clone()? })
             }
             Some(_) => None,

@@ -180,7 +180,7 @@ impl Workflow for AdapterWorkflow {
         let adapter = &self.job.adapter;
         let progress = format!("The adapter {}, at {}.", adapter.name, site_of(&adapter.url()));
         Profile {
-            start_url: Some(adapter.url()),
+            start_url: Some(self.job.masked_url()),
             versions: Versions { adapter: Some(adapter.sha256.clone()), ..Versions::default() },
             progress: Box::new(move |_| progress.clone()),
             shape: Shape::OneScript,

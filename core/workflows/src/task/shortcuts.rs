@@ -134,8 +134,12 @@ impl<'a> Shortcuts<'a> {
             launcher.call_adapter(driver.run, request)
         };
         let child = async {
-            let command =
-                AdapterCommand::Run { name: name.into(), args: parse_arguments(args)?, account };
+            let command = AdapterCommand::Run {
+                name: name.into(),
+                args: parse_arguments(args)?,
+                account,
+                at: None,
+            };
             let mut reply = send(command, child_name(driver.run.id())).await?;
             while let (Status::Held { .. }, Some(AdapterReply { run: Some(id), .. })) =
                 (&reply.status, &reply.body)

@@ -82,3 +82,23 @@ fn approval_at_the_terminal_releases_a_run_and_can_be_revoked() {
     assert_eq!(agent.json(&["op", "stop", "default"])["state"], "stopped");
     assert_eq!(agent.project.shop.log(), NONE);
 }
+
+#[test]
+fn helper_is_in_scope_and_in_what_is_approved() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let write_helper =
+        |code: &[u8]| std::fs::write(agent.project.path("home/sites/_helper.js"), code).unwrap();
+    agent.write_adapter("a", json!({}), "return greet()");
+    write_helper(
+        b"\xef\xbb\xbfconst args = await 'Hello';\r\nfunction greet() { return args } // end",
+    );
+    assert_has(&agent.at_terminal(&["site", "approve", "a"], &["y"]), &["function greet"]);
+    assert_eq!(agent.site("ok", &["run", "a"])["data"], "Hello");
+    assert!(!agent.site("ok", &["list"]).to_string().contains("_helper"));
+
+    write_helper(b"function greet() { return fetch('/swapped') }");
+    assert_eq!(agent.site("held", &["run", "a"])["hold"]["kind"], "adapter");
+    assert!(!agent.project.shop.log().contains(&"GET /swapped".into()));
+    write_helper(b"// caf\xe9");
+    assert_has(text(&agent.site("adapter", &["run", "a"])["error"]), &["_helper.js", "UTF-8"]);
+}

@@ -206,3 +206,24 @@ fn recorded_result_has_no_token_of_a_request_that_was_withheld_or_refused() {
     let results = std::path::Path::new(text(&folder)).join("results");
     assert!(crate::card::files_with(&results, token).is_empty(), "{reply}");
 }
+
+#[test]
+fn adapter_runs_at_a_page_of_its_domain_and_at_no_other() {
+    let agent = Agent::trusted(WRITABLE);
+    agent.approved_adapter("a", json!({}), "return location.pathname + location.hash");
+    let page = agent.project.shop.https("/items");
+    for url in [
+        page.replace("shop.test", "othershop.test"),
+        page.replace("shop.test", "anybody.shop.test"),
+        page.replace("https://", "//other.test/"),
+        page.replace("https:", "http:"),
+        "https://shop.test/items".into(),
+        "/\\other.test/".into(),
+        "javascript:fetch('/order')".into(),
+    ] {
+        agent.site("usage", &["run", "a", "--at", &url]);
+    }
+    assert_eq!(agent.project.shop.connections(), 0);
+    assert_eq!(agent.site("ok", &["run", "--at", &page, "a"])["data"], "/items");
+    assert_eq!(agent.site("ok", &["run", "a", "--at", "/order#top"])["data"], "/order#top");
+}

@@ -30,6 +30,10 @@ fn adapter_behind_a_login_gets_an_account_only_from_the_user() {
     tab.click("Grant to this adapter");
     assert_eq!(agent.site("ok", &["wait"])["data"], orders);
     assert_eq!(agent.site("ok", &plain)["data"], orders);
+    agent.site("held", &["run", "shop/orders", "--at", "/items?token=hunter2"]);
+    let screen = agent.at_terminal(&["op", "holds"], &["n"]);
+    assert!(screen.contains("/items?token") && !screen.contains("hunter2"), "{screen}");
+    assert_eq!(agent.site("refused", &["wait"])["reason"], "denied");
     agent.approved_adapter("other", json!({}), "return (await fetch('/store/orders')).status");
     assert_eq!(agent.site("ok", &["run", "other"])["data"], 401);
 
