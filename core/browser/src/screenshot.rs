@@ -86,11 +86,12 @@ impl Screenshots<'_> {
         }
         let view @ [view_left, view_top] = self.corner_of_view().await?;
         // A fixed part of the page stays in place while the rest moves, so there is no telling where the point is.
-        if screenshot.is_of_viewport && screenshot.corner != view {
-            let message = "The page has scrolled since the last screenshot.";
-            return Err(Fault::new(Code::StaleRef, message, "Take a new screenshot."));
-        }
-        let [left, top] = screenshot.corner;
+        let corner =
+            screenshot.corner.filter(|corner| !screenshot.is_of_viewport || *corner == view);
+        let [left, top] = corner.ok_or_else(|| {
+            let message = "The page may have scrolled since the last screenshot.";
+            Fault::new(Code::StaleRef, message, "Take a new screenshot.")
+        })?;
         Ok([left + x - view_left, top + y - view_top])
     }
 
@@ -119,9 +120,12 @@ impl Screenshots<'_> {
         next_offset: Option<usize>,
         remarks: Remarks,
     ) -> Result<Performed> {
+        let frame = self.0.main_frame()?;
+        let is_navigating = self.0.state.lock().network.is_navigating(&frame);
         let corner = match &params.clip {
-            Some(clip) => [clip.x, clip.y],
-            None => self.corner_of_view().await?,
+            Some(clip) => Some([clip.x, clip.y]),
+            None if is_navigating => None,
+            None => timeout(VIEWPORT_LOCK_TIMEOUT, self.corner_of_view()).await.ok().transpose()?,
         };
         let is_of_viewport = params.clip.is_none();
         let screenshot = LastScreenshot { document: self.document()?, corner, is_of_viewport };

@@ -83,8 +83,8 @@ pub(crate) struct FileChooser {
 #[derive(Clone, Copy)]
 pub(crate) struct LastScreenshot {
     pub(crate) document: u64,
-    /// Where its top left corner is in the page.
-    pub(crate) corner: hb_api::browser::Point,
+    /// Where its top left corner is in the page. `None` if the page was frozen, and did not say.
+    pub(crate) corner: Option<hb_api::browser::Point>,
     pub(crate) is_of_viewport: bool,
 }
 
