@@ -239,9 +239,16 @@ impl Agent {
         kill_process(self.daemon_pid(), Signal::KILL).unwrap();
     }
 
-    /// The writes that have reached the shop.
+    /// The writes that have reached the shop. A body that is still arriving gets two seconds to end.
     pub fn writes(&self) -> Vec<String> {
-        self.project.shop.log().into_iter().filter(|line| !line.starts_with("GET ")).collect()
+        let began = std::time::Instant::now();
+        crate::eventually("the writes' bodies", || {
+            let mut writes = self.project.shop.requests();
+            writes.retain(|request| request.method != "GET");
+            let is_final =
+                writes.iter().all(|write| write.complete) || began.elapsed().as_secs() >= 2;
+            is_final.then(|| writes.iter().map(crate::Received::line).collect())
+        })
     }
 
     #[track_caller]

@@ -55,6 +55,14 @@ pub struct Received {
     pub complete: bool,
 }
 
+impl Received {
+    /// `METHOD TARGET BODY`.
+    pub fn line(&self) -> String {
+        let body = String::from_utf8_lossy(&self.body);
+        format!("{} {} {body}", self.method, self.target).trim_end().to_owned()
+    }
+}
+
 struct Seen {
     connections: AtomicUsize,
     requests: Mutex<Vec<Received>>,
@@ -120,10 +128,7 @@ impl Shop {
 
     /// The same, each as `METHOD TARGET BODY`.
     pub fn log(&self) -> Vec<String> {
-        let line = |got: &Received| {
-            format!("{} {} {}", got.method, got.target, String::from_utf8_lossy(&got.body))
-        };
-        self.requests().iter().map(|got| line(got).trim_end().to_owned()).collect()
+        self.requests().iter().map(Received::line).collect()
     }
 
     /// The WebSocket messages so far.
