@@ -3,14 +3,17 @@
 
 use std::io;
 
-use hb_guest::link::{Link, Purpose, Side};
+use hb_guest::link::{Link, Side};
 use hb_guest::message::{self, Launch, MAX_REPORT_BYTES, Report, StartError};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{DRAIN_TIMEOUT, MAX_QUEUED_INSTRUCTIONS, relay_outputs, send_instructions, stdio};
+use super::{
+    DRAIN_TIMEOUT, MAX_QUEUED_INSTRUCTIONS, open_workload_streams, relay_outputs,
+    send_instructions, stdio,
+};
 use crate::failure::Failure;
 use crate::signals::Signals;
 use crate::terminal::RawMode;
@@ -39,9 +42,8 @@ async fn drive(
     launch: &Launch,
     signals: &mut Signals,
 ) -> io::Result<Result<u8, Failure>> {
-    let (mut reports, control) = tokio::io::split(link.open(Purpose::Control).await?);
-    let stdin = link.open(Purpose::Stdin).await?;
-    let outputs = [link.open(Purpose::Stdout).await?, link.open(Purpose::Stderr).await?];
+    let (control, stdin, outputs) = open_workload_streams(link).await?;
+    let (mut reports, control) = tokio::io::split(control);
     let (instructions, queue) = mpsc::channel(MAX_QUEUED_INSTRUCTIONS);
     let outcome = async {
         match message::receive(&mut reports, MAX_REPORT_BYTES).await? {

@@ -115,9 +115,8 @@ impl Session<'_> {
         signals: &mut Signals,
         started: &Cell<bool>,
     ) -> io::Result<SessionEnd> {
-        let (mut reports, control) = tokio::io::split(link.open(Purpose::Control).await?);
-        let stdin = link.open(Purpose::Stdin).await?;
-        let outputs = [link.open(Purpose::Stdout).await?, link.open(Purpose::Stderr).await?];
+        let (control, stdin, outputs) = open_workload_streams(link).await?;
+        let (mut reports, control) = tokio::io::split(control);
         let (instructions, queue) = mpsc::channel(MAX_QUEUED_INSTRUCTIONS);
         let killed = CancellationToken::new();
         let outcome = async {
@@ -258,6 +257,15 @@ impl Session<'_> {
             }
         }
     }
+}
+
+/// The control stream, stdin, and stdout and stderr, in the order in which the guest accepts them.
+async fn open_workload_streams(link: &Link) -> io::Result<(Stream, Stream, [Stream; 2])> {
+    Ok((
+        link.open(Purpose::Control).await?,
+        link.open(Purpose::Stdin).await?,
+        [link.open(Purpose::Stdout).await?, link.open(Purpose::Stderr).await?],
+    ))
 }
 
 /// Sends `first`, and then each instruction. If that fails the link has ended, which the reports show too.

@@ -215,8 +215,8 @@ impl Roots {
     }
 
     fn check_targets(&self) -> Result<(), Failure> {
-        let others = self.iter().filter(|root| root.role != Role::Work);
-        { others }.find(|root| !self.is_free(&root.path)).map_or(Ok(()), |root| {
+        let mut others = self.iter().filter(|root| root.role != Role::Work);
+        others.find(|root| !self.is_free(&root.path)).map_or(Ok(()), |root| {
             Err(Failure::new(
                 format!(
                     "cannot show {}, since the sandbox needs that path for itself",

@@ -85,8 +85,8 @@ pub(super) fn of_programs_in(folder: &Path) -> Vec<Toolchain> {
 /// The rest of `~/.local` has key rings, and hb's own state.
 fn user_programs(local: &Path) -> [Toolchain; 2] {
     let mut programs = Toolchain::of(local, &["bin", "lib", "pipx/shared", "pipx/venvs"]);
-    let libraries = local.join("lib").read_dir().into_iter().flatten().flatten();
-    if { libraries }.any(|entry| entry.file_name().to_string_lossy().starts_with("python")) {
+    let mut libraries = local.join("lib").read_dir().into_iter().flatten().flatten();
+    if libraries.any(|entry| entry.file_name().to_string_lossy().starts_with("python")) {
         programs = programs.with("PYTHONUSERBASE", local.into());
     }
     [programs, Toolchain::of(&data_folder(), USER_DATA)]

@@ -101,7 +101,7 @@ impl<'a> Tools<'a> {
                 let cover = if hidden.is_dir() {
                     Source::EmptyFolder
                 } else {
-                    Mount::read_only("/dev/null".as_ref(), "").source
+                    Source::Bind("/dev/null".into(), Access::ReadOnly)
                 };
                 mounts.push(Mount::new(target.join(below), cover));
             }

@@ -5,10 +5,10 @@ use std::ptr;
 use hb_api::browser::{Locator, Point, Ref};
 use hb_api::{Code, Fault, Result, clip};
 
-use super::tree::{Controls, fetch_tree, read_outline};
+use super::tree::{Controls, read_outline};
 use crate::cdp::types::{FrameId, NodeId};
 use crate::dom::Dom;
-use crate::outline::{Item, all_items, collapse_whitespace, locator, outline};
+use crate::outline::{Item, all_items, collapse_whitespace, locator};
 use crate::page::Page;
 use crate::state::Element;
 
@@ -31,13 +31,12 @@ pub(crate) struct Hit {
 impl Locators<'_> {
     /// The ref of the one element that `locator` names in the page as it is now.
     pub(crate) async fn resolve(&self, locator: &Locator) -> Result<Ref> {
-        let items = read_outline(self.0).await?;
+        let items = read_outline(self.0, Controls::All).await?;
         let found = locator::resolve(&items, locator);
         // A locator of routines format 1 may have been made from the accessibility tree alone.
         let mut accessible = Vec::new();
         if found.is_err() {
-            let tree = fetch_tree(self.0, self.0.main_frame()?, Controls::Accessible).await?;
-            accessible = outline(tree, None).unwrap_or_default();
+            accessible = read_outline(self.0, Controls::Accessible).await?;
         }
         let found = found.or_else(|why| locator::resolve(&accessible, locator).map_err(|_| why));
         let state = &mut *self.0.state.lock();
@@ -130,7 +129,7 @@ impl Locators<'_> {
     }
 
     async fn refresh_outline(&self) -> Result<()> {
-        let items = read_outline(self.0).await?;
+        let items = read_outline(self.0, Controls::All).await?;
         self.0.with_tab(|tab| tab.snapshots.outline = items)
     }
 }

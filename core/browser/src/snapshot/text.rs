@@ -79,7 +79,7 @@ impl Snapshots<'_> {
         if query.is_empty() {
             return Err(Fault::new(Code::Usage, "There is nothing to find.", "Give some words."));
         }
-        let items = read_outline(self.0).await?;
+        let items = read_outline(self.0, Controls::All).await?;
         let scored = |line: &Line<'_>| match mode.score(&query, &line.searchable_text()) {
             0 => None,
             with_urls => Some((mode.score(&query, &line.visible_text()), with_urls)),
@@ -101,7 +101,7 @@ impl Snapshots<'_> {
 
     /// All names and texts of the page, normalized for searching.
     pub(crate) async fn searchable_text(&self) -> Result<String> {
-        let items = read_outline(self.0).await?;
+        let items = read_outline(self.0, Controls::All).await?;
         Ok(normalize(&all_items(&items).flat_map(|item| [&item.name, " "]).collect::<String>()))
     }
 

@@ -46,9 +46,8 @@ struct ProcessDom {
 }
 
 /// The outline of the whole page.
-pub(super) async fn read_outline(page: &Page) -> Result<Vec<Item>> {
-    Ok(outline(fetch_tree(page, page.main_frame()?, Controls::All).await?, None)
-        .unwrap_or_default())
+pub(super) async fn read_outline(page: &Page, controls: Controls) -> Result<Vec<Item>> {
+    Ok(outline(fetch_tree(page, page.main_frame()?, controls).await?, None).unwrap_or_default())
 }
 
 pub(super) async fn fetch_tree(page: &Page, frame: FrameId, controls: Controls) -> Result<Tree> {
