@@ -121,6 +121,20 @@ pub fn is_private_key(content: &str) -> bool {
             && content.contains("PRIVATE KEY")
 }
 
+/// Whether `content` is a script with a secret written into it, as a wrapper that sets an API key has.
+///
+/// Programs often name a `password` or a `token`. So besides a well-known kind of token, only the
+/// value of an environment variable counts.
+pub fn is_script_with_secret(content: &str) -> bool {
+    let is_variable =
+        |name: &str| name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+    let is_setting = |word: &&str| {
+        word.split_once('=').is_some_and(|(name, value)| is_variable(name) && value.len() >= 8)
+    };
+    content.starts_with("#!")
+        && (has_token(content) || content.split_whitespace().filter(is_setting).any(sets_secret))
+}
+
 fn may_be_key(name: &str, extension: &str) -> bool {
     // Google names an account's key `PROJECT-0123456789ab.json`.
     let last_word = name.strip_suffix(".json").and_then(|stem| stem.rsplit('-').next());
@@ -151,8 +165,15 @@ fn sets_secret(line: &str) -> bool {
     });
     let login =
         line.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.split_once('@'));
-    let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
-    is_assigned || login.is_some_and(|(login, _)| login.contains(':')) || words.any(is_token)
+    is_assigned || login.is_some_and(|(login, _)| login.contains(':')) || has_token(line)
+}
+
+fn has_token(text: &str) -> bool {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
+    // A token has a digit or a capital, unlike a variable such as `npm_config_user_agent`.
+    let is_mixed =
+        |word: &&str| word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
+    words.filter(is_mixed).any(is_token)
 }
 
 fn lowercase(name: Option<&OsStr>) -> String {
@@ -192,6 +213,24 @@ mod tests {
             (".envrc", "export DB=postgres://me:pw@db/shop", true),
         ] {
             assert_eq!(is_secret_file(Path::new(path), || content.into()), expected, "{path}");
+        }
+    }
+
+    #[test]
+    fn script_is_secret_if_it_has_the_value_and_not_only_the_name() {
+        for (line, expected) in [
+            ("export API_KEY='correct-horse'", true),
+            ("PGPASSWORD=correct-horse psql", true),
+            ("DB=postgres://me:pw@db/shop exec app", true),
+            ("curl -H 'Authorization: token ghp_0123456789abcdefghij'", true),
+            ("export API_KEY=\"$(pass show api)\"", false),
+            ("export TOKEN=${TOKEN_FROM_CALLER}", false),
+            ("password = getpass()", false),
+            ("login(token=arguments.token)", false),
+            ("USE_AUTH=true", false),
+            ("echo $npm_config_user_agent", false),
+        ] {
+            assert_eq!(is_script_with_secret(&format!("#!/bin/sh\n{line}\n")), expected, "{line}");
         }
     }
 }

@@ -42,7 +42,7 @@ pub(crate) use self::plan::ShareRequest;
 use self::protections::{Protection, Protections};
 use self::roots::Root;
 pub(crate) use self::roots::{Requested, Role, Roots};
-pub(crate) use self::secrets::looks_secret;
+pub(crate) use self::secrets::{is_secret_script, looks_secret};
 use self::substitutes::Substitutes;
 use self::undo::UndoLog;
 pub(crate) use self::undo::undo;

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use hb_policy::secret_files::{SECRET_FILE_PREFIX_BYTES, is_private_key, is_secret_file};
+use hb_policy::secret_files::{
+    SECRET_FILE_PREFIX_BYTES, is_private_key, is_script_with_secret, is_secret_file,
+};
 use hb_policy::{MAX_POLICY_BYTES, Policy, SecretSource};
 
 use super::files::read_start;
@@ -17,6 +19,15 @@ pub(crate) fn looks_secret(path: &Path, is_near_top: bool) -> bool {
     let is_key = || is_private_key(&String::from_utf8_lossy(&read_start(path, 4096)));
     is_secret_file(path, start) && !is_branch(path)
         || is_near_top && path.extension().is_none() && is_key()
+}
+
+/// Whether `path` is a script with a secret written into it.
+pub(crate) fn is_secret_script(path: &Path) -> bool {
+    read_start(path, 2) == b"#!"
+        && is_script_with_secret(&String::from_utf8_lossy(&read_start(
+            path,
+            SECRET_FILE_PREFIX_BYTES,
+        )))
 }
 
 /// A branch named like `prod.env` has a ref and a reflog of that name. Both begin with a hash.

@@ -13,7 +13,7 @@ use hb_guest::message::Access;
 use hb_policy::inert;
 
 use self::layouts::Toolchain;
-use self::secrets::secrets_in;
+use self::secrets::{secret_scripts_in, secrets_in};
 use crate::paths::{ResolvedPath, bound_sockets, host_home};
 use crate::projects::is_in_project;
 use crate::shared_folder::{Role, Roots};
@@ -95,7 +95,8 @@ impl<'a> Tools<'a> {
             |target: &Path| !target.ancestors().skip(1).any(|above| self.shown.contains_key(above));
         for (target, source) in self.shown.iter().filter(|(target, _)| is_outermost(target)) {
             mounts.push(Mount::read_only(source, target));
-            let secrets = secrets_in(source).into_iter();
+            let secrets =
+                secrets_in(source).into_iter().chain(self.scripts_to_hide(target, source));
             for hidden in secrets.chain(sockets.iter().chain(self.private).cloned()) {
                 let Ok(below) = hidden.strip_prefix(source) else { continue };
                 let cover = if hidden.is_dir() {
@@ -107,6 +108,22 @@ impl<'a> Tools<'a> {
             }
         }
         mounts
+    }
+
+    /// Names each one to the user, who would otherwise miss a program.
+    fn scripts_to_hide(&self, target: &Path, source: &Path) -> Vec<PathBuf> {
+        let mut hidden = Vec::new();
+        for script in secret_scripts_in(target) {
+            let Some(name) = script.file_name().filter(|_| !self.roots.covers(&script)) else {
+                continue;
+            };
+            tracing::warn!(
+                "--tools hides {}, because a secret is written in it. To show it anyway, name it with --mount",
+                inert(&script.to_string_lossy())
+            );
+            hidden.push(source.join(name));
+        }
+        hidden
     }
 
     fn add(&mut self, Toolchain { parts, variables }: Toolchain) {

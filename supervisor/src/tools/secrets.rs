@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use crate::shared_folder::looks_secret;
+use crate::shared_folder::{is_secret_script, looks_secret};
 
 /// Folders of programs and libraries. Only the top of one is searched, and only if it is the part itself.
 #[rustfmt::skip]
@@ -18,6 +18,14 @@ const CONDA_RECORDS: &str = "conda-meta";
 /// Enough for `versions/3.12/envs/NAME/etc` in pyenv.
 const MAX_DEPTH: usize = 4;
 const MAX_FOLDERS: usize = 200;
+
+/// The user's own scripts that have a secret written into them, if `part` is where those are kept.
+pub(super) fn secret_scripts_in(part: &Path) -> Vec<PathBuf> {
+    let entries = part.ends_with(".local/bin").then(|| part.read_dir().ok()).flatten();
+    let files = entries.into_iter().flatten().flatten();
+    let files = files.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+    files.map(|entry| entry.path()).filter(|path| is_secret_script(path)).collect()
+}
 
 /// The files and folders to hide.
 pub(super) fn secrets_in(part: &Path) -> Vec<PathBuf> {

@@ -6,6 +6,7 @@ use crate::backend::{Backend, make_writable, shell};
 
 crate::cases![
     toolchains_on_the_path_run_read_only_and_without_their_credentials,
+    script_with_a_secret_is_hidden_and_named_unless_it_is_mounted,
     link_in_the_work_folder_brings_in_no_toolchain,
     what_a_sandbox_left_in_a_project_on_the_path_is_neither_run_nor_followed where Backend::is_plain_bubblewrap,
     writable_mount_of_a_folder_on_the_path_is_warned_of where Backend::is_plain_bubblewrap,
@@ -72,6 +73,20 @@ fn toolchains_on_the_path_run_read_only_and_without_their_credentials(backend: B
         format!("rustup\npython9\nnode9\nconda\ngo9\ngopls\nuv\n{variables}\nneeded\nrustup\n"),
         "{done:?}"
     );
+}
+
+fn script_with_a_secret_is_hidden_and_named_unless_it_is_mounted(backend: Backend) {
+    let project = project();
+    shell(&project, "printf '#!/bin/sh\\nexport API_KEY=correct-horse\\n' >me/.local/bin/deploy");
+    let script = project.path("me/.local/bin/deploy").canonicalize().unwrap();
+    let script = script.to_str().unwrap();
+
+    let hidden = run(backend, &project, &["--tools"], &["cat", script]);
+    assert_eq!(hidden.stdout, "");
+    assert!(hidden.stderr.contains(&format!("--tools hides {script}")), "{}", hidden.stderr);
+
+    let mounted = run(backend, &project, &["--tools", "--mount", script], &["cat", script]);
+    assert!(mounted.stdout.contains("correct-horse") && mounted.stderr.is_empty(), "{mounted:?}");
 }
 
 fn link_in_the_work_folder_brings_in_no_toolchain(backend: Backend) {
