@@ -43,7 +43,13 @@ if [ -n "$is_windowed" ]; then
   # The windows of one sandbox share their profile.
   set -- --user-data-dir="$HOME/.config/chromium" "$@"
 else
-  set -- --headless --remote-debugging-pipe --no-startup-window --user-data-dir="$(mktemp -d "${HB_PROFILES:-$HOME}/profile.XXXXXX")" "$@"
+  profile=$(mktemp -d "${HB_PROFILES:-$HOME}/profile.XXXXXX")
+  # With these, full Chromium acts as a headless shell does: it saves a PDF, whose viewer cannot be read, and it
+  # downloads no dictionary when a field gets the focus.
+  mkdir "$profile/Default"
+  echo '{"plugins":{"always_open_pdf_externally":true},"browser":{"enable_spellchecking":false},"spellcheck":{"dictionaries":[],"dictionary":""}}' \
+    >"$profile/Default/Preferences"
+  set -- --headless --remote-debugging-pipe --no-startup-window --user-data-dir="$profile" "$@"
 fi
 
 # Over HTTP/1.1, six held writes would use up a site's connections. With TLS to the proxy, http:// sites get HTTP/2.

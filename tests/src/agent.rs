@@ -12,6 +12,8 @@ pub struct Agent {
     pub project: Project,
     /// The address of the stand-in for the model.
     pub(crate) model: Mutex<Option<String>>,
+    /// The browser to use in place of the headless shell.
+    chromium: Option<&'static str>,
 }
 
 impl Agent {
@@ -23,7 +25,7 @@ impl Agent {
 
     /// A project whose policy and notice the user has not seen yet.
     pub fn new(policy: &str) -> Self {
-        let agent = Self { project: Project::new(policy), model: Mutex::default() };
+        let agent = Self { project: Project::new(policy), model: Mutex::default(), chromium: None };
         std::fs::create_dir(agent.project.path("home")).unwrap();
         agent.set("backend = 'bubblewrap'");
         agent
@@ -42,6 +44,22 @@ impl Agent {
         let agent = Self::trusted(&format!("{}\n{more}", Self::POLICY));
         agent.ok(&["open", &agent.url(page)]);
         agent
+    }
+
+    pub fn with_full_chromium(mut self) -> Self {
+        self.chromium = Some("/usr/lib/chromium/chromium");
+        self
+    }
+
+    /// Calls one tool of `hb mcp` with the official client, and gives the result's text.
+    #[track_caller]
+    pub fn over_mcp(&self, tool: &str, arguments: &str) -> String {
+        let mut command = self.project.command(crate::python_with("mcp-2.4.1"));
+        command.envs(self.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/mcp_call.py")).arg(binary("hb"));
+        let done = Running::start(command.args([tool, arguments])).finish();
+        done.assert_says(0, &[]);
+        done.stdout
     }
 
     /// Writes the settings that lead to the shop, and `more`.
@@ -110,6 +128,7 @@ impl Agent {
     pub fn command(&self, words: &[&str]) -> Command {
         let mut command = self.project.command(binary("hb"));
         command.env("HB_RUN", "default").args(words);
+        command.envs(self.chromium.map(|path| ("HB_CHROMIUM", path)));
         // No test may open the browser, or use the key store, of the user who runs it.
         let bus = format!("unix:path={}", self.project.path("bus").display());
         command.envs([("BROWSER", ""), ("DISPLAY", ""), ("WAYLAND_DISPLAY", "")]);

@@ -9,24 +9,35 @@ use url::Url;
 
 use crate::escape::clip;
 
-/// A browser's cookies, and the local storage of its open tabs. It has no `Debug`, so that it cannot be logged.
-#[derive(Serialize, Deserialize)]
+/// A browser's cookies, and the storage of its open tabs. It has no `Debug`, so that it cannot be logged.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Login {
     /// The cookies as the DevTools protocol gives them. Unknown fields are kept, since the browser gets them back.
     pub cookies: Vec<Value>,
-    /// The list of key-value pairs for each origin.
+    /// The local storage of each origin, as a list of key-value pairs.
     pub storage: BTreeMap<String, Value>,
+    /// The IndexedDB databases of each origin, each as the JSON that the browser's script reads back.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub databases: BTreeMap<String, Vec<String>>,
 }
 
 impl Login {
-    /// The sites for which there is a cookie or local storage.
+    /// The origins for which there is local storage or a database.
+    pub fn origins(&self) -> BTreeSet<&String> {
+        self.storage.keys().chain(self.databases.keys()).collect()
+    }
+
+    /// The sites for which there is a cookie or storage.
     pub fn sites(&self) -> BTreeSet<String> {
         let domains = self.cookies.iter().map(|cookie| {
             let domain = cookie.get("domain").and_then(Value::as_str).unwrap_or_default();
             domain.trim_start_matches('.').to_owned()
         });
         let host = |origin: &String| Some(Url::parse(origin).ok()?.host()?.to_string());
-        domains.chain(self.storage.keys().filter_map(host)).map(|site| clip(&site, 253)).collect()
+        domains
+            .chain(self.origins().into_iter().filter_map(host))
+            .map(|site| clip(&site, 253))
+            .collect()
     }
 }
 

@@ -47,6 +47,7 @@ pub enum Code {
     Tests,
     Unfinished,
     LoadFailed,
+    LoginNeeded,
     Timeout,
     Browser,
     System,

@@ -20,6 +20,9 @@ const CHAIN_BINDING: &str = "hbChain";
 /// After this, the action goes ahead without a description of its page.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// How long the page may take to receive an input of the user. Nothing waits for that.
+const INPUT_LAG: Duration = Duration::from_secs(2);
+
 const MAX_CHANGES: usize = 50;
 const MAX_VALUE_CHARS: usize = 200;
 const MAX_LABEL_CHARS: usize = 100;
@@ -74,8 +77,19 @@ impl Drop for Acting<'_> {
     }
 }
 
+/// Notes that the user is about to do something, and nothing of what it is but its kind.
+pub(crate) fn note_user_action(page: &Page, verb: Verb) {
+    listen_to_chains(page);
+    let state = &mut *page.state.lock();
+    let action = Action { verb, ..Action::default() };
+    let record = ActionRecord { action, tab: state.tabs.current, ..ActionRecord::default() };
+    state.begin_input(record, Reach::Everything);
+    let handled_by = state.causes.now() + INPUT_LAG.as_secs_f64();
+    state.causes.inputs.end(None, handled_by);
+}
+
 /// Has each document report its chains. That lasts only until the document is replaced.
-pub(crate) fn listen_to_chains(page: &Page) {
+fn listen_to_chains(page: &Page) {
     for session in page.state.lock().tabs.sessions() {
         page.cdp.session(session).send(AddBinding { name: CHAIN_BINDING });
     }

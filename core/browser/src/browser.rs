@@ -24,6 +24,7 @@ use crate::login::Logins;
 use crate::page::Page;
 use crate::pending::PendingRequest;
 use crate::performed::Performed;
+use crate::popups::Popups;
 use crate::screencast::Screencast;
 use crate::screenshot::Screenshots;
 use crate::state::{LoadPhase, SharedState};
@@ -175,7 +176,12 @@ impl Browser {
         Secrets(&self.page)
     }
 
-    /// Cookies and local storage.
+    /// What the browser asks of the user outside the page.
+    pub fn popups(&self) -> Popups<'_> {
+        Popups { page: &self.page, interceptor: &self.interceptor }
+    }
+
+    /// Cookies and storage.
     pub fn logins(&self) -> Logins<'_> {
         Logins(&self.page)
     }

@@ -10,15 +10,12 @@ use tokio::time::timeout;
 use crate::cdp::types::{FrameId, NodeDescription};
 use crate::dom::{Dom, Node};
 use crate::page::Page;
-use crate::secret::{self, SecretMask};
+use crate::secret::{self, ASK_THE_USER, SecretMask};
 use crate::state::SecretScan;
 
 /// A tab with more frames than this is assumed to show a secret field.
 const MAX_CHECKED_FRAMES: usize = 20;
 const FRAME_CHECK_TIMEOUT: Duration = Duration::from_millis(150);
-
-const ASK_THE_USER: &str =
-    "Tell the user to take over, on the page of `hb ui`. Then use `wait`, and take a snapshot.";
 
 /// What the browser knows about password, one-time-code and card fields.
 pub struct Secrets<'a>(pub(crate) &'a Page);

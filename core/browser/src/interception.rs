@@ -1,6 +1,7 @@
 //! Pauses navigations, and the redirects of the `fetch` command, so that the caller can judge them.
 //!
 //! These are the requests by which an agent could carry data from a logged-in site to another one.
+//! Only a request that was paused can be given an HTTP login, so that is done here too.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -16,9 +17,12 @@ use url::Url;
 
 use crate::attempt::Attempt;
 use crate::cdp::Session;
-use crate::cdp::events::{NavigationReason, NavigationRequested, RequestPaused, ResourceKind};
+use crate::cdp::events::{
+    LoginRequired, NavigationReason, NavigationRequested, RequestPaused, ResourceKind,
+};
 use crate::cdp::methods::{
-    ContinueRequest, FailRequest, FulfillRequest, Header, InterceptRequests, RequestPattern,
+    AnswerLogin, ContinueRequest, FailRequest, FulfillRequest, Header, InterceptRequests,
+    LoginAnswer, RequestPattern,
 };
 use crate::cdp::types::{FrameId, RequestId};
 use crate::state::{MAX_URL_CHARS, SharedState, State, origin_of};
@@ -50,6 +54,8 @@ struct Queues {
     requested: VecDeque<RequestedNavigation>,
     /// The URLs of the latest `fetch` commands.
     fetch_urls: VecDeque<String>,
+    /// An origin, and what the user has typed for its next request for a login.
+    login: Option<(String, LoginAnswer)>,
 }
 
 struct FollowedRequest {
@@ -97,7 +103,9 @@ impl Interceptor {
     /// Turns interception on for good. The caller must then resolve each [paused request](Self::next_paused).
     pub async fn enable(&self) -> Result<()> {
         if !lock(&self.queues).is_enabled {
-            self.browser.call(intercept("Document")).await?;
+            let navigations =
+                InterceptRequests { handle_auth_requests: true, ..intercept("Document") };
+            self.browser.call(navigations).await?;
             lock(&self.queues).is_enabled = true;
         }
         Ok(())
@@ -180,6 +188,19 @@ impl Interceptor {
             || ResourceKind::of(&event.resource_type) == ResourceKind::FetchOrXhr
     }
 
+    /// Chromium remembers a login that the origin accepts, until it exits.
+    pub(crate) fn offer_login(&self, origin: String, username: String, password: String) {
+        lock(&self.queues).login =
+            Some((origin, LoginAnswer::ProvideCredentials { username, password }));
+    }
+
+    pub(crate) fn on_login_required(&self, event: &LoginRequired) {
+        let asker = origin_of(&event.request.url);
+        let login = lock(&self.queues).login.take_if(|(origin, _)| *origin == asker);
+        let auth_challenge_response = login.map_or(LoginAnswer::CancelAuth, |(_, answer)| answer);
+        self.browser.send(AnswerLogin { request_id: &event.request_id, auth_challenge_response });
+    }
+
     pub(crate) fn on_navigation_requested(&self, event: &NavigationRequested) {
         let mut queues = lock(&self.queues);
         if queues.is_enabled {
@@ -250,7 +271,7 @@ fn cause_of_navigation(state: &mut State, frame: FrameId, url: &str, first_url: 
 }
 
 fn intercept(resource_type: &'static str) -> InterceptRequests {
-    InterceptRequests { patterns: [RequestPattern { resource_type }] }
+    InterceptRequests { patterns: [RequestPattern { resource_type }], handle_auth_requests: false }
 }
 
 fn push_latest<T>(latest: &mut VecDeque<T>, item: T) {

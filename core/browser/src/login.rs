@@ -1,37 +1,45 @@
-//! Exports and imports a login: all cookies, and the local storage of the open tabs.
+//! Exports and imports a login: all cookies, and the storage of the open tabs.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use hb_api::Result;
 use hb_api::account::Login;
+use hb_api::{Remarks, Result, clip};
 use serde_json::Value;
+use tokio::time::timeout;
 
 use crate::cdp::Session;
 use crate::cdp::events::RequestPaused;
-use crate::cdp::methods::{
-    CloseTarget, FulfillRequest, GetCookies, InterceptAllRequests, Navigate, SetCookies,
-};
-use crate::cdp::types::FrameId;
+use crate::cdp::methods::{FulfillRequest, GetCookies, InterceptAllRequests, Navigate, SetCookies};
+use crate::cdp::types::NodeDescription;
+use crate::clipboard::TemporaryPage;
 use crate::dom::Dom;
 use crate::page::Page;
+use crate::secret::{self, login_needed};
 use crate::state::{LoadPhase, State, Tab, origin_of};
 use crate::tabs::TabControl;
 
 /// `<!doctype html>`, in Base64.
 const BLANK_PAGE: &str = "PCFkb2N0eXBlIGh0bWw+";
 
-/// The browser's cookies and local storage.
+const MAX_NAMED_DATABASES: usize = 20;
+
+/// How long a page gets to list its fields. One that is frozen never does.
+const FORM_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The browser's cookies and storage.
 pub struct Logins<'a>(pub(crate) &'a Page);
 
-/// Closes a tab when it is dropped, even if the import fails or is cancelled.
-struct TemporaryTab {
-    browser: Session,
-    main_frame: FrameId,
+/// What the browser has of a login.
+pub struct ExportedLogin {
+    pub login: Login,
+    /// The IndexedDB databases that are too large, or hold a key that cannot be exported.
+    pub unsaved: Vec<String>,
 }
 
 impl Logins<'_> {
     /// Reads the login that the browser has now.
-    pub async fn export(&self) -> Result<Login> {
+    pub async fn export(&self) -> Result<ExportedLogin> {
         let mut cookies = self.0.cdp.browser().call(GetCookies {}).await?.cookies;
         // A session cookie reports an expiry of -1, with which it would be imported as expired.
         for cookie in cookies.iter_mut().filter_map(Value::as_object_mut) {
@@ -39,21 +47,27 @@ impl Logins<'_> {
                 cookie.remove("expires");
             }
         }
-        let pages: Vec<_> = {
+        let pages: BTreeMap<_, _> = {
             let state = self.0.state.lock();
             let origin =
                 |tab: &Tab| origin_of(state.frames.url(&tab.main_frame).unwrap_or_default());
-            state.tabs.iter().map(|tab| (tab.main_frame.clone(), origin(tab))).collect()
+            state.tabs.iter().map(|tab| (origin(tab), tab.main_frame.clone())).collect()
         };
-        let mut storage = BTreeMap::new();
-        for (frame, origin) in pages.into_iter().filter(|(_, origin)| !origin.is_empty()) {
-            let document = Dom(self.0).document(&frame).await?;
-            let entries = document.merge_local_storage(&origin, &Value::Array(Vec::new())).await?;
-            if !entries.is_empty() {
-                storage.insert(origin, entries.into());
+        let mut login = Login { cookies, ..Login::default() };
+        let mut unsaved = Vec::new();
+        for (origin, frame) in pages.into_iter().filter(|(origin, _)| !origin.is_empty()) {
+            let storage = Dom(self.0).document(&frame).await?.export_storage(&origin).await?;
+            if !storage.local.is_empty() {
+                login.storage.insert(origin.clone(), storage.local.into());
             }
+            if !storage.databases.is_empty() {
+                login.databases.insert(origin, storage.databases);
+            }
+            unsaved.extend(
+                storage.unsaved.iter().take(MAX_NAMED_DATABASES).map(|name| clip(name, 100)),
+            );
         }
-        Ok(Login { cookies, storage })
+        Ok(ExportedLogin { login, unsaved })
     }
 
     /// Puts a login into the browser. No request leaves it meanwhile.
@@ -63,17 +77,17 @@ impl Logins<'_> {
     pub async fn import(&self, login: &Login) -> Result<()> {
         let browser = self.0.cdp.browser();
         browser.call(SetCookies { cookies: &login.cookies }).await?;
-        if login.storage.is_empty() {
+        if login.origins().is_empty() {
             return Ok(());
         }
         let current = self.0.state.lock().tabs.current;
         let page = &self.0.pinned_to(current);
         TabControl(page).create().await?;
         page.state.lock().tabs.current = current;
-        let tab = TemporaryTab { browser, main_frame: page.main_frame()? };
+        let tab = TemporaryPage { browser, target: page.main_frame()? };
         let session = page.session()?;
         session.call(InterceptAllRequests {}).await?;
-        for (origin, entries) in &login.storage {
+        for origin in login.origins() {
             let before = page.state.lock().sequence.current();
             session.call(Navigate { url: origin }).await?;
             let has_loaded = |state: &mut State| {
@@ -81,16 +95,46 @@ impl Logins<'_> {
                     .map_or(true, |tab| tab.phase_since > before && tab.phase == LoadPhase::Idle)
             };
             page.state.wait_for(has_loaded).await?;
-            Dom(page).document(&tab.main_frame).await?.merge_local_storage(origin, entries).await?;
+            let document = Dom(page).document(&tab.target).await?;
+            document
+                .import_storage(origin, login.storage.get(origin), login.databases.get(origin))
+                .await?;
         }
         drop(tab);
         page.state.wait_for(|state| page.tab(state).is_err()).await
     }
-}
 
-impl Drop for TemporaryTab {
-    fn drop(&mut self) {
-        self.browser.send(CloseTarget { target_id: &self.main_frame });
+    /// Fails if the current tab, which has opened `url` with the saved `account`, was turned away for lack of a login.
+    ///
+    /// A sign-in form at `url` itself only gets a note, since a site may show one to those who are logged in too.
+    pub async fn check_account(
+        &self,
+        account: &str,
+        url: &str,
+        remarks: &mut Remarks,
+    ) -> Result<()> {
+        let page = self.0;
+        // A page that shows a dialog answers no calls.
+        let Some(status) = page.with_tab(|tab| tab.status.filter(|_| tab.dialog.is_none()))? else {
+            return Ok(());
+        };
+        let inputs = async { Dom(page).main_document().await?.visible_inputs().await };
+        let inputs = timeout(FORM_TIMEOUT, inputs).await.into_iter().flatten().flatten();
+        let has_form =
+            secret::is_sign_in_form(inputs.map(|input| NodeDescription::input(input.attributes)));
+        let account = clip(account, 100);
+        if status == 401 || secret::was_sent_to_sign_in(url, &page.url()?, has_form) {
+            let message = format!(
+                "The site asks for a login, so the account \"{account}\" has expired, or is not for this site."
+            );
+            return Err(login_needed(message));
+        }
+        if has_form {
+            remarks.add_note(format!(
+                "The page has a sign-in form, so the account \"{account}\" may have expired. If so, the user must log in again."
+            ));
+        }
+        Ok(())
     }
 }
 

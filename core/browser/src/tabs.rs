@@ -8,8 +8,8 @@ use url::Url;
 
 use crate::cdp::events::TargetInfo;
 use crate::cdp::methods::{
-    ActivateTarget, CloseTarget, CreateTarget, GetFrameTree, GetTargetInfo, GetTargets,
-    HandleDialog,
+    ActivateTarget, CloseTarget, CreateTarget, GetFrameTree, GetTargetInfo, GetTargets, GetWindow,
+    HandleDialog, SetContentsSize, Window,
 };
 use crate::cdp::types::FrameId;
 use crate::page::Page;
@@ -17,6 +17,8 @@ use crate::state::{LoadPhase, MAX_TABS, State, Tab, origin_of};
 
 /// A page that answers no call for this long is taken to be blocked.
 const BLOCKED_AFTER: Duration = Duration::from_millis(700);
+
+const VIEW_SIZE: [u32; 2] = [1280, 720];
 
 /// The browser's tabs.
 pub struct TabControl<'a>(pub(crate) &'a Page);
@@ -59,6 +61,7 @@ impl TabControl<'_> {
         let state = &mut *self.0.state.lock();
         let current = state.tabs.current;
         let dialog = self.0.dialog_tab(state).and_then(|tab| tab.dialog.clone());
+        let popup = state.tabs.get(current).and_then(|tab| Some(tab.popup.as_ref()?.shown.clone()));
         let describe = |tab: &Tab| {
             let url = state.frames.url(&tab.main_frame).and_then(|url| Url::parse(url).ok());
             // The user name is left out, because a page can make it look like another site.
@@ -67,7 +70,7 @@ impl TabControl<'_> {
             });
             WindowTab { tab: tab.number, site, path, loading: tab.phase != LoadPhase::Idle }
         };
-        BrowserWindow { tabs: state.tabs.iter().map(describe).collect(), current, dialog }
+        BrowserWindow { tabs: state.tabs.iter().map(describe).collect(), current, dialog, popup }
     }
 
     /// The origin of the current page, which is empty if the page has none.
@@ -155,6 +158,13 @@ impl TabControl<'_> {
             Some(())
         });
         switching.await?;
+        // Full Chromium takes its toolbar's height from the window. A version that lacks this method keeps the smaller view.
+        if let Ok(Window { window_id }) =
+            page.cdp.browser().call(GetWindow { target_id: &created.target_id }).await
+        {
+            let [width, height] = VIEW_SIZE;
+            let _ = page.cdp.browser().call(SetContentsSize { window_id, width, height }).await;
+        }
         // A page sends no events about a new document until it has answered one call.
         page.session()?.call(GetFrameTree {}).await.map(drop)
     }

@@ -3,49 +3,46 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 use hb_api::browser::{Command, Input, Transition};
 use hb_api::{Code, Fault, Result};
-use hb_control::{Action, Verb};
+use hb_control::Verb;
 use tokio::time::timeout;
 
-use crate::acting::listen_to_chains;
+use crate::acting::note_user_action;
 use crate::cdp::Session;
 use crate::cdp::methods::{
     InsertText, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind, SetComposition,
     WheelEvent,
 };
-use crate::dom::Dom;
+use crate::cdp::types::Empty;
+use crate::clipboard::Clipboard;
 use crate::page::Page;
+use crate::popups::{close_popup, look_for_picker};
 use crate::snapshot::Snapshots;
-use crate::state::{ActionRecord, Reach, Takeover};
+use crate::state::Takeover;
 use crate::sync::lock;
 
-const SECRET_SCAN_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a page gets to say what it shows. One that is frozen never does.
+const LOOK_TIMEOUT: Duration = Duration::from_secs(2);
+
+const CLIPBOARD_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// After this long a pause in typing, the page may have moved the focus to another field.
 const TYPING_PAUSE: Duration = Duration::from_millis(700);
-
-/// How long the page may take to receive an input. Nothing waits for that.
-const INPUT_LAG: Duration = Duration::from_secs(2);
 
 /// Forwards the user's input to the current tab.
 pub struct UserInput {
     page: Page,
     /// When the user last typed, unless they have pressed Enter since.
     last_typed: Mutex<Option<Instant>>,
-}
-
-/// Chromium draws an open `<select>` in a window of its own, which the live view does not show.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum SelectPopups {
-    Native,
-    InPage,
+    /// Ends when the page has handled the latest key, which may copy something.
+    last_key: Mutex<Option<BoxFuture<'static, Result<Empty>>>>,
 }
 
 impl UserInput {
     pub(crate) fn new(page: Page) -> Self {
-        Self { page, last_typed: Mutex::default() }
+        Self { page, last_typed: Mutex::default(), last_key: Mutex::default() }
     }
 
     /// Attributes whatever follows to the user, until [`Self::hand_back`].
@@ -56,23 +53,54 @@ impl UserInput {
     /// Sends one input. Inputs arrive in the order of the calls.
     pub fn send(&self, input: &Input) {
         self.take_over();
-        self.set_select_popups(SelectPopups::InPage);
         let may_reach_new_field = self.may_reach_new_field(input);
         let Ok(session) = self.page.session() else { return };
+        let page = self.page.pinned_to(self.page.state.lock().tabs.current);
         // A secret field must be known before the page shows it as plain text, or puts it in a URL.
         if may_reach_new_field {
-            let current = self.page.state.lock().tabs.current;
-            tokio::spawn(scan_for_secrets(self.page.pinned_to(current)));
+            tokio::spawn(scan_for_secrets(page.clone()));
         }
         self.note(input);
-        dispatch(&session, input);
+        let handled = dispatch(&session, input);
+        if may_toggle_picker(input) {
+            tokio::spawn(async move {
+                handled.await?;
+                look_for_picker(&page).await
+            });
+        } else if matches!(input, Input::Key { .. }) {
+            *lock(&self.last_key) = Some(handled);
+        }
+    }
+
+    /// The text that was last copied in any page.
+    pub async fn copied_text(&self) -> Result<String> {
+        let last_key = lock(&self.last_key).take();
+        if let Some(handled) = last_key {
+            let _ = timeout(LOOK_TIMEOUT, handled).await;
+        }
+        let clipboard = Clipboard(&self.page);
+        timeout(CLIPBOARD_TIMEOUT, clipboard.text()).await.map_err(|_| no_clipboard())?
     }
 
     /// Ends the takeover. Whatever could reveal what the user did is forgotten, and all refs go stale.
-    pub async fn hand_back(&self) {
-        self.set_select_popups(SelectPopups::Native);
+    pub async fn hand_back(&self) -> Result<()> {
+        // The agent could paste what the user has copied.
+        if self.page.state.lock().takeover.is_active {
+            let clipboard = Clipboard(&self.page);
+            timeout(CLIPBOARD_TIMEOUT, clipboard.clear()).await.map_err(|_| no_clipboard())??;
+        }
         let tabs: Vec<_> = self.page.state.lock().tabs.iter().map(|tab| tab.number).collect();
-        join_all(tabs.into_iter().map(|tab| scan_for_secrets(self.page.pinned_to(tab)))).await;
+        let tidy = async |tab| {
+            let page = self.page.pinned_to(tab);
+            let _ = timeout(LOOK_TIMEOUT, close_popup(&page)).await;
+            scan_for_secrets(page).await;
+        };
+        join_all(tabs.into_iter().map(tidy)).await;
+        self.forget_takeover();
+        Ok(())
+    }
+
+    fn forget_takeover(&self) {
         let state = &mut *self.page.state.lock();
         state.refs.forget_all();
         state.frames.forget_changed_fields();
@@ -103,13 +131,7 @@ impl UserInput {
             Input::Key { change: Transition::Down, .. } | Input::Text { .. } => Verb::Press,
             _ => return,
         };
-        listen_to_chains(&self.page);
-        let state = &mut *self.page.state.lock();
-        let action = Action { verb, ..Action::default() };
-        let record = ActionRecord { action, tab: state.tabs.current, ..ActionRecord::default() };
-        state.begin_input(record, Reach::Everything);
-        let handled_by = state.causes.now() + INPUT_LAG.as_secs_f64();
-        state.causes.inputs.end(None, handled_by);
+        note_user_action(&self.page, verb);
     }
 
     fn may_reach_new_field(&self, input: &Input) -> bool {
@@ -125,26 +147,33 @@ impl UserInput {
             }
         }
     }
+}
 
-    fn set_select_popups(&self, popups: SelectPopups) {
-        let inline = popups == SelectPopups::InPage;
-        for (id, frame) in self.page.state.lock().frames.iter() {
-            if std::mem::replace(&mut frame.has_inline_selects, inline) != inline {
-                let page = self.page.clone();
-                let id = id.clone();
-                tokio::spawn(async move {
-                    Dom(&page).document(&id).await?.set_inline_selects(inline).await
-                });
-            }
+fn may_toggle_picker(input: &Input) -> bool {
+    match input {
+        Input::Mouse { change, .. } => *change == Transition::Up,
+        // A key that types nothing visible, such as Space, Enter or an arrow.
+        Input::Key { change, key, .. } => {
+            *change == Transition::Up && key.trim().chars().count() != 1
         }
+        Input::Wheel { .. } | Input::Text { .. } | Input::Compose { .. } => false,
     }
 }
 
-async fn scan_for_secrets(page: Page) {
-    let _ = timeout(SECRET_SCAN_TIMEOUT, Snapshots(&page).scan_for_secrets()).await;
+fn no_clipboard() -> Fault {
+    Fault::new(
+        Code::Timeout,
+        "The browser's clipboard does not answer.",
+        "Try again, or stop the run.",
+    )
 }
 
-fn dispatch(session: &Session, input: &Input) {
+async fn scan_for_secrets(page: Page) {
+    let _ = timeout(LOOK_TIMEOUT, Snapshots(&page).scan_for_secrets()).await;
+}
+
+/// Sends the input at once. The future ends when the page has handled it.
+fn dispatch(session: &Session, input: &Input) -> BoxFuture<'static, Result<Empty>> {
     match *input {
         Input::Mouse { change, x, y, button, buttons, clicks, modifiers } => {
             let kind = match change {
@@ -161,7 +190,7 @@ fn dispatch(session: &Session, input: &Input) {
                 (_, 1) => MouseButton::Middle,
                 (_, 2) => MouseButton::Right,
             };
-            session.send(MouseEvent {
+            session.call(MouseEvent {
                 r#type: kind,
                 x,
                 y,
@@ -169,29 +198,29 @@ fn dispatch(session: &Session, input: &Input) {
                 buttons,
                 click_count: clicks,
                 modifiers,
-            });
+            })
         }
         Input::Wheel { x, y, across, down } => {
             let kind = MouseEventKind::Wheel;
-            session.send(WheelEvent { r#type: kind, x, y, delta_x: across, delta_y: down });
+            session.call(WheelEvent { r#type: kind, x, y, delta_x: across, delta_y: down })
         }
         Input::Key { change, ref key, ref code, number, ref text, modifiers } => {
             let is_press = change == Transition::Down;
             let kind = if is_press { KeyEventKind::down(text) } else { KeyEventKind::KeyUp };
             let windows_virtual_key_code = number;
-            session.send(KeyEvent {
+            session.call(KeyEvent {
                 r#type: kind,
                 key,
                 code,
                 text,
                 windows_virtual_key_code,
                 modifiers,
-            });
+            })
         }
-        Input::Text { ref text } => session.send(InsertText { text }),
+        Input::Text { ref text } => session.call(InsertText { text }),
         Input::Compose { ref text } => {
             let end = text.encode_utf16().count();
-            session.send(SetComposition { text, selection_start: end, selection_end: end });
+            session.call(SetComposition { text, selection_start: end, selection_end: end })
         }
     }
 }
@@ -213,7 +242,7 @@ mod tests {
             state.lock().network.refusals.add("GET", "https://a.test/", &refusal);
         }
         assert!(state.lock().network.refusals.unlisted > 0);
-        input.hand_back().await;
+        input.forget_takeover();
         let refusals = &state.lock().network.refusals;
         assert_eq!((refusals.listed.len(), refusals.unlisted), (0, 0));
     }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hb_api::account::Protection;
-use hb_api::browser::{Command, Input};
+use hb_api::browser::{Command, Input, PopupAnswer};
 use hb_api::{Code, Fault, Result};
+use hb_browser::ExportedLogin;
 use hb_desktop::Action;
 use hb_store::accounts::WithoutKeyring;
 use hb_store::project::Project;
@@ -21,6 +22,7 @@ use crate::login::LoginGuard;
 use crate::recording::StatusRecorder;
 use crate::steps::Steps;
 use crate::supervisor::Control;
+use crate::transfers::Upload;
 
 /// How long the proxy gets to confirm that control changes hands.
 const PROXY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,7 +30,8 @@ const PROXY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a navigation gets to fail. After that it goes on by itself, and shows in the live view.
 const NAVIGATION_TIMEOUT: Duration = Duration::from_secs(2);
 
-const READ_LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a page gets to give its login, or to take an answer.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Takeover {
     info: Arc<RunInfo>,
@@ -108,7 +111,9 @@ impl Takeover {
         self.proxy_knows.update(|operator| *operator = Operator::Agent);
         if let Some(browser) = self.lifecycle.current_browser() {
             self.login.note_login_page(&browser);
-            browser.user_input().hand_back().await;
+            browser.user_input().hand_back().await.inspect_err(|_| {
+                self.proxy_knows.update(|operator| *operator = Operator::User);
+            })?;
         }
         if let Some(desktop) = self.lifecycle.current_desktop() {
             desktop.await_apps().await?;
@@ -157,18 +162,47 @@ impl Takeover {
         browser.user_input().take_over();
         let attempt = browser.attempt(None, command, NAVIGATION_TIMEOUT);
         let result = timeout(NAVIGATION_TIMEOUT, browser.execute(command, &attempt)).await;
-        result.map_or(Ok(()), |result| result.map(drop))
+        match result {
+            // The user is shown the popup for that login.
+            Ok(Err(fault)) if fault.code != Code::LoginNeeded => Err(fault),
+            _ => Ok(()),
+        }
     }
 
-    /// Saves the browser's cookies and storage as an account.
-    pub async fn save_account(&self, name: &str) -> Result<Protection> {
+    /// Answers what the browser asks outside the page. Like the user's keys, that is not recorded.
+    pub async fn answer_popup(&self, id: u64, answer: PopupAnswer) -> Result<()> {
         self.admit_input()?;
         let browser = self.lifecycle.browser().await?;
-        let login =
-            timeout(READ_LOGIN_TIMEOUT, browser.logins().export()).await.map_err(|_| {
-                let next = "Answer what waits for you, and save again.";
-                Fault::new(Code::Timeout, "The page does not answer.", next)
-            })??;
+        browser.user_input().take_over();
+        let popups = browser.popups();
+        match answer {
+            PopupAnswer::Login { user, password } => {
+                self.login.note_login_page(&browser);
+                self.login.start_intercepting(&browser).await?;
+                popups.log_in(id, user, password)
+            }
+            PopupAnswer::Files { files } => {
+                let uploads = Upload::chosen(files)?;
+                let paths =
+                    Upload::copy_all_into_sandbox(&uploads, &Control::of(&self.info)).await?;
+                in_time(popups.choose_files(id, &paths)).await
+            }
+            PopupAnswer::Picker { value } => in_time(popups.pick(id, &value)).await,
+            PopupAnswer::Cancel => in_time(popups.cancel(id)).await,
+        }
+    }
+
+    /// The text on the sandbox's clipboard.
+    pub async fn copied_text(&self) -> Result<String> {
+        self.admit_input()?;
+        self.lifecycle.browser().await?.user_input().copied_text().await
+    }
+
+    /// Saves the browser's cookies and storage as an account. Also returns the databases that are not in it.
+    pub async fn save_account(&self, name: &str) -> Result<(Protection, Vec<String>)> {
+        self.admit_input()?;
+        let browser = self.lifecycle.browser().await?;
+        let ExportedLogin { login, unsaved } = in_time(browser.logins().export()).await?;
         // A policy in the user's home folder does not make everything below it a project.
         let is_project =
             |folder: &&Path| !std::env::home_dir().is_some_and(|home| home.starts_with(folder));
@@ -178,7 +212,7 @@ impl Takeover {
             Some(folder) if services.home.path().starts_with(folder) => WithoutKeyring::Refuse,
             _ => WithoutKeyring::SaveUnencrypted,
         };
-        services.accounts().store(name, login, fallback).await
+        Ok((services.accounts().store(name, login, fallback).await?, unsaved))
     }
 
     pub async fn open_app(&self, app: String) -> Result<()> {
@@ -232,6 +266,16 @@ impl Takeover {
             self.lifecycle.conclude(Ending::Failed(fault));
         }
     }
+}
+
+async fn in_time<T>(asking_page: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(PAGE_TIMEOUT, asking_page).await.map_err(|_| {
+        Fault::new(
+            Code::Timeout,
+            "The page does not answer.",
+            "Answer what waits for you, and try again.",
+        )
+    })?
 }
 
 fn not_in_control() -> Fault {

@@ -1,9 +1,10 @@
-// The live view of a browser run, with the address bar, tabs and dialogs that the user needs during a takeover.
+// The live view of a browser run, with the address bar, tabs, dialogs and popups that the user needs in a takeover.
 
 import { call } from "./daemon_client.js";
 import { button, changeDetector, dialog, faint, field, fill, form, h } from "./dom.js";
 import { t } from "./i18n.js";
-import { inputOverlay } from "./user_input.js";
+import { popupForm } from "./popups.js";
+import { copyOut, inputOverlay } from "./user_input.js";
 
 export class BrowserView {
   /** @param {string} run @param {() => void} leave */
@@ -21,7 +22,7 @@ export class BrowserView {
       h("div", { class: "screen" }, this.placeholder, this.image, this.inputTarget, this.dialogBox),
     );
     /** @type {BrowserWindow} */
-    this.window = { tabs: [], current: 0, dialog: null };
+    this.window = { tabs: [], current: 0, dialog: null, popup: null };
     this.isOperated = false;
     this.hasNewDialog = changeDetector();
     this.drawWindow();
@@ -53,6 +54,7 @@ export class BrowserView {
 
   drawWindow() {
     const { tabs, current, dialog: pending } = this.window;
+    const popup = this.isOperated && !pending ? this.window.popup : null;
     const currentTab = tabs.find(({ tab }) => tab === current);
     const address = h(
       "p",
@@ -68,19 +70,28 @@ export class BrowserView {
       commandButton(t("back"), "back"),
       commandButton(t("reload"), "refresh"),
       button(t("goTo"), () => this.openUrlDialog(), "plain"),
+      button(t("copyOut"), () => copyOut(this.run), "plain"),
       ...others.map(({ tab }) => button(t("tab", { tab }), () => this.runCommand({ command: "tab", tab }), "plain")),
       others.length > 0 && commandButton(t("closeTab"), "close-tab"),
     ];
     fill(this.bar, address, ...(this.isOperated ? controls : []));
     this.inputTarget.hidden = !this.isOperated;
-    if (!this.hasNewDialog([pending, this.isOperated])) return;
+    if (!this.hasNewDialog([pending, popup?.id, this.isOperated])) return;
     const hadFocus = this.element.contains(document.activeElement);
-    this.dialogBox.hidden = !pending;
-    fill(this.dialogBox, ...(pending ? this.pageDialog(pending) : []));
-    if (hadFocus)
-      (this.dialogBox.querySelector("input") || this.dialogBox.querySelector("button") || this.inputTarget).focus({
-        preventScroll: true,
-      });
+    this.dialogBox.hidden = !pending && !popup;
+    fill(this.dialogBox, ...(pending ? this.pageDialog(pending) : []), popup && this.popupForm(popup));
+    if (hadFocus) this.focus();
+  }
+
+  /** Gives the keyboard to a dialog or a popup, or else to the page. */
+  focus() {
+    const control = this.dialogBox.querySelector("input, select, button");
+    (control instanceof HTMLElement ? control : this.inputTarget).focus({ preventScroll: true });
+  }
+
+  /** @param {Popup} popup */
+  popupForm(popup) {
+    return popupForm(popup, (answer) => call("answer-popup", { run: this.run, id: popup.id, answer }));
   }
 
   /** @param {PageDialog} pending @returns {Child[]} */

@@ -1,6 +1,7 @@
 // The page's client of the daemon: this browser's key, calls, file downloads, and the WebSocket feed.
 
 import { t } from "./i18n.js";
+import { translate } from "./translate.js";
 
 /** The WebSocket close code that means that the key was rejected. */
 const CLOSE_UNAUTHORIZED = 4001;
@@ -44,7 +45,7 @@ async function request(path, init) {
 export async function call(name, fields) {
   const body = JSON.stringify({ call: name, ...fields });
   const reply = await (await request("/call", { method: "POST", body })).json();
-  if (reply.status !== "ok") throw new Error(`${reply.error} ${reply.next}`);
+  if (reply.status !== "ok") throw new Error(translate(`${reply.error} ${reply.next}`));
   return reply;
 }
 

@@ -43,7 +43,7 @@ export class DesktopView {
       fill(this.screen, this.inputTarget);
       if (this.inputTarget.contentWindow) views.set(this.inputTarget.contentWindow, this);
       this.draw();
-      if (hadFocus) this.inputTarget.focus({ preventScroll: true });
+      if (hadFocus) this.focus();
     }
     if (event.type === "vnc")
       this.post({ bytes: Uint8Array.from(atob(event.bytes), (character) => character.charCodeAt(0)) });
@@ -64,6 +64,10 @@ export class DesktopView {
       this.backlog = null;
       backlog.forEach((message) => this.post(message));
     }
+  }
+
+  focus() {
+    this.inputTarget.focus({ preventScroll: true });
   }
 
   /** @param {boolean} isOperated */

@@ -5,6 +5,7 @@ import { button, dialog, faint, field, fill, form, h, table, toast } from "./dom
 import { language, t } from "./i18n.js";
 import { openScheduleDialog, scheduleStatus } from "./schedule.js";
 import { projectSelect, startWorkflow } from "./start_run.js";
+import { translate } from "./translate.js";
 
 /** @returns {Promise<RoutinesAndSchedules>} */
 const fetchAll = () => call("routines", { language });
@@ -40,7 +41,7 @@ export async function openRoutine(name, folder) {
   const [{ routines }, project] = await Promise.all([fetchAll(), projectSelect(folder)]);
   const routine = routines.find((candidate) => candidate.name === name);
   if (!routine) throw new Error(t("routineMissing"));
-  if ("error" in routine) throw new Error(routine.error);
+  if ("error" in routine) throw new Error(translate(routine.error));
   const boxes = routine.inputs.map((input) => {
     const box = h(
       "textarea",
@@ -103,10 +104,10 @@ export async function openRoutines() {
   const rows = routines.map((routine) => {
     const { name } = routine;
     const schedule = schedules.find((entry) => entry.routine === name);
-    const when = schedule && (schedule.paused ? h("span", { class: "warning" }, t("paused")) : schedule.next);
+    const when = schedule && (schedule.paused ? h("span", { class: "warning" }, t("paused")) : translate(schedule.next));
     return [
       button(name, () => openRoutine(name, schedule?.project), "plain"),
-      "error" in routine ? routine.error : routine.task,
+      "error" in routine ? translate(routine.error) : routine.task,
       when,
     ];
   });

@@ -97,7 +97,7 @@ export class RunCard {
     }
     if (isOperated && this.wantsFocus) {
       this.wantsFocus = false;
-      this.live.inputTarget.focus({ preventScroll: true });
+      this.live.focus();
     }
     if (this.hasNewRecord([run.state, run.revision, run.ended]) && this.isExpanded) this.tabs.refresh();
   }
@@ -172,9 +172,10 @@ async function saveLogin(run) {
   });
   const save = async () => {
     /** @type {SavedAccount} */
-    const { store } = await call("save-account", { run, name: name.value });
+    const { store, unsaved } = await call("save-account", { run, name: name.value });
     modal.close();
-    toast(t("savedIn", { place: codeLabel("store", store) }));
+    const lacks = unsaved.length > 0 ? ` ${t("unsavedDatabases", { names: unsaved.join(", ") })}` : "";
+    toast(t("savedIn", { place: codeLabel("store", store) }) + lacks, unsaved.length > 0);
   };
   const modal = dialog(t("saveLogin"), form(save, field(t("name"), name), faint(t("accountHelp")), submit));
 }

@@ -4,6 +4,7 @@ import { faint, h, table } from "./dom.js";
 import { codeLabel, formatDate, formatDuration, formatSize, formatTime, t } from "./i18n.js";
 import { failedTests } from "./test_results.js";
 import { thumbnail } from "./thumbnail.js";
+import { translate } from "./translate.js";
 
 const MAX_STEPS = 500;
 
@@ -57,7 +58,7 @@ export function result(report) {
       h(
         "p",
         { class: "summary" },
-        hasFailedTests && state === "failed" ? report.summary.split("\n")[0] : report.summary,
+        translate(hasFailedTests && state === "failed" ? report.summary.split("\n")[0] : report.summary),
       ),
     faint(
       [t("stepCount", { count: steps.length }), t("sentCount", { count: sent }), time, cost]
@@ -109,7 +110,7 @@ export function steps({ run, steps: all, holds, handovers, files }) {
       h("p", { class: "step" }, stepText(step)),
       step.reason && h("p", {}, step.reason),
       faint(
-        [`#${step.step}`, formatTime(step.started), codeLabel("status", step.status || "open"), step.error]
+        [`#${step.step}`, formatTime(step.started), codeLabel("status", step.status || "open"), translate(step.error)]
           .filter(Boolean)
           .join(" · "),
       ),

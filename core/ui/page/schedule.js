@@ -4,6 +4,7 @@ import { disableBriefly } from "./click_guard.js";
 import { call } from "./daemon_client.js";
 import { button, dialog, faint, field, form, h, select } from "./dom.js";
 import { language, t } from "./i18n.js";
+import { translate } from "./translate.js";
 
 /** @typedef {{ routine: string, project?: string | null, inputs?: Record<string, string> }} ScheduleTarget */
 
@@ -57,7 +58,7 @@ async function propose(target, onApproved) {
     part("asking"),
     part("masked"),
     part("varying"),
-    h("p", {}, t("firstRun", { when, next: next || "", project: terms.project || t("noPolicy") })),
+    h("p", {}, t("firstRun", { when, next: translate(next), project: terms.project || t("noPolicy") })),
     faint(t("scheduleHelp")),
     answers,
   );
@@ -70,9 +71,9 @@ export function scheduleStatus({ routine, when, next, paused, skipped }, onChang
     callSchedule({ do: action, routine }).then(onChange);
   return [
     h("h3", {}, t("scheduled")),
-    h("p", {}, paused ? when : `${when} · ${t("nextRun")}: ${next}`),
-    paused && h("p", { class: "warning" }, `${t("paused")}: ${paused}`),
-    skipped && faint(`${t("skipped")}: ${skipped}`),
+    h("p", {}, paused ? when : `${when} · ${t("nextRun")}: ${translate(next)}`),
+    paused && h("p", { class: "warning" }, `${t("paused")}: ${translate(paused)}`),
+    skipped && faint(`${t("skipped")}: ${translate(skipped)}`),
     h(
       "div",
       { class: "actions" },

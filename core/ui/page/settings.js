@@ -5,6 +5,7 @@ import { call } from "./daemon_client.js";
 import { button, checkbox, dialog, faint, field, fill, h, select, table, toast, withErrorToast } from "./dom.js";
 import { codeLabel, formatDate, t } from "./i18n.js";
 import { showTiers } from "./site_tiers.js";
+import { translate } from "./translate.js";
 
 export function applyTheme() {
   document.documentElement.dataset.theme = localStorage.getItem("theme") || "auto";
@@ -128,7 +129,7 @@ function showAccounts(container, accounts) {
     };
     return [
       name,
-      "error" in account ? account.error : account.sites.join(", "),
+      "error" in account ? translate(account.error) : account.sites.join(", "),
       "saved" in account && `${formatDate(account.saved)} · ${codeLabel("store", account.store)}`,
       button(t("forget"), forget, "plain"),
     ];

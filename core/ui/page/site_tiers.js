@@ -3,6 +3,7 @@
 import { call } from "./daemon_client.js";
 import { button, faint, field, fill, form, h, select, table } from "./dom.js";
 import { codeLabel, formatDate, t } from "./i18n.js";
+import { translate } from "./translate.js";
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 const TIERS = ["read_only", "writable", "blocked"];
@@ -70,7 +71,7 @@ function projectSection({ policy, folder, sites, unlisted, answers, error }, ans
     "div",
     { class: "project" },
     h("h4", {}, folder || t("noPolicy")),
-    error && h("p", { class: "warning", lang: "en" }, error),
+    error && h("p", { class: "warning" }, translate(error)),
     rows.length > 0 && table([t("site"), t("tier"), t("expires"), ""], rows),
     unlisted > 0 && faint(t("andMore", { count: unlisted })),
     policy && !error && form(add, h("div", { class: "row" }, ...fields)),

@@ -1,10 +1,11 @@
 // The tests that failed in a run, with their pictures side by side.
 
-import { call } from "./daemon_client.js";
-import { button, checkbox, faint, fill, h } from "./dom.js";
+import { call, fetchFile } from "./daemon_client.js";
+import { button, checkbox, dialog, faint, fill, h } from "./dom.js";
 import { codeLabel, formatDate, t } from "./i18n.js";
 import { startWorkflow } from "./start_run.js";
 import { thumbnail } from "./thumbnail.js";
+import { translate } from "./translate.js";
 
 const ROLES = /** @type {const} */ (["expected", "actual", "diff"]);
 
@@ -27,7 +28,7 @@ export function failedTests({ run, state, project, tests: results }) {
   const mend = () => startWorkflow({ command: "test-mend", run, pull_request: pullRequest.input.checked }, project);
   const mendControls = [h("p", {}, button(t("mend"), mend), " ", t("mendHelp")), pullRequest.element];
   const offer = state === "failed" && !results.is_trial ? mendControls : [];
-  return [...results.notes.map((note) => faint(note)), ...offer, ...results.tests.map(section)];
+  return [...results.notes.map((note) => faint(translate(note))), ...offer, ...results.tests.map(section)];
 }
 
 /** @param {string} run @param {string} path */
@@ -43,7 +44,16 @@ export function fileLine(run, path) {
     h("span", { class: "path" }, path),
     " ",
     /(^|\/)trace\.zip$/.test(path) && button(t("openTrace"), open),
+    path.endsWith(".webm") && button(t("playVideo"), () => playVideo(run, path)),
   );
+}
+
+/** @param {string} run @param {string} path */
+async function playVideo(run, path) {
+  const src = URL.createObjectURL(new Blob([await fetchFile(run, path)], { type: "video/webm" }));
+  const video = h("video", { src, controls: true, autoplay: true, "aria-label": t("tab.video") });
+  video.addEventListener("error", () => video.replaceWith(faint(t("videoUnplayable"))));
+  dialog(path, video).addEventListener("close", () => URL.revokeObjectURL(src));
 }
 
 /** @param {string} run @param {string} name @param {TestAttempt["pictures"][string]} files @param {TestReport} results */

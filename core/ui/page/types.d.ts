@@ -116,7 +116,7 @@ type BaselineVersion = { format: number, name: string, version: number, sha256: 
  */
 run: string, };
 
-type BrowserWindow = { tabs: Array<WindowTab>, current: number, dialog: PageDialog | null, };
+type BrowserWindow = { tabs: Array<WindowTab>, current: number, dialog: PageDialog | null, popup: Popup | null, };
 
 type CardGrant = {
 /**
@@ -132,7 +132,15 @@ type ChangeView = { label: Untrusted<string>, old: Untrusted<string>, new: Untru
 
 type ChangedLine = { added: boolean, text: string, };
 
-type Code = "usage" | "bad-policy" | "untrusted-policy" | "no-run" | "refused" | "tool-off" | "secret-field" | "stale-ref" | "covered" | "not-ready" | "wrong-target" | "dialog-open" | "script" | "adapter" | "model" | "routine" | "tests" | "unfinished" | "load-failed" | "timeout" | "browser" | "system";
+type ChosenFile = { name: string, base64: string, };
+
+type Code = "usage" | "bad-policy" | "untrusted-policy" | "no-run" | "refused" | "tool-off" | "secret-field" | "stale-ref" | "covered" | "not-ready" | "wrong-target" | "dialog-open" | "script" | "adapter" | "model" | "routine" | "tests" | "unfinished" | "load-failed" | "login-needed" | "timeout" | "browser" | "system";
+
+type CopiedText = {
+/**
+ * UTF-8 in Base64, since tabs and invisible characters are spelled out in every other string.
+ */
+base64: string, };
 
 type DesktopApp = { name: string, title: string, };
 
@@ -260,13 +268,21 @@ runs: Array<RunHeader>,
  */
 paused: Array<string>, };
 
-type PageCall = { "call": "answer-holds", run: string, ids: Array<string>, allow: boolean, scope: string | null, } | { "call": "answer-question", id: string, allow: boolean, } | { "call": "consent", feature: string | null | undefined, agreed: boolean, } | { "call": "hold-detail", run: string, id: string, } | { "call": "ask-about-withheld", run: string, id: string, } | { "call": "grant", run: string, ids: Array<string>, } | { "call": "revoke-adapter", name: string, grant: Grant | null, } | { "call": "open-browser" } & NewBrowserRun | { "call": "start-workflow", workflow: WorkflowCommand, project: string | null, } | { "call": "finish", run: string, } | { "call": "stop", run: string, } | { "call": "stop-all" } | { "call": "take-over", run: string, } | { "call": "navigate", run: string, to: { command: string; [argument: string]: unknown }, } | { "call": "open-app", run: string, app: string, } | { "call": "type-text", run: string, text: string, } | { "call": "save-account", run: string, name: string, } | { "call": "give-back", run: string, } | { "call": "report", run: string, } | { "call": "requests", run: string, filter: RequestFilter, } | { "call": "video", run: string, } | { "call": "frame", run: string, at: number, size: number, } | { "call": "open-trace", run: string, path: string, } | { "call": "accept-baseline", run: string, actual: string, } | { "call": "review-share", run: string, } | { "call": "build-archive" } & ArchiveContents | { "call": "routines", language: string, } | { "call": "save-routine", run: string, name: string, language: string, } | { "call": "routine-code", name: string, } | { "call": "make-test", name: string, project: string, } | { "call": "schedule", schedule: ScheduleRequest, } | { "call": "settings" } | { "call": "change-settings", values: Record<string, unknown>, } | { "call": "forget-account", name: string, } | { "call": "projects" } | { "call": "set-tier" } & TierChange | { "call": "forget-answer", policy: string | null, id: string, };
+type PageCall = { "call": "answer-holds", run: string, ids: Array<string>, allow: boolean, scope: string | null, } | { "call": "answer-question", id: string, allow: boolean, } | { "call": "consent", feature: string | null | undefined, agreed: boolean, } | { "call": "hold-detail", run: string, id: string, } | { "call": "ask-about-withheld", run: string, id: string, } | { "call": "grant", run: string, ids: Array<string>, } | { "call": "revoke-adapter", name: string, grant: Grant | null, } | { "call": "open-browser" } & NewBrowserRun | { "call": "start-workflow", workflow: WorkflowCommand, project: string | null, } | { "call": "finish", run: string, } | { "call": "stop", run: string, } | { "call": "stop-all" } | { "call": "take-over", run: string, } | { "call": "navigate", run: string, to: { command: string; [argument: string]: unknown }, } | { "call": "answer-popup", run: string, id: number, answer: PopupAnswer, } | { "call": "copied-text", run: string, } | { "call": "open-app", run: string, app: string, } | { "call": "type-text", run: string, text: string, } | { "call": "save-account", run: string, name: string, } | { "call": "give-back", run: string, } | { "call": "report", run: string, } | { "call": "requests", run: string, filter: RequestFilter, } | { "call": "video", run: string, } | { "call": "frame", run: string, at: number, size: number, } | { "call": "open-trace", run: string, path: string, } | { "call": "accept-baseline", run: string, actual: string, } | { "call": "review-share", run: string, } | { "call": "build-archive" } & ArchiveContents | { "call": "routines", language: string, } | { "call": "save-routine", run: string, name: string, language: string, } | { "call": "routine-code", name: string, } | { "call": "make-test", name: string, project: string, } | { "call": "schedule", schedule: ScheduleRequest, } | { "call": "settings" } | { "call": "change-settings", values: Record<string, unknown>, } | { "call": "forget-account", name: string, } | { "call": "projects" } | { "call": "set-tier" } & TierChange | { "call": "forget-answer", policy: string | null, id: string, };
 
 type PageDialog = { kind: Untrusted<string>, message: Untrusted<string>,
 /**
  * The initial text of a prompt.
  */
 suggested: Untrusted<string>, };
+
+type Picker = {
+/**
+ * `select`, or the type of an `<input>`.
+ */
+type: Untrusted<string>, value: Untrusted<string>, min: Untrusted<string>, max: Untrusted<string>, step: Untrusted<string>, options: Array<PickerOption>, };
+
+type PickerOption = { value: Untrusted<string>, label: Untrusted<string>, isDisabled: boolean, };
 
 type Plan = {
 /**
@@ -285,6 +301,18 @@ had_query: boolean,
  * The plan in the model's own words.
  */
 said: Untrusted<string> | null, };
+
+type Popup = {
+/**
+ * An answer names this, so that it cannot reach a later popup, which may be another site's.
+ */
+id: number,
+/**
+ * The origin that gets the answer.
+ */
+site: Untrusted<string>, } & ({ "kind": "login" } | { "kind": "files", multiple: boolean, } | { "kind": "picker" } & Picker);
+
+type PopupAnswer = { "kind": "login", user: string, password: string, } | { "kind": "files", files: Array<ChosenFile>, } | { "kind": "picker", value: string, } | { "kind": "cancel" };
 
 type PreviousRun = {
 /**
@@ -440,7 +468,11 @@ plan: Partial<Plan>, };
 
 type RunState = "queued" | "preparing" | "running" | "waiting" | "takeover" | "done" | "failed" | "stopped" | "unknown";
 
-type SavedAccount = { store: Protection, };
+type SavedAccount = { store: Protection,
+/**
+ * The names of the IndexedDB databases that it lacks.
+ */
+unsaved: Array<string>, };
 
 type ScheduleDraft = { routine: string, project?: string | null, at?: string | null, on?: string | null, zone?: string | null, every?: string | null, inputs?: { [key in string]: string }, language: string, };
 

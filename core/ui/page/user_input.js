@@ -1,7 +1,7 @@
-// Forwards the user's mouse and keyboard to the run's page during a takeover.
+// Forwards the user's mouse and keyboard to the run's page during a takeover, and brings back what they copy.
 
-import { sendToFeed } from "./daemon_client.js";
-import { h } from "./dom.js";
+import { call, sendToFeed } from "./daemon_client.js";
+import { h, toast, withErrorToast } from "./dom.js";
 import { t } from "./i18n.js";
 
 /** Two presses of Escape within this time leave the live view. Tab cannot, because the page needs it. */
@@ -15,6 +15,18 @@ const MAX_CHUNK_CHARS = 100000;
 function modifiersOf(event) {
   if (event.getModifierState("AltGraph")) return 0;
   return (event.altKey ? 1 : 0) | (event.ctrlKey || event.metaKey ? 2 : 0) | (event.shiftKey ? 8 : 0);
+}
+
+/**
+ * Puts the text that was last copied in the run's browser on the user's own clipboard.
+ * @param {string} run
+ */
+export async function copyOut(run) {
+  /** @type {CopiedText} */
+  const { base64 } = await call("copied-text", { run });
+  const text = new TextDecoder().decode(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)));
+  if (text) await navigator.clipboard.writeText(text);
+  toast(text ? t("copiedOut", { count: [...text].length }) : t("nothingCopied"));
 }
 
 /**
@@ -72,6 +84,8 @@ export function inputOverlay(run, image, leave) {
     const typed = key === "Enter" ? "\r" : key;
     const text = change === "down" && [...typed].length === 1 && !(modifiers & 2) ? typed : "";
     send({ kind: "key", change, key, code, number, text, modifiers });
+    const copies = modifiers === 2 && ["c", "x", "insert"].includes(key.toLowerCase());
+    if (copies && change === "down" && !event.repeat) withErrorToast(() => copyOut(run));
   };
 
   overlay.addEventListener("pointerdown", (event) => overlay.setPointerCapture(event.pointerId));

@@ -12,7 +12,7 @@ use crate::keys::Keys;
 use crate::peer::Peer;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
-    img-src 'self' blob: data:; connect-src 'self'; frame-src http://127.0.0.1:*; \
+    img-src 'self' blob: data:; media-src blob:; connect-src 'self'; frame-src http://127.0.0.1:*; \
     base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 

@@ -7,6 +7,7 @@ mod locator;
 mod mouse;
 mod output;
 mod page;
+mod popup;
 pub mod scheme;
 mod user_input;
 
@@ -23,6 +24,7 @@ pub use self::page::{
     BrowserWindow, Dialog, Download, DownloadState, PageDialog, PageState, Refusal, TabInfo,
     WindowTab,
 };
+pub use self::popup::{ChosenFile, Picker, PickerOption, Popup, PopupAnswer, PopupKind};
 pub use self::user_input::{Input, Transition};
 use crate::text::{Render, Text};
 

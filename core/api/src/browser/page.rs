@@ -7,6 +7,7 @@ use ts_rs::TS;
 
 use super::is_default;
 use super::output::Output;
+use super::popup::Popup;
 use crate::text::{Render, Text, Untrusted};
 
 /// The current tab, and what has happened in the browser that no earlier result has reported.
@@ -96,12 +97,13 @@ pub struct Refusal {
     pub count: usize,
 }
 
-/// What the card page draws around the live view: the tab strip, the address and any dialog.
+/// What the card page draws around the live view: the tab strip, the address, and any dialog or popup.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, TS)]
 pub struct BrowserWindow {
     pub tabs: Vec<WindowTab>,
     pub current: u32,
     pub dialog: Option<PageDialog>,
+    pub popup: Option<Popup>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, TS)]

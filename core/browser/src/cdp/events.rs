@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::lenient;
 use super::types::{
-    DragData, Empty, ExceptionDetails, FrameId, NodeId, RemoteObject, RequestId, SessionId,
-    incoming,
+    ContextId, DragData, Empty, ExceptionDetails, FrameId, NodeId, RemoteObject, RequestId,
+    SessionId, incoming,
 };
 
 /// Declares [`Event`] from lines of the form `"Domain.name" => Variant(Parameters)`.
@@ -37,6 +37,7 @@ macro_rules! events {
 events! {
     "Browser.downloadProgress" => DownloadProgress(DownloadProgress),
     "Browser.downloadWillBegin" => DownloadBegan(DownloadBegan),
+    "Fetch.authRequired" => LoginRequired(LoginRequired),
     "Fetch.requestPaused" => RequestPaused(RequestPaused),
     "Input.dragIntercepted" => DragIntercepted(DragIntercepted),
     "Inspector.targetCrashed" => TargetCrashed(Empty),
@@ -82,6 +83,7 @@ incoming! {
         resource_type: String,
         request: Request,
     }
+    LoginRequired { request_id: RequestId, request: Request }
     DragIntercepted { data: DragData }
 
     LogEntryAdded { entry: LogEntry }
@@ -148,7 +150,7 @@ incoming! {
     NavigatedWithinDocument { frame_id: FrameId, url: String }
     FrameStoppedLoading { frame_id: FrameId }
     DialogOpened { r#type: String, message: String, default_prompt: String }
-    FileChooserOpened { frame_id: FrameId, backend_node_id: Option<NodeId> }
+    FileChooserOpened { frame_id: FrameId, backend_node_id: Option<NodeId>, mode: String }
     ScreencastFrame {
         /// A JPEG, in Base64.
         data: String,
@@ -165,6 +167,7 @@ incoming! {
         title: String,
         opener_id: Option<FrameId>,
         can_access_opener: bool,
+        browser_context_id: ContextId,
         parent_frame_id: Option<FrameId>,
     }
 }
@@ -175,6 +178,15 @@ impl Request {
         let decode = |part: &BodyPart| BASE64_STANDARD.decode(part.bytes.as_ref()?).ok();
         let parts = self.post_data_entries.iter().map(decode).collect::<Option<Vec<_>>>()?;
         (self.has_post_data && !parts.is_empty()).then(|| sha256(&parts.concat()))
+    }
+}
+
+impl Response {
+    /// Whether a browser would ask its user for a name and a password.
+    pub(crate) fn asks_for_login(&self) -> bool {
+        let challenges = self.headers.get("www-authenticate").unwrap_or_default().to_lowercase();
+        let mut schemes = challenges.lines().filter_map(|line| line.split_whitespace().next());
+        self.status == Some(401) && schemes.any(|scheme| ["basic", "digest"].contains(&scheme))
     }
 }
 

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::events::TargetInfo;
 use super::lenient;
 use super::types::{
-    AxNode, DomSnapshot, DragData, Empty, Evaluation, FrameId, NodeDescription, NodeId,
-    RemoteObject, RequestId, incoming,
+    AxNode, ContextId, DomSnapshot, DragData, Empty, Evaluation, FrameId, NodeDescription, NodeId,
+    RemoteObject, RequestId, SessionId, incoming,
 };
 
 pub(crate) trait Method: Serialize {
@@ -59,6 +59,8 @@ methods! {
     "Browser.close" => CloseBrowser {} -> Empty;
     "Browser.grantPermissions" => GrantPermissions { permissions: [&'static str; 1] } -> Empty;
     "Browser.getVersion" => GetVersion {} -> Version;
+    "Browser.getWindowForTarget" => GetWindow<'a> { target_id: &'a FrameId } -> Window;
+    "Browser.setContentsSize" => SetContentsSize { window_id: i64, width: u32, height: u32 } -> Empty;
     "Browser.setDownloadBehavior" => SetDownloadBehavior<'a> {
         behavior: &'a str,
         download_path: &'a str,
@@ -76,7 +78,12 @@ methods! {
     "Emulation.setFocusEmulationEnabled" => SetFocusEmulation { enabled: bool } -> Empty;
 
     "Fetch.continueRequest" => ContinueRequest<'a> { request_id: &'a RequestId } -> Empty;
-    "Fetch.enable" => InterceptRequests { patterns: [RequestPattern; 1] } -> Empty;
+    "Fetch.continueWithAuth" => AnswerLogin<'a> {
+        request_id: &'a RequestId,
+        auth_challenge_response: LoginAnswer,
+    } -> Empty;
+    "Fetch.enable" => InterceptRequests { patterns: [RequestPattern; 1], handle_auth_requests: bool }
+        -> Empty;
     "Fetch.enable" => InterceptAllRequests {} -> Empty;
     "Fetch.failRequest" => FailRequest<'a> { request_id: &'a RequestId, error_reason: &'a str }
         -> Empty;
@@ -176,6 +183,7 @@ methods! {
         #[serde(skip_serializing_if = "Option::is_none")]
         object_group: Option<&'a str>,
         repl_mode: bool,
+        user_gesture: bool,
     } -> Evaluation;
     "Runtime.releaseObject" => ReleaseObject<'a> { object_id: &'a str } -> Empty;
     "Runtime.releaseObjectGroup" => ReleaseObjectGroup<'a> { object_group: &'a str } -> Empty;
@@ -185,8 +193,11 @@ methods! {
     "Storage.setCookies" => SetCookies<'a> { cookies: &'a [Value] } -> Empty;
 
     "Target.activateTarget" => ActivateTarget<'a> { target_id: &'a FrameId } -> Empty;
+    "Target.attachToTarget" => AttachToTarget<'a> { target_id: &'a FrameId, flatten: bool } -> Attached;
     "Target.closeTarget" => CloseTarget<'a> { target_id: &'a FrameId } -> Empty;
+    "Target.createBrowserContext" => CreateBrowserContext {} -> CreatedContext;
     "Target.createTarget" => CreateTarget<'a> { url: &'a str } -> CreatedTarget;
+    "Target.createTarget" => CreateTargetIn<'a> { url: &'a str, browser_context_id: &'a ContextId } -> CreatedTarget;
     "Target.getTargetInfo" => GetTargetInfo<'a> { target_id: &'a FrameId } -> DescribedTarget;
     "Target.getTargets" => GetTargets {} -> Targets;
     "Target.setAutoAttach" => SetAutoAttach {
@@ -199,6 +210,7 @@ methods! {
 incoming! {
     AxTree { nodes: Vec<AxNode> }
     Version { product: String }
+    Window { window_id: i64 }
     DescribedNode { node: NodeDescription }
     FrameOwner { backend_node_id: NodeId }
     ResolvedNode { object: RemoteObject }
@@ -214,6 +226,8 @@ incoming! {
     NavigationResult { error_text: String }
     /// Each cookie is kept whole, so that attributes which hb does not know survive in a saved login.
     Cookies { cookies: Vec<Value> }
+    Attached { session_id: SessionId }
+    CreatedContext { browser_context_id: ContextId }
     CreatedTarget { target_id: FrameId }
     DescribedTarget { target_info: TargetInfo }
     Targets { target_infos: Vec<TargetInfo> }
@@ -229,6 +243,13 @@ impl SetAutoAttach {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct RequestPattern {
     pub(crate) resource_type: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "response")]
+pub(crate) enum LoginAnswer {
+    CancelAuth,
+    ProvideCredentials { username: String, password: String },
 }
 
 #[derive(Serialize)]

@@ -30,6 +30,8 @@ ids! {
     FrameId;
     /// The request of a document has the same id as that document's loader.
     RequestId;
+    /// A profile of the browser.
+    ContextId;
 }
 
 impl SessionId {

@@ -1,7 +1,7 @@
-//! Typed bindings for the functions of `page.js`, `changes.js` and `editors.js`, which document what each does.
+//! Typed bindings for the functions of this folder's scripts, which document what each does.
 
 use hb_api::Result;
-use hb_api::browser::{Direction, ScrollPosition};
+use hb_api::browser::{Direction, Picker, ScrollPosition};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -24,6 +24,7 @@ impl Node {
         element_at(point: Position) -> Option<Node> = "elementAt";
         focused_element() -> Option<Node> = "focusedElement";
         frame_to_scroll(direction: Direction) -> Option<Node> = "frameToScroll";
+        open_picker() -> Option<Node> = "openPicker";
     }
 
     bind! { call:
@@ -60,11 +61,15 @@ impl Node {
         is_file_input() -> bool = "isFileInput";
         require_file_count(count: usize) -> () = "requireFileCount";
 
+        describe_picker() -> Picker = "describePicker";
+        is_picker_open() -> bool = "isPickerOpen";
+        pick(value: &str) -> () = "pick";
+
         announce_input() -> () = "announceInput";
         run_queued_tasks() -> Timers = "runQueuedTasks";
         wait_for_paint() -> () = "waitForPaint";
-        set_inline_selects(enabled: bool) -> () = "setInlineSelects";
-        merge_local_storage(origin: &str, entries: &Value) -> Vec<Value> = "mergeLocalStorage";
+        export_storage(origin: &str) -> Storage = "exportStorage";
+        import_storage(origin: &str, local: Option<&Value>, databases: Option<&Vec<String>>) -> () = "importStorage";
         fetch(url: &str, init: &FetchInit<'_>, max_bytes: usize) -> FetchOutcome = "fetch";
     }
 }
@@ -137,6 +142,14 @@ incoming! {
         is_editor: bool,
     }
     VisibleInput { attributes: Vec<String>, label: String }
+    Storage {
+        /// The keys and values of the local storage.
+        local: Vec<Value>,
+        /// Each IndexedDB database, as JSON.
+        databases: Vec<String>,
+        /// The names of the databases that cannot be saved.
+        unsaved: Vec<String>,
+    }
     FetchOutcome {
         /// If this is set, there was no response and the other fields are empty.
         failure: Option<String>,

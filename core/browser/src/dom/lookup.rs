@@ -11,8 +11,21 @@ use crate::cdp::types::{FrameId, NodeDescription, NodeId, RemoteObject};
 use crate::page::Page;
 use crate::state::MAX_FRAME_NESTING;
 
-const PAGE_SCRIPT: &str =
-    concat!(include_str!("page.js"), include_str!("changes.js"), include_str!("editors.js"));
+const PAGE_SCRIPT: &str = concat!(
+    "(() => {",
+    include_str!("common.js"),
+    include_str!("areas.js"),
+    include_str!("changes.js"),
+    include_str!("editors.js"),
+    include_str!("fetch.js"),
+    include_str!("fields.js"),
+    include_str!("pickers.js"),
+    include_str!("pointer.js"),
+    include_str!("reading.js"),
+    include_str!("scrolling.js"),
+    include_str!("storage.js"),
+    "})()",
+);
 
 pub(crate) struct Dom<'a>(pub(crate) &'a Page);
 

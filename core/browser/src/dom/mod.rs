@@ -1,6 +1,6 @@
-//! Finds DOM nodes, and calls the functions of `page.js` on them.
+//! Finds DOM nodes, and calls the functions of its scripts on them.
 //!
-//! The script runs in an isolated world: it shares the page's DOM, but none of its JavaScript objects.
+//! The scripts run in an isolated world: they share the page's DOM, but none of its JavaScript objects.
 
 mod functions;
 mod lookup;

@@ -22,7 +22,7 @@ pub(crate) struct Node {
     pub(super) state: SharedState,
 }
 
-/// What a function of `page.js` returns when it cannot do its job.
+/// What a function of the scripts returns when it cannot do its job.
 #[derive(Deserialize)]
 struct Problem {
     problem: ProblemKind,
@@ -51,7 +51,7 @@ impl Node {
         Ok(self.session.call(DescribeObject { object_id: &self.object_id }).await?.node)
     }
 
-    /// Calls a function of `page.js` that returns data, or a [`Problem`].
+    /// Calls a function of the scripts that returns data, or a [`Problem`].
     pub(super) async fn call<T: DeserializeOwned + Default>(
         &self,
         function: &str,
@@ -64,7 +64,7 @@ impl Node {
         }
     }
 
-    /// Calls a function of `page.js` that returns another node of the same frame, or null.
+    /// Calls a function of the scripts that returns another node of the same frame, or null.
     pub(super) async fn call_for_node(
         &self,
         function: &str,

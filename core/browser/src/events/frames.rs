@@ -60,7 +60,6 @@ impl FrameTracker<'_> {
 
     pub(super) fn on_new_document(&mut self, frame: FrameDescription) {
         let id = &frame.id;
-        let is_error_page = frame.unreachable_url.is_some();
         let url = frame.unreachable_url.unwrap_or(frame.url) + &frame.url_fragment;
         if self.state.remove_frame(id).is_none() && self.state.frames.count() >= MAX_FRAMES {
             return;
@@ -71,8 +70,9 @@ impl FrameTracker<'_> {
         let Some(tab) = self.state.tabs.with_main_frame(id) else { return };
         tab.dialog = None;
         tab.has_crashed = false;
-        if is_error_page || !url.starts_with("http") {
+        if !url.starts_with("http") {
             tab.status = None;
+            tab.popup = None;
         }
         if refuse_scheme(self.state, id, &url, "Use `back`, or open another page.") {
             self.session.send(Navigate { url: "about:blank" });

@@ -1,18 +1,18 @@
 //! Decides which part of the driver gets each event.
 
-use hb_api::browser::PageDialog;
+use hb_api::browser::{PageDialog, PopupKind};
 use hb_api::clip;
 
 use super::frames::FrameTracker;
 use super::targets::TargetTracker;
-use crate::cdp::events::{Event, Request, RequestSent};
+use crate::cdp::events::{Event, FileChooserOpened, Request, RequestSent};
 use crate::cdp::types::{FrameId, RemoteObject, SessionId};
 use crate::cdp::{Connection, Session};
 use crate::downloads::Downloads;
 use crate::interception::Interceptor;
 use crate::login::serve_blank_page;
 use crate::screencast::Screencast;
-use crate::state::{FileChooser, State, Tab};
+use crate::state::{Control, State, Tab};
 
 const MAX_DIALOG_CHARS: usize = 2000;
 
@@ -40,6 +40,7 @@ impl EventRouter {
                 self.interceptor.on_paused(state, session, event);
             }
             Event::RequestPaused(event) => serve_blank_page(&session, &event),
+            Event::LoginRequired(event) => self.interceptor.on_login_required(&event),
             event => {
                 if let Some(tab) = tab {
                     note_cause(state, tab, session.id(), &event);
@@ -87,6 +88,7 @@ impl EventRouter {
                 network.on_failure(tabs, &event.request_id, &event.error_text);
             }
 
+            Event::FileChooserOpened(event) => on_file_chooser(frames.state, tab, event),
             Event::ScreencastFrame(frame) => {
                 if tab == tabs.current {
                     self.screencast.publish(&frame.data);
@@ -120,6 +122,17 @@ fn note_cause(state: &mut State, tab: u32, session: &SessionId, event: &Event) {
     }
 }
 
+/// Only a chooser that opens while the user has control is shown to them.
+fn on_file_chooser(state: &mut State, tab: u32, event: FileChooserOpened) {
+    let Some(node) = event.backend_node_id else { return };
+    let control = Control { frame: event.frame_id, node };
+    if state.takeover.is_active {
+        state.open_popup(control, PopupKind::Files { multiple: event.mode == "selectMultiple" });
+    } else if let Some(tab) = state.tabs.get(tab) {
+        tab.file_chooser = Some(control);
+    }
+}
+
 /// Applies an event that concerns nothing but its tab.
 fn update_tab(tab: &mut Tab, event: Event, next_seq: impl FnOnce() -> u64) {
     match event {
@@ -131,10 +144,6 @@ fn update_tab(tab: &mut Tab, event: Event, next_seq: impl FnOnce() -> u64) {
             });
         }
         Event::DialogClosed(_) => tab.dialog = None,
-        Event::FileChooserOpened(event) => {
-            let frame = event.frame_id;
-            tab.file_chooser = event.backend_node_id.map(|node| FileChooser { frame, node });
-        }
         Event::DragIntercepted(event) => tab.drag.data = Some(event.data),
         Event::ConsoleCalled(call) => {
             let arguments: Vec<_> = call.args.iter().map(RemoteObject::to_text).collect();

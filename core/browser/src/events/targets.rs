@@ -44,6 +44,9 @@ impl TargetTracker {
     ) {
         let target = &event.target_info;
         let session = self.cdp.session(&event.session_id);
+        if state.own_context.as_ref() == Some(&target.browser_context_id) {
+            return session.send(ResumeTarget {});
+        }
         let close = || self.cdp.browser().send(CloseTarget { target_id: &target.target_id });
         let is_excess_tab = target.r#type == TargetKind::Page && state.tabs.is_full();
         state.tabs.refused += usize::from(is_excess_tab);

@@ -279,12 +279,15 @@ fn describe_by_neighbours(items: &mut [Item]) {
             item.is_control && item.name.is_empty() && (item.is_leaf() || item.role == "combobox")
         };
         let Some(control) = items.get(index).filter(is_unnamed) else { continue };
-        let mut sides = [index.wrapping_sub(1), index + 1];
-        if matches!(&*control.role, "checkbox" | "radio" | "switch") {
-            sides.reverse();
-        }
-        let mut neighbours = sides.into_iter().filter_map(|side| items.get(side));
-        let text = neighbours.find(|item| item.is_text() || item.role == "heading");
+        let [before, after] = [index.wrapping_sub(1), index + 1].map(|side| items.get(side));
+        let sides = match &*control.role {
+            "checkbox" | "radio" | "switch" => [after, before],
+            // The text after a row of icons begins the next entry.
+            _ if before.filter(is_unnamed).is_some() => [None, None],
+            _ => [before, after],
+        };
+        let text =
+            sides.into_iter().flatten().find(|item| item.is_text() || item.role == "heading");
         let hint =
             text.map(|text| format!(" [near={}]", quoted(&clip(&text.name, MAX_HINT_CHARS))));
         if let Some((control, hint)) = items.get_mut(index).zip(hint) {

@@ -38,6 +38,7 @@ async fn run(script: &str, attempt: &Attempt) -> Result<Returned> {
         context_id: None,
         object_group: Some(OBJECT_GROUP),
         repl_mode: true,
+        user_gesture: false,
     };
     let mut evaluation = session.call(call).await?;
     let object_id = evaluation.result.object_id.take();

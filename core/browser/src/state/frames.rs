@@ -32,8 +32,6 @@ pub(crate) struct Frame {
     pub(crate) secret_scan: SecretScan,
     /// Every field that has ever looked secret. A page may turn one into plain text to show it.
     pub(crate) secret_fields: HashMap<NodeId, Need>,
-    /// Whether its `<select>` popups are drawn inside the page.
-    pub(crate) has_inline_selects: bool,
     /// Whether `changes.js` remembers the earlier values of fields that an agent has changed.
     pub(crate) has_changed_fields: bool,
 }

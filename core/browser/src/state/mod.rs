@@ -16,7 +16,7 @@ mod tabs;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use hb_api::browser::Ref;
+use hb_api::browser::{Popup, PopupKind, Ref};
 use hb_api::{Fault, Result};
 use tokio::sync::watch;
 
@@ -32,8 +32,10 @@ pub(crate) use self::refs::{Element, Refs, stale_ref};
 pub use self::sent::Manner;
 pub(crate) use self::sent::{Destination, Sent};
 pub(crate) use self::sequence::Sequence;
-pub(crate) use self::tabs::{Drag, FileChooser, LastScreenshot, LoadPhase, MAX_TABS, Tab, Tabs};
-use crate::cdp::types::{FrameId, SessionId};
+pub(crate) use self::tabs::{
+    Control, Drag, LastScreenshot, LoadPhase, MAX_TABS, OpenPopup, Tab, Tabs,
+};
+use crate::cdp::types::{ContextId, FrameId, SessionId};
 use crate::outline::Item;
 use crate::secret::SecretMask;
 use crate::sync::lock;
@@ -49,6 +51,8 @@ pub(crate) struct State {
     pub(crate) causes: Causes,
     pub(crate) secret_mask: SecretMask,
     pub(crate) takeover: Takeover,
+    /// The profile in which hb opens blank pages for itself. Those are not tabs.
+    pub(crate) own_context: Option<ContextId>,
     has_ended: bool,
 }
 
@@ -72,6 +76,7 @@ impl State {
             causes: Causes::new(),
             secret_mask: SecretMask::default(),
             takeover: Takeover::default(),
+            own_context: None,
             has_ended: false,
             sequence,
         }
@@ -120,10 +125,27 @@ impl State {
         }
     }
 
+    /// Shows the user the popup of a control, under the origin of the control's own frame.
+    pub(crate) fn open_popup(&mut self, control: Control, kind: PopupKind) {
+        let site = self.frames.ancestor_urls(&control.frame).find(url::Url::has_host);
+        let site = site.map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        let shown = Popup { id: self.sequence.next(), site: site.into(), kind };
+        if let Some(tab) =
+            self.frames.get(&control.frame).ok().and_then(|frame| self.tabs.get(frame.tab))
+        {
+            tab.popup = Some(OpenPopup { shown, control: Some(control) });
+        }
+    }
+
     /// Forgets a frame and its refs, and the frames inside it with their refs and requests.
     pub(crate) fn remove_frame(&mut self, id: &FrameId) -> Option<Frame> {
         let frame = self.frames.remove(id)?;
         self.refs.forget_frame(id);
+        if let Some(tab) = self.tabs.get(frame.tab) {
+            tab.popup.take_if(|popup| {
+                popup.control.as_ref().is_some_and(|control| control.frame == *id)
+            });
+        }
         for child in self.frames.ids(|frame| frame.parent.as_ref() == Some(id)) {
             self.remove_frame(&child);
             self.network.forget_frame(&child, None);

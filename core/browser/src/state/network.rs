@@ -2,23 +2,29 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use hb_api::browser::{JournalItem, LoggedRequest, Refusal};
+use hb_api::browser::{JournalItem, LoggedRequest, Popup, PopupKind, Refusal};
 use hb_api::{Code, Fault, Untrusted, clip};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::causes::Causes;
-use super::frames::MAX_URL_CHARS;
+use super::frames::{MAX_URL_CHARS, origin_of};
 use super::sequence::Sequence;
-use super::tabs::{LoadPhase, Tabs};
+use super::tabs::{LoadPhase, OpenPopup, Tabs};
 use crate::cdp::events::{Headers, Initiator, RequestSent, ResourceKind, Response, is_write};
 use crate::cdp::types::{FrameId, RequestId};
+use crate::secret::login_needed;
 
 const MAX_IN_FLIGHT: usize = 4000;
 const MAX_UNMATCHED: usize = 64;
 
 /// The proxy's reason for not sending a write that the page made by itself.
 const WITHHELD: &str = "withheld";
+
+/// With these, full Chromium puts a page of its own in the place of an empty error page, or of a request for a login.
+/// The site has answered, and the headless shell reports no failure.
+const REPLACED_RESPONSES: [&str; 2] =
+    ["net::ERR_HTTP_RESPONSE_CODE_FAILURE", "net::ERR_INVALID_AUTH_CREDENTIALS"];
 
 /// The most refusals that one result lists.
 const MAX_REFUSALS: usize = 10;
@@ -186,6 +192,14 @@ impl Network {
         if let (Some(tab), ResourceKind::Document) = (tab, request.kind) {
             tab.status = response.status;
             tab.failure = request.refusal.clone().map(|refusal| (now, refusal));
+            tab.popup = None;
+            if response.asks_for_login() {
+                let site = origin_of(&request.url);
+                let message = format!("{site} asks for a user name and a password.");
+                tab.failure = Some((now, login_needed(message)));
+                let shown = Popup { id: now, site: site.into(), kind: PopupKind::Login };
+                tab.popup = Some(OpenPopup { shown, control: None });
+            }
         }
     }
 
@@ -227,6 +241,9 @@ impl Network {
         let now = self.sequence.next();
         let error = clip(error, 100);
         let Some(request) = self.in_flight.remove(id) else { return };
+        if request.has_response && REPLACED_RESPONSES.contains(&&*error) {
+            return;
+        }
         if let Some(entry) = request.journal_entry(tabs) {
             entry.error = Some(error.clone().into());
         }
@@ -240,6 +257,8 @@ impl Network {
         } else if request.frame == tab.main_frame && !self.is_navigating(&request.frame) {
             if error != "net::ERR_ABORTED" {
                 tab.failure = Some((now, request.load_failure(&error)));
+                tab.status = None;
+                tab.popup = None;
             } else if tab.phase_since <= request.began_at + 1 {
                 // The response was a download or had no content, so the old page stays.
                 tabs.set_phase(&request.frame, LoadPhase::Idle);

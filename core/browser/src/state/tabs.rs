@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use hb_api::Fault;
-use hb_api::browser::PageDialog;
+use hb_api::browser::{PageDialog, Popup};
 use tokio::sync::RwLock;
 
 use super::journal::Journal;
@@ -49,7 +49,9 @@ pub(crate) struct Tab {
     pub(crate) status: Option<u64>,
     /// The sequence number at which its latest navigation failed, and why it did.
     pub(crate) failure: Option<(u64, Fault)>,
-    pub(crate) file_chooser: Option<FileChooser>,
+    /// The file input whose chooser an action of the agent has opened.
+    pub(crate) file_chooser: Option<Control>,
+    pub(crate) popup: Option<OpenPopup>,
     pub(crate) drag: Drag,
     pub(crate) last_screenshot: Option<LastScreenshot>,
     pub(crate) journal: Journal,
@@ -73,10 +75,19 @@ pub(crate) enum LoadPhase {
     Idle,
 }
 
-/// The file input whose chooser is open.
-pub(crate) struct FileChooser {
+/// A control of a form.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Control {
     pub(crate) frame: FrameId,
     pub(crate) node: NodeId,
+}
+
+/// What the browser waits for the user to answer.
+#[derive(Clone)]
+pub(crate) struct OpenPopup {
+    pub(crate) shown: Popup,
+    /// The control that has opened it. A login has none.
+    pub(crate) control: Option<Control>,
 }
 
 /// What the agent's latest screenshot shows.

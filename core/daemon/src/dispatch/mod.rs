@@ -133,7 +133,7 @@ impl Dispatcher {
             ScheduleRequest::Propose(draft) => body(scheduler.propose(*draft)),
             ScheduleRequest::Approve { terms } => body(scheduler.approve(*terms, Timestamp::now())),
             ScheduleRequest::List => {
-                body(scheduler.list().map(|schedules| ScheduleList { schedules }))
+                body(scheduler.list(Language::En).map(|schedules| ScheduleList { schedules }))
             }
             ScheduleRequest::Pause { routine } => body(scheduler.pause(&routine)),
             ScheduleRequest::Remove { routine } => body(scheduler.remove(&routine)),

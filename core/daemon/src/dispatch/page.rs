@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use hb_api::daemon::Empty;
 use hb_api::request::{AdapterDecision, Request, StartRun};
 use hb_api::{Code, Fault, Feature, Result};
@@ -20,8 +22,8 @@ use tokio::task::block_in_place;
 use super::{Dispatcher, Encoded};
 use crate::adapters::approvals;
 use crate::web::protocol::{
-    CARD_PAGE, PageCall, PageReply, RoutineCode, RoutinesAndSchedules, SavedAccount, SettingsView,
-    StartedRun, StoppedRuns, encode,
+    CARD_PAGE, CopiedText, PageCall, PageReply, RoutineCode, RoutinesAndSchedules, SavedAccount,
+    SettingsView, StartedRun, StoppedRuns, encode,
 };
 use crate::web::{feed, projects, report, share};
 use crate::{browser, history, registry};
@@ -102,10 +104,17 @@ impl Dispatcher {
 
             PageCall::TakeOver { run } => done(open(&run)?.takeover.take_over().await),
             PageCall::Navigate { run, to } => done(open(&run)?.takeover.navigate(&to).await),
+            PageCall::AnswerPopup { run, id, answer } => {
+                done(open(&run)?.takeover.answer_popup(id, answer).await)
+            }
+            PageCall::CopiedText { run } => ok(CopiedText {
+                base64: BASE64_STANDARD.encode(open(&run)?.takeover.copied_text().await?),
+            }),
             PageCall::OpenApp { run, app } => done(open(&run)?.takeover.open_app(app).await),
             PageCall::TypeText { run, text } => done(open(&run)?.takeover.type_text(&text).await),
             PageCall::SaveAccount { run, name } => {
-                ok(SavedAccount { store: open(&run)?.takeover.save_account(name.trim()).await? })
+                let (store, unsaved) = open(&run)?.takeover.save_account(name.trim()).await?;
+                ok(SavedAccount { store, unsaved })
             }
             PageCall::GiveBack { run } => done(open(&run)?.takeover.give_back().await),
 
@@ -129,7 +138,7 @@ impl Dispatcher {
 
             PageCall::Routines { language } => ok(RoutinesAndSchedules {
                 routines: routines::list(home, language),
-                schedules: self.scheduler.list()?,
+                schedules: self.scheduler.list(language)?,
             }),
             PageCall::SaveRoutine { run, name, language } => {
                 forward(Request::SaveRoutine { run, name, language, folder: "/".into() }).await

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use hb_api::daemon::ScheduleStatus;
 use hb_api::request::schedule::{ScheduleDraft, Terms};
 use hb_api::routine::ScheduleProposal;
-use hb_api::{Code, Fault, Message, Result, Timing, clip};
+use hb_api::{Code, Fault, Language, Message, Result, Timing, clip};
 use hb_run::{Services, log};
 use hb_store::records::{ScheduleRecord, ScheduleTable};
 use hb_store::routines::SavedRoutine;
@@ -83,7 +83,7 @@ impl Scheduler {
     }
 
     /// Lists all schedules. One whose approval is void is paused now, not only when it is next due.
-    pub(crate) fn list(&self) -> Result<Vec<ScheduleStatus>> {
+    pub(crate) fn list(&self, language: Language) -> Result<Vec<ScheduleStatus>> {
         // The flag is read before the rows, because the suspension may be recorded in between.
         let is_suspended = self.is_suspended.load(SeqCst);
         let mut schedules = self.table().all()?;
@@ -97,7 +97,7 @@ impl Scheduler {
                 schedule.paused = Some(fault.message);
             }
         }
-        Ok(schedules.into_iter().map(status).collect())
+        Ok(schedules.into_iter().map(|schedule| status(schedule, language)).collect())
     }
 
     /// Fires the schedules that are due. Returns whether any schedule is active.
@@ -205,13 +205,13 @@ fn next_occurrence(timing: &Timing, due: Timestamp, now: Timestamp) -> Result<Ti
     })
 }
 
-fn status(schedule: ScheduleRecord) -> ScheduleStatus {
+fn status(schedule: ScheduleRecord, language: Language) -> ScheduleStatus {
     let ScheduleRecord { routine, terms, due, paused, last_run, skipped } = schedule;
     let timing = terms.as_ref().map(|terms| &terms.timing);
     let due = paused.is_none().then_some(due);
     ScheduleStatus {
         routine,
-        when: timing.map(ToString::to_string),
+        when: timing.map(|timing| timing.in_words(language)),
         next: timing.zip(due).map(|(timing, due)| timing.show(due)),
         project: terms.and_then(|terms| terms.project),
         due,

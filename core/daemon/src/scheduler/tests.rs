@@ -111,7 +111,13 @@ impl Fixture {
     }
 
     fn listed_pause(&self) -> Option<String> {
-        self.scheduler.list().unwrap().pop().unwrap().paused.map(|reason| reason.into_data())
+        self.scheduler
+            .list(Language::En)
+            .unwrap()
+            .pop()
+            .unwrap()
+            .paused
+            .map(|reason| reason.into_data())
     }
 }
 

@@ -121,10 +121,7 @@ impl LoginGuard {
         if !command.is_action() || self.hosts().is_none() || is_preapproved {
             return Ok(());
         }
-        if !self.is_intercepting.swap(true, SeqCst) {
-            tokio::spawn(self.clone().intercept(browser.clone()));
-        }
-        browser.interceptor().enable().await?;
+        self.start_intercepting(browser).await?;
         match command {
             Command::Open { url, .. } => self.ask(url, Transfer::Open).await,
             Command::Fetch { url, method, headers, body } => {
@@ -148,6 +145,13 @@ impl LoginGuard {
                 Err(Fault::new(Code::StaleRef, message, "Take a new snapshot."))
             }
         }
+    }
+
+    pub(crate) async fn start_intercepting(self: &Arc<Self>, browser: &Arc<Browser>) -> Result<()> {
+        if !self.is_intercepting.swap(true, SeqCst) {
+            tokio::spawn(self.clone().intercept(browser.clone()));
+        }
+        browser.interceptor().enable().await
     }
 
     /// Whether `hold` is the first visit of a request that the user has just approved.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hb_api::browser::Command;
+use hb_api::browser::{Command, Output};
 use hb_api::step::StepBody;
 use hb_api::{Code, Fault, Result};
 use hb_browser::{Attachment, AttachmentKind, Performed};
@@ -70,12 +70,19 @@ impl Executor {
                 if command.is_action() || step.is_wait() {
                     let _ = step.trace.set(attempt.trace(&command).await);
                 }
-                browser.execute(&command, attempt).await
+                let mut performed = browser.execute(&command, attempt).await?;
+                // A download leaves the earlier page in the tab.
+                if let (Command::Open { url, account: Some(name), .. }, Output::Opened { .. }) =
+                    (&step.command, &performed.output)
+                {
+                    browser.logins().check_account(name, url, &mut performed.remarks).await?;
+                }
+                Result::Ok(performed)
             };
             tokio::select! {
                 biased;
                 () = self.approvals.until(|state| state.is_taken_over()) => {}
-                result = performing => return self.save_attachment(step.number, result?),
+                result = performing => return result.and_then(|performed| self.save_attachment(step.number, performed)),
             }
             if command.is_action() {
                 let message = "The user took the page over meanwhile.";

@@ -66,10 +66,8 @@ impl Permissions {
                 let lines: Vec<_> = uploads.iter().map(Upload::describe).collect();
                 let url = attempt.bind_document(Some(r#ref))?;
                 self.ask(QuestionKind::Upload, &url, &lines.join("\n")).await?;
-                let mut files = Vec::new();
-                for upload in &uploads {
-                    files.push(upload.copy_into_sandbox(&Control::of(&self.info)).await?);
-                }
+                let files =
+                    Upload::copy_all_into_sandbox(&uploads, &Control::of(&self.info)).await?;
                 Command::Upload { r#ref, files }
             }
             (Command::Open { url, new_tab, account: Some(name) }, _) => {

@@ -10,8 +10,8 @@ use hb_store::project::Project;
 
 use super::blocking::{Block, BlockEffect};
 use super::deferred::DeferredSteps;
-use super::step::{Step, name_of};
-use crate::approvals::{ApprovalQueue, PendingHold};
+use super::step::{Step, action_result, name_of};
+use crate::approvals::{ActionResult, ApprovalQueue, PendingHold};
 use crate::info::RunInfo;
 use crate::lifecycle::Lifecycle;
 use crate::recording::StatusRecorder;
@@ -84,6 +84,12 @@ impl Reporter {
         }
         // If this step was deferred and has finished already, its result belongs in the next reply.
         let mut earlier = self.deferred.take_finished(|finished| finished.number != step.number);
+        // This is not done when the step finishes, since the handover would hold up the `wait` for its result.
+        for (_, result) in &earlier {
+            if let needs_user @ ActionResult::NeedsUser(_) = action_result(result) {
+                self.approvals.note_action(needs_user);
+            }
+        }
         // The result of a `wait` is that of the step that it waited for.
         if step.is_wait() && reply.status == Status::Ok {
             reply = earlier.pop().map_or(reply, |(_, result)| result);

@@ -4,14 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hb_api::browser::{Command, Need};
+use hb_api::browser::Command;
 use hb_api::record::HoldKind;
 use hb_api::step::{HoldView, StepBody, StepReply};
 use hb_api::{Code, Fault, Reply, Result, Status};
 use hb_policy::Keep;
 use hb_store::mask::mask_text;
-use serde::Deserialize;
-use serde::de::value::StrDeserializer;
 use tokio::sync::Mutex;
 use tokio::task::JoinError;
 use tokio::time::{sleep, timeout};
@@ -23,8 +21,8 @@ use super::executor::Executor;
 use super::permissions::Permissions;
 use super::recorder::{StepObserver, StepRecorder};
 use super::reporter::Reporter;
-use super::step::{Step, is_wait};
-use crate::approvals::{ActionResult, ApprovalQueue, Approvals, PendingHold};
+use super::step::{Step, action_result, is_wait};
+use crate::approvals::{ApprovalQueue, Approvals, PendingHold};
 use crate::info::{LastPage, RunInfo};
 use crate::lifecycle::{Ending, Lifecycle};
 use crate::log;
@@ -363,22 +361,4 @@ fn find_pending<'a>(state: &'a Approvals, hold: &HoldView) -> Option<&'a Pending
 
 fn joined(result: Result<Result<StepBody>, JoinError>) -> Result<StepBody> {
     result.map_err(|error| Fault::system("carry the command out", error))?
-}
-
-fn action_result(reply: &StepReply) -> ActionResult {
-    use Code::{Covered, LoadFailed, NotReady, SecretField, StaleRef, Timeout, WrongTarget};
-    let Some(Fault { code, reason, .. }) = reply.fault() else {
-        let hold = reply.body.as_ref().and_then(|body| body.hold.as_ref());
-        let is_handover = hold.is_some_and(|hold| hold.kind == HoldKind::Handover);
-        return if is_handover { ActionResult::Other } else { ActionResult::Progress };
-    };
-    let reason = StrDeserializer::<serde::de::value::Error>::new(reason.as_deref().unwrap_or(""));
-    match (code, Need::deserialize(reason).ok()) {
-        (SecretField, need) => ActionResult::NeedsUser(need.unwrap_or(Need::Other)),
-        (_, Some(Need::Captcha)) => ActionResult::NeedsUser(Need::Captcha),
-        (Covered | NotReady | WrongTarget | StaleRef | Timeout | LoadFailed, _) => {
-            ActionResult::Obstructed
-        }
-        _ => ActionResult::Other,
-    }
 }

@@ -3,8 +3,15 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use hb_api::browser::{Command, Motion};
+use hb_api::browser::{Command, Motion, Need};
+use hb_api::record::HoldKind;
+use hb_api::step::StepReply;
+use hb_api::{Code, Fault};
 use hb_browser::{Attempt, Trace};
+use serde::Deserialize;
+use serde::de::value::StrDeserializer;
+
+use crate::approvals::ActionResult;
 
 const ELEMENT_TIMEOUT: Duration = Duration::from_secs(5);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
@@ -92,4 +99,26 @@ pub(super) fn name_of(command: &Command) -> String {
         }
     };
     name.into()
+}
+
+/// What a reply says about whether the agent is getting on.
+pub(super) fn action_result(reply: &StepReply) -> ActionResult {
+    use Code::{
+        Covered, LoadFailed, LoginNeeded, NotReady, SecretField, StaleRef, Timeout, WrongTarget,
+    };
+    let Some(Fault { code, reason, .. }) = reply.fault() else {
+        let hold = reply.body.as_ref().and_then(|body| body.hold.as_ref());
+        let is_handover = hold.is_some_and(|hold| hold.kind == HoldKind::Handover);
+        return if is_handover { ActionResult::Other } else { ActionResult::Progress };
+    };
+    let reason = StrDeserializer::<serde::de::value::Error>::new(reason.as_deref().unwrap_or(""));
+    match (code, Need::deserialize(reason).ok()) {
+        (SecretField, need) => ActionResult::NeedsUser(need.unwrap_or(Need::Other)),
+        (LoginNeeded, _) => ActionResult::NeedsUser(Need::Login),
+        (_, Some(Need::Captcha)) => ActionResult::NeedsUser(Need::Captcha),
+        (Covered | NotReady | WrongTarget | StaleRef | Timeout | LoadFailed, _) => {
+            ActionResult::Obstructed
+        }
+        _ => ActionResult::Other,
+    }
 }

@@ -1,4 +1,4 @@
-//! Copies files from the project into the sandbox. The project's folder is never mounted there.
+//! Copies files from the project, or from the user's browser, into the sandbox. The project's folder is never mounted there.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -6,6 +6,9 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hb_api::browser::ChosenFile;
 use hb_api::{Code, Fault, Result, clip, random_hex};
 use hb_policy::mask::is_token;
 use hb_policy::secret_files::{SECRET_FILE_PREFIX_BYTES, is_secret_file};
@@ -37,10 +40,7 @@ impl Upload {
         client_folder: &Path,
         paths: &[String],
     ) -> Result<Vec<Self>> {
-        if !(1..=MAX_FILES).contains(&paths.len()) {
-            let message = format!("An upload has 1 to {MAX_FILES} files.");
-            return Err(Fault::new(Code::Usage, message, "Give that many."));
-        }
+        check_count(paths.len())?;
         let mut room = MAX_BYTES;
         let read = |path: &String| {
             let upload =
@@ -56,6 +56,22 @@ impl Upload {
             Ok(upload)
         };
         paths.iter().map(read).collect()
+    }
+
+    /// The files that the user has chosen on the card page.
+    pub(crate) fn chosen(files: Vec<ChosenFile>) -> Result<Vec<Self>> {
+        check_count(files.len())?;
+        let decode = |ChosenFile { name, base64 }| {
+            let bytes = BASE64_STANDARD
+                .decode(base64)
+                .map_err(|error| Fault::system("read the file", error))?;
+            Ok(Self { path: name.into(), bytes })
+        };
+        let uploads = files.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
+        if uploads.iter().map(|upload| upload.bytes.len() as u64).sum::<u64>() > MAX_BYTES {
+            return Err(Fault::new(Code::Usage, "An upload may be 64 MiB in all.", "Choose less."));
+        }
+        Ok(uploads)
     }
 
     fn read(home: &Home, project: &Project, path: &Path, room: u64) -> io::Result<Self> {
@@ -113,8 +129,19 @@ impl Upload {
         )
     }
 
-    /// Returns the file's path in the sandbox.
-    pub(crate) async fn copy_into_sandbox(&self, control: &Control) -> Result<String> {
+    /// Returns the files' paths in the sandbox.
+    pub(crate) async fn copy_all_into_sandbox(
+        uploads: &[Self],
+        control: &Control,
+    ) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
+        for upload in uploads {
+            paths.push(upload.copy_into_sandbox(control).await?);
+        }
+        Ok(paths)
+    }
+
+    async fn copy_into_sandbox(&self, control: &Control) -> Result<String> {
         let folder = format!("/tmp/upload-{}", random_hex(12));
         let path = format!("{folder}/{}", self.path.file_name().unwrap_or_default().display());
         let script = r#"mkdir "$1" && cat >"$2" && echo whole"#;
@@ -144,4 +171,15 @@ impl Upload {
     fn prefix(&self) -> &[u8] {
         self.bytes.get(..SECRET_FILE_PREFIX_BYTES as usize).unwrap_or(&self.bytes)
     }
+}
+
+fn check_count(files: usize) -> Result<()> {
+    if (1..=MAX_FILES).contains(&files) {
+        return Ok(());
+    }
+    Err(Fault::new(
+        Code::Usage,
+        format!("An upload has 1 to {MAX_FILES} files."),
+        "Give that many.",
+    ))
 }

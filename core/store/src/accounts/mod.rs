@@ -130,8 +130,7 @@ impl Accounts {
         let sites = login.sites();
         let plaintext = serde_json::to_vec(&login).unwrap_or_default();
         if sites.is_empty() || plaintext.len() > MAX_BYTES {
-            let message =
-                "The browser has no cookies and no local storage, or over 32 MiB of them.";
+            let message = "The browser has no cookies and no storage, or over 32 MiB of them.";
             return Err(Fault::new(Code::Usage, message, "Log in first, and then save."));
         }
         let login = match (self.encrypt(name, plaintext).await, fallback) {

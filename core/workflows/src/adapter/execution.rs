@@ -7,7 +7,7 @@ use hb_api::adapter::{AdapterReply, WithheldRequest};
 use hb_api::browser::{Command, PageState};
 use hb_api::record::HoldKind;
 use hb_api::step::{HoldSummary, WithheldView};
-use hb_api::{Code, Fault, Reply, Result, Source};
+use hb_api::{Code, Fault, Remarks, Reply, Result, Source};
 use hb_browser::{AdapterCall, AdapterRequests, Attempt, Browser, PendingRequest};
 use hb_control::{Hold, Kind};
 use hb_policy::{Keep, mask_url};
@@ -99,6 +99,13 @@ impl Execution<'_> {
                 Fault::new(Code::Timeout, message, "Check the site, and try again.")
             })??;
         }
+        // Many adapters need only an API, and never the page, so a sign-in page is no reason to stop.
+        let mut remarks = Remarks::default();
+        if let (Some(name), Some(start)) = (account, &job.page())
+            && let Err(fault) = self.browser.logins().check_account(name, start, &mut remarks).await
+        {
+            remarks.add_note(fault.message);
+        }
         self.access.confine(job, run, &self.attempt.bind_document(None)?).await?;
         progress.note_call(run);
         let call = self.call();
@@ -116,14 +123,22 @@ impl Execution<'_> {
             run.until(|| !self.has_held_write()).await;
         };
         progress.timeout(run, job.timeout, finishing).await;
-        block_in_place(|| reply_for(run, returned?))
+        let mut reply = block_in_place(|| reply_for(run, returned?))?;
+        if let Some(note) = remarks.note {
+            reply.body.get_or_insert_default().remarks.add_note(note);
+        }
+        Ok(reply)
     }
 
     async fn load(&self, url: &str) -> Result<()> {
         let open = Command::Open { url: url.into(), new_tab: false, account: None };
         let attempt = self.browser.attempt(Some(STEP), &open, Duration::ZERO);
         tokio::select! {
-            opened = self.browser.execute(&open, &attempt) => drop(opened?),
+            opened = self.browser.execute(&open, &attempt) => match opened {
+                // The adapter may send a login of its own.
+                Err(fault) if fault.code != Code::LoginNeeded => return Err(fault),
+                _ => {}
+            },
             () = self.until_only_held_requests_remain(&attempt) => {}
         }
         self.browser.tabs().until_parsed().await

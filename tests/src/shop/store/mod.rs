@@ -21,6 +21,31 @@ pub(super) fn answer(name: &str, query: &str, headers: &HeaderMap) -> Response<S
             ("application/json", r#"{"orders": [{"item": 42, "count": 2}]}"#.into())
         }
         "orders" => return Response::builder().status(401).body("log in first\n".into()).unwrap(),
+        "account" if headers.get("cookie").is_some_and(|cookie| cookie == "member=oolong-7") => {
+            html("<h1>Your account</h1>")
+        }
+        "account" => {
+            return Response::builder()
+                .status(302)
+                .header("location", "login")
+                .body("".into())
+                .unwrap();
+        }
+        // The login is "ada" and "pässword".
+        "cellar"
+            if headers
+                .get("authorization")
+                .is_some_and(|login| login == "Basic YWRhOnDDpHNzd29yZA==") =>
+        {
+            html("<h1>Rare teas</h1>")
+        }
+        "cellar" => {
+            let reply = Response::builder()
+                .status(401)
+                .header("www-authenticate", "Basic realm=\"Cellar\"");
+            return reply.body("staff only\n".into()).unwrap();
+        }
+        "manual" => ("application/pdf", "%PDF-1.4\n%%EOF\n".into()),
         "board" => html(include_str!("board.html")),
         "tracked" => html(include_str!("tracked.html")),
         "gallery" => html(

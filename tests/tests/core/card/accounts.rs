@@ -123,3 +123,83 @@ fn with_a_key_store_no_file_has_the_login() {
     }
     forget(&agent, &tab);
 }
+
+/// A click saves a login as Firebase does, and a key that cannot be exported. Each load reports what it finds.
+const DATABASE_PAGE: &str = r#"<button style="width: 200px; height: 100px" onclick="logIn()">Log in</button><p id=said></p><script>
+    const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
+    const open = (name) => done(Object.assign(indexedDB.open(name, 3), { onupgradeneeded({ target: { result } }) {
+      result.createObjectStore("users", { keyPath: "id" }).createIndex("byName", "name", { unique: true });
+      result.createObjectStore("keys");
+    } }));
+    const store = async (database, name) => (await open(database)).transaction(name, "readwrite").objectStore(name);
+    const key = (isExtractable) => crypto.subtle.importKey("raw", new Uint8Array(16).fill(7), "AES-GCM", isExtractable, ["encrypt"]);
+    async function logIn() {
+      const user = { id: 1, name: "ada", since: new Date(5), roles: new Map([["shop", [9n, NaN, undefined]]]), note: new Blob(["tea"]), salt: new Uint16Array([300]) };
+      const [open, locked] = [await key(true), await key(false)];
+      await done((await store("auth", "users")).put(user));
+      await done((await store("auth", "keys")).put(open, ["session", 1]));
+      await done((await store("device", "keys")).put(locked, "own"));
+      fetch("/items?saved");
+    }
+    (async () => {
+      const user = await done((await store("auth", "users")).index("byName").get("ada"));
+      const found = await done((await store("auth", "keys")).get(["session", 1]));
+      const raw = found && new Uint8Array(await crypto.subtle.exportKey("raw", found));
+      said.append(user ? `Hello ${[+user.since, ...user.roles.get("shop").map(String), await user.note.text(), user.salt[0], raw[15]]}` : "Logged out");
+    })();
+</script>"#;
+
+#[test]
+fn login_in_indexed_db_is_saved_and_a_database_that_cannot_be_is_named() {
+    let outside = tempfile::tempdir().unwrap();
+    let agent = with_home_in(outside.path());
+    let url = agent.project.shop.https("/page");
+    let tab = super::operate(&agent, DATABASE_PAGE);
+    tab.ask("click_in_view(100, 50)");
+    super::await_read(&agent, "/items?saved");
+    tab.click("Save this login");
+    tab.fill("Name", "ada");
+    tab.click("Save");
+    tab.sees("a key that cannot be copied: device.");
+    agent.json(&["op", "stop"]);
+
+    // This run has made the databases itself, and has them open, before it gets the account.
+    for is_visited in [false, true] {
+        if is_visited {
+            agent.ok(&["open", &url]);
+            agent.sees("Logged out");
+        }
+        agent.held(&["open", &url, "--account", "ada"]);
+        tab.click("Allow for this run");
+        agent.ok(&["wait"]);
+        agent.sees("Hello 5,9,NaN,undefined,tea,300,7");
+        agent.ok(&["close"]);
+    }
+}
+
+#[test]
+fn expired_account_is_said_and_the_user_is_asked_to_log_in() {
+    let outside = tempfile::tempdir().unwrap();
+    let agent = with_home_in(outside.path());
+    let tab = save_login(&agent, "Saved in a private file");
+    let open = |run: &str, page: &str| {
+        agent.held(&["--run", run, "open", &agent.project.shop.https(page), "--account", "ada"]);
+        tab.click("Allow for this run");
+        agent.browser(&["--run", run, "wait"])
+    };
+    let valid = open("valid", "/store/account");
+    assert_eq!((text(&valid["status"]), valid["note"].as_str()), ("ok", None));
+
+    let file = outside.path().join("home/accounts/ada.json");
+    std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace("oolong-7", "oolong-6"))
+        .unwrap();
+    agent.project.shop.set_page("<input type=email><input type=password>");
+    assert_has(text(&open("form", "/page")["note"]), &["may have expired"]);
+    for page in ["account", "orders"] {
+        let reply = open(page, &format!("/store/{page}"));
+        assert_eq!([&reply["code"], &reply["handover"]], ["login-needed", "login"], "{reply}");
+        assert_has(text(&reply["error"]), &["\"ada\" has expired"]);
+        tab.sees("A login needs you");
+        tab.click("Let the agent continue");
+    }
+}

@@ -3,7 +3,7 @@
 use hb_tests::{Agent, Tab};
 use serde_json::json;
 
-use super::{PASSWORD, await_writes, files_with, log_in};
+use super::{PASSWORD, await_read, await_writes, files_with, log_in, operate};
 use crate::{assert_has, text};
 
 #[test]
@@ -118,12 +118,6 @@ fn at_steps() -> (Agent, Tab) {
     (agent, tab)
 }
 
-#[track_caller]
-fn await_read(agent: &Agent, target: &str) {
-    let line = format!("GET {target}");
-    hb_tests::eventually(&line, || agent.project.shop.log().contains(&line).then_some(()));
-}
-
 #[test]
 fn users_one_time_code_and_download_are_hidden_from_the_agent() {
     let (agent, tab) = at_steps();
@@ -152,7 +146,7 @@ fn select_and_prompt_work_in_a_takeover_and_a_new_run_does_not_move_the_view() {
     assert!((tab.ask(place).as_f64().unwrap() - before).abs() < 2.0);
 
     tab.ask("click_in_view(50, 72)");
-    tab.ask("click_in_view(50, 130)");
+    tab.ask("page.get_by_role('option', name='Green').click()");
     await_read(&agent, "/items?Green");
     tab.ask("click_in_view(50, 270)");
     tab.ask("expect(page.get_by_label('Your answer')).to_have_value('Ada')");
@@ -180,4 +174,51 @@ fn agent_is_told_of_its_own_write_and_the_users_hold_outlasts_the_takeover() {
         ["sent", "given-back"]
     );
     assert_has(text(&agent.json(&["op", "holds"])["holds"][0]["preview"]), &["[hidden"]);
+}
+
+#[test]
+fn what_the_user_copies_reaches_their_clipboard_and_never_the_agent() {
+    copy_out(Agent::trusted(Agent::POLICY));
+}
+
+#[test]
+fn copying_out_works_in_full_chromium_too() {
+    copy_out(Agent::trusted(Agent::POLICY).with_full_chromium());
+}
+
+fn copy_out(agent: Agent) {
+    let tab = operate(
+        &agent,
+        "<meta charset=utf-8><style>body > * { position: absolute; left: 0; width: 200px; height: 40px }</style>
+         <textarea style='top: 0'>kettle\t茶</textarea>
+         <button style='top: 100px' onclick=\"navigator.clipboard.writeText('code-4711').then(() => fetch('/items?copied'))\">Copy</button>
+         <input style='top: 200px' aria-label=Note>",
+    );
+    tab.ask("context.grant_permissions(['clipboard-read', 'clipboard-write'])");
+    tab.click("Copy out");
+    tab.sees("Nothing has been copied");
+    tab.ask("click_in_view(100, 20)");
+    tab.press("Control+a");
+    tab.press("Control+c");
+    tab.sees("Copied 8 characters");
+    assert_eq!(tab.script("navigator.clipboard.readText()"), "kettle\t茶");
+
+    tab.ask("click_in_view(100, 120)");
+    await_read(&agent, "/items?copied");
+    assert_eq!(
+        tab.script("navigator.clipboard.readText()"),
+        "kettle\t茶",
+        "a page alone must not set it"
+    );
+    tab.click("Copy out");
+    tab.sees("Copied 9 characters");
+    assert_eq!(tab.script("navigator.clipboard.readText()"), "code-4711");
+
+    tab.click("Give back");
+    agent.awaits("running");
+    let note = agent.at_line("\"Note\"");
+    agent.ok(&["click", &note]);
+    agent.ok(&["press", "Control+v"]);
+    assert_eq!(agent.ok(&["get", "value", &note])["value"], "");
+    assert_eq!(agent.ok(&["open", "--new-tab", &agent.url("order")])["tab"], 2);
 }

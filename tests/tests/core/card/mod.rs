@@ -7,7 +7,9 @@ mod adapters;
 mod answer_key;
 mod approval_queue;
 mod handover;
+mod japanese;
 mod layout;
+mod popups;
 mod routines;
 mod runs;
 mod settings;
@@ -37,6 +39,22 @@ fn at_page(html: &str) -> (Agent, Tab) {
     agent.ok(&["open", &agent.project.shop.https("/page")]);
     let tab = Tab::open(&agent);
     (agent, tab)
+}
+
+/// Has the agent open a page with this content, and the user take it over.
+fn operate(agent: &Agent, html: &str) -> Tab {
+    agent.project.shop.set_page(html);
+    agent.ok(&["open", &agent.project.shop.https("/page")]);
+    let tab = Tab::open(agent);
+    tab.click("Operate by hand");
+    tab.sees("Your keys are not recorded");
+    tab
+}
+
+#[track_caller]
+fn await_read(agent: &Agent, target: &str) {
+    let line = format!("GET {target}");
+    eventually(&line, || agent.project.shop.log().contains(&line).then_some(()));
 }
 
 fn post(agent: &Agent, run: &str, body: &str) {

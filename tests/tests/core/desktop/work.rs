@@ -1,6 +1,6 @@
 //! What a model can do on a desktop when no tier restricts it.
 
-use hb_tests::{Agent, Model, Running, binary, python_with};
+use hb_tests::{Agent, Model};
 use serde_json::{Value, json};
 
 use super::{
@@ -234,11 +234,10 @@ fn desktop_needs_its_own_consent_its_switch_and_an_endpoint_for_pictures() {
 fn mcp_client_runs_a_desktop_task() {
     let agent = agent("");
     let _model = Model::start(&agent, one_by_one(json!([["screenshot", {}], "It is empty."])));
-    let mut command = agent.project.command(python_with("mcp-2.4.1"));
-    command.envs(agent.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
-    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/mcp_call.py")).arg(binary("hb"));
-    let mut client = Running::start(command.args(["op_desktop", r#"{"task": "Look"}"#]));
-    assert_has(&client.finish().stdout, &[r#""state":"done""#, "It is empty."]);
+    assert_has(
+        &agent.over_mcp("op_desktop", r#"{"task": "Look"}"#),
+        &[r#""state":"done""#, "It is empty."],
+    );
 }
 
 #[test]

@@ -2,22 +2,13 @@
 
 use std::fs::read_to_string;
 
-use hb_tests::{Agent, Finished, Model, Running, binary, python_with};
+use hb_tests::{Agent, Finished, Model};
 use serde_json::{Value, json};
 
 use super::at_page;
 use crate::{assert_has, text};
 
 const LONG: &str = "123456789012345678901234567890";
-
-/// The text of one tool's result, through the official MCP client.
-fn over_mcp(agent: &Agent, tool: &str, arguments: &str) -> String {
-    let mut command = agent.project.command(python_with("mcp-2.4.1"));
-    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/clients/mcp_call.py")).arg(binary("hb"));
-    let done = Running::start(command.args([tool, arguments])).finish();
-    done.assert_says(0, &[]);
-    done.stdout
-}
 
 fn without_space(text: &str) -> String {
     text.split_whitespace().collect()
@@ -44,10 +35,10 @@ fn adapters_numbers_and_key_order_are_exact_in_every_output() {
         ("--json", printed.clone()),
         ("text", agent.run(&["site", "wait"]).stdout),
         ("--jq", agent.run(&["site", "wait", "--jq", ".data"]).stdout),
-        ("MCP", over_mcp(&agent, "site_wait", &json!({ "run": run }).to_string())),
+        ("MCP", agent.over_mcp("site_wait", &json!({ "run": run }).to_string())),
         (
             "MCP's jq",
-            over_mcp(&agent, "site_wait", &json!({ "run": run, "jq": ".data" }).to_string()),
+            agent.over_mcp("site_wait", &json!({ "run": run, "jq": ".data" }).to_string()),
         ),
         ("data.json", saved("data.json")),
         ("reply.json", saved("reply.json")),
@@ -81,7 +72,7 @@ fn json_text_keeps_its_digits_also_in_a_file_and_for_the_model() {
     assert_has(&without_space(&model.results()[0].1), &[&start]);
 
     let refusal =
-        over_mcp(&agent, "site_run", &format!(r#"{{"name": "a", "args": {{"size": {LONG}}}}}"#));
+        agent.over_mcp("site_run", &format!(r#"{{"name": "a", "args": {{"size": {LONG}}}}}"#));
     assert_has(&refusal, &["error: usage", "Give it as a string"]);
 }
 

@@ -2,6 +2,7 @@
 
 mod controls;
 mod editors;
+mod full_chromium;
 mod pointer;
 
 use hb_tests::{Agent, tool};

@@ -91,10 +91,25 @@ fn project_runs_unchanged_and_files_are_kept_for_failures_and_retries() {
     let trace = std::fs::read(format!("{}/tests/2-1/trace.zip", text(&status["folder"]))).unwrap();
     assert!(trace.starts_with(b"PK") && trace[trace.len() - 22..].starts_with(b"PK\x05\x06"));
     assert_eq!(std::fs::read_to_string(agent.project.path("app/heading.txt")).unwrap(), "Tea");
+    let tab = Tab::open(&agent);
+    tab.sees_under("Result", "no tea");
+    tab.click("Play the video");
+    tab.ask("page.wait_for_function('() => document.querySelector(\"video\")?.currentTime > 0')");
+    assert_eq!(tab.script("document.querySelector('video').videoWidth"), 300);
     assert_eq!(
         counts(&agent.op("ok", &["test", "run", "app", "--", "--grep", "wavers|rests"])),
         json!([0, 0, 1, 1])
     );
+}
+
+#[test]
+fn mcp_client_runs_the_tests_and_reads_why_one_failed() {
+    let agent = agreed(with_tests(Agent::POLICY, "
+        test('passes', async ({ page }) => { await page.goto('/'); await expect(page.getByText('Tea')).toBeVisible(); });
+        test('fails', () => expect(1, 'no tea').toBe(2));"));
+    let result = agent.over_mcp("op_test_run", r#"{"dir": "app"}"#);
+    assert_has(&result, &[r#""state":"failed""#, r#""passed":1"#, r#""failed":1"#, "no tea"]);
+    assert_has(text(&agent.op("ok", &["status", "--details"])["asked_by"]), &["the MCP client"]);
 }
 
 #[test]

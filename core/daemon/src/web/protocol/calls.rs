@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use hb_api::browser::Command;
+use hb_api::browser::{Command, PopupAnswer};
 use hb_api::request::op::WorkflowCommand;
 use hb_api::request::schedule::ScheduleRequest;
 use hb_api::request::site::Grant;
@@ -44,6 +44,9 @@ pub(crate) enum PageCall {
     TakeOver { run: String },
     /// Presses a button of the live view's window, such as Back.
     Navigate { run: String, #[ts(type = "{ command: string; [argument: string]: unknown }")] to: Command },
+    AnswerPopup { run: String, id: u64, answer: PopupAnswer },
+    /// Reply: `CopiedText`.
+    CopiedText { run: String },
     OpenApp { run: String, app: String },
     TypeText { run: String, text: String },
     /// Reply: `SavedAccount`.

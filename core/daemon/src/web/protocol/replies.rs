@@ -34,6 +34,14 @@ pub(crate) struct StoppedRuns {
 #[derive(Serialize, TS)]
 pub(crate) struct SavedAccount {
     pub(crate) store: Protection,
+    /// The names of the IndexedDB databases that it lacks.
+    pub(crate) unsaved: Vec<String>,
+}
+
+#[derive(Serialize, TS)]
+pub(crate) struct CopiedText {
+    /// UTF-8 in Base64, since tabs and invisible characters are spelled out in every other string.
+    pub(crate) base64: String,
 }
 
 #[derive(Serialize, TS)]

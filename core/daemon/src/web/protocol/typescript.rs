@@ -51,7 +51,7 @@ fn typescript_types_match_the_rust_types() {
         RoutineCode,
         TestBranch
     );
-    visit!(ScheduleProposal, SettingsView, ProjectList);
+    visit!(ScheduleProposal, SettingsView, ProjectList, CopiedText);
     // `RunSetup` names these in a `#[ts(type)]`, which hides them from the visitor.
     visit!(Plan, Versions);
     let text: String = all.by_name.into_values().collect();

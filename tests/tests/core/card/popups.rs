@@ -1,0 +1,141 @@
+//! What Chromium draws outside the page is answered on the card: logins, pickers, lists and file choosers.
+
+use hb_tests::{Agent, Tab, eventually};
+use serde_json::json;
+
+use super::{await_read, files_with, operate};
+use crate::{assert_has, text};
+
+const PLACES: &str =
+    "<style>body > * { position: absolute; left: 0; width: 200px; height: 40px }</style>";
+
+fn log_in_to_cellar(agent: &Agent) {
+    let reply = agent.fails("login-needed", &["open", &agent.url("cellar")]);
+    assert_eq!(reply["handover"], "login");
+    let tab = Tab::open(agent);
+    tab.click("Take over");
+    let logins = || {
+        agent
+            .project
+            .shop
+            .requests()
+            .iter()
+            .filter(|request| request.headers.contains_key("authorization"))
+            .count()
+    };
+    for (attempt, password) in ["guess", "pässword"].into_iter().enumerate() {
+        tab.ask("expect(page.get_by_label('User name')).to_have_value('')");
+        tab.sees(&format!("{} asks for a login", agent.project.shop.https("")));
+        tab.fill("User name", "ada");
+        tab.fill("Password", password);
+        tab.click("OK");
+        eventually("the login", || (logins() > attempt).then_some(()));
+    }
+    tab.lacks("asks for a login");
+    tab.click("Give back");
+    agent.awaits("running");
+
+    assert_has(&agent.snapshot(&[]), &["Rare teas"]);
+    assert_eq!(agent.ok(&["open", &agent.url("cellar")])["http_status"], 200);
+    agent.ok(&["close"]);
+    for secret in ["pässword", "YWRhOnDDpHNzd29yZA"] {
+        assert_eq!(files_with(&agent.project.path("home"), secret).len(), 0);
+    }
+}
+
+#[test]
+fn user_types_an_http_login_that_the_agent_then_has_for_the_run() {
+    log_in_to_cellar(&Agent::trusted(Agent::POLICY));
+}
+
+#[test]
+fn http_login_works_in_full_chromium_too() {
+    log_in_to_cellar(&Agent::trusted(Agent::POLICY).with_full_chromium());
+}
+
+#[test]
+fn date_picker_and_list_in_a_closed_shadow_root_are_answered_on_the_card() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let tab = operate(&agent, &format!(
+        "{PLACES}<input type=date value=2027-01-05 max=2027-12-31 style='top: 0' onchange='fetch(`/items?${{value}}`)'>
+         <div style='top: 100px'><template shadowrootmode=closed>
+           <select style='width: 200px; height: 40px' onchange='fetch(`/items?${{value}}`)'>
+             <option>Black<option hidden>Gone<option disabled>Sold out<optgroup label=Japan><option value=g>Green</optgroup>
+           </select></template></div>
+         <script>onkeydown = ({{ key }}) => fetch(`/items?${{key}}`)</script>"
+    ));
+    tab.ask("click_in_view(192, 20)");
+    tab.ask("expect(page.get_by_label('Your answer')).to_have_value('2027-01-05')");
+    tab.ask("expect(page.get_by_label('Your answer')).to_have_attribute('max', '2027-12-31')");
+    tab.fill("Your answer", "2027-03-14");
+    tab.click("OK");
+    await_read(&agent, "/items?2027-03-14");
+
+    tab.ask("click_in_view(100, 120)");
+    tab.ask("expect(page.locator('.page-dialog option')).to_have_text(['Black', 'Sold out', 'Japan: Green'])");
+    tab.press("Escape");
+    tab.lacks("Choose a value");
+    tab.ask("click_in_view(100, 120)");
+    tab.ask("expect(page.get_by_label('Your answer')).to_be_focused()");
+    tab.press("ArrowDown");
+    tab.press("Enter");
+    await_read(&agent, "/items?g");
+
+    tab.ask("click_in_view(100, 120)");
+    tab.sees("Choose a value");
+    tab.click("Give back");
+    agent.awaits("running");
+    agent.snapshot(&[]);
+    agent.ok(&["press", "F2"]);
+    await_read(&agent, "/items?F2");
+    assert!(!agent.project.shop.log().contains(&"GET /items?Escape".into()));
+}
+
+#[test]
+fn user_chooses_files_of_their_own_machine_and_the_write_is_held() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let tab = operate(&agent, &format!(
+        "{PLACES}<button onclick='files.click()'>Attach</button><input id=files type=file multiple hidden>
+         <script>files.onchange = async () => {{
+           const parts = [...files.files].map(async (file) => `${{file.name}}=${{await file.text()}}`);
+           fetch('/order', {{ method: 'POST', body: (await Promise.all(parts)).join() }});
+         }}</script>"
+    ));
+    tab.ask("click_in_view(100, 30)");
+    tab.sees("asks for a file");
+    let file =
+        |name, content| format!("dict(name={name:?}, mimeType='text/plain', buffer=b{content:?})");
+    tab.ask(&format!(
+        "page.get_by_label('Choose files').set_input_files([{}, {}])",
+        file("$(a) 茶.txt", "one"),
+        file("b.txt", "")
+    ));
+    tab.click("OK");
+    tab.has_questions(1);
+    assert_eq!(agent.writes(), [""; 0]);
+    tab.click("Allow once");
+    super::await_writes(&agent, &["POST /order $(a) 茶.txt=one,b.txt="]);
+}
+
+#[test]
+fn answer_is_refused_without_control_and_for_a_popup_that_has_closed() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let run = agent.fails("login-needed", &["open", &agent.url("cellar")])["run"].clone();
+    let tab = Tab::open(&agent);
+    let answer = || {
+        let fields = json!({ "run": run, "id": 0, "answer": { "kind": "login", "user": "ada", "password": "x" } });
+        tab.script(&format!("import('./daemon_client.js').then(({{ call }}) => call('answer-popup', {fields})).catch(String)"))
+    };
+    assert_has(text(&answer()), &["do not have control"]);
+    tab.click("Take over");
+    tab.sees("asks for a login");
+    assert_has(text(&answer()), &["no longer asks"]);
+    assert!(
+        agent
+            .project
+            .shop
+            .requests()
+            .iter()
+            .all(|request| !request.headers.contains_key("authorization"))
+    );
+}
