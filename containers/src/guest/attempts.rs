@@ -1,8 +1,9 @@
 //! Notices a connection to a port that the policy does not list, so that the user can be told what to add.
 //!
 //! The kernel refuses such a connection by itself, since nothing listens there. Under bubblewrap the
-//! guest sees the reset, and with it the port. In a container it has no capability for that, and
-//! sees only that a connection failed just after a name was looked up.
+//! guest sees the reset, and with it the port. That takes a capability, which a container has only if
+//! it starts as root. So there the guest sees only that a connection failed just after a name was
+//! looked up. (The kernel's `sock_diag` needs none, but forgets the port of a blocking `connect`.)
 
 use std::collections::HashSet;
 use std::io;

@@ -27,9 +27,14 @@ use crate::message::{
     self, Instruction, Launch, MAX_INSTRUCTION_BYTES, Report, Start, StartError, TerminalSize,
 };
 
+/// A child's table of descriptors starts as large as its parent's highest open one needs, and a shell at a terminal keeps
+/// this one open. With a table of 64, a program with threads stalls for some 25 ms while the kernel enlarges it.
+const HIGH_DESCRIPTOR: i32 = 255;
+
 pub(super) struct Processes {
     environment: Environment,
     oom_score: Option<File>,
+    _high_descriptor: Option<OwnedFd>,
     /// The run's stderr, which all processes share. It is closed when the workload exits.
     stderr: RefCell<Option<PipeWriter>>,
     /// `None` if the downloads are not being saved.
@@ -56,8 +61,16 @@ impl Processes {
             tokio::spawn(relay(pipe_from(errors.into())?, stderr));
             let unfinished = start.needs_downloads.then(RefCell::default);
             let stderr = Some(shared.try_clone()?).into();
-            let processes =
-                Self { environment, oom_score, stderr, unfinished, waiting: RefCell::default() };
+            let _high_descriptor =
+                rustix::io::fcntl_dupfd_cloexec(io::stderr(), HIGH_DESCRIPTOR).ok();
+            let processes = Self {
+                environment,
+                oom_score,
+                _high_descriptor,
+                stderr,
+                unfinished,
+                waiting: RefCell::default(),
+            };
             let workload = processes.launch(&start.workload, stdin, stdout, shared)?;
             Ok((processes, workload))
         };
