@@ -5,6 +5,7 @@ pub(crate) mod build;
 pub(crate) mod containers;
 mod image_name;
 pub(crate) mod images;
+pub(crate) mod isolation;
 pub(crate) mod pull;
 
 use std::os::unix::fs::MetadataExt;

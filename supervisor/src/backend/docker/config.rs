@@ -13,6 +13,7 @@ use super::loader::PortableGuest;
 use super::mounts::{self, TempFiles};
 use crate::engine::containers::{OWNER_LABEL, RUN_LABEL};
 use crate::engine::images::Image;
+use crate::engine::isolation::Isolation;
 use crate::engine::{Engine, Flavor};
 use crate::failure::Failure;
 use crate::process::ProcessId;
@@ -52,16 +53,23 @@ impl ContainerConfig {
         let file_system = mounts::host_config(&plan, spec, &volumes, engine.flavor, temp_files)?;
         let (with_limits, guest_limits) = add_limits(file_system, &spec.limits, engine, info)?;
 
-        let is_rootless_podman = engine.flavor == Flavor::Podman && engine.is_rootless();
+        let isolation = Isolation::of(engine, info);
+        if let Err(failure) = isolation.access_to_folders()
+            && (!spec.shares.is_empty() || spec.home.is_some())
+        {
+            tracing::warn!("{failure}");
+        }
+        let security_options = ["no-new-privileges".into(), format!("seccomp={seccomp}")];
         let host_config = HostConfig {
             network_mode: Some("none".into()),
             sysctls: Some([("net.ipv4.ip_unprivileged_port_start".into(), "0".into())].into()),
-            // Without this, the user's own files would seem to belong to root.
-            userns_mode: is_rootless_podman.then(|| "keep-id".into()),
+            userns_mode: isolation.userns_mode(),
             // Podman reads a missing score as 0, and a user's service may not lower its score.
-            oom_score_adj: is_rootless_podman.then_some(500),
+            oom_score_adj: isolation.is_rootless_podman().then_some(500),
             cap_drop: Some(vec!["ALL".into()]),
-            security_opt: Some(vec!["no-new-privileges".into(), format!("seccomp={seccomp}")]),
+            security_opt: Some(
+                security_options.into_iter().chain(isolation.security_option()).collect(),
+            ),
             // A log would store everything that crosses the link on disk.
             log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
             init: Some(false),

@@ -5,15 +5,19 @@ pub(super) mod probe;
 mod report;
 mod trial;
 
+use std::path::Path;
+
+use hb_guest::browser::OFFICIAL_CHROMIUM;
 use tokio::process::Command;
 
 use self::report::Status::{Fault, Note};
-use self::report::{Format, Report};
+use self::report::{Format, Report, Status};
 use self::trial::Trial;
 use crate::backend::bubblewrap::find_bwrap;
 use crate::backend::docker::PortableGuest;
 use crate::cleanup::{Cleaner, Resource};
 use crate::engine::images::{self, BuiltIn};
+use crate::engine::isolation::Isolation;
 use crate::engine::{self, ConnectError, Engine, build};
 use crate::failure::Failure;
 use crate::process::current_exe;
@@ -23,6 +27,12 @@ const APPARMOR: &str = "if user namespaces are on, a container or AppArmor may b
     On Ubuntu, give bwrap a profile of its own, in place of any that it has: put \
     `abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` in /etc/apparmor.d/bwrap, \
     and run `systemctl reload apparmor`. Or use Docker with --image";
+
+/// Ubuntu 25.04 and later have this profile. It lets bwrap start, and denies capabilities to all that bwrap runs.
+const UBUNTUS_PROFILE: &str = "bwrap-userns-restrict";
+
+/// A Chromium that is more releases than this behind the official image's is old. Distributions lag by a few.
+const MAX_RELEASES_BEHIND: u32 = 8;
 
 #[derive(clap::Args)]
 pub(super) struct DoctorArgs {
@@ -38,6 +48,9 @@ impl DoctorArgs {
         let has_bubblewrap = report.add("bubblewrap", Fault, bubblewrap().await);
         report.add("user namespaces", Fault, user_namespaces());
         if has_bubblewrap {
+            if let Some(failure) = restriction_by_apparmor("/etc/apparmor.d".as_ref()) {
+                report.add("AppArmor", Note, Err(failure));
+            }
             check_bubblewrap(&mut report).await?;
         }
         match Engine::connect().await {
@@ -109,6 +122,44 @@ fn user_namespaces() -> Result<String, Failure> {
     Ok(if is_restricted { "on, for the programs that AppArmor allows" } else { "on" }.into())
 }
 
+fn restriction_by_apparmor(profiles: &Path) -> Option<Failure> {
+    let profile = profiles.join(UBUNTUS_PROFILE);
+    let disabled = profiles.join("disable");
+    (profile.exists() && !disabled.join(UBUNTUS_PROFILE).is_symlink()).then(|| {
+        let [profile, disabled] = [profile.display(), disabled.display()];
+        Failure::new(
+            format!("the profile {UBUNTUS_PROFILE} denies what /downloads, the low ports and Chromium's own sandbox need"),
+            &format!("as root, run `ln -s {profile} {disabled}/` and `apparmor_parser -R {profile}`, and run doctor again for a profile to use instead. Or use Docker with --image"),
+        )
+    })
+}
+
+/// Adds the check `name`, and a note if that Chromium is old. Returns whether it answers.
+async fn check_browser(
+    report: &mut Report,
+    name: &'static str,
+    if_failed: Status,
+    trial: &Trial,
+) -> bool {
+    let product = trial.browser().await;
+    let age = product.as_deref().ok().and_then(old_browser);
+    let answers = report.add(name, if_failed, product.map(|product| format!("{product} answers")));
+    if let Some(failure) = age {
+        report.add("browser version", Note, Err(failure));
+    }
+    answers
+}
+
+fn old_browser(product: &str) -> Option<Failure> {
+    let major: u32 = product.split(['/', '.']).nth(1)?.parse().ok()?;
+    (major < OFFICIAL_CHROMIUM - MAX_RELEASES_BEHIND).then(|| {
+        Failure::new(
+            format!("Chromium {major} is old, and lacks the security fixes of {OFFICIAL_CHROMIUM}"),
+            "upgrade it. For the image, run `hb-supervisor image build browser` again, or remove it and run `image pull browser`",
+        )
+    })
+}
+
 async fn check_bubblewrap(report: &mut Report) -> Result<(), Failure> {
     let trial = Trial::new(None, vec![GUEST_PATH.into()])?;
     let found = trial.sandbox(APPARMOR).await.map_err(|failure| match failure {
@@ -120,7 +171,7 @@ async fn check_bubblewrap(report: &mut Report) -> Result<(), Failure> {
     });
     if report.add("sandbox", Fault, found) {
         report.add("limits", Note, trial.limits().await);
-        if report.add("browser", Note, trial.browser().await) {
+        if check_browser(report, "browser", Note, &trial).await {
             report.add("fonts", Note, trial.fonts().await);
         }
     }
@@ -129,6 +180,12 @@ async fn check_bubblewrap(report: &mut Report) -> Result<(), Failure> {
 
 async fn check_engine(report: &mut Report, engine: &Engine) -> Result<(), Failure> {
     report.add("engine", Fault, Ok(format!("{:?} at {}", engine.flavor, engine.host)));
+    let info = engine.api.info().await.map_err(engine::call_failed);
+    report.add(
+        "shared folders",
+        Note,
+        info.and_then(|info| Isolation::of(engine, &info).access_to_folders()),
+    );
     // If this fails, so does the run, which says why.
     let guest = PortableGuest::new(&current_exe()?, rustix::process::geteuid().as_raw()).await;
     let guest = guest.map_or(vec![GUEST_PATH.into()], |guest| guest.command);
@@ -149,11 +206,37 @@ async fn check_engine(report: &mut Report, engine: &Engine) -> Result<(), Failur
 
     let found = BuiltIn::Browser.require(engine).await.map(|image| image.name);
     if report.add("browser image", Note, found) {
-        report.add(
-            "container browser",
-            Fault,
-            Trial::new(Some(BuiltIn::Browser.alias()), guest)?.browser().await,
-        );
+        let trial = Trial::new(Some(BuiltIn::Browser.alias()), guest)?;
+        check_browser(report, "container browser", Fault, &trial).await;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_browser_far_behind_is_old() {
+        let old = old_browser("HeadlessChrome/148.0.7778.96").unwrap();
+        assert!(old.to_string().contains("Chromium 148 is old"));
+        assert!(old_browser(&format!("Chrome/{}.0.1.2", OFFICIAL_CHROMIUM - 2)).is_none());
+        assert!(old_browser("Chrome").is_none());
+    }
+
+    #[test]
+    fn ubuntus_profile_is_named_until_it_is_disabled() {
+        let folder = tempfile::tempdir().unwrap();
+        let profiles = folder.path();
+        assert!(restriction_by_apparmor(profiles).is_none());
+        std::fs::write(profiles.join(UBUNTUS_PROFILE), "").unwrap();
+        assert!(restriction_by_apparmor(profiles).is_some());
+        std::fs::create_dir(profiles.join("disable")).unwrap();
+        std::os::unix::fs::symlink(
+            profiles.join(UBUNTUS_PROFILE),
+            profiles.join("disable").join(UBUNTUS_PROFILE),
+        )
+        .unwrap();
+        assert!(restriction_by_apparmor(profiles).is_none());
+    }
 }

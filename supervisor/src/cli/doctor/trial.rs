@@ -62,6 +62,7 @@ impl Trial {
         Err(Failure::new(format!("{} cannot be enforced", lacking.join(" and ")), &help))
     }
 
+    /// The name and version of the sandbox's Chromium.
     pub(super) async fn browser(&self) -> Result<String, Failure> {
         let ask = r#"{"id":1,"method":"Browser.getVersion"}"#;
         let reply = self.run(&[], &[LAUNCHER], Some(ask)).await?;
@@ -74,7 +75,7 @@ impl Trial {
                 "run `hb-browser` in a sandbox to see its error",
             )
         };
-        Ok(format!("{} answers", product.ok_or_else(silent)?))
+        Ok(product.ok_or_else(silent)?.into())
     }
 
     pub(super) async fn fonts(&self) -> Result<String, Failure> {
