@@ -35,6 +35,7 @@ impl Node {
         visible_inputs() -> Vec<VisibleInput> = "visibleInputs";
 
         pointer_target(purpose: PointerUse, tries: u32) -> PointerTarget = "pointerTarget";
+        has_left(point: Position) -> bool = "hasLeft";
         point_into_frame(point: Position) -> Position = "pointIntoFrame";
         point_out_of_frame(point: Position) -> Position = "pointOutOfFrame";
         area() -> Area = "area";

@@ -7,7 +7,7 @@ mod lookup;
 mod node;
 
 pub(crate) use self::functions::{
-    Area, Caret, ChangedField, FetchInit, FetchOutcome, FocusedField, PointerUse, Timers,
+    Area, Caret, ChangedField, FetchInit, FetchOutcome, FocusedField, PointerUse, Position, Timers,
 };
 pub(crate) use self::lookup::Dom;
 pub(crate) use self::node::Node;

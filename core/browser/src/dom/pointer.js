@@ -51,7 +51,25 @@ function areaAround(boxes) {
   return [left, top, right - left, bottom - top];
 }
 
+/**
+ * A styled checkbox is often hidden, and its label takes the click.
+ * @param {Element} element
+ */
+const labelsOf = (element) => (element instanceof HTMLInputElement ? [...(element.labels || [])] : []);
+
 Object.assign(hb, {
+  /**
+   * Whether a node is still in the page, but no longer at the point. What a hover puts over it or in its place is
+   * what a person would click, so that does not count.
+   * @param {Node} node @param {Point} point
+   */
+  hasLeft(node, { x, y }) {
+    const isThere = (/** @type {DOMRect} */ box) => box.left <= x && x <= box.right && box.top <= y && y <= box.bottom;
+    const parts = [node, ...labelsOf(elementOf(node))];
+    const isShown = (/** @type {Node} */ part) => Reflect.get(elementOf(part), "checkVisibility").call(elementOf(part), { visibilityProperty: true });
+    return node.isConnected && parts.some(isShown) && !parts.flatMap(boxesOf).some(isThere);
+  },
+
   /**
    * The area of a node, or of a document's focused element. Null if it is not shown.
    * @param {Node} node
@@ -78,8 +96,7 @@ Object.assign(hb, {
     if (!node.isConnected) return DETACHED;
     const element = elementOf(node);
     if (purpose === "click" && isDisabled(element)) return notReady("is disabled");
-    // A styled checkbox is often hidden, and its label takes the click.
-    const labels = element instanceof HTMLInputElement ? [...(element.labels || [])] : [];
+    const labels = labelsOf(element);
     const boxes = () => [node, ...labels].flatMap(boxesOf);
     if (boxes().length === 0) return notReady("is not visible");
     // Each try uses another alignment, since a sticky bar covers only part of the viewport.

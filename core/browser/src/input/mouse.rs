@@ -11,7 +11,7 @@ use crate::cdp::methods::{
     DragEvent, DragEventKind, GetLayoutMetrics, MouseButton, MouseEvent, MouseEventKind,
     SetInterceptDrags, WheelEvent,
 };
-use crate::dom::{Dom, PointerUse};
+use crate::dom::{Dom, Node, PointerUse, Position};
 use crate::guards::Secrets;
 use crate::snapshot::Locators;
 use crate::state::{Drag, MAX_FRAME_NESTING, Outline, State};
@@ -27,15 +27,18 @@ const DRAG_THRESHOLD: f64 = 6.0;
 
 const MAX_CLICKS: u8 = 3;
 
+/// How often the pointer follows an element that moves when it is approached.
+const MAX_APPROACHES: u32 = 4;
+
 pub(crate) struct Mouse<'a>(pub(crate) &'a Attempt);
 
 impl Mouse<'_> {
     pub(crate) async fn on_element(&self, target: Ref, motion: &Motion) -> Result<()> {
-        let purpose = match motion {
-            Motion::Click { .. } => PointerUse::Click,
-            _ => PointerUse::Other,
+        let point = match motion {
+            Motion::Click { .. } => self.hover_until_still(target).await?,
+            _ => self.actionable_point(target, PointerUse::Other).await?,
         };
-        self.perform(self.actionable_point(target, purpose).await?, motion).await
+        self.perform(point, motion).await
     }
 
     pub(crate) async fn at_point(&self, point: Point, motion: &Motion) -> Result<()> {
@@ -89,9 +92,43 @@ impl Mouse<'_> {
         Ok(Output::Scrolled { scroll: node.scroll(direction, pixels).await? })
     }
 
+    /// Moves onto the element, and after it if that makes it move, as when a menu above it closes.
+    async fn hover_until_still(&self, target: Ref) -> Result<Point> {
+        let node = Dom(&self.0.page).by_ref(target).await?;
+        for _ in 0..MAX_APPROACHES {
+            let (point, in_frame) = self.aim(&node, target, PointerUse::Click).await?;
+            // A person's pointer never jumps. jQuery UI's menus, for one, select the item on which it first moves.
+            if let Some([x, y]) =
+                self.0.page.with_tab(|tab| tab.pointer)?.filter(|last| *last != point)
+            {
+                self.move_to([x + 1f64.copysign(point[0] - x), y]).await?;
+            }
+            self.move_to(point).await?;
+            if !node.has_left(in_frame).await? {
+                return Ok(point);
+            }
+        }
+        let message = format!("@{target} moves away from the pointer, so it was not clicked.");
+        Err(Fault::new(
+            Code::NotReady,
+            message,
+            "Give it a key with `press`, or take a snapshot to see why.",
+        ))
+    }
+
     /// Waits until the element is visible, still and uncovered. Returns a point of the tab that hits it.
     async fn actionable_point(&self, target: Ref, purpose: PointerUse) -> Result<Point> {
-        let node = &Dom(&self.0.page).by_ref(target).await?;
+        let node = Dom(&self.0.page).by_ref(target).await?;
+        Ok(self.aim(&node, target, purpose).await?.0)
+    }
+
+    /// Also returns that point in the element's own frame.
+    async fn aim(
+        &self,
+        node: &Node,
+        target: Ref,
+        purpose: PointerUse,
+    ) -> Result<(Point, Position)> {
         let finding = self.0.when_ready(|tries| async move {
             let found = node.pointer_target(purpose, tries).await?;
             let mut point = found.point;
@@ -110,7 +147,7 @@ impl Mouse<'_> {
         let area = [left + point.x - found.point.x, top + point.y - found.point.y, width, height];
         let element = self.0.page.element(target).ok().map(|element| (element.frame, element.node));
         self.0.set_target(None, Outline { area, has_scrolled: found.has_scrolled, element });
-        Ok([point.x, point.y])
+        Ok(([point.x, point.y], found.point))
     }
 
     /// A point must be in the viewport, and gets the same check for a CAPTCHA as a ref.
@@ -157,6 +194,7 @@ impl Mouse<'_> {
             Button::Right => MouseButton::Right,
             Button::Middle => MouseButton::Middle,
         };
+        self.0.page.with_tab(|tab| tab.pointer = Some(point))?;
         let mut events = vec![hover(point)];
         for click_count in 1..=count.min(MAX_CLICKS) {
             let kinds = [MouseEventKind::Pressed, MouseEventKind::Released];
@@ -190,7 +228,10 @@ impl Mouse<'_> {
     }
 
     async fn move_to(&self, point: Point) -> Result<()> {
-        let is_button_down = self.0.page.with_tab(|tab| tab.drag.is_button_down)?;
+        let is_button_down = self.0.page.with_tab(|tab| {
+            tab.pointer = Some(point);
+            tab.drag.is_button_down
+        })?;
         let button = if is_button_down { MouseButton::Left } else { MouseButton::None };
         self.0.send_input([event(MouseEventKind::Moved, point, button, 0)]).await
     }

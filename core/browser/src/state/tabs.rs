@@ -52,6 +52,8 @@ pub(crate) struct Tab {
     /// The file input whose chooser an action of the agent has opened.
     pub(crate) file_chooser: Option<Control>,
     pub(crate) popup: Option<OpenPopup>,
+    /// Where the agent's last click or move has left the pointer.
+    pub(crate) pointer: Option<hb_api::browser::Point>,
     pub(crate) drag: Drag,
     pub(crate) last_screenshot: Option<LastScreenshot>,
     pub(crate) journal: Journal,

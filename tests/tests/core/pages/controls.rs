@@ -130,3 +130,15 @@ fn field_whose_label_the_tree_hides_gets_no_ref() {
     );
     assert!(!agent.snapshot(&["-i"]).contains("textbox"));
 }
+
+#[test]
+fn last_of_a_row_of_icons_is_not_named_after_the_next_entry() {
+    let agent = open(
+        "<p>First post</p><button class=like></button><button class=share></button><p>Second post</p>",
+    );
+    let snapshot = agent.snapshot(&[]);
+    assert!(
+        snapshot.contains("near=\"First post\"") && !snapshot.contains("near=\"Second"),
+        "{snapshot}"
+    );
+}

@@ -147,3 +147,30 @@ fn closing_a_tab_goes_back_to_the_one_that_opened_it() {
     agent.ok(&["close-tab"]);
     assert_eq!(agent.ok(&["get", "url"])["value"], agent.project.shop.https("/page"));
 }
+
+#[test]
+fn click_follows_an_element_that_moves_when_the_pointer_does() {
+    let agent = open(
+        "<title>None</title><style>nav p { display: none; height: 100px } nav:hover p { display: block }</style>
+        <nav><button>Menu</button><p></nav><button onclick='document.title = \"Saved\"'>Save</button>
+        <p><button onmouseover='style.marginLeft = `${offsetLeft + 100}px`'>Shy</button>",
+    );
+    agent.ok(&["hover", &agent.at_line("Menu")]);
+    agent.click("Save");
+    assert_eq!(title(&agent), "Saved");
+    assert_has(
+        text(&agent.fails("not-ready", &["click", &agent.at_line("Shy")])["error"]),
+        &["moves away"],
+    );
+}
+
+#[test]
+fn pointer_moves_on_the_element_that_it_leaves() {
+    let agent = open(
+        "<button>One</button><button onclick='document.title = path'>Two</button>
+        <script>let path = []; onmousemove = ({ target }) => path.push(target.innerText); onmouseup = () => setTimeout(() => path = [])</script>",
+    );
+    agent.click("One");
+    agent.click("Two");
+    assert!(title(&agent).starts_with("One,Two"), "{}", title(&agent));
+}
