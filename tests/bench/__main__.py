@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from . import browser, builds, card, chart, endings, relaying, sandboxes, scale
+from .miniwob.episodes import miniwob
 from .results import Results
 from .stage import Stage
 
@@ -25,6 +26,7 @@ WORKS = {
     "cargo": builds.cargo,
     "go": builds.go,
     "browser": browser.browser,
+    "miniwob": miniwob,
     "card": card.card,
     "hosts": scale.hosts,
     "cores": scale.cores,

@@ -2,23 +2,17 @@
 
 import json
 import os
-import pty
 import re
-import shutil
 import subprocess
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 from statistics import median
 
+from .hb import CHROMIUM, SITE, TESTS, Hb
 from .results import Results, Samples
 from .stage import Stage
 
-TESTS = Path(__file__).parents[1]
-CHROMIUM = "/usr/lib/chromium/chromium-headless-shell"
-SITE = "https://localhost"
 SNAPSHOT = "browser_snapshot"
 
 # An agent thinks between its commands. hb takes the pictures for its records then.
@@ -44,34 +38,7 @@ def timed(times: int, work: Callable[[], object]) -> list[float]:
     return samples
 
 
-class Hb:
-    def __init__(self, stage: Stage) -> None:
-        for name in ["order.html", "store.js"]:
-            shutil.copy(TESTS / "src/shop/store" / name, stage.folder / "site")
-        self.project = Path(tempfile.mkdtemp(dir=stage.folder))
-        (self.project / "home").mkdir()
-        (self.project / "hb-policy.toml").write_text('read_only = ["localhost:443"]')
-        settings = f'backend = "bubblewrap"\nupstream_ca = "{stage.path("ca.pem")}"'
-        (self.project / "home/settings.toml").write_text(settings)
-        self.env = {**os.environ, "HB_HOME": str(self.project / "home")}
-        self.say_yes("policy", "trust")
-        self.say_yes("op", "consent", "browse")
-        self.run("daemon", "stop")
-
-    def say_yes(self, *words: str) -> None:
-        ours, theirs = pty.openpty()
-        command = ["setsid", "--ctty", "hb", *words]
-        with subprocess.Popen(command, stdin=theirs, stdout=theirs, cwd=self.project, env=self.env):
-            os.close(theirs)
-            screen = b""
-            while b"[y/n]" not in screen:
-                screen += os.read(ours, 4096)
-            os.write(ours, b"y\n")
-        os.close(ours)
-
-    def run(self, *words: str) -> str:
-        return subprocess.check_output(["hb", *words], cwd=self.project, env=self.env, text=True)
-
+class TimedHb(Hb):
     def timed(self, times: int, *words: str) -> list[float]:
         return timed(times, lambda: self.run("browser", *words))
 
@@ -126,7 +93,7 @@ def browser(stage: Stage, results: Results) -> None:
     rows = "".join(row.format(number) for number in range(1, 501))
     (stage.folder / "site/table.html").write_text(f"<!doctype html><table><tr><th>No.{rows}")
     contenders: list[tuple[str, Callable[[], Samples]]]
-    contenders = [("hb", Hb(stage).measure), ("Playwright", playwright)]
+    contenders = [("hb", TimedHb(stage).measure), ("Playwright", playwright)]
     samples: dict[str, Samples] = {work: defaultdict(list) for work in WORKS}
     for turn in range(results.rounds):
         for name, measure in contenders[:: 1 if turn % 2 else -1]:

@@ -6,7 +6,8 @@ import subprocess
 import time
 from collections import defaultdict
 
-from .browser import CHROMIUM, PAUSE_SECONDS, SITE, TESTS, Hb
+from .browser import PAUSE_SECONDS
+from .hb import CHROMIUM, SITE, TESTS, Hb
 from .results import Results, Samples
 from .stage import Stage
 
