@@ -123,16 +123,42 @@ pub fn is_private_key(content: &str) -> bool {
 
 /// Whether `content` is a script with a secret written into it, as a wrapper that sets an API key has.
 ///
-/// Programs often name a `password` or a `token`. So besides a well-known kind of token, only the
-/// value of an environment variable counts.
+/// Programs often name a `password` or a `token`. So a value counts only if it looks generated, or is
+/// that of a variable such as `API_KEY`.
 pub fn is_script_with_secret(content: &str) -> bool {
-    let is_variable =
-        |name: &str| name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
-    let is_setting = |word: &&str| {
-        word.split_once('=').is_some_and(|(name, value)| is_variable(name) && value.len() >= 8)
+    let assigns = |line: &str| {
+        let mut splits = line.match_indices(['=', ':']).map(|(at, _)| line.split_at(at));
+        splits.any(|(before, rest)| is_secret_assignment(before, rest.get(1..).unwrap_or_default()))
     };
     content.starts_with("#!")
-        && (has_token(content) || content.split_whitespace().filter(is_setting).any(sets_secret))
+        && (has_token(content) || content.lines().any(|line| has_login(line) || assigns(line)))
+}
+
+/// Takes the parts of a script's line that are before and after a `=` or a `:`.
+fn is_secret_assignment(before: &str, after: &str) -> bool {
+    const QUOTES: [char; 2] = ['"', '\''];
+    const VARIABLES: [&str; 6] = ["KEY", "PASS", "PASSPHRASE", "PASSWORD", "SECRET", "TOKEN"];
+    let is_in_word = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    let name = before.trim_end_matches([' ', '"', '\'', ']']).rsplit(|c| !is_in_word(c)).next();
+    let name = name.unwrap_or_default();
+    if !names_secret(name) {
+        return false;
+    }
+    let spaced = after.trim_start();
+    let quoted = spaced.strip_prefix(QUOTES).and_then(|rest| rest.split(QUOTES).next());
+    let word =
+        ["Bearer ", "Basic "].iter().fold(spaced, |text, scheme| text.trim_start_matches(scheme));
+    let value = quoted.or_else(|| word.split([' ', ';', '"', '\'']).next()).unwrap_or_default();
+    // In `${NAME:-value}`, the default is what counts.
+    let value = value.split_once(":-").map_or(value, |(_, default)| default);
+    let looks_generated = value.split(|c: char| !c.is_ascii_alphanumeric()).any(|part| {
+        part.len() >= 12 && part.contains(char::is_numeric) && part.contains(char::is_alphabetic)
+    });
+    let is_variable = VARIABLES.iter().any(|end| name.ends_with(end))
+        && (quoted.is_some() || !after.starts_with(' '));
+    let is_fixed = !value.starts_with(['$', '`', '/', '~', '.'])
+        && (quoted.is_some() || !value.contains(['(', '[']));
+    is_fixed && (looks_generated || is_variable && value.len() >= 8)
 }
 
 fn may_be_key(name: &str, extension: &str) -> bool {
@@ -160,12 +186,20 @@ fn sets_secret(line: &str) -> bool {
     };
     let mut assignments =
         line.split_whitespace().chain([line]).filter_map(|text| text.split_once(['=', ':']));
-    let is_assigned = assignments.any(|(name, value)| {
-        (is_secret(name) || name.trim().to_ascii_lowercase().ends_with("_key")) && is_literal(value)
-    });
+    assignments.any(|(name, value)| names_secret(name) && is_literal(value))
+        || has_login(line)
+        || has_token(line)
+}
+
+fn names_secret(name: &str) -> bool {
+    is_secret(name) || name.trim().to_ascii_lowercase().ends_with("_key")
+}
+
+/// Whether the line has a URL with a password.
+fn has_login(line: &str) -> bool {
     let login =
         line.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.split_once('@'));
-    is_assigned || login.is_some_and(|(login, _)| login.contains(':')) || has_token(line)
+    login.is_some_and(|(login, _)| login.contains(':'))
 }
 
 fn has_token(text: &str) -> bool {
@@ -227,6 +261,15 @@ mod tests {
             ("export TOKEN=${TOKEN_FROM_CALLER}", false),
             ("password = getpass()", false),
             ("login(token=arguments.token)", false),
+            ("API_KEY = \"correct-horse\"", true),
+            ("export PASSWORD=\"my long pass phrase\"", true),
+            ("api_key=9f8e7d6c5b4a3f2e", true),
+            ("curl -H \"Authorization: Bearer 9f8e7d6c5b4a3f2e\"", true),
+            ("os.environ['API_KEY'] = 'correct-horse'", true),
+            ("API_KEY = settings.api_key", false),
+            ("SSH_AUTH_SOCK=/run/user/1000/keyring/ssh", false),
+            ("TOKEN_FILE=~/.config/app/token", false),
+            ("SESSION=development XDG_SESSION_TYPE=\"wayland\"", false),
             ("USE_AUTH=true", false),
             ("echo $npm_config_user_agent", false),
         ] {

@@ -93,10 +93,10 @@ impl<'a> Tools<'a> {
         let sockets = if self.shown.is_empty() { Vec::new() } else { bound_sockets() };
         let is_outermost =
             |target: &Path| !target.ancestors().skip(1).any(|above| self.shown.contains_key(above));
+        let scripts = self.scripts_to_hide();
         for (target, source) in self.shown.iter().filter(|(target, _)| is_outermost(target)) {
             mounts.push(Mount::read_only(source, target));
-            let secrets =
-                secrets_in(source).into_iter().chain(self.scripts_to_hide(target, source));
+            let secrets = secrets_in(source).into_iter().chain(scripts.iter().cloned());
             for hidden in secrets.chain(sockets.iter().chain(self.private).cloned()) {
                 let Ok(below) = hidden.strip_prefix(source) else { continue };
                 let cover = if hidden.is_dir() {
@@ -110,18 +110,25 @@ impl<'a> Tools<'a> {
         mounts
     }
 
+    /// The real paths of the user's own scripts that have a secret.
+    ///
     /// Names each one to the user, who would otherwise miss a program.
-    fn scripts_to_hide(&self, target: &Path, source: &Path) -> Vec<PathBuf> {
-        let mut hidden = Vec::new();
-        for script in secret_scripts_in(target) {
-            let Some(name) = script.file_name().filter(|_| !self.roots.covers(&script)) else {
-                continue;
-            };
-            tracing::warn!(
-                "--tools hides {}, because a secret is written in it. To show it anyway, name it with --mount",
-                inert(&script.to_string_lossy())
-            );
-            hidden.push(source.join(name));
+    fn scripts_to_hide(&self) -> BTreeSet<PathBuf> {
+        let mut hidden = BTreeSet::new();
+        for (target, source) in
+            self.shown.iter().filter(|(target, _)| target.ends_with(".local/bin"))
+        {
+            for script in secret_scripts_in(target) {
+                let Some(name) = script.file_name().filter(|_| !self.roots.covers(&script)) else {
+                    continue;
+                };
+                if hidden.insert(source.join(name)) {
+                    tracing::warn!(
+                        "--tools hides {}, because a secret is written in it. To show it anyway, name it with --mount",
+                        inert(&script.to_string_lossy())
+                    );
+                }
+            }
         }
         hidden
     }

@@ -19,10 +19,9 @@ const CONDA_RECORDS: &str = "conda-meta";
 const MAX_DEPTH: usize = 4;
 const MAX_FOLDERS: usize = 200;
 
-/// The user's own scripts that have a secret written into them, if `part` is where those are kept.
-pub(super) fn secret_scripts_in(part: &Path) -> Vec<PathBuf> {
-    let entries = part.ends_with(".local/bin").then(|| part.read_dir().ok()).flatten();
-    let files = entries.into_iter().flatten().flatten();
+/// The scripts that have a secret written into them.
+pub(super) fn secret_scripts_in(folder: &Path) -> Vec<PathBuf> {
+    let files = folder.read_dir().into_iter().flatten().flatten();
     let files = files.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
     files.map(|entry| entry.path()).filter(|path| is_secret_script(path)).collect()
 }

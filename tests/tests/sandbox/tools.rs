@@ -46,14 +46,13 @@ fn project() -> Project {
 }
 
 fn run(backend: Backend, project: &Project, flags: &[&str], workload: &[&str]) -> Finished {
+    let home = project.path("me").canonicalize().unwrap();
     let folders = PROGRAMS
         .iter()
-        .chain(&["unknown/bin/odd", "../app/bin/x"])
-        .map(|program| project.path("me").join(program).with_file_name(""));
-    let folders = folders.map(|folder| folder.canonicalize().map_or(folder, |real| real));
+        .chain(&["unknown/bin/odd"])
+        .map(|program| home.join(program).with_file_name(""));
     let path =
-        std::env::join_paths(folders.take(8).chain([project.path("app/bin"), "/usr/bin".into()]))
-            .unwrap();
+        std::env::join_paths(folders.chain([project.path("app/bin"), "/usr/bin".into()])).unwrap();
     let mut command = backend.command(project, flags, workload);
     Running::start(command.env("PATH", path).env_remove("RUSTUP_HOME").env_remove("XDG_DATA_HOME"))
         .finish()
@@ -87,6 +86,11 @@ fn script_with_a_secret_is_hidden_and_named_unless_it_is_mounted(backend: Backen
 
     let mounted = run(backend, &project, &["--tools", "--mount", script], &["cat", script]);
     assert!(mounted.stdout.contains("correct-horse") && mounted.stderr.is_empty(), "{mounted:?}");
+
+    shell(&project, "mv me/.local/bin me/.local/scripts; ln -s scripts me/.local/bin");
+    let real = project.path("me/.local/scripts/deploy").canonicalize().unwrap();
+    let linked = run(backend, &project, &["--tools"], &["cat", script, real.to_str().unwrap()]);
+    assert!(linked.stdout.is_empty() && linked.stderr.contains("--tools hides"), "{linked:?}");
 }
 
 fn link_in_the_work_folder_brings_in_no_toolchain(backend: Backend) {
