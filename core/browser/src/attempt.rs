@@ -90,6 +90,14 @@ impl Attempt {
         }
     }
 
+    /// Lets the writes that follow from moving onto an element count for the click that is to come.
+    pub(crate) fn note_approach(&self) {
+        let prepared = lock(&self.prepared).clone();
+        if let Some((record, reach)) = prepared {
+            self.note_input(record, reach);
+        }
+    }
+
     /// Sets the action that the next [`Self::mark_acted`] begins.
     pub(crate) fn prepare_action(&self, record: ActionRecord, reach: Reach) {
         *lock(&self.prepared) = Some((record, reach));

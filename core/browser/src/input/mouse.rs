@@ -95,16 +95,18 @@ impl Mouse<'_> {
     /// Moves onto the element, and after it if that makes it move, as when a menu above it closes.
     async fn hover_until_still(&self, target: Ref) -> Result<Point> {
         let node = Dom(&self.0.page).by_ref(target).await?;
+        // A person's pointer never jumps. jQuery UI's menus, for one, select the item on which it first moves.
+        if let Some([x, y]) = self.0.page.with_tab(|tab| tab.pointer)? {
+            self.approach([x + 1.0, y]).await?;
+        }
         for _ in 0..MAX_APPROACHES {
             let (point, in_frame) = self.aim(&node, target, PointerUse::Click).await?;
-            // A person's pointer never jumps. jQuery UI's menus, for one, select the item on which it first moves.
-            if let Some([x, y]) =
-                self.0.page.with_tab(|tab| tab.pointer)?.filter(|last| *last != point)
+            self.0.note_approach();
+            self.approach(point).await?;
+            let is_there = |now: Position| [now.x, now.y] == point;
+            if !node.has_left(in_frame).await?
+                && self.point_in_tab(&node, in_frame).await.is_ok_and(is_there)
             {
-                self.move_to([x + 1f64.copysign(point[0] - x), y]).await?;
-            }
-            self.move_to(point).await?;
-            if !node.has_left(in_frame).await? {
                 return Ok(point);
             }
         }
@@ -114,6 +116,18 @@ impl Mouse<'_> {
             message,
             "Give it a key with `press`, or take a snapshot to see why.",
         ))
+    }
+
+    /// A move before a click. If the command ends here, it has not acted.
+    async fn approach(&self, point: Point) -> Result<()> {
+        self.0.page.session()?.call(self.move_event(point)?).await.map(drop)
+    }
+
+    async fn point_in_tab(&self, node: &Node, mut point: Position) -> Result<Position> {
+        for iframe in Dom(&self.0.page).enclosing_iframes(&node.frame).await? {
+            point = iframe.point_out_of_frame(point).await?;
+        }
+        Ok(point)
     }
 
     /// Waits until the element is visible, still and uncovered. Returns a point of the tab that hits it.
@@ -131,10 +145,7 @@ impl Mouse<'_> {
     ) -> Result<(Point, Position)> {
         let finding = self.0.when_ready(|tries| async move {
             let found = node.pointer_target(purpose, tries).await?;
-            let mut point = found.point;
-            for iframe in Dom(&self.0.page).enclosing_iframes(&node.frame).await? {
-                point = iframe.point_out_of_frame(point).await?;
-            }
+            let point = self.point_in_tab(node, found.point).await?;
             Ok((found, point))
         });
         let (found, point) = finding.await?;
@@ -228,12 +239,16 @@ impl Mouse<'_> {
     }
 
     async fn move_to(&self, point: Point) -> Result<()> {
+        self.0.send_input([self.move_event(point)?]).await
+    }
+
+    fn move_event(&self, point: Point) -> Result<MouseEvent> {
         let is_button_down = self.0.page.with_tab(|tab| {
             tab.pointer = Some(point);
             tab.drag.is_button_down
         })?;
         let button = if is_button_down { MouseButton::Left } else { MouseButton::None };
-        self.0.send_input([event(MouseEventKind::Moved, point, button, 0)]).await
+        Ok(event(MouseEventKind::Moved, point, button, 0))
     }
 
     async fn release(&self, point @ [x, y]: Point) -> Result<()> {

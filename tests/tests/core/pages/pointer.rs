@@ -165,6 +165,26 @@ fn click_follows_an_element_that_moves_when_the_pointer_does() {
 }
 
 #[test]
+fn click_follows_a_frame_that_moves_when_the_pointer_does() {
+    let agent = open(
+        "<title>None</title><style>nav p { display: none; height: 100px } nav:hover p { display: block }</style>
+        <nav><button>Menu</button><p></nav>
+        <iframe srcdoc=\"<button onclick='top.document.title = `Saved`'>Save</button>\"></iframe>",
+    );
+    agent.ok(&["hover", &agent.at_line("Menu")]);
+    agent.click("Save");
+    assert_eq!(title(&agent), "Saved");
+}
+
+#[test]
+fn click_that_a_dialog_has_kept_from_being_made_says_so() {
+    let agent = open("<button onmouseleave='alert(1)'>One</button><button>Two</button>");
+    let two = agent.at_line("Two");
+    agent.click("One");
+    agent.fails("dialog-open", &["click", &two]);
+}
+
+#[test]
 fn pointer_moves_on_the_element_that_it_leaves() {
     let agent = open(
         "<button>One</button><button onclick='document.title = path'>Two</button>
