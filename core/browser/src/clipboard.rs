@@ -43,9 +43,10 @@ impl Clipboard<'_> {
 
     pub(crate) async fn clear(&self) -> Result<()> {
         let (_page, session) = self.open_page().await?;
-        session.call(evaluate(COPY_NOTHING)).await?;
-        // A page that closes at once may lose what it has copied.
-        match paste(&session).await?.is_empty() {
+        let has_copied = session.call(evaluate(COPY_NOTHING)).await?.result.value == true;
+        // A page that closes at once may lose what it has copied. A site may already have written again.
+        paste(&session).await?;
+        match has_copied {
             true => Ok(()),
             false => Err(Fault::browser("its clipboard was not cleared")),
         }

@@ -194,6 +194,11 @@ impl Interceptor {
             Some((origin, LoginAnswer::ProvideCredentials { username, password }));
     }
 
+    /// Forgets a login that was offered and not asked for.
+    pub fn withdraw_login(&self) {
+        lock(&self.queues).login = None;
+    }
+
     pub(crate) fn on_login_required(&self, event: &LoginRequired) {
         let asker = origin_of(&event.request.url);
         let login = lock(&self.queues).login.take_if(|(origin, _)| *origin == asker);

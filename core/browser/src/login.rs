@@ -6,7 +6,7 @@ use std::time::Duration;
 use hb_api::account::Login;
 use hb_api::{Remarks, Result, clip};
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::cdp::Session;
 use crate::cdp::events::RequestPaused;
@@ -23,6 +23,12 @@ use crate::tabs::TabControl;
 const BLANK_PAGE: &str = "PCFkb2N0eXBlIGh0bWw+";
 
 const MAX_NAMED_DATABASES: usize = 20;
+
+/// How much of an account's file its databases may fill. A login is small, and a larger database is a cache.
+const MAX_DATABASE_BYTES: usize = 16 << 20;
+
+/// The databases that are not read by then are left out, so that the rest is still saved.
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How long a page gets to list its fields. One that is frozen never does.
 const FORM_TIMEOUT: Duration = Duration::from_secs(2);
@@ -55,8 +61,13 @@ impl Logins<'_> {
         };
         let mut login = Login { cookies, ..Login::default() };
         let mut unsaved = Vec::new();
+        let deadline = Instant::now() + DATABASE_TIMEOUT;
+        let mut room = MAX_DATABASE_BYTES;
         for (origin, frame) in pages.into_iter().filter(|(origin, _)| !origin.is_empty()) {
-            let storage = Dom(self.0).document(&frame).await?.export_storage(&origin).await?;
+            let time_left = deadline.saturating_duration_since(Instant::now()).as_secs_f64();
+            let document = Dom(self.0).document(&frame).await?;
+            let storage = document.export_storage(&origin, room, time_left).await?;
+            room = storage.room;
             if !storage.local.is_empty() {
                 login.storage.insert(origin.clone(), storage.local.into());
             }
@@ -96,9 +107,10 @@ impl Logins<'_> {
             };
             page.state.wait_for(has_loaded).await?;
             let document = Dom(page).document(&tab.target).await?;
-            document
-                .import_storage(origin, login.storage.get(origin), login.databases.get(origin))
-                .await?;
+            let (local, databases) = (login.storage.get(origin), login.databases.get(origin));
+            let failed = document.import_storage(origin, local, databases).await?.failed;
+            let names = failed.iter().take(MAX_NAMED_DATABASES).map(|name| clip(name, 100));
+            page.state.lock().unrestored_databases.extend(names);
         }
         drop(tab);
         page.state.wait_for(|state| page.tab(state).is_err()).await
@@ -106,7 +118,7 @@ impl Logins<'_> {
 
     /// Fails if the current tab, which has opened `url` with the saved `account`, was turned away for lack of a login.
     ///
-    /// A sign-in form at `url` itself only gets a note, since a site may show one to those who are logged in too.
+    /// A sign-in form or such a page's name alone only gets a note, since those who are logged in meet each too.
     pub async fn check_account(
         &self,
         account: &str,
@@ -114,24 +126,32 @@ impl Logins<'_> {
         remarks: &mut Remarks,
     ) -> Result<()> {
         let page = self.0;
+        let unrestored = std::mem::take(&mut page.state.lock().unrestored_databases);
+        if !unrestored.is_empty() {
+            remarks.add_note(format!(
+                "The account's databases {unrestored:?} could not be restored. If the login is in one, open the account in a new run."
+            ));
+        }
         // A page that shows a dialog answers no calls.
         let Some(status) = page.with_tab(|tab| tab.status.filter(|_| tab.dialog.is_none()))? else {
             return Ok(());
         };
         let inputs = async { Dom(page).main_document().await?.visible_inputs().await };
         let inputs = timeout(FORM_TIMEOUT, inputs).await.into_iter().flatten().flatten();
-        let has_form =
-            secret::is_sign_in_form(inputs.map(|input| NodeDescription::input(input.attributes)));
+        let inputs: Vec<_> = inputs.map(|input| NodeDescription::input(input.attributes)).collect();
+        let has_password =
+            inputs.iter().any(|input| input.attribute("type").eq_ignore_ascii_case("password"));
         let account = clip(account, 100);
-        if status == 401 || secret::was_sent_to_sign_in(url, &page.url()?, has_form) {
+        let was_sent_on = secret::was_sent_to_sign_in(url, &page.url()?);
+        if status == 401 || was_sent_on && has_password {
             let message = format!(
                 "The site asks for a login, so the account \"{account}\" has expired, or is not for this site."
             );
             return Err(login_needed(message));
         }
-        if has_form {
+        if was_sent_on || secret::is_sign_in_form(inputs.into_iter()) {
             remarks.add_note(format!(
-                "The page has a sign-in form, so the account \"{account}\" may have expired. If so, the user must log in again."
+                "The page looks like one for signing in, so the account \"{account}\" may have expired. If so, the user must log in again."
             ));
         }
         Ok(())

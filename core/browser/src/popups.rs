@@ -5,7 +5,7 @@ use hb_api::{Code, Fault, Result, clip};
 use hb_control::Verb;
 
 use crate::acting::note_user_action;
-use crate::cdp::methods::{KeyEvent, KeyEventKind, Reload, SetFileInputFiles};
+use crate::cdp::methods::{KeyEvent, KeyEventKind, Navigate, Reload, SetFileInputFiles};
 use crate::dom::{Dom, Node};
 use crate::interception::Interceptor;
 use crate::page::Page;
@@ -30,12 +30,15 @@ pub struct Popups<'a> {
 }
 
 impl Popups<'_> {
-    /// Loads the page again with this login. The caller has turned interception on.
+    /// Loads the page again with this login, but sends no form again. The caller has turned interception on.
     pub fn log_in(&self, id: u64, user: String, password: String) -> Result<()> {
         let popup = self.take(id, |kind| *kind == PopupKind::Login)?;
         self.interceptor.offer_login(popup.shown.site.into_data(), user, password);
         note_user_action(self.page, Verb::Click);
-        self.page.session()?.send(Reload {});
+        match &popup.posted_to {
+            Some(url) => self.page.session()?.send(Navigate { url }),
+            None => self.page.session()?.send(Reload {}),
+        }
         Ok(())
     }
 
@@ -52,6 +55,15 @@ impl Popups<'_> {
     pub async fn pick(&self, id: u64, value: &str) -> Result<()> {
         let popup = self.take(id, |kind| matches!(kind, PopupKind::Picker(_)))?;
         let control = self.control_of(&popup).await?;
+        // The answer is a place in the list that the user has seen.
+        let picker = bounded(control.describe_picker().await?);
+        if !has_options_of(&popup, &picker) {
+            let shown = popup.control.ok_or_else(has_closed)?;
+            self.page.state.lock().open_popup(shown, PopupKind::Picker(picker));
+            self.page.state.notify();
+            let message = "The page has changed the list, so nothing was chosen.";
+            return Err(Fault::new(Code::StaleRef, message, "Choose again."));
+        }
         close_picker(self.page, &control).await?;
         note_user_action(self.page, Verb::Select);
         control.pick(value).await
@@ -93,13 +105,19 @@ pub(crate) async fn look_for_picker(page: &Page) -> Result<()> {
     let state = &mut *page.state.lock();
     let shown = &mut page.tab(state)?.popup;
     match found {
-        Some((control, _))
-            if shown.as_ref().is_some_and(|popup| popup.control.as_ref() == Some(&control)) => {}
+        Some((control, picker))
+            if shown.as_ref().is_some_and(|popup| {
+                popup.control.as_ref() == Some(&control) && has_options_of(popup, &picker)
+            }) => {}
         Some((control, picker)) => state.open_popup(control, PopupKind::Picker(picker)),
         None => drop(shown.take_if(|popup| matches!(popup.shown.kind, PopupKind::Picker(_)))),
     }
     page.state.notify();
     Ok(())
+}
+
+fn has_options_of(popup: &OpenPopup, picker: &Picker) -> bool {
+    matches!(&popup.shown.kind, PopupKind::Picker(shown) if shown.options == picker.options)
 }
 
 fn bounded(mut picker: Picker) -> Picker {

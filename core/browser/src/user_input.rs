@@ -82,12 +82,16 @@ impl UserInput {
         timeout(CLIPBOARD_TIMEOUT, clipboard.text()).await.map_err(|_| no_clipboard())?
     }
 
+    /// Keeps what one of the agent and the user has copied from the other.
+    pub async fn clear_clipboard(&self) -> Result<()> {
+        let clipboard = Clipboard(&self.page);
+        timeout(CLIPBOARD_TIMEOUT, clipboard.clear()).await.map_err(|_| no_clipboard())?
+    }
+
     /// Ends the takeover. Whatever could reveal what the user did is forgotten, and all refs go stale.
     pub async fn hand_back(&self) -> Result<()> {
-        // The agent could paste what the user has copied.
         if self.page.state.lock().takeover.is_active {
-            let clipboard = Clipboard(&self.page);
-            timeout(CLIPBOARD_TIMEOUT, clipboard.clear()).await.map_err(|_| no_clipboard())??;
+            self.clear_clipboard().await?;
         }
         let tabs: Vec<_> = self.page.state.lock().tabs.iter().map(|tab| tab.number).collect();
         let tidy = async |tab| {
@@ -109,6 +113,7 @@ impl UserInput {
             tab.journal = Default::default();
             tab.snapshots = Default::default();
             tab.failure = None;
+            tab.pointer = None;
         }
         state.takeover = Takeover { is_active: false, needs_new_snapshot: true };
     }

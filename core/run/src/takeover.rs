@@ -92,6 +92,9 @@ impl Takeover {
         self.lifecycle.note_work_done();
         self.steps.cancel_deferred();
         self.status.record();
+        if let Some(browser) = self.lifecycle.current_browser() {
+            browser.user_input().clear_clipboard().await?;
+        }
         if let Some(desktop) = self.lifecycle.current_desktop() {
             // The model may have left a key down. `give_back` waits for this, or it could release
             // the keys of the model's next chord.
@@ -111,6 +114,7 @@ impl Takeover {
         self.proxy_knows.update(|operator| *operator = Operator::Agent);
         if let Some(browser) = self.lifecycle.current_browser() {
             self.login.note_login_page(&browser);
+            browser.interceptor().withdraw_login();
             browser.user_input().hand_back().await.inspect_err(|_| {
                 self.proxy_knows.update(|operator| *operator = Operator::User);
             })?;

@@ -25,6 +25,8 @@ export class BrowserView {
     this.window = { tabs: [], current: 0, dialog: null, popup: null };
     this.isOperated = false;
     this.hasNewDialog = changeDetector();
+    /** Whether a login's form is shown, and the user has not answered it. */
+    this.awaitsLogin = false;
     this.drawWindow();
   }
 
@@ -80,7 +82,9 @@ export class BrowserView {
     const hadFocus = this.element.contains(document.activeElement);
     this.dialogBox.hidden = !pending && !popup;
     fill(this.dialogBox, ...(pending ? this.pageDialog(pending) : []), popup && this.popupForm(popup));
-    if (hadFocus) this.focus();
+    // If the page takes that form away, the rest of the password must go nowhere.
+    if (hadFocus && !this.awaitsLogin) this.focus();
+    this.awaitsLogin = popup?.kind === "login";
   }
 
   /** Gives the keyboard to a dialog or a popup, or else to the page. */
@@ -91,7 +95,10 @@ export class BrowserView {
 
   /** @param {Popup} popup */
   popupForm(popup) {
-    return popupForm(popup, (answer) => call("answer-popup", { run: this.run, id: popup.id, answer }));
+    return popupForm(popup, (answer) => {
+      this.awaitsLogin = false;
+      return call("answer-popup", { run: this.run, id: popup.id, answer });
+    });
   }
 
   /** @param {PageDialog} pending @returns {Child[]} */

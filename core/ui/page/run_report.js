@@ -49,17 +49,15 @@ export function result(report) {
   // Failed tests are listed below in full, so only the summary's first line is shown.
   const hasFailedTests = report.tests?.tests.some(({ outcome }) => outcome === "failed");
   const downloads = files.filter(({ path }) => path.startsWith("downloads/"));
+  const summary = hasFailedTests && state === "failed" ? report.summary.split("\n")[0] : report.summary;
+  const isModelsAnswer = state === "done" && ["task", "desktop"].includes(report.feature);
   const text = h(
     "div",
     {},
     !(hasFailedTests && state === "failed") &&
       h("p", { class: state === "unknown" && "warning" }, codeLabel("result", state)),
     (["failed", "unknown"].includes(state) || (ended && !["browse", "site"].includes(report.feature))) &&
-      h(
-        "p",
-        { class: "summary" },
-        translate(hasFailedTests && state === "failed" ? report.summary.split("\n")[0] : report.summary),
-      ),
+      h("p", { class: "summary" }, isModelsAnswer ? summary : translate(summary)),
     faint(
       [t("stepCount", { count: steps.length }), t("sentCount", { count: sent }), time, cost]
         .filter(Boolean)

@@ -13,8 +13,10 @@ const DATE = /\b[A-Z][a-z]{2} (\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d)/g;
 function patternOf(english) {
   const literals = english.split(/\{[^}]*\}/).map((text) => text.replace(/[.*+?^$()|[\]\\]/g, "\\$&"));
   const source = literals.join("(.{0,400}?)").replace(/^\(\.\{0,400\}\?\)/, "([^\\s。]{1,400})");
+  // Words that a message quotes, as after "TypeError: ", do not begin a sentence.
+  const start = /^[A-Z].*\.$/.test(english) ? "(?<=^|\\. |。)" : "";
   // A full stop inside a value, as in a host's name, does not end the sentence.
-  return new RegExp(english.endsWith(".") ? `${source}(?: |$)` : source, "gm");
+  return new RegExp(english.endsWith(".") ? `${start}${source}(?: |$)` : source, "gm");
 }
 
 /** The most specific sentences come first. */

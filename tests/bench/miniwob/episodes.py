@@ -60,7 +60,8 @@ def miniwob(stage: Stage, results: Results) -> None:
     hb.run("daemon", "stop")
     solved = {name: [float(len(tasks) - len(missed))] for name, missed in unsolved.items()}
     count = len(list(pages.glob("miniwob/*.html")))
-    results.add(f"MiniWoB++: solved, of {len(tasks)} tasks with a script and {count} in all", solved)
+    title = f"MiniWoB++: solved, of {len(tasks)} tasks with a script and {count} in all"
+    results.add(title, solved)
     results.target("MiniWoB++ tasks solved", solved, "Playwright", 1.0, is_floor=True)
     for name, missed in unsolved.items():
         results.rows.append(f"| MiniWoB++: not solved by {name} | {', '.join(missed)} |")

@@ -72,6 +72,7 @@ methods! {
     "DOM.getFrameOwner" => GetFrameOwner<'a> { frame_id: &'a FrameId } -> FrameOwner;
     "DOM.resolveNode" => ResolveNode { backend_node_id: NodeId, execution_context_id: i64 }
         -> ResolvedNode;
+    "DOM.resolveNode" => KeepNode { backend_node_id: NodeId } -> Empty;
     "DOM.setFileInputFiles" => SetFileInputFiles<'a> { backend_node_id: NodeId, files: &'a [String] }
         -> Empty;
 

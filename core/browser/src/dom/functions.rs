@@ -69,8 +69,8 @@ impl Node {
         announce_input() -> () = "announceInput";
         run_queued_tasks() -> Timers = "runQueuedTasks";
         wait_for_paint() -> () = "waitForPaint";
-        export_storage(origin: &str) -> Storage = "exportStorage";
-        import_storage(origin: &str, local: Option<&Value>, databases: Option<&Vec<String>>) -> () = "importStorage";
+        export_storage(origin: &str, room: usize, seconds: f64) -> Storage = "exportStorage";
+        import_storage(origin: &str, local: Option<&Value>, databases: Option<&Vec<String>>) -> Imported = "importStorage";
         fetch(url: &str, init: &FetchInit<'_>, max_bytes: usize) -> FetchOutcome = "fetch";
     }
 }
@@ -150,6 +150,12 @@ incoming! {
         databases: Vec<String>,
         /// The names of the databases that cannot be saved.
         unsaved: Vec<String>,
+        /// The bytes that are left for other origins' databases.
+        room: usize,
+    }
+    Imported {
+        /// The names of the databases that could not be written.
+        failed: Vec<String>,
     }
     FetchOutcome {
         /// If this is set, there was no response and the other fields are empty.

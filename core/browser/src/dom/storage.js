@@ -2,8 +2,6 @@
 
 /* global hb */
 
-/** How much IndexedDB content is saved for one origin. A login is small, and a larger database is a cache. */
-const MAX_DATABASE_CHARS = 8 << 20;
 const MAX_RECORDS = 20000;
 
 /** A database cannot be opened while another tab upgrades it. */
@@ -23,11 +21,14 @@ function resultOf(request) {
   });
 }
 
-/** @param {IDBOpenDBRequest} request @returns {Promise<IDBDatabase>} */
-function opened(request) {
-  const late = new Promise((_, reject) => setTimeout(reject, OPEN_TIMEOUT_MS, new Error("a tab of the site has its database open")));
-  return Promise.race([resultOf(request), late]);
+/** @template T @param {number} milliseconds @param {Promise<T>} work @returns {Promise<T>} */
+function within(milliseconds, work) {
+  const late = new Promise((_, reject) => setTimeout(reject, milliseconds, new Error("too slow")));
+  return Promise.race([work, late]);
 }
+
+/** @param {IDBOpenDBRequest} request */
+const opened = (request) => within(OPEN_TIMEOUT_MS, resultOf(request));
 
 /**
  * Turns what IndexedDB can hold into what JSON can. A value that JSON lacks, and any object, becomes its type's name
@@ -128,29 +129,37 @@ async function writeDatabase({ name, version, stores }) {
 
 // An error page or a sandboxed one has no storage, and one of another site must get nothing. So each checks the origin.
 Object.assign(hb, {
-  /** @param {Document} _page @param {string} origin */
-  async exportStorage(_page, origin) {
-    if (self.origin !== origin) return {};
+  /** @param {Document} _page @param {string} origin @param {number} room In bytes. @param {number} seconds */
+  async exportStorage(_page, origin, room, seconds) {
+    if (self.origin !== origin) return { room };
     const databases = [];
     const unsaved = [];
-    let chars = MAX_DATABASE_CHARS;
+    const deadline = performance.now() + seconds * 1000;
     for (const { name = "" } of await indexedDB.databases()) {
-      const room = { chars };
-      try {
-        databases.push(JSON.stringify(await encodeStored(await readDatabase(name), room)));
-        chars = room.chars;
-      } catch {
+      const encoding = readDatabase(name).then((database) => encodeStored(database, { chars: room }));
+      const json = await within(deadline - performance.now(), encoding).then(JSON.stringify, () => "");
+      // The account's file has it as a string.
+      const bytes = new Blob([JSON.stringify(json)]).size;
+      if (json && bytes <= room) {
+        databases.push(json);
+        room -= bytes;
+      } else {
         unsaved.push(name);
       }
     }
-    return { local: Object.entries(localStorage), databases, unsaved };
+    return { local: Object.entries(localStorage), databases, unsaved, room };
   },
 
   /** @param {Document} _page @param {string} origin @param {[string, string][] | null} local @param {string[] | null} databases */
   async importStorage(_page, origin, local, databases) {
     if (self.origin !== origin) return {};
     for (const [key, value] of local || []) localStorage.setItem(key, value);
-    for (const database of databases || []) await writeDatabase(await decodeStored(JSON.parse(database)));
-    return {};
+    /** @type {string[]} */
+    const failed = [];
+    for (const json of databases || []) {
+      const database = await decodeStored(JSON.parse(json));
+      await writeDatabase(database).catch(() => failed.push(database.name));
+    }
+    return { failed };
   },
 });

@@ -6,6 +6,7 @@ use hb_api::clip;
 use super::frames::FrameTracker;
 use super::targets::TargetTracker;
 use crate::cdp::events::{Event, FileChooserOpened, Request, RequestSent};
+use crate::cdp::methods::KeepNode;
 use crate::cdp::types::{FrameId, RemoteObject, SessionId};
 use crate::cdp::{Connection, Session};
 use crate::downloads::Downloads;
@@ -78,6 +79,9 @@ impl EventRouter {
                 network.on_request(tabs, tab, handshake, causes);
             }
             Event::ResponseReceived(event) => {
+                if tab == tabs.current && network.loads_page(tabs, &event.request_id) {
+                    self.interceptor.withdraw_login();
+                }
                 network.on_response(tabs, &event.request_id, &event.response);
             }
             Event::RawHeadersReceived(event) => {
@@ -88,7 +92,7 @@ impl EventRouter {
                 network.on_failure(tabs, &event.request_id, &event.error_text);
             }
 
-            Event::FileChooserOpened(event) => on_file_chooser(frames.state, tab, event),
+            Event::FileChooserOpened(event) => on_file_chooser(frames.state, tab, &session, event),
             Event::ScreencastFrame(frame) => {
                 if tab == tabs.current {
                     self.screencast.publish(&frame.data);
@@ -123,8 +127,10 @@ fn note_cause(state: &mut State, tab: u32, session: &SessionId, event: &Event) {
 }
 
 /// Only a chooser that opens while the user has control is shown to them.
-fn on_file_chooser(state: &mut State, tab: u32, event: FileChooserOpened) {
+fn on_file_chooser(state: &mut State, tab: u32, session: &Session, event: FileChooserOpened) {
     let Some(node) = event.backend_node_id else { return };
+    // Pages often click an input that nothing refers to, which would be collected while the user chooses.
+    session.send(KeepNode { backend_node_id: node });
     let control = Control { frame: event.frame_id, node };
     if state.takeover.is_active {
         state.open_popup(control, PopupKind::Files { multiple: event.mode == "selectMultiple" });

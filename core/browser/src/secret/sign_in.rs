@@ -7,8 +7,8 @@ use url::Url;
 use super::ASK_THE_USER;
 use crate::cdp::types::NodeDescription;
 
-/// The usual names of a sign-in page, without punctuation. One that first asks for a name alone has no password field.
-const PAGE_NAMES: [&str; 5] = ["login", "logon", "signin", "sso", "authorize"];
+/// The usual names of a sign-in page, without punctuation.
+const PAGE_NAMES: [&str; 4] = ["login", "logon", "signin", "sso"];
 
 /// A name, and perhaps a site's search box. A form with more is one for settings or for signing up.
 const MAX_OTHER_FIELDS: usize = 2;
@@ -33,8 +33,8 @@ pub(crate) fn is_sign_in_form(inputs: impl Iterator<Item = NodeDescription>) -> 
     passwords == 1 && others <= MAX_OTHER_FIELDS
 }
 
-/// Whether a browser that `asked` for one page has `landed` on another, which is for signing in.
-pub(crate) fn was_sent_to_sign_in(asked: &str, landed: &str, has_form: bool) -> bool {
+/// Whether a browser that `asked` for one page has `landed` on another, which is named like a sign-in page.
+pub(crate) fn was_sent_to_sign_in(asked: &str, landed: &str) -> bool {
     let (Ok(asked), Ok(landed)) = (scheme::typed(asked, None), Url::parse(landed)) else {
         return false;
     };
@@ -43,12 +43,11 @@ pub(crate) fn was_sent_to_sign_in(asked: &str, landed: &str, has_form: bool) -> 
         format!("{}{route}", url.path()).trim_end_matches('/').to_lowercase()
     };
     let is_named = |url: &Url| {
-        let name = place(url).replace(['-', '_'], "");
+        let subdomain = url.host_str().and_then(|host| host.split('.').next()).unwrap_or_default();
+        let name = format!("{subdomain}{}", place(url)).replace(['-', '_'], "");
         name.split(['/', '.', '?']).any(|word| PAGE_NAMES.contains(&word))
     };
-    let site = |url: &Url| url.host_str().map(|host| host.trim_start_matches("www.").to_owned());
-    let has_moved = place(&asked) != place(&landed) || site(&asked) != site(&landed);
-    has_moved && !is_named(&asked) && (has_form || is_named(&landed))
+    !is_named(&asked) && is_named(&landed)
 }
 
 #[cfg(test)]
@@ -57,17 +56,17 @@ mod tests {
 
     #[test]
     fn only_a_move_to_a_sign_in_page_counts() {
-        for (asked, landed, has_form, expected) in [
-            ("https://a.test/orders", "https://a.test/welcome", true, true),
-            ("https://a.test/orders", "https://id.a.test/users/sign_in?next=/orders", false, true),
-            ("https://a.test/#/orders", "https://a.test/#/login?next=orders", false, true),
-            ("https://a.test/orders", "https://a.test/login.php", false, true),
-            ("https://a.test/orders", "https://a.test/orders/2027", false, false),
-            ("http://a.test/orders", "https://www.a.test/orders/?page=1", true, false),
-            ("https://a.test/login", "https://id.a.test/login", true, false),
-            ("https://a.test/", "https://a.test/blog/the-login-problem", false, false),
+        for (asked, landed, expected) in [
+            ("https://a.test/orders", "https://id.a.test/users/sign_in?next=/orders", true),
+            ("https://a.test/#/orders", "https://a.test/#/login?next=orders", true),
+            ("https://a.test/orders", "https://a.test/login.php", true),
+            ("https://a.test/orders", "https://login.a.test/", true),
+            ("https://a.test/connect", "https://a.test/oauth/authorize", false),
+            ("https://a.test/settings", "https://a.test/settings/profile", false),
+            ("https://a.test/login", "https://id.a.test/login", false),
+            ("https://a.test/", "https://a.test/blog/the-login-problem", false),
         ] {
-            assert_eq!(was_sent_to_sign_in(asked, landed, has_form), expected, "{asked} {landed}");
+            assert_eq!(was_sent_to_sign_in(asked, landed), expected, "{asked} {landed}");
         }
     }
 

@@ -51,6 +51,8 @@ pub(crate) struct State {
     pub(crate) causes: Causes,
     pub(crate) secret_mask: SecretMask,
     pub(crate) takeover: Takeover,
+    /// The databases of the latest account that could not be restored, until the agent is told.
+    pub(crate) unrestored_databases: Vec<String>,
     /// The profile in which hb opens blank pages for itself. Those are not tabs.
     pub(crate) own_context: Option<ContextId>,
     has_ended: bool,
@@ -69,6 +71,7 @@ impl State {
         let sequence = Sequence::default();
         Self {
             last_action: 0,
+            unrestored_databases: Vec::new(),
             tabs: Tabs::new(sequence.clone()),
             frames: Frames::default(),
             refs: Refs::default(),
@@ -133,7 +136,7 @@ impl State {
         if let Some(tab) =
             self.frames.get(&control.frame).ok().and_then(|frame| self.tabs.get(frame.tab))
         {
-            tab.popup = Some(OpenPopup { shown, control: Some(control) });
+            tab.popup = Some(OpenPopup { shown, control: Some(control), posted_to: None });
         }
     }
 

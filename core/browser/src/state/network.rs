@@ -180,7 +180,16 @@ impl Network {
         }
     }
 
+    /// Whether the request is for a tab's main document.
+    pub(crate) fn loads_page(&self, tabs: &mut Tabs, id: &RequestId) -> bool {
+        self.in_flight.get(id).is_some_and(|request| {
+            request.kind == ResourceKind::Document
+                && tabs.get(request.tab).is_some_and(|tab| tab.main_frame == request.frame)
+        })
+    }
+
     pub(crate) fn on_response(&mut self, tabs: &mut Tabs, id: &RequestId, response: &Response) {
+        let loads_page = self.loads_page(tabs, id);
         self.on_headers(tabs, id, &response.headers);
         let now = self.sequence.next();
         let Some(request) = self.in_flight.get_mut(id) else { return };
@@ -188,17 +197,22 @@ impl Network {
         if let Some(entry) = request.journal_entry(tabs) {
             entry.status = response.status;
         }
-        let tab = tabs.get(request.tab).filter(|tab| tab.main_frame == request.frame);
-        if let (Some(tab), ResourceKind::Document) = (tab, request.kind) {
+        if let Some(tab) = tabs.get(request.tab).filter(|_| loads_page) {
+            tab.pointer = None;
             tab.status = response.status;
             tab.failure = request.refusal.clone().map(|refusal| (now, refusal));
-            tab.popup = None;
+            let earlier = tab.popup.take().map(|popup| popup.shown);
             if response.asks_for_login() {
                 let site = origin_of(&request.url);
                 let message = format!("{site} asks for a user name and a password.");
                 tab.failure = Some((now, login_needed(message)));
-                let shown = Popup { id: now, site: site.into(), kind: PopupKind::Login };
-                tab.popup = Some(OpenPopup { shown, control: None });
+                let asked = Popup { id: now, site: site.into(), kind: PopupKind::Login };
+                // A page that reloads itself must not empty the form that the user is filling in.
+                let same =
+                    earlier.filter(|shown| shown.site == asked.site && shown.kind == asked.kind);
+                let posted_to = (request.method != "GET").then(|| request.url.clone());
+                tab.popup =
+                    Some(OpenPopup { shown: same.unwrap_or(asked), control: None, posted_to });
             }
         }
     }

@@ -52,7 +52,7 @@ pub(crate) struct Tab {
     /// The file input whose chooser an action of the agent has opened.
     pub(crate) file_chooser: Option<Control>,
     pub(crate) popup: Option<OpenPopup>,
-    /// Where the agent's last click or move has left the pointer.
+    /// Where the agent's last click or move has left the pointer, until another page loads.
     pub(crate) pointer: Option<hb_api::browser::Point>,
     pub(crate) drag: Drag,
     pub(crate) last_screenshot: Option<LastScreenshot>,
@@ -90,6 +90,8 @@ pub(crate) struct OpenPopup {
     pub(crate) shown: Popup,
     /// The control that has opened it. A login has none.
     pub(crate) control: Option<Control>,
+    /// The URL that has asked for a login, if a form was posted to it.
+    pub(crate) posted_to: Option<String>,
 }
 
 /// What the agent's latest screenshot shows.

