@@ -154,6 +154,9 @@ methods! {
     } -> Image;
     "Page.createIsolatedWorld" => CreateIsolatedWorld<'a> { frame_id: &'a FrameId, world_name: &'a str }
         -> IsolatedWorld;
+    "DOM.enable" => EnableDom {} -> Empty;
+    "Overlay.enable" => EnableOverlay {} -> Empty;
+    "Overlay.disable" => DisableOverlay {} -> Empty;
     "Page.enable" => EnablePage {} -> Empty;
     "Page.getFrameTree" => GetFrameTree {} -> Empty;
     "Page.getLayoutMetrics" => GetLayoutMetrics {} -> LayoutMetrics;

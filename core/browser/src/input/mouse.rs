@@ -7,9 +7,10 @@ use hb_api::{Code, Fault, Result, clip};
 
 use crate::acting::{name_in, remember_field};
 use crate::attempt::Attempt;
+use crate::cdp::Session;
 use crate::cdp::methods::{
-    DragEvent, DragEventKind, GetLayoutMetrics, MouseButton, MouseEvent, MouseEventKind,
-    SetInterceptDrags, WheelEvent,
+    DisableOverlay, DragEvent, DragEventKind, EnableDom, EnableOverlay, GetLayoutMetrics,
+    MouseButton, MouseEvent, MouseEventKind, SetInterceptDrags, WheelEvent,
 };
 use crate::dom::{Dom, Node, PointerUse, Position};
 use crate::guards::Secrets;
@@ -31,6 +32,25 @@ const MAX_CLICKS: u8 = 3;
 const MAX_APPROACHES: u32 = 4;
 
 pub(crate) struct Mouse<'a>(pub(crate) &'a Attempt);
+
+/// While this lives, Chromium delivers each move of the pointer at once, and not with the next frame.
+///
+/// That is a side effect of DevTools' overlay, which draws nothing unless it is told to.
+struct PromptMoves(Session);
+
+impl PromptMoves {
+    async fn begin(session: &Session) -> Result<Self> {
+        let moves = Self(session.clone());
+        tokio::try_join!(session.call(EnableDom {}), session.call(EnableOverlay {}))?;
+        Ok(moves)
+    }
+}
+
+impl Drop for PromptMoves {
+    fn drop(&mut self) {
+        self.0.send(DisableOverlay {});
+    }
+}
 
 impl Mouse<'_> {
     pub(crate) async fn on_element(&self, target: Ref, motion: &Motion) -> Result<()> {
@@ -95,6 +115,7 @@ impl Mouse<'_> {
     /// Moves onto the element, and after it if that makes it move, as when a menu above it closes.
     async fn hover_until_still(&self, target: Ref) -> Result<Point> {
         let node = Dom(&self.0.page).by_ref(target).await?;
+        let _prompt = PromptMoves::begin(&node.session).await?;
         // A person's pointer never jumps. jQuery UI's menus, for one, select the item on which it first moves.
         if let Some([x, y]) = self.0.page.with_tab(|tab| tab.pointer)? {
             self.approach([x + 1.0, y]).await?;
