@@ -1,17 +1,22 @@
 //! What the proxy counts for Prometheus. No label names a site or a client.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use hb_audit::{Completion, Decision};
 use prometheus_client::encoding::{EncodeLabelSet, prometheus_text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use crate::usage::Usage;
 
 pub(crate) const CONTENT_TYPE: &str = prometheus_text::CONTENT_TYPE;
+
+const LATENCY_SECONDS: [f64; 12] =
+    [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0];
 
 type Label = (&'static str, &'static str);
 
@@ -21,9 +26,21 @@ pub(crate) struct Metrics {
     outcomes: Family<OutcomeLabels, Counter>,
     turned_away: Family<[Label; 1], Counter>,
     reloads: Family<[Label; 1], Counter>,
+    reply_time: Latency,
+    pub(crate) received_bytes: Counter,
+    pub(crate) sent_bytes: Counter,
     pub(crate) dials: Counter,
     pub(crate) connections: Usage,
     pub(crate) websockets: Usage,
+}
+
+#[derive(Debug)]
+struct Latency(Histogram);
+
+impl Default for Latency {
+    fn default() -> Self {
+        Self(Histogram::new(LATENCY_SECONDS))
+    }
 }
 
 /// The gauges whose values other parts of the proxy own.
@@ -62,6 +79,10 @@ impl Metrics {
         self.outcomes.get_or_create(&OutcomeLabels { outcome: completion.name(), reason }).inc();
     }
 
+    pub(crate) fn count_reply(&self, waited: Duration) {
+        self.reply_time.0.observe(waited.as_secs_f64());
+    }
+
     pub(crate) fn count_turned_away(&self, reason: &'static str) {
         self.turned_away.get_or_create(&[("reason", reason)]).inc();
     }
@@ -87,6 +108,13 @@ impl Metrics {
         );
         registry.register("reloads", "Reloads of the policy", self.reloads.clone());
         registry.register("dials", "Connections opened to origins", self.dials.clone());
+        registry.register(
+            "reply_seconds",
+            "From sending a request to its reply's headers",
+            self.reply_time.0.clone(),
+        );
+        registry.register("received_bytes", "Bytes from clients", self.received_bytes.clone());
+        registry.register("sent_bytes", "Bytes to clients", self.sent_bytes.clone());
         for (name, help, value) in [
             ("connections", "Open client connections", self.connections.total()),
             ("websockets", "Open WebSockets", self.websockets.total()),

@@ -59,12 +59,13 @@ fn page(server: &Server, path: &str) -> Response<Body> {
             Ok(text) => (StatusCode::OK, text),
             Err(_) => unavailable("the metrics cannot be encoded"),
         },
+        "/livez" => (StatusCode::OK, "ok\n".into()),
         "/healthz" if server.lifecycle.stopping.is_cancelled() => unavailable("stopping"),
         "/healthz" if server.admission.audit.is_failing() => {
             unavailable("the audit log cannot be written")
         }
         "/healthz" => (StatusCode::OK, "ok\n".into()),
-        _ => (StatusCode::NOT_FOUND, "the pages are /metrics and /healthz\n".into()),
+        _ => (StatusCode::NOT_FOUND, "the pages are /metrics, /healthz and /livez\n".into()),
     };
     let mut response = Response::new(whole(text.into()));
     *response.status_mut() = status;

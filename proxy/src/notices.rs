@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use rustix::termios::{OutputModes, tcgetattr};
 use tracing::{Level, Metadata};
 use tracing_subscriber::filter::Targets;
@@ -21,12 +22,19 @@ const ERROR_BACKLOG: usize = 8192;
 /// Sends `tracing` events to stderr. Dropping it waits a moment for those that are still queued.
 pub struct Notices(Queue);
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    /// One object on each line, with time, level and message
+    Json,
+}
+
 #[derive(Clone)]
 struct Queue {
     items: Sender<Item>,
     counts: Arc<Counts>,
-    /// How many notices may wait before this writer's are dropped.
-    capacity: usize,
+    /// The level of what is written to it.
+    level: Level,
 }
 
 #[derive(Default)]
@@ -36,17 +44,47 @@ struct Counts {
 }
 
 enum Item {
-    Text(Vec<u8>),
+    Notice(Notice),
     Flush(Sender<()>),
+}
+
+struct Notice {
+    time: Timestamp,
+    level: Level,
+    message: String,
+}
+
+impl Notice {
+    fn new(level: Level, message: &str) -> Self {
+        Self { time: Timestamp::now(), level, message: message.trim_end_matches('\n').into() }
+    }
+
+    fn line(&self, format: LogFormat, program: &str) -> String {
+        let Self { time, level, message } = self;
+        match format {
+            LogFormat::Text => format!("{program}: {message}\n"),
+            LogFormat::Json => {
+                let level = level.as_str().to_lowercase();
+                format!(
+                    "{}\n",
+                    serde_json::json!({ "time": time, "level": level, "message": message })
+                )
+            }
+        }
+    }
 }
 
 impl Notices {
     /// Starts each notice with `program`. `HB_LOG=debug` adds detail, and `HB_LOG=error` leaves only errors.
     pub fn start(program: &'static str) -> Self {
+        Self::start_in(LogFormat::Text, program)
+    }
+
+    pub(crate) fn start_in(format: LogFormat, program: &'static str) -> Self {
         let (items, receiver) = mpsc::channel();
-        let queue = Queue { items, counts: Arc::default(), capacity: BACKLOG };
+        let queue = Queue { items, counts: Arc::default(), level: Level::INFO };
         let counts = queue.counts.clone();
-        std::thread::spawn(move || print(program, &receiver, &counts));
+        std::thread::spawn(move || print(format, program, &receiver, &counts));
         let level = std::env::var("HB_LOG").ok().and_then(|level| level.parse().ok());
         let format =
             tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
@@ -74,19 +112,19 @@ impl MakeWriter<'_> for Queue {
     }
 
     fn make_writer_for(&self, event: &Metadata<'_>) -> Self {
-        Self {
-            capacity: if *event.level() == Level::ERROR { ERROR_BACKLOG } else { BACKLOG },
-            ..self.clone()
-        }
+        Self { level: *event.level(), ..self.clone() }
     }
 }
 
 impl Write for Queue {
     fn write(&mut self, text: &[u8]) -> io::Result<usize> {
         let Counts { waiting, dropped } = &*self.counts;
-        if waiting.load(Relaxed) < self.capacity {
+        if waiting.load(Relaxed) < if self.level == Level::ERROR { ERROR_BACKLOG } else { BACKLOG }
+        {
             waiting.fetch_add(1, Relaxed);
-            let _ = self.items.send(Item::Text(text.to_vec()));
+            let _ = self
+                .items
+                .send(Item::Notice(Notice::new(self.level, &String::from_utf8_lossy(text))));
         } else {
             dropped.fetch_add(1, Relaxed);
         }
@@ -98,20 +136,21 @@ impl Write for Queue {
     }
 }
 
-fn print(program: &str, queue: &Receiver<Item>, counts: &Counts) {
+fn print(format: LogFormat, program: &str, queue: &Receiver<Item>, counts: &Counts) {
     for item in queue {
         match item {
-            Item::Text(text) => {
+            Item::Notice(notice) => {
                 // A pipe may block for ever, so the lock is kept only for a write to the terminal.
                 let _no_prompt = Some(hb_prompt::blocking_between_prompts())
                     .filter(|_| io::stderr().is_terminal());
-                let mut text = format!("{program}: {}", String::from_utf8_lossy(&text));
+                let mut text = notice.line(format, program);
                 if counts.waiting.fetch_sub(1, Relaxed) == 1
                     && let dropped @ 1.. = counts.dropped.swap(0, Relaxed)
                 {
-                    text += &format!(
-                        "{program}: {dropped} notices were dropped, as stderr was not being read. See the audit log\n"
+                    let message = format!(
+                        "{dropped} notices were dropped, as stderr was not being read. See the audit log"
                     );
+                    text += &Notice::new(Level::WARN, &message).line(format, program);
                 }
                 // The terminal is in raw mode while a workload has it.
                 if tcgetattr(io::stderr())

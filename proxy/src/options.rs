@@ -5,6 +5,7 @@ use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
+use hb_audit::PolicyHashes;
 use hb_policy::{Host, MAX_POLICY_BYTES, Policy, PolicyError, Tier, inert};
 
 use crate::digest::sha256_hex;
@@ -117,9 +118,11 @@ impl PolicyOptions {
         }
     }
 
-    pub(crate) fn load(&self) -> Result<Policy, Error> {
+    pub(crate) fn load(&self) -> Result<(Policy, PolicyHashes), Error> {
         let read = |path| read_pinned(path, self.policy_sha256.as_deref());
-        let mut policy = self.file.as_deref().map_or_else(|| Ok(Policy::default()), read)?;
+        let (policy, policy_sha256) = self.file.as_deref().map(read).transpose()?.unzip();
+        let mut policy = policy.unwrap_or_default();
+        let mut hashes = PolicyHashes { policy_sha256, within_sha256: None };
         for (flag, tier, sites) in [
             ("--writable", Tier::Writable, &self.writable),
             ("--read-only", Tier::ReadOnly, &self.read_only),
@@ -140,7 +143,8 @@ impl PolicyOptions {
             policy.restrict_for_browser();
         }
         if let Some(within) = &self.within {
-            let narrower = read_policy(within)?;
+            let (narrower, sha256) = read_pinned(within, None)?;
+            hashes.within_sha256 = Some(sha256);
             let has_secret = narrower.secrets().iter().any(|secret| secret.preset.is_none());
             if has_secret || narrower.parent().is_some() {
                 let cause = format!(
@@ -154,7 +158,7 @@ impl PolicyOptions {
         for file in &self.nearby {
             policy.add_blocks_of(read_policy(file)?);
         }
-        Ok(policy)
+        Ok((policy, hashes))
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
@@ -163,10 +167,11 @@ impl PolicyOptions {
 }
 
 pub(crate) fn read_policy(path: &Path) -> Result<Policy, Error> {
-    read_pinned(path, None)
+    Ok(read_pinned(path, None)?.0)
 }
 
-fn read_pinned(path: &Path, sha256: Option<&str>) -> Result<Policy, Error> {
+/// Also returns the file's hash.
+fn read_pinned(path: &Path, sha256: Option<&str>) -> Result<(Policy, String), Error> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -174,7 +179,8 @@ fn read_pinned(path: &Path, sha256: Option<&str>) -> Result<Policy, Error> {
             let cause = format!("cannot read the policy {}: {error}", path.display());
             Error::usage(cause, "check the path. `hb-proxy init` writes a policy to start from")
         })?;
-    if sha256.is_some_and(|hash| !hash.trim().eq_ignore_ascii_case(&sha256_hex(&bytes))) {
+    let found = sha256_hex(&bytes);
+    if sha256.is_some_and(|hash| !hash.trim().eq_ignore_ascii_case(&found)) {
         let cause =
             format!("the policy {} is not the one that --policy-sha256 names", path.display());
         return Err(Error::usage(
@@ -182,7 +188,7 @@ fn read_pinned(path: &Path, sha256: Option<&str>) -> Result<Policy, Error> {
             "read what has changed in it before you give its new hash",
         ));
     }
-    Policy::parse(&bytes).map_err(|error| located(path, error))
+    Ok((Policy::parse(&bytes).map_err(|error| located(path, error))?, found))
 }
 
 fn located(path: &Path, error: PolicyError) -> Error {

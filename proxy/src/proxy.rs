@@ -18,7 +18,7 @@ use crate::digest::random_id;
 use crate::error::Error;
 use crate::hold::{Answers, Approvers};
 use crate::inbound::access::Logins;
-use crate::inbound::ca::Ca;
+use crate::inbound::ca::{Ca, CaFiles};
 use crate::inbound::{Entrance, Server, tcp};
 use crate::lifecycle::Lifecycle;
 use crate::machine::ThisMachine;
@@ -52,7 +52,7 @@ pub(crate) enum Role {
     /// One run, which gets its own CA and audit log.
     Run { sandbox: Option<SandboxCalls>, prompt: Prompt },
     /// Whoever connects to one of `ports`. The CA and the audit log survive a restart.
-    Service { ports: Vec<u16>, logins: Option<Logins> },
+    Service { ports: Vec<u16>, logins: Option<Logins>, ca: CaFiles },
 }
 
 /// When holds are asked about at the terminal, if there is one.
@@ -98,9 +98,9 @@ impl Proxy {
         let terminal = role.terminal(options);
         let (ca, own_ports, logins, sandbox) = match role {
             Role::Run { sandbox, .. } => (Ca::in_memory()?, Vec::new(), None, sandbox),
-            Role::Service { ports, logins } => {
+            Role::Service { ports, logins, ca } => {
                 state::keep_out_of_git(&state)?;
-                (Ca::load_or_create(&state, &state::ca_path(&state))?, ports, logins, None)
+                (ca.load(&state)?, ports, logins, None)
             }
         };
         let keep = if options.audit_query_values { Keep::PlainValues } else { Keep::Names };
@@ -108,7 +108,7 @@ impl Proxy {
         let admission = Admission {
             resolver,
             machine: ThisMachine::new([own_ports, options.closed_port.clone()].concat()),
-            audit: AuditLog::open(&audit_path, rotation, keep, metrics.clone())?,
+            audit: AuditLog::open(&audit_path, rotation, keep, metrics.clone())?.into(),
             reporter: Reporter::default(),
             stopping: lifecycle.stopping.clone(),
         };

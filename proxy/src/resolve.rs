@@ -33,20 +33,28 @@ const IPV6_TIMEOUT: Duration = Duration::from_secs(1);
 /// For how long such a name is then not waited for again.
 const SILENCE_TIME: Duration = Duration::from_secs(60);
 
+/// How long a name waits for DNS when the parent can resolve it too. Behind a gateway, there may be no DNS.
+const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(2);
+
 pub(crate) struct Resolver {
     given: HashMap<Host, Vec<IpAddr>>,
     server: Option<SocketAddr>,
     /// Set up at the first name, so that a run that needs none starts sooner.
     dns: Mutex<Option<Arc<Dns>>>,
+    /// The names that were left to the parent for lack of an answer.
+    silent: SilentNames,
 }
+
+/// The names whose query got no answer, and when.
+#[derive(Default)]
+struct SilentNames(Mutex<HashMap<Host, Instant>>);
 
 struct Dns {
     hosts: Hosts,
     resolver: TokioResolver,
     /// Of the system's files, as they were before they were read.
     versions: [Option<FileVersion>; 2],
-    /// The names whose query for IPv6 got no answer, and when.
-    silent: Mutex<HashMap<Host, Instant>>,
+    silent_on_ipv6: SilentNames,
 }
 
 type Found = Result<Vec<IpAddr>, NetError>;
@@ -60,12 +68,19 @@ impl Resolver {
         for (host, address) in fixed {
             given.entry(host.clone()).or_default().push(*address);
         }
-        Self { given, server, dns: Mutex::default() }
+        Self { given, server, dns: Mutex::default(), silent: SilentNames::default() }
     }
 
     /// At least one address, none of them judged yet.
     pub(crate) async fn resolve(&self, cleared: &Cleared) -> Result<Vec<IpAddr>, Refusal> {
         self.addresses_of(cleared.site().host()).await
+    }
+
+    /// The same for a name that the parent will resolve. There are none if DNS has none, or does not answer.
+    pub(crate) async fn resolve_if_possible(&self, cleared: &Cleared) -> Vec<IpAddr> {
+        let answer =
+            self.silent.wait(cleared.site().host(), OPTIONAL_TIMEOUT, self.resolve(cleared));
+        answer.await.and_then(Result::ok).unwrap_or_default()
     }
 
     /// Where the parent proxy is. The user named it, so its addresses are not judged.
@@ -134,26 +149,14 @@ impl Dns {
         let (v4, v6) = (pin!(v4), pin!(v6));
         let (v4, v6) = match select(v4, v6).await {
             Either::Left((Ok(v4), v6)) if !v4.is_empty() => {
-                (Ok(v4), self.unless_silent(host, v6).await)
+                let v6 = self.silent_on_ipv6.wait(host, IPV6_TIMEOUT, v6).await;
+                (Ok(v4), v6.unwrap_or(Ok(Vec::new())))
             }
             Either::Left((v4, v6)) => (v4, v6.await),
             Either::Right((v6, v4)) => (v4.await, v6),
         };
         let found: Vec<_> = [&v4, &v6].into_iter().flatten().flatten().copied().collect();
         if found.is_empty() { v4.and(v6) } else { Ok(found) }
-    }
-
-    async fn unless_silent(&self, host: &Host, v6: impl Future<Output = Found>) -> Found {
-        let is_recent = |since: &Instant| since.elapsed() < SILENCE_TIME;
-        let was_silent = lock(&self.silent).get(host).is_some_and(is_recent);
-        let answer =
-            if was_silent { v6.now_or_never() } else { timeout(IPV6_TIMEOUT, v6).await.ok() };
-        if answer.is_none() && !was_silent {
-            let mut silent = lock(&self.silent);
-            silent.retain(|_, since| is_recent(since));
-            silent.insert(host.clone(), Instant::now());
-        }
-        answer.unwrap_or(Ok(Vec::new()))
     }
 
     fn new(
@@ -177,7 +180,33 @@ impl Dns {
         options.use_hosts_file = ResolveHosts::Never;
         options.negative_max_ttl = Some(Duration::from_secs(5));
         options.max_active_requests = 1024;
-        Ok(Self { hosts, resolver: builder.build()?, versions, silent: Mutex::default() })
+        Ok(Self {
+            hosts,
+            resolver: builder.build()?,
+            versions,
+            silent_on_ipv6: SilentNames::default(),
+        })
+    }
+}
+
+impl SilentNames {
+    /// Waits up to `limit` for `query`, but not at all if `host` has lately kept it waiting in vain.
+    async fn wait<T>(
+        &self,
+        host: &Host,
+        limit: Duration,
+        query: impl Future<Output = T>,
+    ) -> Option<T> {
+        let is_recent = |since: &Instant| since.elapsed() < SILENCE_TIME;
+        let was_silent = lock(&self.0).get(host).is_some_and(is_recent);
+        let answer =
+            if was_silent { query.now_or_never() } else { timeout(limit, query).await.ok() };
+        if answer.is_none() && !was_silent {
+            let mut silent = lock(&self.0);
+            silent.retain(|_, since| is_recent(since));
+            silent.insert(host.clone(), Instant::now());
+        }
+        answer
     }
 }
 

@@ -99,9 +99,10 @@ impl Project {
         })
     }
 
-    /// The lines of an audit log.
+    /// The lines of an audit log, but for those that name the policy.
     pub fn audit(&self, path: impl AsRef<Path>) -> Vec<Value> {
         let text = fs::read_to_string(self.folder().join(path)).unwrap();
-        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        let lines = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        lines.filter(|line| line.get("policy_sha256").is_none()).collect()
     }
 }

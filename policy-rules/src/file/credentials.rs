@@ -57,7 +57,7 @@ pub(super) fn read(root: &Table<'_>, policy: &mut Policy) -> Result<(), Diagnost
         policy.secrets.push(secret);
     }
     if let Some(parent) = root.get("parent") {
-        let keys = ["url", "user", "password_env", "password_file", "direct"];
+        let keys = ["url", "user", "password_env", "password_file", "direct", "connect"];
         policy.parent = Some(read_parent(&parent.table(&keys)?)?);
     }
     Ok(())
@@ -152,7 +152,8 @@ fn read_parent(table: &Table<'_>) -> Result<Parent, Diagnostic> {
     for site in table.list("direct")? {
         direct.push(Site::parse(site.string()?).map_err(|error| site.attach(error))?);
     }
-    Ok(Parent { scheme, site, login, direct })
+    let connect = table.get("connect").map(|way| way.choice(&[("address", false), ("name", true)]));
+    Ok(Parent { scheme, site, login, judges_names: connect.transpose()?.unwrap_or(false), direct })
 }
 
 fn read_user(value: Value<'_>) -> Result<String, Diagnostic> {

@@ -131,7 +131,7 @@ fn parent_carries_all_but_direct_sites_and_this_machines_loopback() {
         let policy = policy(&format!(
             "parent = {{ url = '{url}', direct = ['corp.test', '*.lab.test:81'] }}"
         ));
-        policy.parent().unwrap().carries(&site(name), address.parse().unwrap())
+        policy.parent().unwrap().carries(&site(name), address.parse::<std::net::IpAddr>().unwrap())
     };
     for (name, address, expected) in [
         ("a.test", "1.2.3.4", true),

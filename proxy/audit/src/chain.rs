@@ -5,6 +5,7 @@
 
 use aws_lc_rs::digest::{Context, SHA256};
 use encoding_rs::{Encoding, UTF_8};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// The version of the format.
@@ -28,7 +29,7 @@ pub(crate) struct ChainedLine<'a> {
     pub(crate) link: Link,
 }
 
-/// A line about the chain itself.
+/// A line that is about no request.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub(crate) enum ChainEvent {
@@ -38,12 +39,55 @@ pub(crate) enum ChainEvent {
     Recovered { skipped_lines: u64, skipped_sha256: String },
     /// The log could not be written for a while, and lacks this many lines.
     Resumed { lost_lines: u64 },
+    /// The proxy has started with this policy.
+    Start {
+        run: String,
+        #[serde(flatten)]
+        hashes: PolicyHashes,
+    },
+    /// This policy replaces the earlier one.
+    Reload {
+        run: String,
+        #[serde(flatten)]
+        hashes: PolicyHashes,
+    },
+}
+
+/// Why a policy takes effect.
+#[derive(Clone, Copy, Debug)]
+pub enum PolicyEvent {
+    /// The proxy has started.
+    Start,
+    /// The policy was read again.
+    Reload,
+}
+
+/// The SHA-256 of each policy file that was given, in hex.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PolicyHashes {
+    /// That of `--policy`.
+    pub policy_sha256: Option<String>,
+    /// That of `--within`.
+    pub within_sha256: Option<String>,
 }
 
 /// Consecutive lines outside the chain, such as one that a crash cut short.
 pub(crate) struct SkippedLines {
     count: u64,
     hash: Context,
+}
+
+impl ChainEvent {
+    /// The event as a JSON object, with the current time.
+    pub(crate) fn to_json(&self) -> serde_json::Result<Vec<u8>> {
+        #[derive(Serialize)]
+        struct Timed<'a> {
+            time: Timestamp,
+            #[serde(flatten)]
+            event: &'a ChainEvent,
+        }
+        serde_json::to_vec(&Timed { time: Timestamp::now(), event: self })
+    }
 }
 
 impl Link {

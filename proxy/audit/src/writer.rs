@@ -2,16 +2,14 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use serde::Serialize;
-
-use crate::chain::{ChainEvent, ChainedLine, Link, SkippedLines, trim};
+use crate::chain::{ChainEvent, ChainedLine, Link, PolicyEvent, PolicyHashes, SkippedLines, trim};
 use crate::files::{folder_of, rotated_files, rotated_path, rotation_numbers};
 use crate::line::{Decision, Header, Line};
 
@@ -108,7 +106,26 @@ impl Writer {
     ) -> io::Result<Unsynced> {
         let mut object = Vec::with_capacity(512);
         serde_json::to_writer(&mut object, line)?;
-        let written = self.write(&mut self.current(), &object, check);
+        self.append_object(&object, check)
+    }
+
+    /// Adds a line that says which policy is in force from here on.
+    pub fn append_policy(
+        &self,
+        event: PolicyEvent,
+        run: &str,
+        hashes: PolicyHashes,
+    ) -> io::Result<Unsynced> {
+        let run = run.into();
+        let event = match event {
+            PolicyEvent::Start => ChainEvent::Start { run, hashes },
+            PolicyEvent::Reload => ChainEvent::Reload { run, hashes },
+        };
+        self.append_object(&event.to_json()?, PathCheck::Periodic)
+    }
+
+    fn append_object(&self, object: &[u8], check: PathCheck) -> io::Result<Unsynced> {
+        let written = self.write(&mut self.current(), object, check);
         if written.is_err() {
             self.lost_lines.fetch_add(1, Relaxed);
         }
@@ -244,8 +261,9 @@ impl CurrentFile {
     fn open(path: &Path, last: Link) -> io::Result<Self> {
         // Opening a pipe for reading too would hide that its reader has gone.
         let is_regular = !path.exists() || path.is_file();
-        let file =
-            OpenOptions::new().read(is_regular).append(true).create(true).mode(0o600).open(path)?;
+        let open =
+            || OpenOptions::new().read(is_regular).append(true).create(true).mode(0o600).open(path);
+        let file = own_socket_at(path).map_or_else(open, Ok)?;
         // Several runs may share a terminal or a pipe, so those are not locked.
         match if is_regular { file.try_lock() } else { Ok(()) } {
             Ok(()) => Ok(Self {
@@ -297,13 +315,7 @@ impl CurrentFile {
     }
 
     fn write_event(&mut self, event: ChainEvent) -> io::Result<()> {
-        #[derive(Serialize)]
-        struct Timed {
-            time: Timestamp,
-            #[serde(flatten)]
-            event: ChainEvent,
-        }
-        self.write(&serde_json::to_vec(&Timed { time: Timestamp::now(), event })?)
+        self.write(&event.to_json()?)
     }
 
     fn write(&mut self, object: &[u8]) -> io::Result<()> {
@@ -347,6 +359,18 @@ impl Tail {
             length = size.min(length * 8);
         }
     }
+}
+
+/// This process's stdout or stderr, if `path` leads to it and it is a socket, as journald's is. A socket cannot be opened.
+fn own_socket_at(path: &Path) -> Option<File> {
+    let identity = |file: fs::Metadata| (file.dev(), file.ino());
+    let wanted = identity(path.metadata().ok().filter(|file| file.file_type().is_socket())?);
+    let own =
+        [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+    own.into_iter()
+        .flatten()
+        .map(File::from)
+        .find(|file| file.metadata().is_ok_and(|file| identity(file) == wanted))
 }
 
 fn sync(file: &File) -> io::Result<()> {

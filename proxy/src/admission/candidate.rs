@@ -101,7 +101,7 @@ impl Candidate {
                 Judgement::NeedsSiteApproval(_) => return Err(self.watch.site_revoked()),
                 Judgement::NeedsAddresses(cleared) => {
                     self.receipt.set_verdict(&cleared);
-                    if self.resolve(&cleared).await? == Waited::Yes {
+                    if self.resolve(&cleared, &settings).await? == Waited::Yes {
                         continue;
                     }
                     let permit = self.watch.permit(&settings, &cleared)?;
@@ -171,16 +171,25 @@ impl Candidate {
         if lacks_approval { Need::Approval } else { Need::Nothing }
     }
 
-    async fn resolve(&mut self, cleared: &Cleared) -> Result<Waited, Refusal> {
+    async fn resolve(&mut self, cleared: &Cleared, settings: &Settings) -> Result<Waited, Refusal> {
         let (addresses, waited) = {
-            let mut lookup = std::pin::pin!(self.watch.gate.shared.resolver.resolve(cleared));
+            let resolver = &self.watch.gate.shared.resolver;
+            let mut lookup = std::pin::pin!(async {
+                match settings.policy.parent().is_some_and(|parent| parent.resolves(cleared.site()))
+                {
+                    true => Ok(Box::pin(resolver.resolve_if_possible(cleared)).await),
+                    false => resolver.resolve(cleared).await,
+                }
+            });
             match lookup.as_mut().now_or_never() {
                 Some(addresses) => (addresses?, Waited::No),
                 None => (lookup.await?, Waited::Yes),
             }
         };
         self.receipt.set_addresses(&addresses);
-        Arc::make_mut(&mut self.watch).addresses = addresses;
+        let watch = Arc::make_mut(&mut self.watch);
+        watch.is_left_to_parent = addresses.is_empty();
+        watch.addresses = addresses;
         Ok(waited)
     }
 

@@ -65,7 +65,7 @@ use crate::tenant::{Refused, Tenant};
 pub(crate) struct Admission {
     pub(crate) resolver: Arc<Resolver>,
     pub(crate) machine: ThisMachine,
-    pub(crate) audit: AuditLog,
+    pub(crate) audit: Arc<AuditLog>,
     pub(crate) reporter: Reporter,
     /// Cancelled when the proxy starts to stop. Held requests are then refused.
     pub(crate) stopping: CancellationToken,

@@ -22,6 +22,8 @@ pub(crate) struct PolicyWatch {
     logged_url: String,
     /// What the host resolved to. It is empty until the host may be looked up.
     pub(super) addresses: Vec<IpAddr>,
+    /// Whether the host has no address here, and the parent proxy is to resolve it.
+    pub(super) is_left_to_parent: bool,
     /// Whether the user has approved of the site, now or earlier.
     pub(super) is_site_approved: bool,
     /// Reports every change since the request began.
@@ -79,6 +81,7 @@ impl PolicyWatch {
             request,
             logged_url,
             addresses: Vec::new(),
+            is_left_to_parent: false,
             is_site_approved: false,
             changes: gate.tenant.settings.subscribe(),
             latest: None.into(),
@@ -155,7 +158,9 @@ impl PolicyWatch {
                 "Ask the policy's owner to change that rule.",
             ));
         }
-        if self.addresses.is_empty() {
+        // A reload may have taken that parent away.
+        let has_parent = || settings.policy.parent().is_some_and(|parent| parent.resolves(site));
+        if self.addresses.is_empty() && !(self.is_left_to_parent && has_parent()) {
             return Ok(Judgement::NeedsAddresses(cleared));
         }
         let permit = self.permit(settings, &cleared)?;
@@ -273,6 +278,7 @@ impl Clone for PolicyWatch {
             request: self.request.clone(),
             logged_url: self.logged_url.clone(),
             addresses: self.addresses.clone(),
+            is_left_to_parent: self.is_left_to_parent,
             is_site_approved: self.is_site_approved,
             changes: self.changes.clone(),
             latest: None.into(),

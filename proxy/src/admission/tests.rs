@@ -47,7 +47,9 @@ impl Fixture {
         let admission = Admission {
             resolver: Resolver::new(&[], None).into(),
             machine: ThisMachine::default(),
-            audit: AuditLog::open(&log, Rotation::NEVER, Keep::Names, Arc::default()).unwrap(),
+            audit: AuditLog::open(&log, Rotation::NEVER, Keep::Names, Arc::default())
+                .unwrap()
+                .into(),
             reporter: Reporter::default(),
             stopping: CancellationToken::new(),
         };

@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use hb_audit::{
-    Completion, Decision, Event, Header, Line, Link, PathCheck, Rotation, Unsynced, Writer,
+    Completion, Decision, Event, Header, Line, Link, PathCheck, PolicyEvent, PolicyHashes,
+    Rotation, Unsynced, Writer,
 };
 use hb_policy::Keep;
 use jiff::Timestamp;
@@ -72,6 +73,11 @@ impl AuditLog {
         self.metrics.count_outcome(&completion);
         let is_write = completion.outcome.is_some();
         self.append(header, Event::Outcome(completion), is_write)
+    }
+
+    /// A failure does not keep a policy from taking effect, since that may be a stricter one.
+    pub(crate) fn write_policy(&self, event: PolicyEvent, run: &str, hashes: PolicyHashes) {
+        self.report_if_lost(self.writer.append_policy(event, run, hashes));
     }
 
     /// Tells the user of a line that could not be written, once for each series of failures.

@@ -78,7 +78,7 @@ struct Explained<'a> {
 impl Check {
     pub(super) fn run(mut self) -> Result<ExitCode, Error> {
         self.policy.heed_nearby(&[Path::new(".")]);
-        let policy = self.policy.load()?;
+        let (policy, _) = self.policy.load()?;
         let machine = ThisMachine::default().current().map_err(|error| {
             Error::system(format!("cannot list this machine's addresses: {error}"), "try again")
         })?;

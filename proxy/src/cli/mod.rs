@@ -18,7 +18,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 pub use self::answers::AnswersCommand as Answers;
 use crate::error::Error;
-use crate::notices::Notices;
+use crate::notices::{LogFormat, Notices};
 use crate::options::POLICY_FILE;
 
 /// A policy proxy: reads pass, private addresses are closed, and writes wait for your approval.
@@ -111,7 +111,9 @@ fn location(file: &Path, line: Option<usize>) -> String {
 /// Runs `hb-proxy`.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let _notices = Notices::start("hb-proxy");
+    let format =
+        if let Command::Serve(serve) = &command { serve.log_format } else { LogFormat::Text };
+    let _notices = Notices::start_in(format, "hb-proxy");
     let result = match command {
         Command::Serve(serve) => on_runtime(serve.run()),
         Command::Check(check) => check.run(),

@@ -5,11 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use ipnet::IpNet;
+use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::Error;
 use crate::inbound::access::{ClientAddresses, Logins, parse_range};
+use crate::inbound::ca::CaFiles;
 use crate::inbound::listener::{Accepted, accept, listen};
+use crate::notices::LogFormat;
 use crate::options::Options;
 use crate::proxy::{Proxy, Role};
 use crate::{monitor, state};
@@ -34,6 +37,11 @@ pub(super) struct Serve {
     /// Also leave the CA's certificate here, for clients that must not see the state folder
     #[arg(long, value_name = "FILE")]
     publish_ca: Option<PathBuf>,
+    #[command(flatten)]
+    ca: CaFiles,
+    /// The form of the messages on stderr
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(super) log_format: LogFormat,
     /// Accepted for uniformity: the line on stdout is always JSON
     #[arg(long, hide = true)]
     json: bool,
@@ -74,7 +82,7 @@ impl Serve {
             }
         };
         let ports = metrics.iter().chain([&address]).map(SocketAddr::port).collect();
-        let proxy = Proxy::start_as(Role::Service { ports, logins }, &self.options)?;
+        let proxy = Proxy::start_as(Role::Service { ports, logins, ca: self.ca }, &self.options)?;
         if let Some(path) = &self.publish_ca {
             let written = std::fs::write(path, proxy.ca_pem());
             written
@@ -87,12 +95,19 @@ impl Serve {
         }
         let ca = state::ca_path(proxy.state_folder()).to_string_lossy().into();
         super::print(serde_json::json!(Ready { listen: address, ca, metrics }))?;
+        // The log may be on stdout too, where that line must be the first.
+        settings.start_logging(server.admission.audit.clone(), proxy.run());
+        tell_systemd([NotifyState::Ready]);
         let reloads = async {
             while hangup.recv().await.is_some() {
+                tell_systemd(
+                    [NotifyState::Reloading].into_iter().chain(NotifyState::monotonic_usec_now()),
+                );
                 match settings.reload().await {
                     Ok(()) => tracing::info!("the policy was reloaded"),
                     Err(error) => tracing::error!("the old policy stays in force: {error}"),
                 }
+                tell_systemd([NotifyState::Ready]);
             }
         };
         let clients = async {
@@ -100,7 +115,9 @@ impl Serve {
             loop {
                 let (client, peer) = accept(&listener).await;
                 match addresses.admit(peer.ip(), settings.current().limits.client_connections) {
-                    Ok(counted) => proxy.serve(Accepted::new(client, counted)),
+                    Ok(counted) => {
+                        proxy.serve(Accepted::new(client, server.metrics.clone(), counted))
+                    }
                     Err(refusal) => server.turn_away(client, refusal),
                 }
             }
@@ -111,6 +128,7 @@ impl Serve {
             () = told_to_stop() => {}
             () = proxy.stop_requested() => {}
         }
+        tell_systemd([NotifyState::Stopping]);
         drop(listener);
         tokio::select! {
             () = server.lifecycle.drain(settings.current().limits.stop_time) => {}
@@ -153,6 +171,13 @@ impl Serve {
             )),
             None => Ok(()),
         }
+    }
+}
+
+/// Does nothing unless systemd has asked to be told.
+fn tell_systemd(states: impl IntoIterator<Item = NotifyState<'static>>) {
+    if let Err(error) = sd_notify::notify(&Vec::from_iter(states)) {
+        tracing::warn!("cannot write to NOTIFY_SOCKET: {error}");
     }
 }
 

@@ -3,18 +3,21 @@
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::error::Error;
+use crate::metrics::Metrics;
 
 /// A client's connection. Unless it is shut down in order, it ends in a reset, also when the proxy
 /// is killed. So a cut reply that only the connection's end delimits never looks complete.
 pub(crate) struct Accepted<G> {
     tcp: TcpStream,
+    metrics: Arc<Metrics>,
     _guard: G,
 }
 
@@ -57,9 +60,9 @@ pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 
 impl<G> Accepted<G> {
     /// `guard` lives for as long as the connection.
-    pub(crate) fn new(tcp: TcpStream, guard: G) -> Self {
+    pub(crate) fn new(tcp: TcpStream, metrics: Arc<Metrics>, guard: G) -> Self {
         let _ = tcp.set_zero_linger();
-        Self { tcp, _guard: guard }
+        Self { tcp, metrics, _guard: guard }
     }
 }
 
@@ -69,17 +72,20 @@ impl<G: Unpin> AsyncRead for Accepted<G> {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.tcp).poll_read(cx, buf)
+        let before = buf.filled().len();
+        ready!(Pin::new(&mut self.tcp).poll_read(cx, buf))?;
+        self.metrics.received_bytes.inc_by((buf.filled().len() - before) as u64);
+        Poll::Ready(Ok(()))
     }
 }
 
 impl<G: Unpin> AsyncWrite for Accepted<G> {
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.tcp).poll_write(cx, buf)
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
 
     fn poll_write_vectored(
@@ -87,7 +93,9 @@ impl<G: Unpin> AsyncWrite for Accepted<G> {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.tcp).poll_write_vectored(cx, bufs)
+        let written = ready!(Pin::new(&mut self.tcp).poll_write_vectored(cx, bufs))?;
+        self.metrics.sent_bytes.inc_by(written as u64);
+        Poll::Ready(Ok(written))
     }
 
     fn is_write_vectored(&self) -> bool {

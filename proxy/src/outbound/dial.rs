@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use hb_policy::{Authority, Limits, Parent, Scheme};
+use hb_policy::{Authority, Limits, Scheme};
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -17,7 +17,7 @@ use tokio_rustls::TlsConnector;
 use super::connection::Connection;
 use super::early_reply::EarlyReply;
 use super::failure::Failure;
-use super::parent;
+use super::parent::{self, Target};
 use super::trust::{Issuers, Protocols, Trust, noting_request};
 use crate::admission::{Clearance, HttpRequest, RawTunnel};
 use crate::budget::Budget;
@@ -53,8 +53,14 @@ pub(crate) struct Dialer {
 pub(super) struct Route {
     scheme: Scheme,
     site: Authority,
-    address: SocketAddr,
-    parent: Option<Authority>,
+    way: Way,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Way {
+    Direct(SocketAddr),
+    /// The parent is asked for this address, or with none, for the site's name.
+    Through(Authority, Option<SocketAddr>),
 }
 
 /// What a TLS handshake has shown of an origin.
@@ -71,12 +77,30 @@ impl Route {
 
     pub(super) fn all_of<C>(clearance: &Clearance<C>) -> impl Iterator<Item = Self> {
         let permit = clearance.permit();
-        let parent = clearance.settings().policy.parent();
-        permit.addresses().iter().map(move |&address| {
-            let parent = parent.filter(|parent| parent.carries(permit.site(), address.ip()));
-            let parent = parent.map(|parent| parent.site.clone());
-            Self { scheme: permit.scheme(), site: permit.site().clone(), address, parent }
-        })
+        let (site, parent) = (permit.site(), clearance.settings().policy.parent());
+        let carrier = move |address: Option<&SocketAddr>| {
+            parent.filter(|parent| parent.carries(site, address.map(SocketAddr::ip)))
+        };
+        let by_name = match permit.addresses() {
+            [] => carrier(None),
+            found => found.iter().find_map(|address| carrier(Some(address))),
+        };
+        let by_name = by_name.filter(|parent| parent.judges_names);
+        let by_address =
+            permit.addresses().iter().filter_map(move |address| match carrier(Some(address)) {
+                None => Some(Way::Direct(*address)),
+                Some(parent) => (!parent.judges_names)
+                    .then(|| Way::Through(parent.site.clone(), Some(*address))),
+            });
+        let ways = by_name
+            .map(|parent| Way::Through(parent.site.clone(), None))
+            .into_iter()
+            .chain(by_address);
+        ways.map(move |way| Self { scheme: permit.scheme(), site: site.clone(), way })
+    }
+
+    fn is_ipv4(&self) -> bool {
+        matches!(self.way, Way::Direct(address) | Way::Through(_, Some(address)) if address.is_ipv4())
     }
 }
 
@@ -111,6 +135,10 @@ impl Dialer {
 
     pub(super) fn budget(&self) -> &Budget {
         &self.budget
+    }
+
+    pub(super) fn metrics(&self) -> &Metrics {
+        &self.metrics
     }
 
     pub(super) fn issuers(&self) -> &Issuers {
@@ -148,14 +176,17 @@ impl Dialer {
         Ok(self.reach(clearance).await?.1)
     }
 
-    /// A byte stream to one of the permitted addresses.
+    /// A byte stream to one of the permitted addresses, or to where a parent that judges names leads.
     async fn reach<C>(&self, clearance: &Clearance<C>) -> Result<(Route, Io), Failure> {
         let settings = clearance.settings();
-        let routes = families_in_turn(Route::all_of(clearance), |route| route.address);
+        let routes = families_in_turn(Route::all_of(clearance), Route::is_ipv4);
         let attempts = routes.into_iter().map(|route| async move {
-            let io = match settings.policy.parent().filter(|_| route.parent.is_some()) {
-                Some(parent) => self.through(parent, route.address, settings).await?,
-                None => self.connect(route.address).await?,
+            let io = match route.way {
+                Way::Direct(address) => self.connect(address).await?,
+                Way::Through(_, address) => {
+                    let target = address.map_or(Target::Name(&route.site), Target::Address);
+                    self.through(target, settings).await?
+                }
             };
             Ok((route, io))
         });
@@ -166,16 +197,12 @@ impl Dialer {
         Ok(reached)
     }
 
-    async fn through(
-        &self,
-        parent: &Parent,
-        address: SocketAddr,
-        settings: &Settings,
-    ) -> Result<Io, Failure> {
+    async fn through(&self, target: Target<'_>, settings: &Settings) -> Result<Io, Failure> {
+        let parent = settings.policy.parent().ok_or_else(no_address)?;
         let found = self.resolver.resolve_parent(parent).await;
         let found = found.map_err(|refusal| Failure::Parent(refusal.cause, refusal.next))?;
         let found = found.into_iter().map(|found| SocketAddr::new(found, parent.site.port()));
-        let attempts = families_in_turn(found, |address| *address)
+        let attempts = families_in_turn(found, SocketAddr::is_ipv4)
             .into_iter()
             .map(|address| self.connect(address));
         let at_parent = |failure: Failure| failure.at_parent(&parent.site);
@@ -187,7 +214,7 @@ impl Dialer {
                 .map_err(at_parent)?
                 .0;
         }
-        parent::tunnel(io, &parent.site, address, settings.secrets.parent_login.as_ref()).await
+        parent::tunnel(io, &parent.site, target, settings.secrets.parent_login.as_ref()).await
     }
 
     /// Starts TLS on `io`.
@@ -235,14 +262,11 @@ impl Dialer {
 }
 
 /// Alternates IPv4 and IPv6, so that a family that does not work costs one head start.
-fn families_in_turn<T>(
-    items: impl Iterator<Item = T>,
-    address: impl Fn(&T) -> SocketAddr,
-) -> Vec<T> {
+fn families_in_turn<T>(items: impl Iterator<Item = T>, is_ipv4: impl Fn(&T) -> bool) -> Vec<T> {
     let (mut v4, mut v6) = (0, 0);
     let mut ranked: Vec<_> = items
         .map(|item| {
-            let seen = if address(&item).is_ipv4() { &mut v4 } else { &mut v6 };
+            let seen = if is_ipv4(&item) { &mut v4 } else { &mut v6 };
             *seen += 1;
             (*seen, item)
         })
@@ -269,6 +293,9 @@ async fn first_to_work<T>(
             () = sleep(HEAD_START), if waiting.len() > 0 => {}
         }
     }
-    Err(first_failure
-        .unwrap_or_else(|| Failure::Unreachable(io::ErrorKind::AddrNotAvailable.into())))
+    Err(first_failure.unwrap_or_else(no_address))
+}
+
+fn no_address() -> Failure {
+    Failure::Unreachable(io::ErrorKind::AddrNotAvailable.into())
 }

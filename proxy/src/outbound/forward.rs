@@ -187,6 +187,7 @@ impl Outbound {
     ) -> Result<Response<Body>, Failure> {
         let attempt = clearance.attempt()?;
         let entry = connection.backlog.enter();
+        let began = std::time::Instant::now();
         let replied = if body.is_end_stream() {
             let limit = attempt.clearance().settings().limits.reply_time;
             timeout(limit, connection.send(&attempt, body)).await.unwrap_or(Err(Failure::NoReply))
@@ -207,6 +208,7 @@ impl Outbound {
                 return Err(failure);
             }
         };
+        self.dialer.metrics().count_reply(began.elapsed());
         let request = attempt.clearance().content();
         request.idle_timer().reset();
         let is_part_of_page =

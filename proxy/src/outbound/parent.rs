@@ -1,4 +1,4 @@
-//! Asks a parent proxy for a tunnel. It is given a judged address, so it has no name to resolve.
+//! Asks a parent proxy for a tunnel.
 
 use std::net::SocketAddr;
 
@@ -12,11 +12,19 @@ use super::failure::Failure;
 use crate::http::body::Body;
 use crate::io::Io;
 
+/// Where the tunnel is to lead.
+#[derive(Clone, Copy)]
+pub(super) enum Target<'a> {
+    /// It has been judged, so the parent has no name to resolve.
+    Address(SocketAddr),
+    Name(&'a Authority),
+}
+
 /// No failure here names the address, because the client reads the text.
 pub(super) async fn tunnel(
     io: Io,
     parent: &Authority,
-    address: SocketAddr,
+    target: Target<'_>,
     login: Option<&HeaderValue>,
 ) -> Result<Io, Failure> {
     let broken = |error: &dyn std::fmt::Display| {
@@ -25,8 +33,11 @@ pub(super) async fn tunnel(
             "Ask the user to check the `url` under [parent].".into(),
         )
     };
-    let mut request =
-        Request::connect(address.to_string()).header(header::HOST, address.to_string());
+    let (authority, port) = match target {
+        Target::Address(address) => (address.to_string(), address.port()),
+        Target::Name(site) => (site.to_string(), site.port()),
+    };
+    let mut request = Request::connect(&authority).header(header::HOST, &authority);
     if let Some(login) = login {
         request = request.header(header::PROXY_AUTHORIZATION, login);
     }
@@ -44,14 +55,14 @@ pub(super) async fn tunnel(
             "Ask the user to check `user` and the password under [parent]. hb logs in with Basic."
         }
         status if status.is_server_error() => "Check that the site is up, then try again.",
+        _ if matches!(target, Target::Name(_)) => "Ask the parent's owner to allow this site.",
         _ => {
-            "The parent must allow CONNECT to an IP address on this port, or the site be listed in `direct` under [parent]."
+            "The parent must allow CONNECT to an IP address on this port. If it judges names, ask the user to set connect = \"name\" under [parent]."
         }
     };
     let cause = format!(
-        "The parent proxy {parent} answered {} to a CONNECT for port {}.",
-        response.status(),
-        address.port()
+        "The parent proxy {parent} answered {} to a CONNECT for port {port}.",
+        response.status()
     );
     Err(Failure::Parent(cause, next.into()))
 }

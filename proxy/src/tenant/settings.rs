@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use hb_audit::{PolicyEvent, PolicyHashes};
 use hb_policy::{Limits, Policy};
 use tokio::sync::watch;
 
 use super::secrets::Secrets;
+use crate::audit::AuditLog;
 use crate::error::Error;
 use crate::lock;
 use crate::metrics::Metrics;
@@ -23,6 +25,7 @@ pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) has_uninspected_sites: bool,
     pub(crate) secrets: Secrets,
+    hashes: PolicyHashes,
 }
 
 /// The settings in force.
@@ -31,6 +34,8 @@ pub(crate) struct LiveSettings {
     source: Mutex<PolicyOptions>,
     current: watch::Sender<Arc<Settings>>,
     metrics: Arc<Metrics>,
+    /// Where each reload is recorded, and under which run.
+    log: OnceLock<(Arc<AuditLog>, String)>,
 }
 
 /// Notified whenever a verdict may have changed.
@@ -38,13 +43,14 @@ pub(crate) type Changes = watch::Receiver<Arc<Settings>>;
 
 impl Settings {
     fn load(options: &PolicyOptions) -> Result<Arc<Self>, Error> {
-        let policy = options.load()?;
+        let (policy, hashes) = options.load()?;
         let folder = options.file.as_deref().filter(|file| file.is_file()).and_then(Path::parent);
         Ok(Arc::new(Self {
             secrets: Secrets::load(&policy, folder)?,
             limits: policy.limits(),
             has_uninspected_sites: policy.has_uninspected_sites(),
             policy,
+            hashes,
         }))
     }
 
@@ -57,7 +63,14 @@ impl Settings {
 impl LiveSettings {
     pub(crate) fn load(source: &PolicyOptions, metrics: Arc<Metrics>) -> Result<Self, Error> {
         let current = watch::Sender::new(Settings::load(source)?);
-        Ok(Self { source: Mutex::new(source.clone()), current, metrics })
+        Ok(Self { source: Mutex::new(source.clone()), current, metrics, log: OnceLock::new() })
+    }
+
+    /// Records which policy is in force, now and after each reload.
+    pub(crate) fn start_logging(&self, audit: Arc<AuditLog>, run: &str) {
+        let _no_reload = lock(&self.source);
+        audit.write_policy(PolicyEvent::Start, run, self.current().hashes.clone());
+        let _ = self.log.set((audit, run.into()));
     }
 
     pub(crate) fn current(&self) -> Arc<Settings> {
@@ -84,7 +97,11 @@ impl LiveSettings {
                     format!("{} is not a regular file, so it cannot be read again", file.display());
                 return Err(Error::usage(cause, "restart with the new policy"));
             }
-            live.current.send_replace(Settings::load(&source)?);
+            let settings = Settings::load(&source)?;
+            if let Some((audit, run)) = live.log.get() {
+                audit.write_policy(PolicyEvent::Reload, run, settings.hashes.clone());
+            }
+            live.current.send_replace(settings);
             Ok(())
         });
         let result = reloading.await.unwrap_or_else(|error| Err(Error::system(error, "try again")));

@@ -118,7 +118,7 @@ fn metrics_count_what_happens_and_no_policy_lets_a_client_reach_them() {
 fn health_fails_when_the_log_cannot_be_written() {
     let project = Project::new(Project::READ_ONLY);
     let proxy = Proxy::start(&project, &[METRICS, "--audit=/dev/full"]);
-    assert_eq!(proxy.monitor("/healthz").status, 200);
+    proxy.process.stderr.wait_for("cannot be written");
+    assert_eq!(["/healthz", "/livez"].map(|page| proxy.monitor(page).status), [503, 200]);
     proxy.get(&project.shop.http("/items")).assert_refused(503, "overloaded");
-    assert_eq!(proxy.monitor("/healthz").status, 503);
 }

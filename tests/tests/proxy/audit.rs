@@ -42,7 +42,7 @@ fn each_request_has_one_line_and_each_write_that_left_has_an_outcome() {
     assert_eq!(
         lines[3],
         json!({
-            "version": 2, "seq": 4, "hash": lines[3]["hash"], "writes": true, "time": lines[3]["time"], "run": hold["run"], "request": 4, "event": "request",
+            "version": 2, "seq": 5, "hash": lines[3]["hash"], "writes": true, "time": lines[3]["time"], "run": hold["run"], "request": 4, "event": "request",
             "method": "POST", "url": shop.https("/order"), "verdict": "hold", "action": "forwarded", "reason": null,
             "rule": format!("read_only = \"shop.test:{}\"", shop.tls_port), "addresses": ["127.0.0.1"],
             "write": {

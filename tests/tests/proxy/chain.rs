@@ -31,7 +31,7 @@ pub(crate) fn shown(project: &Project, flags: &str) -> Vec<Value> {
 #[test]
 fn verify_names_the_line_that_was_edited_removed_moved_or_put_in() {
     let (project, proxy) = unattended(Project::READ_ONLY);
-    reads(&project, &proxy, 5);
+    reads(&project, &proxy, 4);
     let text = fs::read_to_string(project.path(LOG)).unwrap();
     let lines: Vec<_> = text.lines().map(|line| format!("{line}\n")).collect();
     let pick = |order: &[usize]| order.iter().map(|at| lines[*at].as_str()).collect::<String>();
@@ -41,8 +41,8 @@ fn verify_names_the_line_that_was_edited_removed_moved_or_put_in() {
         (done.status, done.stdout)
     };
     for (changed, said) in [
-        (text.replace("items?n0", "items?n9"), "copy:1: broken: its hash"),
-        (text.replace("items?n4", "items?n9"), "copy:5: broken: its hash"),
+        (text.replace("\"start\"", "\"reload\""), "copy:1: broken: its hash"),
+        (text.replace("items?n3", "items?n9"), "copy:5: broken: its hash"),
         (pick(&[1, 2, 3, 4]), "copy:1: broken: it has seq 2 where 1"),
         (pick(&[0, 1, 3, 4]), "copy:3: broken: it has seq 4 where 3"),
         (pick(&[0, 1, 2, 4, 3]), "copy:4: broken"),
@@ -91,7 +91,9 @@ fn receipt_is_in_the_log_before_the_origin_is_dialled() {
     let hold = control.next("hold");
     let detail = control.call("detail", json!({ "id": hold["id"] })).unwrap();
     control.call("answer", json!({ "id": hold["id"], "allow": true, "by": "ann\u{1b}" })).unwrap();
-    let receipt = serde_json::from_str::<Value>(&wire.reply().body).unwrap()["write"].clone();
+    let so_far = wire.reply().body;
+    let receipt =
+        serde_json::from_str::<Value>(so_far.lines().last().unwrap()).unwrap()["write"].clone();
     let uid = rustix::process::getuid().as_raw();
     assert_eq!(
         receipt["by"],
@@ -124,14 +126,14 @@ fn after_a_crash_a_receipt_reads_as_unknown_and_a_torn_line_stops_nothing() {
     proxy.process.signal(Signal::KILL);
     proxy.process.finish();
     let text = fs::read_to_string(project.path(LOG)).unwrap();
-    project.write(LOG, &format!("{text}{{\"version\":2,\"seq\":2,\"time\":\"20"));
+    project.write(LOG, &format!("{text}{{\"version\":2,\"seq\":3,\"time\":\"20"));
     assert!(
-        run(&project, &format!("audit verify {LOG}")).stdout.contains("audit.jsonl:2 is cut short")
+        run(&project, &format!("audit verify {LOG}")).stdout.contains("audit.jsonl:3 is cut short")
     );
 
     reads(&project, &Proxy::start(&project, &[]), 1);
     let done = run(&project, &format!("audit verify {LOG}"));
-    assert!(done.status == 0 && done.stdout.contains("intact, 3 lines"), "{done:?}");
+    assert!(done.status == 0 && done.stdout.contains("intact, 5 lines"), "{done:?}");
     let unknown = shown(&project, &format!("{LOG} --outcome unknown"));
     assert_eq!((unknown.len(), &unknown[0]["write"]["hold"]), (1, &hold["id"]));
     // A line outside the chain is ignored.
@@ -181,7 +183,7 @@ fn log_that_an_editor_has_replaced_is_continued() {
         .and_then(|_| fs::rename(project.path("saved"), project.path(LOG)))
         .unwrap();
     proxy.post(&project.shop.http("/order"), "").reply();
-    assert!(run(&project, &format!("audit verify {LOG}")).stdout.contains("intact, 4 lines"));
+    assert!(run(&project, &format!("audit verify {LOG}")).stdout.contains("intact, 5 lines"));
     fs::remove_file(project.path(LOG)).unwrap();
     eventually("a read in a new file", || {
         reads(&project, &proxy, 1);

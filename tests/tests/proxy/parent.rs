@@ -1,11 +1,12 @@
-//! A parent proxy: it is given judged addresses, and only those.
+//! A parent proxy: it is given judged addresses and only those, unless the policy says that it judges names.
 
 use std::io::Write;
 use std::net::SocketAddr;
 
-use hb_tests::{Project, Scripted};
+use hb_tests::{Dns, Project, Running, Scripted, binary};
+use serde_json::{Value, json};
 
-use crate::Proxy;
+use crate::{CONTROL, Proxy, attended};
 
 /// `ann:hunter2`.
 const LOGIN: &str = "Proxy-Authorization: Basic YW5uOmh1bnRlcjI=\r\n";
@@ -83,4 +84,71 @@ fn direct_site_skips_the_parent() {
     let parent = parent();
     let (project, proxy) = behind(parent.port, "hunter2", "direct = ['test']");
     assert_eq!((proxy.get(&project.shop.https("/items")).status, parent.heads().len()), (200, 0));
+}
+
+/// A proxy that asks the parent at `port` for names, and knows no address but those from `dns`.
+fn asking_for_names(policy: &str, port: u16, dns: &Dns, flags: &[&str]) -> (Project, Proxy) {
+    let project =
+        Project::new(&format!("{policy}\n[parent]\nurl = 'localhost:{port}'\nconnect = 'name'\n"));
+    let mut command = project.command(binary("hb-proxy"));
+    command
+        .args("serve --policy hb-policy.toml --state state --listen 127.0.0.1:0 --dns".split(' '));
+    let proxy = Running::start(command.arg(dns.address.to_string()).args(flags)).into();
+    (project, proxy)
+}
+
+#[test]
+fn hb_works_behind_another_hb_without_dns_and_each_applies_its_policy() {
+    let (gateway_project, gateway, mut control) = attended(Project::READ_ONLY);
+    let shop = &gateway_project.shop;
+    let [tls, plain] = [shop.tls_port, shop.plain_port];
+    let policy =
+        format!("writable = ['shop.test:{tls}', 'shop.test:{plain}', 'intranet.test:{tls}']");
+    let trust = ["--upstream-ca", gateway.ca.to_str().unwrap()];
+    for dns in [Dns::start(|_, _| None), Dns::with_silence(|_, _| None)] {
+        let (_project, proxy) = asking_for_names(&policy, gateway.address.port(), &dns, &trust);
+        assert_eq!(
+            [shop.https("/items"), shop.http("/items")].map(|url| proxy.get(&url).status),
+            [200, 200]
+        );
+        let before = shop.requests().len();
+
+        let refused = proxy.get(&shop.https("/items").replace("shop", "intranet"));
+        assert!(refused.status == 403 && refused.body.contains("closed address"), "{refused:?}");
+        let mut write = proxy.post(&shop.https("/order"), "item=42");
+        let hold = control.next("hold");
+        assert_eq!((&hold["url"], shop.requests().len()), (&json!(shop.https("/order")), before));
+        control.answer(&hold, true).unwrap();
+        control.expect_settled(&hold, "sent");
+        assert_eq!((write.reply().status, shop.requests().len()), (200, before + 1));
+    }
+}
+
+#[test]
+fn parent_is_asked_for_no_name_that_is_known_to_be_closed() {
+    let parent = Scripted::replying("HTTP/1.1 403 No\r\n\r\n");
+    let dns = Dns::start(|name, v6| (name.starts_with("closed") && !v6).then(|| vec!["127.0.0.2"]));
+    let policy = "read_only = ['closed.test', 'unknown.test', 'direct.test']";
+    let (project, proxy) = asking_for_names(policy, parent.port, &dns, &CONTROL);
+    for host in ["closed.test", "127.0.0.2", "localhost"] {
+        proxy.get(&format!("http://{host}/")).assert_refused(403, "private-address");
+    }
+    assert_eq!(parent.heads().len(), 0);
+    assert!(proxy.get("http://unknown.test/").body.contains("Ask the parent's owner"));
+    assert_eq!(
+        parent.heads(),
+        ["CONNECT unknown.test:80 HTTP/1.1\r\nHost: unknown.test:80\r\n\r\n"]
+    );
+
+    // A name with no address goes nowhere once the parent no longer takes it.
+    let mut control = project.control();
+    let mut write = proxy.post("http://direct.test/", "item=42");
+    let hold = control.next("hold");
+    let policy = std::fs::read_to_string(project.path("hb-policy.toml")).unwrap();
+    project.set_policy(&format!("{policy}direct = ['direct.test']"));
+    control.call("reload", Value::Null).unwrap();
+    control.answer(&hold, true).unwrap();
+    assert!(write.reply().body.contains("cannot be resolved"));
+    proxy.get("http://direct.test/").assert_refused(502, "dns-failed");
+    assert_eq!(parent.heads().len(), 1);
 }

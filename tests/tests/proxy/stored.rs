@@ -67,7 +67,7 @@ fn released_log_still_verifies_shows_and_is_continued() {
     let released = include_str!("../../golden/audit-2.jsonl");
     project.write(LOG, released);
     Proxy::start(&project, &[]).get(&project.shop.http("/items"));
-    assert!(run(&project, &format!("audit verify {LOG}")).stdout.contains("intact, 4 lines"));
+    assert!(run(&project, &format!("audit verify {LOG}")).stdout.contains("intact, 5 lines"));
     let shown = crate::chain::shown(&project, LOG);
     assert!(shown[0]["url"].as_str().unwrap().ends_with("/items?q=tea"));
     assert!(shown[1]["write"]["sha256"].is_string() && shown[1]["outcome"] == "sent");
