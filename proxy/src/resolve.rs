@@ -7,7 +7,6 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
 use futures_util::future::{Either, select};
 use hb_policy::{Cleared, Host, Parent};
 use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
@@ -28,13 +27,19 @@ const FAMILIES: [RecordType; 2] = [RecordType::A, RecordType::AAAA];
 const SYSTEM_FILES: [&str; 2] = ["/etc/hosts", "/etc/resolv.conf"];
 
 /// How long a name's IPv4 addresses wait for its IPv6 ones. Some servers never answer that query.
-const IPV6_TIMEOUT: Duration = Duration::from_secs(1);
+const IPV6_WAIT: Wait = Wait { usual: Duration::from_secs(1), after_silence: Duration::ZERO };
 
-/// For how long such a name is then not waited for again.
+/// For how long a name that got no answer is then hardly waited for.
 const SILENCE_TIME: Duration = Duration::from_secs(60);
 
 /// How long a name waits for DNS when the parent can resolve it too. Behind a gateway, there may be no DNS.
-const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(2);
+const OPTIONAL_WAIT: Wait =
+    Wait { usual: Duration::from_secs(2), after_silence: Duration::from_millis(100) };
+
+struct Wait {
+    usual: Duration,
+    after_silence: Duration,
+}
 
 pub(crate) struct Resolver {
     given: HashMap<Host, Vec<IpAddr>>,
@@ -78,8 +83,7 @@ impl Resolver {
 
     /// The same for a name that the parent will resolve. There are none if DNS has none, or does not answer.
     pub(crate) async fn resolve_if_possible(&self, cleared: &Cleared) -> Vec<IpAddr> {
-        let answer =
-            self.silent.wait(cleared.site().host(), OPTIONAL_TIMEOUT, self.resolve(cleared));
+        let answer = self.silent.wait(cleared.site().host(), OPTIONAL_WAIT, self.resolve(cleared));
         answer.await.and_then(Result::ok).unwrap_or_default()
     }
 
@@ -149,7 +153,7 @@ impl Dns {
         let (v4, v6) = (pin!(v4), pin!(v6));
         let (v4, v6) = match select(v4, v6).await {
             Either::Left((Ok(v4), v6)) if !v4.is_empty() => {
-                let v6 = self.silent_on_ipv6.wait(host, IPV6_TIMEOUT, v6).await;
+                let v6 = self.silent_on_ipv6.wait(host, IPV6_WAIT, v6).await;
                 (Ok(v4), v6.unwrap_or(Ok(Vec::new())))
             }
             Either::Left((v4, v6)) => (v4, v6.await),
@@ -190,18 +194,15 @@ impl Dns {
 }
 
 impl SilentNames {
-    /// Waits up to `limit` for `query`, but not at all if `host` has lately kept it waiting in vain.
-    async fn wait<T>(
-        &self,
-        host: &Host,
-        limit: Duration,
-        query: impl Future<Output = T>,
-    ) -> Option<T> {
+    /// Waits for `query`, but less if `host` has lately kept it waiting in vain.
+    async fn wait<T>(&self, host: &Host, wait: Wait, query: impl Future<Output = T>) -> Option<T> {
         let is_recent = |since: &Instant| since.elapsed() < SILENCE_TIME;
         let was_silent = lock(&self.0).get(host).is_some_and(is_recent);
         let answer =
-            if was_silent { query.now_or_never() } else { timeout(limit, query).await.ok() };
-        if answer.is_none() && !was_silent {
+            timeout(if was_silent { wait.after_silence } else { wait.usual }, query).await.ok();
+        if answer.is_some() && was_silent {
+            lock(&self.0).remove(host);
+        } else if answer.is_none() && !was_silent {
             let mut silent = lock(&self.0);
             silent.retain(|_, since| is_recent(since));
             silent.insert(host.clone(), Instant::now());

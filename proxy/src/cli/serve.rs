@@ -28,7 +28,7 @@ pub(super) struct Serve {
     /// Serve only clients that log in with a user:password line of this file
     #[arg(long, value_name = "FILE")]
     client_auth: Option<PathBuf>,
-    /// Serve /metrics and /healthz here
+    /// Serve /metrics, /healthz and /livez here
     #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
     metrics: Option<SocketAddr>,
     /// Let this range read them too, besides loopback. It must not overlap --clients
@@ -62,6 +62,7 @@ impl Serve {
     pub(super) async fn run(mut self) -> Result<ExitCode, Error> {
         self.options.policy.heed_nearby(&[Path::new(".")]);
         self.check_exposure()?;
+        self.publish_ca.iter().try_for_each(|path| self.ca.check_not_at(path))?;
         let logins = self.client_auth.as_deref().map(Logins::read).transpose()?;
         super::raise_file_limit();
         let (listener, address) = listen(self.listen, "--listen")?;

@@ -98,7 +98,34 @@ fn another_ca_in_the_state_folder_works_or_is_refused() {
 }
 
 #[test]
-fn ca_that_will_soon_expire_is_named() {
-    let project = with_files("issue ca root \"$CA\" 7; cat ca.pem root.pem >given.pem");
-    Proxy::start(&project, &GIVEN).process.stderr.wait_for("CN=ca\" expires on");
+fn ca_that_only_some_clients_will_accept_starts_with_a_warning() {
+    for (script, said) in [
+        ("issue ca root \"$CA\" 7", "CN=ca\" expires on"),
+        ("issue ca root \"$CA\"; : >root.pem", "lacks the root"),
+        ("issue ca root \"$CA\\nnameConstraints=excluded;DNS:bank.test\"", "only for some names"),
+        (
+            "issue ca root \"$CA\\ncertificatePolicies=critical,2.5.29.32.0\"",
+            "some clients will refuse",
+        ),
+        (
+            "openssl genpkey -algorithm ed25519 -out ca.key; issue ca root \"$CA\"",
+            "browsers will refuse",
+        ),
+    ] {
+        let project = with_files(&format!("{script}; cat ca.pem root.pem >given.pem"));
+        Proxy::start(&project, &GIVEN).process.stderr.wait_for(said);
+    }
+}
+
+#[test]
+fn given_files_are_never_overwritten() {
+    let project = with_files(
+        "issue ca root \"$CA\"; cat ca.pem root.pem >given.pem; mkdir -m 700 state; cp given.pem state/ca.pem",
+    );
+    let read = || ["state/ca.pem", "ca.key"].map(|file| std::fs::read(project.path(file)).unwrap());
+    let before = read();
+    start(&project, &["--ca-cert=state/ca.pem", GIVEN[1]]).assert_says(2, &["somewhere else"]);
+    start(&project, &[GIVEN[0], GIVEN[1], "--publish-ca=./ca.key"])
+        .assert_says(2, &["somewhere else"]);
+    assert_eq!(read(), before);
 }

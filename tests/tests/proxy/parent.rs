@@ -2,8 +2,10 @@
 
 use std::io::Write;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use hb_tests::{Dns, Project, Running, Scripted, binary};
+use hb_tests::{Dns, Project, Running, Scripted, binary, eventually};
 use serde_json::{Value, json};
 
 use crate::{CONTROL, Proxy, attended};
@@ -151,4 +153,18 @@ fn parent_is_asked_for_no_name_that_is_known_to_be_closed() {
     assert!(write.reply().body.contains("cannot be resolved"));
     proxy.get("http://direct.test/").assert_refused(502, "dns-failed");
     assert_eq!(parent.heads().len(), 1);
+}
+
+#[test]
+fn name_is_checked_again_as_soon_as_dns_answers_for_it() {
+    let parent = Scripted::replying("HTTP/1.1 403 No\r\n\r\n");
+    let answers = Arc::new(AtomicBool::new(false));
+    let dns = Dns::with_silence({
+        let answers = answers.clone();
+        move |_, v6| answers.load(SeqCst).then(|| if v6 { vec![] } else { vec!["127.0.0.2"] })
+    });
+    let (_project, proxy) = asking_for_names("read_only = ['slow.test']", parent.port, &dns, &[]);
+    proxy.get("http://slow.test/").assert_refused(502, "upstream-failed");
+    answers.store(true, SeqCst);
+    eventually("a refusal", || (proxy.get("http://slow.test/").status == 403).then_some(()));
 }

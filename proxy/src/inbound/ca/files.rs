@@ -1,6 +1,7 @@
 //! Where the CA of `hb-proxy serve` comes from: the user's files, or else the state folder.
 
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rcgen::KeyPair;
@@ -25,6 +26,21 @@ pub(crate) struct CaFiles {
 }
 
 impl CaFiles {
+    /// Fails if writing the certificate that clients must trust to `published` would replace one of these files.
+    pub(crate) fn check_not_at(&self, published: &Path) -> Result<(), Error> {
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let mut given = self.ca_cert.iter().chain(&self.ca_key).filter_map(|path| identity(path));
+        if given.any(|file| Some(file) == identity(published)) {
+            let cause =
+                format!("{} is where hb writes the certificate for clients", published.display());
+            return Err(Error::usage(
+                cause,
+                "keep the files of --ca-cert and --ca-key somewhere else",
+            ));
+        }
+        Ok(())
+    }
+
     /// Also leaves the certificate that clients must trust in the state folder.
     pub(crate) fn load(&self, state: &Path) -> Result<Ca, Error> {
         let ca = match self.ca_cert.as_ref().zip(self.ca_key.as_ref()) {
@@ -39,6 +55,7 @@ impl CaFiles {
             None => own_ca(state)?,
         };
         let published = state::ca_path(state);
+        self.check_not_at(&published)?;
         if std::fs::read_to_string(&published).ok().as_ref() != Some(&ca.pem) {
             std::fs::write(published, &ca.pem).map_err(|error| not_saved(state, &error))?;
         }
