@@ -126,18 +126,23 @@ pub fn is_private_key(content: &str) -> bool {
 /// Programs often name a `password` or a `token`. So a value counts only if it looks generated, or is
 /// that of a variable such as `API_KEY`.
 pub fn is_script_with_secret(content: &str) -> bool {
+    let has_fixed_login = |line: &str| {
+        !line.trim_start().starts_with('#')
+            && url_password(line).is_some_and(|password| !password.starts_with(['$', '{', '%']))
+    };
     let assigns = |line: &str| {
         let mut splits = line.match_indices(['=', ':']).map(|(at, _)| line.split_at(at));
         splits.any(|(before, rest)| is_secret_assignment(before, rest.get(1..).unwrap_or_default()))
     };
     content.starts_with("#!")
-        && (has_token(content) || content.lines().any(|line| has_login(line) || assigns(line)))
+        && (has_token(content)
+            || content.lines().any(|line| has_fixed_login(line) || assigns(line)))
 }
 
 /// Takes the parts of a script's line that are before and after a `=` or a `:`.
 fn is_secret_assignment(before: &str, after: &str) -> bool {
     const QUOTES: [char; 2] = ['"', '\''];
-    const VARIABLES: [&str; 6] = ["KEY", "PASS", "PASSPHRASE", "PASSWORD", "SECRET", "TOKEN"];
+    const NO_SECRETS: [&str; 7] = ["SESSION", "_DIR", "_FILE", "_PATH", "_SOCK", "_TYPE", "_URL"];
     let is_in_word = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
     let name = before.trim_end_matches([' ', '"', '\'', ']']).rsplit(|c| !is_in_word(c)).next();
     let name = name.unwrap_or_default();
@@ -154,9 +159,12 @@ fn is_secret_assignment(before: &str, after: &str) -> bool {
     let looks_generated = value.split(|c: char| !c.is_ascii_alphanumeric()).any(|part| {
         part.len() >= 12 && part.contains(char::is_numeric) && part.contains(char::is_alphabetic)
     });
-    let is_variable = VARIABLES.iter().any(|end| name.ends_with(end))
+    let is_variable = !name.contains(char::is_lowercase)
+        && !NO_SECRETS.iter().any(|end| name.ends_with(end))
         && (quoted.is_some() || !after.starts_with(' '));
-    let is_fixed = !value.starts_with(['$', '`', '/', '~', '.'])
+    let is_path = value.starts_with(['~', '.']) || value.starts_with('/') && !looks_generated;
+    let is_fixed = !value.starts_with(['$', '`'])
+        && !is_path
         && (quoted.is_some() || !value.contains(['(', '[']));
     is_fixed && (looks_generated || is_variable && value.len() >= 8)
 }
@@ -187,7 +195,7 @@ fn sets_secret(line: &str) -> bool {
     let mut assignments =
         line.split_whitespace().chain([line]).filter_map(|text| text.split_once(['=', ':']));
     assignments.any(|(name, value)| names_secret(name) && is_literal(value))
-        || has_login(line)
+        || url_password(line).is_some()
         || has_token(line)
 }
 
@@ -195,11 +203,9 @@ fn names_secret(name: &str) -> bool {
     is_secret(name) || name.trim().to_ascii_lowercase().ends_with("_key")
 }
 
-/// Whether the line has a URL with a password.
-fn has_login(line: &str) -> bool {
-    let login =
-        line.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.split_once('@'));
-    login.is_some_and(|(login, _)| login.contains(':'))
+fn url_password(line: &str) -> Option<&str> {
+    let (login, _) = line.split_once("://")?.1.split('/').next()?.split_once('@')?;
+    Some(login.split_once(':')?.1)
 }
 
 fn has_token(text: &str) -> bool {
@@ -266,6 +272,11 @@ mod tests {
             ("api_key=9f8e7d6c5b4a3f2e", true),
             ("curl -H \"Authorization: Bearer 9f8e7d6c5b4a3f2e\"", true),
             ("os.environ['API_KEY'] = 'correct-horse'", true),
+            ("export MYSQL_PWD=correcthorse", true),
+            ("API_TOKEN_PROD=abcdefghijklmnop", true),
+            ("AWS_SECRET_ACCESS_KEY=/k3J9f8e7d6c5b4a3f2e", true),
+            ("git clone https://$USER:$TOKEN@a.test/x", false),
+            ("# Set it like http://user:pass@proxy", false),
             ("API_KEY = settings.api_key", false),
             ("SSH_AUTH_SOCK=/run/user/1000/keyring/ssh", false),
             ("TOKEN_FILE=~/.config/app/token", false),

@@ -1,6 +1,7 @@
 //! The user's mouse and keyboard during a takeover, and the return of the page to the agent.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, join_all};
@@ -38,11 +39,17 @@ pub struct UserInput {
     last_typed: Mutex<Option<Instant>>,
     /// Ends when the page has handled the latest key, which may copy something.
     last_key: Mutex<Option<BoxFuture<'static, Result<Empty>>>>,
+    has_failed_to_clear: AtomicBool,
 }
 
 impl UserInput {
     pub(crate) fn new(page: Page) -> Self {
-        Self { page, last_typed: Mutex::default(), last_key: Mutex::default() }
+        Self {
+            page,
+            last_typed: Mutex::default(),
+            last_key: Mutex::default(),
+            has_failed_to_clear: false.into(),
+        }
     }
 
     /// Attributes whatever follows to the user, until [`Self::hand_back`].
@@ -74,6 +81,9 @@ impl UserInput {
 
     /// The text that was last copied in any page.
     pub async fn copied_text(&self) -> Result<String> {
+        if self.has_failed_to_clear.load(Relaxed) {
+            self.clear_clipboard().await?;
+        }
         let last_key = lock(&self.last_key).take();
         if let Some(handled) = last_key {
             let _ = timeout(LOOK_TIMEOUT, handled).await;
@@ -85,7 +95,11 @@ impl UserInput {
     /// Keeps what one of the agent and the user has copied from the other.
     pub async fn clear_clipboard(&self) -> Result<()> {
         let clipboard = Clipboard(&self.page);
-        timeout(CLIPBOARD_TIMEOUT, clipboard.clear()).await.map_err(|_| no_clipboard())?
+        let cleared = timeout(CLIPBOARD_TIMEOUT, clipboard.clear())
+            .await
+            .unwrap_or_else(|_| Err(no_clipboard()));
+        self.has_failed_to_clear.store(cleared.is_err(), Relaxed);
+        cleared
     }
 
     /// Ends the takeover. Whatever could reveal what the user did is forgotten, and all refs go stale.

@@ -93,7 +93,8 @@ impl Takeover {
         self.steps.cancel_deferred();
         self.status.record();
         if let Some(browser) = self.lifecycle.current_browser() {
-            browser.user_input().clear_clipboard().await?;
+            // If this fails, nothing is copied out until it has worked.
+            let _ = browser.user_input().clear_clipboard().await;
         }
         if let Some(desktop) = self.lifecycle.current_desktop() {
             // The model may have left a key down. `give_back` waits for this, or it could release

@@ -7,6 +7,9 @@ const MAX_RECORDS = 20000;
 /** A database cannot be opened while another tab upgrades it. */
 const OPEN_TIMEOUT_MS = 3000;
 
+/** One slow database must leave time for the others. */
+const READ_TIMEOUT_MS = 5000;
+
 /**
  * @typedef {{ name: string, keyPath: string | string[], unique: boolean, multiEntry: boolean }} SavedIndex
  * @typedef {{ name: string, keyPath: string | string[], autoIncrement: boolean, indexes: SavedIndex[], records: [IDBValidKey, unknown][] }} SavedStore
@@ -137,7 +140,7 @@ Object.assign(hb, {
     const deadline = performance.now() + seconds * 1000;
     for (const { name = "" } of await indexedDB.databases()) {
       const encoding = readDatabase(name).then((database) => encodeStored(database, { chars: room }));
-      const json = await within(deadline - performance.now(), encoding).then(JSON.stringify, () => "");
+      const json = await within(Math.min(READ_TIMEOUT_MS, deadline - performance.now()), encoding).then(JSON.stringify, () => "");
       // The account's file has it as a string.
       const bytes = new Blob([JSON.stringify(json)]).size;
       if (json && bytes <= room) {
