@@ -98,8 +98,11 @@ need_package_files() {
 # Unpacks Debian's OpenSSH and PostgreSQL servers. Installing them would start both as services of this machine.
 need_test_servers() {
   local root=${XDG_CACHE_HOME:-$HOME/.cache}/hb-tools/servers-1 postgres package
-  # When root starts sshd, it wants this folder.
-  [ "$(id -u)" -ne 0 ] || mkdir -p /run/sshd
+  # When root starts sshd, it wants this folder and this user.
+  if [ "$(id -u)" -eq 0 ]; then
+    mkdir -p /run/sshd
+    id sshd >/dev/null 2>&1 || useradd --system --home-dir /run/sshd --shell /usr/sbin/nologin sshd
+  fi
   [ ! -e "$root/whole" ] || return 0
   say "Unpacking sshd and PostgreSQL into $root"
   install_packages libwrap0 libxslt1.1 libpq5
