@@ -1,6 +1,7 @@
 //! The files of one log: `audit.jsonl`, preceded by `audit.jsonl.000001` and so on.
 
 use std::io::{self, BufRead, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// The name of a log in a state folder or a run's folder.
@@ -48,4 +49,9 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 pub(crate) fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
     reader.take(MAX_LINE_BYTES - line.len() as u64).read_until(b'\n', line)?;
     Ok(line.ends_with(b"\n") || line.len() as u64 == MAX_LINE_BYTES)
+}
+
+/// Tells a file from all others, whatever its name is now.
+pub(crate) fn identity(file: std::fs::Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
 }

@@ -1,12 +1,11 @@
 //! Reads the lines of a log in order, across its files, while the log grows and rotates.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, BufReader};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::chain::{ChainEvent, ChainedLine, trim};
-use crate::files::{files, read_line};
+use crate::files::{files, identity, read_line};
 use crate::line::Line;
 
 /// Yields each `request` and `outcome` line once. It skips lines that lack a hash, but does not check the hashes.
@@ -79,7 +78,6 @@ impl Reader {
     /// Opens the file that follows the one being read, if there is one. Files are compared by inode, because
     /// rotation renames them.
     fn open_successor(&self) -> io::Result<Option<File>> {
-        let identity = |file: Metadata| (file.dev(), file.ino());
         let reading = self.file.as_ref().map(|file| file.get_ref().metadata()).transpose()?;
         let reading = reading.map(identity);
         let is_reading =

@@ -3,14 +3,14 @@
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::chain::{ChainEvent, ChainedLine, Link, PolicyEvent, PolicyHashes, SkippedLines, trim};
-use crate::files::{folder_of, rotated_files, rotated_path, rotation_numbers};
+use crate::files::{folder_of, identity, rotated_files, rotated_path, rotation_numbers};
 use crate::line::{Decision, Header, Line};
 
 const PATH_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -211,8 +211,8 @@ impl Writer {
     ///
     /// The chain continues from the last line that was written, so whatever was lost shows as a break.
     fn reopen_if_replaced(&self, current: &mut CurrentFile) -> io::Result<()> {
-        let open = current.file.metadata()?;
-        let is_open = |found: fs::Metadata| (found.dev(), found.ino()) == (open.dev(), open.ino());
+        let open = identity(current.file.metadata()?);
+        let is_open = |found| identity(found) == open;
         if self.rotates && !self.path.metadata().is_ok_and(is_open) {
             *current = CurrentFile::continuing(&self.path, current.last.clone())?;
             sync_folder(&self.path);
@@ -363,7 +363,6 @@ impl Tail {
 
 /// This process's stdout or stderr, if `path` leads to it and it is a socket, as journald's is. A socket cannot be opened.
 fn own_socket_at(path: &Path) -> Option<File> {
-    let identity = |file: fs::Metadata| (file.dev(), file.ino());
     let wanted = identity(path.metadata().ok().filter(|file| file.file_type().is_socket())?);
     let own =
         [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
