@@ -71,9 +71,12 @@ const SOCKETS: &[(&str, &[(u8, u64)])] = &[
     ("socket", &[(0, 16), (2, 0)]), // AF_NETLINK, NETLINK_ROUTE: listing interfaces
 ];
 
-/// The profile in the form that Docker takes.
+/// AF_NETLINK, NETLINK_SOCK_DIAG. The guest opens one, and then applies the profile without it.
+const GUEST_SOCKET: (&str, &[(u8, u64)]) = ("socket", &[(0, 16), (2, 4)]);
+
+/// The profile under which the guest starts, in the form that Docker takes.
 pub fn for_docker() -> String {
-    let sockets = SOCKETS.iter().map(|(name, arguments)| {
+    let sockets = SOCKETS.iter().chain([&GUEST_SOCKET]).map(|(name, arguments)| {
         let equal = |(index, value): &(u8, u64)| json!({ "index": index, "value": value, "op": "SCMP_CMP_EQ" });
         let arguments: Vec<_> = arguments.iter().map(equal).collect();
         json!({ "names": [name], "action": "SCMP_ACT_ALLOW", "args": arguments })

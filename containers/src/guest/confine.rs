@@ -9,8 +9,8 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, mount, mount_remount};
 use rustix::process::{self, DumpableBehavior, Gid, Signal, Uid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
-use socket2::Socket;
 
+use super::attempts::Source;
 use crate::message::{DOWNLOADS, SCRATCH};
 
 /// The parts of the sandbox that the guest sets up itself, because bubblewrap has no option for
@@ -31,8 +31,8 @@ pub(super) struct Confined {
     pub(super) downloads_error: Option<Errno>,
     /// The guest's `oom_score_adj`, which it can no longer open once it is confined.
     pub(super) oom_score: Option<File>,
-    /// Shows the connections that are refused. Opening it takes a capability.
-    pub(super) resets: Option<Socket>,
+    /// Shows the connections that are refused. It can no longer be opened either.
+    pub(super) attempts: Option<Source>,
 }
 
 /// Applies `setup`, and verifies that this really is a sandbox. It must run before any other thread
@@ -53,9 +53,8 @@ pub(super) fn confine(setup: Option<Setup>) -> io::Result<Confined> {
     close_fds::set_fds_cloexec(3, &[]);
     let oom_score = File::options().read(true).write(true).open("/proc/self/oom_score_adj").ok();
     let mut downloads_error = None;
-    let mut resets = None;
+    let attempts = Source::open();
     if let Some(Setup { scratch_bytes, must_size_scratch, uid, gid, links }) = setup {
-        resets = super::attempts::watch_resets().ok();
         for folder in SCRATCH.into_iter().filter(|_| must_size_scratch) {
             let size = format!("size={scratch_bytes}");
             mount_remount(folder, MountFlags::NOSUID | MountFlags::NODEV, size).map_err(
@@ -71,15 +70,15 @@ pub(super) fn confine(setup: Option<Setup>) -> io::Result<Confined> {
         drop_privileges(Uid::from_raw(uid), Gid::from_raw(gid)).map_err(|error| {
             io::Error::other(format!("cannot drop root in this user namespace: {error}"))
         })?;
-        crate::seccomp::apply().map_err(io::Error::other)?;
     }
+    crate::seccomp::apply().map_err(io::Error::other)?;
     if process::geteuid().is_root() || !thread::capabilities(None)?.permitted.is_empty() {
         return Err(io::Error::other("the sandbox's user has privileges"));
     }
     // The workload runs as the same user. This stops it from reading the guest's memory and file
     // descriptors.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    Ok(Confined { downloads_error, oom_score, resets })
+    Ok(Confined { downloads_error, oom_score, attempts })
 }
 
 fn drop_privileges(uid: Uid, gid: Gid) -> rustix::io::Result<()> {

@@ -14,15 +14,18 @@ use crate::message::HOSTNAME;
 /// A name gets another address when a reloaded policy lists it under `[[tcp]]`.
 const TTL_SECONDS: u32 = 1;
 
-/// Listens on 127.0.0.1:53, where C libraries send queries by default.
-pub(super) fn listen(names: Rc<Names>) -> io::Result<()> {
+/// Listens on 127.0.0.1:53, where C libraries send queries by default. A reply lists the address of
+/// another machine `copies` times.
+pub(super) fn listen(names: Rc<Names>, copies: usize) -> io::Result<()> {
     let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))?;
     socket.set_nonblocking(true)?;
     let socket = tokio::net::UdpSocket::from_std(socket)?;
     tokio::task::spawn_local(async move {
         let mut buffer = [0; 1500];
         while let Ok((length, client)) = socket.recv_from(&mut buffer).await {
-            if let Some(reply) = buffer.get(..length).and_then(|query| answer(query, &names)) {
+            if let Some(reply) =
+                buffer.get(..length).and_then(|query| answer(query, &names, copies))
+            {
                 let _ = socket.send_to(&reply, client).await;
             }
         }
@@ -31,7 +34,7 @@ pub(super) fn listen(names: Rc<Names>) -> io::Result<()> {
 }
 
 /// Answers that every name exists, and has only an IPv4 address.
-fn answer(query: &[u8], names: &Names) -> Option<Vec<u8>> {
+fn answer(query: &[u8], names: &Names, copies: usize) -> Option<Vec<u8>> {
     let query = Message::from_vec(query).ok()?;
     let question = query.queries.first().filter(|_| query.message_type == MessageType::Query)?;
     let mut reply = Message::response(query.id, query.op_code);
@@ -42,8 +45,10 @@ fn answer(query: &[u8], names: &Names) -> Option<Vec<u8>> {
         let name = question.name().clone();
         let text = name.to_ascii().trim_end_matches('.').to_ascii_lowercase();
         let is_own = name.is_localhost() || text == HOSTNAME;
-        let address = if is_own { Ipv4Addr::LOCALHOST } else { names.look_up(&text) };
-        reply.add_answer(Record::from_rdata(name, TTL_SECONDS, RData::A(address.into())));
+        let (address, copies) =
+            if is_own { (Ipv4Addr::LOCALHOST, 1) } else { (names.look_up(&text), copies) };
+        let record = Record::from_rdata(name, TTL_SECONDS, RData::A(address.into()));
+        reply.add_answers(std::iter::repeat_n(record, copies));
     }
     reply.to_vec().ok()
 }

@@ -24,7 +24,7 @@ use std::rc::Rc;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::{LocalSet, spawn_local};
 
-use self::attempts::Attempts;
+use self::attempts::{Attempts, Source};
 pub use self::confine::Setup;
 use self::confine::{Confined, confine};
 use self::environment::Environment;
@@ -82,15 +82,20 @@ async fn run(link: &Link, mut inbound: Inbound, mut confined: Confined) -> io::R
     let mut monitor = LimitMonitor::new(start.guest_limits)?;
     let names = Rc::<Names>::default();
     let listeners = Rc::new(Listeners::new(link.clone(), names.clone()));
-    let attempts = Rc::new(Attempts::new(link.clone(), names.clone(), confined.resets.take()));
-    let begun = begin(&listeners, names, &start, confined, stdio).await;
+    let address_copies = confined.attempts.as_ref().map_or(1, Source::address_copies);
+    let watch = |source| Attempts::new(link.clone(), names.clone(), source).map(Rc::new);
+    let attempts = confined.attempts.take().map(watch).transpose()?;
+    let listen_for_dns = || dns::listen(names, address_copies);
+    let begun = begin(&listeners, listen_for_dns, &start, confined, stdio).await;
     let (processes, workload, had_low_ports) = match begun {
         Ok(begun) => begun,
         Err(error) => return message::send(&mut reports, &Report::Failed(error)).await,
     };
     message::send(&mut reports, &Report::Started).await?;
     spawn_local(serve_extra_streams(inbound, processes.clone(), listeners));
-    spawn_local(attempts.clone().watch());
+    if let Some(attempts) = &attempts {
+        spawn_local(attempts.clone().watch());
+    }
     let apply = async {
         while let Ok(instruction) = message::receive(&mut instructions, MAX_INSTRUCTION_BYTES).await
         {
@@ -106,7 +111,9 @@ async fn run(link: &Link, mut inbound: Inbound, mut confined: Confined) -> io::R
     drop(reserve);
     let limits_hit = monitor.finish(status);
     processes.end_all().await?;
-    attempts.report_new().await;
+    if let Some(attempts) = attempts {
+        attempts.finish().await;
+    }
     let exit = Exit { status, limits_hit, has_downloads: downloads::exist(), had_low_ports };
     message::send(&mut reports, &Report::Exited(exit)).await
 }
@@ -115,7 +122,7 @@ async fn run(link: &Link, mut inbound: Inbound, mut confined: Confined) -> io::R
 /// bound.
 async fn begin(
     listeners: &Listeners,
-    names: Rc<Names>,
+    listen_for_dns: impl FnOnce() -> io::Result<()>,
     start: &Start,
     confined: Confined,
     stdio: [Stream; 3],
@@ -126,7 +133,7 @@ async fn begin(
     }
     listeners.listen_on(&start.ports).await?;
     let proxy_port = listeners.listen_as_proxy()?;
-    let has_low_ports = listeners.listen_on_web_ports().and_then(|()| dns::listen(names)).is_ok();
+    let has_low_ports = listeners.listen_on_web_ports().and_then(|()| listen_for_dns()).is_ok();
     let environment = Environment::make(start, proxy_port)?;
     let (processes, workload) = Processes::start(environment, confined.oom_score, start, stdio)?;
     Ok((Rc::new(processes), workload, has_low_ports))

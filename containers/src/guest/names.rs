@@ -2,9 +2,8 @@
 
 use std::cell::RefCell;
 use std::net::Ipv4Addr;
-use std::time::Instant;
 
-use tokio::sync::Notify;
+use tokio::sync::watch;
 
 /// The address of every name that has none of its own. It is not 127.0.0.1, so that the workload
 /// can still listen on ports 80 and 443 there.
@@ -17,18 +16,15 @@ pub(super) const OWN_ADDRESSES: Ipv4Addr = Ipv4Addr::new(127, 80, 0, 0);
 pub(super) struct Names {
     /// In the order of their addresses. A name keeps its address, since a program may have cached it.
     with_address: RefCell<Vec<String>>,
-    latest_lookup: RefCell<Option<Lookup>>,
-    pub(super) looked_up: Notify,
+    latest_lookup: watch::Sender<Option<Lookup>>,
 }
 
-#[derive(Clone)]
-pub(super) struct Lookup {
-    pub(super) name: String,
-    pub(super) time: Instant,
-    /// Whether a connection has reached the guest since.
-    pub(super) has_connected: bool,
-    /// The value of [`failed_connections`] at that time.
-    pub(super) failed_before: Option<u64>,
+struct Lookup {
+    name: String,
+    /// The port that the program asked for, where that is known.
+    port: Option<u16>,
+    /// Whether a connection has been made or refused since.
+    is_used: bool,
 }
 
 impl Names {
@@ -40,30 +36,38 @@ impl Names {
     }
 
     pub(super) fn look_up(&self, name: &str) -> Ipv4Addr {
-        let lookup = Lookup {
-            name: name.into(),
-            time: Instant::now(),
-            has_connected: false,
-            failed_before: failed_connections(),
-        };
-        self.latest_lookup.replace(Some(lookup));
-        self.looked_up.notify_one();
+        let lookup = Lookup { name: name.into(), port: None, is_used: false };
+        self.latest_lookup.send_replace(Some(lookup));
         self.own_address(name).unwrap_or(WILDCARD_ADDRESS)
     }
 
     pub(super) fn note_connection(&self) {
-        self.latest_lookup.borrow_mut().iter_mut().for_each(|lookup| lookup.has_connected = true);
+        self.change_latest_lookup(|lookup| lookup.is_used = true);
     }
 
-    pub(super) fn latest_lookup(&self) -> Option<Lookup> {
-        self.latest_lookup.borrow().clone()
+    pub(super) fn note_port(&self, port: u16) {
+        self.change_latest_lookup(|lookup| lookup.port = Some(port));
+    }
+
+    pub(super) fn latest_port(&self) -> Option<u16> {
+        self.latest_lookup.borrow().as_ref()?.port
+    }
+
+    /// Returns once a connection has followed the latest lookup, or at once if there was no lookup.
+    pub(super) async fn latest_lookup_is_used(&self) {
+        let mut latest = self.latest_lookup.subscribe();
+        let _ = latest.wait_for(|lookup| lookup.as_ref().is_none_or(|lookup| lookup.is_used)).await;
+    }
+
+    fn change_latest_lookup(&self, change: impl FnMut(&mut Lookup)) {
+        self.latest_lookup.send_modify(|lookup| lookup.iter_mut().for_each(change));
     }
 
     /// The name that a connection to `address` is meant for. For the shared address that is a guess,
     /// which is good enough for a notice: a program connects just after its lookup.
     pub(super) fn name_at(&self, address: Ipv4Addr) -> Option<String> {
         if address == WILDCARD_ADDRESS {
-            return self.latest_lookup().map(|lookup| lookup.name);
+            return self.latest_lookup.borrow().as_ref().map(|lookup| lookup.name.clone());
         }
         let index = address.to_bits().checked_sub(OWN_ADDRESSES.to_bits() + 1)?;
         self.with_address.borrow().get(index as usize).cloned()
@@ -75,13 +79,4 @@ impl Names {
             OWN_ADDRESSES.to_bits() + u32::from(u16::try_from(index + 1).ok()?),
         ))
     }
-}
-
-/// How many TCP connections the kernel has failed to open in this sandbox.
-pub(super) fn failed_connections() -> Option<u64> {
-    let counters = std::fs::read_to_string("/proc/net/snmp").ok()?;
-    let mut rows =
-        counters.lines().filter(|row| row.starts_with("Tcp:")).map(str::split_whitespace);
-    let (_, count) = rows.next()?.zip(rows.next()?).find(|(name, _)| *name == "AttemptFails")?;
-    count.parse().ok()
 }

@@ -14,6 +14,7 @@ crate::cases![
     psql_reaches_a_listed_database_by_name_and_on_localhost where Backend::is_plain_bubblewrap,
     unlisted_port_gets_a_notice_with_the_entry_which_works_after_a_reload,
     listed_name_keeps_its_web_ports_and_another_name_does_not_get_its_tcp,
+    notice_names_the_port_of_each_kind_of_client_and_no_connection_that_was_made,
 ];
 
 const RESOLVE: &str = "--resolve=db.test=127.0.0.1";
@@ -98,9 +99,7 @@ fn unlisted_port_gets_a_notice_with_the_entry_which_works_after_a_reload(backend
     let server = TcpServer::echo();
     let project = Project::new("");
     let greet = format!("{GREETING}greet db.test {}", server.port);
-    // A container's guest cannot see the port.
-    let port = if backend.is_docker() { "PORT".into() } else { server.port.to_string() };
-    let entry = format!("[[tcp]] site = \"db.test:{port}\"");
+    let entry = format!("[[tcp]] site = \"db.test:{}\"", server.port);
     backend.run(&project, &[RESOLVE], &greet).assert_says(0, &[&entry]);
 
     let mut run =
@@ -133,4 +132,26 @@ fn listed_name_keeps_its_web_ports_and_another_name_does_not_get_its_tcp(backend
     );
     let done = backend.run(&project, &[RESOLVE, "--resolve=other.test=127.0.0.1"], &script);
     assert_eq!((done.stdout.as_str(), server.connections()), ("hello\nrefused\nunlisted-site", 1));
+}
+
+fn notice_names_the_port_of_each_kind_of_client_and_no_connection_that_was_made(backend: Backend) {
+    let project = Project::new("read_only = [SHOP]\nOPEN_SHOP");
+    let clients = [
+        // A blocking `connect`, one that does not block, and one whose lookup names no port.
+        ("git.test:22", "ssh -T git.test"),
+        (
+            "db.test:5432",
+            "python3 -c 'import socket; socket.create_connection((\"db.test\", 5432), 5)'",
+        ),
+        ("cache.test:6379", "node -e 'require(\"net\").connect(6379, \"cache.test\")'"),
+    ];
+    for (site, client) in clients {
+        let script = format!("curl -s --noproxy '*' http://other.test/; {client}");
+        let done = backend.run(&project, &[], &script);
+        assert_eq!(done.stderr.matches("[[tcp]] site").count(), 1, "{}", done.stderr);
+        assert!(done.stderr.contains(&format!("[[tcp]] site = \"{site}\"")), "{}", done.stderr);
+    }
+    // The guest's socket for this is not the workload's to open.
+    let open = "python3 -c 'import socket; socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, 4)'";
+    backend.run(&project, &[], open).assert_says(1, &["Function not implemented"]);
 }
