@@ -1,6 +1,8 @@
 // Puts the daemon's errors, summaries and dates into the page's language. The records and the agent have them in English.
 
 import { language } from "./i18n.js";
+import { jaPhrases } from "./ja_phrases.js";
+import { jaRefusals } from "./ja_refusals.js";
 import { jaSentences } from "./ja_sentences.js";
 
 /** A longer text is mostly a model's or a test's, and matching it would be slow. */
@@ -9,20 +11,46 @@ const MAX_CHARS = 4000;
 /** A schedule's date, such as "Sat 2027-01-02 07:00:00", which is already in that schedule's time zone. */
 const DATE = /\b[A-Z][a-z]{2} (\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d)/g;
 
-/** @param {string} english */
-function patternOf(english) {
-  const literals = english.split(/\{[^}]*\}/).map((text) => text.replace(/[.*+?^$()|[\]\\]/g, "\\$&"));
-  const source = literals.join("(.{0,400}?)").replace(/^\(\.\{0,400\}\?\)/, "([^\\s。]{1,400})");
+/** @typedef {{ pattern: RegExp, japanese: string, literals: string[] }} Entry */
+
+/** Matches a sentence anywhere in a text. @param {string} source @param {string} english */
+function asSentence(source, english) {
+  const body = source.replace(/^\(\.\{0,400\}\?\)/, "([^\\s。]{1,400})");
   // Words that a message quotes, as after "TypeError: ", do not begin a sentence.
   const start = /^[A-Z].*\.$/.test(english) ? "(?<=^|\\. |。)" : "";
   // A full stop inside a value, as in a host's name, does not end the sentence.
-  return new RegExp(english.endsWith(".") ? `${start}${source}(?: |$)` : source, "gm");
+  return new RegExp(english.endsWith(".") ? `${start}${body}(?: |$)` : body, "gm");
 }
 
-/** The most specific sentences come first. */
-const patterns = (language === "ja" ? jaSentences : [])
-  .map(([english, japanese]) => ({ pattern: patternOf(english), japanese, words: english.replace(/\{[^}]*\}/g, "") }))
-  .sort((a, b) => b.words.length - a.words.length);
+/** Matches the whole of a value. @param {string} source */
+const asPhrase = (source) => new RegExp(`^${source}$`);
+
+/**
+ * The most specific entries come first.
+ * @param {[string, string][]} pairs @param {(source: string, english: string) => RegExp} toPattern
+ * @returns {Entry[]}
+ */
+function compile(pairs, toPattern) {
+  const entries = (language === "ja" ? pairs : []).map(([english, japanese]) => {
+    const literals = english.split(/\{[\w:.?]*\}/);
+    const source = literals.map((text) => text.replace(/[.*+?^$(){}|[\]\\]/g, "\\$&")).join("(.{0,400}?)");
+    return { pattern: toPattern(source, english), japanese, literals };
+  });
+  return entries.sort((a, b) => b.literals.join("").length - a.literals.join("").length);
+}
+
+const sentences = compile([...jaSentences, ...jaRefusals], asSentence);
+const phrases = compile(jaPhrases, asPhrase);
+
+/** Each value is shorter than the text around it, so this ends. @param {string} text @param {Entry[]} entries @returns {string} */
+function replaceAll(text, entries) {
+  let result = text;
+  for (const { pattern, japanese, literals } of entries) {
+    if (!literals.every((literal) => result.includes(literal))) continue;
+    result = result.replace(pattern, (...found) => japanese.replace(/\{(\d)\}/g, (_, index) => replaceAll(found[index], phrases)));
+  }
+  return result;
+}
 
 /**
  * What has no translation, such as a message of the system, stays as it is.
@@ -31,9 +59,6 @@ const patterns = (language === "ja" ? jaSentences : [])
 export function translate(text) {
   if (!text || language === "en" || text.length > MAX_CHARS) return text || "";
   const style = /** @type {const} */ ({ dateStyle: "full", timeStyle: "medium", timeZone: "UTC" });
-  let result = text.replace(DATE, (_, day, time) => new Date(`${day}T${time}Z`).toLocaleString(language, style));
-  for (const { pattern, japanese } of patterns) {
-    result = result.replace(pattern, (...found) => japanese.replace(/\{(\d)\}/g, (_, index) => found[index]));
-  }
-  return result;
+  const dated = text.replace(DATE, (_, day, time) => new Date(`${day}T${time}Z`).toLocaleString(language, style));
+  return replaceAll(replaceAll(dated, phrases), sentences);
 }

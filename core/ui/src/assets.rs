@@ -28,6 +28,8 @@ const FILES: &[(&str, &str)] = page_files![
     "image_mask.js",
     "index.html",
     "ja.js",
+    "ja_phrases.js",
+    "ja_refusals.js",
     "ja_sentences.js",
     "main.js",
     "popups.js",
