@@ -15,6 +15,12 @@ use crate::state::{Frame, LoadPhase, MAX_URL_CHARS, State};
 /// Without this property, sites behave as in a browser that has no service workers.
 const HIDE_SERVICE_WORKERS: &str = "delete Navigator.prototype.serviceWorker";
 
+/// Full Chromium fills an empty error page with its own words, and with a button that sends the
+/// request again. The headless shell leaves it empty.
+const EMPTY_ERROR_PAGE: &str = r#"if (location.protocol === "chrome-error:") addEventListener("DOMContentLoaded", () => {
+    document.documentElement.replaceChildren(document.createElement("head"), document.createElement("body"));
+})"#;
+
 const FOLLOW_CHAINS: &str = include_str!("chains.js");
 
 /// The longest body of a request that Chromium reports. Its hash tells two writes to one URL apart.
@@ -74,8 +80,9 @@ impl TargetTracker {
             }
             session.send(EnablePage {});
             session.send(SetInterceptFileChooser { enabled: true });
-            session.send(AddInitScript { source: HIDE_SERVICE_WORKERS, run_immediately: true });
-            session.send(AddInitScript { source: FOLLOW_CHAINS, run_immediately: true });
+            for source in [HIDE_SERVICE_WORKERS, EMPTY_ERROR_PAGE, FOLLOW_CHAINS] {
+                session.send(AddInitScript { source, run_immediately: true });
+            }
             session.send(SetFocusEmulation { enabled: true });
         }
         if self.console == ConsoleCapture::On {

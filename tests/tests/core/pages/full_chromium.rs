@@ -18,6 +18,8 @@ fn pdf_is_saved_and_an_empty_error_page_has_its_status() {
             let url = shop.https(&format!("/status?{status}"));
             let reply = agent.ok(&["open", &url]);
             assert_eq!((&reply["http_status"], &reply["url"]), (&json!(status), &json!(url)));
+            assert_eq!(format!("https://{}", text(&reply["title"])), url);
+            assert_eq!(agent.snapshot(&[]), "");
         }
         agent.ok(&["open", &agent.url("manual")]);
         let path = &agent.ok(&["downloads"])["downloads"][0]["path"];
