@@ -11,13 +11,13 @@ from .page import Page, Stuck, solves
 @solves("email-inbox", "email-inbox-noscroll", "email-inbox-star-reply", "email-inbox-delete")
 @solves("email-inbox-forward", "email-inbox-important", "email-inbox-reply")
 def mail(page: Page) -> None:
-    sender, rest = page.asks(r"email by (\w+) and (.*)")
+    sender, rest = page.asks(r"email by (.+?) and (.*)")
     page.click_text(sender)
     if reply := re.search(r'text "(.*)"', rest):
         page.click_text("Reply")
         page.do("fill", page.refs("textbox")[0], reply[1])
         page.click(page.refs(markup="send-reply")[0])
-    elif forward := re.search(r"forward that email to (\w+)", rest):
+    elif forward := re.search(r"forward that email to (.+)\.", rest):
         page.click_text("Forward")
         page.do("fill", page.refs("textbox")[0], forward[1])
         page.click(page.refs(markup="send-forward")[0])

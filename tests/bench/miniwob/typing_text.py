@@ -44,7 +44,8 @@ def login(page: Page) -> None:
 @solves("copy-paste", "copy-paste-2")
 def copy(page: Page) -> None:
     (place,) = page.asks(rf"the (?:{ORDINAL} )?text ?area")
-    page.answer(page.do("get", "value", page.refs("textbox")[int(place or 1) - 1])["value"])
+    values = [page.do("get", "value", field)["value"] for field in page.refs("textbox")]
+    page.answer([value for value in values if value][int(place or 1) - 1], values.index(""))
 
 
 @solves("scroll-text")
