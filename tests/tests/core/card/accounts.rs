@@ -210,3 +210,48 @@ fn expired_account_is_said_and_the_user_is_asked_to_log_in() {
         tab.click("Let the agent continue");
     }
 }
+
+#[test]
+fn database_past_the_accounts_size_or_time_is_named_and_the_rest_is_saved() {
+    let outside = tempfile::tempdir().unwrap();
+    let agent = with_home_in(outside.path());
+    // Each of the first two fits alone. A write that never ends keeps "c-busy" from being read.
+    let tab = super::operate(
+        &agent,
+        r#"<script>(async () => {
+        for (const [name, size] of [["a-large", 9e6], ["b-large", 9e6], ["c-busy", 1], ["d-small", 1]]) {
+          const request = indexedDB.open(name);
+          request.onupgradeneeded = () => request.result.createObjectStore("rows").put("x".repeat(size), 1);
+          await new Promise((resolve) => (request.onsuccess = resolve));
+          if (name !== "c-busy") continue;
+          const rows = request.result.transaction("rows", "readwrite").objectStore("rows");
+          (function again() { rows.get(1).onsuccess = again })();
+        }
+        fetch("/items?filled");
+    })()</script>"#,
+    );
+    super::await_read(&agent, "/items?filled");
+    tab.click("Save this login");
+    tab.fill("Name", "ada");
+    tab.click("Save");
+    tab.sees(": b-large, c-busy.");
+    let saved = std::fs::read_to_string(outside.path().join("home/accounts/ada.json")).unwrap();
+    assert!(saved.contains("a-large") && saved.contains("d-small") && !saved.contains("b-large"));
+}
+
+#[test]
+fn adapters_result_and_error_say_that_the_account_may_have_expired() {
+    let outside = tempfile::tempdir().unwrap();
+    let agent = with_home_in(outside.path());
+    let tab = save_login(&agent, "Saved in a private file");
+    agent.project.shop.set_page("<input type=email><input type=password>");
+    for (name, code, status, field) in [
+        ("returns", "return 1", "ok", "note"),
+        ("fails", "throw new Error('No')", "script", "error"),
+    ] {
+        agent.approved_adapter(name, serde_json::json!({}), code);
+        agent.site("held", &["run", name, "--account", "ada", "--at", "/page"]);
+        tab.click("Allow for this run");
+        assert_has(text(&agent.site(status, &["wait"])[field]), &["\"ada\" may have expired"]);
+    }
+}

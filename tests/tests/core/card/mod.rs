@@ -9,6 +9,7 @@ mod approval_queue;
 mod handover;
 mod japanese;
 mod layout;
+mod libraries;
 mod popups;
 mod routines;
 mod runs;

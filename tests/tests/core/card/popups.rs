@@ -1,6 +1,10 @@
 //! What Chromium draws outside the page is answered on the card: logins, pickers, lists and file choosers.
 
-use hb_tests::{Agent, Tab, eventually};
+use std::io::Write;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hb_tests::{Agent, Scripted, Tab, eventually};
 use serde_json::json;
 
 use super::{await_read, files_with, operate};
@@ -203,4 +207,29 @@ fn answer_is_refused_without_control_and_for_a_popup_that_has_closed() {
             .iter()
             .all(|request| !request.headers.contains_key("authorization"))
     );
+}
+
+#[test]
+fn login_that_the_site_did_not_ask_for_again_is_dropped() {
+    let visits = AtomicUsize::new(0);
+    let server = Scripted::start(move |head, mut tcp| {
+        let is_open = head.starts_with("GET /door") && visits.fetch_add(1, Relaxed) > 0;
+        let reply = match is_open {
+            true => {
+                "200 OK\r\ncontent-type: text/html\r\n\r\n<script>fetch('/vault').then(() => fetch('/done'))</script>"
+            }
+            false => "401 No\r\nwww-authenticate: Basic realm=\"Vault\"\r\n\r\nstaff only",
+        };
+        let _ = write!(tcp, "HTTP/1.1 {reply}");
+    });
+    let agent = Agent::trusted(&server.policy("read_only"));
+    agent.fails("login-needed", &["open", &server.url("/door")]);
+    let tab = Tab::open(&agent);
+    tab.click("Take over");
+    tab.fill("User name", "ada");
+    tab.fill("Password", "pässword");
+    tab.click("OK");
+    eventually("the last request", || server.heads().concat().find("GET /done"));
+    let heads = server.heads().concat().to_lowercase();
+    assert!(heads.contains("get /vault") && !heads.contains("authorization"), "{heads}");
 }
