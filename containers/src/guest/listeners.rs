@@ -133,22 +133,16 @@ impl Listeners {
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let port = socket.local_addr()?.port();
-        Ok((
-            port,
-            spawn_local(accept(socket.listen(4096)?, route, self.link.clone(), self.names.clone())),
-        ))
+        Ok((port, spawn_local(accept(socket.listen(4096)?, route, self.link.clone()))))
     }
 }
 
-async fn accept(listener: TcpListener, route: Route, link: Link, names: Rc<Names>) {
+async fn accept(listener: TcpListener, route: Route, link: Link) {
     loop {
         let Ok((client, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        if route != Route::Proxy {
-            names.note_connection();
-        }
         let purpose =
             if let Route::Direct(port) = route { Purpose::Direct(port) } else { Purpose::Proxy };
         let Ok(stream) = link.open(purpose).await else { return };

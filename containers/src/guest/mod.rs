@@ -24,7 +24,7 @@ use std::rc::Rc;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::{LocalSet, spawn_local};
 
-use self::attempts::{Attempts, Source};
+use self::attempts::Attempts;
 pub use self::confine::Setup;
 use self::confine::{Confined, confine};
 use self::environment::Environment;
@@ -82,10 +82,15 @@ async fn run(link: &Link, mut inbound: Inbound, mut confined: Confined) -> io::R
     let mut monitor = LimitMonitor::new(start.guest_limits)?;
     let names = Rc::<Names>::default();
     let listeners = Rc::new(Listeners::new(link.clone(), names.clone()));
-    let address_copies = confined.attempts.as_ref().map_or(1, Source::address_copies);
     let watch = |source| Attempts::new(link.clone(), names.clone(), source).map(Rc::new);
     let attempts = confined.attempts.take().map(watch).transpose()?;
-    let listen_for_dns = || dns::listen(names, address_copies);
+    let watcher = attempts.clone();
+    let listen_for_dns = || {
+        dns::listen(move |name| match &watcher {
+            Some(watcher) => watcher.look_up(name),
+            None => vec![names.look_up(name)],
+        })
+    };
     let begun = begin(&listeners, listen_for_dns, &start, confined, stdio).await;
     let (processes, workload, had_low_ports) = match begun {
         Ok(begun) => begun,
@@ -112,7 +117,7 @@ async fn run(link: &Link, mut inbound: Inbound, mut confined: Confined) -> io::R
     let limits_hit = monitor.finish(status);
     processes.end_all().await?;
     if let Some(attempts) = attempts {
-        attempts.finish().await;
+        attempts.report_new().await;
     }
     let exit = Exit { status, limits_hit, has_downloads: downloads::exist(), had_low_ports };
     message::send(&mut reports, &Report::Exited(exit)).await

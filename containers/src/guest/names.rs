@@ -1,9 +1,8 @@
 //! The loopback addresses that stand for other machines.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::net::Ipv4Addr;
-
-use tokio::sync::watch;
+use std::rc::Rc;
 
 /// The address of every name that has none of its own. It is not 127.0.0.1, so that the workload
 /// can still listen on ports 80 and 443 there.
@@ -16,15 +15,19 @@ pub(super) const OWN_ADDRESSES: Ipv4Addr = Ipv4Addr::new(127, 80, 0, 0);
 pub(super) struct Names {
     /// In the order of their addresses. A name keeps its address, since a program may have cached it.
     with_address: RefCell<Vec<String>>,
-    latest_lookup: watch::Sender<Option<Lookup>>,
+    latest_lookup: RefCell<Option<Rc<Lookup>>>,
 }
 
-struct Lookup {
-    name: String,
+pub(super) struct Lookup {
+    pub(super) name: String,
     /// The port that the program asked for, where that is known.
-    port: Option<u16>,
-    /// Whether a connection has been made or refused since.
-    is_used: bool,
+    pub(super) port: Cell<Option<u16>>,
+}
+
+impl Lookup {
+    fn new(name: &str) -> Rc<Self> {
+        Rc::new(Self { name: name.into(), port: Cell::default() })
+    }
 }
 
 impl Names {
@@ -36,41 +39,25 @@ impl Names {
     }
 
     pub(super) fn look_up(&self, name: &str) -> Ipv4Addr {
-        let lookup = Lookup { name: name.into(), port: None, is_used: false };
-        self.latest_lookup.send_replace(Some(lookup));
+        self.latest_lookup.replace(Some(Lookup::new(name)));
         self.own_address(name).unwrap_or(WILDCARD_ADDRESS)
     }
 
-    pub(super) fn note_connection(&self) {
-        self.change_latest_lookup(|lookup| lookup.is_used = true);
+    pub(super) fn has_had_lookup(&self) -> bool {
+        self.latest_lookup.borrow().is_some()
     }
 
-    pub(super) fn note_port(&self, port: u16) {
-        self.change_latest_lookup(|lookup| lookup.port = Some(port));
-    }
-
-    pub(super) fn latest_port(&self) -> Option<u16> {
-        self.latest_lookup.borrow().as_ref()?.port
-    }
-
-    /// Returns once a connection has followed the latest lookup, or at once if there was no lookup.
-    pub(super) async fn latest_lookup_is_used(&self) {
-        let mut latest = self.latest_lookup.subscribe();
-        let _ = latest.wait_for(|lookup| lookup.as_ref().is_none_or(|lookup| lookup.is_used)).await;
-    }
-
-    fn change_latest_lookup(&self, change: impl FnMut(&mut Lookup)) {
-        self.latest_lookup.send_modify(|lookup| lookup.iter_mut().for_each(change));
-    }
-
-    /// The name that a connection to `address` is meant for. For the shared address that is a guess,
+    /// The lookup that a connection to `address` follows. For the shared address that is a guess,
     /// which is good enough for a notice: a program connects just after its lookup.
-    pub(super) fn name_at(&self, address: Ipv4Addr) -> Option<String> {
+    pub(super) fn lookup_of(&self, address: Ipv4Addr) -> Option<Rc<Lookup>> {
+        let latest = self.latest_lookup.borrow().clone();
         if address == WILDCARD_ADDRESS {
-            return self.latest_lookup.borrow().as_ref().map(|lookup| lookup.name.clone());
+            return latest;
         }
         let index = address.to_bits().checked_sub(OWN_ADDRESSES.to_bits() + 1)?;
-        self.with_address.borrow().get(index as usize).cloned()
+        let names = self.with_address.borrow();
+        let name = names.get(index as usize)?;
+        Some(latest.filter(|latest| latest.name == *name).unwrap_or_else(|| Lookup::new(name)))
     }
 
     fn own_address(&self, name: &str) -> Option<Ipv4Addr> {

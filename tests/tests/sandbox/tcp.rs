@@ -136,21 +136,26 @@ fn listed_name_keeps_its_web_ports_and_another_name_does_not_get_its_tcp(backend
 
 fn notice_names_the_port_of_each_kind_of_client_and_no_connection_that_was_made(backend: Backend) {
     let project = Project::new("read_only = [SHOP]\nOPEN_SHOP");
+    let connect = |arguments| format!("python3 -c 'import socket; {arguments}' 2>/dev/null");
+    // A blocking `connect`, one that does not block, one through IPv6, and one whose lookup names no port.
     let clients = [
-        // A blocking `connect`, one that does not block, and one whose lookup names no port.
-        ("git.test:22", "ssh -T git.test"),
-        (
-            "db.test:5432",
-            "python3 -c 'import socket; socket.create_connection((\"db.test\", 5432), 5)'",
+        "ssh -T git.test".into(),
+        connect("socket.create_connection((\"db.test\", 5432), 5)"),
+        connect(
+            "s = socket.socket(socket.AF_INET6); s.settimeout(5); s.connect((\"::ffff:\" + socket.gethostbyname(\"java.test\"), 3306))",
         ),
-        ("cache.test:6379", "node -e 'require(\"net\").connect(6379, \"cache.test\")'"),
+        "node -e 'require(\"net\").connect(6379, \"cache.test\")' 2>/dev/null".into(),
     ];
-    for (site, client) in clients {
-        let script = format!("curl -s --noproxy '*' http://other.test/; {client}");
-        let done = backend.run(&project, &[], &script);
-        assert_eq!(done.stderr.matches("[[tcp]] site").count(), 1, "{}", done.stderr);
-        assert!(done.stderr.contains(&format!("[[tcp]] site = \"{site}\"")), "{}", done.stderr);
-    }
+    let script =
+        clients.map(|client| format!("{client}; curl -s --noproxy '*' http://other.test/\n"));
+    let done = backend.run(&project, &[], &format!("{} ssh -T -p 2222 last.test", script.concat()));
+    assert_eq!(done.stdout.matches("no-approver").count(), 4, "{}", done.stdout);
+    let entries = done.stderr.split("[[tcp]] site = \"").skip(1);
+    let sites: Vec<_> = entries.map(|entry| entry.split('"').next().unwrap()).collect();
+    assert_eq!(
+        sites,
+        ["git.test:22", "db.test:5432", "java.test:3306", "cache.test:6379", "last.test:2222"]
+    );
     // The guest's socket for this is not the workload's to open.
     let open = "python3 -c 'import socket; socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, 4)'";
     backend.run(&project, &[], open).assert_says(1, &["Function not implemented"]);

@@ -6,23 +6,27 @@
 //! guest's DNS server lists an address twice.
 
 use std::io;
+use std::net::Ipv4Addr;
 
 use rustix::net::netlink::{SOCK_DIAG, SocketAddrNetlink};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use socket2::Socket;
 
-use super::{MESSAGE_BYTES, Refused, field, filter};
-use crate::guest::names::Names;
+use super::{MESSAGE_BYTES, Sign, field, filter};
 
-/// The groups `SKNLGRP_INET_TCP_DESTROY` and `SKNLGRP_INET_UDP_DESTROY`, as a mask.
-const TCP_AND_UDP: u32 = 0b11;
+/// The groups `SKNLGRP_INET_TCP_DESTROY` and `SKNLGRP_INET_UDP_DESTROY`, and those for IPv6, as a mask.
+const TCP_AND_UDP: u32 = 0b1111;
 
 // Offsets in a report: a netlink header, an `inet_diag_msg`, the protocol, and for TCP a `tcp_info`.
+const FAMILY: usize = 16;
 const PEER_PORT: usize = 22;
 const PEER_ADDRESS: usize = 40;
+/// Java reaches IPv4 addresses through IPv6 sockets.
+const MAPPED_PEER_ADDRESS: usize = 52;
 const PROTOCOL: usize = 92;
 const BYTES_ACKED: usize = 220;
 
+const IPV4: u8 = 2;
 const TCP: u8 = 6;
 
 /// musl sorts addresses with this port, whatever the program asked for.
@@ -37,24 +41,18 @@ pub(super) fn subscribe() -> io::Result<Socket> {
         Some(SOCK_DIAG),
     )?;
     let socket = Socket::from(socket);
-    filter(&socket, PEER_ADDRESS as u32, &[])?;
+    filter(&socket, &[], &[PEER_ADDRESS, MAPPED_PEER_ADDRESS])?;
     rustix::net::bind(&socket, &SocketAddrNetlink::new(0, TCP_AND_UDP))?;
     Ok(socket)
 }
 
-pub(super) fn read(reports: &[[u8; MESSAGE_BYTES]], names: &Names) -> Vec<Refused> {
-    let port = |report| Some(u16::from_be_bytes(field(report, PEER_PORT))).filter(|&port| port > 0);
-    let (tcp, udp): (Vec<_>, Vec<_>) =
-        reports.iter().partition(|report| field(report, PROTOCOL) == [TCP]);
-    if let Some(asked_for) = udp.into_iter().filter_map(port).rfind(|&port| port != MUSL_PORT) {
-        names.note_port(asked_for);
-    }
-    // The SYN of a connection that was accepted counts as a byte.
-    let refused = tcp.into_iter().filter(|report| field(report, BYTES_ACKED) == [0; 8]);
-    refused
-        .map(|report| Refused {
-            address: field::<4>(report, PEER_ADDRESS).into(),
-            port: port(report).or(names.latest_port()),
-        })
-        .collect()
+pub(super) fn read(report: &[u8; MESSAGE_BYTES]) -> Option<(Ipv4Addr, Sign)> {
+    let offset = if field(report, FAMILY) == [IPV4] { PEER_ADDRESS } else { MAPPED_PEER_ADDRESS };
+    let port = Some(u16::from_be_bytes(field(report, PEER_PORT))).filter(|&port| port > 0);
+    let sign = match field(report, PROTOCOL) {
+        // The SYN of a connection that was accepted counts as a byte.
+        [TCP] => (field(report, BYTES_ACKED) == [0; 8]).then_some(Sign::Refused(port)),
+        _ => port.filter(|&port| port != MUSL_PORT).map(Sign::AskedFor),
+    };
+    Some((field::<4>(report, offset).into(), sign?))
 }

@@ -7,6 +7,7 @@
 mod closed_sockets;
 mod resets;
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::io;
 use std::net::Ipv4Addr;
@@ -19,17 +20,14 @@ use tokio::net::unix::pipe;
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
-use super::names::{Names, OWN_ADDRESSES, WILDCARD_ADDRESS};
+use super::names::{Lookup, Names, OWN_ADDRESSES, WILDCARD_ADDRESS};
 use super::processes::pipe_from;
 use crate::link::{Link, Purpose};
 use crate::message::{self, Attempt};
 
 /// The kernel reports closed sockets from worker threads, so the reports of one attempt come a
 /// little late, and in any order.
-const GATHERING_TIME: Duration = Duration::from_millis(20);
-
-/// How long the run's end waits to hear what became of its last lookup.
-const LAST_REPORT_TIMEOUT: Duration = Duration::from_millis(250);
+const GATHERING_TIME: Duration = Duration::from_millis(50);
 
 /// How long the supervisor gets to take note of an attempt.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -52,10 +50,11 @@ enum Kind {
     ClosedSockets,
 }
 
-/// A refused connection.
-struct Refused {
-    address: Ipv4Addr,
-    port: Option<u16>,
+/// What a message says of a port at its address.
+enum Sign {
+    Refused(Option<u16>),
+    /// A program has looked the name up in order to connect there.
+    AskedFor(u16),
 }
 
 pub(super) struct Attempts {
@@ -63,6 +62,8 @@ pub(super) struct Attempts {
     names: Rc<Names>,
     messages: pipe::Receiver,
     kind: Kind,
+    /// The refused connections that are yet to be reported, each with its port if the kernel has given that.
+    refused: RefCell<Vec<(Rc<Lookup>, Option<u16>)>>,
     /// Locked for the whole of a report, so that the run's end can wait for one that is under way.
     reported: Mutex<HashSet<Attempt>>,
 }
@@ -76,17 +77,20 @@ impl Source {
         };
         resets.or_else(closed).ok()
     }
-
-    /// How often a DNS reply should list an address. See [`closed_sockets`] for the reason.
-    pub(super) fn address_copies(&self) -> usize {
-        if self.kind == Kind::ClosedSockets { 2 } else { 1 }
-    }
 }
 
 impl Attempts {
     pub(super) fn new(link: Link, names: Rc<Names>, source: Source) -> io::Result<Self> {
         let messages = pipe_from(source.socket.into())?;
-        Ok(Self { link, names, messages, kind: source.kind, reported: Mutex::default() })
+        let (refused, reported) = Default::default();
+        Ok(Self { link, names, messages, kind: source.kind, refused, reported })
+    }
+
+    /// The addresses for a DNS reply. See [`closed_sockets`] for why there may be two.
+    pub(super) fn look_up(&self, name: &str) -> Vec<Ipv4Addr> {
+        // What has been refused so far belongs to an earlier lookup.
+        self.read_messages();
+        vec![self.names.look_up(name); if self.kind == Kind::ClosedSockets { 2 } else { 1 }]
     }
 
     /// Reports attempts as they are made. It never returns.
@@ -95,34 +99,38 @@ impl Attempts {
             let _ = self.messages.readable().await;
             // This only clears the readiness. `report_new` reads, as it must also do at the end.
             let _ = self.messages.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
-            if self.kind == Kind::ClosedSockets {
-                sleep(GATHERING_TIME).await;
-            }
             self.report_new().await;
         }
     }
 
-    /// Returns once the supervisor has reported every attempt of a workload that has ended.
-    pub(super) async fn finish(&self) {
-        if self.kind == Kind::ClosedSockets {
-            let _ = timeout(LAST_REPORT_TIMEOUT, self.names.latest_lookup_is_used()).await;
+    /// Returns once the supervisor has reported every attempt so far.
+    pub(super) async fn report_new(&self) {
+        if self.kind == Kind::ClosedSockets && self.names.has_had_lookup() {
+            sleep(GATHERING_TIME).await;
         }
-        self.report_new().await;
-    }
-
-    async fn report_new(&self) {
         let mut reported = self.reported.lock().await;
-        let messages: Vec<_> = std::iter::from_fn(|| self.next_message()).collect();
-        let refused = match self.kind {
-            Kind::Resets => messages.iter().map(resets::read).collect(),
-            Kind::ClosedSockets => closed_sockets::read(&messages, &self.names),
-        };
-        for Refused { address, port } in refused {
-            self.names.note_connection();
-            let Some(host) = self.names.name_at(address) else { continue };
-            let attempt = Attempt { host, port };
+        self.read_messages();
+        for (lookup, port) in self.refused.take() {
+            let attempt = Attempt { host: lookup.name.clone(), port: port.or(lookup.port.get()) };
             if reported.len() < MAX_REPORTED && reported.insert(attempt.clone()) {
                 let _ = timeout(REPORT_TIMEOUT, self.send(&attempt)).await;
+            }
+        }
+    }
+
+    fn read_messages(&self) {
+        let read = |message| match self.kind {
+            Kind::Resets => Some(resets::read(&message)),
+            Kind::ClosedSockets => closed_sockets::read(&message),
+        };
+        let mut refused = self.refused.borrow_mut();
+        for (address, sign) in std::iter::from_fn(|| self.next_message()).filter_map(read) {
+            match (self.names.lookup_of(address), sign) {
+                (Some(lookup), Sign::AskedFor(port)) => lookup.port.set(Some(port)),
+                (Some(lookup), Sign::Refused(port)) if refused.len() < MAX_REPORTED => {
+                    refused.push((lookup, port));
+                }
+                _ => {}
             }
         }
     }
@@ -149,25 +157,25 @@ const AND: u16 = 0x54;
 const JUMP_IF_EQUAL: u16 = 0x15;
 const KEEP: u16 = 0x06;
 
-/// Has `socket` keep only the messages whose address at `offset` stands for another machine, and
-/// that pass each of `checks`: an instruction that loads, its offset, and the value that it must load.
-fn filter(socket: &Socket, offset: u32, checks: &[(u16, u32, u32)]) -> io::Result<()> {
-    let drop_message = SockFilter::new(KEEP, 0, 0, 0);
-    let mut program = vec![
-        SockFilter::new(LOAD_WORD, 0, 0, offset),
-        SockFilter::new(JUMP_IF_EQUAL, 3, 0, WILDCARD_ADDRESS.to_bits()),
-        SockFilter::new(AND, 0, 0, 0xffff_0000),
-        SockFilter::new(JUMP_IF_EQUAL, 1, 0, OWN_ADDRESSES.to_bits()),
-        drop_message,
-    ];
+/// Has `socket` keep only the messages that pass each of `checks`, and that have an address which stands for another
+/// machine at one of `offsets`. A check is an instruction that loads, its offset, and the value that it must load.
+fn filter(socket: &Socket, checks: &[(u16, u32, u32)], offsets: &[usize]) -> io::Result<()> {
+    let keep = |bytes| SockFilter::new(KEEP, 0, 0, bytes);
+    let mut program = Vec::new();
     for &(load, offset, value) in checks {
+        let check = SockFilter::new(JUMP_IF_EQUAL, 1, 0, value);
+        program.extend([SockFilter::new(load, 0, 0, offset), check, keep(0)]);
+    }
+    for &offset in offsets {
         program.extend([
-            SockFilter::new(load, 0, 0, offset),
-            SockFilter::new(JUMP_IF_EQUAL, 1, 0, value),
-            SockFilter::new(KEEP, 0, 0, 0),
+            SockFilter::new(LOAD_WORD, 0, 0, offset as u32),
+            SockFilter::new(JUMP_IF_EQUAL, 2, 0, WILDCARD_ADDRESS.to_bits()),
+            SockFilter::new(AND, 0, 0, 0xffff_0000),
+            SockFilter::new(JUMP_IF_EQUAL, 0, 1, OWN_ADDRESSES.to_bits()),
+            keep(u32::MAX),
         ]);
     }
-    program.push(SockFilter::new(KEEP, 0, 0, u32::MAX));
+    program.push(keep(0));
     socket.attach_filter(&program)
 }
 
