@@ -30,7 +30,12 @@ pub(crate) fn tier_refusal(app: &str, AppRuling { tier, why }: &AppRuling) -> Fa
         }
         _ => "Do not try to work around this. Use another window, or ask the user to take over.",
     };
-    let message = format!("{} is {}: {why}.", clip(app, 100), tier.code().replace('-', " "));
+    let app = clip(app, 100);
+    let message = match tier {
+        AppTier::ClickOnly => format!("{app} is click only: {why}."),
+        AppTier::ViewOnly => format!("{app} is view only: {why}."),
+        _ => format!("{app} is off limits: {why}."),
+    };
     Fault::refused("app-tier", message, next)
 }
 

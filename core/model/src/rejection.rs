@@ -78,7 +78,7 @@ impl ApiError {
             _ if says("prompt is too long") => SPLIT_THE_TASK,
             ("billing_error", _) | (_, 402) => "Check the payment details in the Claude Console.",
             ("authentication_error", _) | (_, 401) => {
-                return format!("Check {}.", endpoint.key_variable);
+                return format!("Check the key in {}.", endpoint.key_variable);
             }
             ("permission_error", _) | (_, 403) => {
                 return format!(

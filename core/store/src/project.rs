@@ -84,12 +84,12 @@ impl Project {
         let project = Self::read(file)?;
         let problem = match records.policies.trusted_content(file)? {
             Some(trusted) if trusted == project.content => return Ok(project),
-            Some(_) => "has changed since it was accepted",
-            None => "has not been accepted yet",
+            Some(_) => "changed since it was accepted",
+            None => "not been accepted yet",
         };
         Err(Fault::new(
             Code::UntrustedPolicy,
-            format!("The policy {} {problem}, so no run starts under it.", display_path(file)),
+            format!("The policy {} has {problem}, so no run starts under it.", display_path(file)),
             "Ask the user to run `hb policy trust` in that folder, at a terminal.",
         ))
     }

@@ -86,6 +86,6 @@ impl Supervisor {
 }
 
 pub(super) fn cannot_start(error: io::Error) -> Fault {
-    let next = "Install it beside hb, or on the PATH: cargo install --locked --path supervisor";
+    let next = "Install it beside hb, or on the PATH: scripts/install";
     Fault::new(Code::System, format!("Cannot start {PROGRAM}: {error}."), next)
 }

@@ -232,9 +232,12 @@ fn clipboard_that_could_not_be_cleared_is_cleared_before_anything_is_copied_out(
             "import('./daemon_client.js').then(({{ call }}) => call('{name}', {fields}))"
         ))
     };
+    let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+    assert!(sandbox.iter().any(|pid| name(pid).contains("chrom")));
     signal_all(Signal::STOP);
-    call("take-over");
+    let taken = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| call("take-over")));
     signal_all(Signal::CONT);
+    taken.unwrap();
     tab.click("Copy out");
     tab.sees("Nothing has been copied");
 }

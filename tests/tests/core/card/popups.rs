@@ -215,9 +215,7 @@ fn login_that_the_site_did_not_ask_for_again_is_dropped() {
     let server = Scripted::start(move |head, mut tcp| {
         let is_open = head.starts_with("GET /door") && visits.fetch_add(1, Relaxed) > 0;
         let reply = match is_open {
-            true => {
-                "200 OK\r\ncontent-type: text/html\r\n\r\n<script>fetch('/vault').then(() => fetch('/done'))</script>"
-            }
+            true => "200 OK\r\ncontent-type: text/html\r\n\r\n<script>location = '/vault'</script>",
             false => "401 No\r\nwww-authenticate: Basic realm=\"Vault\"\r\n\r\nstaff only",
         };
         let _ = write!(tcp, "HTTP/1.1 {reply}");
@@ -229,7 +227,8 @@ fn login_that_the_site_did_not_ask_for_again_is_dropped() {
     tab.fill("User name", "ada");
     tab.fill("Password", "pässword");
     tab.click("OK");
-    eventually("the last request", || server.heads().concat().find("GET /done"));
+    eventually("the next page", || server.heads().concat().find("GET /vault"));
+    tab.sees("asks for a login");
     let heads = server.heads().concat().to_lowercase();
-    assert!(heads.contains("get /vault") && !heads.contains("authorization"), "{heads}");
+    assert!(!heads.contains("authorization"), "{heads}");
 }
