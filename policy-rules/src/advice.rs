@@ -100,7 +100,7 @@ impl Scenario<'_> {
         let mut layers = layers.iter().cloned();
         let policy = Policy {
             own: layers.next().unwrap_or_default(),
-            within: layers.collect(),
+            within: layers.map(Into::into).collect(),
             ..Policy::default()
         };
         policy.explain_request(&self.request, &self.addresses, self.machine, self.now)

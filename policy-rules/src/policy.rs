@@ -1,5 +1,6 @@
 //! A loaded policy.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
@@ -25,7 +26,7 @@ use crate::tools::Tools;
 pub struct Policy {
     pub(crate) own: Layer,
     /// The narrowing policies. Each judges a request separately, and the strictest verdict applies.
-    pub(crate) within: Vec<Layer>,
+    pub(crate) within: Vec<Arc<Layer>>,
     /// Policies that only refuse: what they allow, hold or ask about makes no difference.
     pub(crate) blocking: Vec<Layer>,
     pub(crate) limits: ConfiguredLimits,
@@ -77,9 +78,23 @@ impl Policy {
     pub fn narrow(&mut self, other: Self) {
         self.limits.narrow(&other.limits);
         self.tools.narrow(other.tools);
-        for mut layer in std::iter::once(other.own).chain(other.within) {
-            layer.within = true;
-            self.within.push(layer);
+        let mut layer = other.own;
+        layer.within = true;
+        self.within.extend(std::iter::once(layer.into()).chain(other.within));
+    }
+
+    /// Makes this the policy of one client of `gateway`.
+    ///
+    /// It gets the gateway's parent proxy, and all that narrows the gateway's policy, but none of that policy's own
+    /// sites, rules and secrets. Its limits can only be lower than the gateway's.
+    pub fn place_under(&mut self, gateway: &Self) {
+        let own_limits = std::mem::replace(&mut self.limits, gateway.limits.clone());
+        self.limits.narrow(&own_limits);
+        self.within.extend_from_slice(&gateway.within);
+        self.blocking.extend_from_slice(&gateway.blocking);
+        self.parent.clone_from(&gateway.parent);
+        if gateway.is_for_browser {
+            self.restrict_for_browser();
         }
     }
 
@@ -180,7 +195,7 @@ impl Policy {
     }
 
     pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {
-        std::iter::once(&self.own).chain(&self.within)
+        std::iter::once(&self.own).chain(self.within.iter().map(Arc::as_ref))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Limits the memory that clients can fill with requests, and with replies that they do not read.
+//! Limits what one client can fill: memory, with requests and with replies that it does not read, and connections.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -6,10 +6,28 @@ use std::task::Poll;
 
 use bytes::Bytes;
 use futures_util::task::AtomicWaker;
+use hb_policy::Limits;
+use rustix::process::{Resource, getrlimit};
+use tokio::sync::Semaphore;
 
 use crate::http::body::{Body, Length, poll_frame, wrap};
 use crate::refusal::{Code, Refusal};
-use crate::usage::{Share, Usage};
+use crate::usage::{Share, SharedLimit, Usage};
+
+/// For one run: about 4,000 requests at once.
+pub(crate) const RUN_REQUEST_BYTES: u64 = 256 << 20;
+
+/// For a proxy with many clients: about 32,000 requests at once.
+pub(crate) const SERVICE_REQUEST_BYTES: u64 = 2 << 30;
+
+/// Once a tenant has this much of held bodies in memory, its small ones go to files too.
+pub(crate) const HELD_MEMORY_BYTES: u64 = 64 << 20;
+
+/// All clients together get this many times what one gets, of the memory that no policy limits.
+const ALL_CLIENTS: u64 = 8;
+
+/// The DNS queries that one client of several may have open. The resolver takes 1,024.
+const CLIENT_LOOKUPS: usize = 64;
 
 /// Once unread replies fill this much, each advances only one small chunk at a time.
 const REPLY_BYTES: u64 = 64 << 20;
@@ -23,8 +41,27 @@ const MAX_FAST_REPLIES: u64 = 32;
 
 pub(crate) const SMALL_CHUNK_BYTES: usize = 16 << 10;
 
-#[derive(Debug, Default)]
+/// What the clients of a gateway divide among them.
+#[derive(Default)]
+pub(crate) struct SharedLimits {
+    pub(crate) holds: Arc<SharedLimit>,
+    pub(crate) held_bytes: Arc<SharedLimit>,
+    pub(crate) held_memory: Arc<SharedLimit>,
+    pub(crate) held_files: Arc<SharedLimit>,
+    connections: Arc<SharedLimit>,
+    origin_connections: Arc<SharedLimit>,
+    request_bytes: Arc<SharedLimit>,
+    reply_bytes: Arc<SharedLimit>,
+    large_replies: Arc<SharedLimit>,
+}
+
+#[derive(Debug)]
 pub(crate) struct Budget {
+    /// The connections on which this client has logged in.
+    pub(crate) connections: Usage,
+    /// `None` for a proxy's only tenant, which nobody needs to be protected from.
+    pub(crate) origin_connections: Option<Usage>,
+    pub(crate) lookups: Semaphore,
     /// The bytes of replies that wait for their clients.
     pub(crate) reply_bytes: Usage,
     /// The number of open replies that are larger than a small chunk.
@@ -55,24 +92,47 @@ struct CountedChunk {
     unwritten: Arc<UnwrittenChunks>,
 }
 
-impl Budget {
-    /// For one run: about 4,000 requests at once.
-    pub(crate) fn for_run() -> Arc<Self> {
-        Arc::new(Self { request_limit: 256 << 20, ..Self::default() })
-    }
+/// A quarter of the file descriptors.
+pub(crate) fn descriptor_quarter() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4
+}
 
-    /// For a proxy with many clients: about 32,000 requests at once.
-    pub(crate) fn for_service() -> Arc<Self> {
-        Arc::new(Self { request_limit: 2 << 30, ..Self::default() })
+impl SharedLimits {
+    /// `limits` are those of the gateway's own policy.
+    pub(crate) fn set(&self, limits: &Limits) {
+        self.holds.set(limits.pending_holds as u64);
+        self.held_bytes.set(limits.hold_total_bytes);
+        self.held_memory.set(ALL_CLIENTS * HELD_MEMORY_BYTES);
+        self.held_files.set(descriptor_quarter());
+        self.connections.set(descriptor_quarter().min(limits.connections as u64));
+        self.origin_connections.set(2 * descriptor_quarter());
+        self.request_bytes.set(SERVICE_REQUEST_BYTES);
+        self.reply_bytes.set(ALL_CLIENTS * REPLY_BYTES);
+        self.large_replies.set(ALL_CLIENTS * MAX_FAST_REPLIES);
+    }
+}
+
+impl Budget {
+    /// `shared` is `None` for a proxy's only tenant.
+    pub(crate) fn new(request_limit: u64, shared: Option<&SharedLimits>) -> Arc<Self> {
+        Arc::new(Self {
+            connections: Usage::within(shared.map(|all| &all.connections)),
+            origin_connections: shared.map(|all| Usage::within(Some(&all.origin_connections))),
+            lookups: Semaphore::new(shared.map_or(Semaphore::MAX_PERMITS, |_| CLIENT_LOOKUPS)),
+            reply_bytes: Usage::within(shared.map(|all| &all.reply_bytes)),
+            large_replies: Usage::within(shared.map(|all| &all.large_replies)),
+            request_bytes: Usage::within(shared.map(|all| &all.request_bytes)),
+            request_limit,
+        })
     }
 
     /// Counts a request whose head and unread body may take `bytes`. A refused request counts too, until its
     /// client has read the refusal.
     pub(crate) fn reserve(&self, bytes: u64) -> Reservation {
-        let mut share = self.request_bytes.take(0);
-        let total_before = share.grow(REQUEST_OVERHEAD_BYTES + bytes) - share.amount();
-        let exceeded_limit = (total_before >= self.request_limit).then_some(self.request_limit);
-        Reservation { _share: share, exceeded_limit }
+        let used = &self.request_bytes;
+        let exceeded_limit =
+            used.is_full(self.request_limit).then(|| used.total().min(self.request_limit));
+        Reservation { _share: used.take(REQUEST_OVERHEAD_BYTES + bytes), exceeded_limit }
     }
 
     /// Whether clients keep sending while they leave even their refusals unread.
@@ -82,11 +142,11 @@ impl Budget {
 
     /// Whether unread replies have used up their part.
     pub(crate) fn is_spent(&self) -> bool {
-        self.reply_bytes.total() >= REPLY_BYTES
+        self.reply_bytes.is_full(REPLY_BYTES)
     }
 
     pub(crate) fn needs_small_reads(&self) -> bool {
-        self.is_spent() || self.large_replies.total() > MAX_FAST_REPLIES
+        self.is_spent() || self.large_replies.is_overdrawn(MAX_FAST_REPLIES)
     }
 
     /// Wraps `reply` so that each chunk counts until it is written. The reply keeps its request's `reservation`.

@@ -3,10 +3,12 @@
 //!
 //! Start a [`Proxy`] from [`Options`], and hand it each client connection.
 
-// A request goes from `inbound` through `admission` to `outbound`. `admission` opens holds in its connection's
-// `tenant`, and `approvers` answers them. To check that no unapproved write leaves, start at `admission/mod.rs`.
+// A request goes from `inbound` through `admission` to `outbound`. `admission` opens holds in the `tenant` that
+// `clients` has chosen, and `approvers` answers them. To check that no unapproved write leaves, start at
+// `admission/mod.rs`.
 mod admission;
 mod approvers;
+mod clients;
 mod hold;
 mod inbound;
 mod outbound;
@@ -31,6 +33,7 @@ mod redact;
 mod refusal;
 mod report;
 mod resolve;
+mod stamps;
 mod state;
 mod usage;
 

@@ -10,11 +10,16 @@ use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use ipnet::IpNet;
+use prometheus_client::encoding::prometheus_text::{self, CONTENT_TYPE};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use crate::http::body::{Body, whole};
 use crate::inbound::{Server, listener};
-use crate::metrics::{CONTENT_TYPE, Levels};
+use crate::metrics::RequestCounts;
+use crate::tenant::Tenant;
 use crate::usage::Usage;
 
 const MAX_CONNECTIONS: usize = 64;
@@ -43,24 +48,60 @@ pub(crate) async fn serve(server: Arc<Server>, listener: TcpListener, ranges: Ve
     }
 }
 
-fn levels(server: &Server) -> Levels {
-    Levels {
-        pending_holds: server.tenant.holds.count() as u64,
-        held_bytes: server.tenant.spools.total_bytes(),
-        unread_bytes: server.budget.reply_bytes.total(),
-        cached_certificates: server.ca.cached() as u64,
+/// All metrics, in Prometheus's text format.
+fn render(server: &Server) -> Result<String, std::fmt::Error> {
+    let tenants = server.clients.tenants();
+    let mut registry = Registry::with_prefix("hb");
+    let counts = tenants.iter().map(|tenant| (tenant.client(), &tenant.counts));
+    RequestCounts::register(&mut registry, counts);
+    server.metrics.register(&mut registry);
+
+    let holds = |tenant: &Tenant| tenant.holds.count();
+    let held_bytes = |tenant: &Tenant| tenant.spools.total_bytes();
+    let unread_bytes = |tenant: &Tenant| tenant.budget.reply_bytes.total();
+    let sum = |level: fn(&Tenant) -> u64| tenants.iter().map(|tenant| level(tenant)).sum();
+    for (name, help, value) in [
+        ("connections", "Open client connections", server.metrics.connections.total()),
+        ("websockets", "Open WebSockets", server.metrics.websockets.total()),
+        ("pending_holds", "Holds that wait for an answer", sum(holds)),
+        ("held_bytes", "The size of all held bodies", sum(held_bytes)),
+        ("unread_bytes", "The bytes of replies that wait for their clients", sum(unread_bytes)),
+        ("cached_certificates", "Certificates kept for reuse", server.ca.cached() as u64),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
     }
+
+    let mut by_client = |name, help, levels: Vec<(Option<&str>, u64)>| {
+        let family = Family::<[(&str, String); 1], Gauge>::default();
+        for (client, level) in levels.iter().filter_map(|(client, level)| client.zip(Some(level))) {
+            family.get_or_create(&[("client", client.into())]).set(level.cast_signed());
+        }
+        registry.register(name, help, family);
+    };
+    let each = |level: fn(&Tenant) -> u64| {
+        tenants.iter().map(|tenant| (tenant.client(), level(tenant))).collect()
+    };
+    let connections = each(|tenant| tenant.budget.connections.total());
+    by_client("client_connections", "A client's open connections", connections);
+    by_client("client_pending_holds", "A client's holds that wait", each(holds));
+    by_client("client_held_bytes", "The size of a client's held bodies", each(held_bytes));
+    let unusable = server.clients.without_usable_policy();
+    let unusable = unusable.iter().map(|name| (Some(name.as_str()), 1)).collect();
+    by_client("client_policy_unusable", "1 while a client's file is broken or gone", unusable);
+
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &registry).map(|()| text)
 }
 
 fn page(server: &Server, path: &str) -> Response<Body> {
     let unavailable = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n"));
     let (status, text) = match path {
-        "/metrics" => match server.metrics.render(&levels(server)) {
+        "/metrics" => match render(server) {
             Ok(text) => (StatusCode::OK, text),
             Err(_) => unavailable("the metrics cannot be encoded"),
         },
         "/livez" => (StatusCode::OK, "ok\n".into()),
-        "/healthz" if server.lifecycle.stopping.is_cancelled() => unavailable("stopping"),
+        "/healthz" if server.clients.board().is_draining() => unavailable("stopping"),
         "/healthz" if server.admission.audit.is_failing() => {
             unavailable("the audit log cannot be written")
         }

@@ -46,6 +46,9 @@ pub struct PolicyOptions {
     /// Policy files that were found in a parent folder. Only what they block is applied.
     #[arg(skip)]
     nearby: Vec<PathBuf>,
+    /// Sites that are blocked for every client, whatever its policy.
+    #[arg(skip)]
+    pub(crate) blocked_for_all: Vec<String>,
 }
 
 /// Everything that a proxy needs, except its clients.
@@ -158,6 +161,14 @@ impl PolicyOptions {
         for file in &self.nearby {
             policy.add_blocks_of(read_policy(file)?);
         }
+        if !self.blocked_for_all.is_empty() {
+            let mut blocks = Policy::default();
+            for site in &self.blocked_for_all {
+                let added = blocks.add(Tier::Blocked, site);
+                added.map_err(|error| Error::Policy { place: inert(site), error })?;
+            }
+            policy.add_blocks_of(blocks);
+        }
         Ok((policy, hashes))
     }
 
@@ -171,7 +182,7 @@ pub(crate) fn read_policy(path: &Path) -> Result<Policy, Error> {
 }
 
 /// Also returns the file's hash.
-fn read_pinned(path: &Path, sha256: Option<&str>) -> Result<(Policy, String), Error> {
+pub(crate) fn read_pinned(path: &Path, sha256: Option<&str>) -> Result<(Policy, String), Error> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes))

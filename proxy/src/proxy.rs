@@ -13,22 +13,22 @@ use crate::admission::{Admission, Gate};
 use crate::approvers::streams::{Calls, SandboxCalls};
 use crate::approvers::{ApproverTasks, ControlTarget, Powers, UnseenHolds};
 use crate::audit::{AuditLog, expiry};
-use crate::budget::Budget;
+use crate::budget::{RUN_REQUEST_BYTES, SERVICE_REQUEST_BYTES, SharedLimits};
+use crate::clients::{ClientOptions, Clients, Loader};
 use crate::digest::random_id;
 use crate::error::Error;
-use crate::hold::{Answers, Approvers};
-use crate::inbound::access::Logins;
+use crate::hold::{Answers, Approvers, Board};
 use crate::inbound::ca::{Ca, CaFiles};
 use crate::inbound::{Entrance, Server, tcp};
 use crate::lifecycle::Lifecycle;
 use crate::machine::ThisMachine;
 use crate::metrics::Metrics;
 use crate::options::Options;
-use crate::outbound::{Dialer, Pool};
+use crate::outbound::Dialer;
 use crate::report::Reporter;
 use crate::resolve::Resolver;
 use crate::state;
-use crate::tenant::{LiveSettings, Tenant};
+use crate::tenant::{Common, Settings};
 use crate::usage::Usage;
 
 /// The default size at which the audit log starts a new file.
@@ -52,7 +52,7 @@ pub(crate) enum Role {
     /// One run, which gets its own CA and audit log.
     Run { sandbox: Option<SandboxCalls>, prompt: Prompt },
     /// Whoever connects to one of `ports`. The CA and the audit log survive a restart.
-    Service { ports: Vec<u16>, logins: Option<Logins>, ca: CaFiles },
+    Service { ports: Vec<u16>, clients: ClientOptions, ca: CaFiles, has_approval_page: bool },
 }
 
 /// When holds are asked about at the terminal, if there is one.
@@ -83,24 +83,27 @@ impl Proxy {
 
     pub(crate) fn start_as(role: Role, options: &Options) -> Result<Self, Error> {
         let metrics = Arc::<Metrics>::default();
-        let settings = LiveSettings::load(&options.policy, metrics.clone())?;
-        let resolver = Arc::new(Resolver::new(&options.resolve, options.dns));
-        let budget = match role {
-            Role::Run { .. } => Budget::for_run(),
-            Role::Service { .. } => Budget::for_service(),
+        let (clients, request_bytes) = match &role {
+            Role::Run { .. } => (ClientOptions::default(), RUN_REQUEST_BYTES),
+            Role::Service { clients, .. } => (clients.clone(), SERVICE_REQUEST_BYTES),
         };
-        let extra_ca = options.upstream_ca.as_deref();
-        let dialer = Dialer::new(extra_ca, resolver.clone(), metrics.clone(), budget.clone())?;
+        let tls_names = clients.tls_name.clone();
+        let mut loader = Loader::new(&options.policy, clients)?;
+        let resolver = Arc::new(Resolver::new(&options.resolve, options.dns));
+        let dialer =
+            Dialer::new(options.upstream_ca.as_deref(), resolver.clone(), metrics.clone())?;
         let state = state::folder(options)?;
+        loader.read_own_policies(&state)?;
         let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_id(8));
         let audit_path = role.audit_path(options, &state, &run)?;
         let rotation = role.audit_rotation(options);
         let terminal = role.terminal(options);
-        let (ca, own_ports, logins, sandbox) = match role {
-            Role::Run { sandbox, .. } => (Ca::in_memory()?, Vec::new(), None, sandbox),
-            Role::Service { ports, logins, ca } => {
+        let can_ask = role.is_answered_elsewhere(options) || terminal.is_some();
+        let (ca, own_ports, sandbox) = match role {
+            Role::Run { sandbox, .. } => (Ca::in_memory()?, Vec::new(), sandbox),
+            Role::Service { ports, ca, .. } => {
                 state::keep_out_of_git(&state)?;
-                (ca.load(&state)?, ports, logins, None)
+                (ca.load(&state)?, ports, None)
             }
         };
         let keep = if options.audit_query_values { Keep::PlainValues } else { Keep::Names };
@@ -108,27 +111,32 @@ impl Proxy {
         let admission = Admission {
             resolver,
             machine: ThisMachine::new([own_ports, options.closed_port.clone()].concat()),
-            audit: AuditLog::open(&audit_path, rotation, keep, metrics.clone())?.into(),
+            audit: AuditLog::open(&audit_path, rotation, keep)?.into(),
             reporter: Reporter::default(),
             stopping: lifecycle.stopping.clone(),
         };
 
         let mut private_paths: Vec<_> = options.policy.files().map(Path::to_owned).collect();
         private_paths.extend(options.control.clone().into_iter().chain(state::home()));
-        private_paths.extend_from_slice(&settings.current().secrets.files);
+        private_paths.extend_from_slice(&loader.shared_settings().secrets.files);
         private_paths.extend(hb_audit::files(&audit_path));
         private_paths.push(state.clone());
 
-        let can_ask = options.control.is_some() || terminal.is_some();
         let approvers = if can_ask { Approvers::Available } else { Approvers::None };
         let answers = Answers::new(&state, options.answer_days);
+        let common = Common {
+            run,
+            state: state.clone(),
+            board: Board::new(approvers, &loader.shared_settings().limits).into(),
+            request_bytes,
+            shared_limits: SharedLimits::default(),
+        };
         let server = Arc::new(Server {
-            tenant: Tenant::new(run, settings, answers, approvers, &state, Pool::new()),
+            clients: Clients::new(loader, common, answers, metrics.clone()),
             admission: admission.into(),
             dialer: dialer.into(),
             ca,
-            logins,
-            budget,
+            tls_names,
             metrics,
             lifecycle,
             turning_away: Usage::default(),
@@ -164,7 +172,7 @@ impl Proxy {
 
     /// The id that this proxy's holds and audit lines carry.
     pub fn run(&self) -> &str {
-        &self.server.tenant.label
+        &self.server.clients.anonymous().run
     }
 
     /// The certificate that clients must trust, in PEM.
@@ -179,46 +187,39 @@ impl Proxy {
 
     /// The ports of this machine's loopback that the policy opens.
     pub fn loopback_ports(&self) -> Vec<u16> {
-        self.server.tenant.settings.current().policy.loopback_ports(std::time::SystemTime::now())
+        self.settings().policy.loopback_ports(std::time::SystemTime::now())
     }
 
     /// Whether the policy marks any site `inspect = false`.
     #[doc(hidden)]
     pub fn has_uninspected_sites(&self) -> bool {
-        self.server.tenant.settings.current().has_uninspected_sites
+        self.settings().has_uninspected_sites
     }
 
     /// The sites that the policy lists under `[[tcp]]`.
     #[doc(hidden)]
     pub fn tcp_sites(&self) -> Vec<Authority> {
-        self.server.tenant.settings.current().policy.tcp_sites(std::time::SystemTime::now())
+        self.settings().policy.tcp_sites(std::time::SystemTime::now())
     }
 
     /// Logs and reports that a program in the sandbox found no listener for `host`.
     #[doc(hidden)]
     pub fn report_unlisted_tcp(&self, host: Host, port: Option<u16>) {
-        let Server { admission, tenant, .. } = &*self.server;
-        let gate = Gate::new(admission.clone(), tenant.clone());
-        tcp::report_unlisted(&gate, &tenant.settings.current(), host, port);
+        let Server { admission, clients, .. } = &*self.server;
+        let gate = Gate::new(admission.clone(), clients.anonymous().clone());
+        tcp::report_unlisted(&gate, &self.settings(), host, port);
     }
 
     /// The variables that stand in for secrets in the sandbox.
     #[doc(hidden)]
     pub fn placeholder_names(&self) -> Vec<String> {
-        self.server
-            .tenant
-            .settings
-            .current()
-            .secrets
-            .placeholder_names()
-            .map(String::from)
-            .collect()
+        self.settings().secrets.placeholder_names().map(String::from).collect()
     }
 
     /// Whether `text` has one of the secrets that the proxy adds.
     #[doc(hidden)]
     pub fn has_secret(&self, text: &str) -> bool {
-        self.server.tenant.settings.current().redact(text) != text
+        self.settings().redact(text) != text
     }
 
     /// Serves `hb-supervisor exec` and `reload`, and nothing else, on the abstract Unix socket `name`.
@@ -250,13 +251,18 @@ impl Proxy {
     /// Closes every connection, settles every hold and removes the control socket.
     pub async fn shutdown(&self) {
         self.server.lifecycle.end().await;
-        self.server.tenant.holds.close_events();
+        self.server.clients.board().close_events();
         self.approvers.end().await;
+    }
+
+    /// Those of `--policy`.
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        self.server.clients.anonymous().settings.current()
     }
 
     pub(crate) fn control_target(&self, powers: Powers) -> Arc<ControlTarget> {
         Arc::new(ControlTarget {
-            tenant: self.server.tenant.clone(),
+            clients: self.server.clients.clone(),
             sandbox: self.sandbox.clone(),
             stop_request: self.server.lifecycle.stop_request.clone(),
             powers,
@@ -265,8 +271,11 @@ impl Proxy {
 
     fn start_background_tasks(&self, options: &Options) {
         let background = &self.server.lifecycle.background;
-        let settings = self.server.tenant.settings.clone();
+        let settings = self.server.clients.anonymous().settings.clone();
         background.spawn(async move { settings.notify_at_each_expiry().await });
+        if self.server.clients.are_named() {
+            background.spawn(self.server.clients.clone().follow_files());
+        }
         let admission = self.server.admission.clone();
         background.spawn(async move { admission.audit.retry_while_failing().await });
         let days = options.audit_days.unwrap_or(expiry::DEFAULT_DAYS);
@@ -281,9 +290,13 @@ impl Role {
             Self::Run { prompt: Prompt::BesideSocket, .. } if std::io::stdin().is_terminal() => {
                 true
             }
-            _ => options.control.is_none(),
+            _ => !self.is_answered_elsewhere(options),
         };
         may_prompt.then(Terminal::open).flatten()
+    }
+
+    fn is_answered_elsewhere(&self, options: &Options) -> bool {
+        options.control.is_some() || matches!(self, Self::Service { has_approval_page: true, .. })
     }
 
     fn audit_path(&self, options: &Options, state: &Path, run: &str) -> Result<PathBuf, Error> {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::unix::fs::MetadataExt;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -20,6 +19,7 @@ use tokio::time::timeout;
 
 use crate::lock;
 use crate::refusal::{Code, Refusal};
+use crate::stamps::Stamps;
 
 const FAMILIES: [RecordType; 2] = [RecordType::A, RecordType::AAAA];
 
@@ -58,14 +58,11 @@ struct Dns {
     hosts: Hosts,
     resolver: TokioResolver,
     /// Of the system's files, as they were before they were read.
-    versions: [Option<FileVersion>; 2],
+    versions: Stamps,
     silent_on_ipv6: SilentNames,
 }
 
 type Found = Result<Vec<IpAddr>, NetError>;
-
-/// A file's inode, size and time of change.
-type FileVersion = (u64, u64, i64, i64);
 
 impl Resolver {
     pub(crate) fn new(fixed: &[(Host, IpAddr)], server: Option<SocketAddr>) -> Self {
@@ -129,10 +126,7 @@ impl Resolver {
     }
 
     fn current_dns(&self) -> Result<Arc<Dns>, NetError> {
-        let versions = SYSTEM_FILES.map(|path| {
-            let file = self.server.is_none().then(|| std::fs::metadata(path).ok())??;
-            Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
-        });
+        let versions = Stamps::of(SYSTEM_FILES.into_iter().filter(|_| self.server.is_none()));
         let mut dns = lock(&self.dns);
         match dns.as_ref().filter(|dns| dns.versions == versions) {
             Some(current) => Ok(current.clone()),
@@ -163,10 +157,7 @@ impl Dns {
         if found.is_empty() { v4.and(v6) } else { Ok(found) }
     }
 
-    fn new(
-        server: Option<SocketAddr>,
-        versions: [Option<FileVersion>; 2],
-    ) -> Result<Self, NetError> {
+    fn new(server: Option<SocketAddr>, versions: Stamps) -> Result<Self, NetError> {
         let (hosts, mut builder) = match server {
             None => (Hosts::from_system().unwrap_or_default(), TokioResolver::builder_tokio()?),
             Some(server) => {

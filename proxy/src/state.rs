@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
+
 use crate::digest::sha256_hex;
 use crate::error::Error;
 use crate::options::Options;
@@ -13,8 +15,41 @@ use crate::options::Options;
 /// The files are named one by one, because the folder may also have the user's own files. The supervisor
 /// recognises a state folder by the first line.
 const IGNORED: &str = "# hb's state\n\
-                       /.gitignore\n/answers.*\n/audit.jsonl*\n/ca-key.pem\n/runs/\n";
+                       /.gitignore\n/answers.*\n/audit.jsonl*\n/ca-key.pem\n/clients/\n/own-policies/\n/runs/\n";
 const IGNORED_KEY: &str = "/ca-key.pem";
+
+/// What is percent-encoded in a client's name, so that it is the name of a file.
+const NOT_IN_FILE_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'@');
+
+/// A folder with an entry for each of some clients.
+pub(crate) struct ByClient(pub(crate) PathBuf);
+
+impl ByClient {
+    pub(crate) fn entry(&self, name: &str) -> PathBuf {
+        self.0.join(utf8_percent_encode(name, NOT_IN_FILE_NAMES).to_string())
+    }
+
+    /// A missing folder has none.
+    pub(crate) fn names(&self) -> std::io::Result<Vec<String>> {
+        let name = |entry: std::fs::DirEntry| {
+            percent_decode(entry.file_name().as_bytes()).decode_utf8_lossy().into_owned()
+        };
+        match self.0.read_dir() {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+            entries => entries?.map(|entry| entry.map(name)).collect(),
+        }
+    }
+}
+
+/// Where each client's answers are.
+pub(crate) fn clients(state: &Path) -> ByClient {
+    ByClient(state.join("clients"))
+}
+
+/// Has an empty file for each client that has had a policy of its own.
+pub(crate) fn own_policies(state: &Path) -> ByClient {
+    ByClient(state.join("own-policies"))
+}
 
 /// Makes sure that git ignores the CA's key, even if the folder has the user's own `.gitignore`.
 pub(crate) fn keep_out_of_git(folder: &Path) -> Result<(), Error> {

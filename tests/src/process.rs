@@ -172,4 +172,10 @@ impl Finished {
             assert!(self.stderr.contains(word), "no {word:?} in {self:?}");
         }
     }
+
+    /// Asserts that it has succeeded, with `words` on stdout.
+    #[track_caller]
+    pub fn assert_prints(&self, words: &str) {
+        assert!(self.status == 0 && self.stdout.contains(words), "no {words:?} in {self:?}");
+    }
 }

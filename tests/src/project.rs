@@ -46,21 +46,24 @@ impl Project {
         project
     }
 
-    /// Writes the policy. `SHOP` and `INTRANET` stand for those sites on both of the shop's ports,
+    pub fn set_policy(&self, policy: &str) {
+        self.write("hb-policy.toml", &self.expand(policy));
+    }
+
+    /// The text of a policy. `SHOP` and `INTRANET` stand for those sites on both of the shop's ports,
     /// `OPEN_SHOP` for the tables that open the shop's address, `PORT` for its plain port and `TLS`
     /// for the other.
-    pub fn set_policy(&self, policy: &str) {
+    pub fn expand(&self, policy: &str) -> String {
         let ports = [self.shop.tls_port, self.shop.plain_port];
         let sites = |host: &str| ports.map(|port| format!("\"{host}:{port}\""));
         let open = sites("shop.test")
             .map(|site| format!("[[private]]\nsite = {site}\naddresses = [\"127.0.0.1\"]\n"));
-        let text = policy
+        policy
             .replace("OPEN_SHOP", &open.concat())
             .replace("SHOP", &sites("shop.test").join(", "))
             .replace("INTRANET", &sites("intranet.test").join(", "))
             .replace("TLS", &self.shop.tls_port.to_string())
-            .replace("PORT", &self.shop.plain_port.to_string());
-        self.write("hb-policy.toml", &text);
+            .replace("PORT", &self.shop.plain_port.to_string())
     }
 
     pub fn folder(&self) -> &Path {

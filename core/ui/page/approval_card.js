@@ -1,10 +1,12 @@
 // The content of each kind of question.
 
 import { adapterApproval, grantOffer } from "./adapters.js";
-import { answerHolds, destination, quote, scrollBox, warning } from "./card_parts.js";
+import { offerAnswerKey } from "./answer_key.js";
+import { destination, quote, scrollBox, warning } from "./card_parts.js";
 import { call } from "./daemon_client.js";
 import { button, faint, h } from "./dom.js";
 import { codeLabel, formatSize, language, t } from "./i18n.js";
+import { firstVisit, siteList } from "./visit_card.js";
 import { writeContent } from "./write_card.js";
 
 /** @param {ApprovalCard} question */
@@ -50,34 +52,8 @@ function contentByKind(question, hasKey) {
     case "first-visit":
       return question.with_login ? otherSite(question) : firstVisit(question);
     default:
-      return writeContent(question, hasKey);
+      return writeContent(question, hasKey ? offerAnswerKey : undefined);
   }
-}
-
-/** @param {string[]} sites */
-const siteList = (sites) =>
-  scrollBox("shrinks", h("ul", { class: "sites" }, ...sites.map((site) => h("li", {}, site))));
-
-/** @param {ApprovalCard} question */
-function firstVisit(question) {
-  const { run, ids } = question;
-  const details = [
-    siteList(question.sites),
-    // After a login on a desktop, the preview is the URL with nothing masked.
-    question.preview
-      ? quote(question.preview)
-      : question.sites.length === 1 && h("p", { class: "path" }, question.url),
-    question.preview && warning(t("loginWarning")),
-    question.page && faint(t("fromPage", { page: question.page })),
-    faint(t("writesStillWait")),
-  ];
-  const allowButtons = question.once_only
-    ? [button(t("allowOnce"), answerHolds(run, ids, true), "primary")]
-    : [
-        button(t("allowRun"), answerHolds(run, ids, true, "run"), "primary"),
-        button(t("allowAlways"), answerHolds(run, ids, true, "always")),
-      ];
-  return { details, answers: [...allowButtons, button(t("deny"), answerHolds(run, ids, false))] };
 }
 
 /** @param {ApprovalCard} question */

@@ -8,6 +8,7 @@ export const jaPhrases = [
   ["encode the reply", "応答のエンコード"],
   ["read the schedule", "スケジュールの読み込み"],
   ["listen on {}", "{1} での待ち受け"],
+  ["use hb's records", "hb の記録の利用"],
   ["use the remembered answers", "記憶した回答の利用"],
   ["read the audit log", "監査ログの読み込み"],
   ["read the video", "動画の読み込み"],
@@ -38,7 +39,7 @@ export const jaPhrases = [
   ["read the picture", "画像の読み込み"],
   ["log the baseline", "ベースラインの記録"],
   ["save the baseline", "ベースラインの保存"],
-  ["use hb's records", "hb の記録の利用"],
+  ["The element", "その要素"],
   ["save the routine", "ルーティンの保存"],
   ["remove the routine", "ルーティンの削除"],
   ["keep the Trace Viewer", "Trace Viewer の保存"],
@@ -138,6 +139,12 @@ export const jaPhrases = [
   ["the {HELPER_FILE} beside it is broken: {cause}", "同じ場所にある {1} が壊れています: {2}"],
 
   // Refusals.
+  ["{address} has the {limit} connections of client_connections", "{1} からの接続が client_connections の {2} 本"],
+  ["The proxy has the {limit} that `connections` allows", "プロキシ全体で `connections` の {1} 本"],
+  ["The {count} holds of pending_holds already wait", "保留が pending_holds の {1} 件に達しています"],
+  ["{MAX_WRITES} writes already wait on this connection", "この接続ですでに {1} 件の書き込みが待機しています"],
+  ["Held bodies fill the {total} bytes of hold_total_bytes", "保留中の本文が hold_total_bytes の {1} バイトに達しています"],
+  ["Held bodies have a quarter of the proxy's file descriptors", "保留中の本文がファイルディスクリプターの 4 分の 1 を使っています"],
   ["the owner of the --within policy", "--within ポリシーの管理者"],
   ["the policy's owner", "ポリシーの管理者"],
   ["no reason given", "理由なし"],
@@ -146,8 +153,8 @@ export const jaPhrases = [
   // Causes in policies, routines and schedules.
   ["it is too large, or is not a whole number from 1 up", "大きすぎるか、1 以上の整数ではありません"],
   ["it must be a number above 0", "0 より大きい数が必要です"],
-  ["has changed since it was accepted", "承認後に変更された"],
-  ["has not been accepted yet", "まだ承認されていない"],
+  ["changed since it was accepted", "承認後に変更された"],
+  ["not been accepted yet", "まだ承認されていない"],
   ["its element is no longer in the page", "ページからなくなっています"],
   ["it did not succeed", "成功していません"],
   ["it is waiting for the user", "確認待ちです"],
@@ -157,6 +164,4 @@ export const jaPhrases = [
   ["its files have expired", "ファイルの保存期限が切れています"],
   ["a time of day", "時刻"],
   ["an interval in hours, minutes or seconds, of up to a year", "1 年以内の間隔"],
-  ["the routine was still running", "ルーティンがまだ実行中でした"],
-  ["hb was not running", "hb が動いていませんでした"],
 ];

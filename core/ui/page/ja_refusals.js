@@ -54,7 +54,7 @@ export const jaRefusals = [
   ["Git LFS's check for locks on {site} is refused without a question.", "{1} での Git LFS のロック確認は、確認なしで拒否されます。"],
   ["A push goes on without it, unless Git LFS is set to verify locks, as it is for GitHub. To let it pass, give --use github, or --use git={site}.", "GitHub のように Git LFS がロックを検証する設定でなければ、プッシュは続行されます。通すには --use github か --use git={1} を指定してください。"],
   ["The write may have taken effect already.", "書き込みはすでに反映されている可能性があります。"],
-  ["It was {}.", "対象: {1}。"],
+  ["The request was {}.", "対象: {1}。"],
   ["{request} was cut off before its reply; {consequence}.", "{1} は応答の前に切断されました（{2}）。"],
   ["More of the page's messages were withheld than could wait, so some are lost.", "差し止められたページのメッセージが待機できる数を超えたため、一部が失われました。"],
   ["Connect again.", "接続し直してください。"],
@@ -66,7 +66,7 @@ export const jaRefusals = [
   ["Ask the user to free disk space or raise `ulimit -n`, then send it again.", "ディスクの空きを増やすか `ulimit -n` を上げてから、送り直してください。"],
   ["This gRPC call is a stream, so it cannot be shown to the user before it is sent. Nothing was sent.", "この gRPC 呼び出しはストリームのため、送信前にユーザーに見せられません。何も送信していません。"],
   ["Ask the policy's owner for a [[rule]] that allows this method's path, or to make the site writable.", "このメソッドのパスを許可する [[rule]] の追加か、サイトを書き込み可能にすることを、ポリシーの管理者に依頼してください。"],
-  ["{state} open already.", "保留が上限に達しています（{1}）。"],
+  ["{state} open already.", "接続数が上限に達しています（{1}）。"],
   ["Wait until the user has answered some, then send it again.", "ユーザーがいくつか回答するのを待ってから、送り直してください。"],
 
   // The proxy itself.
@@ -81,7 +81,7 @@ export const jaRefusals = [
   ["The audit log cannot be written ({error}), so nothing was sent.", "監査ログに書き込めないため（{1}）、何も送信していません。"],
   ["The requests under way fill their {} MiB, so this one was not sent.", "処理中のリクエストが上限の {1} MiB に達しているため、送信していません。"],
   ["Read or cancel the replies to some of them, then send it again.", "いくつかの応答を読むか取り消してから、送り直してください。"],
-  [", so this request was not sent.", "。このため、このリクエストは送信していません。"],
+  ["{state}, so this request was not sent.", "{1}。このリクエストは送信していません。"],
   ["Check on the site before you send it again.", "送り直す前に、サイトで確認してください。"],
   ["The proxy is stopping, so this request was not sent.", "プロキシが停止中のため、このリクエストは送信していません。"],
   ["Send it again when the proxy is back.", "プロキシが再開してから送り直してください。"],
@@ -131,10 +131,12 @@ export const jaRefusals = [
   ["The request has a head of over {max_bytes} bytes{or_else}.", "リクエストのヘッダーが {1} バイトを超えています{2}。"],
   ["A client's TLS handshake for {site} failed: {problem}.", "クライアントの {1} への TLS ハンドシェイクに失敗しました: {2}。"],
   ["Make it trust hb's CA. In a sandbox, $SSL_CERT_FILE is the certificate. A client that pins certificates needs a writable entry with inspect = false.", "hb の CA を信頼させてください。サンドボックスでは $SSL_CERT_FILE がその証明書です。証明書を固定するクライアントには、inspect = false の writable エントリーが必要です。"],
+  ["Give it a current certificate for client authentication, from a CA of --client-ca.", "--client-ca の CA が発行した、有効なクライアント認証用の証明書を設定してください。"],
   ["The {sender} sent a frame with {violation} on a WebSocket to {site}.", "{3} への WebSocket で、{1} が不正なフレームを送りました（{2}）。"],
   ["Follow RFC 6455, with no extension.", "拡張を使わず、RFC 6455 に従ってください。"],
 
   // Sites that fail.
+  ["The parent proxy failed:", "親プロキシでの失敗。"],
   ["Check the spelling. For a name that DNS does not know, start hb with --resolve {host}=IP.", "つづりを確認してください。DNS にない名前には、--resolve {1}=IP を付けて hb を起動してください。"],
   ["Check the port, or use http://.", "ポートを確認するか、http:// を使ってください。"],
   ["The file from {site} is cut off, or over 64 KiB.", "{1} からのファイルが途中で切れているか、64 KiB を超えています。"],

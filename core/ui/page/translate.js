@@ -13,13 +13,18 @@ const DATE = /\b[A-Z][a-z]{2} (\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d)/g;
 
 /** @typedef {{ pattern: RegExp, japanese: string, literals: string[] }} Entry */
 
+/** What follows these words is a page's, a test's or a model's own text. */
+const QUOTE = /(?<=(?:script threw|adapter threw[^:]{0,30}| says):)/;
+
+/** Words after any other colon, as after "TypeError: ", are quoted, and do not begin a sentence. */
+const SENTENCE_START = "(?<=^|\\. |。|What it found: |見つかったもの: )";
+
 /** Matches a sentence anywhere in a text. @param {string} source @param {string} english */
 function asSentence(source, english) {
-  const body = source.replace(/^\(\.\{0,400\}\?\)/, "([^\\s。]{1,400})");
-  // Words that a message quotes, as after "TypeError: ", do not begin a sentence.
-  const start = /^[A-Z].*\.$/.test(english) ? "(?<=^|\\. |。)" : "";
   // A full stop inside a value, as in a host's name, does not end the sentence.
-  return new RegExp(english.endsWith(".") ? `${start}${body}(?: |$)` : body, "gm");
+  const end = english.endsWith(".") ? "(?: |$)" : "";
+  const start = /^(\{|[A-Z].*\.$)/.test(english) ? SENTENCE_START : "";
+  return new RegExp(start + source.replace(/^\(\.\{0,400\}\?\)/, "((?:(?![.:] )[^。\\n]){1,400}?)") + end, "gm");
 }
 
 /** Matches the whole of a value. @param {string} source */
@@ -59,6 +64,7 @@ function replaceAll(text, entries) {
 export function translate(text) {
   if (!text || language === "en" || text.length > MAX_CHARS) return text || "";
   const style = /** @type {const} */ ({ dateStyle: "full", timeStyle: "medium", timeZone: "UTC" });
-  const dated = text.replace(DATE, (_, day, time) => new Date(`${day}T${time}Z`).toLocaleString(language, style));
-  return replaceAll(replaceAll(dated, phrases), sentences);
+  const [own, ...quoted] = text.split(QUOTE);
+  const dated = own.replace(DATE, (_, day, time) => new Date(`${day}T${time}Z`).toLocaleString(language, style));
+  return replaceAll(replaceAll(dated, phrases), sentences) + quoted.join("");
 }

@@ -40,17 +40,22 @@ pub(crate) enum ChainEvent {
     /// The log could not be written for a while, and lacks this many lines.
     Resumed { lost_lines: u64 },
     /// The proxy has started with this policy.
-    Start {
-        run: String,
-        #[serde(flatten)]
-        hashes: PolicyHashes,
-    },
+    Start(PolicyInForce),
     /// This policy replaces the earlier one.
-    Reload {
-        run: String,
-        #[serde(flatten)]
-        hashes: PolicyHashes,
-    },
+    Reload(PolicyInForce),
+}
+
+/// Which policy applies, and to whom.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PolicyInForce {
+    /// The id of the run.
+    pub run: String,
+    /// The client that has this policy as its own. Without one, it is that of `--policy`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    /// Both are `None` for a client that is refused for lack of a usable policy.
+    #[serde(flatten)]
+    pub hashes: PolicyHashes,
 }
 
 /// Why a policy takes effect.
@@ -63,7 +68,7 @@ pub enum PolicyEvent {
 }
 
 /// The SHA-256 of each policy file that was given, in hex.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PolicyHashes {
     /// That of `--policy`.
     pub policy_sha256: Option<String>,

@@ -19,7 +19,7 @@ mod requests;
 mod verify;
 mod writer;
 
-pub use chain::{Link, PolicyEvent, PolicyHashes};
+pub use chain::{Link, PolicyEvent, PolicyHashes, PolicyInForce};
 pub use files::{FILE_NAME, files, rotated_files};
 pub use line::{Action, Approver, Completion, Consent, Decision, Event, Header, Line};
 pub use listing::{Listing, Row};

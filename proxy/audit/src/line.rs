@@ -25,6 +25,9 @@ pub struct Header {
     pub time: Timestamp,
     /// The id of the run.
     pub run: String,
+    /// The client that sent it, if clients log in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
     /// The request's number, which is unique in the run.
     pub request: u64,
     /// `None` if the request could not be parsed that far.
@@ -109,13 +112,13 @@ pub struct Consent {
 /// Who answered a hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Approver {
-    /// `terminal` or `control`.
+    /// `terminal`, `control`, `token` or `login-proxy`.
     pub via: String,
     /// The user id, as the kernel reported it.
     pub uid: Option<u32>,
     /// The process id, as the kernel reported it.
     pub pid: Option<i32>,
-    /// The name that the client claimed. Nothing verifies it.
+    /// The approver who logged in. With `control`, it is only what the socket's client claimed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
 }

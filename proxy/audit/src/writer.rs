@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::chain::{ChainEvent, ChainedLine, Link, PolicyEvent, PolicyHashes, SkippedLines, trim};
+use crate::chain::{ChainEvent, ChainedLine, Link, PolicyEvent, PolicyInForce, SkippedLines, trim};
 use crate::files::{folder_of, identity, rotated_files, rotated_path, rotation_numbers};
 use crate::line::{Decision, Header, Line};
 
@@ -110,16 +110,10 @@ impl Writer {
     }
 
     /// Adds a line that says which policy is in force from here on.
-    pub fn append_policy(
-        &self,
-        event: PolicyEvent,
-        run: &str,
-        hashes: PolicyHashes,
-    ) -> io::Result<Unsynced> {
-        let run = run.into();
+    pub fn append_policy(&self, event: PolicyEvent, policy: PolicyInForce) -> io::Result<Unsynced> {
         let event = match event {
-            PolicyEvent::Start => ChainEvent::Start { run, hashes },
-            PolicyEvent::Reload => ChainEvent::Reload { run, hashes },
+            PolicyEvent::Start => ChainEvent::Start(policy),
+            PolicyEvent::Reload => ChainEvent::Reload(policy),
         };
         self.append_object(&event.to_json()?, PathCheck::Periodic)
     }

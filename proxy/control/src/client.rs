@@ -95,7 +95,12 @@ impl Client {
         Ok(self.call::<Listed>("answers", json!({})).await?.answers)
     }
 
-    /// Revokes a remembered answer.
+    /// Revokes a remembered answer of one client of a gateway.
+    pub async fn revoke_for(&mut self, client: &str, id: &str) -> Result<(), Error> {
+        self.call::<Value>("revoke", json!({ "id": id, "client": client })).await.map(drop)
+    }
+
+    /// Revokes a remembered answer, for every client that has it.
     pub async fn revoke(&mut self, id: &str) -> Result<(), Error> {
         self.call::<Value>("revoke", json!({ "id": id })).await.map(drop)
     }

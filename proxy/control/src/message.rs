@@ -41,6 +41,9 @@ pub struct Hold {
     pub id: String,
     /// The run that the request came from.
     pub run: String,
+    /// The client that sent it, if the proxy's clients log in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
     /// What is being asked.
     pub kind: Kind,
     /// The method on the request line.
@@ -137,6 +140,7 @@ impl Hold {
             cause: _,
             id: _,
             run: _,
+            client: _,
             kind: _,
             preview_truncated: _,
             size: _,
@@ -227,6 +231,9 @@ pub struct Detail {
 pub struct Remembered {
     /// What to revoke it by. For a first visit, that is the site.
     pub id: String,
+    /// The client that it was given to, if the proxy's clients log in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
     /// The kind of hold that it answers.
     pub kind: Kind,
     /// What it covers: a site, a method and a masked URL, or a pattern.

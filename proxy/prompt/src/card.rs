@@ -12,6 +12,7 @@ const PREVIEW_ROWS: usize = 12;
 
 /// Cause, destination, method, size and preview, for a screen of this many `columns`.
 pub fn card(hold: &Hold, columns: usize) -> String {
+    let from = sender(hold);
     let title = match hold.kind {
         Kind::FirstVisit => "hb: a first visit is waiting",
         Kind::WebSocket => "hb: a WebSocket message is waiting",
@@ -19,13 +20,20 @@ pub fn card(hold: &Hold, columns: usize) -> String {
             let warning =
                 "It is plain TCP. hb cannot see inside, so it may read or change anything there.";
             return format!(
-                "hb: a connection is waiting\n  {}\n  {warning}\n",
+                "hb: a connection is waiting\n{from}  {}\n  {warning}\n",
                 clip(&hold.url, 300)
             );
         }
         _ => "hb: a write is waiting",
     };
-    format!("{title}\n{}{}", heading(hold, columns), request(hold, columns))
+    format!("{title}\n{from}{}{}", heading(hold, columns), request(hold, columns))
+}
+
+fn sender(hold: &Hold) -> String {
+    hold.client
+        .as_ref()
+        .map(|name| format!("  From the client {}.\n", clip(name, 100)))
+        .unwrap_or_default()
 }
 
 /// The writes of one action, each in full.
@@ -36,7 +44,11 @@ pub(crate) fn action_card(holds: &[&Hold], columns: usize) -> String {
         .iter()
         .zip(1..)
         .map(|(hold, number)| format!("Write {number} of {count}:\n{}", request(hold, columns)));
-    format!("hb: {count} writes of one action are waiting\n{heading}{}", each.collect::<String>())
+    let from = holds.first().map(|first| sender(first)).unwrap_or_default();
+    format!(
+        "hb: {count} writes of one action are waiting\n{from}{heading}{}",
+        each.collect::<String>()
+    )
 }
 
 /// The method, the URL and the size, on one line.
@@ -112,7 +124,7 @@ pub(crate) fn sites_card<'a>(
         }
     }
     let sites = quoted(&rows.join("\n"), columns);
-    format!("hb: first visits are waiting\n{page}{sites}")
+    format!("hb: first visits are waiting\n{}{page}{sites}", sender(first))
 }
 
 /// The URL, headers and body, unmasked.

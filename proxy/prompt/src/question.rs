@@ -174,7 +174,9 @@ impl Question {
 /// Whether two holds have one action or one group.
 pub(crate) fn belong_together(first: &Hold, other: &Hold) -> bool {
     match (&first.action, &other.action) {
-        (Some(action), Some(other)) => action.id == other.id,
+        (Some(action), Some(other_action)) => {
+            action.id == other_action.id && first.client == other.client
+        }
         _ => first.group.is_some() && first.group == other.group,
     }
 }

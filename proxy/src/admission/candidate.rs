@@ -175,6 +175,7 @@ impl Candidate {
         let (addresses, waited) = {
             let resolver = &self.watch.gate.shared.resolver;
             let mut lookup = std::pin::pin!(async {
+                let _turn = self.watch.tenant().budget.lookups.acquire().await;
                 match settings.policy.parent().is_some_and(|parent| parent.resolves(cleared.site()))
                 {
                     true => Ok(Box::pin(resolver.resolve_if_possible(cleared)).await),

@@ -6,6 +6,7 @@ use hb_policy::Permit;
 
 use super::policy_watch::{Permission, PolicyWatch};
 use super::receipt::{Delivery, Receipt};
+use crate::budget::Budget;
 use crate::refusal::{Code, Refusal};
 use crate::tenant::Settings;
 
@@ -92,6 +93,10 @@ impl<C> Clearance<C> {
         &self.settings
     }
 
+    pub(crate) fn budget(&self) -> &Arc<Budget> {
+        &self.watch.tenant().budget
+    }
+
     pub(crate) fn authorizer(&self) -> Authorizer {
         self.authorizer
     }
@@ -125,7 +130,7 @@ impl<C> Clearance<C> {
         // The cause may quote the origin server, which knows the secrets that it was sent.
         let mut cause = self.settings.redact(&refusal.cause).into_owned();
         if matches!(refusal.code, Code::NotSent | Code::OutcomeUnknown) {
-            cause += &format!(" It was {}.", self.receipt.summary());
+            cause += &format!(" The request was {}.", self.receipt.summary());
         }
         self.receipt.fail(Refusal { cause, ..refusal })
     }

@@ -112,7 +112,8 @@ impl Gate {
         let settings = self.tenant.settings.current();
         let cause = settings.redact(&refusal.cause).into_owned();
         let next = settings.redact(&refusal.next).into_owned();
-        self.shared.reporter.report(refusal.code, &cause, &next, addresses);
+        let whose = self.tenant.client().map(|name| format!("client {name}: ")).unwrap_or_default();
+        self.shared.reporter.report(refusal.code, &(whose + &cause), &next, addresses);
         if !matches!(refusal.code, Code::GitProbe | Code::Withheld) {
             let (reason, time) = (refusal.code.name(), jiff::Timestamp::now());
             self.tenant.refusals.add(Refused { request, reason, cause, next, time });

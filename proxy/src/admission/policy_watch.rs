@@ -126,6 +126,9 @@ impl PolicyWatch {
 
     /// Judges the host and then the addresses, both under `settings`.
     pub(super) fn judge(&self, settings: &Settings) -> Result<Judgement, Refusal> {
+        if let Some(refusal) = &settings.refusal {
+            return Err(refusal.clone());
+        }
         let now = SystemTime::now();
         let site = self.request.target().authority();
         let cleared = if let Traffic::Tcp = self.traffic {

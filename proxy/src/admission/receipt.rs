@@ -3,10 +3,11 @@
 //! An exchange can end at any `await`, because its future is dropped when the client leaves or the proxy stops. So
 //! every ending goes through the one `Drop` here, which writes the audit log and then settles the holds.
 
+use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use hb_audit::{Action, Completion, Consent, Decision, Header};
+use hb_audit::{Action, Completion, Consent, Decision, Header, Unsynced};
 use hb_control::Outcome;
 use hb_policy::{Basis, Cleared, Keep, Verdict, mask_url};
 
@@ -54,7 +55,7 @@ impl Receipt {
     pub(super) fn open(gate: &Arc<Gate>) -> Self {
         Self {
             gate: gate.clone(),
-            header: gate.shared.audit.next_header(&gate.tenant.label),
+            header: gate.shared.audit.next_header(&gate.tenant.run, gate.tenant.client()),
             decision: Decision { verdict: Verdict::Deny.code().into(), ..Decision::default() },
             began_in_takeover: gate.tenant.takeover.is_active(),
             delivery: Delivery::NotSent,
@@ -117,8 +118,7 @@ impl Receipt {
     pub(super) async fn record_forwarding(&mut self) -> Result<(), Refusal> {
         self.decision.action = Action::Forwarded;
         self.request_line = RequestLine::Unwritable;
-        let written = self.gate.shared.audit.write_request(&mut self.header, &self.decision);
-        let line = written.map_err(audit::unwritable)?;
+        let line = self.write_request().map_err(audit::unwritable)?;
         self.request_line = RequestLine::Written;
         if self.decision.write.is_none() {
             return Ok(());
@@ -142,30 +142,38 @@ impl Receipt {
         refusal
     }
 
+    fn write_request(&mut self) -> io::Result<Unsynced> {
+        self.gate.tenant.counts.count_request(&self.decision);
+        self.gate.shared.audit.write_request(&mut self.header, &self.decision)
+    }
+
+    fn write_outcome(&mut self, completion: Completion) -> io::Result<Unsynced> {
+        self.gate.tenant.counts.count_outcome(&completion);
+        self.gate.shared.audit.write_outcome(&mut self.header, completion)
+    }
+
     fn log_ending(&mut self, outcome: Outcome, status: Option<u16>) {
-        let log = &self.gate.shared.audit;
         let reason = self.failure.map(|code| code.name().into());
         let written = match self.request_line {
             RequestLine::Pending => {
                 self.decision.action =
                     if reason.is_some() { Action::Refused } else { Action::Withdrawn };
                 self.decision.reason = reason;
-                log.write_request(&mut self.header, &self.decision)
+                self.write_request()
             }
             RequestLine::Written if self.decision.writes => {
                 // A failure is reported with its refusal. With none, the exchange was dropped.
                 if reason.is_none() && outcome != Outcome::Sent {
                     report_interrupted(&self.summary(), outcome);
                 }
-                let completion = Completion { outcome: Some(outcome), status, reason };
-                log.write_outcome(&mut self.header, completion)
+                self.write_outcome(Completion { outcome: Some(outcome), status, reason })
             }
             RequestLine::Written if reason.is_some() => {
-                log.write_outcome(&mut self.header, Completion { reason, ..Completion::default() })
+                self.write_outcome(Completion { reason, ..Completion::default() })
             }
             RequestLine::Written | RequestLine::Unwritable => return,
         };
-        log.report_if_lost(written);
+        self.gate.shared.audit.report_if_lost(written);
     }
 }
 

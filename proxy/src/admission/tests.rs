@@ -11,13 +11,13 @@ use tokio::time::Instant;
 use tungstenite::protocol::frame::coding::{Data, OpCode};
 
 use super::*;
-use crate::budget::Budget;
-use crate::hold::{Answers, Approvers};
+use crate::budget::{RUN_REQUEST_BYTES, SharedLimits};
+use crate::hold::{Answers, Approvers, Board};
 use crate::http::body::whole;
 use crate::http::parse::Via;
 use crate::options::PolicyOptions;
 use crate::refusal::Code;
-use crate::tenant::LiveSettings;
+use crate::tenant::{Common, Settings};
 
 const READ_ONLY: &str = "read_only = ['localhost:1']";
 const WRITABLE: &str = "writable = ['localhost:1']";
@@ -40,20 +40,23 @@ impl Fixture {
         std::fs::write(&policy, policy_text).unwrap();
         let mut options = PolicyOptions::default();
         options.file = Some(policy.clone());
-        let settings = LiveSettings::load(&options, Arc::default()).unwrap();
-        let answers = Answers::new(state.path(), None);
-        let tenant =
-            Tenant::new("run".into(), settings, answers, Approvers::Available, state.path(), ());
+        let settings = Settings::load(&options).unwrap();
+        let common = Common {
+            run: "run".into(),
+            state: state.path().into(),
+            board: Board::new(Approvers::Available, &settings.limits).into(),
+            request_bytes: RUN_REQUEST_BYTES,
+            shared_limits: SharedLimits::default(),
+        };
+        let tenant = Tenant::new(&common, settings, Answers::new(state.path(), None), ());
         let admission = Admission {
             resolver: Resolver::new(&[], None).into(),
             machine: ThisMachine::default(),
-            audit: AuditLog::open(&log, Rotation::NEVER, Keep::Names, Arc::default())
-                .unwrap()
-                .into(),
+            audit: AuditLog::open(&log, Rotation::NEVER, Keep::Names).unwrap().into(),
             reporter: Reporter::default(),
             stopping: CancellationToken::new(),
         };
-        let events = tenant.holds.subscribe().unwrap().1;
+        let events = common.board.subscribe().unwrap().1;
         Self { gate: Gate::new(admission.into(), tenant), events, policy, log, _state: state }
     }
 
@@ -62,7 +65,7 @@ impl Fixture {
         let request = request.body(whole("".into())).unwrap();
         let gate = self.gate.clone();
         tokio::spawn(async move {
-            let memory = Budget::for_run().reserve(0);
+            let memory = gate.tenant.budget.reserve(0);
             HttpRequest::authorize(&gate, &Via::Proxy, request, &memory).await?.record().await
         })
     }
@@ -108,9 +111,11 @@ impl Fixture {
         }
     }
 
-    async fn reload(&self, policy_text: &str) {
+    fn reload(&self, policy_text: &str) {
         std::fs::write(&self.policy, policy_text).unwrap();
-        self.gate.tenant.settings.reload().await.unwrap();
+        let mut options = PolicyOptions::default();
+        options.file = Some(self.policy.clone());
+        self.gate.tenant.settings.replace(Settings::load(&options).unwrap());
     }
 
     fn last_logged(&self) -> hb_audit::Request {
@@ -177,7 +182,7 @@ async fn policy_that_starts_to_hold_stops_a_cleared_write_and_a_stream_of_messag
     let messages = fixture.websocket().await;
     let stream = messages.authorize_stream().await.unwrap().record().await.unwrap();
     let mut write = fixture.post().await.unwrap().unwrap();
-    fixture.reload(READ_ONLY).await;
+    fixture.reload(READ_ONLY);
     let refused = Some(Code::Policy(Reason::Rule));
     assert_eq!([code(write.attempt()), code(stream.confirm())], [refused; 2]);
     assert_eq!(code(messages.authorize_stream().await), refused);
@@ -188,7 +193,7 @@ async fn policy_that_starts_to_hold_a_path_stops_a_cleared_read_of_it() {
     let fixture = Fixture::new(READ_ONLY);
     let mut read = fixture.admit(hyper::Request::builder()).await.unwrap().unwrap();
     let rule = "[[rule]]\nsite = 'localhost:1'\nmethods = ['GET']\npath = '/'\naction = 'hold'";
-    fixture.reload(&format!("{READ_ONLY}\n{rule}")).await;
+    fixture.reload(&format!("{READ_ONLY}\n{rule}"));
     assert_eq!(code(read.attempt()), Some(Code::Policy(Reason::Rule)));
 }
 
@@ -204,7 +209,7 @@ async fn held_write_is_withdrawn_when_its_client_leaves_and_denied_when_the_poli
 
     let admitting = fixture.post();
     fixture.next_hold().await;
-    fixture.reload("blocked = ['localhost']").await;
+    fixture.reload("blocked = ['localhost']");
     assert_eq!(code(admitting.await.unwrap()), Some(Code::Policy(Reason::BlockedSite)));
     let ending = (fixture.settled(), fixture.last_logged().decision.action);
     assert_eq!(ending, (Outcome::Denied, Action::Refused));

@@ -1,5 +1,7 @@
 //! The requests of the control socket, and their replies.
 
+use std::sync::Arc;
+
 use hb_audit::Approver;
 use hb_control::{Attribution, Scope, Unattributed};
 use hb_policy::inert;
@@ -9,9 +11,11 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::streams::{self, Inside};
-use super::{ControlTarget, Powers};
+use super::{ControlTarget, Powers, detail, tenant_with};
+use crate::clients::Clients;
 use crate::hold::AnswerError;
 use crate::io::Io;
+use crate::tenant::Tenant;
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
@@ -102,29 +106,30 @@ async fn call(
         id: String,
         attribution: Attribution,
     }
-    let tenant = &target.tenant;
-    let holds = &tenant.holds;
-    let failed = |error: std::io::Error| RpcError(INTERNAL_ERROR, error.to_string());
+    let clients = &target.clients;
+    let tenant = || named_tenant(clients, params);
     match method {
-        "holds" => return Ok(json!({ "holds": holds.list() })),
-        "answers" => return Ok(json!({ "answers": tenant.answers.list() })),
+        "holds" => return Ok(json!({ "holds": clients.board().pending(|_| true) })),
+        "answers" => {
+            let lists = clients.answers()?.into_iter().flat_map(|answers| answers.list());
+            return Ok(json!({ "answers": Vec::from_iter(lists) }));
+        }
         "detail" => {
-            let held = holds.held_request(&read::<IdParams>(params)?.id)?;
-            let max_bytes = tenant.settings.current().limits.hold_body_bytes;
-            let detail =
-                tokio::task::spawn_blocking(move || held.detail(max_bytes).map(|all| json!(all)))
-                    .await;
-            return detail.unwrap_or_else(|error| Err(error.into())).map_err(failed);
+            let detail = detail(clients, &read::<IdParams>(params)?.id).await??;
+            // A large body takes a while to copy.
+            let copying = tokio::task::spawn_blocking(move || json!(detail));
+            return Ok(copying.await.map_err(std::io::Error::from)?);
         }
         "answer" => {
             let AnswerParams { id, allow, scope, by } = read(params)?;
             let name = by.map(|name| inert(&format!("{name:.100}")));
-            holds.answer(&id, allow, scope, Approver { name, ..session.caller.clone() })?;
+            let approver = Approver { name, ..session.caller.clone() };
+            tenant_with(clients, &id)?.holds.answer(&id, allow, scope, approver)?;
         }
-        "attribute_writes" => session.unattributed = Some(tenant.attributor.appoint()),
+        "attribute_writes" => session.unattributed = Some(tenant()?.attributor.appoint()),
         "attribute" => {
             let AttributeParams { id, attribution } = read(params)?;
-            if !tenant.attributor.reply(&id, attribution) {
+            if !tenant()?.attributor.reply(&id, attribution) {
                 return Err(RpcError(
                     NO_SUCH_ID,
                     "no write with this id waits for its cause".into(),
@@ -132,27 +137,25 @@ async fn call(
             }
         }
         "ask" => {
-            if !tenant.withheld.ask(&read::<IdParams>(params)?.id) {
+            if !tenant()?.withheld.ask(&read::<IdParams>(params)?.id) {
                 let cause = "nothing was withheld with this id, or its WebSocket has closed";
                 return Err(RpcError(NO_SUCH_ID, cause.into()));
             }
         }
-        "revoke" => {
-            if !tenant.answers.revoke(&read::<IdParams>(params)?.id).map_err(failed)? {
-                return Err(RpcError(NO_SUCH_ID, "no answer with this id is remembered".into()));
-            }
-            tenant.settings.notify_change();
-        }
+        "revoke" => revoke(clients, &read::<IdParams>(params)?.id, client_in(params)?)?,
         "reload" => {
-            let reloaded = tenant.settings.reload().await;
+            let reloaded = clients.reload().await;
             reloaded.map_err(|error| RpcError(BAD_POLICY, error.to_string()))?;
             if let Some(sandbox) = &target.sandbox {
                 // The reply waits for this, so that a port that the policy has just listed is open by then.
                 let _ = streams::open(sandbox, Inside::NewPorts).await;
             }
+            if clients.are_named() {
+                return Ok(json!({ "unusable": clients.without_usable_policy() }));
+            }
         }
-        "handover" => tenant.takeover.set_active(read::<HandoverParams>(params)?.on),
-        "guard_login" => tenant.takeover.guard_logins(),
+        "handover" => tenant()?.takeover.set_active(read::<HandoverParams>(params)?.on),
+        "guard_login" => tenant()?.takeover.guard_logins(),
         "stop" => target.stop_request.cancel(),
         _ => {
             let known = "the methods are answer, answers, ask, attribute, attribute_writes, detail, guard_login, handover, holds, reload, revoke and stop, and in a supervisor connect and exec";
@@ -160,6 +163,35 @@ async fn call(
         }
     }
     Ok(json!({}))
+}
+
+/// With no `client`, it is revoked for every client.
+fn revoke(clients: &Clients, id: &str, client: Option<String>) -> Result<(), RpcError> {
+    let mut was_remembered = false;
+    for answers in clients.answers()? {
+        if client.is_none() || answers.client() == client.as_deref() {
+            was_remembered |= answers.revoke(id)?;
+        }
+    }
+    if !was_remembered {
+        return Err(RpcError(NO_SUCH_ID, "no answer with this id is remembered".into()));
+    }
+    clients.tenants().iter().for_each(|tenant| tenant.settings.notify_change());
+    Ok(())
+}
+
+/// The tenant that a call is about.
+fn named_tenant(clients: &Clients, params: &Value) -> Result<Arc<Tenant>, RpcError> {
+    let tenant = match client_in(params)? {
+        Some(name) => clients.tenant_or_new(&name),
+        None => clients.tenant(None).filter(|_| !clients.are_named()),
+    };
+    let rule = "where clients log in, `client` must name one, and elsewhere it must be left out";
+    tenant.ok_or_else(|| RpcError(INVALID_PARAMS, rule.into()))
+}
+
+fn client_in(params: &Value) -> Result<Option<String>, RpcError> {
+    params.get("client").map_or(Ok(None), read)
 }
 
 async fn open(target: &ControlTarget, method: &str, params: &Value) -> Result<Io, RpcError> {
@@ -203,6 +235,12 @@ fn reply(id: &Value, result: Result<Value, RpcError>) -> Value {
     };
     // `json!` would copy the value, and a whole body may be in it.
     Value::from_iter([("id", id.clone()), (key, value)])
+}
+
+impl From<std::io::Error> for RpcError {
+    fn from(error: std::io::Error) -> Self {
+        Self(INTERNAL_ERROR, error.to_string())
+    }
 }
 
 impl From<AnswerError> for RpcError {

@@ -1,9 +1,11 @@
-//! Where holds are answered: on the control socket, and at the terminal.
+//! Where holds are answered: on the control socket, at the terminal, and over HTTP. A webhook announces them.
 
 mod calls;
+pub(crate) mod http;
 pub(crate) mod session;
 mod socket;
 pub(crate) mod streams;
+pub(crate) mod webhook;
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -11,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hb_audit::Approver;
-use hb_control::Event;
+use hb_control::{Detail, Event};
 use hb_policy::inert;
 use hb_prompt::{Terminal, Until, attend};
 use tokio::net::UnixStream;
@@ -20,8 +22,9 @@ use tokio_util::sync::CancellationToken;
 
 use self::socket::ControlSocket;
 use self::streams::SandboxCalls;
+use crate::clients::Clients;
 use crate::error::Error;
-use crate::hold::Holds;
+use crate::hold::{AnswerError, Board};
 use crate::lifecycle::Tasks;
 use crate::tenant::Tenant;
 use crate::usage::Usage;
@@ -31,7 +34,7 @@ const LAST_EVENTS_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Everything that the control protocol can act on.
 pub(crate) struct ControlTarget {
-    pub(crate) tenant: Arc<Tenant>,
+    pub(crate) clients: Arc<Clients>,
     /// `None` unless a supervisor has embedded the proxy.
     pub(crate) sandbox: Option<SandboxCalls>,
     pub(crate) stop_request: CancellationToken,
@@ -88,7 +91,7 @@ impl ApproverTasks {
         self.sessions.spawn(async move {
             let ended = attend(client.into(), &terminal, Until::Closed).await;
             // Without a prompt, every later hold would expire unseen.
-            if target.tenant.holds.subscribe().is_some() {
+            if target.clients.board().subscribe().is_some() {
                 let cause =
                     ended.err().map_or("it fell too far behind".into(), |error| error.to_string());
                 tracing::error!("stopping, because the prompt has failed: {cause}");
@@ -125,10 +128,26 @@ async fn accept_clients(
         }
     };
     if unseen_holds == UnseenHolds::Warn {
-        tokio::join!(accept, warn_of_unseen_holds(&target.tenant.holds, socket.path(), &clients));
+        tokio::join!(accept, warn_of_unseen_holds(target.clients.board(), socket.path(), &clients));
     } else {
         accept.await;
     }
+}
+
+/// The tenant that has the hold with this id.
+fn tenant_with(clients: &Clients, id: &str) -> Result<Arc<Tenant>, AnswerError> {
+    let status = clients.board().status(id);
+    let tenant = status.and_then(|status| clients.tenant(status.hold.client.as_deref()));
+    tenant.ok_or(AnswerError::Settled)
+}
+
+/// The whole request of a pending hold.
+async fn detail(clients: &Clients, id: &str) -> Result<std::io::Result<Detail>, AnswerError> {
+    let tenant = tenant_with(clients, id)?;
+    let held = tenant.holds.held_request(id)?;
+    let max_bytes = tenant.settings.current().limits.hold_body_bytes;
+    let read = tokio::task::spawn_blocking(move || held.detail(max_bytes)).await;
+    Ok(read.unwrap_or_else(|error| Err(error.into())))
 }
 
 fn identify(via: &str, stream: &UnixStream) -> Approver {
@@ -142,7 +161,7 @@ fn identify(via: &str, stream: &UnixStream) -> Approver {
 }
 
 /// If stderr is a terminal, says there how to answer a hold that no client of the socket sees.
-async fn warn_of_unseen_holds(holds: &Holds, path: &Path, clients: &Usage) {
+async fn warn_of_unseen_holds(holds: &Board, path: &Path, clients: &Usage) {
     let is_watched = std::io::stderr().is_terminal();
     let Some((_, mut events)) = holds.subscribe().filter(|_| is_watched) else { return };
     loop {

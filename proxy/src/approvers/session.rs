@@ -24,7 +24,7 @@ pub(crate) async fn serve(target: Arc<ControlTarget>, stream: impl Stream, calle
 async fn run(target: &ControlTarget, stream: impl Stream, caller: Approver) -> io::Result<()> {
     let (_silent, no_events) = broadcast::channel(1);
     let subscribed = match target.powers {
-        Powers::All => target.tenant.holds.subscribe(),
+        Powers::All => target.clients.board().subscribe(),
         Powers::AttachAndReload => Some((Vec::new(), no_events)),
     };
     let Some((pending, mut events)) = subscribed else { return Ok(()) };

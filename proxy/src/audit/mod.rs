@@ -1,23 +1,21 @@
-//! The proxy's side of the audit log: it numbers requests, and counts each line in the metrics.
+//! The proxy's side of the audit log: it numbers requests, and says when lines are lost.
 
 pub(crate) mod expiry;
 pub(crate) mod suggest;
 
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use hb_audit::{
-    Completion, Decision, Event, Header, Line, Link, PathCheck, PolicyEvent, PolicyHashes,
+    Completion, Decision, Event, Header, Line, Link, PathCheck, PolicyEvent, PolicyInForce,
     Rotation, Unsynced, Writer,
 };
 use hb_policy::Keep;
 use jiff::Timestamp;
 
 use crate::error::Error;
-use crate::metrics::Metrics;
 use crate::refusal::{Code, Refusal};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -27,17 +25,11 @@ pub(crate) struct AuditLog {
     /// How much of a URL the log keeps.
     pub(crate) keep: Keep,
     request_count: AtomicU64,
-    metrics: Arc<Metrics>,
     has_reported_loss: AtomicBool,
 }
 
 impl AuditLog {
-    pub(crate) fn open(
-        path: &Path,
-        rotation: Rotation,
-        keep: Keep,
-        metrics: Arc<Metrics>,
-    ) -> Result<Self, Error> {
+    pub(crate) fn open(path: &Path, rotation: Rotation, keep: Keep) -> Result<Self, Error> {
         let writer = Writer::open(path, rotation).map_err(|error| match error.kind() {
             io::ErrorKind::WouldBlock => Error::system(
                 format!("another process is writing the audit log {}", path.display()),
@@ -45,13 +37,13 @@ impl AuditLog {
             ),
             _ => Error::file("open the audit log", path, error, "--audit"),
         })?;
-        Ok(Self { writer, keep, request_count: 0.into(), metrics, has_reported_loss: false.into() })
+        Ok(Self { writer, keep, request_count: 0.into(), has_reported_loss: false.into() })
     }
 
-    /// Numbers a new request of the tenant that has this label.
-    pub(crate) fn next_header(&self, label: &str) -> Header {
+    /// Numbers a new request.
+    pub(crate) fn next_header(&self, run: &str, client: Option<&str>) -> Header {
         let request = self.request_count.fetch_add(1, Relaxed) + 1;
-        Header { run: label.into(), request, ..Header::default() }
+        Header { run: run.into(), client: client.map(String::from), request, ..Header::default() }
     }
 
     pub(crate) fn write_request(
@@ -59,7 +51,6 @@ impl AuditLog {
         header: &mut Header,
         decision: &Decision,
     ) -> io::Result<Unsynced> {
-        self.metrics.count_request(decision);
         self.writer.check_quota()?;
         self.append(header, Event::Request(decision), decision.writes)
     }
@@ -70,14 +61,13 @@ impl AuditLog {
         header: &mut Header,
         completion: Completion,
     ) -> io::Result<Unsynced> {
-        self.metrics.count_outcome(&completion);
         let is_write = completion.outcome.is_some();
         self.append(header, Event::Outcome(completion), is_write)
     }
 
     /// A failure does not keep a policy from taking effect, since that may be a stricter one.
-    pub(crate) fn write_policy(&self, event: PolicyEvent, run: &str, hashes: PolicyHashes) {
-        self.report_if_lost(self.writer.append_policy(event, run, hashes));
+    pub(crate) fn write_policy(&self, event: PolicyEvent, policy: PolicyInForce) {
+        self.report_if_lost(self.writer.append_policy(event, policy));
     }
 
     /// Tells the user of a line that could not be written, once for each series of failures.

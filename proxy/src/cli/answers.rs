@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{StateFolder, control_error, print};
 use crate::error::Error;
-use crate::hold;
+use crate::{hold, state};
 
 /// List the answers that are remembered, revoke some, or print them as rules
 #[derive(clap::Args)]
@@ -21,6 +21,9 @@ pub struct AnswersCommand {
     /// Ask a running proxy or supervisor, which also has the answers for its run
     #[arg(long, value_name = "PATH", global = true, conflicts_with_all = ["state", "policy"])]
     control: Option<PathBuf>,
+    /// Only the answers of this client of a gateway
+    #[arg(long, value_name = "NAME", global = true)]
+    client: Option<String>,
     /// Print the answers as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -44,7 +47,8 @@ enum AnswersAction {
 }
 
 enum AnswerSource<'a> {
-    Folder(hold::Answers, PathBuf),
+    /// The folder's own answers, and those of each client.
+    Folder(Vec<hold::Answers>, PathBuf),
     Socket(Client, &'a Path),
 }
 
@@ -57,11 +61,24 @@ impl AnswersCommand {
             ),
             None => {
                 let folder = self.folder.path()?;
-                AnswerSource::Folder(hold::Answers::new(&folder, None), folder)
+                let own = hold::Answers::new(&folder, None);
+                let mut names = (state::clients(&folder).names()).map_err(|error| {
+                    Error::file("read the answers in", &folder, error, "--state")
+                })?;
+                names.sort();
+                let of_clients: Vec<_> =
+                    names.iter().map(|name| own.for_client(&folder, name)).collect();
+                AnswerSource::Folder([own].into_iter().chain(of_clients).collect(), folder)
             }
         };
         let mut answers = source.list().await?;
+        answers.retain(|answer| self.client.is_none() || answer.client == self.client);
         if let Some(AnswersAction::Rules) = self.action {
+            if answers.iter().any(|answer| answer.rule.is_some() && answer.client != self.client) {
+                let cause =
+                    "these answers belong to clients, each of which has a policy of its own";
+                return Err(Error::usage(cause, "name one with --client"));
+            }
             print_rules(&answers, self.json)?;
             return Ok(ExitCode::SUCCESS);
         }
@@ -74,7 +91,7 @@ impl AnswersCommand {
             ids.sort();
             ids.dedup();
             for id in ids {
-                source.revoke(id).await?;
+                source.revoke(id, self.client.as_deref()).await?;
             }
             key = "revoked";
         }
@@ -93,21 +110,26 @@ impl AnswersCommand {
 impl AnswerSource<'_> {
     async fn list(&mut self) -> Result<Vec<Remembered>, Error> {
         match self {
-            Self::Folder(answers, _) => Ok(answers.list()),
+            Self::Folder(answers, _) => Ok(answers.iter().flat_map(hold::Answers::list).collect()),
             Self::Socket(client, path) => {
                 client.answers().await.map_err(|error| control_error(path, &error))
             }
         }
     }
 
-    async fn revoke(&mut self, id: &str) -> Result<(), Error> {
+    /// With no `name`, it is revoked for every client.
+    async fn revoke(&mut self, id: &str, name: Option<&str>) -> Result<(), Error> {
         match self {
-            Self::Folder(answers, folder) => answers
-                .revoke(id)
-                .map(drop)
+            Self::Folder(all, folder) => (all.iter())
+                .filter(|answers| name.is_none() || answers.client() == name)
+                .try_for_each(|answers| answers.revoke(id).map(drop))
                 .map_err(|error| Error::file("change the answers in", folder, error, "--state")),
             Self::Socket(client, path) => {
-                client.revoke(id).await.map_err(|error| control_error(path, &error))
+                let revoked = match name {
+                    Some(name) => client.revoke_for(name, id).await,
+                    None => client.revoke(id).await,
+                };
+                revoked.map_err(|error| control_error(path, &error))
             }
         }
     }
@@ -154,5 +176,7 @@ fn row(answer: &Remembered) -> String {
     };
     // A pattern is exact, and its end may be all that tells it from another.
     let width = if answer.rule.is_some() { answer.subject.len() } else { 300 };
-    inert(&format!("{}  {word:<3}  {scope:<6}  {:.width$}{id}", answer.time, answer.subject))
+    let client = answer.client.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    let Remembered { time, subject, .. } = answer;
+    inert(&format!("{time}  {word:<3}  {scope:<6}  {client}{subject:.width$}{id}"))
 }

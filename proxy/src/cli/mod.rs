@@ -7,6 +7,7 @@ mod holds;
 mod init;
 mod lint;
 mod presets;
+mod remote;
 mod serve;
 mod show;
 

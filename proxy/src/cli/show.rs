@@ -25,6 +25,9 @@ pub(super) struct Show {
     /// Only this run
     #[arg(long, value_name = "RUN")]
     run: Option<String>,
+    /// Only this client of a gateway
+    #[arg(long, value_name = "NAME")]
+    client: Option<String>,
     /// Only this verdict
     #[arg(long, value_parser = ["allow", "hold", "ask", "deny"])]
     verdict: Option<String>,
@@ -92,6 +95,7 @@ impl Show {
         let is_write = decision.as_ref().is_some_and(|decision| decision.writes)
             || completion.as_ref().is_some_and(|completion| completion.outcome.is_some());
         is(&self.run, &header.run)
+            && (self.client.is_none() || self.client == header.client)
             && is(&self.verdict, decision.as_ref().map_or("", |decision| &decision.verdict))
             && is(&self.outcome, row.ending())
             && (is_write || !self.writes)
@@ -114,7 +118,8 @@ fn describe(row: &Row) -> String {
     let notes = if notes.is_empty() { String::new() } else { format!("  ({})", notes.join(", ")) };
     let method = header.method.as_deref().unwrap_or("-");
     let url = header.url.as_deref().unwrap_or("-");
-    format!("{:.0}  {:<9} {method:.20} {url:.300}{notes}", header.time, row.ending())
+    let client = header.client.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    format!("{:.0}  {:<9} {client}{method:.20} {url:.300}{notes}", header.time, row.ending())
 }
 
 fn describe_approval(consent: &Consent) -> Option<String> {

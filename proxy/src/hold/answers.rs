@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use hb_audit::Approver;
 use hb_control::{Cause, Kind, Remembered, Scope};
@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::saved::SavedAnswers;
 use super::topic::{Reuse, Subject, Topic};
-use crate::lock;
+use crate::{lock, state};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Answer {
@@ -35,8 +35,11 @@ impl Answer {
 
 #[derive(Debug)]
 pub(crate) struct Answers {
+    client: Option<String>,
     in_memory: Mutex<HashMap<String, (Subject, Answer)>>,
-    saved: SavedAnswers,
+    saved: Arc<SavedAnswers>,
+    /// For a client, the state folder's own answers, which were given to no client in particular.
+    inherited: Option<Arc<SavedAnswers>>,
     /// How long a saved approval counts. `None` means for ever.
     approval_lifetime: Option<SignedDuration>,
 }
@@ -45,10 +48,27 @@ impl Answers {
     pub(crate) fn new(state: &Path, approval_days: Option<u16>) -> Self {
         let to_duration = |days| SignedDuration::from_hours(24 * i64::from(days));
         Self {
+            client: None,
             in_memory: Mutex::default(),
-            saved: SavedAnswers::new(state),
+            saved: SavedAnswers::new(state).into(),
+            inherited: None,
             approval_lifetime: approval_days.map(to_duration),
         }
+    }
+
+    /// The answers of one client. It also has the saved ones of `self`, and can change none of those.
+    pub(crate) fn for_client(&self, state: &Path, name: &str) -> Self {
+        Self {
+            client: Some(name.into()),
+            in_memory: Mutex::default(),
+            saved: SavedAnswers::new(&state::clients(state).entry(name)).into(),
+            inherited: Some(self.saved.clone()),
+            approval_lifetime: self.approval_lifetime,
+        }
+    }
+
+    pub(crate) fn client(&self) -> Option<&str> {
+        self.client.as_deref()
     }
 
     /// The remembered answer that applies to `topic`. A denial wins over an approval.
@@ -73,7 +93,7 @@ impl Answers {
         let might_cover = |(subject, _): &(Subject, Answer)| {
             subject.pattern.as_ref().is_some_and(|pattern| pattern.might_cover(write))
         };
-        self.saved.read(|saved| saved.values().any(might_cover))
+        self.files().any(|file| file.read(|saved| saved.values().any(might_cover)))
             || lock(&self.in_memory).values().any(might_cover)
     }
 
@@ -118,6 +138,7 @@ impl Answers {
         let describe = |(subject, answer): (Subject, Answer)| {
             let mut listed = Remembered::default();
             listed.id = subject.listed_id().into();
+            listed.client.clone_from(&self.client);
             listed.kind = subject.kind;
             listed.subject = inert(&subject.label);
             listed.rule = subject.pattern.map(|pattern| pattern.to_rule());
@@ -148,17 +169,22 @@ impl Answers {
         all
     }
 
-    fn about(&self, subject: &Subject) -> impl Iterator<Item = Answer> + use<> {
+    fn files(&self) -> impl Iterator<Item = &Arc<SavedAnswers>> {
+        std::iter::once(&self.saved).chain(&self.inherited)
+    }
+
+    fn about(&self, subject: &Subject) -> impl Iterator<Item = Answer> {
         let in_memory = lock(&self.in_memory).get(&subject.id).map(|(_, answer)| answer.clone());
-        in_memory.into_iter().chain(self.saved_answer(subject))
+        let saved = self.files().filter_map(|file| self.saved_answer(file, subject));
+        in_memory.into_iter().chain(saved)
     }
 
     /// Only answers about sites and patterns are saved. A saved denial never expires.
-    fn saved_answer(&self, subject: &Subject) -> Option<Answer> {
+    fn saved_answer(&self, file: &SavedAnswers, subject: &Subject) -> Option<Answer> {
         if subject.kind != Kind::FirstVisit && subject.pattern.is_none() {
             return None;
         }
-        let answer = self.saved.read(|saved| {
+        let answer = file.read(|saved| {
             let found = saved.get(&subject.id).filter(|(known, _)| known == subject);
             found.map(|(_, answer)| answer.clone())
         })?;

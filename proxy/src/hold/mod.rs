@@ -5,6 +5,7 @@
 
 mod answers;
 mod attributor;
+mod board;
 mod lfs_uploads;
 mod recent;
 mod registry;
@@ -16,11 +17,13 @@ mod tests;
 mod topic;
 mod typed_text;
 mod withheld;
+mod workers;
 
 pub(crate) use self::answers::{Answer, Answers};
 pub(crate) use self::attributor::{Attributed, Attributor};
+pub(crate) use self::board::{Approvers, Board, HoldStatus};
 pub(crate) use self::lfs_uploads::{ApprovedBatch, ExpectedRequest, LfsUploads};
-pub(crate) use self::registry::{AnswerError, Approvers, Holds, Opened, Ticket};
+pub(crate) use self::registry::{AnswerError, Holds, Opened, Ticket};
 pub(crate) use self::request::{Circumstances, HeldRequest, inspect_body, request_digest};
 pub(crate) use self::spool::{BodyKind, Spool, SpoolStore};
 pub(crate) use self::topic::{Reuse, Subject, Topic};

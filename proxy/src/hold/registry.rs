@@ -1,4 +1,4 @@
-//! The pending holds. Only the first answer that arrives before the deadline counts.
+//! One tenant's pending holds. Only the first answer that arrives before the deadline counts.
 
 use std::sync::{Arc, Mutex};
 
@@ -6,17 +6,20 @@ use hb_audit::Approver;
 use hb_control::{Event, Hold, Kind, Outcome, Scope};
 use hb_policy::Limits;
 use jiff::Timestamp;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::answers::{Answer, Answers};
+use super::board::Board;
 use super::recent::RecentWrites;
 use super::request::{HeldRequest, HoldRequest};
 use super::topic::{GroupKey, Reuse, Subject};
+use crate::budget::SharedLimits;
 use crate::digest::random_id;
 use crate::lock;
 use crate::redact::TextRedactor;
 use crate::refusal::Refusal;
+use crate::usage::{Share, Usage};
 
 /// Requests that no page has sent are asked about one by one, until this many related ones are pending.
 const MAX_UNGROUPED: usize = 3;
@@ -24,23 +27,16 @@ const MAX_UNGROUPED: usize = 3;
 pub(crate) struct Holds {
     run: String,
     answers: Arc<Answers>,
-    approvers: Approvers,
+    board: Arc<Board>,
+    count: Usage,
     registry: Mutex<Registry>,
-}
-
-/// Whether there is a terminal or a control socket to ask at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Approvers {
-    Available,
-    None,
 }
 
 struct Registry {
     /// Oldest first.
     pending: Vec<Pending>,
     recent_writes: RecentWrites,
-    /// `None` if there are no approvers, or the proxy has stopped.
-    events: Option<broadcast::Sender<Event>>,
+    board: Arc<Board>,
 }
 
 struct Pending {
@@ -49,6 +45,7 @@ struct Pending {
     answer: watch::Sender<Option<Answer>>,
     /// The number of unsettled tickets. Only a first visit can have several.
     tickets: usize,
+    _counted: Share,
 }
 
 pub(crate) enum Opened {
@@ -80,42 +77,26 @@ impl Holds {
     pub(crate) fn new(
         run: String,
         answers: Arc<Answers>,
-        approvers: Approvers,
-        limits: &Limits,
+        board: Arc<Board>,
+        shared: Option<&SharedLimits>,
     ) -> Self {
-        let events = (approvers == Approvers::Available)
-            .then(|| broadcast::Sender::new(2 * limits.pending_holds.max(2048)));
-        let registry =
-            Registry { pending: Vec::new(), recent_writes: RecentWrites::default(), events };
-        Self { run, answers, approvers, registry: Mutex::new(registry) }
+        let recent_writes = RecentWrites::default();
+        let registry = Registry { pending: Vec::new(), recent_writes, board: board.clone() };
+        let count = Usage::within(shared.map(|all| &all.holds));
+        Self { run, answers, board, count, registry: Mutex::new(registry) }
     }
 
     pub(crate) fn has_approver(&self) -> bool {
-        self.approvers == Approvers::Available
-    }
-
-    /// The pending holds, and a receiver for every later event. `None` once the proxy has stopped.
-    pub(crate) fn subscribe(&self) -> Option<(Vec<Hold>, broadcast::Receiver<Event>)> {
-        let registry = lock(&self.registry);
-        Some((registry.list(), registry.events.as_ref()?.subscribe()))
-    }
-
-    /// Ends the events, so that each subscriber finishes once it has passed on the last one.
-    pub(crate) fn close_events(&self) {
-        lock(&self.registry).events = None;
+        self.board.has_approver()
     }
 
     /// Tells every approver of something that opens no hold.
     pub(crate) fn announce(&self, event: Event) {
-        lock(&self.registry).emit(event);
+        self.board.announce(event);
     }
 
-    pub(crate) fn list(&self) -> Vec<Hold> {
-        lock(&self.registry).list()
-    }
-
-    pub(crate) fn count(&self) -> usize {
-        lock(&self.registry).pending.len()
+    pub(crate) fn count(&self) -> u64 {
+        self.count.total()
     }
 
     pub(crate) fn held_request(&self, id: &str) -> Result<HeldRequest, AnswerError> {
@@ -124,7 +105,14 @@ impl Holds {
 
     /// Refuses if no further hold could be opened now.
     pub(crate) fn check_capacity(&self, limits: &Limits) -> Result<(), Refusal> {
-        lock(&self.registry).check_capacity(limits)
+        if self.board.is_draining() {
+            return Err(Refusal::stopping());
+        }
+        if !self.count.is_full(limits.pending_holds as u64) {
+            return Ok(());
+        }
+        let count = self.count();
+        Err(Refusal::too_many_holds(&format!("The {count} holds of pending_holds already wait")))
     }
 
     /// Says in `request` how its body differs from that of the last held write to its URL.
@@ -153,17 +141,20 @@ impl Holds {
         {
             return Ok(Opened::Pending(shared.issue_ticket()));
         }
-        registry.check_capacity(limits)?;
+        self.check_capacity(limits)?;
         request.hold.run.clone_from(&self.run);
+        request.hold.client = self.answers.client().map(String::from);
         request.hold.expires_at = format!("{:.3}", Timestamp::now() + limits.hold_time);
         request.hold.group =
             registry.group_for(&request.topic.group).filter(|_| !request.needs_own_question);
         if !matches!(request.hold.kind, Kind::FirstVisit | Kind::Tcp) {
             request.hold.repeat_of = registry.recent_writes.note(&mut request);
         }
-        registry.emit(Event::Hold(Box::new(request.hold.clone())));
+        self.board.announce(Event::Hold(Box::new(request.hold.clone())));
         let deadline = Instant::now() + limits.hold_time;
-        let pending = Pending { request, deadline, answer: watch::Sender::new(None), tickets: 0 };
+        let answer = watch::Sender::new(None);
+        let pending =
+            Pending { request, deadline, answer, tickets: 0, _counted: self.count.take(1) };
         Ok(Opened::Pending(registry.pending.push_mut(pending).issue_ticket()))
     }
 
@@ -213,8 +204,9 @@ impl Holds {
                     && (!allow || self.answers.covering(&request.topic).is_none_or(|known| known.allow))
         };
         while let Some(pending) = registry.pending.iter().find(is_covered) {
-            pending.answer.send_replace(Some(answer.clone()));
             let id = pending.request.hold.id.clone();
+            self.board.note_answer(&id, &answer);
+            pending.answer.send_replace(Some(answer.clone()));
             registry.remove(&id, outcome);
         }
         Ok(())
@@ -232,7 +224,7 @@ impl Holds {
             Some(shared) if shared.tickets > 1 => shared.tickets -= 1,
             Some(_) => registry.remove(&ticket.id, Some(if_unanswered)),
             None if is_approved && ticket.kind != Kind::FirstVisit => {
-                registry.emit(Event::Settled { id: ticket.id, outcome: if_approved });
+                self.board.announce(Event::Settled { id: ticket.id, outcome: if_approved });
             }
             None => {}
         }
@@ -275,22 +267,10 @@ fn answered_subject(request: &HoldRequest, allow: bool, scope: Option<Scope>) ->
 }
 
 impl Registry {
-    fn list(&self) -> Vec<Hold> {
-        self.pending.iter().map(|pending| pending.request.hold.clone()).collect()
-    }
-
     fn answerable(&self, id: &str) -> Result<&HoldRequest, AnswerError> {
         let found = self.pending.iter().find(|pending| pending.request.hold.id == id);
         let in_time = found.filter(|pending| Instant::now() < pending.deadline);
         in_time.map(|pending| &pending.request).ok_or(AnswerError::Settled)
-    }
-
-    fn check_capacity(&self, limits: &Limits) -> Result<(), Refusal> {
-        let limit = limits.pending_holds;
-        if self.pending.len() < limit {
-            return Ok(());
-        }
-        Err(Refusal::too_many_holds(&format!("The {limit} holds of pending_holds already wait")))
     }
 
     /// The id of the group that a new hold joins. A group lasts for as long as one of its holds is pending.
@@ -321,13 +301,8 @@ impl Registry {
         };
         self.pending.remove(at);
         if let Some(outcome) = outcome {
-            self.emit(Event::Settled { id: id.into(), outcome });
+            self.board.announce(Event::Settled { id: id.into(), outcome });
         }
-    }
-
-    fn emit(&self, event: Event) {
-        // With no subscriber, the hold simply waits for one.
-        let _ = self.events.as_ref().map(|events| events.send(event));
     }
 }
 

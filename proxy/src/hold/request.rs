@@ -8,8 +8,6 @@ use base64::prelude::BASE64_STANDARD;
 use hb_control::{Detail, Encoding, Hold, Kind};
 use hb_policy::{Request, inert};
 use hyper::header::{CONTENT_TYPE, HeaderMap};
-use tokio::sync::Semaphore;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::attributor::Attributed;
 use super::spool::Spool;
@@ -18,9 +16,6 @@ use crate::digest::{hmac_hex, random_id, sha256_hex};
 use crate::http::compressed::{coding, open_or_fail};
 use crate::preview::{Focus, Outline, decoded, difference, git_preview, masked_url, preview};
 use crate::redact::TextRedactor;
-
-/// Decompressing or parsing a large body takes memory and time, so only a few are processed at once.
-static BODY_WORKERS: Semaphore = Semaphore::const_new(4);
 
 const MAX_OPERATION_CHARACTERS: usize = 2000;
 
@@ -191,7 +186,9 @@ impl HeldRequest {
         let shown = match request.git_body().and_then(|git_body| git_preview(git_body, &redactor)) {
             Some(shown) => Some(shown),
             None => {
-                on_body_worker(move || preview(&headers, body.reader(), &focus, &redactor)).await
+                body.workers()
+                    .run(move || preview(&headers, body.reader(), &focus, &redactor))
+                    .await
             }
         };
         hold.preview_truncated = shown.as_ref().is_none_or(|shown| shown.truncated);
@@ -205,8 +202,8 @@ impl HeldRequest {
 
 impl HoldRequest {
     pub(super) async fn compare_with(&mut self, earlier: Arc<Outline>, redactor: &TextRedactor) {
-        let Some(later) = self.outline.clone() else { return };
-        let lines = on_body_worker(move || difference(&earlier, &later)).await.flatten();
+        let Some((later, body)) = self.outline.clone().zip(self.held.body.as_ref()) else { return };
+        let lines = body.workers().run(move || difference(&earlier, &later)).await.flatten();
         self.hold.difference = lines.map(|lines| redactor.redact(&lines).into_owned());
     }
 
@@ -245,6 +242,7 @@ pub(crate) async fn inspect_body(
     body: Spool,
 ) -> Option<Request> {
     let coding = coding(headers);
+    let workers = body.workers();
     let inspect = move || {
         request.read_body(|| body.reader());
         if !coding.is_empty() {
@@ -252,21 +250,5 @@ pub(crate) async fn inspect_body(
         }
         request
     };
-    on_body_worker(inspect).await
-}
-
-pub(super) async fn on_body_worker<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Option<T> {
-    // In a task, because a caller that is not being polled would otherwise keep its turn from all others.
-    let task = tokio::spawn(async {
-        let permit = BODY_WORKERS.acquire().await;
-        // The thread keeps the permit, because it goes on even if this task is aborted.
-        let working = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            work()
-        });
-        working.await.ok()
-    });
-    AbortOnDropHandle::new(task).await.ok()?
+    workers.run(inspect).await
 }

@@ -1,9 +1,9 @@
 //! `answers.jsonl`, which has the answers of scope `always`. Any number of runs may share it.
 
 use std::collections::HashMap;
-use std::fs::{File, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
@@ -117,6 +117,8 @@ impl SavedAnswers {
 
     /// Writers hold a file lock and rename a whole new file into place, so readers need no lock.
     fn replace(&self, subject: &Subject, new: Option<&SavedLine>) -> io::Result<bool> {
+        let folder = self.path.parent().unwrap_or(Path::new("."));
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let lock_file = OpenOptions::new()
             .append(true)
             .create(true)
@@ -136,7 +138,6 @@ impl SavedAnswers {
             );
             return Ok(true);
         }
-        let folder = self.path.parent().unwrap_or(Path::new("."));
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         let new = new.map(serde_json::to_string).transpose()?;
         let lines: String =

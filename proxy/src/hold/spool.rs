@@ -13,19 +13,17 @@ use futures_util::{Stream, stream};
 use hb_policy::Limits;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use rustix::process::{Resource, getrlimit};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
+use super::workers::Workers;
+use crate::budget::{HELD_MEMORY_BYTES, SharedLimits, descriptor_quarter};
 use crate::http::body::{Body, of_length, whole};
 use crate::refusal::{Code, Refusal};
 use crate::usage::{Share, Usage};
 
 /// A body over this size goes to a file, which is written and read in chunks of this size.
 const CHUNK_BYTES: usize = 64 << 10;
-
-/// Once this much is in memory, small bodies go to files too.
-const MAX_MEMORY_BYTES: u64 = 64 << 20;
 
 /// What keeping any body in memory costs, besides its bytes.
 const OVERHEAD_BYTES: u64 = 256;
@@ -40,6 +38,7 @@ pub(crate) struct SpoolStore {
     total_bytes: Usage,
     memory_bytes: Usage,
     descriptors: Usage,
+    workers: Workers,
 }
 
 /// Decides how large a body may be, and how long it may take.
@@ -73,6 +72,7 @@ struct Content {
     sha256: String,
     size: Share,
     _descriptor: Share,
+    workers: Workers,
 }
 
 enum Storage {
@@ -86,12 +86,13 @@ struct FileReader<'a> {
 }
 
 impl SpoolStore {
-    pub(crate) fn new(folder: &Path) -> Self {
+    pub(crate) fn new(folder: &Path, shared: Option<&SharedLimits>) -> Self {
         Self {
             folder: folder.into(),
-            total_bytes: Usage::default(),
-            memory_bytes: Usage::default(),
-            descriptors: Usage::default(),
+            total_bytes: Usage::within(shared.map(|all| &all.held_bytes)),
+            memory_bytes: Usage::within(shared.map(|all| &all.held_memory)),
+            descriptors: Usage::within(shared.map(|all| &all.held_files)),
+            workers: if shared.is_some() { Workers::for_one_of_many() } else { Workers::all() },
         }
     }
 
@@ -162,7 +163,7 @@ impl SpoolWriter<'_> {
     pub(crate) async fn add(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
         self.check_size(bytes.len() as u64)?;
         let total = self.limits.hold_total_bytes;
-        if self.size.grow(bytes.len() as u64) > total {
+        if self.size.grow(bytes.len() as u64).is_overdrawn(total) {
             return Err(Refusal::too_many_holds(&format!(
                 "Held bodies fill the {total} bytes of hold_total_bytes"
             )));
@@ -177,7 +178,8 @@ impl SpoolWriter<'_> {
 
     pub(crate) async fn finish(mut self) -> Result<Spool, Refusal> {
         let mut memory = self.store.memory_bytes.take(0);
-        let fits = memory.grow(self.size.amount() + OVERHEAD_BYTES) <= MAX_MEMORY_BYTES;
+        let fits =
+            !memory.grow(self.size.amount() + OVERHEAD_BYTES).is_overdrawn(HELD_MEMORY_BYTES);
         let storage = if self.file.is_none() && fits {
             Storage::Memory { bytes: self.unwritten.into_boxed_slice().into(), _memory: memory }
         } else {
@@ -189,13 +191,13 @@ impl SpoolWriter<'_> {
             sha256: hex::encode(self.hash.finish()),
             size: self.size,
             _descriptor: self.descriptor,
+            workers: self.store.workers.clone(),
         })))
     }
 
     async fn write_out(&mut self) -> Result<Arc<File>, Refusal> {
         // Three quarters of the descriptors stay free for connections, so that other clients are still served.
-        let limit = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |all| all / 4);
-        if self.file.is_none() && self.descriptor.grow(1) > limit {
+        if self.file.is_none() && self.descriptor.grow(1).is_overdrawn(descriptor_quarter()) {
             return Err(Refusal::too_many_holds(
                 "Held bodies have a quarter of the proxy's file descriptors",
             ));
@@ -221,6 +223,11 @@ impl SpoolWriter<'_> {
 impl Spool {
     pub(crate) fn size(&self) -> u64 {
         self.0.size.amount()
+    }
+
+    /// Where slow work on this body runs.
+    pub(super) fn workers(&self) -> Workers {
+        self.0.workers.clone()
     }
 
     /// The body's hash, in hex.

@@ -19,6 +19,7 @@ const TICK: Duration = Duration::from_millis(1);
 
 struct Fixture {
     holds: Holds,
+    board: Arc<Board>,
     answers: Arc<Answers>,
     events: broadcast::Receiver<Event>,
     limits: Limits,
@@ -34,9 +35,10 @@ impl Fixture {
         let state = tempfile::tempdir().unwrap();
         let answers = Arc::new(Answers::new(state.path(), Some(30)));
         let limits = Policy::default().limits();
-        let holds = Holds::new("run".into(), answers.clone(), Approvers::Available, &limits);
-        let events = holds.subscribe().unwrap().1;
-        Self { holds, answers, events, limits, _state: state }
+        let board = Arc::new(Board::new(Approvers::Available, &limits));
+        let holds = Holds::new("run".into(), answers.clone(), board.clone(), None);
+        let events = board.subscribe().unwrap().1;
+        Self { holds, board, answers, events, limits, _state: state }
     }
 
     async fn open(&self, topic: Topic, request: &Request) -> Result<Opened, Refusal> {
@@ -86,7 +88,7 @@ impl Fixture {
     }
 
     fn latest(&self) -> Hold {
-        self.holds.list().pop().unwrap()
+        self.board.pending(|_| true).pop().unwrap()
     }
 }
 

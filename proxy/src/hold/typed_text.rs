@@ -7,7 +7,6 @@ use hyper::HeaderMap;
 use percent_encoding::percent_decode_str;
 
 use super::attributor::Attributed;
-use super::request::on_body_worker;
 use super::spool::Spool;
 use crate::preview::preview;
 use crate::redact::TextRedactor;
@@ -30,8 +29,9 @@ pub(crate) async fn has_typed_text(
     }
     let (headers, body, redactor) = (headers.clone(), body.clone(), redactor.clone());
     let focus = attributed.focus();
+    let workers = body.workers();
     let search = move || preview(&headers, body.reader(), &focus, &redactor).has_typed_text;
-    on_body_worker(search).await.unwrap_or(false)
+    workers.run(search).await.unwrap_or(false)
 }
 
 fn is_in_url(typed: &[String], url: &str) -> bool {

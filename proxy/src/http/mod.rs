@@ -1,6 +1,7 @@
 //! HTTP and WebSocket as data: heads, bodies and frames. Nothing here knows the policy's verdicts or opens a socket.
 
 pub(crate) mod body;
+pub(crate) mod client;
 pub(crate) mod compressed;
 pub(crate) mod frames;
 pub(crate) mod outgoing;

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hb_policy::{Authority, Host, Limits, Scheme, is_web_port};
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::{HeaderMap, Response};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
-use super::access::LoginError;
 use super::http1::Upgraded;
+use super::identity::Identities;
 use super::turn::Turn;
 use super::{Entrance, Server, http1, http2, tcp, tls, uninspected, websocket};
 use crate::admission::Gate;
@@ -18,13 +19,15 @@ use crate::http::body::{Body, whole};
 use crate::http::parse::{Tunnel, Via};
 use crate::io::{IdleTimer, Io, Stream, rewind};
 use crate::outbound::{Outbound, Pool};
-use crate::refusal::Format;
+use crate::poll_on_wake::poll_on_wake;
+use crate::refusal::{Code, Format};
 use crate::tenant::Tenant;
 
 /// How long a closing connection goes on reading, so that a client that is still sending gets the reply.
 pub(super) const LINGER: Duration = Duration::from_secs(5);
 
-/// What the requests of one connection share.
+/// What one tenant's requests on one connection share.
+#[derive(Clone)]
 pub(super) struct ClientConnection {
     pub(super) server: Arc<Server>,
     pub(super) tenant: Arc<Tenant>,
@@ -36,6 +39,8 @@ pub(super) struct ClientConnection {
     pub(super) idle_timer: Arc<IdleTimer>,
     /// Only HTTP/1 uses this.
     pub(super) turn: Arc<Turn>,
+    /// Set while each request must say which client sends it. A tunnel's client is that of its CONNECT.
+    pub(super) identities: Option<Arc<Identities>>,
 }
 
 /// How a connection or a tunnel begins.
@@ -46,8 +51,10 @@ enum Protocol {
 }
 
 impl ClientConnection {
-    pub(super) fn new(server: Arc<Server>, tenant: Arc<Tenant<Pool>>) -> Self {
+    pub(super) fn new(server: Arc<Server>) -> Self {
+        let tenant = server.clients.anonymous().clone();
         Self {
+            identities: server.clients.are_named().then(Arc::default),
             gate: Gate::new(server.admission.clone(), tenant.clone()),
             outbound: Outbound::new(server.dialer.clone(), tenant.clone()),
             via: Via::Proxy,
@@ -59,8 +66,35 @@ impl ClientConnection {
         }
     }
 
+    /// The same connection, for the requests of a client that has logged in.
+    pub(super) fn for_tenant(&self, tenant: Arc<Tenant<Pool>>) -> Self {
+        Self {
+            gate: Gate::new(self.server.admission.clone(), tenant.clone()),
+            outbound: Outbound::new(self.server.dialer.clone(), tenant.clone()),
+            limits: tenant.settings.current().limits,
+            tenant,
+            identities: None,
+            ..self.clone()
+        }
+    }
+
     pub(super) async fn serve(self, io: impl Stream + 'static, entrance: Entrance) {
         let io = self.idle_timer.track(io);
+        let Some(identities) = self.identities.clone() else {
+            return self.serve_protocols(io, entrance).await;
+        };
+        let server = self.server.clone();
+        Box::pin(async {
+            tokio::select! {
+                biased;
+                () = poll_on_wake(identities.until_revoked(&server)) => {}
+                () = self.serve_protocols(io, entrance) => {}
+            }
+        })
+        .await;
+    }
+
+    async fn serve_protocols(mut self, io: Io, entrance: Entrance) {
         let (io, host, port) = match entrance {
             Entrance::Proxy => match Box::pin(self.open_proxy_connection(io)).await {
                 Some((io, HttpVersion::Http1)) => match self.serve_http1(io).await {
@@ -82,16 +116,19 @@ impl ClientConnection {
         self.serve_tunnel(io, host, port).await;
     }
 
-    /// The refusal for a request to the proxy itself that lacks a valid login. A tunnel's login was on its CONNECT.
-    pub(super) fn refuse_without_login(&self, headers: &HeaderMap) -> Option<Response<Body>> {
-        let logins = self.server.logins.as_ref().filter(|_| matches!(self.via, Via::Proxy))?;
-        let error = logins.check(headers).err()?;
-        let refusal = error.refusal();
-        // Many clients try without a login first, so that is not worth a report.
-        if error == LoginError::Unknown {
-            self.server.report_turned_away(&refusal);
-        }
-        Some(refusal.response(Format::wanted_by(headers)).map(whole))
+    /// The connection as the client that sends these headers has it, or `None` if that is `self`.
+    pub(super) fn identify(
+        &self,
+        headers: &HeaderMap,
+    ) -> Result<Option<Arc<Self>>, Box<Response<Body>>> {
+        let identified = self.identities.as_ref().map(|all| all.identify(self, headers));
+        identified.transpose().map_err(|refusal| {
+            let mut response = refusal.response(Format::wanted_by(headers)).map(whole);
+            if refusal.code == Code::Overloaded {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response.into()
+        })
     }
 
     fn lists_tcp(&self, site: &Authority) -> bool {
@@ -121,13 +158,15 @@ impl ClientConnection {
         Some((if is_tls { Protocol::Tls } else { Protocol::Plain }, rewind(first.into(), io)))
     }
 
-    /// Returns the target and the connection, if the client ends with a CONNECT.
-    async fn serve_http1(&self, io: Io) -> Option<(Authority, Io)> {
-        match Box::pin(http1::serve(self, io)).await? {
-            (Upgraded::Tunnel(site), io) => return Some((site, io)),
-            (Upgraded::WebSocket(socket), io) => {
-                Box::pin(websocket::relay(self, *socket, io)).await
-            }
+    /// Returns the target and the connection, if the client ends with a CONNECT. `self` is then that client's.
+    async fn serve_http1(&mut self, io: Io) -> Option<(Authority, Io)> {
+        let (upgrade, io) = Box::pin(http1::serve(self, io)).await?;
+        if let Some(client) = upgrade.client {
+            *self = Self::clone(&client);
+        }
+        match upgrade.into {
+            Upgraded::Tunnel(site) => return Some((site, io)),
+            Upgraded::WebSocket(socket) => Box::pin(websocket::relay(self, *socket, io)).await,
         }
         None
     }

@@ -25,7 +25,7 @@ pub(super) async fn exchange(client: &ClientConnection, request: Request<Body>) 
     }
     let _paused = client.idle_timer.pause();
     let format = Format::wanted_by(request.headers());
-    let budget = client.server.budget.clone();
+    let budget = client.tenant.budget.clone();
     let memory = budget.reserve(memory_for(&request));
     let waiting = client.turn.watch_for_disconnect();
     let authorized = HttpRequest::authorize(&client.gate, &client.via, request, &memory).await;

@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -35,6 +35,13 @@ const MAX_HEADERS: usize = 256;
 /// A connection frees hyper's buffers, which are most of its memory, once it has been quiet for this long.
 const SUSPEND_AFTER: Duration = Duration::from_millis(200);
 
+/// The last request of a connection that goes on in another protocol.
+pub(super) struct Upgrade {
+    pub(super) into: Upgraded,
+    /// Who sent it, if clients log in.
+    pub(super) client: Option<Arc<ClientConnection>>,
+}
+
 /// What a connection turns into.
 pub(super) enum Upgraded {
     Tunnel(Authority),
@@ -51,7 +58,7 @@ enum Http1End {
 }
 
 /// Answers requests until the connection ends or turns into something else.
-pub(super) async fn serve(client: &ClientConnection, io: Io) -> Option<(Upgraded, Io)> {
+pub(super) async fn serve(client: &ClientConnection, io: Io) -> Option<(Upgrade, Io)> {
     let upgraded = Mutex::new(None);
     let is_http10 = AtomicBool::new(false);
     let mut socket = TurnIo::new(io, client.turn.clone());
@@ -76,7 +83,7 @@ pub(super) async fn serve(client: &ClientConnection, io: Io) -> Option<(Upgraded
 async fn run_hyper(
     client: &ClientConnection,
     socket: TurnIo,
-    upgraded: &Mutex<Option<Upgraded>>,
+    upgraded: &Mutex<Option<Upgrade>>,
     is_http10: &AtomicBool,
 ) -> (Http1End, TurnIo) {
     let ClientConnection { limits, turn, .. } = client;
@@ -149,9 +156,9 @@ async fn finish(
     client: &ClientConnection,
     socket: TurnIo,
     ended: Http1End,
-    upgraded: Option<Upgraded>,
+    upgraded: Option<Upgrade>,
     is_http10: bool,
-) -> Option<(Upgraded, Io)> {
+) -> Option<(Upgrade, Io)> {
     let limits = &client.limits;
     let (io, unread, owes_reply) = socket.into_parts();
     let refusal = match (ended, upgraded) {
@@ -186,22 +193,27 @@ pub(super) async fn turn_away(io: impl Stream, refusal: Refusal) {
 }
 
 async fn answer(
-    client: &ClientConnection,
+    connection: &ClientConnection,
     request: Request<Incoming>,
-    upgraded: &Mutex<Option<Upgraded>>,
+    upgraded: &Mutex<Option<Upgrade>>,
 ) -> Response<Body> {
-    if let Some(refusal) = client.refuse_without_login(request.headers()) {
-        return refusal;
-    }
-    if matches!(client.via, Via::Proxy) && request.method() == Method::CONNECT {
-        return connect(client, &request, upgraded);
-    }
-    let request = request.map(|body| match body.is_end_stream() {
-        true => Body::default(),
-        false => with_guard(incoming(body), client.turn.receive()),
-    });
-    let Forwarded { response, websocket } = exchange(client, request).await;
-    *lock(upgraded) = websocket.map(|socket| Upgraded::WebSocket(Box::new(socket)));
+    let identified = match connection.identify(request.headers()) {
+        Ok(identified) => identified,
+        Err(refusal) => return *refusal,
+    };
+    let client = identified.as_deref().unwrap_or(connection);
+    let (response, into) =
+        if matches!(client.via, Via::Proxy) && request.method() == Method::CONNECT {
+            connect(client, &request)
+        } else {
+            let request = request.map(|body| match body.is_end_stream() {
+                true => Body::default(),
+                false => with_guard(incoming(body), client.turn.receive()),
+            });
+            let Forwarded { response, websocket } = exchange(client, request).await;
+            (response, websocket.map(|socket| Upgraded::WebSocket(Box::new(socket))))
+        };
+    *lock(upgraded) = into.map(|into| Upgrade { into, client: identified });
     response
 }
 
@@ -209,16 +221,12 @@ async fn answer(
 fn connect(
     client: &ClientConnection,
     request: &Request<Incoming>,
-    upgraded: &Mutex<Option<Upgraded>>,
-) -> Response<Body> {
+) -> (Response<Body>, Option<Upgraded>) {
     match Authority::parse(&request.uri().to_string(), None) {
-        Ok(site) => {
-            *lock(upgraded) = Some(Upgraded::Tunnel(site));
-            Response::default()
-        }
+        Ok(site) => (Response::default(), Some(Upgraded::Tunnel(site))),
         Err(denial) => {
             let refusal = client.gate.refuse_unparsed(Some("CONNECT"), denial.into());
-            refusal.response(Format::Json).map(whole)
+            (refusal.response(Format::Json).map(whole), None)
         }
     }
 }

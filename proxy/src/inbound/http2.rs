@@ -48,15 +48,16 @@ pub(super) async fn serve(client: Arc<ClientConnection>, io: Io) {
     let flooded = CancellationToken::new();
     let service = service_fn(|request: Request<Incoming>| {
         has_had_request.store(true, Relaxed);
-        if client.server.budget.is_flooded() {
+        let sender = client.identify(request.headers());
+        let sender = sender.map(|identified| identified.unwrap_or_else(|| client.clone()));
+        if sender.as_ref().is_ok_and(|sender| sender.tenant.budget.is_flooded()) {
             flooded.cancel();
         }
-        let client = client.clone();
         Box::pin(async move {
             let request = request.map(Upload::body);
-            let response = match client.refuse_without_login(request.headers()) {
-                Some(refusal) => refusal,
-                None => exchange(&client, request).await.response,
+            let response = match sender {
+                Ok(sender) => exchange(&sender, request).await.response,
+                Err(refusal) => *refusal,
             };
             Ok::<_, Infallible>(response.map(delay_reset))
         })

@@ -38,6 +38,11 @@ pub(crate) fn listen(address: SocketAddr, flag: &str) -> Result<(TcpListener, So
     })
 }
 
+pub(crate) fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.trim().replace("localhost:", "127.0.0.1:").parse();
+    address.map_err(|_| "write an address and a port, such as 127.0.0.1:3128")
+}
+
 /// The next connection. It is safe to cancel.
 pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     static WARNED: std::sync::Once = std::sync::Once::new();

@@ -6,6 +6,7 @@ mod connection;
 mod exchange;
 mod http1;
 mod http2;
+mod identity;
 pub(crate) mod listener;
 pub(crate) mod tcp;
 #[cfg(test)]
@@ -17,17 +18,17 @@ mod websocket;
 
 use std::sync::Arc;
 
-use self::access::Logins;
+use hb_policy::Host;
+
 use self::ca::Ca;
 use self::connection::ClientConnection;
 use crate::admission::Admission;
-use crate::budget::Budget;
+use crate::clients::Clients;
 use crate::io::Stream;
 use crate::lifecycle::Lifecycle;
 use crate::metrics::Metrics;
-use crate::outbound::{Dialer, Pool};
+use crate::outbound::Dialer;
 use crate::refusal::Refusal;
-use crate::tenant::Tenant;
 use crate::usage::Usage;
 
 /// How many clients at once are told why they are not served. Any more are just disconnected.
@@ -38,13 +39,12 @@ pub const REFUSALS_URL: &str = "http://hb.internal/refusals";
 
 /// What all client connections share.
 pub(crate) struct Server {
-    pub(crate) tenant: Arc<Tenant<Pool>>,
+    pub(crate) clients: Arc<Clients>,
     pub(crate) admission: Arc<Admission>,
     pub(crate) dialer: Arc<Dialer>,
     pub(crate) ca: Ca,
-    /// `None` if clients need not log in.
-    pub(crate) logins: Option<Logins>,
-    pub(crate) budget: Arc<Budget>,
+    /// The names that the proxy has for a client that speaks TLS to it.
+    pub(crate) tls_names: Vec<Host>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) turning_away: Usage,
@@ -64,14 +64,14 @@ pub(crate) enum Entrance {
 }
 
 impl Server {
-    /// Serves a client in a task of its own. This is the one place that chooses a connection's tenant.
+    /// Serves a client in a task of its own.
     pub(crate) fn serve(self: &Arc<Self>, io: impl Stream + 'static, entrance: Entrance) {
-        let limit = self.tenant.settings.current().limits.connections;
+        let limit = self.clients.anonymous().settings.current().limits.connections;
         let Some(counted) = self.metrics.connections.try_take_one(limit) else {
             let state = format!("The proxy has the {limit} that `connections` allows");
             return self.turn_away(io, Refusal::too_many_connections(&state));
         };
-        let connection = ClientConnection::new(self.clone(), self.tenant.clone());
+        let connection = ClientConnection::new(self.clone());
         self.lifecycle.clients.spawn(async move {
             connection.serve(io, entrance).await;
             drop(counted);

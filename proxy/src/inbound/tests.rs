@@ -72,7 +72,7 @@ async fn rest_of_a_refused_body_is_never_taken_for_a_request_after_a_pause() {
 #[tokio::test(start_paused = true)]
 async fn http2_connection_that_never_finishes_its_preface_is_closed() {
     let (proxy, _state) = start();
-    let connection = ClientConnection::new(proxy.server.clone(), proxy.server.tenant.clone());
+    let connection = ClientConnection::new(proxy.server.clone());
     let limit = connection.limits.header_time + LINGER;
     let (mut client, server) = duplex(64 << 10);
     client.write_all(b"PRI").await.unwrap();

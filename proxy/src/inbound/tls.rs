@@ -7,7 +7,7 @@ use rustls::{AlertDescription as Alert, NamedGroup};
 use tokio::time::timeout;
 use tokio_rustls::{LazyConfigAcceptor, StartHandshake};
 
-use super::ca::with_all_groups;
+use super::ca::customized;
 use super::connection::ClientConnection;
 use crate::http::HttpVersion;
 use crate::http::parse::Tunnel;
@@ -42,8 +42,17 @@ pub(super) async fn accept_as_proxy(
     client: &ClientConnection,
     io: Io,
 ) -> Option<(Io, HttpVersion)> {
-    let handshake = async { finish(client, read_hello(io).await?, None).await };
-    report_failure(client, &format!("the proxy itself, at {LOOPBACK},"), handshake).await
+    let names = &client.server.tls_names;
+    let handshake = async {
+        let start = read_hello(io).await?;
+        let sni = start.client_hello().server_name().and_then(|name| Host::parse(name).ok());
+        // A client that connects to an address names none.
+        let is_meant =
+            |own: &&Host| sni.as_ref().map_or(own.address().is_some(), |sni| sni == *own);
+        finish(client, start, names.iter().find(is_meant).cloned()).await
+    };
+    let name = names.first().map_or(LOOPBACK.into(), Host::to_string);
+    report_failure(client, &format!("the proxy itself, at {name},"), handshake).await
 }
 
 /// Gives `handshake` its time, and tells the user if it fails.
@@ -83,10 +92,17 @@ async fn finish(
     let host = host.map_or_else(|| Host::parse(LOOPBACK), Ok).map_err(Error::other)?;
     let mut config =
         client.server.ca.server_config(&host, client.limits.certificates).map_err(Error::other)?;
-    if !start.client_hello().named_groups().unwrap_or_default().contains(&NamedGroup::X25519) {
-        config = with_all_groups(&config).map_err(Error::other)?;
+    let verifier = client.identities.as_ref().and_then(|_| client.server.clients.verifier());
+    let groups = start.client_hello().named_groups().unwrap_or_default();
+    if verifier.is_some() || !groups.contains(&NamedGroup::X25519) {
+        config = customized(&config, verifier).map_err(Error::other)?;
     }
     let tls = start.into_stream(config).await?;
+    if let Some((identities, chain)) =
+        client.identities.as_ref().zip(tls.get_ref().1.peer_certificates())
+    {
+        identities.set_certificates(chain);
+    }
     let version = HttpVersion::from_alpn(tls.get_ref().1.alpn_protocol());
     Ok((Box::new(tls), version))
 }
@@ -98,6 +114,9 @@ fn help(error: &rustls::Error) -> &'static str {
         ) => {
             "Make it trust hb's CA. In a sandbox, $SSL_CERT_FILE is the certificate. A client that pins \
              certificates needs a writable entry with inspect = false."
+        }
+        rustls::Error::InvalidCertificate(_) => {
+            "Give it a current certificate for client authentication, from a CA of --client-ca."
         }
         _ => "It must trust hb's CA, and speak HTTP/1.1 or HTTP/2 over TLS 1.2 or 1.3.",
     }

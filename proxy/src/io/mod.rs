@@ -1,11 +1,13 @@
 //! Byte streams, and small adapters around them.
 
+mod guarded;
 mod idle_timer;
 mod read_buffer;
 mod rewind;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
+pub(crate) use self::guarded::Guarded;
 pub(crate) use self::idle_timer::IdleTimer;
 pub(crate) use self::read_buffer::ReadBuffer;
 pub(crate) use self::rewind::rewind;

@@ -20,14 +20,14 @@ use super::failure::Failure;
 use super::parent::{self, Target};
 use super::trust::{Issuers, Protocols, Trust, noting_request};
 use crate::admission::{Clearance, HttpRequest, RawTunnel};
-use crate::budget::Budget;
 use crate::error::Error;
 use crate::http::HttpVersion;
 use crate::http::outgoing::Upgrade;
-use crate::io::{Io, ReadBuffer};
+use crate::io::{Guarded, Io, ReadBuffer};
 use crate::metrics::Metrics;
 use crate::resolve::Resolver;
 use crate::tenant::Settings;
+use crate::usage::Usage;
 
 /// How long one address is tried alone before the next joins it, as RFC 8305 advises.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -43,7 +43,6 @@ pub(crate) struct Dialer {
     trust: Trust,
     resolver: Arc<Resolver>,
     metrics: Arc<Metrics>,
-    budget: Arc<Budget>,
     #[cfg(feature = "fuzzing")]
     pub(crate) in_memory: std::sync::OnceLock<Network>,
 }
@@ -121,20 +120,14 @@ impl Dialer {
         extra_ca: Option<&Path>,
         resolver: Arc<Resolver>,
         metrics: Arc<Metrics>,
-        budget: Arc<Budget>,
     ) -> Result<Self, Error> {
         Ok(Self {
             trust: Trust::new(extra_ca)?,
             resolver,
             metrics,
-            budget,
             #[cfg(feature = "fuzzing")]
             in_memory: std::sync::OnceLock::new(),
         })
-    }
-
-    pub(super) fn budget(&self) -> &Budget {
-        &self.budget
     }
 
     pub(super) fn metrics(&self) -> &Metrics {
@@ -163,7 +156,7 @@ impl Dialer {
         if handshake.version == HttpVersion::Http1 && upgrade == Upgrade::None {
             io = Box::new(EarlyReply::new(io));
         }
-        let starting = Connection::start(route, io, handshake, self.budget.clone());
+        let starting = Connection::start(route, io, handshake, clearance.budget().clone());
         let started = timeout(limits.handshake_time, starting).await;
         let started = started.map_err(|elapsed| Failure::Unreachable(elapsed.into()))?;
         started.map_err(|error| handshake.blame(Failure::Unreachable(io::Error::other(error))))
@@ -179,6 +172,11 @@ impl Dialer {
     /// A byte stream to one of the permitted addresses, or to where a parent that judges names leads.
     async fn reach<C>(&self, clearance: &Clearance<C>) -> Result<(Route, Io), Failure> {
         let settings = clearance.settings();
+        let take_one = |open: &Usage| {
+            let full = || io::Error::other("this client has its share of the open connections");
+            open.try_take_one(usize::MAX).ok_or_else(|| Failure::Unreachable(full()))
+        };
+        let counted = clearance.budget().origin_connections.as_ref().map(take_one).transpose()?;
         let routes = families_in_turn(Route::all_of(clearance), Route::is_ipv4);
         let attempts = routes.into_iter().map(|route| async move {
             let io = match route.way {
@@ -192,9 +190,12 @@ impl Dialer {
         });
         let reached =
             timeout(settings.limits.connect_time, first_to_work(attempts.collect())).await;
-        let reached = reached.map_err(|elapsed| Failure::Unreachable(elapsed.into()))??;
+        let (route, io) = reached.map_err(|elapsed| Failure::Unreachable(elapsed.into()))??;
         self.metrics.dials.inc();
-        Ok(reached)
+        match counted {
+            Some(counted) => Ok((route, Box::new(Guarded::new(io, counted)))),
+            None => Ok((route, io)),
+        }
     }
 
     async fn through(&self, target: Target<'_>, settings: &Settings) -> Result<Io, Failure> {

@@ -76,7 +76,7 @@ impl Outbound {
             websocket = Some(AcceptedSocket::new(clearance, &mut response).await?);
         }
         if let Some(redactor) = clearance.content().redactor() {
-            response = redact_reply(redactor, response, self.dialer.budget())
+            response = redact_reply(redactor, response, &self.tenant.budget)
                 .map_err(Failure::Unsearchable)?;
         }
         Ok(Forwarded { response: clearance.guard_reply(response), websocket })

@@ -1,8 +1,6 @@
 //! Loads the secrets that a policy refers to, and adds them to requests.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -10,15 +8,15 @@ use base64::prelude::BASE64_STANDARD;
 use hb_policy::{Policy, Request, Secret, SecretSource};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 
+use super::secret_values::SecretStore;
 use crate::error::Error;
 use crate::http::remove_headers;
 use crate::redact::{MIN_SECRET_BYTES, Redactor, TextRedactor};
 
-const MAX_SECRET_BYTES: u64 = 64 << 10;
-
 /// The headers in which the APIs of models take a key.
 const KEY_HEADERS: [&str; 3] = ["api-key", "authorization", "x-api-key"];
 
+#[derive(Default)]
 pub(crate) struct Secrets {
     headers: Vec<SecretHeader>,
     /// Hides every secret, including the parent proxy's password.
@@ -39,20 +37,24 @@ struct SecretHeader {
 }
 
 impl Secrets {
-    /// Relative paths start at `folder`.
-    pub(super) fn load(policy: &Policy, folder: Option<&Path>) -> Result<Self, Error> {
+    /// A client of a gateway has the login for the parent from the secrets of that `gateway`.
+    pub(super) fn load(
+        policy: &Policy,
+        store: &SecretStore<'_>,
+        gateway: Option<&Self>,
+    ) -> Result<Self, Error> {
         let mut files = Vec::new();
-        let mut value_of = |source: &SecretSource| match source {
-            SecretSource::Env(name) => from_env(name),
-            SecretSource::File(path) => from_file(files.push_mut(locate(path, folder))),
+        let mut value_of = |source: &SecretSource| {
+            files.extend(store.file_of(source));
+            store.read(source)
         };
         let mut values = Vec::new();
         for secret in policy.secrets() {
-            if let (Some(preset), SecretSource::Env(name)) = (secret.preset, &secret.source)
-                && std::env::var_os(name).is_none_or(|key| key.is_empty())
+            if let Some(preset) = secret.preset
+                && let Some(absence) = store.absence(&secret.source)
             {
                 tracing::warn!(
-                    "${name} is not set, so the preset {preset} adds no key. The program needs a login of its own"
+                    "{absence}, so the preset {preset} adds no key. The program needs a login of its own"
                 );
                 continue;
             }
@@ -88,15 +90,20 @@ impl Secrets {
                 redactor: Redactor::new(&prefixes_and_values(&|other| other.has_site_of(secret))),
             });
         }
-        let mut login = None;
-        if let Some((user, password)) = policy.parent().and_then(|parent| parent.login.as_ref()) {
-            login = Some(BASE64_STANDARD.encode(format!("{user}:{}", value_of(password)?)));
-        }
-        let parent_login =
-            login.as_ref().map(|login| sensitive(format!("Basic {login}"))).transpose()?;
+        let parent_login = match (gateway, policy.parent().and_then(|parent| parent.login.as_ref()))
+        {
+            (Some(gateway), _) => gateway.parent_login.clone(),
+            (None, None) => None,
+            (None, Some((user, password))) => {
+                let login = BASE64_STANDARD.encode(format!("{user}:{}", value_of(password)?));
+                Some(sensitive(format!("Basic {login}"))?)
+            }
+        };
         let mut all = prefixes_and_values(&|_| true);
-        all.extend(login.as_deref().map(|login| ("Basic ", login)));
-        Ok(Self { headers, redactor: TextRedactor::new(&all), parent_login, files })
+        let login = parent_login.as_ref().and_then(|login| login.to_str().ok());
+        all.extend(login.and_then(|login| login.split_at_checked("Basic ".len())));
+        let redactor = TextRedactor::new(&all);
+        Ok(Self { headers, redactor, parent_login, files })
     }
 
     /// The names of the headers that `request` gets.
@@ -138,83 +145,6 @@ impl Secrets {
             }
         }
         added
-    }
-}
-
-/// Reads a small file of credentials, in UTF-8 or UTF-16. No error quotes its content.
-pub(crate) fn read_credentials(path: &Path) -> Result<String, Error> {
-    let unusable = |why: &dyn std::fmt::Display, next: &str| {
-        Error::usage(format!("cannot use the secret in {}: {why}", path.display()), next)
-    };
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_SECRET_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| {
-            unusable(
-                &error,
-                "check the path. A relative path in a policy starts at the policy's folder",
-            )
-        })?;
-    if bytes.len() as u64 > MAX_SECRET_BYTES {
-        return Err(unusable(&"it is over 64 KiB", "check that it is the right file"));
-    }
-    hb_policy::decode_text(&bytes).map_err(|error| unusable(&error, "save it as UTF-8"))
-}
-
-fn from_env(name: &str) -> Result<String, Error> {
-    // The user may have pasted a token in place of the variable's name, and that must not be printed.
-    let looks_like_name =
-        name.len() < 12 || name.contains('_') && !name.contains(char::is_lowercase);
-    let shown =
-        if looks_like_name { format!("${name}") } else { format!("the variable ${name:.4}…") };
-    let value = std::env::var(name).map_err(|error| {
-        let why =
-            if error == std::env::VarError::NotPresent { "is not set" } else { "is not UTF-8" };
-        let next =
-            "export it before you start hb. The policy takes a variable's name, never its value";
-        Error::usage(format!("the policy takes a secret from {shown}, which {why}"), next)
-    })?;
-    one_line(&value, &shown)
-}
-
-fn from_file(path: &Path) -> Result<String, Error> {
-    let value = one_line(&read_credentials(path)?, &path.to_string_lossy())?;
-    let is_name = |name: &str| {
-        name.contains('_') && name.bytes().all(|byte| byte == b'_' || byte.is_ascii_uppercase())
-    };
-    let assignment = value.trim_start_matches("export ").split_once('=');
-    let is_quoted =
-        ['"', '\''].into_iter().any(|quote| value.starts_with(quote) && value.ends_with(quote));
-    if is_quoted
-        || assignment
-            .is_some_and(|(name, rest)| is_name(name) && !rest.trim_matches('=').is_empty())
-    {
-        let cause =
-            format!("the secret in {} has quotes around it, or NAME= before it", path.display());
-        return Err(Error::usage(
-            cause,
-            "put the value there alone. If that is the value, give it through `env`",
-        ));
-    }
-    Ok(value)
-}
-
-fn one_line(text: &str, place: &str) -> Result<String, Error> {
-    let fault = match text.trim() {
-        "" => "is empty",
-        value if value.contains(char::is_control) => "has several lines, or a control character",
-        value => return Ok(value.into()),
-    };
-    Err(Error::usage(
-        format!("the secret in {place} {fault}"),
-        "put the value there alone, on one line",
-    ))
-}
-
-fn locate(path: &str, folder: Option<&Path>) -> PathBuf {
-    match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => folder.unwrap_or(Path::new("")).join(path),
     }
 }
 

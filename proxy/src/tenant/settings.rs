@@ -2,19 +2,18 @@
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use hb_audit::{PolicyEvent, PolicyHashes};
+use hb_audit::PolicyHashes;
 use hb_policy::{Limits, Policy};
 use tokio::sync::watch;
 
+use super::secret_values::SecretStore;
 use super::secrets::Secrets;
-use crate::audit::AuditLog;
 use crate::error::Error;
-use crate::lock;
-use crate::metrics::Metrics;
 use crate::options::PolicyOptions;
+use crate::refusal::Refusal;
 
 /// A sleep does not count the time that a machine is suspended, so the wall clock is read this often.
 const EXPIRY_POLL_INTERVAL: Duration = Duration::from_secs(10);
@@ -25,33 +24,54 @@ pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) has_uninspected_sites: bool,
     pub(crate) secrets: Secrets,
-    hashes: PolicyHashes,
+    pub(crate) hashes: PolicyHashes,
+    /// Set for a client that has no usable policy, or has been removed. All of its traffic gets this.
+    pub(crate) refusal: Option<Refusal>,
 }
 
 /// The settings in force.
 pub(crate) struct LiveSettings {
-    /// Locked for the whole of a reload, so that an older version cannot replace a newer one.
-    source: Mutex<PolicyOptions>,
     current: watch::Sender<Arc<Settings>>,
-    metrics: Arc<Metrics>,
-    /// Where each reload is recorded, and under which run.
-    log: OnceLock<(Arc<AuditLog>, String)>,
 }
 
 /// Notified whenever a verdict may have changed.
 pub(crate) type Changes = watch::Receiver<Arc<Settings>>;
 
 impl Settings {
-    fn load(options: &PolicyOptions) -> Result<Arc<Self>, Error> {
+    pub(crate) fn load(options: &PolicyOptions) -> Result<Arc<Self>, Error> {
         let (policy, hashes) = options.load()?;
         let folder = options.file.as_deref().filter(|file| file.is_file()).and_then(Path::parent);
-        Ok(Arc::new(Self {
-            secrets: Secrets::load(&policy, folder)?,
+        let secrets = Secrets::load(&policy, &SecretStore::Machine { folder }, None)?;
+        Ok(Self::new(policy, hashes, secrets).into())
+    }
+
+    /// The settings of a client whose own `policy` has this hash. `self` are the gateway's.
+    pub(crate) fn for_client(
+        &self,
+        mut policy: Policy,
+        policy_sha256: String,
+        store: &SecretStore<'_>,
+    ) -> Result<Arc<Self>, Error> {
+        policy.place_under(&self.policy);
+        let secrets = Secrets::load(&policy, store, Some(&self.secrets))?;
+        let hashes = PolicyHashes { policy_sha256: Some(policy_sha256), ..self.hashes.clone() };
+        Ok(Self::new(policy, hashes, secrets).into())
+    }
+
+    pub(crate) fn refusing(refusal: Refusal) -> Arc<Self> {
+        let empty = Self::new(Policy::default(), PolicyHashes::default(), Secrets::default());
+        Arc::new(Self { refusal: Some(refusal), ..empty })
+    }
+
+    fn new(policy: Policy, hashes: PolicyHashes, secrets: Secrets) -> Self {
+        Self {
             limits: policy.limits(),
             has_uninspected_sites: policy.has_uninspected_sites(),
             policy,
+            secrets,
             hashes,
-        }))
+            refusal: None,
+        }
     }
 
     /// `text` with every secret hidden, for a log or a message.
@@ -61,16 +81,8 @@ impl Settings {
 }
 
 impl LiveSettings {
-    pub(crate) fn load(source: &PolicyOptions, metrics: Arc<Metrics>) -> Result<Self, Error> {
-        let current = watch::Sender::new(Settings::load(source)?);
-        Ok(Self { source: Mutex::new(source.clone()), current, metrics, log: OnceLock::new() })
-    }
-
-    /// Records which policy is in force, now and after each reload.
-    pub(crate) fn start_logging(&self, audit: Arc<AuditLog>, run: &str) {
-        let _no_reload = lock(&self.source);
-        audit.write_policy(PolicyEvent::Start, run, self.current().hashes.clone());
-        let _ = self.log.set((audit, run.into()));
+    pub(super) fn new(settings: Arc<Settings>) -> Self {
+        Self { current: watch::Sender::new(settings) }
     }
 
     pub(crate) fn current(&self) -> Arc<Settings> {
@@ -86,27 +98,11 @@ impl LiveSettings {
         self.current.send_modify(|_| {});
     }
 
-    /// Reads the policy and its secrets again. If that fails, the current settings stay in force.
-    pub(crate) async fn reload(self: &Arc<Self>) -> Result<(), Error> {
-        let live = self.clone();
-        let reloading = tokio::task::spawn_blocking(move || {
-            let source = lock(&live.source);
-            // A pipe that has been read would give an empty policy the second time.
-            if let Some(file) = source.files().find(|file| file.exists() && !file.is_file()) {
-                let cause =
-                    format!("{} is not a regular file, so it cannot be read again", file.display());
-                return Err(Error::usage(cause, "restart with the new policy"));
-            }
-            let settings = Settings::load(&source)?;
-            if let Some((audit, run)) = live.log.get() {
-                audit.write_policy(PolicyEvent::Reload, run, settings.hashes.clone());
-            }
-            live.current.send_replace(settings);
-            Ok(())
+    /// Has all open traffic judged again, unless these settings are in force already.
+    pub(crate) fn replace(&self, settings: Arc<Settings>) {
+        self.current.send_if_modified(|current| {
+            !Arc::ptr_eq(&std::mem::replace(current, settings), current)
         });
-        let result = reloading.await.unwrap_or_else(|error| Err(Error::system(error, "try again")));
-        self.metrics.count_reload(&result);
-        result
     }
 
     /// Notifies the subscribers each time that a policy entry expires. It never returns.

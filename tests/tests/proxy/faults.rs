@@ -21,7 +21,7 @@ fn number(url: &str) -> usize {
 }
 
 /// Every fiftieth is large enough to wait in a file. Those are binary, which is quicker to preview than text.
-fn body(n: usize) -> String {
+pub(crate) fn body(n: usize) -> String {
     if n.is_multiple_of(50) { format!("write {n}\0").repeat(10_000) } else { format!("write {n};") }
 }
 
@@ -95,11 +95,16 @@ fn write(proxy: &Proxy, url: &str, n: usize, random: &mut fastrand::Rng) -> Opti
     wire.read_to_string(&mut reply).ok().map(|_| reply)
 }
 
-#[test]
-fn origin_gets_no_write_unapproved_none_twice_and_none_that_the_log_lacks() {
+pub(crate) fn seed() -> u64 {
     let seed =
         std::env::var("HB_SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
     println!("HB_SEED={seed}");
+    seed
+}
+
+#[test]
+fn origin_gets_no_write_unapproved_none_twice_and_none_that_the_log_lacks() {
+    let seed = seed();
     let altered = Arc::<AtomicUsize>::default();
     let origin = origin(seed, altered.clone());
     let project = Project::new(&origin.policy("read_only"));

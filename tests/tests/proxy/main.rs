@@ -15,6 +15,7 @@ mod faults;
 mod first_visits;
 mod forwarding;
 mod framing;
+mod gateway;
 mod git_lfs;
 mod git_pushes;
 mod hold_groups;
@@ -64,6 +65,7 @@ struct Proxy {
     address: SocketAddr,
     ca: PathBuf,
     metrics: Option<SocketAddr>,
+    approvals: Option<SocketAddr>,
 }
 
 impl From<Running> for Proxy {
@@ -74,6 +76,7 @@ impl From<Running> for Proxy {
             process,
             address: address("listen").unwrap(),
             metrics: address("metrics"),
+            approvals: address("approvals"),
             ca: ready["ca"].as_str().unwrap().into(),
         }
     }

@@ -15,7 +15,8 @@ use rcgen::{KeyPair, PublicKeyData};
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::{default_provider, sign::any_ecdsa_type};
 use rustls::pki_types::PrivatePkcs8KeyDer;
-use rustls::server::ResolvesServerCertUsingSni;
+use rustls::server::danger::ClientCertVerifier;
+use rustls::server::{ResolvesServerCertUsingSni, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
 use rustls::{NamedGroup, ServerConfig};
 
@@ -104,7 +105,7 @@ impl Ca {
         let leaf_key = new_key()?;
         let mut provider = default_provider();
         provider.kx_groups.retain(|group| FAST_GROUPS.contains(&group.name()));
-        let template = template(provider)?;
+        let template = template(provider, None)?;
         Ok(Self {
             pem: issuer.root_pem(),
             issuer,
@@ -118,17 +119,23 @@ impl Ca {
     }
 }
 
-/// A copy of `config` for a client that lacks X25519.
-pub(crate) fn with_all_groups(config: &ServerConfig) -> Result<Arc<ServerConfig>, rustls::Error> {
-    let mut wider = template(default_provider())?;
+/// A copy of `config` that also suits a client without X25519. With a `verifier`, it asks for the client's certificate.
+pub(crate) fn customized(
+    config: &ServerConfig,
+    verifier: Option<Arc<dyn ClientCertVerifier>>,
+) -> Result<Arc<ServerConfig>, rustls::Error> {
+    let mut wider = template(default_provider(), verifier)?;
     wider.cert_resolver = config.cert_resolver.clone();
     Ok(wider.into())
 }
 
-fn template(provider: CryptoProvider) -> Result<ServerConfig, rustls::Error> {
+fn template(
+    provider: CryptoProvider,
+    verifier: Option<Arc<dyn ClientCertVerifier>>,
+) -> Result<ServerConfig, rustls::Error> {
     let mut template = ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
+        .with_client_cert_verifier(verifier.unwrap_or_else(WebPkiClientVerifier::no_client_auth))
         .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
     // For a local client, session resumption saves less time than issuing the tickets costs.
     template.send_tls13_tickets = 0;

@@ -17,7 +17,8 @@ const NOT_FOR_THE_PAGE: &str = "core/src core/routine core/ui core/store/src/rel
     core/daemon/src/web/protocol/typescript.rs core/model/src/call.rs core/model/src/tools core/run/src/recording/status.rs
     core/run/src/steps/reporter.rs core/workflows/src/task/browser.rs
     core/workflows/src/task/shortcuts.rs core/workflows/src/task/turns.rs
-    proxy/src/cli proxy/src/audit/suggest.rs
+    proxy/src/cli proxy/src/audit/suggest.rs proxy/src/approvers proxy/src/clients
+    proxy/src/inbound/identity.rs
     policy-rules/src/explain.rs policy-rules/src/lint.rs policy-rules/src/pattern/rule.rs";
 
 fn root() -> PathBuf {
@@ -26,9 +27,7 @@ fn root() -> PathBuf {
 
 fn files(path: PathBuf) -> Vec<PathBuf> {
     match path.read_dir() {
-        _ if path.file_stem().unwrap().to_str().unwrap().contains("test")
-            && !path.ends_with("test_run.rs") =>
-        {
+        _ if ["tests.rs", "testing.rs"].iter().any(|end| path.to_str().unwrap().ends_with(end)) => {
             Vec::new()
         }
         Ok(entries) => entries.flat_map(|entry| files(entry.unwrap().path())).collect(),
@@ -73,10 +72,10 @@ fn each_translated_sentence_is_one_that_hb_says() {
     let scripts = sources("js").filter(|file| !file.starts_with(root().join("core/ui")));
     let scripts = scripts.map(|file| std::fs::read_to_string(file).unwrap());
     let said: String = sources("rs").flat_map(|file| strings(&file)).chain(scripts).collect();
-    // The subject of "{} is disabled." and the words after it come from different places.
-    let is_said = |english: &String| match english.strip_prefix("{} ") {
-        Some(predicate) => said.contains(predicate.trim_end_matches('.')),
-        None => said.contains(english),
+    // The parts of a sentence such as "{} is disabled." may come from different places.
+    let is_said = |english: &String| {
+        let mut parts = english.split(['{', '}']).step_by(2);
+        parts.all(|part| said.contains(part.trim_matches([' ', '.', ':'])))
     };
     let stale: Vec<_> = translated().into_iter().filter(|english| !is_said(english)).collect();
     assert!(stale.is_empty(), "{stale:#?}");
@@ -129,6 +128,24 @@ fn errors_and_a_schedules_dates_are_in_japanese() {
         ),
         ("TypeError: Cannot read it: x is null.", "TypeError: Cannot read it: x is null."),
         ("Error: the page has closed", "Error: the page has closed"),
+        ("Error: the button is disabled.", "Error: the button is disabled."),
+        (
+            "The script threw: No. The page has crashed.",
+            "スクリプトの例外: No. The page has crashed.",
+        ),
+        (
+            "What it found: The element is disabled.",
+            "見つかったもの: その要素 は無効になっています。",
+        ),
+        ("Monday: hb was not running.", "Monday: hb が動いていませんでした。"),
+        (
+            "The policy /my files/p.toml has not been accepted yet, so no run starts under it.",
+            "ポリシー /my files/p.toml はまだ承認されていないため、実行を開始できません。",
+        ),
+        (
+            "2 passed, 1 failed, 0 flaky, 0 skipped, 3 not run.",
+            "成功 2 件、失敗 1 件、不安定 0 件、スキップ 0 件、未実行 3 件。",
+        ),
         (
             "Cannot read the account: it is larger than 32 MiB.",
             "処理に失敗しました（アカウントの読み込み）: 32 MiB を超えています。",

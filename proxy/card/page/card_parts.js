@@ -1,9 +1,8 @@
 // The parts that several kinds of question are made of.
 
-import { call } from "./daemon_client.js";
 import { h, toast } from "./dom.js";
+import { sendAnswer, watchSize } from "./host_page.js";
 import { formatSize, t } from "./i18n.js";
-import { sizes } from "./steady_layout.js";
 
 /** A path up to this long stands on the line of its site. */
 const MAX_INLINE_PATH_CHARS = 30;
@@ -14,7 +13,7 @@ export const siteOf = ({ url }) => url.split("/")[2] || url;
 /** @param {string} run @param {string[]} ids @param {boolean} allow @param {string | null} [scope] */
 export function answerHolds(run, ids, allow, scope = null) {
   return async () => {
-    await call("answer-holds", { run, ids, allow, scope });
+    await sendAnswer(run, ids, allow, scope);
     toast(t(allow ? "allowed" : "denied"));
   };
 }
@@ -38,7 +37,7 @@ export function scrollBox(className, ...children) {
   const observer = new ResizeObserver(update);
   [box, viewport, ...viewport.children].forEach((element) => observer.observe(element));
   viewport.addEventListener("scroll", update);
-  sizes.observe(box);
+  watchSize(box);
   return box;
 }
 

@@ -88,14 +88,15 @@ export function table(headings, rows) {
 }
 
 /**
- * Opens a dialog. A modal dialog covers the page's "Stop all" button, so it has its own.
+ * Opens a dialog. A modal dialog covers the page's "Stop all" button, if there is one, so it has its own.
  * @param {string} title
  * @param {...Child} children
  */
 export function dialog(title, ...children) {
   const element = h("dialog", { "aria-label": title });
   const close = button(t("close"), () => element.close());
-  const stop = button(t("stopAll"), () => byId("stop").dispatchEvent(new Event("click")), "stop");
+  const covered = document.getElementById("stop");
+  const stop = covered && button(t("stopAll"), () => covered.dispatchEvent(new Event("click")), "stop");
   const content = h("div", { class: "content" }, ...children);
   element.append(h("header", {}, h("h2", {}, title), close, stop), content, h("p", { class: "toast", role: "status" }));
   element.addEventListener("close", () => element.remove());

@@ -1,10 +1,9 @@
 // The content of a question about writes or WebSocket messages: each request, and the answers to it.
 
-import { offerAnswerKey } from "./answer_key.js";
 import { answerHolds, destination, diffBlock, scrollBox, siteOf, verbatim, warning } from "./card_parts.js";
 import { disableBriefly } from "./click_guard.js";
-import { call } from "./daemon_client.js";
 import { button, dialog, faint, h } from "./dom.js";
+import { fetchDetail } from "./host_page.js";
 import { formatSize, t } from "./i18n.js";
 
 /** A longer difference comes after the body, whose first lines have what the agent typed. */
@@ -12,10 +11,10 @@ const MAX_LEADING_DIFFERENCE_LINES = 6;
 
 /**
  * @param {ApprovalCard} question
- * @param {boolean} hasKey whether the answer key allows it
+ * @param {(button: HTMLElement, allow: () => unknown) => void} [offerKey] lets a key press the button that allows it
  * @returns {CardContent}
  */
-export function writeContent(question, hasKey) {
+export function writeContent(question, offerKey) {
   const { run, ids, writes, left_out } = question;
   // A card without an action shows only the first write of its group.
   const shown = writes.length > 0 ? writes : [question];
@@ -26,7 +25,7 @@ export function writeContent(question, hasKey) {
     true,
   );
   const allowButton = button(t("allowOnce"), allow, "primary");
-  if (hasKey) offerAnswerKey(allowButton, allow);
+  offerKey?.(allowButton, allow);
   const denyButton = button(t("deny"), answerHolds(run, ids, false));
   const notes = [...new Set(shown.flatMap(whatLaterCovers))].map(faint);
   if (shown.length > 1) {
@@ -155,8 +154,7 @@ function confirmLasting({ run, id }, allow, pattern) {
 /** @param {HoldView} write */
 function wholeRequestButton({ run, id }) {
   const show = async () => {
-    /** @type {HoldDetail} */
-    const { url, headers, body, cut } = await call("hold-detail", { run, id });
+    const { url, headers, body, cut } = await fetchDetail(run, id);
     const head = [url, ...headers.map((pair) => pair.join(": "))].join("\n");
     dialog(t("wholeRequest"), faint(t("unmasked")), verbatim(head), verbatim(body), cut && warning(t("bodyTruncated")));
   };
