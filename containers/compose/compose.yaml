@@ -1,35 +1,29 @@
 # An agent on an internal network, whose only way out is hb-proxy. docs/guides/deploy-the-proxy.md explains it.
 #
-#   export HB_PROXY=$(command -v hb-proxy)
+#   docker load --input hb-proxy-*.image.tar
 #   docker compose up --detach proxy
 #   docker compose run --rm agent curl https://example.org/
 #   docker compose exec proxy hb-proxy holds --control /tmp/control.sock --follow
 
 services:
   proxy:
-    # Any image with root certificates, curl, and a glibc as new as the one that hb-proxy was built on.
-    image: ${HB_IMAGE:-buildpack-deps:stable-curl}
-    command:
-      - sh
-      - -ec
-      - |
-        exec hb-proxy serve --policy /etc/hb/hb-policy.toml --state /var/tmp/state \
-          --control /tmp/control.sock --metrics 127.0.0.1:9128 --publish-ca /run/lock/ca.pem \
-          --listen ${HB_NET:-172.31.250}.2:3128 --clients ${HB_NET:-172.31.250}.0/24 ${HB_FLAGS:-}
+    image: ${HB_IMAGE:-hb-proxy:0.1.0}
+    command: >-
+      serve --policy /etc/hb/hb-policy.toml --state /var/lib/hb/state
+      --control /tmp/control.sock --metrics 127.0.0.1:9128 --publish-ca /var/lib/hb-public/ca.pem
+      --listen ${HB_NET:-172.31.250}.2:3128 --clients ${HB_NET:-172.31.250}.0/24 ${HB_FLAGS:-}
     volumes:
-      - ${HB_PROXY:?set it to the path of the hb-proxy binary}:/usr/local/bin/hb-proxy:ro
       # A folder, so that a reload sees a file that an editor has replaced.
       - ./policy:/etc/hb:ro
-      - state:/var/tmp
-      - public:/run/lock
+      - state:/var/lib/hb
+      - public:/var/lib/hb-public
     networks:
       inside:
         ipv4_address: ${HB_NET:-172.31.250}.2
       outside:
     healthcheck:
-      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:9128/healthz"]
+      test: [CMD, hb-proxy, holds, --control, /tmp/control.sock, --json]
       interval: 3s
-    user: "65534:65534"
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
@@ -74,7 +68,6 @@ networks:
         - subnet: ${HB_NET:-172.31.250}.0/24
   outside:
 
-# Each is first mounted where the image has a folder that anyone may write to, and takes over that mode.
 volumes:
   state:
   public:

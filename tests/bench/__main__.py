@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import browser, builds, card, chart, endings, relaying, sandboxes, scale
+from . import browser, builds, card, chart, endings, gateway, relaying, sandboxes, scale
 from .miniwob.episodes import miniwob
 from .results import Results
 from .stage import Stage
@@ -28,6 +28,8 @@ WORKS = {
     "browser": browser.browser,
     "miniwob": miniwob,
     "card": card.card,
+    "clients": gateway.clients,
+    "flood": gateway.flood,
     "hosts": scale.hosts,
     "cores": scale.cores,
     "crowd": scale.crowd,

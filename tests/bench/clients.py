@@ -4,6 +4,7 @@ import re
 import socket
 import ssl
 import subprocess
+from base64 import b64encode
 from math import nan
 
 from .proxies import Proxy
@@ -44,12 +45,17 @@ def transfer(name: str, results: Results, command: list[str]) -> float:
 
 
 class Connection:
-    def __init__(self, proxy: Proxy, host: str = "localhost", source: str = "127.0.0.1") -> None:
+    def __init__(
+        self, proxy: Proxy, host: str = "localhost", source: str = "127.0.0.1", login: str = ""
+    ) -> None:
         self.site = f"{host}:443"
         tcp = socket.create_connection(("127.0.0.1", proxy.port), 60, (source, 0))
         tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if not proxy.is_reverse:
-            tcp.sendall(f"CONNECT {self.site} HTTP/1.1\r\nHost: {self.site}\r\n\r\n".encode())
+            head = f"CONNECT {self.site} HTTP/1.1\r\nHost: {self.site}\r\n"
+            if login:
+                head += f"Proxy-Authorization: Basic {b64encode(login.encode()).decode()}\r\n"
+            tcp.sendall(f"{head}\r\n".encode())
             tcp.recv(4096)
         self.tls = TLS.wrap_socket(tcp, server_hostname=host)
 
@@ -60,6 +66,9 @@ class Connection:
 
     def read_small(self) -> bool:
         self.send("GET", "/small")
+        return self.receive_small()
+
+    def receive_small(self) -> bool:
         reply = b""
         while len(reply.partition(b"\r\n\r\n")[2]) < 1024:
             part = self.tls.recv(4096)

@@ -1,9 +1,9 @@
-//! The Compose example, as it is shipped. Its site listens on the loopback of the proxy's container.
+//! The Compose example and the proxy's image, as they are shipped. Its site listens on the loopback of the proxy's container.
 
 use std::process::Command;
 
-use hb_tests::{Finished, Project, Running, binary, eventually};
-use serde_json::{Value, json};
+use hb_tests::{Finished, Project, Pty, Running, binary};
+use serde_json::Value;
 
 use crate::backend::{Backend, IMAGE};
 
@@ -12,7 +12,7 @@ crate::cases![example_leaves_the_proxy_as_the_only_way_out where Backend::is_doc
 const POLICY: &str = "read_only = ['localhost:8443']\nwritable = ['127.0.0.1:9128']";
 const SITE: &str = "https://localhost:8443/";
 
-/// A copy of the example. Dropping it removes its containers, networks and volumes.
+/// A copy of the example. Dropping it removes its containers, networks, volumes and image.
 struct Example {
     project: Project,
     name: String,
@@ -20,7 +20,7 @@ struct Example {
 }
 
 impl Example {
-    fn compose(&self, words: &[&str]) -> Running {
+    fn command(&self, words: &[&str]) -> Command {
         let is_plugin =
             Command::new("docker").args(["compose", "version"]).output().unwrap().status.success();
         let mut command = self.project.command(if is_plugin { "docker" } else { "docker-compose" });
@@ -28,21 +28,32 @@ impl Example {
             .args(is_plugin.then_some("compose"))
             .args(["-f", "compose.yaml", "-p", &self.name])
             .args(words);
+        command.env("HB_IMAGE", format!("{}:1", self.name)).env("AGENT_IMAGE", IMAGE);
+        command.env("HB_NET", &self.net).env("HB_FLAGS", "--upstream-ca /etc/hb/site.pem");
         command
-            .env("HB_PROXY", binary("hb-proxy"))
-            .env("HB_IMAGE", IMAGE)
-            .env("AGENT_IMAGE", IMAGE);
-        Running::start(
-            command.env("HB_NET", &self.net).env("HB_FLAGS", "--upstream-ca /etc/hb/site.pem"),
-        )
+    }
+
+    fn compose(&self, words: &[&str]) -> Running {
+        Running::start(&mut self.command(words))
     }
 
     fn agent(&self, script: &str) -> Running {
         self.compose(&["run", "--rm", "-T", "agent", "sh", "-c", script])
     }
 
-    fn in_proxy(&self, script: &str) -> Finished {
-        self.compose(&["exec", "-T", "proxy", "sh", "-c", script]).finish()
+    /// Runs a script in the proxy's network, since its own image has no shell.
+    fn beside_proxy(&self, script: &str) -> Running {
+        let proxy = self.compose(&["ps", "--quiet", "proxy"]).finish().stdout;
+        let mut docker = self.project.command("docker");
+        docker.args([
+            "run",
+            "--rm",
+            "--label",
+            &self.name,
+            &format!("--network=container:{}", proxy.trim()),
+        ]);
+        docker.arg(format!("--volume={}:/etc/hb:ro", self.project.path("policy").display()));
+        Running::start(docker.args([IMAGE, "sh", "-c", script]))
     }
 
     fn on_host(&self, script: &str) -> Finished {
@@ -52,7 +63,9 @@ impl Example {
 
 impl Drop for Example {
     fn drop(&mut self) {
+        self.on_host(&format!("docker ps -q --filter label={} | xargs -r docker rm -f", self.name));
         self.compose(&["down", "--volumes", "--timeout", "1"]).finish();
+        self.on_host(&format!("docker rmi {}:1", self.name));
     }
 }
 
@@ -64,32 +77,30 @@ fn example_leaves_the_proxy_as_the_only_way_out(_: Backend) {
         net: format!("172.31.{}", id % 250),
     };
     example.on_host(&format!(
-        "cp -r {}/../containers/compose/. .; cd policy
+        "{root}/scripts/package --programs {} --tag {}:1 . image; docker load --input *.image.tar
+         cp -r {root}/containers/compose/. .; cd policy
          openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout site.key -out site.pem \
            -subj /CN=site -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
          chmod -R a+rX .",
-        env!("CARGO_MANIFEST_DIR")
+        binary("hb-proxy").parent().unwrap().display(),
+        example.name,
+        root = concat!(env!("CARGO_MANIFEST_DIR"), "/.."),
     )).assert_says(0, &[]);
     example.project.write("policy/hb-policy.toml", POLICY);
     example.compose(&["up", "--detach", "proxy"]).finish().assert_says(0, &[]);
     let serve =
         "openssl s_server -www -accept 127.0.0.1:8443 -cert /etc/hb/site.pem -key /etc/hb/site.key";
-    let site = example.compose(&["exec", "-T", "proxy", "sh", "-c", serve]);
+    let site = example.beside_proxy(serve);
     site.stdout.wait_for("ACCEPT");
 
     let mut agent = example.agent(&format!(
         "curl -sS {SITE} | grep 'server accepts that'; curl -sS http://127.0.0.1:9128/metrics
          curl -sS -d item=42 {SITE}; curl -sS {SITE} | grep 'server accepts that'"
     ));
-    let hold = eventually("the hold", || {
-        let listed = example.in_proxy("hb-proxy holds --json --control /tmp/control.sock").stdout;
-        serde_json::from_str::<Value>(&listed).unwrap()["holds"].get(0).cloned()
-    });
-    let answer =
-        json!({ "id": 1, "method": "answer", "params": { "id": hold["id"], "allow": false } });
-    example.in_proxy(&format!(
-        r#"perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new("/tmp/control.sock"); print $s "$ARGV[0]\n"; /result/ and exit while <$s>' '{answer}'"#
-    )).assert_says(0, &[]);
+    let holds =
+        ["exec", "proxy", "hb-proxy", "holds", "--control", "/tmp/control.sock", "--follow"];
+    let mut terminal = Pty::start(&example.command(&holds));
+    assert!(terminal.answer(1, "n").contains("| item=42"));
     let heard = agent.finish().stdout;
     // The site counts its connections, and the write is not among them.
     let expected = ["1 server accepts", "\"private-address\"", "\"denied\"", "2 server accepts"];
@@ -98,6 +109,7 @@ fn example_leaves_the_proxy_as_the_only_way_out(_: Backend) {
             && heard.lines().zip(expected).all(|(line, part)| line.contains(part)),
         "{heard}"
     );
+    terminal.screen.wait_for("Denied");
 
     // Other ways out are read off the set-up, not tried.
     let seen = example
@@ -119,6 +131,8 @@ fn example_leaves_the_proxy_as_the_only_way_out(_: Backend) {
         !hosts_addresses.contains(&format!(" {}.", example.net)),
         "the host is on the agent's network"
     );
-    assert_eq!(example.in_proxy("cat /proc/sys/net/ipv4/ip_forward").stdout, "0\n");
-    example.in_proxy("hb-proxy audit verify --state /var/tmp/state").assert_says(0, &[]);
+    assert_eq!(example.beside_proxy("cat /proc/sys/net/ipv4/ip_forward").finish().stdout, "0\n");
+    let verify =
+        ["exec", "-T", "proxy", "hb-proxy", "audit", "verify", "--state=/var/lib/hb/state"];
+    example.compose(&verify).finish().assert_prints("intact");
 }

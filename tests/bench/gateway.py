@@ -1,0 +1,73 @@
+"""What it costs to tell many clients apart, and what one client's flood costs another."""
+
+import shutil
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from .clients import Connection
+from .proxies import Proxy
+from .results import Results
+from .stage import Stage, pinned
+
+CONNECTIONS = 1000
+AT_ONCE = 50
+PASSWORD = "0123456789abcdef"
+
+
+def start(stage: Stage, count: int) -> Proxy:
+    """A gateway with this many clients, each with a policy of its own."""
+    folder = Path(stage.path(f"policies-{count}"))
+    folder.mkdir(exist_ok=True)
+    for number in range(count):
+        shutil.copy(stage.policy, folder / f"c{number}.toml")
+    logins = Path(stage.path("logins"))
+    logins.write_text("".join(f"c{number}:{PASSWORD}\n" for number in range(count)))
+    shutil.rmtree(stage.path("state/own-policies"), ignore_errors=True)
+    return Proxy(stage, "hb", "--client-auth", str(logins), "--policies", str(folder))
+
+
+def read_on_each(results: Results, connections: list[Connection], passes: int) -> int:
+    for first in list(range(0, len(connections), AT_ONCE)) * passes:
+        batch = connections[first : first + AT_ONCE]
+        for connection in batch:
+            connection.send("GET", "/small")
+        results.count("hb", len(batch), sum(connection.receive_small() for connection in batch))
+    return passes * len(connections)
+
+
+def clients(stage: Stage, results: Results) -> None:
+    def measure(count: int) -> float:
+        with start(stage, count) as proxy:
+            logins = (f"c{number % count}:{PASSWORD}" for number in range(CONNECTIONS))
+            connections = [Connection(proxy, login=login) for login in logins]
+            read_on_each(results, connections, 2)
+            before = proxy.cpu_seconds()
+            sent = read_on_each(results, connections, 30)
+            return (proxy.cpu_seconds() - before) / sent * 1e6
+
+    runs = {"hb": partial(measure, CONNECTIONS), "one client": partial(measure, 1)}
+    work = "1 KiB on 1,000 kept connections, each of another client: CPU µs a request"
+    results.target("1,000 clients: CPU", results.in_turn(work, runs), "one client", 1.1)
+
+
+def flood(stage: Stage, results: Results) -> None:
+    def measure(is_flooded: bool) -> float:
+        with start(stage, 2) as proxy:
+            through = f"http://c0:{PASSWORD}@127.0.0.1:{proxy.port}"
+            hey = ["hey", "-z", "60s", "-c", "500", "-host", "localhost", "-x", through]
+            load = [*hey, proxy.url("/small")] if is_flooded else ["sleep", "60"]
+            with subprocess.Popen(pinned(stage.load_cores, *load)) as process:
+                time.sleep(2)
+                connection, times = Connection(proxy, login=f"c1:{PASSWORD}"), []
+                for _ in range(100):
+                    began = time.perf_counter()
+                    results.count("hb", 1, connection.read_small())
+                    times.append(time.perf_counter() - began)
+                process.kill()
+            return median(times) * 1e3
+
+    runs = {"alone": partial(measure, False), "beside the flood": partial(measure, True)}
+    results.in_turn("A read, while another client floods on 500 connections: ms", runs)
