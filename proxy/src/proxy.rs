@@ -140,6 +140,7 @@ impl Proxy {
             metrics,
             lifecycle,
             turning_away: Usage::default(),
+            strangers: Default::default(),
             shows_refusals: sandbox.is_some() && !options.policy.for_browser,
         });
         let proxy =

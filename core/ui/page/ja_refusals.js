@@ -131,7 +131,7 @@ export const jaRefusals = [
   ["The request has a head of over {max_bytes} bytes{or_else}.", "リクエストのヘッダーが {1} バイトを超えています{2}。"],
   ["A client's TLS handshake for {site} failed: {problem}.", "クライアントの {1} への TLS ハンドシェイクに失敗しました: {2}。"],
   ["Make it trust hb's CA. In a sandbox, $SSL_CERT_FILE is the certificate. A client that pins certificates needs a writable entry with inspect = false.", "hb の CA を信頼させてください。サンドボックスでは $SSL_CERT_FILE がその証明書です。証明書を固定するクライアントには、inspect = false の writable エントリーが必要です。"],
-  ["Give it a current certificate for client authentication, from a CA of --client-ca.", "--client-ca の CA が発行した、有効なクライアント認証用の証明書を設定してください。"],
+  ["Give it a current X.509 version 3 certificate for client authentication, from a CA of --client-ca.", "--client-ca の CA が発行した、有効なクライアント認証用の X.509 バージョン 3 証明書を設定してください。"],
   ["The {sender} sent a frame with {violation} on a WebSocket to {site}.", "{3} への WebSocket で、{1} が不正なフレームを送りました（{2}）。"],
   ["Follow RFC 6455, with no extension.", "拡張を使わず、RFC 6455 に従ってください。"],
 

@@ -1,9 +1,10 @@
 //! Lets the terminal prompt, which speaks the control protocol, work with the HTTP API of one or more replicas.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use hb_control::{Event, Hold, Outcome};
 use hyper::StatusCode;
 use reqwest::{RequestBuilder, Url};
@@ -23,6 +24,8 @@ pub(super) struct Replicas {
     /// The holds that the prompt was told of and that have not ended, each with its replica.
     open: HashMap<String, Replica>,
     events: Vec<Event>,
+    /// The URLs of those that failed at the last poll. It is `None` before the first.
+    down: Option<HashSet<String>>,
 }
 
 #[derive(Clone)]
@@ -56,7 +59,7 @@ impl Replicas {
             Ok(Replica { client, base: base.trim_end_matches('/').into(), token: token.into() })
         };
         let all = urls.iter().map(replica).collect::<Result<_, Error>>()?;
-        Ok(Self { all, open: HashMap::new(), events: Vec::new() })
+        Ok(Self { all, open: HashMap::new(), events: Vec::new(), down: None })
     }
 
     /// Serves the control protocol until its client leaves.
@@ -80,21 +83,22 @@ impl Replicas {
     async fn reply_to(&mut self, line: &str) -> Result<Option<Value>, Error> {
         let Ok(Call { id, method, params }) = serde_json::from_str(line) else { return Ok(None) };
         let path = format!("/{}/{method}", params.id);
-        let result: Option<Value> = match (method.as_str(), self.open.get(&params.id)) {
-            ("holds", _) => Some(json!({ "holds": self.poll().await? })),
-            ("detail", Some(replica)) => replica.send(replica.get(&path)).await?,
+        let result = match (method.as_str(), self.open.get(&params.id)) {
+            ("holds", _) => Ok(Some(json!({ "holds": self.poll().await? }))),
+            ("detail", Some(replica)) => replica.send(replica.get(&path)).await,
             ("answer", Some(replica)) => {
-                replica.send(replica.client.post(replica.url(&path)).json(&params.others)).await?
+                replica.send(replica.client.post(replica.url(&path)).json(&params.others)).await
             }
-            _ => None,
+            _ => Ok(None),
         };
         Ok(Some(match result {
-            Some(result) => json!({ "id": id, "result": result }),
-            None => json!({ "id": id, "error": { "message": "the hold no longer waits" } }),
+            Ok(Some(result)) => json!({ "id": id, "result": result }),
+            Ok(None) => json!({ "id": id, "error": { "message": "the hold no longer waits" } }),
+            Err(error) => json!({ "id": id, "error": { "message": error.to_string() } }),
         }))
     }
 
-    /// Returns the pending holds, and makes an event of each change.
+    /// Returns the pending holds, and makes an event of each change. It fails only if no replica ever answers.
     async fn poll(&mut self) -> Result<Vec<Hold>, Error> {
         #[derive(Deserialize)]
         struct Listed {
@@ -105,11 +109,26 @@ impl Replicas {
             outcome: Option<Outcome>,
         }
         let mut pending = Vec::new();
-        for replica in &self.all {
+        let lists = join_all(self.all.iter().map(async |replica| {
             let listed: Option<Listed> = replica.send(replica.get("")).await?;
-            for hold in
-                listed.ok_or_else(|| replica.is_no_gateway("it has no list of holds"))?.holds
-            {
+            listed.ok_or_else(|| replica.is_no_gateway("it has no list of holds"))
+        }))
+        .await;
+        let is_hopeless = self.down.is_none() && lists.iter().all(Result::is_err);
+        let down = self.down.get_or_insert_default();
+        for (replica, listed) in self.all.iter().zip(lists) {
+            let holds = match listed {
+                Ok(Listed { holds }) => holds,
+                Err(error) if is_hopeless => return Err(error),
+                Err(error) => {
+                    if down.insert(replica.base.clone()) {
+                        tracing::warn!("going on without this replica: {error}");
+                    }
+                    continue;
+                }
+            };
+            down.remove(&replica.base);
+            for hold in holds {
                 if self.open.insert(hold.id.clone(), replica.clone()).is_none() {
                     self.events.push(Event::Hold(hold.clone().into()));
                 }
@@ -119,7 +138,10 @@ impl Replicas {
         let mut gone = self.open.clone();
         pending.iter().for_each(|hold| drop(gone.remove(&hold.id)));
         for (id, replica) in gone {
-            let status: Option<Status> = replica.send(replica.get(&format!("/{id}"))).await?;
+            let status: Option<Status> = match down.contains(&replica.base) {
+                true => None,
+                false => replica.send(replica.get(&format!("/{id}"))).await.unwrap_or_default(),
+            };
             if let Some(outcome) = status.map_or(Some(Outcome::Unknown), |status| status.outcome) {
                 self.open.remove(&id);
                 self.events.push(Event::Settled { id, outcome });

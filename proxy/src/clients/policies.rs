@@ -1,6 +1,6 @@
 //! The folder of `--policies`. A client whose file is broken or gone is refused, and never gets `--policy` instead.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{DirEntry, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -50,13 +50,16 @@ impl Policies {
         known: impl Iterator<Item = &'a String>,
     ) -> BTreeMap<String, Stamps> {
         // Only a mark that is surely gone releases a client.
-        let marked = match self.marks.names() {
-            Ok(names) if self.marks.0.is_dir() => names,
+        let marked: BTreeSet<_> = match self.marks.names() {
+            Ok(names) if self.marks.0.is_dir() => names.into_iter().collect(),
             _ => known.cloned().collect(),
         };
-        let listed = visible_entries(&self.folder).filter_map(|file| client_of(&file));
+        let listed: BTreeSet<_> =
+            visible_entries(&self.folder).filter_map(|file| client_of(&file)).collect();
+        // Reading the file reports a mark that cannot be made.
+        listed.difference(&marked).for_each(|name| drop(File::create(self.marks.entry(name))));
         let mut versions = BTreeMap::new();
-        for name in listed.chain(marked) {
+        for name in listed.into_iter().chain(marked) {
             versions.entry(name).or_insert_with_key(|name: &String| {
                 let mut files = Vec::from_iter(visible_entries(&self.secrets.join(name)));
                 files.sort();
@@ -97,12 +100,7 @@ impl Policies {
             return Err(unusable("is gone, or is not a regular file", &next));
         }
         let (policy, sha256) = read_pinned(&file, None)?;
-        if sha256 == sha256_hex(b"") {
-            return Err(unusable(
-                "is empty, as after a failed write",
-                "write a policy there, or a comment",
-            ));
-        }
+        check_not_empty(&file, &sha256)?;
         if policy.parent().is_some() {
             return Err(unusable(
                 "has [parent]",
@@ -119,6 +117,15 @@ impl Policies {
     fn file_of(&self, name: &str) -> PathBuf {
         self.folder.join(format!("{name}.toml"))
     }
+}
+
+/// An empty file is a valid policy, but more likely the result of a failed write.
+pub(super) fn check_not_empty(file: &Path, sha256: &str) -> Result<(), Error> {
+    if sha256 == sha256_hex(b"") {
+        let cause = format!("{} is empty, as after a failed write", file.display());
+        return Err(Error::usage(cause, "write a policy there, or a comment"));
+    }
+    Ok(())
 }
 
 /// Kubernetes and editors keep files of their own under names that begin with a dot.

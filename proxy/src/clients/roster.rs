@@ -9,9 +9,10 @@ use rustls::pki_types::CertificateDer;
 use super::ClientOptions;
 use super::certificates::Authorities;
 use super::logins::{LoginHash, Logins};
-use super::policies::Policies;
+use super::policies::{Policies, check_not_empty};
 use crate::error::Error;
-use crate::options::PolicyOptions;
+use crate::options::{PolicyOptions, read_pinned};
+use crate::refusal::{Code, Refusal};
 use crate::stamps::Stamps;
 use crate::tenant::Settings;
 
@@ -21,6 +22,7 @@ pub(super) struct Roster {
     /// For each client that has no file.
     pub(super) shared: Arc<Settings>,
     pub(super) own: BTreeMap<String, Arc<Settings>>,
+    has_policy_folder: bool,
     pub(super) logins: Option<Arc<Logins>>,
     pub(super) authorities: Option<Arc<Authorities>>,
 }
@@ -76,7 +78,22 @@ impl Roster {
     }
 
     pub(super) fn settings_of(&self, name: &str) -> Arc<Settings> {
-        self.own.get(name).unwrap_or(&self.shared).clone()
+        if let Some(own) = self.own.get(name) {
+            return own.clone();
+        }
+        // Such a client is surely meant to have a file, so it must not get `--policy` in its place.
+        let fault = if self.has_policy_folder && (name.contains('/') || name.starts_with('.')) {
+            "has a slash or begins with a dot, so no policy file can have it"
+        } else if self.own.keys().any(|own| own.eq_ignore_ascii_case(name)) {
+            "differs from that of a policy file only in case"
+        } else {
+            return self.shared.clone();
+        };
+        Settings::refusing(Refusal::new(
+            Code::ClientPolicy,
+            format!("This client's name, {name}, {fault}."),
+            "Ask the proxy's owner to rename the client or its file.",
+        ))
     }
 
     /// Whether the same credentials surely count in both.
@@ -109,6 +126,7 @@ impl Loader {
                 .transpose()?
                 .map(Arc::new),
             shared: Settings::load(policy)?,
+            has_policy_folder: options.policies.is_some(),
             own: BTreeMap::new(),
         };
         versions.shared.extend(&roster.shared.secrets.files);
@@ -158,9 +176,9 @@ impl Loader {
         let mut roster = Roster::clone(&self.roster);
         let mut results = Vec::new();
         if is_due(|versions| &versions.shared) {
-            let read = self.policy.files().try_for_each(check_rereadable);
-            let read = read.and_then(|()| Settings::load(&self.policy));
-            results.push(read.map(|settings| roster.shared = settings));
+            let read = self.read_shared();
+            roster.shared = read.as_ref().map_or_else(|_| self.with_new_within(), Arc::clone);
+            results.push(read.map(drop));
         }
         // Logins that came through a pipe, as with `<(…)`, stay as they are.
         let due = |file: &Option<PathBuf>, stamps| {
@@ -176,8 +194,10 @@ impl Loader {
         if let Some(policies) = &self.policies {
             let are_all_due =
                 which == Reread::All || !Arc::ptr_eq(&roster.shared, &self.roster.shared);
-            roster.own.retain(|name, _| now.own.contains_key(name));
-            for (name, stamps) in &now.own {
+            // This is listed after the logins were read, so a file that came before its login is in it.
+            self.versions.own = policies.versions(self.roster.own.keys());
+            roster.own.retain(|name, _| self.versions.own.contains_key(name));
+            for (name, stamps) in &self.versions.own {
                 if are_all_due || before.own.get(name) != Some(stamps) {
                     roster.own.insert(name.clone(), policies.read(name, &roster));
                 }
@@ -188,6 +208,35 @@ impl Loader {
         let first = errors.next();
         errors.for_each(|error| tracing::error!("the old version stays in force: {error}"));
         first.map_or(Ok(()), Err)
+    }
+
+    fn read_shared(&self) -> Result<Arc<Settings>, Error> {
+        self.policy.files().try_for_each(check_rereadable)?;
+        let settings = Settings::load(&self.policy)?;
+        let (old, new) = (&self.roster.shared.hashes, &settings.hashes);
+        for (file, old, new) in [
+            (&self.policy.file, &old.policy_sha256, &new.policy_sha256),
+            (&self.policy.within, &old.within_sha256, &new.within_sha256),
+        ] {
+            if let Some((file, sha256)) = file.as_ref().zip(new.as_ref()).filter(|_| old != new) {
+                check_not_empty(file, sha256)?;
+            }
+        }
+        Ok(settings)
+    }
+
+    /// While `--policy` is unusable, a changed `--within` applies on top of the old one.
+    fn with_new_within(&self) -> Arc<Settings> {
+        let old = &self.roster.shared;
+        let file = self.policy.within.as_deref().filter(|file| file.is_file());
+        let read = file.and_then(|file| {
+            let (within, sha256) = read_pinned(file, None).ok()?;
+            check_not_empty(file, &sha256).ok().map(|()| (within, sha256))
+        });
+        match read.filter(|(_, sha256)| old.hashes.within_sha256.as_ref() != Some(sha256)) {
+            Some((within, sha256)) => old.narrowed(within, sha256),
+            None => old.clone(),
+        }
     }
 
     fn look(&self) -> Versions {

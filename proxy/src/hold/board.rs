@@ -34,7 +34,8 @@ struct State {
     /// Those with no outcome yet, each with its place in the order of opening.
     open: HashMap<String, (u64, HoldStatus)>,
     opened_count: u64,
-    ended: Option<VecDeque<HoldStatus>>,
+    /// By client.
+    ended: Option<HashMap<Option<String>, VecDeque<HoldStatus>>>,
     /// `None` if there are no approvers, or the proxy has stopped.
     events: Option<broadcast::Sender<Event>>,
     is_draining: bool,
@@ -89,7 +90,14 @@ impl Board {
 
     pub(crate) fn status(&self, id: &str) -> Option<HoldStatus> {
         let state = lock(&self.state);
-        let ended = || state.ended.iter().flatten().rfind(|status| status.hold.id == id);
+        let ended = || {
+            state
+                .ended
+                .iter()
+                .flat_map(HashMap::values)
+                .flatten()
+                .find(|status| status.hold.id == id)
+        };
         state.open.get(id).map(|(_, status)| status).or_else(ended).cloned()
     }
 
@@ -122,8 +130,12 @@ impl Board {
                     let status = status.ended(*outcome);
                     tell(&status);
                     if let Some(ended) = &mut state.ended {
-                        ended.drain(..ended.len().saturating_sub(MAX_ENDED - 1));
-                        ended.push_back(status);
+                        ended.entry(status.hold.client.clone()).or_default().push_back(status);
+                        // Whoever has the most makes room, so that a flood costs no other client its own.
+                        if ended.values().map(VecDeque::len).sum::<usize>() > MAX_ENDED {
+                            ended.values_mut().max_by_key(|own| own.len()).map(VecDeque::pop_front);
+                            ended.retain(|_, own| !own.is_empty());
+                        }
                     }
                 }
             }
@@ -158,5 +170,23 @@ impl HoldStatus {
         (hold.id, hold.run, hold.client, hold.kind) = (id, run, client, kind);
         (hold.method, hold.url, hold.size, hold.expires_at) = (method, url, size, expires_at);
         Self { hold, outcome: Some(outcome), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flood_of_ended_holds_pushes_out_only_its_own() {
+        let board = Board::new(Approvers::Available, &hb_policy::Policy::default().limits());
+        board.keep_endings();
+        for (number, client) in ["docs"].into_iter().chain(["ci"; MAX_ENDED]).enumerate() {
+            let mut hold = Hold::default();
+            (hold.id, hold.client) = (number.to_string(), Some(client.into()));
+            board.announce(Event::Hold(hold.into()));
+            board.announce(Event::Settled { id: number.to_string(), outcome: Outcome::Sent });
+        }
+        assert_eq!(["0", "1", "2"].map(|id| board.status(id).is_some()), [true, false, true]);
     }
 }

@@ -53,12 +53,14 @@ enum Protocol {
 impl ClientConnection {
     pub(super) fn new(server: Arc<Server>) -> Self {
         let tenant = server.clients.anonymous().clone();
+        let limits = tenant.settings.current().limits;
         Self {
-            identities: server.clients.are_named().then(Arc::default),
+            identities: (server.clients.are_named())
+                .then(|| Identities::new(&server.strangers, &limits).into()),
             gate: Gate::new(server.admission.clone(), tenant.clone()),
             outbound: Outbound::new(server.dialer.clone(), tenant.clone()),
             via: Via::Proxy,
-            limits: tenant.settings.current().limits,
+            limits,
             idle_timer: IdleTimer::new(),
             turn: Arc::default(),
             tenant,
@@ -87,7 +89,7 @@ impl ClientConnection {
         Box::pin(async {
             tokio::select! {
                 biased;
-                () = poll_on_wake(identities.until_revoked(&server)) => {}
+                () = poll_on_wake(identities.until_unwelcome(&server)) => {}
                 () = self.serve_protocols(io, entrance) => {}
             }
         })

@@ -2,22 +2,27 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use hb_policy::Limits;
 use hyper::header::{HeaderMap, PROXY_AUTHORIZATION};
 use rustls::pki_types::CertificateDer;
+use tokio_util::sync::CancellationToken;
 
 use super::Server;
 use super::connection::ClientConnection;
+use super::strangers::{Place, Strangers};
 use crate::clients::Credential;
 use crate::lock;
 use crate::refusal::{Code, Refusal};
 use crate::usage::Share;
 
 /// The clients that one connection has proved to be. A proxy in front of this one may send the logins of several.
-#[derive(Default)]
 pub(super) struct Identities {
     /// If the connection has one, no login on it counts.
     certificate: OnceLock<Credential>,
     proved: Mutex<Vec<Proved>>,
+    /// Until the first login.
+    place: Mutex<Option<Place>>,
+    evicted: CancellationToken,
 }
 
 struct Proved {
@@ -27,6 +32,12 @@ struct Proved {
 }
 
 impl Identities {
+    pub(super) fn new(strangers: &Strangers, limits: &Limits) -> Self {
+        let evicted = CancellationToken::new();
+        let place = Some(strangers.add(limits, evicted.clone())).into();
+        Self { certificate: OnceLock::new(), proved: Mutex::default(), place, evicted }
+    }
+
     pub(super) fn set_certificates(&self, chain: &[CertificateDer<'static>]) {
         let _ = self.certificate.set(Credential::Certificates(chain.into()));
     }
@@ -49,11 +60,17 @@ impl Identities {
         let admitted = admit(connection, credential);
         let admitted =
             admitted.inspect_err(|refusal| connection.server.report_turned_away(refusal))?;
+        lock(&self.place).take();
         Ok(proved.push_mut(admitted).client.clone())
     }
 
+    /// Returns once the connection is to be closed.
+    pub(super) async fn until_unwelcome(&self, server: &Server) {
+        self.evicted.run_until_cancelled(self.until_revoked(server)).await;
+    }
+
     /// Returns once a credential that this connection has used no longer counts.
-    pub(super) async fn until_revoked(&self, server: &Server) {
+    async fn until_revoked(&self, server: &Server) {
         let mut changes = server.clients.watch_access();
         let is_revoked = |proved: &Proved| {
             let tenant = server.clients.identify(&proved.credential);
@@ -81,6 +98,7 @@ fn admit(connection: &ClientConnection, credential: Credential) -> Result<Proved
 }
 
 fn needs_login(cause: &str) -> Refusal {
-    let next = "Give a login in the proxy's URL, as in http://USER:PASSWORD@ADDRESS.";
+    let next = "Give a login in the proxy's URL, as in http://USER:PASSWORD@ADDRESS. If you were given a \
+        certificate, use that, with an https:// URL for the proxy.";
     Refusal::new(Code::ClientLogin, cause, next)
 }

@@ -8,6 +8,7 @@ mod http1;
 mod http2;
 mod identity;
 pub(crate) mod listener;
+mod strangers;
 pub(crate) mod tcp;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use hb_policy::Host;
 
 use self::ca::Ca;
 use self::connection::ClientConnection;
+pub(crate) use self::strangers::Strangers;
 use crate::admission::Admission;
 use crate::clients::Clients;
 use crate::io::Stream;
@@ -48,6 +50,7 @@ pub(crate) struct Server {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) turning_away: Usage,
+    pub(crate) strangers: Strangers,
     /// Whether the client may read its own refusals, at [`REFUSALS_URL`].
     pub(crate) shows_refusals: bool,
 }

@@ -116,7 +116,7 @@ fn help(error: &rustls::Error) -> &'static str {
              certificates needs a writable entry with inspect = false."
         }
         rustls::Error::InvalidCertificate(_) => {
-            "Give it a current certificate for client authentication, from a CA of --client-ca."
+            "Give it a current X.509 version 3 certificate for client authentication, from a CA of --client-ca."
         }
         _ => "It must trust hb's CA, and speak HTTP/1.1 or HTTP/2 over TLS 1.2 or 1.3.",
     }

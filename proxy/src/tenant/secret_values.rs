@@ -83,7 +83,10 @@ fn open_inside(root: &Path, client: &str, path: &Path) -> io::Result<File> {
 
 /// Reads a small file of credentials, in UTF-8 or UTF-16. No error quotes its content.
 pub(crate) fn read_credentials(path: &Path, max_bytes: u64) -> Result<String, Error> {
-    read_opened(path, File::open(path), max_bytes)
+    let file = File::open(path).map_err(|error| {
+        Error::usage(format!("cannot read {}: {error}", path.display()), "check the path")
+    })?;
+    read_opened(path, Ok(file), max_bytes)
 }
 
 fn read_opened(path: &Path, file: io::Result<File>, max_bytes: u64) -> Result<String, Error> {

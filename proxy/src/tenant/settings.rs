@@ -23,7 +23,7 @@ pub(crate) struct Settings {
     pub(crate) policy: Policy,
     pub(crate) limits: Limits,
     pub(crate) has_uninspected_sites: bool,
-    pub(crate) secrets: Secrets,
+    pub(crate) secrets: Arc<Secrets>,
     pub(crate) hashes: PolicyHashes,
     /// Set for a client that has no usable policy, or has been removed. All of its traffic gets this.
     pub(crate) refusal: Option<Refusal>,
@@ -58,17 +58,25 @@ impl Settings {
         Ok(Self::new(policy, hashes, secrets).into())
     }
 
+    /// The same settings under one more `--within`, which has this hash.
+    pub(crate) fn narrowed(&self, within: Policy, sha256: String) -> Arc<Self> {
+        let mut policy = self.policy.clone();
+        policy.narrow(within);
+        let hashes = PolicyHashes { within_sha256: Some(sha256), ..self.hashes.clone() };
+        Self::new(policy, hashes, self.secrets.clone()).into()
+    }
+
     pub(crate) fn refusing(refusal: Refusal) -> Arc<Self> {
         let empty = Self::new(Policy::default(), PolicyHashes::default(), Secrets::default());
         Arc::new(Self { refusal: Some(refusal), ..empty })
     }
 
-    fn new(policy: Policy, hashes: PolicyHashes, secrets: Secrets) -> Self {
+    fn new(policy: Policy, hashes: PolicyHashes, secrets: impl Into<Arc<Secrets>>) -> Self {
         Self {
             limits: policy.limits(),
             has_uninspected_sites: policy.has_uninspected_sites(),
             policy,
-            secrets,
+            secrets: secrets.into(),
             hashes,
             refusal: None,
         }

@@ -79,9 +79,19 @@ impl ApproverLogins {
         let file = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             // A message about a value would quote it, and it may be a token.
-            let message = error.message().split(['"', '`']).next().unwrap_or_default();
+            let (problem, expected) = (error.message().rsplit_once(", expected "))
+                .map_or((error.message(), String::new()), |(problem, expected)| {
+                    (problem, format!(", expected {expected}"))
+                });
+            let message = match problem.starts_with("missing field") {
+                true => problem.into(),
+                false => {
+                    problem.split(['"', '`']).next().unwrap_or_default().trim_end().to_owned()
+                        + &expected
+                }
+            };
             let line = before.matches('\n').count() + 1;
-            Error::usage(format!("{}:{line}: {}", path.display(), message.trim_end()), next)
+            Error::usage(format!("{}:{line}: {message}", path.display()), next)
         })?;
         Self::new(file).map_err(|fault| Error::usage(format!("{} {fault}", path.display()), next))
     }

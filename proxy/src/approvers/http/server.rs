@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Redirect};
 use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::server::conn::http1::Builder;
@@ -158,6 +158,7 @@ impl Responder {
     ) -> Result<axum::response::Response, std::convert::Infallible> {
         // A proxy in front may or may not have removed the path of --approvals-url.
         let rest = request.uri().path().strip_prefix(self.links.path_prefix());
+        let lacks_slash = matches!(rest, Some("" | "/holds"));
         if let Some(Ok(uri)) = rest.filter(|rest| rest.starts_with('/')).map(str::parse) {
             *request.uri_mut() = uri;
         }
@@ -165,6 +166,8 @@ impl Responder {
             let error = "This address is in --clients, so it may not use the approvals port.";
             let next = "Connect from another address, or narrow --clients.";
             Problem::new(StatusCode::FORBIDDEN, error, next).into_response()
+        } else if lacks_slash {
+            Redirect::temporary(&format!("{}/holds/", self.links.path_prefix())).into_response()
         } else {
             TowerToHyperService::new(self.router.clone()).call(request).await?
         };

@@ -181,6 +181,22 @@ fn holds_command_asks_at_a_terminal_about_the_holds_of_two_replicas() {
     assert!(status == 0 && screen.contains("it was sent."), "{screen}");
     assert_eq!(writes.each_mut().map(|write| write.reply().status), [200, 403]);
     assert_eq!(project.shop.log(), ["POST /order ci"]);
+
+    let [left, stopped] = replicas;
+    drop(stopped);
+    let _write = (left.send_as("ci", "POST", &url, "more"), left.holds(1));
+    let listed = run(&project, &format!("{words} --json"));
+    listed.assert_prints("\"client\":\"ci\"");
+    listed.assert_says(0, &["without this replica", &second]);
+}
+
+#[test]
+fn approvals_url_leads_to_the_list_with_or_without_its_last_slash() {
+    let project = project("");
+    let proxy = start(&project, &["--approvals-url=http://127.0.0.1:1/r1"]);
+    for path in ["/r1", "/r1/", "/r1/holds"] {
+        assert_eq!(proxy.ask("GET", path, "", "").status, 307, "{path}");
+    }
 }
 
 #[test]

@@ -110,9 +110,43 @@ fn narrower_within_applies_to_clients_with_files_of_their_own() {
     let proxy = start(&project, &["--within=within.toml"]);
     let url = project.shop.http("/items");
     assert_eq!(proxy.get_as("ci", &url).status, 200);
+    // A fault in another file must not hold it up.
+    project.set_policy("read_only = [");
     replace(&project, "within.toml", "default = 'blocked'");
     await_status(&proxy, "ci", &url, 403);
     assert_eq!(proxy.get_as("docs", &url).status, 403);
+    project.set_policy(WRITABLE);
+    replace(&project, "within.toml", &project.expand(WRITABLE));
+    await_status(&proxy, "ci", &url, 200);
+}
+
+#[test]
+fn emptied_policy_or_within_widens_nothing() {
+    for file in ["hb-policy.toml", "within.toml"] {
+        let project = project("# Nothing is listed.");
+        project.write("within.toml", "# Nothing is listed.");
+        project.write(file, "default = 'blocked'");
+        let proxy = start(&project, &["--within=within.toml"]);
+        project.write(file, "");
+        proxy.process.stderr.wait_for(&format!("{file} is empty"));
+        assert_eq!(proxy.get_as("ci", &project.shop.http("/items")).status, 403);
+    }
+}
+
+#[test]
+fn client_whose_file_cannot_be_found_by_its_name_does_not_get_the_shared_policy() {
+    let project = project(WRITABLE);
+    let names = ["CI", "team/bot", ".bot"];
+    set_logins(&project, &names);
+    set_own_policy(&project, "ci", "default = 'blocked'");
+    let proxy = start(&project, &[]);
+    for name in names {
+        proxy.get_as(name, &project.shop.http("/items")).assert_refused(403, "client-policy");
+    }
+    assert_eq!(project.shop.connections(), 0);
+    let mark = project.path("state/own-policies/ci");
+    fs::remove_file(&mark).unwrap();
+    eventually("the mark to be made again", || mark.exists().then_some(()));
 }
 
 #[test]
@@ -158,7 +192,10 @@ fn mistakes_at_the_start_name_their_cause() {
         ("--approvals=127.0.0.1:0", "--approvers"),
         ("--approvals=127.0.0.1:0 --approvers=unquoted", "unquoted:3"),
         ("--approvals=127.0.0.1:0 --approvers=short", "16 or more"),
-        ("--approvals=127.0.0.1:0 --approvers=typo", "typo:4: unknown field"),
+        (
+            "--approvals=127.0.0.1:0 --approvers=typo",
+            "typo:4: unknown field, expected one of `name`",
+        ),
         ("--approvals=0.0.0.0:0 --approvers=approvers.toml", "--approvals-url"),
         ("--webhook=http://127.0.0.1:1/hunter2", "--webhook-key"),
         ("--webhook=127.0.0.1/hunter2 --webhook-key=key", "write it in full"),

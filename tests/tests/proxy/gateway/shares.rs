@@ -42,6 +42,20 @@ fn flood_of_connections_gets_half() {
 }
 
 #[test]
+fn flood_of_connections_that_never_log_in_locks_nobody_out() {
+    let project = project(&format!("{}[limits]\nconnections = 40", Project::READ_ONLY));
+    let proxy = start(&project, &[]);
+    let url = project.shop.http("/items");
+    let mut earlier = proxy.tunnel_as("ci", &url);
+    let mut flood: Vec<_> = (0..30).map(|_| proxy.wire()).collect();
+    flood[19].assert_broken();
+    flood.extend((0..20).map(|_| proxy.wire()));
+    flood[39].assert_broken();
+    assert_eq!(proxy.get_as("docs", &url).status, 200);
+    assert_eq!(earlier.request("GET", &url, "", "").reply().status, 200);
+}
+
+#[test]
 fn flood_of_connections_to_origins_leaves_file_descriptors_for_others() {
     let silent = Scripted::start(|_, mut tcp| drop(std::io::copy(&mut tcp, &mut std::io::sink())));
     let project = project(Project::READ_ONLY);
