@@ -1,7 +1,6 @@
 //! What `hb-supervisor` puts inside a sandbox: the guest, its link, the browser and the seccomp profile.
 //!
-//! Both ends of the link are always one and the same binary. This crate serves `hb-supervisor` of
-//! the same version, and has no interface for other programs.
+//! This crate serves `hb-supervisor` of the same version, and has no interface for other programs.
 
 #[doc(hidden)]
 pub mod browser;
@@ -9,6 +8,8 @@ pub mod browser;
 pub mod desktop;
 #[doc(hidden)]
 pub mod downloads;
+#[doc(hidden)]
+pub mod folders;
 #[doc(hidden)]
 pub mod guest;
 #[doc(hidden)]

@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::io;
 use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -11,6 +13,15 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use crate::limits::{GuestLimits, LimitsHit};
 
 pub const HOSTNAME: &str = "hb";
+
+/// The guest's program, inside every sandbox.
+pub const GUEST_PATH: &str = "/.hb/hb-guest";
+
+/// How long a pod may take to start, with the pulling of its images.
+pub const MAX_POD_START_TIME: Duration = Duration::from_mins(10);
+
+/// How a guest's error begins if its pod may not do what a sandbox needs.
+pub const NO_NAMESPACES: &str = "the pod may not make its own network and mounts";
 
 /// This path always leads to the work folder.
 pub const WORKSPACE: &str = "/workspace";
@@ -48,12 +59,26 @@ pub struct Start {
     pub home_links: Vec<(OsString, OsString)>,
     /// The settings that git gets from the user's own, in git's syntax.
     pub git_settings: Vec<u8>,
-    /// The command that starts the guest's program in this sandbox.
-    pub guest_command: Vec<String>,
+    /// The empty folders that the supervisor fills over the link, since it cannot mount them.
+    pub copied_folders: Vec<OsString>,
     pub ca: CaBundle,
     pub ports: Ports,
     pub guest_limits: GuestLimits,
     pub needs_downloads: bool,
+}
+
+/// The mounts that a pod's guest makes. It gets this before the link begins.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct PodSetup {
+    pub scratch_bytes: u64,
+    /// Writable folders of that size, outermost first.
+    pub scratch: Vec<PathBuf>,
+    /// A second path for a folder, and that folder.
+    pub aliases: Vec<(PathBuf, PathBuf)>,
+    /// Files of the image, with their new content.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// The line to add to `/etc/passwd`.
+    pub user: String,
 }
 
 /// A process to start.
@@ -165,7 +190,7 @@ pub struct Exit {
 }
 
 impl StartError {
-    pub(crate) fn new(cause: String, help: &str) -> Self {
+    pub fn new(cause: String, help: &str) -> Self {
         Self { status: 125, cause, help: help.into() }
     }
 }

@@ -1,4 +1,4 @@
-//! The system calls that a sandbox may make, for both back ends. Any other returns an error.
+//! The system calls that a sandbox may make, on every back end. Any other returns an error.
 //!
 //! Left out on purpose: `mount` and related calls, `setns`, `bpf`, `perf_event_open`,
 //! `userfaultfd`, key rings, kernel modules, setting clocks, and `io_uring`, which can create
@@ -71,18 +71,30 @@ const SOCKETS: &[(&str, &[(u8, u64)])] = &[
     ("socket", &[(0, 16), (2, 0)]), // AF_NETLINK, NETLINK_ROUTE: listing interfaces
 ];
 
+/// What a pod's guest needs to make its sandbox. It then applies the profile without them.
+const POD_SETUP: &[&str] = &["mount", "sethostname"];
+
 /// AF_NETLINK, NETLINK_SOCK_DIAG. The guest opens one, and then applies the profile without it.
 const GUEST_SOCKET: (&str, &[(u8, u64)]) = ("socket", &[(0, 16), (2, 4)]);
 
 /// The profile under which the guest starts, in the form that Docker takes.
 pub fn for_docker() -> String {
+    as_json(&[])
+}
+
+/// The same for a pod, as a kubelet reads it.
+pub(crate) fn for_pod() -> String {
+    as_json(POD_SETUP)
+}
+
+fn as_json(more: &[&'static str]) -> String {
     let sockets = SOCKETS.iter().chain([&GUEST_SOCKET]).map(|(name, arguments)| {
         let equal = |(index, value): &(u8, u64)| json!({ "index": index, "value": value, "op": "SCMP_CMP_EQ" });
         let arguments: Vec<_> = arguments.iter().map(equal).collect();
         json!({ "names": [name], "action": "SCMP_ACT_ALLOW", "args": arguments })
     });
     let mut rules = vec![
-        json!({ "names": allowed().collect::<Vec<_>>(), "action": "SCMP_ACT_ALLOW" }),
+        json!({ "names": allowed().chain(more.iter().copied()).collect::<Vec<_>>(), "action": "SCMP_ACT_ALLOW" }),
         // Older engines ignore `defaultErrnoRet`, and C libraries fall back only on ENOSYS.
         json!({ "names": ["clone3"], "action": "SCMP_ACT_ERRNO", "errnoRet": ENOSYS }),
     ];

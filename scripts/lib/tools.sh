@@ -116,3 +116,16 @@ need_test_servers() {
   ln -sfn "usr/lib/postgresql/${postgres#*-}" "$root/postgres"
   touch "$root/whole"
 }
+
+# Installs what scripts/cluster runs, and prints each program's path.
+cluster_tools() {
+  local server client etcd helm
+  {
+    need socat=socat containerd=containerd runc=runc
+    [ -d /usr/lib/cni ] || install_packages containernetworking-plugins
+    { have busybox && ! ldd "$(command -v busybox)" >/dev/null 2>&1; } || install_packages busybox-static
+  } >&2
+  server=$(conda_tool kubernetes-server 1.34) && client=$(conda_tool kubernetes-client 1.34) &&
+    etcd=$(conda_tool etcd 3.4) && helm=$(conda_tool kubernetes-helm 4.2) || return 1
+  printf '%s\n' "$server"/kube{let,-apiserver,-scheduler,-controller-manager} "$client/kubectl" "$etcd/etcd" "$helm/helm"
+}

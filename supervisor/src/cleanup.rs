@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::process::{Child, Command};
 
+use crate::engine::Endpoint;
 use crate::failure::Failure;
 use crate::process::ProcessId;
 
@@ -24,12 +25,17 @@ pub(crate) enum Resource {
     Process(ProcessId),
     Cgroup(PathBuf),
     ControlSocket(OsString),
+    /// A run's container, and its volumes.
     Container {
-        engine: String,
-        name: String,
+        engine: Endpoint,
+        run: String,
     },
     Image {
-        engine: String,
+        engine: Endpoint,
+        name: String,
+    },
+    Pod {
+        namespace: String,
         name: String,
     },
 }

@@ -75,6 +75,15 @@ impl ProcessId {
         }
     }
 
+    /// For a process that may be on another machine, where another boot does not mean that it is gone.
+    pub(crate) fn liveness_among_machines(&self) -> Liveness {
+        if self.0.split(' ').next() == Some(&boot_id()) {
+            self.liveness()
+        } else {
+            Liveness::Unknown
+        }
+    }
+
     fn pid(&self) -> Option<Pid> {
         self.0.split(' ').nth(2)?.parse().ok().filter(|pid| *pid > 0).and_then(Pid::from_raw)
     }

@@ -31,6 +31,7 @@ pub(crate) struct Signals {
     watched: Vec<(Signal, unix::Signal)>,
     parent: Parent,
     /// How many times the end has been requested.
+    pub(crate) can_suspend: bool,
     end_requests: usize,
 }
 
@@ -58,7 +59,7 @@ impl Signals {
         let watched = watched.collect::<io::Result<_>>().map_err(|error| {
             Failure::new(format!("cannot watch signals: {error}"), "raise `ulimit -n`")
         })?;
-        Ok(Self { watched, parent, end_requests: 0 })
+        Ok(Self { watched, parent, end_requests: 0, can_suspend: true })
     }
 
     /// Waits until the end is requested, and returns the exit status for that.
@@ -96,6 +97,11 @@ impl Signals {
                 // These come from keys that were typed while a prompt had the terminal.
                 Some(signal @ (Signal::INT | Signal::QUIT)) if launch.terminal.is_some() => {
                     send(Instruction::SignalJob(signal.as_raw()));
+                }
+                Some(Signal::TSTP) if !self.can_suspend => {
+                    tracing::warn!(
+                        "this run goes on, since a sandbox on another machine ends if hb is suspended"
+                    );
                 }
                 Some(Signal::TSTP) => {
                     send(Instruction::Pause);

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import browser, builds, card, chart, endings, gateway, relaying, sandboxes, scale
+from . import browser, builds, card, chart, endings, gateway, pods, relaying, sandboxes, scale
 from .miniwob.episodes import miniwob
 from .results import Results
 from .stage import Stage
@@ -23,6 +23,7 @@ WORKS = {
     "container": sandboxes.container,
     "inside": sandboxes.inside,
     "page": sandboxes.page,
+    "pods": pods.pods,
     "cargo": builds.cargo,
     "go": builds.go,
     "browser": browser.browser,

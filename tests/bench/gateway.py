@@ -50,7 +50,8 @@ def clients(stage: Stage, results: Results) -> None:
 
     runs = {"hb": partial(measure, CONNECTIONS), "one client": partial(measure, 1)}
     work = "1 KiB on 1,000 kept connections, each of another client: CPU µs a request"
-    results.target("1,000 clients: CPU", results.in_turn(work, runs), "one client", 1.1)
+    samples = results.in_turn(work, runs, times=3)
+    results.target("1,000 clients: CPU", samples, "one client", 1.1)
 
 
 def flood(stage: Stage, results: Results) -> None:

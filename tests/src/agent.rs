@@ -14,6 +14,7 @@ pub struct Agent {
     pub(crate) model: Mutex<Option<String>>,
     /// The browser to use in place of the headless shell.
     chromium: Option<&'static str>,
+    is_on_cluster: bool,
 }
 
 impl Agent {
@@ -25,7 +26,12 @@ impl Agent {
 
     /// A project whose policy and notice the user has not seen yet.
     pub fn new(policy: &str) -> Self {
-        let agent = Self { project: Project::new(policy), model: Mutex::default(), chromium: None };
+        let agent = Self {
+            project: Project::new(policy),
+            model: Mutex::default(),
+            chromium: None,
+            is_on_cluster: false,
+        };
         std::fs::create_dir(agent.project.path("home")).unwrap();
         agent.set("backend = 'bubblewrap'");
         agent
@@ -48,6 +54,13 @@ impl Agent {
 
     pub fn with_full_chromium(mut self) -> Self {
         self.chromium = Some("/usr/lib/chromium/chromium");
+        self
+    }
+
+    /// Has its runs go to the test cluster.
+    pub fn on_cluster(mut self) -> Self {
+        self.set("backend = 'kubernetes'");
+        self.is_on_cluster = true;
         self
     }
 
@@ -129,6 +142,9 @@ impl Agent {
         let mut command = self.project.command(binary("hb"));
         command.env("HB_RUN", "default").args(words);
         command.envs(self.chromium.map(|path| ("HB_CHROMIUM", path)));
+        if self.is_on_cluster {
+            command.envs(crate::machines::cluster_variables()).env("HB_BROWSER_IMAGE", "hb-test:4");
+        }
         // No test may open the browser, or use the key store, of the user who runs it.
         let bus = format!("unix:path={}", self.project.path("bus").display());
         command.envs([("BROWSER", ""), ("DISPLAY", ""), ("WAYLAND_DISPLAY", "")]);

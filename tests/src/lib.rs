@@ -4,6 +4,7 @@ mod agent;
 mod control;
 mod dns;
 mod http2;
+pub mod machines;
 mod model;
 mod process;
 mod project;

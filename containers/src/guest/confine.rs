@@ -16,7 +16,7 @@ use crate::message::{DOWNLOADS, SCRATCH};
 /// The parts of the sandbox that the guest sets up itself, because bubblewrap has no option for
 /// them. A container engine needs none of this.
 #[derive(Clone, Debug)]
-pub struct Setup {
+pub(super) struct Setup {
     pub scratch_bytes: u64,
     /// Whether the scratch folders still lack their size, which an old bubblewrap cannot set.
     pub must_size_scratch: bool,
@@ -54,6 +54,7 @@ pub(super) fn confine(setup: Option<Setup>) -> io::Result<Confined> {
     let oom_score = File::options().read(true).write(true).open("/proc/self/oom_score_adj").ok();
     let mut downloads_error = None;
     let attempts = Source::open();
+    let mut kept = CapabilitySet::empty();
     if let Some(Setup { scratch_bytes, must_size_scratch, uid, gid, links }) = setup {
         for folder in SCRATCH.into_iter().filter(|_| must_size_scratch) {
             let size = format!("size={scratch_bytes}");
@@ -65,14 +66,17 @@ pub(super) fn confine(setup: Option<Setup>) -> io::Result<Confined> {
         let options = CString::new(format!("size={scratch_bytes},mode=1777,uid={uid},gid={gid}"))?;
         let flags = MountFlags::NOEXEC | MountFlags::NOSUID | MountFlags::NODEV;
         downloads_error = mount("tmpfs", DOWNLOADS, "tmpfs", flags, options.as_c_str()).err();
-        // This is the sandbox's own setting. If it fails, that shows when a low port is bound.
-        let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-        drop_privileges(Uid::from_raw(uid), Gid::from_raw(gid)).map_err(|error| {
+        // This is the sandbox's own setting. A pod cannot change it, so there the guest keeps the
+        // capability to bind the low ports. No program that it starts inherits that.
+        if std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").is_err() {
+            kept = thread::capabilities(None)?.permitted & CapabilitySet::NET_BIND_SERVICE;
+        }
+        drop_privileges(Uid::from_raw(uid), Gid::from_raw(gid), kept).map_err(|error| {
             io::Error::other(format!("cannot drop root in this user namespace: {error}"))
         })?;
     }
     crate::seccomp::apply().map_err(io::Error::other)?;
-    if process::geteuid().is_root() || !thread::capabilities(None)?.permitted.is_empty() {
+    if process::geteuid().is_root() || thread::capabilities(None)?.permitted != kept {
         return Err(io::Error::other("the sandbox's user has privileges"));
     }
     // The workload runs as the same user. This stops it from reading the guest's memory and file
@@ -81,7 +85,7 @@ pub(super) fn confine(setup: Option<Setup>) -> io::Result<Confined> {
     Ok(Confined { downloads_error, oom_score, attempts })
 }
 
-fn drop_privileges(uid: Uid, gid: Gid) -> rustix::io::Result<()> {
+fn drop_privileges(uid: Uid, gid: Gid, kept: CapabilitySet) -> rustix::io::Result<()> {
     for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
         // This fails for bits that the kernel does not know, or if it is denied. That is harmless:
         // under `no_new_privs`, a capability in the bounding set can never be gained.
@@ -92,10 +96,9 @@ fn drop_privileges(uid: Uid, gid: Gid) -> rustix::io::Result<()> {
         thread::set_thread_res_gid(gid, gid, gid)?;
         thread::set_thread_res_uid(uid, uid, uid)?;
     }
-    let none = CapabilitySet::empty();
     thread::set_capabilities(
         None,
-        CapabilitySets { effective: none, permitted: none, inheritable: none },
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
     )?;
     // Changing the user clears the parent-death signal.
     process::set_parent_process_death_signal(Some(Signal::KILL))

@@ -126,7 +126,7 @@ fn make_files(start: &Start, proxy_port: u16) -> io::Result<()> {
     // An image's own settings come first.
     let git_config =
         [b"[include]\n\tpath = /etc/gitconfig\n", start.git_settings.as_slice()].concat();
-    let refusals = refusals_script(&start.guest_command, proxy_port);
+    let refusals = refusals_script(proxy_port);
     for (path, mode, bytes) in [
         (Path::new(CA), 0o644, start.ca.pem.as_bytes()),
         (Path::new(JAVA_CA), 0o644, &start.ca.java_key_store),

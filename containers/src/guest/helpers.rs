@@ -3,6 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use crate::message::GUEST_PATH;
+
 /// It takes the place of bubblewrap, whose own error names only a system call.
 pub(super) const NESTED_SANDBOX_SCRIPT: &str = r#"#!/bin/sh
 echo "bwrap: hb's sandbox allows no mounts, so bubblewrap cannot start another sandbox inside it" >&2
@@ -11,8 +13,8 @@ exit 1
 "#;
 
 /// The script of `hb-refusals`, which needs no HTTP client in the image.
-pub(super) fn refusals_script(guest_command: &[String], proxy_port: u16) -> String {
-    format!("#!/bin/sh\nexec {} refusals {proxy_port}\n", guest_command.join(" "))
+pub(super) fn refusals_script(proxy_port: u16) -> String {
+    format!("#!/bin/sh\nexec {GUEST_PATH} refusals {proxy_port}\n")
 }
 
 pub(super) fn find_program(name: &str, path: &OsStr) -> Option<PathBuf> {

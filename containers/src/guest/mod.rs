@@ -2,7 +2,9 @@
 
 mod attach;
 mod attempts;
+mod command;
 mod confine;
+mod copies;
 mod dns;
 mod downloads;
 mod environment;
@@ -12,44 +14,41 @@ mod limits;
 mod listeners;
 mod mounts;
 mod names;
+mod pod;
 mod ports;
+mod probe;
 mod processes;
+mod refusals;
 mod unfinished;
 
 use std::io;
 use std::os::fd::AsFd;
-use std::process::ExitCode;
 use std::rc::Rc;
 
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::{LocalSet, spawn_local};
 
 use self::attempts::Attempts;
-pub use self::confine::Setup;
-use self::confine::{Confined, confine};
+pub use self::command::{VERSION, main};
+use self::confine::{Confined, Setup, confine};
+use self::copies::Copies;
 use self::environment::Environment;
 use self::limits::LimitMonitor;
 use self::listeners::Listeners;
 use self::names::Names;
+pub use self::probe::SITE as PROBED_SITE;
 use self::processes::{Processes, Workload, pipe_from, pipe_to};
-use crate::link::{Inbound, Link, Purpose, Side, Stream};
+use crate::link::{Distance, Inbound, Link, Purpose, Side, Stream};
 use crate::message::{self, Exit, MAX_INSTRUCTION_BYTES, Report, Start, StartError};
 
-/// Runs the guest. Its stderr reaches the supervisor.
-pub fn main(setup: Option<Setup>) -> ExitCode {
+fn run_sandbox(setup: Option<Setup>, distance: Distance) -> io::Result<()> {
+    let confined = confine(setup)?;
     // A single thread, because each thread counts against the workload's process limit.
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match confine(setup).and_then(|confined| LocalSet::new().block_on(&runtime()?, serve(confined)))
-    {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("guest: {error}");
-            ExitCode::from(125)
-        }
-    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    LocalSet::new().block_on(&runtime, serve(confined, distance))
 }
 
-async fn serve(confined: Confined) -> io::Result<()> {
+async fn serve(confined: Confined, distance: Distance) -> io::Result<()> {
     let from = pipe_from(io::stdin().as_fd().try_clone_to_owned()?)?;
     let to = pipe_to(io::stdout().as_fd().try_clone_to_owned()?)?;
     let (link, inbound, running) = Link::new(from, to, Side::Guest);
@@ -57,6 +56,7 @@ async fn serve(confined: Confined) -> io::Result<()> {
     tokio::select! {
         biased;
         _ = spawn_local(running) => Ok(()),
+        () = link.until_silent(distance) => Err(io::Error::other("the supervisor fell silent")),
         Err(error) = run(&link, inbound, confined) => Err(error),
     }
 }
@@ -78,7 +78,15 @@ async fn run(link: &Link, mut inbound: Inbound, mut confined: Confined) -> io::R
     let (control, stdio) = accept_workload_streams(&mut inbound).await?;
     let (mut instructions, mut reports) = tokio::io::split(control);
     let start: Start = message::receive(&mut instructions, MAX_INSTRUCTION_BYTES).await?;
-    let reserve = start.needs_downloads.then(downloads::reserve);
+    let copies = match Copies::receive(&mut inbound, &start.copied_folders).await {
+        Ok(copies) => copies,
+        Err(error) => {
+            let cause = format!("cannot copy the folders into the sandbox: {error}");
+            let error = StartError::new(cause, "raise --scratch and --memory, or show less");
+            return message::send(&mut reports, &Report::Failed(error)).await;
+        }
+    };
+    let reserve = (start.needs_downloads || copies.is_some()).then(downloads::reserve);
     let mut monitor = LimitMonitor::new(start.guest_limits)?;
     let names = Rc::<Names>::default();
     let listeners = Rc::new(Listeners::new(link.clone(), names.clone()));
@@ -120,7 +128,11 @@ async fn run(link: &Link, mut inbound: Inbound, mut confined: Confined) -> io::R
         attempts.report_new().await;
     }
     let exit = Exit { status, limits_hit, has_downloads: downloads::exist(), had_low_ports };
-    message::send(&mut reports, &Report::Exited(exit)).await
+    message::send(&mut reports, &Report::Exited(exit)).await?;
+    match copies {
+        Some(copies) => copies.send_changes().await,
+        None => Ok(()),
+    }
 }
 
 /// Starts the listeners and the workload. The flag says whether ports 53, 80 and 443 could be

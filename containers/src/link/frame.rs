@@ -15,6 +15,8 @@ pub enum Purpose {
     Stderr,
     /// The transfer of the downloads folder.
     Downloads,
+    /// The copies of the shared folders, and at the end their changes.
+    Folders,
     /// The stdio of an additional process in the sandbox.
     Exec,
     /// A link of its own, between `hb-supervisor exec` and an additional process.
@@ -41,6 +43,8 @@ pub(super) enum Frame {
     End,
     /// The sender has closed the stream. Without an earlier `End`, its data is incomplete.
     Drop,
+    /// The sender is still there. This belongs to no stream.
+    Heartbeat,
 }
 
 impl Frame {
@@ -51,6 +55,7 @@ impl Frame {
             Self::Open(Purpose::Stdout) => (b'1', 0),
             Self::Open(Purpose::Stderr) => (b'2', 0),
             Self::Open(Purpose::Downloads) => (b'f', 0),
+            Self::Open(Purpose::Folders) => (b'w', 0),
             Self::Open(Purpose::Exec) => (b'x', 0),
             Self::Open(Purpose::Attach) => (b'a', 0),
             Self::Open(Purpose::Ports) => (b'l', 0),
@@ -63,6 +68,7 @@ impl Frame {
             Self::Credit(length) => (b'C', length as u32),
             Self::End => (b'E', 0),
             Self::Drop => (b'X', 0),
+            Self::Heartbeat => (b'H', 0),
         };
         let ([a, b, c, d], [e, f, g, h]) = (stream.to_be_bytes(), u32::to_be_bytes(value));
         [kind, a, b, c, d, e, f, g, h]
@@ -75,6 +81,7 @@ impl Frame {
             (b'1', 0) => Self::Open(Purpose::Stdout),
             (b'2', 0) => Self::Open(Purpose::Stderr),
             (b'f', 0) => Self::Open(Purpose::Downloads),
+            (b'w', 0) => Self::Open(Purpose::Folders),
             (b'x', 0) => Self::Open(Purpose::Exec),
             (b'a', 0) => Self::Open(Purpose::Attach),
             (b'l', 0) => Self::Open(Purpose::Ports),
@@ -86,6 +93,7 @@ impl Frame {
             (b'C', length) => Self::Credit(length),
             (b'E', 0) => Self::End,
             (b'X', 0) => Self::Drop,
+            (b'H', 0) => Self::Heartbeat,
             _ => return None,
         };
         Some((u32::from_be_bytes([a, b, c, d]), frame))

@@ -18,6 +18,7 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::sync::{Semaphore, mpsc};
@@ -27,6 +28,16 @@ use self::multiplexer::Multiplexer;
 
 /// How many streams each end may have open. Further calls of [`Link::open`] wait.
 pub const MAX_STREAMS: usize = 2048;
+
+/// How many seconds of silence end a link to another machine. Each end sends a heartbeat every second.
+pub const MAX_SILENT_SECONDS: u32 = 20;
+
+/// Whether the other end is on this machine, where its death always closes the pipe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Distance {
+    Near,
+    Far,
+}
 
 /// A description of the other end's protocol violation.
 pub type Violation = &'static str;
@@ -98,6 +109,18 @@ impl Link {
         let slot = slot.map_err(|_| io::ErrorKind::BrokenPipe)?;
         let id = self.multiplexer().open(purpose, slot);
         Ok(Stream { link: self.clone(), id })
+    }
+
+    /// Sends heartbeats to a far end, and returns once that has been silent for too long, even if a
+    /// write to it is blocked.
+    pub async fn until_silent(&self, distance: Distance) {
+        if distance == Distance::Near {
+            return std::future::pending().await;
+        }
+        // Counting beats, and not time, keeps a pause of this process from looking like silence.
+        while self.multiplexer().beat() <= MAX_SILENT_SECONDS {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
     }
 
     /// The protocol violation that ended the link, if there was one.

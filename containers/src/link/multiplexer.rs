@@ -36,6 +36,8 @@ pub(super) struct Multiplexer {
     awaiting_turn: Vec<u32>,
     sender: Option<Waker>,
     has_ended: bool,
+    /// How many heartbeats were sent since anything last arrived.
+    unanswered: u32,
     pub(super) violation: Option<Violation>,
 }
 
@@ -54,6 +56,7 @@ impl Multiplexer {
             awaiting_turn: Vec::new(),
             sender: None,
             has_ended: false,
+            unanswered: 0,
             violation: None,
         }
     }
@@ -63,6 +66,7 @@ impl Multiplexer {
         let mut opened = Vec::new();
         while !bytes.is_empty() {
             let (id, length) = self.incoming;
+            self.unanswered = 0;
             let wanted = if length > 0 { length } else { HEADER_BYTES - self.header.len() };
             let part;
             (part, bytes) = bytes.split_at(wanted.min(bytes.len()));
@@ -88,6 +92,7 @@ impl Multiplexer {
 
     fn on_frame(&mut self, id: u32, frame: Frame) -> Result<Option<Purpose>, Violation> {
         match (self.streams.get_mut(&id), frame) {
+            (_, Frame::Heartbeat) => {}
             (Some(stream), _) => stream.on_frame(frame)?,
             (None, Frame::Open(purpose)) => {
                 if self.is_ours(id) || purpose.opener() == self.side {
@@ -209,6 +214,13 @@ impl Multiplexer {
             self.queue(id, Frame::Drop);
             self.forget_if_done(id);
         }
+    }
+
+    /// Queues a heartbeat, and returns how many have gone out since anything last arrived.
+    pub(super) fn beat(&mut self) -> u32 {
+        self.queue(0, Frame::Heartbeat);
+        self.unanswered += 1;
+        self.unanswered
     }
 
     /// Marks the pipe as closed. Data that was already received can still be read.

@@ -13,8 +13,9 @@ use super::frame::Frame;
 /// The initial receive window.
 pub(super) const INITIAL_WINDOW: usize = 32 << 10;
 
-/// The largest receive window. A window grows only while its reader keeps up.
-const MAX_WINDOW: usize = 1 << 20;
+/// The largest receive window, which is 80 MiB a second or more at a round trip of 50 ms. A window
+/// grows only while its reader keeps up.
+pub(super) const MAX_WINDOW: usize = 8 << 20;
 
 #[derive(Default)]
 pub(super) struct StreamState {
@@ -67,6 +68,7 @@ impl StreamState {
                 self.send_credit += length;
                 wake(&mut self.writer);
             }
+            Frame::Heartbeat => {}
             Frame::End => {
                 self.theirs.ended = true;
                 wake(&mut self.reader);

@@ -3,7 +3,7 @@
 use tokio::io::duplex;
 
 use super::frame::Frame;
-use super::stream_state::INITIAL_WINDOW;
+use super::stream_state::{INITIAL_WINDOW, MAX_WINDOW};
 use super::*;
 
 fn pair() -> (Link, Inbound) {
@@ -61,6 +61,66 @@ async fn more_streams_than_the_limit_wait_their_turn_beside_a_stalled_one() {
     assert!(echoes.join_all().await.into_iter().all(|is_same| is_same));
 }
 
+/// Passes bytes on 25 ms after they came.
+fn delayed(mut from: tokio::io::DuplexStream) -> tokio::io::DuplexStream {
+    let (mut to, far) = duplex(64 << 20);
+    let (sender, mut queue) = mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        let mut bytes = Vec::with_capacity(1 << 20);
+        while let Ok(1..) = from.read_buf(&mut bytes).await {
+            let due = tokio::time::Instant::now() + Duration::from_millis(25);
+            let _ = sender.send((due, bytes.clone()));
+            bytes.clear();
+        }
+    });
+    tokio::spawn(async move {
+        while let Some((due, bytes)) = queue.recv().await {
+            tokio::time::sleep_until(due).await;
+            let _ = to.write_all(&bytes).await;
+        }
+    });
+    far
+}
+
+#[tokio::test(start_paused = true)]
+async fn long_transfer_takes_few_round_trips() {
+    let ((to_guest, from_supervisor), (to_supervisor, from_guest)) =
+        (duplex(1 << 20), duplex(1 << 20));
+    let (_, mut inbound, supervisor) = Link::new(delayed(from_guest), to_guest, Side::Supervisor);
+    let (guest, _, running) = Link::new(delayed(from_supervisor), to_supervisor, Side::Guest);
+    tokio::spawn(async { tokio::join!(supervisor, running) });
+    let began = tokio::time::Instant::now();
+    let mut stream = guest.open(Purpose::Proxy).await.unwrap();
+    tokio::spawn(async move {
+        stream.write_all(&vec![0; 128 << 20]).await.and(stream.shutdown().await)
+    });
+    let mut far = inbound.recv().await.unwrap().1;
+    assert_eq!(tokio::io::copy(&mut far, &mut tokio::io::sink()).await.unwrap(), 128 << 20);
+    // This clock moves only by the delays.
+    assert!(began.elapsed() < Duration::from_secs(2), "{:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn silence_ends_a_far_link_during_a_blocked_write_but_idleness_does_not() {
+    let (guest, mut inbound) = pair();
+    let _stream = guest.open(Purpose::Proxy).await.unwrap();
+    let supervisor = inbound.recv().await.unwrap().1.link.clone();
+    let either = async {
+        tokio::select! {
+            () = guest.until_silent(Distance::Far) => {}
+            () = supervisor.until_silent(Distance::Far) => {}
+        }
+    };
+    assert!(tokio::time::timeout(Duration::from_secs(600), either).await.is_err());
+
+    let ((to_nobody, _unread), (_silent, from_nobody)) = (duplex(4), duplex(4));
+    let (link, _, running) = Link::new(from_nobody, to_nobody, Side::Guest);
+    tokio::spawn(running);
+    let began = tokio::time::Instant::now();
+    link.until_silent(Distance::Far).await;
+    assert_eq!(began.elapsed().as_secs(), u64::from(MAX_SILENT_SECONDS));
+}
+
 #[test]
 fn each_protocol_violation_is_detected() {
     let open = |id| Frame::Open(Purpose::Proxy).header(id).to_vec();
@@ -76,7 +136,7 @@ fn each_protocol_violation_is_detected() {
         (open(1).repeat(2), "twice"),
         ((0..=MAX_STREAMS as u32).flat_map(|n| open(2 * n + 1)).collect(), "too many"),
         (after_open(&[Frame::Data(INITIAL_WINDOW + 1)]), "more than its credit"),
-        (after_open(&[Frame::Credit(1 << 20)]), "gave more credit"),
+        (after_open(&[Frame::Credit(MAX_WINDOW)]), "gave more credit"),
         (after_open(&[Frame::End, Frame::Data(1)]), "after the end"),
         (after_open(&[Frame::Drop, Frame::End]), "dropped"),
     ] {

@@ -85,6 +85,7 @@ pub enum BackendChoice {
     Auto,
     Bubblewrap,
     Docker,
+    Kubernetes,
 }
 
 impl Default for Settings {

@@ -213,6 +213,10 @@ impl Loader {
     fn read_shared(&self) -> Result<Arc<Settings>, Error> {
         self.policy.files().try_for_each(check_rereadable)?;
         let settings = Settings::load(&self.policy)?;
+        // Only a gateway reads its files unasked.
+        if !self.options.are_named() {
+            return Ok(settings);
+        }
         let (old, new) = (&self.roster.shared.hashes, &settings.hashes);
         for (file, old, new) in [
             (&self.policy.file, &old.policy_sha256, &new.policy_sha256),
@@ -228,7 +232,8 @@ impl Loader {
     /// While `--policy` is unusable, a changed `--within` applies on top of the old one.
     fn with_new_within(&self) -> Arc<Settings> {
         let old = &self.roster.shared;
-        let file = self.policy.within.as_deref().filter(|file| file.is_file());
+        let file =
+            self.policy.within.as_deref().filter(|file| self.options.are_named() && file.is_file());
         let read = file.and_then(|file| {
             let (within, sha256) = read_pinned(file, None).ok()?;
             check_not_empty(file, &sha256).ok().map(|()| (within, sha256))

@@ -74,7 +74,8 @@ fn open_inside(root: &Path, client: &str, path: &Path) -> io::Result<File> {
     let real = opened.read_link()?;
     let below_root = real.strip_prefix(root.canonicalize()?).ok().and_then(Path::parent);
     let is_hidden = |folder: &&std::ffi::OsStr| folder.as_encoded_bytes().starts_with(b".");
-    let is_own = below_root.is_some_and(|folder| folder.iter().skip_while(is_hidden).eq([client]));
+    let is_own =
+        below_root.is_some_and(|folder| folder.iter().filter(|name| !is_hidden(name)).eq([client]));
     if !is_own || !opened.is_file() {
         return Err(io::Error::other("it is not a file in this client's own folder"));
     }

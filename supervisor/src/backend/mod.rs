@@ -5,10 +5,12 @@
 
 pub(crate) mod bubblewrap;
 pub(crate) mod docker;
+pub(crate) mod kubernetes;
 
-use std::ffi::OsString;
+use std::sync::{Arc, Mutex};
 
 use hb_guest::limits::{GuestLimits, LimitsHit};
+use hb_guest::link::Distance;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::cleanup::Cleaner;
@@ -20,7 +22,10 @@ const MAX_STDERR_BYTES: usize = 2048;
 
 /// One way to make a sandbox. A value manages one sandbox.
 pub(crate) trait Backend {
-    /// Starts the guest in a new sandbox.
+    /// Finds out where its sandbox will be. This is called first.
+    async fn locate(&mut self) -> Result<Distance, Failure>;
+
+    /// Starts the guest in a new sandbox. A far one gets an empty folder for each outermost share.
     ///
     /// Each resource must be registered with `cleaner` before it is created. Whether this succeeds,
     /// fails or is cancelled, the caller then calls [`remove`](Self::remove).
@@ -40,10 +45,6 @@ pub(crate) trait Backend {
 pub(crate) struct Started {
     pub(crate) pipe: Pipe,
     pub(crate) guest_limits: GuestLimits,
-    /// The command that starts the guest's program in the sandbox.
-    pub(crate) guest_command: Vec<String>,
-    /// Variables of the image that the workload should get, but that were withheld from the guest.
-    pub(crate) workload_env: Vec<(OsString, OsString)>,
 }
 
 /// The guest's stdout and stdin.
@@ -57,6 +58,23 @@ pub(crate) enum RemovalReason {
     RunEnded,
     /// The pipe closed unexpectedly, so the back end should take a moment to find out why.
     GuestLost,
+}
+
+/// The start of a guest's stderr. Clones are the same.
+#[derive(Clone, Default)]
+struct Stderr(Arc<Mutex<Vec<u8>>>);
+
+impl Stderr {
+    fn add(&self, bytes: &[u8]) {
+        if let Ok(mut text) = self.0.lock() {
+            let room = MAX_STDERR_BYTES.saturating_sub(text.len());
+            text.extend(bytes.iter().take(room));
+        }
+    }
+
+    fn text(&self) -> Vec<u8> {
+        self.0.lock().map(|text| text.clone()).unwrap_or_default()
+    }
 }
 
 /// What a back end knows about a sandbox that it has removed.

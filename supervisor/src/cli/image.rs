@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use clap::builder::PossibleValue;
 use hb_policy::inert;
 
 use super::{print, print_json};
+use crate::engine::image_name::ImageName;
 use crate::engine::images::BuiltIn;
 use crate::engine::{Engine, build, pull};
 use crate::failure::Failure;
+use crate::guest_program;
 
 #[derive(clap::Subcommand)]
 pub(super) enum ImageCommand {
-    /// Build the image from Debian's packages, with no registry. It needs mmdebstrap
+    /// Build an image, with no registry. `browser` and `desktop` come from Debian's packages, and need mmdebstrap
     Build {
         #[command(flatten)]
         args: ImageArgs,
@@ -24,6 +25,12 @@ pub(super) enum ImageCommand {
         /// Add Node and this node_modules folder, whose Playwright Test serves projects that have none
         #[arg(long, value_name = "FOLDER", value_parser = parse_modules)]
         playwright: Option<PathBuf>,
+        /// For `guest`: the image's name
+        #[arg(long, value_name = "NAME", requires = "archive", required_if_eq("image", "guest"))]
+        tag: Option<String>,
+        /// For `guest`: the file to write, in the format of `docker save`. No engine is needed
+        #[arg(long, value_name = "FILE", requires = "tag", conflicts_with_all = ["with", "playwright"])]
+        archive: Option<PathBuf>,
     },
     /// Pull Playwright's official image, to use as the browser image
     Pull(ImageArgs),
@@ -33,43 +40,54 @@ pub(super) enum ImageCommand {
 
 #[derive(clap::Args)]
 pub(super) struct ImageArgs {
-    image: BuiltIn,
+    image: Kind,
     /// Print the image's name as JSON
     #[arg(long)]
     json: bool,
 }
 
-impl ValueEnum for BuiltIn {
-    fn value_variants<'a>() -> &'a [Self] {
-        &Self::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(self.alias().into())
-    }
+#[derive(Clone, Copy, ValueEnum)]
+enum Kind {
+    Browser,
+    Desktop,
+    Guest,
 }
 
 impl ImageCommand {
     pub(super) async fn run(&self) -> Result<u8, Failure> {
-        let engine = Engine::connect().await?;
         let (Self::Build { args, .. } | Self::Pull(args) | Self::Show(args)) = self;
+        let image = match (args.image, self) {
+            (Kind::Guest, Self::Build { tag: Some(tag), archive: Some(file), .. }) => {
+                return build_guest(tag, file, args.json);
+            }
+            (Kind::Guest, _) | (_, Self::Build { tag: Some(_), .. }) => {
+                let cause = "only the guest image is written to a file, and it is on no engine";
+                return Err(Failure::new(
+                    cause,
+                    "run `image build guest --tag NAME --archive FILE`",
+                ));
+            }
+            (Kind::Browser, _) => BuiltIn::Browser,
+            (Kind::Desktop, _) => BuiltIn::Desktop,
+        };
+        let engine = Engine::connect().await?;
         let added = match self {
             Self::Build { with, playwright, .. } => {
-                let name = args.image.built_name();
-                let mut packages = args.image.debian_packages();
+                let name = image.built_name();
+                let mut packages = image.debian_packages();
                 packages.extend(with.iter().map(String::as_str));
                 build::from_debian(&engine, &name, &packages, playwright.as_deref()).await?;
                 Some(name)
             }
             Self::Pull(_) => {
-                let name = args.image.published_name()?;
+                let name = image.published_name()?;
                 pull::pull(&engine, &name).await?;
                 Some(name)
             }
             Self::Show(_) => None,
         };
-        let alias = args.image.alias();
-        let in_use = args.image.require(&engine).await?.name;
+        let alias = image.alias();
+        let in_use = image.require(&engine).await?.name;
         if args.json {
             print_json(&BTreeMap::from([
                 ("image", added.as_ref().unwrap_or(&in_use)),
@@ -86,6 +104,26 @@ impl ImageCommand {
         }
         Ok(0)
     }
+}
+
+fn build_guest(tag: &str, file: &Path, as_json: bool) -> Result<u8, Failure> {
+    let ImageName { repository, tag } = ImageName::parse(tag)?;
+    let name = format!("{repository}:{tag}");
+    let written = guest_program::image(&guest_program::read()?, &name)
+        .and_then(|image| std::fs::write(file, image));
+    written.map_err(|error| {
+        Failure::new(format!("cannot write {}: {error}", file.display()), "check --archive")
+    })?;
+    if as_json {
+        print_json(&BTreeMap::from([("image", name)]));
+    } else {
+        let file = inert(&file.to_string_lossy());
+        print(&format!(
+            "{file} has the image {}. Push it where the cluster can pull it.\n",
+            inert(&name)
+        ));
+    }
+    Ok(0)
 }
 
 /// mmdebstrap would interpret other text as a file or a pattern.

@@ -6,18 +6,16 @@ mod gc;
 mod home;
 mod image;
 mod limits;
-mod refusals;
 mod run;
 mod saved;
 mod sweep;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use hb_guest::guest::Setup;
 use hb_proxy::console::Notices;
 use serde::Serialize;
 
@@ -47,7 +45,7 @@ enum Command {
     Saved(saved::SavedCommand),
     /// Test real sandboxes on this machine, and say how to fix what fails
     Doctor(doctor::DoctorArgs),
-    /// Build or pull the image for `--image browser` or `--image desktop`
+    /// Build or pull the image for `--image browser`, `--image desktop` or `--guest-image`
     #[command(subcommand)]
     Image(image::ImageCommand),
     /// Remove what killed runs have left behind. Live runs are never touched
@@ -55,34 +53,29 @@ enum Command {
     Answers(hb_proxy::cli::Answers),
     #[command(flatten)]
     Manual(hb_manual::Manual),
-    /// The first process of a sandbox
-    #[command(hide = true)]
-    Guest {
-        #[arg(long)]
-        size_scratch: bool,
-        #[arg(requires = "gid")]
-        scratch_bytes: Option<u64>,
-        uid: Option<u32>,
-        gid: Option<u32>,
-        links: Vec<PathBuf>,
-    },
     /// Clean up after a supervisor that was killed
     #[command(hide = true)]
     Sweep {
         supervisor_pid: i32,
     },
-    /// `hb-refusals`, inside a sandbox
-    #[command(hide = true)]
-    Refusals {
-        proxy_port: u16,
-    },
-    /// The workload of `doctor`
-    #[command(hide = true)]
-    Probe,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum BackendName {
+    Docker,
+    Bubblewrap,
+    Kubernetes,
 }
 
 /// Runs the `hb-supervisor` command with this process's arguments.
 pub fn main() -> ExitCode {
+    // Under bubblewrap, this program is mounted as the guest.
+    if std::env::args_os()
+        .next()
+        .is_some_and(|name| Path::new(&name) == Path::new(hb_guest::message::GUEST_PATH))
+    {
+        return hb_guest::guest::main();
+    }
     run_command(std::env::args_os())
 }
 
@@ -109,29 +102,15 @@ fn run_command(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Reload(which) => block_on(which.reload()).unwrap_or(1).into(),
         Command::Home(command) => block_on(command.run()).unwrap_or(1).into(),
         Command::Saved(command) => block_on(command.run()).unwrap_or(1).into(),
-        Command::Refusals { proxy_port } => refusals::main(proxy_port),
         Command::Doctor(args) => block_on(args.run()).unwrap_or(1).into(),
         Command::Image(command) => block_on(command.run()).unwrap_or(1).into(),
         Command::Gc(args) => block_on(args.run()).unwrap_or(1).into(),
         Command::Answers(answers) => hb_proxy::cli::answers(answers),
         Command::Manual(manual) => manual.run(Cli::command()),
-        Command::Guest { size_scratch, scratch_bytes, uid, gid, links } => {
-            let setup = || {
-                Some(Setup {
-                    scratch_bytes: scratch_bytes?,
-                    must_size_scratch: size_scratch,
-                    uid: uid?,
-                    gid: gid?,
-                    links,
-                })
-            };
-            hb_guest::guest::main(setup())
-        }
         Command::Sweep { supervisor_pid } => {
             sweep::main(supervisor_pid);
             ExitCode::SUCCESS
         }
-        Command::Probe => doctor::probe::main(),
     }
 }
 

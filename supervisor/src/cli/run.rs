@@ -4,16 +4,18 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use hb_guest::browser::LAUNCHER;
 use hb_guest::message::Access;
 use hb_proxy::Prompt;
 
+use super::BackendName;
 use super::limits::LimitArgs;
 use super::saved::Saved;
 use crate::backend::bubblewrap::Bubblewrap;
 use crate::backend::docker::Docker;
+use crate::backend::kubernetes::{ClusterOptions, Kubernetes};
+use crate::engine::env_value;
 use crate::engine::images::BuiltIn;
 use crate::failure::Failure;
 use crate::named::parse_name;
@@ -30,9 +32,12 @@ pub(super) struct RunArgs {
     /// What creates the sandbox [default: docker with --image, else bubblewrap]
     #[arg(long, value_enum)]
     backend: Option<BackendName>,
-    /// Run in this Docker image, instead of using this host's programs. `browser` and `desktop` are hb's own
+    /// Run in this image, instead of using this host's programs. `browser` and `desktop` are hb's own
     #[arg(long)]
     image: Option<String>,
+    /// Docker's runtime for the container, such as runsc, or a pod's RuntimeClass [default: $HB_RUNTIME]
+    #[arg(long, value_name = "NAME")]
+    runtime: Option<String>,
     /// Show this folder at its own path and at /workspace, and start there. It is read-only unless it ends in :rw
     #[arg(long, value_name = "DIR[:rw]", value_parser = OsStringValueParser::new().map(parse_shown))]
     work: Option<Requested>,
@@ -72,6 +77,8 @@ pub(super) struct RunArgs {
     /// Run the command that --save gave this name, in the folder where it was saved
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     saved: Option<String>,
+    #[command(flatten, next_help_heading = "Kubernetes")]
+    cluster: ClusterOptions,
     #[command(flatten, next_help_heading = "Limits")]
     limits: LimitArgs,
     #[command(flatten, next_help_heading = "Policy and proxy")]
@@ -79,12 +86,6 @@ pub(super) struct RunArgs {
     /// The program to run [default: a shell with --tty, or hb-browser with --image browser]
     #[arg(value_name = "COMMAND", trailing_var_arg = true, help_heading = "Arguments")]
     command: Vec<OsString>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum BackendName {
-    Docker,
-    Bubblewrap,
 }
 
 impl RunArgs {
@@ -103,12 +104,28 @@ impl RunArgs {
             Roots::resolve(options.work.as_ref(), &options.mounts)?;
             return saved.save(&name).map(|()| 0);
         }
+        let runtime = self.runtime.clone().or_else(|| env_value("HB_RUNTIME"));
+        if let Some(flag) =
+            self.cluster.words().first().filter(|_| self.backend != Some(BackendName::Kubernetes))
+        {
+            return Err(Failure::new(format!("{flag} is for a pod"), "add --backend kubernetes"));
+        }
         match (self.backend, self.image.clone()) {
+            (None | Some(BackendName::Bubblewrap), None) if self.runtime.is_some() => {
+                Err(Failure::new("--runtime needs an image", "name one with --image"))
+            }
             (None | Some(BackendName::Bubblewrap), None) => {
                 run(self.into_options()?, Bubblewrap::default()).await
             }
             (None | Some(BackendName::Docker), Some(image)) => {
-                run(self.into_options()?, Docker::new(image)).await
+                run(self.into_options()?, Docker::new(image, runtime)).await
+            }
+            (Some(BackendName::Kubernetes), Some(image)) => {
+                let backend = Kubernetes::new(image, runtime, self.cluster.clone());
+                run(self.into_options()?, backend).await
+            }
+            (Some(BackendName::Kubernetes), None) => {
+                Err(Failure::new("--backend kubernetes needs an image", "name one with --image"))
             }
             (Some(BackendName::Docker), None) => {
                 Err(Failure::new("--backend docker needs an image", "name one with --image"))

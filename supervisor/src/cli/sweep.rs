@@ -11,7 +11,8 @@ use tokio::time::sleep;
 
 use crate::backend::bubblewrap::cgroup;
 use crate::cleanup::{Message, Resource};
-use crate::engine::{self, containers, images};
+use crate::cluster::Cluster;
+use crate::engine::{containers, images};
 use crate::process::Liveness;
 use crate::shared_folder;
 
@@ -70,17 +71,26 @@ async fn remove(resource: Resource) {
         Resource::ControlSocket(path) => remove_dead_socket(path.as_ref()),
         Resource::Cgroup(folder) => cgroup::remove(&folder).await,
         Resource::Image { engine, name } => {
-            let Ok(api) = engine::client(&engine).await else { return };
+            let Ok(api) = engine.client().await else { return };
             // A run may still be using the image.
             sleep(Duration::from_secs(2)).await;
             images::remove(&api, &name).await;
         }
-        Resource::Container { engine, name } => {
-            let Ok(api) = engine::client(&engine).await else { return };
+        Resource::Pod { namespace, name } => {
+            let Ok(cluster) = Cluster::connect(Some(namespace)).await else { return };
+            let _ = cluster.delete_pod(&name).await;
+            // The API server may still have been creating the pod.
+            sleep(Duration::from_secs(1)).await;
+            let _ = cluster.delete_pod(&name).await;
+        }
+        Resource::Container { engine, run } => {
+            let Ok(api) = engine.client().await else { return };
+            let name = containers::name(&run);
             let _ = containers::remove(&api, &name).await;
             // The engine may still have been creating the container.
             sleep(Duration::from_secs(1)).await;
             let _ = containers::remove(&api, &name).await;
+            let _ = containers::remove_volumes(&api, &run).await;
         }
     }
 }

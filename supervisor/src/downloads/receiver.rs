@@ -15,7 +15,7 @@ use super::names::FileName;
 
 /// How long the guest may keep the supervisor waiting in total, and what each byte and entry adds.
 const BASE_TIME: Duration = Duration::from_secs(5);
-const TIME_PER_BYTE: Duration = Duration::from_nanos(250);
+const TIME_PER_BYTE: Duration = Duration::from_micros(4);
 const TIME_PER_ENTRY: Duration = Duration::from_millis(2);
 
 /// A file of this size is synced before it gets its real name. Syncing many small ones would be slow.

@@ -5,7 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use bollard::Docker;
 use bollard::errors::Error;
-use bollard::query_parameters::{EventsOptions, RemoveContainerOptions, WaitContainerOptions};
+use bollard::models::Volume;
+use bollard::query_parameters::{
+    EventsOptions, ListVolumesOptions, RemoveContainerOptions, RemoveVolumeOptions,
+    WaitContainerOptions,
+};
 use futures_util::StreamExt;
 use tokio::time::timeout;
 
@@ -16,6 +20,28 @@ pub(crate) const RUN_LABEL: &str = "hb.run";
 
 /// The label whose value is the `ProcessId` of the container's supervisor.
 pub(crate) const OWNER_LABEL: &str = "hb.owner";
+
+/// The label of a container whose supervisor is on another machine.
+pub(crate) const REMOTE_LABEL: &str = "hb.remote";
+
+/// The volumes that no container uses, and that have this `label` or `label=value`.
+pub(crate) async fn unused_volumes(docker: &Docker, label: &str) -> Result<Vec<Volume>, Error> {
+    let filters = [("label", label), ("dangling", "true")];
+    let filters = Some(HashMap::from(filters.map(|(key, value)| (key.into(), vec![value.into()]))));
+    Ok(docker.list_volumes(Some(ListVolumesOptions { filters })).await?.volumes.unwrap_or_default())
+}
+
+/// Removes the volumes that a run on another machine had. Its container must be gone.
+pub(crate) async fn remove_volumes(docker: &Docker, run: &str) -> Result<(), Error> {
+    for volume in unused_volumes(docker, &format!("{RUN_LABEL}={run}")).await? {
+        docker.remove_volume(&volume.name, Some(RemoveVolumeOptions { force: true })).await?;
+    }
+    Ok(())
+}
+
+pub(crate) fn name(run: &str) -> String {
+    format!("hb-{run}")
+}
 
 /// Whether the OOM killer hit the container. The engine keeps its events after it is removed.
 pub(crate) async fn ran_out_of_memory(docker: &Docker, name: &str) -> bool {

@@ -2,14 +2,14 @@
 
 use crate::failure::Failure;
 
-pub(super) struct ImageName<'a> {
-    pub(super) repository: &'a str,
+pub(crate) struct ImageName<'a> {
+    pub(crate) repository: &'a str,
     /// A tag or a digest. It defaults to `latest`, since an engine would otherwise pull every tag.
-    pub(super) tag: &'a str,
+    pub(crate) tag: &'a str,
 }
 
 impl<'a> ImageName<'a> {
-    pub(super) fn parse(name: &'a str) -> Result<Self, Failure> {
+    pub(crate) fn parse(name: &'a str) -> Result<Self, Failure> {
         let is_valid = |component: &str| {
             component.starts_with(|first: char| first.is_ascii_alphanumeric())
                 && component

@@ -11,7 +11,6 @@ use crate::failure::Failure;
 /// An image that the engine has.
 pub(crate) struct Image {
     pub(crate) name: String,
-    pub(crate) env: Vec<String>,
     pub(crate) volumes: Vec<String>,
 }
 
@@ -48,6 +47,11 @@ impl BuiltIn {
             Self::Browser => browser::BUILT_IMAGE.into(),
             Self::Desktop => desktop::BUILT_IMAGE.into(),
         })
+    }
+
+    /// The name for a cluster, which hb cannot ask what it has.
+    pub(crate) fn name_in_cluster(self) -> String {
+        self.published_name().unwrap_or_else(|_| self.built_name())
     }
 
     /// The name to pull it by.
@@ -134,11 +138,7 @@ async fn find(engine: &Engine, name: &str) -> Result<Option<Image>, Failure> {
     match engine.api.inspect_image(name).await {
         Ok(found) => {
             let config = found.config.unwrap_or_default();
-            Ok(Some(Image {
-                name: name.into(),
-                env: config.env.unwrap_or_default(),
-                volumes: config.volumes.unwrap_or_default(),
-            }))
+            Ok(Some(Image { name: name.into(), volumes: config.volumes.unwrap_or_default() }))
         }
         Err(Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
         Err(error) => Err(call_failed(error)),

@@ -1,9 +1,9 @@
-//! The Docker or Podman engine. It is found as the `docker` command finds it, and must run on this
-//! machine.
+//! The Docker or Podman engine. It is found as the `docker` command finds it.
 
 pub(crate) mod build;
 pub(crate) mod containers;
-mod image_name;
+mod endpoint;
+pub(crate) mod image_name;
 pub(crate) mod images;
 pub(crate) mod isolation;
 pub(crate) mod pull;
@@ -12,9 +12,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bollard::{API_DEFAULT_VERSION, Docker};
+use bollard::Docker;
+use hb_guest::link::Distance;
 use serde_json::Value;
 
+pub(crate) use self::endpoint::Endpoint;
 use crate::failure::Failure;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -23,8 +25,10 @@ const WITHOUT_ENGINE: &str = "or leave out --image to use bubblewrap";
 
 pub(crate) struct Engine {
     pub(crate) api: Docker,
-    pub(crate) host: String,
+    pub(crate) endpoint: Endpoint,
     pub(crate) flavor: Flavor,
+    /// A far engine, such as one in a VM, cannot mount this machine's files.
+    pub(crate) distance: Distance,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,28 +46,22 @@ pub(crate) enum ConnectError {
 
 /// An engine's address, and the setting that it came from.
 struct ConfiguredHost {
-    host: String,
+    endpoint: Endpoint,
     setting: String,
 }
 
 impl Engine {
     pub(crate) async fn connect() -> Result<Self, ConnectError> {
-        if let Some(ConfiguredHost { host, setting }) =
+        if let Some(ConfiguredHost { endpoint, setting }) =
             configured_host().map_err(ConnectError::Unusable)?
         {
-            if !host.starts_with("unix://") {
-                return Err(ConnectError::Unusable(Failure::new(
-                    format!(
-                        "{setting} leads to {host}, but only an engine on this machine can be used"
-                    ),
-                    &format!("set DOCKER_HOST to a unix:// socket, {WITHOUT_ENGINE}"),
-                )));
-            }
-            return Self::connect_to(&host).await.map_err(ConnectError::Unusable);
+            endpoint.check(&setting).map_err(ConnectError::Unusable)?;
+            return Self::connect_to(endpoint).await.map_err(ConnectError::Unusable);
         }
         let mut first_failure = None;
         for socket in usual_sockets().filter(|socket| socket.exists()) {
-            match Self::connect_to(&format!("unix://{}", socket.display())).await {
+            let host = format!("unix://{}", socket.display());
+            match Self::connect_to(Endpoint { host, certificates: None }).await {
                 Ok(engine) => return Ok(engine),
                 Err(failure) => first_failure.get_or_insert(failure),
             };
@@ -78,13 +76,14 @@ impl Engine {
 
     /// Older engines do not report this, but their socket's owner shows it.
     pub(crate) fn is_rootless(&self) -> bool {
-        std::fs::metadata(self.host.trim_start_matches("unix://"))
-            .is_ok_and(|socket| socket.uid() != 0)
+        let socket = self.endpoint.socket().filter(|_| self.distance == Distance::Near);
+        socket.is_some_and(|socket| socket.metadata().is_ok_and(|socket| socket.uid() != 0))
     }
 
-    async fn connect_to(host: &str) -> Result<Self, Failure> {
+    async fn connect_to(endpoint: Endpoint) -> Result<Self, Failure> {
+        let host = &endpoint.host;
         let asked = async {
-            let api = client(host).await?;
+            let api = endpoint.client().await?;
             Ok((api.version().await?, api))
         };
         let (version, api) = asked.await.map_err(|error: bollard::errors::Error| {
@@ -97,6 +96,8 @@ impl Engine {
                 .is_some_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
             let help = if is_denied {
                 "join the group of that socket, which gives as much power as root has"
+            } else if host.starts_with("ssh:") {
+                "check that `docker info` works, with no question from ssh about a key or a password"
             } else {
                 "start it and check that `docker info` works for this user"
             };
@@ -105,34 +106,42 @@ impl Engine {
                 &format!("{help}, {WITHOUT_ENGINE}"),
             )
         })?;
-        // The guest is this program, mounted from this machine's disk, so the engine must run here.
-        let kernel = rustix::system::uname();
-        for (what, theirs, ours) in [
-            ("system", version.os, "linux"),
-            ("architecture", version.arch, architecture()),
-            ("kernel", version.kernel_version, &kernel.release().to_string_lossy()),
-        ] {
+        // The guest was built for this machine.
+        for (what, theirs, ours) in
+            [("system", version.os, "linux"), ("architecture", version.arch, architecture())]
+        {
             if let Some(theirs) = theirs.filter(|theirs| !theirs.is_empty() && theirs != ours) {
                 return Err(Failure::new(
                     format!(
-                        "the engine at {host} is on another machine or in a VM: its {what} is {theirs}, not {ours}"
+                        "the engine at {host} cannot run hb's guest: its {what} is {theirs}, not {ours}"
                     ),
-                    &format!("run hb where the engine runs, {WITHOUT_ENGINE}"),
+                    &format!("run hb on a machine like the engine's, {WITHOUT_ENGINE}"),
                 ));
             }
         }
+        let kernel = rustix::system::uname();
+        let has_own_kernel = (version.kernel_version).is_some_and(|theirs| {
+            !theirs.is_empty() && theirs != kernel.release().to_string_lossy()
+        });
+        let is_far = has_own_kernel || endpoint.socket().is_none();
         let is_podman =
             version.components.into_iter().flatten().any(|part| part.name.contains("Podman"));
+        if is_far && is_podman {
+            return Err(Failure::new(
+                format!(
+                    "the engine at {host} is Podman on another machine or in a VM, which takes hb's seccomp profile only as a file of its own"
+                ),
+                &format!("use Docker there, or run hb where the engine runs, {WITHOUT_ENGINE}"),
+            ));
+        }
         let flavor = if is_podman { Flavor::Podman } else { Flavor::Docker };
-        Ok(Self { api, host: host.into(), flavor })
+        Ok(Self {
+            api,
+            endpoint,
+            flavor,
+            distance: if is_far { Distance::Far } else { Distance::Near },
+        })
     }
-}
-
-/// A client for the engine at `host`, without the checks of [`Engine::connect`].
-pub(crate) async fn client(host: &str) -> Result<Docker, bollard::errors::Error> {
-    Docker::connect_with_unix(host, CALL_TIMEOUT.as_secs(), API_DEFAULT_VERSION)?
-        .negotiate_version()
-        .await
 }
 
 /// The failure for an API call that is not expected to fail.
@@ -168,11 +177,14 @@ pub(crate) fn is_configured() -> bool {
 
 /// `DOCKER_HOST`, else the context that `DOCKER_CONTEXT` or `docker context use` names.
 fn configured_host() -> Result<Option<ConfiguredHost>, Failure> {
-    if let Some(host) = env_value("DOCKER_HOST") {
-        return Ok(Some(ConfiguredHost { host, setting: "DOCKER_HOST".into() }));
-    }
     let folder = env_value("DOCKER_CONFIG").map(PathBuf::from);
     let folder = folder.or_else(|| Some(std::env::home_dir()?.join(".docker"))).unwrap_or_default();
+    if let Some(host) = env_value("DOCKER_HOST") {
+        let certificates = (env_value("DOCKER_TLS_VERIFY").or_else(|| env_value("DOCKER_TLS")))
+            .map(|_| env_value("DOCKER_CERT_PATH").map_or(folder, PathBuf::from));
+        let endpoint = Endpoint { host, certificates };
+        return Ok(Some(ConfiguredHost { endpoint, setting: "DOCKER_HOST".into() }));
+    }
     let current = || json_string(&folder.join("config.json"), "/currentContext");
     let Some(name) = env_value("DOCKER_CONTEXT").or_else(current).filter(|name| name != "default")
     else {
@@ -181,9 +193,13 @@ fn configured_host() -> Result<Option<ConfiguredHost>, Failure> {
     let contexts = std::fs::read_dir(folder.join("contexts/meta")).into_iter().flatten().flatten();
     let mut files = contexts.map(|context| context.path().join("meta.json"));
     let file = files.find(|file| json_string(file, "/Name").as_ref() == Some(&name));
-    match file.and_then(|file| json_string(&file, "/Endpoints/docker/Host")) {
+    match file.as_ref().and_then(|file| json_string(file, "/Endpoints/docker/Host")) {
         Some(host) => {
-            Ok(Some(ConfiguredHost { host, setting: format!("the Docker context {name}") }))
+            let id = file.as_deref().and_then(Path::parent).and_then(Path::file_name);
+            let certificates = id.map(|id| folder.join("contexts/tls").join(id).join("docker"));
+            let endpoint =
+                Endpoint { host, certificates: certificates.filter(|folder| folder.is_dir()) };
+            Ok(Some(ConfiguredHost { endpoint, setting: format!("the Docker context {name}") }))
         }
         None => Err(Failure::new(
             format!("the Docker context {name} is not in {}", folder.display()),
@@ -206,7 +222,7 @@ fn usual_sockets() -> impl Iterator<Item = PathBuf> {
 }
 
 /// This machine's architecture, by the name that engines use.
-fn architecture() -> &'static str {
+pub(crate) fn architecture() -> &'static str {
     match std::env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
@@ -214,7 +230,7 @@ fn architecture() -> &'static str {
     }
 }
 
-fn env_value(name: &str) -> Option<String> {
+pub(crate) fn env_value(name: &str) -> Option<String> {
     Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use hb_guest::link::Distance;
 use hb_guest::message::{Launch, Start};
 use hb_proxy::{Calls, Prompt, Proxy};
 use rustix::process::{getegid, geteuid};
@@ -26,11 +27,11 @@ use crate::home::Home;
 use crate::process::current_exe;
 use crate::session::{self, Publication, PublishedPort, STOPPED_STATUS, Session, SessionEnd};
 use crate::shared_folder::{
-    self, Exposures, OwnFiles, Requested, Roots, ShareRequest, SharedFolders,
+    self, Copies, Exposures, OwnFiles, Requested, Roots, ShareRequest, SharedFolders,
 };
 use crate::signals::Signals;
 use crate::spec::{Limits, SandboxSpec, User};
-use crate::{ca, live_runs, terminal};
+use crate::{ca, guest_program, live_runs, terminal};
 
 /// After a second signal, how long the search for changed files in the work folder may still take.
 const FINAL_SCAN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -51,6 +52,19 @@ pub(crate) struct RunOptions {
     pub(crate) limits: Limits,
     pub(crate) prompt: Prompt,
     pub(crate) proxy: hb_proxy::Options,
+}
+
+impl RunOptions {
+    fn check_for_another_machine(&self) -> Result<(), Failure> {
+        let (flag, help) = match self {
+            Self { shows_tools: true, .. } => ("--tools", "put the tools in the image"),
+            Self { home: Some(_), .. } => {
+                ("--home", "keep what must last in a folder of --mount DIR:rw")
+            }
+            _ => return Ok(()),
+        };
+        Err(Failure::new(format!("{flag} needs a sandbox on this machine"), help))
+    }
 }
 
 /// A run whose proxy has started.
@@ -88,12 +102,19 @@ impl Run {
         signals: &mut Signals,
     ) -> Result<u8, Failure> {
         let Self { options, roots, proxy } = self;
+        let distance = tokio::select! {
+            distance = backend.locate() => distance?,
+            status = self.end_requested(signals) => return Ok(status),
+        };
+        if distance == Distance::Far {
+            options.check_for_another_machine()?;
+            signals.can_suspend = false;
+        }
         // After an early return, the cleaner undoes whatever has been done so far.
         let cleaner = Cleaner::start()?;
         if let Some(path) = &options.proxy.control {
             cleaner.register(Resource::ControlSocket(path.into()));
         }
-        let guest = current_exe()?;
         let published = PublishedPort::open_all(&options.published, &session::listed_ports(proxy))?;
         // A path that does not exist needs no hiding. A new home may be the first thing in HB_HOME.
         let home = options
@@ -105,7 +126,7 @@ impl Run {
             proxy.private_paths().iter().flat_map(|path| path.canonicalize()).collect();
         let prepared = async {
             tokio::try_join!(
-                self.share_folders(&guest, &cleaner),
+                self.share_folders(&cleaner),
                 Provisions::gather::<B>(self, home, &private)
             )
         };
@@ -113,7 +134,12 @@ impl Run {
             prepared = prepared => prepared?,
             status = self.end_requested(signals) => return Ok(status),
         };
-        let spec = self.spec(guest, work.as_ref(), &provisions, &private);
+        let spec = self.spec(work.as_ref(), &provisions, &private);
+        let mounted = work.as_ref().filter(|_| distance == Distance::Near);
+        let copies = match work.is_some() && mounted.is_none() {
+            true => Some(Copies::plan(&spec).await?),
+            false => None,
+        };
         let out = self.open_out_folder()?;
         if !options.proxy.policy.for_browser {
             proxy.listen_for_commands(&live_runs::socket_name(&self.project(), proxy.run()))?;
@@ -128,13 +154,27 @@ impl Run {
             };
             // Raised only now, so that the sandbox inherits the usual limit.
             hb_proxy::cli::raise_file_limit();
-            let start = self.start_message(work.as_ref(), &provisions, &started);
+            let mut start = self.start_message(work.as_ref(), &provisions, &started);
+            match mounted {
+                Some(work) => start.mounts = work.expected_mounts().into(),
+                None => {
+                    start.copied_folders =
+                        spec.outermost_shares().map(|share| share.target.clone().into()).collect()
+                }
+            }
             if options.has_terminal {
                 _raw_mode = terminal::RawMode::enter()?;
             }
             let time_limit = options.limits.time.inspect(|time| cleaner.wake_after(*time));
-            let session =
-                Session { start, time_limit, proxy, work: work.as_ref(), out: out.as_ref() };
+            let session = Session {
+                start,
+                time_limit,
+                proxy,
+                distance,
+                work: mounted,
+                copies: copies.as_ref(),
+                out: out.as_ref(),
+            };
             Ok(session.run(started.pipe, calls, published, signals).await)
         };
         let end = session.await.unwrap_or_else(|failure| SessionEnd::from(Err(failure)));
@@ -144,11 +184,22 @@ impl Run {
             SessionEnd::LinkLost { .. } => RemovalReason::GuestLost,
         };
         let (removed, ()) = tokio::join!(backend.remove(reason), proxy.shutdown());
+        let applied = match copies {
+            Some(copies) => copies.apply().await,
+            None => Ok(()),
+        };
         if let Some(work) = work {
             release(work, signals).await;
         }
         cleaner.dismiss().await;
-        let result = report::conclude::<B>(end, removed, &options.limits, out.as_ref());
+        let result =
+            match (report::conclude::<B>(end, removed, &options.limits, out.as_ref()), applied) {
+                (Err(first), Err(second)) => {
+                    tracing::error!("{second}");
+                    Err(first)
+                }
+                (result, applied) => applied.and(result),
+            };
         let status = result.as_ref().map_or_else(Failure::status, |status| *status);
         let may_have_missed = B::RUNS_HOST_PROGRAMS && status == missing_program::NOT_FOUND_STATUS;
         match (
@@ -187,11 +238,7 @@ impl Run {
     }
 
     /// This takes as long as a walk of the folders, and can be cancelled.
-    async fn share_folders(
-        &self,
-        guest: &Path,
-        cleaner: &Cleaner,
-    ) -> Result<Option<SharedFolders>, Failure> {
+    async fn share_folders(&self, cleaner: &Cleaner) -> Result<Option<SharedFolders>, Failure> {
         if self.roots.iter().next().is_none() {
             return Ok(None);
         }
@@ -202,7 +249,7 @@ impl Run {
             exposures: self.options.exposures.clone(),
             own_files: OwnFiles {
                 private: self.proxy.private_paths().to_vec(),
-                trusted: trusted.chain([guest.into()]).collect(),
+                trusted: trusted.chain([current_exe()?, guest_program::path()?]).collect(),
                 audit: audit.clone(),
             },
             substitutes_folder: self
@@ -219,14 +266,12 @@ impl Run {
 
     fn spec(
         &self,
-        guest: PathBuf,
         work: Option<&SharedFolders>,
         provisions: &Provisions<'_>,
         private: &[PathBuf],
     ) -> SandboxSpec {
         SandboxSpec {
             run_id: self.proxy.run().to_owned(),
-            guest,
             user: provisions.user,
             shares: work.map(|work| work.shares().to_vec()).unwrap_or_default(),
             tools: provisions.tools.mounts(),
@@ -258,8 +303,7 @@ impl Run {
         started: &Started,
     ) -> Start {
         let Self { options, roots, proxy } = self;
-        let mut env = started.workload_env.clone();
-        env.extend(work.into_iter().flat_map(SharedFolders::git_variables));
+        let mut env = work.map(SharedFolders::git_variables).unwrap_or_default();
         env.extend(options.has_terminal.then(terminal::variable));
         env.extend(provisions.env.iter().cloned());
         Start {
@@ -269,7 +313,7 @@ impl Run {
                 terminal: options.has_terminal.then(terminal::size),
             },
             work: roots.work().map(|work| (work.target.clone().into(), work.access)),
-            mounts: work.map(|work| work.expected_mounts().to_vec()).unwrap_or_default(),
+            mounts: Vec::new(),
             program_folders: provisions.tools.program_folders.iter().map(Into::into).collect(),
             home_links: roots
                 .in_host_home()
@@ -277,7 +321,7 @@ impl Run {
                 .map(|(name, path)| (name.into(), path.into()))
                 .collect(),
             git_settings: provisions.git_settings.clone(),
-            guest_command: started.guest_command.clone(),
+            copied_folders: Vec::new(),
             ca: provisions.ca.clone(),
             ports: session::listed_ports(proxy),
             guest_limits: started.guest_limits,

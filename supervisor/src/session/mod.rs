@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::maybe_done;
-use hb_guest::link::{Link, Purpose, Side, Stream};
+use hb_guest::link::{Distance, Link, MAX_SILENT_SECONDS, Purpose, Side, Stream};
 use hb_guest::message::{self, Exit, Instruction, MAX_REPORT_BYTES, Report, Start, StartError};
 use hb_proxy::{Calls, Proxy};
 use serde::Serialize;
@@ -30,7 +30,7 @@ pub(crate) use self::streams::listed_ports;
 use crate::backend::Pipe;
 use crate::downloads::OutFolder;
 use crate::failure::Failure;
-use crate::shared_folder::SharedFolders;
+use crate::shared_folder::{Copies, SharedFolders};
 use crate::signals::Signals;
 use crate::terminal;
 
@@ -56,7 +56,10 @@ const MAX_QUEUED_INSTRUCTIONS: usize = 64;
 pub(crate) struct Session<'a> {
     pub(crate) start: Start,
     pub(crate) time_limit: Option<Duration>,
+    pub(crate) distance: Distance,
+    /// The shared folders, if they are mounted.
     pub(crate) work: Option<&'a SharedFolders>,
+    pub(crate) copies: Option<&'a Copies>,
     pub(crate) proxy: &'a Arc<Proxy>,
     pub(crate) out: Option<&'a OutFolder>,
 }
@@ -90,11 +93,25 @@ impl Session<'_> {
         signals: &mut Signals,
     ) -> SessionEnd {
         let (link, inbound, running) = Link::new(pipe.from_guest, pipe.to_guest, Side::Supervisor);
-        let _running = AbortOnDropHandle::new(tokio::spawn(running));
+        let (watched, distance) = (link.clone(), self.distance);
+        let fell_silent = AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::select! {
+                () = running => false,
+                () = watched.until_silent(distance) => true,
+            }
+        }));
         tokio::spawn(streams::serve_connections(inbound, self.proxy.clone()));
         streams::warn_of_tcp_addresses(self.proxy);
         let started = Cell::new(false);
         let end = self.drive(&link, calls, published, signals, &started).await;
+        if end.is_err() && matches!(timeout(DRAIN_TIMEOUT, fell_silent).await, Ok(Ok(true))) {
+            return SessionEnd::from(Err(Failure::new(
+                format!(
+                    "the run has ended, because nothing came from the sandbox for {MAX_SILENT_SECONDS} seconds"
+                ),
+                "check the network to its machine. The audit log has the outcome of each write",
+            )));
+        }
         end.unwrap_or_else(|error| {
             let is_unreadable = error.kind() == io::ErrorKind::InvalidData;
             match link.violation().or(is_unreadable.then_some("it sent a message that cannot be read")) {
@@ -120,6 +137,18 @@ impl Session<'_> {
         let (instructions, queue) = mpsc::channel(MAX_QUEUED_INSTRUCTIONS);
         let killed = CancellationToken::new();
         let outcome = async {
+            let mut folders = None;
+            if let Some(copies) = self.copies {
+                match copies.send(link.open(Purpose::Folders).await?).await {
+                    Ok(stream) => folders = Some(stream),
+                    // The guest's report says why.
+                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+                    Err(error) => {
+                        let cause = format!("cannot copy the folders: {error}");
+                        return Ok(Outcome::NotStarted(StartError::new(cause, "try again")));
+                    }
+                }
+            }
             match timeout(START_TIMEOUT, message::receive(&mut reports, MAX_REPORT_BYTES)).await?? {
                 Report::Started => started.set(true),
                 Report::Failed(error) => return Ok(Outcome::NotStarted(error)),
@@ -133,7 +162,7 @@ impl Session<'_> {
                 self.start.ports.clone(),
             ));
             published.into_iter().for_each(|port| drop(tokio::spawn(port.serve(link.clone()))));
-            self.wait_for_exit(link, &mut reports, &killed).await
+            self.wait_for_exit(link, &mut reports, folders, &killed).await
         };
         tokio::select! {
             never = send_instructions(control, &self.start, queue) => match never {},
@@ -181,7 +210,8 @@ impl Session<'_> {
         tokio::select! {
             () = outcome.as_mut() => {}
             () = async { signals.second_end_request().await; sleep(QUICK_KILL_TIMEOUT).await } => {}
-            () = sleep(QUICK_KILL_TIMEOUT), if self.out.is_none() => {}
+            () = sleep(QUICK_KILL_TIMEOUT), if self.out.is_none() && self.distance == Distance::Near => {}
+            () = sleep(KILL_TIMEOUT), if self.out.is_none() && !self.copies.is_some_and(Copies::can_change) => {}
         }
         let exit = match outcome.take_output() {
             Some(Ok(Outcome::Exited(exit, download_failure))) => {
@@ -201,11 +231,12 @@ impl Session<'_> {
         Ok(SessionEnd::Finished { result, exit })
     }
 
-    /// Waits for the workload to exit, and then saves its downloads.
+    /// Waits for the workload to exit, and then fetches its downloads and its changes to `folders`.
     async fn wait_for_exit(
         &self,
         link: &Link,
         reports: &mut (impl AsyncRead + Unpin),
+        folders: Option<Stream>,
         killed: &CancellationToken,
     ) -> io::Result<Outcome> {
         // No client is left for a held write, and its prompt would block the remaining output.
@@ -216,7 +247,11 @@ impl Session<'_> {
         let overdue = async {
             killed.cancelled().await;
             close_proxy();
-            sleep(KILL_TIMEOUT).await;
+            sleep(match self.distance {
+                Distance::Near => KILL_TIMEOUT,
+                Distance::Far => Duration::from_secs(MAX_SILENT_SECONDS.into()),
+            })
+            .await;
         };
         let report = tokio::select! {
             report = message::receive(reports, MAX_REPORT_BYTES) => report?,
@@ -228,6 +263,15 @@ impl Session<'_> {
             Some(out) => out.receive(link.open(Purpose::Downloads).await?).await.err(),
             None => None,
         };
+        if let Some((copies, stream)) =
+            self.copies.filter(|copies| copies.can_change()).zip(folders)
+            && let Err(error) = copies.receive(stream).await
+        {
+            tracing::error!(
+                "cannot fetch the changes to the folders: {}",
+                hb_policy::inert(&error.to_string())
+            );
+        }
         // While the proxy closes, `exec` and `connect` clients read their last bytes from the link.
         killed.run_until_cancelled(closing).await;
         Ok(Outcome::Exited(exit, download_failure))

@@ -6,6 +6,7 @@
 //! and undoes its changes to the host at the end.
 
 mod changes;
+mod copy;
 mod exposed;
 mod files;
 mod git;
@@ -32,6 +33,7 @@ use hb_guest::message::{Access, ExpectedMount};
 
 use self::changes::Snapshot;
 pub(crate) use self::changes::report_unchecked;
+pub(crate) use self::copy::Copies;
 pub(crate) use self::exposed::Exposures;
 use self::files::{FileId, open_exactly};
 use self::git::IndexMarks;

@@ -28,8 +28,8 @@ struct WritableCopy {
 
 impl Substitutes {
     pub(super) fn new(folder: &Path) -> io::Result<Self> {
-        let substitutes = Self { folder: folder.into(), copies: 0, writable: Vec::new() };
         DirBuilder::new().mode(0o700).create(folder)?;
+        let substitutes = Self { folder: folder.canonicalize()?, copies: 0, writable: Vec::new() };
         // The state folder may be in a repository.
         std::fs::write(folder.join(".gitignore"), "*\n")?;
         create(&substitutes.empty(), 0o444)?;

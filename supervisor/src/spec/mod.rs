@@ -10,12 +10,10 @@ use hb_guest::message::Access;
 
 pub(crate) use self::limits::{Enforcement, Limit, Limits};
 pub(crate) use self::mounts::{
-    HostSystem, Mount, RESOLV_CONF, Root, SYSTEM_FOLDERS, Source, can_mount_at, plan_mounts,
+    HostSystem, Mount, RESOLV_CONF, Root, SYSTEM_FOLDERS, Source, can_mount_at, passwd_line,
+    plan_mounts,
 };
 pub(crate) use self::trust::{StoreFormat, TRUST_STORES, TrustStores};
-
-/// The path of the guest's binary inside every sandbox.
-pub(crate) const GUEST_PATH: &str = "/.hb/hb-supervisor";
 
 /// What a back end must set up.
 ///
@@ -25,8 +23,6 @@ pub(crate) const GUEST_PATH: &str = "/.hb/hb-supervisor";
 pub(crate) struct SandboxSpec {
     /// Names the sandbox's container.
     pub(crate) run_id: String,
-    /// The host's path of the guest's binary, which is this program.
-    pub(crate) guest: PathBuf,
     pub(crate) user: User,
     pub(crate) shares: Vec<Share>,
     /// Read-only mounts of the host's toolchains, and those that hide parts of them.
@@ -41,7 +37,17 @@ pub(crate) struct SandboxSpec {
     pub(crate) state_folder: PathBuf,
 }
 
-/// A folder or file of the host that is mounted in the sandbox.
+impl SandboxSpec {
+    /// The shares that are in no other.
+    pub(crate) fn outermost_shares(&self) -> impl Iterator<Item = &Share> {
+        self.shares.iter().filter(|share| {
+            let mut above = share.target.ancestors().skip(1);
+            !above.any(|folder| self.shares.iter().any(|other| other.target == folder))
+        })
+    }
+}
+
+/// A folder or file of the host that is mounted in the sandbox, or copied there.
 #[derive(Clone, Debug)]
 pub(crate) struct Share {
     pub(crate) source: PathBuf,

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use hb_guest::message::{Access, DOWNLOADS, HOME, HOSTNAME, RUN_FOLDER, SCRATCH};
+use hb_guest::message::{Access, DOWNLOADS, GUEST_PATH, HOME, HOSTNAME, RUN_FOLDER, SCRATCH};
 
-use super::{GUEST_PATH, SandboxSpec, Share, StoreFormat, TRUST_STORES, User};
+use super::{SandboxSpec, Share, StoreFormat, TRUST_STORES, User};
 
 pub(crate) const RESOLV_CONF: &str = "/etc/resolv.conf";
 
@@ -51,8 +51,6 @@ pub(crate) enum Root<'a> {
     Image {
         /// The paths that the engine would back with writable folders on the host's disk.
         volumes: &'a [String],
-        /// The loader and libraries that the guest needs, each with its path in the sandbox.
-        libraries: &'a [(PathBuf, PathBuf)],
         /// The image's `/etc/passwd`, if the sandbox's user is to be added to it.
         users: Option<&'a [u8]>,
     },
@@ -93,9 +91,9 @@ pub(crate) fn can_mount_at(target: &Path) -> bool {
 /// All mounts of a sandbox, one for each path. Each comes after any mount that contains its target.
 ///
 /// The only writable parts of the host in the plan are the writable shares and the home.
-pub(crate) fn plan_mounts(spec: &SandboxSpec, root: &Root<'_>) -> Vec<Mount> {
+pub(crate) fn plan_mounts(spec: &SandboxSpec, guest: &Path, root: &Root<'_>) -> Vec<Mount> {
     let mut plan = vec![
-        Mount::read_only(&spec.guest, GUEST_PATH),
+        Mount::read_only(guest, GUEST_PATH),
         // The guest answers DNS queries there.
         Mount::new(RESOLV_CONF, Source::File(b"nameserver 127.0.0.1\n".into())),
         Mount::new(DOWNLOADS, Source::Downloads),
@@ -116,8 +114,7 @@ pub(crate) fn plan_mounts(spec: &SandboxSpec, root: &Root<'_>) -> Vec<Mount> {
                 system.trust_stores.iter().map(|(path, format)| trust_store(path, *format)),
             );
         }
-        Root::Image { libraries, users, .. } => {
-            plan.extend(libraries.iter().map(|(file, target)| Mount::read_only(file, target)));
+        Root::Image { users, .. } => {
             // The engine creates those that the image lacks.
             plan.extend(TRUST_STORES.map(|(path, format)| trust_store(path.as_ref(), format)));
             let with_user = |users| [passwd_line(spec.user).as_bytes(), users].concat();
@@ -172,7 +169,7 @@ fn alias_mounts(alias: &Path, target: &Path, shared: &[Mount], root: &Root<'_>) 
     shared.iter().filter_map(again).collect()
 }
 
-fn passwd_line(User { uid, gid }: User) -> String {
+pub(crate) fn passwd_line(User { uid, gid }: User) -> String {
     format!("hb:x:{uid}:{gid}::{HOME}:/bin/sh\n")
 }
 
@@ -201,7 +198,6 @@ mod tests {
     fn spec(shares: Vec<Share>) -> SandboxSpec {
         SandboxSpec {
             run_id: "run".into(),
-            guest: "/opt/hb-supervisor".into(),
             user: User { uid: 1000, gid: 100 },
             shares,
             tools: Vec::new(),
@@ -211,6 +207,10 @@ mod tests {
             private_paths: Vec::new(),
             state_folder: "/state".into(),
         }
+    }
+
+    fn plan_mounts(spec: &SandboxSpec, root: &Root<'_>) -> Vec<Mount> {
+        super::plan_mounts(spec, "/opt/hb-guest".as_ref(), root)
     }
 
     fn share(target: &str, access: Access) -> Share {
@@ -241,8 +241,7 @@ mod tests {
     }
 
     fn plans_for_each_root(spec: &SandboxSpec) -> [Vec<Mount>; 2] {
-        let libraries = [("/lib/libc.so.6".into(), "/.hb/lib/libc.so.6".into())];
-        let image = Root::Image { volumes: &[], libraries: &libraries, users: None };
+        let image = Root::Image { volumes: &[], users: None };
         [plan_mounts(spec, &Root::Host(&host())), plan_mounts(spec, &image)]
     }
 
@@ -261,7 +260,7 @@ mod tests {
     #[test]
     fn every_root_gets_the_guest_and_the_same_writable_folders() {
         for plan in plans_for_each_root(&spec(Vec::new())) {
-            let guest = Source::Bind("/opt/hb-supervisor".into(), Access::ReadOnly);
+            let guest = Source::Bind("/opt/hb-guest".into(), Access::ReadOnly);
             assert_eq!(sources_at(&plan, GUEST_PATH), [&guest]);
             assert_eq!(sources_at(&plan, DOWNLOADS), [&Source::Downloads]);
             for folder in SCRATCH {
@@ -315,8 +314,7 @@ mod tests {
         let volumes =
             ["data/", "/data", "/workspace/", "/downloads", RESOLV_CONF].map(String::from);
         let spec = spec(vec![share("/workspace", Access::ReadOnly)]);
-        let plan =
-            plan_mounts(&spec, &Root::Image { volumes: &volumes, libraries: &[], users: None });
+        let plan = plan_mounts(&spec, &Root::Image { volumes: &volumes, users: None });
         assert_eq!(sources_at(&plan, "/data"), [&Source::Scratch]);
         assert_eq!(sources_at(&plan, "/downloads"), [&Source::Downloads]);
         assert!(matches!(sources_at(&plan, "/workspace")[..], [Source::Bind(..)]));

@@ -26,7 +26,7 @@ pub(crate) struct TrustStores {
 }
 
 impl TrustStores {
-    pub(super) fn content(&self, format: StoreFormat) -> Vec<u8> {
+    pub(crate) fn content(&self, format: StoreFormat) -> Vec<u8> {
         match format {
             StoreFormat::Pem => self.pem.clone(),
             StoreFormat::Java => self.java.clone(),

@@ -5,6 +5,7 @@ mod adapters;
 mod attribution;
 mod builds;
 mod card;
+mod cluster;
 mod connections;
 mod daemon;
 mod desktop;
@@ -40,17 +41,19 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is no text"))
 }
 
-/// Without one the test is skipped and named, but not in CI.
 fn has_engine() -> bool {
     let info = std::process::Command::new("docker").arg("info").output();
-    let answers = info.is_ok_and(|output| output.status.success());
-    if !answers {
-        assert!(std::env::var("CI").is_err(), "no Docker engine answers");
-        let test = std::thread::current();
+    can_run(info.is_ok_and(|output| output.status.success()), "no Docker engine answers")
+}
+
+/// If it is not `possible`, the test is skipped and named, but not in CI.
+fn can_run(possible: bool, why_not: &str) -> bool {
+    if !possible {
+        assert!(std::env::var("CI").is_err(), "{why_not}");
         let said =
-            format!("SKIPPED {}: no Docker engine answers\n", test.name().unwrap_or_default());
+            format!("SKIPPED {}: {why_not}\n", std::thread::current().name().unwrap_or_default());
         // The harness would swallow `eprintln!`.
         std::io::Write::write_all(&mut std::io::stderr(), said.as_bytes()).unwrap();
     }
-    answers
+    possible
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
 
-use hb_tests::{Finished, Project, Running, binary};
+use hb_tests::{Finished, Project, Running, binary, machines};
 
 /// Built by `scripts/test`.
 pub const IMAGE: &str = "hb-test:4";
@@ -24,13 +24,20 @@ pub enum Backend {
     /// bubblewrap, started by root, which sets the sandbox up in another way.
     BubblewrapAsRoot,
     Docker,
+    /// The engine of `scripts/second-engine`, over TLS.
+    RemoteDocker,
+    /// The cluster of `scripts/cluster`.
+    Kubernetes,
 }
 
 impl Backend {
     /// The slowest comes first. Only root can try both ways of starting bubblewrap.
     pub fn all() -> Vec<Self> {
         let as_root = is_root().then_some(Self::BubblewrapAsRoot);
-        [Some(Self::Docker), Some(Self::Bubblewrap), as_root].into_iter().flatten().collect()
+        [Self::Kubernetes, Self::RemoteDocker, Self::Docker, Self::Bubblewrap]
+            .into_iter()
+            .chain(as_root)
+            .collect()
     }
 
     pub fn name(self) -> &'static str {
@@ -38,6 +45,8 @@ impl Backend {
             Self::Bubblewrap => "bubblewrap",
             Self::BubblewrapAsRoot => "bubblewrap_as_root",
             Self::Docker => "docker",
+            Self::RemoteDocker => "remote_engine",
+            Self::Kubernetes => "kubernetes",
         }
     }
 
@@ -50,7 +59,41 @@ impl Backend {
     }
 
     pub fn is_bubblewrap(self) -> bool {
-        !self.is_docker()
+        !self.has_image()
+    }
+
+    pub fn has_image(self) -> bool {
+        self.is_docker() || self.is_remote()
+    }
+
+    pub fn is_remote(self) -> bool {
+        self.is_kubernetes() || self.is_remote_docker()
+    }
+
+    pub fn is_kubernetes(self) -> bool {
+        self == Self::Kubernetes
+    }
+
+    pub fn is_remote_docker(self) -> bool {
+        self == Self::RemoteDocker
+    }
+
+    /// The flags that choose it.
+    pub fn flags(self) -> &'static [&'static str] {
+        match self {
+            Self::Kubernetes => &["--image", IMAGE, "--backend", "kubernetes"],
+            Self::Docker | Self::RemoteDocker => &["--image", IMAGE],
+            Self::Bubblewrap | Self::BubblewrapAsRoot => &[],
+        }
+    }
+
+    /// Points `command` at its engine or cluster.
+    pub fn point_at(self, command: &mut Command) -> &mut Command {
+        match self {
+            Self::Kubernetes => command.envs(machines::cluster_variables()),
+            Self::RemoteDocker => command.envs(machines::engine_variables()),
+            _ => command,
+        }
     }
 
     /// Whether hb runs as the user who runs the tests, and so can read that user's toolchains.
@@ -62,7 +105,12 @@ impl Backend {
     pub fn missing_requirement(self) -> Option<&'static str> {
         let answers =
             || Command::new("docker").arg("info").output().is_ok_and(|done| done.status.success());
-        (self.is_docker() && !answers()).then_some("no Docker engine answers")
+        match self {
+            Self::Docker => (!answers()).then_some("no Docker engine answers"),
+            Self::RemoteDocker => machines::engine().is_none().then_some(machines::MISSING),
+            Self::Kubernetes => machines::cluster().is_none().then_some(machines::MISSING),
+            _ => None,
+        }
     }
 
     /// `hb-supervisor run`, started through `wrapper` if there is one, with no flags yet.
@@ -93,7 +141,7 @@ impl Backend {
         words.push(program.to_str().unwrap().into());
         let mut command = project.command(&words[0]);
         command.env("HOME", project.path(HOST_HOME));
-        command.args(&words[1..]);
+        self.point_at(&mut command).args(&words[1..]);
         command
     }
 
@@ -110,10 +158,7 @@ impl Backend {
         workload: &[&str],
     ) -> Command {
         let mut command = self.supervisor(project, wrapper);
-        if self.is_docker() {
-            command.args(["--image", IMAGE]);
-        }
-        command.args(Project::FLAGS).args(flags).arg("--").args(workload);
+        command.args(self.flags()).args(Project::FLAGS).args(flags).arg("--").args(workload);
         command
     }
 
@@ -128,7 +173,7 @@ impl Backend {
 }
 
 pub fn lacks_chromium(backend: Backend) -> Option<&'static str> {
-    let installed = backend.is_docker() || Path::new("/usr/bin/chromium-headless-shell").exists();
+    let installed = backend.has_image() || Path::new("/usr/bin/chromium-headless-shell").exists();
     (!installed).then_some("chromium-headless-shell is not installed")
 }
 

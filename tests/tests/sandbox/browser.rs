@@ -32,7 +32,7 @@ impl Tab {
     fn with_flags(backend: Backend, project: &Project, flags: &[&str]) -> Self {
         let mut command = backend.supervisor(project, &[]);
         command.env("HB_BROWSER_IMAGE", IMAGE).args(Project::FLAGS).args(CONTROL).args(flags);
-        command.args(if backend.is_docker() {
+        command.args(backend.flags()).args(if backend.has_image() {
             ["--image", "browser"]
         } else {
             ["--", "hb-browser"]

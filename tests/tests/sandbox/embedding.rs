@@ -4,7 +4,7 @@ use std::process::Command;
 
 use hb_tests::{Project, Running, binary};
 
-use crate::backend::{Backend, IMAGE};
+use crate::backend::Backend;
 
 crate::cases![rust_example_works where runs_as_is, python_example_works where runs_as_is];
 
@@ -29,9 +29,7 @@ fn python_example_works(backend: Backend) {
 fn order_twice(backend: Backend, project: &Project, mut example: Command) {
     let folder = binary("hb-supervisor").with_file_name("");
     example.env("PATH", format!("{}:/usr/bin:/bin", folder.display())).args(Project::FLAGS);
-    if backend.is_docker() {
-        example.args(["--image", IMAGE]);
-    }
+    backend.point_at(&mut example).args(backend.flags());
     let url = project.shop.https("/order");
     let script = format!("while read -r item; do curl -sS -d item=$item {url}; done; exit 3");
     let mut run = Running::start(example.args(["--", "sh", "-c", &script]));

@@ -10,9 +10,7 @@ use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{LocalModes, tcgetattr};
 use serde_json::Value;
 
-use crate::backend::{
-    Backend, CONTROL, IMAGE, concurrently, make_writable, shell, with_time_limit,
-};
+use crate::backend::{Backend, CONTROL, concurrently, make_writable, shell, with_time_limit};
 
 crate::cases![
     download_whose_writer_is_cut_off_is_a_named_part,
@@ -239,7 +237,7 @@ fn policy_beside_a_run_that_names_none_still_blocks(backend: Backend) {
     make_writable(&project);
     // With no terminal, there is nobody to ask.
     let mut command = backend.supervisor(&project, &["setsid", "--wait"]);
-    command.args(backend.is_docker().then_some(["--image", IMAGE]).into_iter().flatten());
+    command.args(backend.flags());
     command.args(&Project::FLAGS[2..]).args([
         "--resolve",
         "other.test=127.0.0.1",

@@ -132,7 +132,8 @@ fn socket_families_that_no_namespace_confines_cannot_be_made(backend: Backend) {
 fn workload_has_no_privilege_and_nothing_of_the_caller(backend: Backend) {
     let project = Project::new("");
     let script = "id -u | sed 's/^[1-9].*/not root/'
-        grep -E -h '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status /proc/1/status | cut -f2 | sort -u
+        grep -E -h '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | cut -f2 | sort -u
+        grep -E '^(NoNewPrivs|Seccomp:)' /proc/1/status | cut -f2
         echo \"[$CALLERS_SECRET] [$GIVEN]\"; ls /proc/self/fd | xargs
         for path in /new /usr/new /etc/new; do touch $path 2>/dev/null && echo wrote $path; done
         unshare -Urm mount -t tmpfs none /tmp 2>/dev/null && echo mounted
@@ -142,7 +143,14 @@ fn workload_has_no_privilege_and_nothing_of_the_caller(backend: Backend) {
     let mut command =
         backend.wrapped(&project, &leaky_caller, &["--env", "GIVEN=a=b c"], &["sh", "-c", script]);
     let done = Running::start(command.env("CALLERS_SECRET", "hunter2")).finish();
-    assert_eq!(done.stdout, "not root\n0000000000000000\n1\n2\n[] [a=b c]\n0 1 2 3\n", "{done:?}");
+    assert_eq!(
+        done.stdout, "not root\n0000000000000000\n1\n2\n1\n2\n[] [a=b c]\n0 1 2 3\n",
+        "{done:?}"
+    );
+    // A pod's guest can bind the low ports of its own network.
+    let done =
+        backend.run(&project, &[], "grep ^Cap /proc/1/status | cut -f2 | sort -u | grep [1-9]");
+    assert_eq!(done.stdout, if backend.is_kubernetes() { "0000000000000400\n" } else { "" });
 }
 
 fn workload_cannot_open_the_terminal(backend: Backend) {

@@ -68,13 +68,14 @@ fn leftovers(backend: Backend, project: &Project) -> String {
         .collect();
     let cgroups = std::fs::read_to_string(project.path("cgroups")).unwrap_or_default();
     found.extend(cgroups.lines().filter(|folder| std::path::Path::new(folder).exists()));
-    if backend.is_docker() {
-        let filter = format!("label=hb.run={}", run_folder(project).file_name().unwrap().display());
-        found += &Running::start(
-            Command::new("docker").args(["ps", "--all", "--quiet", "--filter", &filter]),
-        )
-        .finish()
-        .stdout;
+    let run = || format!("hb.run={}", run_folder(project).file_name().unwrap().display());
+    if backend.is_kubernetes() {
+        found += &hb_tests::machines::administer(&format!("kubectl get pods -o name -l {}", run()));
+    } else if backend.has_image() {
+        let script = format!("docker ps -aq -f label={0}; docker volume ls -q -f label={0}", run());
+        found += &Running::start(backend.point_at(Command::new("sh").args(["-ec", &script])))
+            .finish()
+            .stdout;
     }
     found
 }

@@ -4,12 +4,16 @@ mod any_program;
 mod backend;
 mod bad_input;
 mod browser;
+mod chart;
+mod cluster;
 mod coding_agent;
 mod compose;
+mod copies;
 mod doctor;
 mod embedding;
 mod endings;
 mod engines;
+mod exceptions;
 mod files;
 mod folders;
 mod homes;
@@ -60,6 +64,9 @@ fn main() -> std::process::ExitCode {
     arguments.test_threads.get_or_insert(threads.unwrap_or(cpus + 2));
     let in_ci = std::env::var("CI").is_ok_and(|value| value == "true");
     let all = [
+        chart::CASES,
+        copies::CASES,
+        cluster::CASES,
         main_job::CASES,
         coding_agent::CASES,
         package_managers::CASES,
@@ -94,8 +101,12 @@ fn main() -> std::process::ExitCode {
         let unusable = backend.missing_requirement();
         for case in all.into_iter().flatten().filter(|case| (case.applies_to)(backend)) {
             let name = case.name.replacen("sandbox", backend.name(), 1);
+            if !exceptions::is_selected(backend, &name) {
+                continue;
+            }
             let missing_requirement = unusable
                 .or_else(|| name.contains("::browser::").then(|| lacks_chromium(backend))?);
+            let exception = exceptions::exception(backend, &name);
             let trial = Trial::test(name, move || {
                 missing_requirement.map_or(Ok(()), |missing_requirement| {
                     Err(format!("cannot run, because {missing_requirement}"))
@@ -103,7 +114,7 @@ fn main() -> std::process::ExitCode {
                 (case.run)(backend);
                 Ok(())
             });
-            let skipped = missing_requirement.filter(|_| !in_ci);
+            let skipped = exception.or(missing_requirement.filter(|_| !in_ci));
             if let Some(missing_requirement) =
                 skipped.filter(|_| !arguments.list && !arguments.is_filtered_out(&trial))
             {

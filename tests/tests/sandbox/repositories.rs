@@ -284,9 +284,17 @@ fn files_that_tools_run_by_themselves_are_named_at_the_end(backend: Backend) {
     run.signal(Signal::TERM);
     let done = run.finish();
     done.assert_says(143, &["new or changed"]);
-    let mut named: Vec<_> = done.stderr.lines().skip(1).map(str::trim).collect();
+    let mut named: Vec<_> = done
+        .stderr
+        .split_once("new or changed")
+        .unwrap()
+        .1
+        .lines()
+        .skip(1)
+        .map(str::trim)
+        .collect();
     named.sort_unstable();
-    let expected = [
+    let mut expected = vec![
         ".envrc",
         ".git/COMMIT_EDITMSG",
         ".git/modules/later/config",
@@ -299,6 +307,8 @@ fn files_that_tools_run_by_themselves_are_named_at_the_end(backend: Backend) {
         "same/hb-policy.toml",
         "same/package.json",
     ];
+    // That link does not come back from another machine.
+    expected.retain(|path| !backend.is_remote() || *path != ".git/COMMIT_EDITMSG");
     assert_eq!(named, expected);
 }
 

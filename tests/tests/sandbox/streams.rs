@@ -61,7 +61,10 @@ fn connect_reaches_a_port_of_the_sandbox_and_none_is_opened_on_the_host(backend:
     let table = ["tcp", "tcp6"]
         .map(|name| std::fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default())
         .concat();
-    let mut inodes = table.lines().filter_map(|row| row.split_whitespace().nth(9));
+    let is_listening = |row: &&str| row.split_whitespace().nth(3) == Some("0A");
+    // A run on another machine has its connections to that.
+    let rows = table.lines().filter(|row| !backend.is_remote() || is_listening(row));
+    let mut inodes = rows.filter_map(|row| row.split_whitespace().nth(9));
     assert!(!inodes.any(|inode| sockets.contains(&format!("socket:[{inode}]").into())));
     assert_eq!(project.shop.connections(), 0);
 }

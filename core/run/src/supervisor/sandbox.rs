@@ -101,6 +101,9 @@ impl Sandbox {
             let (_, value) = env.iter().find(|(key, _)| key == name)?;
             Some(format!("--env={name}={}", value.display()))
         };
+        if settings.backend == BackendChoice::Kubernetes {
+            command.arg("--backend=kubernetes");
+        }
         match &image {
             Some(image) => command.arg(format!("--image={image}")),
             None => command.args(pass_variable(&"HB_CHROMIUM")),
@@ -184,6 +187,7 @@ impl Sandbox {
         Ok(match settings.backend {
             BackendChoice::Bubblewrap => None,
             _ if configured.is_some() => configured.clone(),
+            BackendChoice::Kubernetes => Some(kind.into()),
             BackendChoice::Auto => self.built_image(kind, env).await?,
             BackendChoice::Docker => self.built_image(kind, env).await?.or(Some(kind.into())),
         })

@@ -7,13 +7,14 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::process::Stdio;
 
-use hb_guest::message::{Access, HOSTNAME, RUN_FOLDER};
+use hb_guest::guest::VERSION;
+use hb_guest::message::{Access, GUEST_PATH, HOSTNAME, RUN_FOLDER};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use tokio::process::Command;
 
 use super::Program;
-use crate::spec::{GUEST_PATH, Mount, SandboxSpec, Source};
+use crate::spec::{Mount, SandboxSpec, Source};
 
 pub(super) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -60,8 +61,16 @@ impl Arguments {
 
         arguments
             .add_mounts(mounts, program.can_size_tmpfs.then_some(spec.limits.scratch_bytes))?;
-        arguments.command.args(["--chdir", RUN_FOLDER, "--", GUEST_PATH, "guest"]);
-        arguments.command.args((!program.can_size_tmpfs).then_some("--size-scratch"));
+        arguments.command.args([
+            "--chdir",
+            RUN_FOLDER,
+            "--",
+            GUEST_PATH,
+            "serve",
+            VERSION,
+            "bubblewrap",
+        ]);
+        arguments.command.arg(if program.can_size_tmpfs { "sized" } else { "unsized" });
         let setup = [spec.limits.scratch_bytes, spec.user.uid.into(), spec.user.gid.into()];
         arguments.command.args(setup.map(|number| number.to_string())).args(links);
         Ok(arguments)

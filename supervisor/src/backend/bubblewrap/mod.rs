@@ -11,6 +11,7 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use hb_guest::limits::GuestLimits;
+use hb_guest::link::Distance;
 use rustix::process::{Pid, geteuid};
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
@@ -23,8 +24,8 @@ use self::cgroup::Cgroups;
 use super::{Backend, MAX_STDERR_BYTES, Pipe, RemovalReason, Removed, Started};
 use crate::cleanup::{Cleaner, Resource};
 use crate::failure::Failure;
-use crate::process::ProcessId;
-use crate::spec::{Enforcement, GUEST_PATH, Root, SandboxSpec, User, plan_mounts};
+use crate::process::{ProcessId, current_exe};
+use crate::spec::{Enforcement, Root, SandboxSpec, User, plan_mounts};
 
 /// A larger pipe than the usual 64 KiB takes fewer system calls for the same data.
 const PIPE_BYTES: usize = 512 << 10;
@@ -66,6 +67,10 @@ impl Program {
 impl Backend for Bubblewrap {
     const RUNS_HOST_PROGRAMS: bool = true;
 
+    async fn locate(&mut self) -> Result<Distance, Failure> {
+        Ok(Distance::Near)
+    }
+
     /// bubblewrap dies with the thread that started it, so this must run on the main thread.
     async fn start(&mut self, spec: &SandboxSpec, cleaner: &Cleaner) -> Result<Started, Failure> {
         // The program answers while the host is inspected.
@@ -82,7 +87,8 @@ impl Backend for Bubblewrap {
         let (info, info_writer) = io::pipe().map_err(failed)?;
         let (map_done_reader, map_done) = io::pipe().map_err(failed)?;
         let map_done_reader = has_user_namespace.then(|| map_done_reader.into());
-        let mounts = plan_mounts(spec, &Root::Host(&system));
+        // This program has the guest in it, and the sandbox has the libraries that it needs.
+        let mounts = plan_mounts(spec, &current_exe()?, &Root::Host(&system));
         let mut arguments =
             Arguments::new(&program, spec, &mounts, info_writer.into(), map_done_reader)
                 .map_err(failed)?;
@@ -99,7 +105,7 @@ impl Backend for Bubblewrap {
             // bubblewrap has failed. A closed pipe makes the caller report its stderr.
             let pipe = Pipe { from_guest: Box::new(tokio::io::empty()), ..pipe };
             let guest_limits = GuestLimits::default();
-            return Ok(started(pipe, guest_limits));
+            return Ok(Started { pipe, guest_limits });
         };
         cleaner.register(Resource::Process(self.guest.insert(ProcessId::of(pid)).clone()));
         if has_user_namespace {
@@ -117,7 +123,7 @@ impl Backend for Bubblewrap {
                 "start hb through `systemd-run --user --scope -p CPUWeight=100`, or use Docker with --image",
             )
         })?;
-        Ok(started(pipe, guest_limits))
+        Ok(Started { pipe, guest_limits })
     }
 
     async fn remove(self, reason: RemovalReason) -> Removed {
@@ -151,10 +157,6 @@ impl Backend for Bubblewrap {
             "check that `bwrap --version` is 0.6 or later, or use Docker with --image"
         }
     }
-}
-
-fn started(pipe: Pipe, guest_limits: GuestLimits) -> Started {
-    Started { pipe, guest_limits, guest_command: vec![GUEST_PATH.into()], workload_env: Vec::new() }
 }
 
 /// It is never one in the `shared` folders.

@@ -1,38 +1,36 @@
 //! Translates a spec into the settings of a container.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::path::Path;
 
 use bollard::models::{
     ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, SystemInfo,
 };
+use hb_guest::guest::VERSION;
 use hb_guest::limits::GuestLimits;
-use hb_guest::message::HOSTNAME;
+use hb_guest::link::Distance;
+use hb_guest::message::{GUEST_PATH, HOSTNAME};
 
-use super::loader::PortableGuest;
 use super::mounts::{self, TempFiles};
-use crate::engine::containers::{OWNER_LABEL, RUN_LABEL};
+use super::volumes;
+use crate::engine::containers::{OWNER_LABEL, REMOTE_LABEL, RUN_LABEL};
 use crate::engine::images::Image;
 use crate::engine::isolation::Isolation;
 use crate::engine::{Engine, Flavor};
 use crate::failure::Failure;
 use crate::process::ProcessId;
-use crate::spec::{Enforcement, GUEST_PATH, Limits, Root, SandboxSpec, plan_mounts};
-
-/// With an image's values for these, the host's loader would load the image's libraries into the guest.
-const LOADER_VARIABLES: [&str; 2] = ["LD_PRELOAD", "LD_AUDIT"];
+use crate::spec::{Enforcement, Limits, RESOLV_CONF, Root, SandboxSpec, Source, plan_mounts};
 
 pub(super) struct ContainerConfig {
     pub(super) body: ContainerCreateBody,
     pub(super) guest_limits: GuestLimits,
-    pub(super) workload_env: Vec<(OsString, OsString)>,
 }
 
 impl ContainerConfig {
     pub(super) fn new(
         spec: &SandboxSpec,
         image: Image,
-        guest: PortableGuest,
+        guest: &Path,
         users: Option<&[u8]>,
         engine: &Engine,
         info: &SystemInfo,
@@ -46,15 +44,27 @@ impl ContainerConfig {
             // It accepts the profile only as a file.
             seccomp = temp_files.add(seccomp.as_bytes())?;
         }
-        let plan = plan_mounts(
-            spec,
-            &Root::Image { volumes: &volumes, libraries: &guest.libraries, users },
-        );
-        let file_system = mounts::host_config(&plan, spec, &volumes, engine.flavor, temp_files)?;
+        let root = Root::Image { volumes: &volumes, users };
+        let is_far = engine.distance == Distance::Far;
+        let mut plan = plan_mounts(spec, guest, &root);
+        let more = if is_far { volumes::mounts(spec)? } else { Vec::new() };
+        if is_far {
+            let is_in_volume = |path: &Path| {
+                more.iter().flat_map(|mount| &mount.target).any(|folder| path.starts_with(folder))
+            };
+            plan.retain(|mount| match mount.source {
+                Source::Scratch | Source::Downloads => !is_in_volume(&mount.target),
+                _ => mount.target == Path::new(RESOLV_CONF),
+            });
+        }
+        let mut file_system =
+            mounts::host_config(&plan, spec, &volumes, engine.flavor, temp_files)?;
+        file_system.mounts.get_or_insert_default().extend(more);
         let (with_limits, guest_limits) = add_limits(file_system, &spec.limits, engine, info)?;
 
         let isolation = Isolation::of(engine, info);
         if let Err(failure) = isolation.access_to_folders()
+            && !is_far
             && (!spec.shares.is_empty() || spec.home.is_some())
         {
             tracing::warn!("{failure}");
@@ -77,16 +87,13 @@ impl ContainerConfig {
             auto_remove: Some(true),
             ..with_limits
         };
-        let variables = image.env.iter().filter_map(|variable| variable.split_once('='));
-        let withheld: Vec<_> =
-            variables.filter(|(name, _)| LOADER_VARIABLES.contains(name)).collect();
+        let command = [GUEST_PATH, "serve", VERSION, if is_far { "remote" } else { "container" }];
         let body = ContainerCreateBody {
             image: Some(image.name),
-            entrypoint: Some([guest.command, vec!["guest".into()]].concat()),
-            env: Some(withheld.iter().map(|(name, _)| format!("{name}=")).collect()),
+            entrypoint: Some(command.map(String::from).into()),
             user: Some(format!("{}:{}", spec.user.uid, spec.user.gid)),
             hostname: Some(HOSTNAME.into()),
-            labels: Some(labels(spec)),
+            labels: Some(labels(spec, engine.distance)),
             healthcheck: Some(HealthConfig {
                 test: Some(vec!["NONE".into()]),
                 ..Default::default()
@@ -100,27 +107,30 @@ impl ContainerConfig {
             host_config: Some(host_config),
             ..Default::default()
         };
-        let workload_env = withheld.into_iter().map(|(name, value)| (name.into(), value.into()));
-        Ok(Self { body, guest_limits, workload_env: workload_env.collect() })
+        Ok(Self { body, guest_limits })
     }
 }
 
 /// The settings of a container that only gives access to the image's files, and never starts.
-pub(super) fn for_reading(spec: &SandboxSpec, image: &Image) -> ContainerCreateBody {
+pub(super) fn for_files(
+    spec: &SandboxSpec,
+    image: &Image,
+    distance: Distance,
+) -> ContainerCreateBody {
     ContainerCreateBody {
         image: Some(image.name.clone()),
         entrypoint: Some(vec![GUEST_PATH.into()]),
-        labels: Some(labels(spec)),
+        labels: Some(labels(spec, distance)),
         network_disabled: Some(true),
         ..Default::default()
     }
 }
 
-fn labels(spec: &SandboxSpec) -> HashMap<String, String> {
-    HashMap::from([
-        (RUN_LABEL.into(), spec.run_id.clone()),
-        (OWNER_LABEL.into(), ProcessId::current().to_string()),
-    ])
+pub(super) fn labels(spec: &SandboxSpec, distance: Distance) -> HashMap<String, String> {
+    let remote = (distance == Distance::Far).then(|| (REMOTE_LABEL, String::new()));
+    let labels =
+        [(RUN_LABEL, spec.run_id.clone()), (OWNER_LABEL, ProcessId::current().to_string())];
+    labels.into_iter().chain(remote).map(|(name, value)| (name.into(), value)).collect()
 }
 
 /// Adds the limits that the engine can enforce to `config`, and returns the rest for the guest.

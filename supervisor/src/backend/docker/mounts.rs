@@ -101,7 +101,7 @@ fn bind(source: String, target: String, access: Access) -> models::Mount {
 }
 
 /// The engine's API is JSON, so it cannot carry a path that is not UTF-8.
-fn utf8(path: &Path) -> Result<String, Failure> {
+pub(super) fn utf8(path: &Path) -> Result<String, Failure> {
     path.to_str().map(String::from).ok_or_else(|| {
         Failure::new(
             format!("Docker cannot take the path {}", path.display()),

@@ -1,27 +1,26 @@
 //! `hb-supervisor doctor`: checks what a run needs, in real sandboxes, and says how to fix each
 //! problem.
 
-pub(super) mod probe;
 mod report;
 mod trial;
 
 use std::path::Path;
 
 use hb_guest::browser::OFFICIAL_CHROMIUM;
+use hb_guest::link::Distance;
 use tokio::process::Command;
 
 use self::report::Status::{Fault, Note};
 use self::report::{Format, Report, Status};
 use self::trial::Trial;
+use super::BackendName;
 use crate::backend::bubblewrap::find_bwrap;
-use crate::backend::docker::PortableGuest;
+use crate::backend::kubernetes::{ClusterOptions, SECCOMP_HELP};
 use crate::cleanup::{Cleaner, Resource};
 use crate::engine::images::{self, BuiltIn};
 use crate::engine::isolation::Isolation;
 use crate::engine::{self, ConnectError, Engine, build};
 use crate::failure::Failure;
-use crate::process::current_exe;
-use crate::spec::GUEST_PATH;
 
 const APPARMOR: &str = "if user namespaces are on, a container or AppArmor may be blocking them. \
     On Ubuntu, give bwrap a profile of its own, in place of any that it has: put \
@@ -39,11 +38,20 @@ pub(super) struct DoctorArgs {
     /// Print the checks as JSON
     #[arg(long)]
     json: bool,
+    /// With `kubernetes`, check the cluster, and not this machine
+    #[arg(long, value_enum)]
+    backend: Option<BackendName>,
+    #[command(flatten, next_help_heading = "Kubernetes")]
+    cluster: ClusterOptions,
 }
 
 impl DoctorArgs {
     pub(super) async fn run(&self) -> Result<u8, Failure> {
         let mut report = Report::new(if self.json { Format::Json } else { Format::Text });
+        if self.backend == Some(BackendName::Kubernetes) || !self.cluster.words().is_empty() {
+            check_cluster(&mut report, &self.cluster).await?;
+            return Ok(report.finish());
+        }
         report.add("system", Note, system());
         let has_bubblewrap = report.add("bubblewrap", Fault, bubblewrap().await);
         report.add("user namespaces", Fault, user_namespaces());
@@ -161,7 +169,7 @@ fn old_browser(product: &str) -> Option<Failure> {
 }
 
 async fn check_bubblewrap(report: &mut Report) -> Result<(), Failure> {
-    let trial = Trial::new(None, vec![GUEST_PATH.into()])?;
+    let trial = Trial::new(Vec::new())?;
     let found = trial.sandbox(APPARMOR).await.map_err(|failure| match failure {
         // The usual advice is to run `doctor`, which is no help here.
         Failure::Supervisor { cause, help, .. } if help.contains("doctor") => {
@@ -178,21 +186,44 @@ async fn check_bubblewrap(report: &mut Report) -> Result<(), Failure> {
     Ok(())
 }
 
+async fn check_cluster(report: &mut Report, options: &ClusterOptions) -> Result<(), Failure> {
+    let reached = async {
+        let cluster = options.connect().await?;
+        cluster.pods_of_runs().await?;
+        Ok(format!("the namespace {} at {}", cluster.namespace, cluster.server))
+    };
+    let image = options.guest_image();
+    let flags = [
+        format!("--image={}", image.as_deref().unwrap_or_default()),
+        "--backend=kubernetes".into(),
+    ];
+    if report.add("cluster", Fault, reached.await) && report.add("guest image", Fault, image) {
+        // The guest's own image will do for the sandbox too.
+        let trial = Trial::new([&flags, options.words().as_slice()].concat())?;
+        if report.add("pod", Fault, trial.sandbox(SECCOMP_HELP).await) {
+            report.add("pod limits", Note, trial.limits().await);
+        }
+    }
+    Ok(())
+}
+
 async fn check_engine(report: &mut Report, engine: &Engine) -> Result<(), Failure> {
-    report.add("engine", Fault, Ok(format!("{:?} at {}", engine.flavor, engine.host)));
+    report.add("engine", Fault, Ok(format!("{:?} at {}", engine.flavor, engine.endpoint.host)));
     let info = engine.api.info().await.map_err(engine::call_failed);
     report.add(
         "shared folders",
         Note,
-        info.and_then(|info| Isolation::of(engine, &info).access_to_folders()),
+        match engine.distance {
+            Distance::Near => {
+                info.and_then(|info| Isolation::of(engine, &info).access_to_folders())
+            }
+            Distance::Far => Ok("they are copied, since the engine is on another machine".into()),
+        },
     );
-    // If this fails, so does the run, which says why.
-    let guest = PortableGuest::new(&current_exe()?, rustix::process::geteuid().as_raw()).await;
-    let guest = guest.map_or(vec![GUEST_PATH.into()], |guest| guest.command);
     let empty = format!("localhost/hb-doctor:{}", std::process::id());
     let cleaner = Cleaner::start()?;
-    cleaner.register(Resource::Image { engine: engine.host.clone(), name: empty.clone() });
-    let trial = Trial::new(Some(&empty), guest.clone())?;
+    cleaner.register(Resource::Image { engine: engine.endpoint.clone(), name: empty.clone() });
+    let trial = Trial::new(vec![format!("--image={empty}")])?;
     // 1024 zero bytes are a complete, empty tar archive.
     let found = match build::import(engine, &empty, [0; 1024].as_slice(), async { true }).await {
         Ok(()) => trial.sandbox("use a newer engine").await,
@@ -206,7 +237,7 @@ async fn check_engine(report: &mut Report, engine: &Engine) -> Result<(), Failur
 
     let found = BuiltIn::Browser.require(engine).await.map(|image| image.name);
     if report.add("browser image", Note, found) {
-        let trial = Trial::new(Some(BuiltIn::Browser.alias()), guest)?;
+        let trial = Trial::new(vec![format!("--image={}", BuiltIn::Browser.alias())])?;
         check_browser(report, "container browser", Fault, &trial).await;
     }
     Ok(())

@@ -3,6 +3,8 @@
 use std::process::Stdio;
 
 use hb_guest::browser::LAUNCHER;
+use hb_guest::guest::PROBED_SITE;
+use hb_guest::message::GUEST_PATH;
 use hb_policy::{PolicyBuilder, Tier, Unlisted};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -12,18 +14,17 @@ use crate::failure::Failure;
 use crate::process::current_exe;
 
 pub(super) struct Trial {
-    image: Option<String>,
-    /// The command that starts this program in the sandbox.
-    guest: Vec<String>,
+    /// The flags that choose the back end and the image.
+    backend: Vec<String>,
     state: TempDir,
 }
 
 impl Trial {
-    pub(super) fn new(image: Option<&str>, guest: Vec<String>) -> Result<Self, Failure> {
+    pub(super) fn new(backend: Vec<String>) -> Result<Self, Failure> {
         let make = || {
             let state = tempfile::tempdir()?;
             let mut policy = PolicyBuilder::new(Unlisted::Blocked);
-            policy.list(Tier::Blocked, super::probe::SITE).map_err(std::io::Error::other)?;
+            policy.list(Tier::Blocked, PROBED_SITE).map_err(std::io::Error::other)?;
             std::fs::write(state.path().join("policy.toml"), policy.to_toml()).map(|()| state)
         };
         let state = make().map_err(|error| {
@@ -32,7 +33,7 @@ impl Trial {
                 "set TMPDIR to a folder that you can write to",
             )
         })?;
-        Ok(Self { image: image.map(String::from), guest, state })
+        Ok(Self { backend, state })
     }
 
     /// `help` is the advice for a sandbox that runs, but lacks something.
@@ -93,8 +94,7 @@ impl Trial {
     }
 
     async fn probe(&self, flags: &[&str]) -> Result<String, Failure> {
-        let argv: Vec<_> = self.guest.iter().map(String::as_str).chain(["probe"]).collect();
-        self.run(flags, &argv, None).await
+        self.run(flags, &[GUEST_PATH, "probe"], None).await
     }
 
     /// Returns a run's stdout, or its failure. With a `question`, it sends that, and closes stdin
@@ -108,11 +108,7 @@ impl Trial {
         let mut command = Command::new(current_exe()?);
         command.args(["run", "--timeout", "60", "--state"]).arg(self.state.path());
         command.arg("--policy").arg(self.state.path().join("policy.toml"));
-        command
-            .args(self.image.iter().flat_map(|image| ["--image", image]))
-            .args(flags)
-            .arg("--")
-            .args(argv);
+        command.args(&self.backend).args(flags).arg("--").args(argv);
         command
             .env("HB_LOG", "error")
             .stdin(Stdio::piped())

@@ -19,7 +19,7 @@ export default defineConfig({
 });"#;
 
 /// An agent whose project has these tests in `app`.
-fn with_tests(policy: &str, tests: &str) -> Agent {
+pub(crate) fn with_tests(policy: &str, tests: &str) -> Agent {
     let agent = Agent::trusted(policy);
     add_tests(&agent, tests);
     agent
@@ -44,7 +44,7 @@ fn add_tests(agent: &Agent, tests: &str) {
     }
 }
 
-fn agreed(agent: Agent) -> Agent {
+pub(crate) fn agreed(agent: Agent) -> Agent {
     agent.at_terminal(&["op", "consent", "test"], &["y"]);
     agent
 }

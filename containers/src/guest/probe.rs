@@ -4,13 +4,14 @@ use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::process::ExitCode;
 
-use hb_guest::message::DOWNLOADS;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 
-/// The run's policy blocks this site, so the proxy refuses it without a DNS query or a connection.
-pub(super) const SITE: &str = "doctor.invalid";
+use crate::message::DOWNLOADS;
 
-pub(in crate::cli) fn main() -> ExitCode {
+/// The run's policy blocks this site, so the proxy refuses it without a DNS query or a connection.
+pub const SITE: &str = "doctor.invalid";
+
+pub(super) fn main() -> ExitCode {
     let Some(proxy) =
         std::env::var("http_proxy").ok().filter(|_| std::env::var_os("HB_CA_SPKI").is_some())
     else {
