@@ -31,7 +31,7 @@ pub(crate) fn unusable(path: &Path, error: &io::Error) -> Failure {
     Failure::new(format!("cannot use {}: {error}", path.display()), HOW_TO_INSTALL)
 }
 
-/// A tar archive of files that root owns, and that all can read and run.
+/// A tar archive of files that root owns, and that all can read. Only the guest can be run.
 pub(crate) fn archive<'a>(
     files: impl IntoIterator<Item = (&'a Path, &'a [u8])>,
 ) -> io::Result<Vec<u8>> {
@@ -39,7 +39,7 @@ pub(crate) fn archive<'a>(
     for (path, content) in files {
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
-        header.set_mode(0o755);
+        header.set_mode(if path.ends_with(NAME) { 0o755 } else { 0o644 });
         header.set_uid(0);
         header.set_gid(0);
         archive.append_data(&mut header, path.strip_prefix("/").unwrap_or(path), content)?;

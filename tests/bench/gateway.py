@@ -31,7 +31,7 @@ def start(stage: Stage, count: int) -> Proxy:
 
 def read_on_each(results: Results, connections: list[Connection], passes: int) -> int:
     for first in list(range(0, len(connections), AT_ONCE)) * passes:
-        batch = connections[first : first + AT_ONCE]
+        batch = connections[first:first + AT_ONCE]
         for connection in batch:
             connection.send("GET", "/small")
         results.count("hb", len(batch), sum(connection.receive_small() for connection in batch))

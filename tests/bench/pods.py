@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 from .clients import curl_words, transfer
 from .results import Results
@@ -79,8 +79,7 @@ def many(stage: Stage, results: Results) -> None:
         """The CPU time and the memory of each supervisor, with its helper process."""
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         command = supervisor(stage, *IN_POD, "sh", "-c", "echo up; cat")
-        start = partial(subprocess.Popen[bytes], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        runs = [start(command, stderr=subprocess.DEVNULL) for _ in range(count)]
+        runs = [Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) for _ in range(count)]
         are_up = [run.stdout is not None and run.stdout.readline() == b"up\n" for run in runs]
         memory = sum(map(private_mib, [run.pid for run, is_up in zip(runs, are_up) if is_up]))
         for run in runs:

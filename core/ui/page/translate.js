@@ -19,7 +19,10 @@ const QUOTE = /(?<=(?:script threw|adapter threw[^:]{0,30}| says):)/;
 /** Words after any other colon, as after "TypeError: ", are quoted, and do not begin a sentence. */
 const SENTENCE_START = "(?<=^|\\. |。|What it found: |見つかったもの: )";
 
-/** Matches a sentence anywhere in a text. @param {string} source @param {string} english */
+/**
+ * Matches a sentence anywhere in a text.
+ * @param {string} source @param {string} english
+ */
 function asSentence(source, english) {
   // A full stop inside a value, as in a host's name, does not end the sentence.
   const end = english.endsWith(".") ? "(?: |$)" : "";
@@ -27,7 +30,10 @@ function asSentence(source, english) {
   return new RegExp(start + source.replace(/^\(\.\{0,400\}\?\)/, "((?:(?![.:] )[^。\\n]){1,400}?)") + end, "gm");
 }
 
-/** Matches the whole of a value. @param {string} source */
+/**
+ * Matches the whole of a value.
+ * @param {string} source
+ */
 const asPhrase = (source) => new RegExp(`^${source}$`);
 
 /**
@@ -47,7 +53,10 @@ function compile(pairs, toPattern) {
 const sentences = compile([...jaSentences, ...jaRefusals], asSentence);
 const phrases = compile(jaPhrases, asPhrase);
 
-/** Each value is shorter than the text around it, so this ends. @param {string} text @param {Entry[]} entries @returns {string} */
+/**
+ * Each value is shorter than the text around it, so this ends.
+ * @param {string} text @param {Entry[]} entries @returns {string}
+ */
 function replaceAll(text, entries) {
   let result = text;
   for (const { pattern, japanese, literals } of entries) {

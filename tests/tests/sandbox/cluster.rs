@@ -38,13 +38,13 @@ fn pods(namespace: &str) -> String {
 }
 
 fn pod_has_only_loopback_and_no_token_and_its_node_logs_nothing(backend: Backend) {
-    let namespace = namespace("alone", "");
+    let (project, namespace) = (Project::new(""), namespace("alone", ""));
     // The test cluster's node, which has the API server.
     let look =
         "cut -sd: -f1 /proc/net/dev | xargs; ls /var/run/secrets >/dev/null 2>&1 && echo token
         bash -c '</dev/tcp/10.77.0.1/6443' 2>/dev/null && echo reached; echo done";
     let mut run =
-        backend.start(&Project::new(""), &["--namespace", &namespace], &format!("{look}; cat"));
+        backend.start(&project, &["--namespace", &namespace], &format!("{look}; cat"));
     assert_eq!(run.stdout.wait_for("done\n"), "lo\ndone\n");
     let pod = pods(&namespace);
     let kubectl =
@@ -74,7 +74,7 @@ fn pod_that_may_not_leave_its_network_starts_nothing(_: Backend) {
 
 fn pod_with_anything_injected_starts_nothing(_: Backend) {
     let sidecar = format!(
-        "[Object.spec.containers{{name: 'spy', image: '{IMAGE}', command: ['sleep', '60']}}]"
+        "[Object.spec.containers{{name: 'spy', image: '{IMAGE}'}}]"
     );
     let variable = "[Object.spec.containers{name: 'sandbox', env: [Object.spec.containers.env{name: 'KEY', value: 'v'}]}]";
     concurrently(
@@ -147,7 +147,7 @@ fn each_refusal_by_the_cluster_has_its_cause(backend: Backend) {
         "kubectl -n {namespace} create role pods --verb create,get,watch,delete --resource pods
          kubectl -n {namespace} create rolebinding pods --role pods --serviceaccount {namespace}:default"
     ));
-    as_account().assert_says(125, &["cannot exec in the pod", "403", "pods/exec"]);
+    as_account().assert_says(125, &["cannot exec in the pod", "cannot get resource", "pods/exec"]);
     assert_eq!(pods(&namespace), "");
     project.write("kubeconfig", "clusters: [");
     as_account().assert_says(125, &["no cluster to use", "KUBECONFIG"]);
@@ -160,9 +160,9 @@ pub fn kubeconfig_of_default_account(namespace: &str) -> String {
 }
 
 fn wait_for_a_node_says_why_and_an_interrupted_one_leaves_no_pod(backend: Backend) {
-    let namespace = namespace("crowded", "");
+    let (project, namespace) = (Project::new(""), namespace("crowded", ""));
     let mut run =
-        backend.start(&Project::new(""), &["--namespace", &namespace, "--memory", "9000g"], "true");
+        backend.start(&project, &["--namespace", &namespace, "--memory", "9000g"], "true");
     run.stderr.wait_for("cannot be scheduled: 0/1 nodes are available: 1 Insufficient memory");
     run.signal(Signal::INT);
     assert_eq!((run.finish().status, pods(&namespace)), (130, String::new()));
