@@ -9,6 +9,7 @@ use hyper::{Method, Request};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use kube::api::WatchEvent;
+use kube::client::retry::RetryPolicy;
 use kube::client::{ConfigExt, Connection, UpgradeConnectionError};
 use kube::{Client, Config, Error};
 use serde_json::{Value, json};
@@ -27,7 +28,6 @@ const ROLE: &str = "ask the cluster's administrator for create, get, list, watch
 #[derive(Clone)]
 pub(crate) struct Cluster {
     client: Client,
-    for_exec: Client,
     pub(crate) server: String,
     pub(crate) namespace: String,
 }
@@ -44,12 +44,11 @@ impl Cluster {
         let config = Config::infer().await.map_err(|error| unusable(&error))?;
         let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
         let server = config.cluster_url.to_string();
-        let client = Client::try_from(config.clone()).map_err(|error| unusable(&error))?;
-        let for_exec = match config.proxy_url {
-            Some(_) => client.clone(),
-            None => without_delay(&config).map_err(|error| unusable(&error))?,
+        let client = match config.proxy_url {
+            Some(_) => Client::try_from(config),
+            None => without_delay(&config),
         };
-        Ok(Self { client, for_exec, server, namespace })
+        Ok(Self { client: client.map_err(|error| unusable(&error))?, server, namespace })
     }
 
     pub(crate) async fn create_pod(&self, pod: &Value) -> Result<Value, Failure> {
@@ -105,7 +104,7 @@ impl Cluster {
             .extend_pairs(command.iter().map(|word| ("command", word)))
             .finish();
         let connecting = async {
-            self.for_exec
+            self.client
                 .connect(self.request(Method::GET, &format!("/{name}/exec?{query}"), None)?)
                 .await
         };
@@ -180,6 +179,7 @@ fn without_delay(config: &Config) -> Result<Client, Error> {
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
     let service = tower::ServiceBuilder::new()
         .layer(config.base_uri_layer())
+        .layer(tower::retry::RetryLayer::new(RetryPolicy::server_retry()))
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(tower::BoxError::from)

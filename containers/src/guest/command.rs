@@ -10,15 +10,27 @@ use super::{pod, probe, refusals, run_sandbox};
 use crate::link::Distance;
 
 /// A supervisor works only with a guest that has this version. It begins each command that has a link.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+///
+/// Builds between two releases differ in the checksum of the files that define the protocol.
+pub fn version() -> String {
+    let files = [
+        include_str!("../message.rs"),
+        include_str!("../folders.rs"),
+        include_str!("../link/frame.rs"),
+    ];
+    let bytes = files.into_iter().flat_map(str::bytes);
+    let checksum = bytes.fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+    format!("{}+{checksum:08x}", env!("CARGO_PKG_VERSION"))
+}
 
 /// Runs `hb-guest` with this process's arguments. Its stderr reaches the supervisor.
 pub fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let words: Vec<_> = arguments.iter().map(|word| word.to_str().unwrap_or_default()).collect();
+    let own = version();
     let result = match words.as_slice() {
-        ["serve" | "join", version, ..] if *version != VERSION => Err(io::Error::other(format!(
-            "this is version {VERSION}, but the supervisor is version {version}, and both must be the same"
+        ["serve" | "join", version, ..] if *version != own => Err(io::Error::other(format!(
+            "this is version {own}, but the supervisor is version {version}, and both must be the same"
         ))),
         ["serve", _, "container"] => run_sandbox(None, Distance::Near),
         ["serve", _, "remote"] => run_sandbox(None, Distance::Far),
@@ -33,7 +45,7 @@ pub fn main() -> ExitCode {
         ["refusals", port] => return refusals::main(port),
         ["probe"] => return probe::main(),
         ["--version"] => {
-            println!("hb-guest {VERSION}");
+            println!("hb-guest {own}");
             Ok(())
         }
         _ => Err(unknown()),

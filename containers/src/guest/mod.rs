@@ -29,7 +29,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::{LocalSet, spawn_local};
 
 use self::attempts::Attempts;
-pub use self::command::{VERSION, main};
+pub use self::command::{main, version};
 use self::confine::{Confined, Setup, confine};
 use self::copies::Copies;
 use self::environment::Environment;

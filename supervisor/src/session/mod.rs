@@ -154,6 +154,7 @@ impl Session<'_> {
                 Report::Failed(error) => return Ok(Outcome::NotStarted(error)),
                 Report::Exited(_) => return Err(io::ErrorKind::InvalidData.into()),
             }
+            self.copies.inspect(|copies| copies.note_start());
             tokio::spawn(stdio::input(stdin));
             tokio::spawn(streams::serve_calls(
                 calls,

@@ -41,10 +41,9 @@ fn pod_has_only_loopback_and_no_token_and_its_node_logs_nothing(backend: Backend
     let (project, namespace) = (Project::new(""), namespace("alone", ""));
     // The test cluster's node, which has the API server.
     let look =
-        "cut -sd: -f1 /proc/net/dev | xargs; ls /var/run/secrets >/dev/null 2>&1 && echo token
+        "cut -sd: -f1 /proc/net/dev | xargs; ls /sys/class/net; ls /var/run/secrets >/dev/null 2>&1 && echo token
         bash -c '</dev/tcp/10.77.0.1/6443' 2>/dev/null && echo reached; echo done";
-    let mut run =
-        backend.start(&project, &["--namespace", &namespace], &format!("{look}; cat"));
+    let mut run = backend.start(&project, &["--namespace", &namespace], &format!("{look}; cat"));
     assert_eq!(run.stdout.wait_for("done\n"), "lo\ndone\n");
     let pod = pods(&namespace);
     let kubectl =
@@ -56,7 +55,9 @@ fn pod_has_only_loopback_and_no_token_and_its_node_logs_nothing(backend: Backend
     assert!(seen.contains("reached"), "{seen}");
     let mut second_link =
         machines::administrator(&kubectl("exec POD -c link -- /hb-guest join $V"));
-    Running::start(second_link.env("V", env!("CARGO_PKG_VERSION")))
+    let version =
+        Running::start(project.command(binary("hb-guest")).arg("--version")).finish().stdout;
+    Running::start(second_link.env("V", version.replace("hb-guest", "")))
         .finish()
         .assert_says(125, &["takes no link"]);
     run.finish().assert_says(0, &[]);
@@ -73,9 +74,7 @@ fn pod_that_may_not_leave_its_network_starts_nothing(_: Backend) {
 }
 
 fn pod_with_anything_injected_starts_nothing(_: Backend) {
-    let sidecar = format!(
-        "[Object.spec.containers{{name: 'spy', image: '{IMAGE}'}}]"
-    );
+    let sidecar = format!("[Object.spec.containers{{name: 'spy', image: '{IMAGE}'}}]");
     let variable = "[Object.spec.containers{name: 'sandbox', env: [Object.spec.containers.env{name: 'KEY', value: 'v'}]}]";
     concurrently(
         [("sidecar", sidecar.as_str(), "spec.containers,"), ("variable", variable, ".env")],
@@ -199,7 +198,8 @@ fn guest_of_another_version_is_refused(backend: Backend) {
     done.assert_says(
         125,
         &[
-            &format!("version {other}, but the supervisor is version {version}"),
+            &format!("this is version {other}+"),
+            &format!("supervisor is version {version}+"),
             "image build guest",
         ],
     );

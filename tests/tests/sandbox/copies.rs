@@ -12,6 +12,8 @@ crate::cases![
     changes_come_back_with_run_bits_and_links_that_stay_inside where Backend::is_remote,
     hidden_file_never_leaves_and_a_protected_one_takes_no_change where Backend::is_remote,
     file_that_changed_on_both_sides_keeps_yours where Backend::is_remote,
+    repository_comes_back_whole_or_not_at_all where Backend::is_remote,
+    moved_file_is_never_lost where Backend::is_remote,
     changes_come_back_after_ctrl_c where Backend::is_remote,
     what_needs_this_machine_is_refused_at_the_start where Backend::is_remote,
     silent_sandbox_ends_the_run_with_its_writes_accounted_for_and_the_folder_whole where Backend::is_remote,
@@ -119,6 +121,49 @@ fn file_that_changed_on_both_sides_keeps_yours(backend: Backend) {
         shell(&project, "cd state/set-aside/*/$PWD/app; grep -r . | sort"),
         "both:theirs\nnew:theirs\nremoved-here:theirs\n"
     );
+}
+
+fn repository_comes_back_whole_or_not_at_all(backend: Backend) {
+    const GIT: &str = "git -c safe.directory='*' -c user.name=a -c user.email=a@a.test";
+    let cases = [
+        ("touch -d 2020-01-01 b; GIT status; chown --reference . .git/index", 0, "two\none\n"),
+        ("GIT branch -qD old", 125, "one\n M a\n"),
+    ];
+    concurrently(cases, |(meanwhile, status, expected)| {
+        let script = "GIT init -q; echo 1 | tee a >b; GIT add .; GIT commit -qm one; GIT branch old; GIT pack-refs --all; GIT switch -qc new";
+        let project = project(&script.replace("GIT", GIT));
+        let script = "echo 2 >a; GIT commit -qam two; GIT gc -q; git rev-parse HEAD; cat";
+        let mut run = backend.start(&project, &WRITABLE, &script.replace("GIT", GIT));
+        let commit = run.stdout.wait_for("\n");
+        shell(&project, &format!("cd app; {}", meanwhile.replace("GIT", GIT)));
+        run.finish().assert_says(status, &[]);
+        let look = format!(
+            "cd app; {GIT} fsck --no-dangling; {GIT} log --format=%s; {GIT} status --short; {GIT} cat-file -e {commit}"
+        );
+        assert_eq!(shell(&project, &look), expected);
+    });
+}
+
+fn moved_file_is_never_lost(backend: Backend) {
+    let project = project(
+        "mkdir svc; echo K=1 | tee .env >svc/.env; echo precious | tee a b >svc/c; ln -s /usr/share svc/data",
+    );
+    let done =
+        backend.run(&project, &WRITABLE, "mv -f a .env; mv svc moved; ln -s /workspace/b inside");
+    done.assert_says(0, &["were dropped", "moved/data", "state/set-aside/"]);
+    let aside = "cd state/set-aside/*/$PWD/app; grep -r . | sort";
+    assert_eq!(shell(&project, aside), ".env:precious\nmoved/data:/usr/share\n");
+    assert_eq!(
+        shell(&project, "cd app; ls -A moved svc | xargs; cat inside"),
+        "moved: c svc: .env\nprecious\n"
+    );
+    let done = backend.run(
+        &project,
+        &[&WRITABLE[..], &["--scratch", "10m"]].concat(),
+        "mv b sparse; truncate -s 20M sparse",
+    );
+    done.assert_says(125, &["over --scratch"]);
+    assert_eq!(shell(&project, "cat app/b"), "precious\n");
 }
 
 fn changes_come_back_after_ctrl_c(backend: Backend) {

@@ -28,6 +28,14 @@ pub(super) fn enter(setup: &PodSetup) -> io::Result<Setup> {
         mount("tmpfs", folder, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options.as_c_str())
             .map_err(|error| cannot_mount(folder, error))
     };
+    // sysfs still describes the pod's network.
+    for folder in ["/sys/class/net", "/sys/devices/virtual/net"]
+        .map(Path::new)
+        .into_iter()
+        .filter(|folder| folder.is_dir())
+    {
+        tmpfs(folder).and_then(|()| make_read_only(folder))?;
+    }
     // The downloads folder is mounted over this later, which hides the files' sources.
     tmpfs(DOWNLOADS.as_ref())?;
     let users = [setup.user.as_bytes(), &fs::read("/etc/passwd").unwrap_or_default()].concat();

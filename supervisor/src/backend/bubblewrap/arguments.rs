@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::process::Stdio;
 
-use hb_guest::guest::VERSION;
+use hb_guest::guest::version;
 use hb_guest::message::{Access, GUEST_PATH, HOSTNAME, RUN_FOLDER};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -67,7 +67,7 @@ impl Arguments {
             "--",
             GUEST_PATH,
             "serve",
-            VERSION,
+            &version(),
             "bubblewrap",
         ]);
         arguments.command.arg(if program.can_size_tmpfs { "sized" } else { "unsized" });

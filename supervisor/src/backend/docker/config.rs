@@ -6,7 +6,7 @@ use std::path::Path;
 use bollard::models::{
     ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, SystemInfo,
 };
-use hb_guest::guest::VERSION;
+use hb_guest::guest::version;
 use hb_guest::limits::GuestLimits;
 use hb_guest::link::Distance;
 use hb_guest::message::{GUEST_PATH, HOSTNAME};
@@ -87,7 +87,8 @@ impl ContainerConfig {
             auto_remove: Some(true),
             ..with_limits
         };
-        let command = [GUEST_PATH, "serve", VERSION, if is_far { "remote" } else { "container" }];
+        let command =
+            [GUEST_PATH, "serve", &version(), if is_far { "remote" } else { "container" }];
         let body = ContainerCreateBody {
             image: Some(image.name),
             entrypoint: Some(command.map(String::from).into()),

@@ -10,7 +10,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt, TryStreamExt, future};
-use hb_guest::guest::VERSION;
+use hb_guest::guest::version;
 use hb_guest::limits::LimitsHit;
 use hb_guest::link::Distance;
 use hb_guest::message::{self, MAX_POD_START_TIME, NO_NAMESPACES};
@@ -32,7 +32,8 @@ use crate::spec::SandboxSpec;
 
 pub(crate) const SECCOMP_HELP: &str = "the pod must be allowed user, network and mount namespaces. Ask the cluster's \
     administrator to turn on user namespaces, and to put hb's seccomp profile on each node, as hb's Helm chart does. Then \
-    give --seccomp-profile. Where AppArmor denies mounts, also give --apparmor-profile";
+    give --seccomp-profile. Where AppArmor denies mounts, also give --apparmor-profile. Its value `unconfined` needs \
+    a namespace at the level privileged";
 
 /// A wait that is shorter than this is not mentioned.
 const QUIET_TIME: Duration = Duration::from_secs(5);
@@ -66,6 +67,7 @@ pub(crate) struct Kubernetes {
     options: ClusterOptions,
     /// The pod's name, from the moment that it may exist.
     pod: Option<(Cluster, String)>,
+    was_created: bool,
     stderr: Stderr,
 }
 
@@ -105,7 +107,7 @@ impl ClusterOptions {
 
 impl Kubernetes {
     pub(crate) fn new(image: String, runtime: Option<String>, options: ClusterOptions) -> Self {
-        Self { image, runtime, options, pod: None, stderr: Stderr::default() }
+        Self { image, runtime, options, pod: None, was_created: false, stderr: Stderr::default() }
     }
 }
 
@@ -123,11 +125,12 @@ impl Backend for Kubernetes {
         cleaner
             .register(Resource::Pod { namespace: cluster.namespace.clone(), name: name.clone() });
         self.pod = Some((cluster.clone(), name.clone()));
-        let created = cluster.create_pod(&pod).await.inspect_err(|_| self.pod = None)?;
+        let created = cluster.create_pod(&pod).await?;
+        self.was_created = true;
         admission::check(&pod, &created)?;
         admission::check(&pod, &wait_until_running(&cluster, &name).await?)?;
 
-        let command = [guest_program::IN_IMAGE, "join", VERSION];
+        let command = [guest_program::IN_IMAGE, "join", &version()];
         let (to, from) = cluster.exec(&name, manifest::LINK, &command).await?.into_stream().split();
         // Each message begins with the number of its file descriptor.
         let stderr = self.stderr.clone();
@@ -169,7 +172,10 @@ impl Backend for Kubernetes {
             removed.limits_hit.memory = ending.contains("OOMKilled");
             removed.stderr = ending.into();
         }
-        if let Err(failure) = cluster.delete_pod(name).await {
+        // The reply to its creation may only have been lost.
+        if let Err(failure) = cluster.delete_pod(name).await
+            && self.was_created
+        {
             tracing::warn!("{}", failure.with_help("the pod ends by itself. Run `hb-supervisor gc --backend kubernetes` to remove it"));
         }
         removed

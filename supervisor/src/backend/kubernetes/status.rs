@@ -5,6 +5,16 @@ use serde_json::Value;
 use super::manifest::LINK;
 use crate::failure::Failure;
 
+/// Signs that a pull has failed only for now.
+const PASSING: [&str; 6] = [
+    "QPS exceeded",
+    "Too Many Requests",
+    "toomanyrequests",
+    "Service Unavailable",
+    "connection reset",
+    "handshake timeout",
+];
+
 pub(super) enum Progress {
     Running,
     Waiting(String),
@@ -19,6 +29,13 @@ pub(super) fn progress(pod: &Value) -> Result<Progress, Failure> {
             .iter()
             .any(|start| reason.starts_with(start))
         {
+            // The kubelet tries again. An older one does not repeat the cause while it waits for that.
+            let is_passing = PASSING.iter().any(|sign| why.contains(sign));
+            if is_passing || reason == "ImagePullBackOff" && !why.contains("ErrImagePull") {
+                return Ok(Progress::Waiting(format!(
+                    "the node is trying to pull {image}: {why:.600}"
+                )));
+            }
             let flag = if text(container, "/name") == LINK { "--guest-image" } else { "--image" };
             return Err(Failure::new(
                 format!("the node cannot pull the image {image}: {why:.600}"),
@@ -105,4 +122,28 @@ pub(crate) fn text<'a>(json: &'a Value, pointer: &str) -> &'a str {
 
 fn list<'a>(json: &'a Value, pointer: &str) -> &'a [Value] {
     json.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_pull_that_cannot_succeed_ends_the_wait() {
+        let waits = |reason: &str, message: &str| {
+            let state = serde_json::json!({ "waiting": { "reason": reason, "message": message } });
+            progress(
+                &serde_json::json!({ "status": { "containerStatuses": [{ "state": state }] } }),
+            )
+            .is_ok()
+        };
+        assert!(
+            waits("ErrImagePull", "pull QPS exceeded")
+                && waits("ImagePullBackOff", "Back-off pulling image")
+        );
+        assert!(
+            !waits("ErrImagePull", "not found")
+                && !waits("ImagePullBackOff", "Back-off: ErrImagePull: denied")
+        );
+    }
 }

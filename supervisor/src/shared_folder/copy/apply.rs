@@ -1,8 +1,8 @@
 //! Makes the sandbox's changes on the host, where they are allowed and the host has not changed too.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, DirBuilder, File, Metadata, Permissions};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown, lchown, symlink};
 use std::path::{Path, PathBuf};
 
@@ -10,19 +10,49 @@ use hb_guest::folders::{Content, Stamp};
 use rustix::fs::OFlags;
 use tempfile::NamedTempFile;
 
-use super::receive::Changes;
+use super::aside::SetAside;
+use super::receive::{Changes, copy_part};
+use super::send::Sent;
 use super::view::{View, WRITE};
-use super::without_links;
+use super::{git, without_links};
 use crate::failure::Failure;
 use crate::shared_folder::files;
 use crate::shared_folder::notice::path_list;
 
 /// Why a change was not made.
-enum Rejection {
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Rejection {
     Protected,
     LeadsOutside,
     /// The host has changed there too, or cannot take it.
     Conflict,
+    RepositoryChanged,
+    TooLarge,
+}
+
+impl Rejection {
+    fn describe(&self) -> &'static str {
+        match self {
+            Self::Protected => {
+                "these paths are protected or read-only, so the sandbox's changes to them were dropped"
+            }
+            Self::LeadsOutside => {
+                "these links may lead out of the folder, so they were not brought back. For a virtual environment, \
+                 use `venv --copies`"
+            }
+            Self::Conflict => {
+                "these paths have changed here too, or cannot be written, so they keep your version"
+            }
+            Self::RepositoryChanged => {
+                "git was used here too, so the repository keeps your state, and gains only the sandbox's objects. \
+                 `git fsck --lost-found` names its commits. These are as you left them"
+            }
+            Self::TooLarge => {
+                "these files are lost, because they were over --scratch, which counts holes and each hard link. In \
+                 case they were moved, nothing was deleted here"
+            }
+        }
+    }
 }
 
 impl From<io::Error> for Rejection {
@@ -42,52 +72,51 @@ struct Applier<'a> {
 
 pub(super) fn apply(
     view: &View,
-    sent: HashMap<PathBuf, Stamp>,
+    sent: Sent,
     Changes { by_path, bytes }: Changes,
     set_aside: &Path,
 ) -> Result<(), Failure> {
-    let mut applier = Applier { view, expected: sent, bytes, unlinked: HashSet::new() };
-    let [mut protected, mut outside, mut conflicts] = [const { BTreeSet::new() }; 3];
-    let mut note = |path: &PathBuf, rejection| match rejection {
-        Rejection::Protected => protected.insert(path.clone()),
-        Rejection::LeadsOutside => outside.insert(path.clone()),
-        Rejection::Conflict => conflicts.insert(path.clone()),
-    };
+    let aside = SetAside::save_all(set_aside, view, &by_path, &bytes).map_err(|error| {
+        let cause =
+            format!("cannot save the sandbox's changes, so your folders are as they were: {error}");
+        Failure::new(cause, "free disk space, or give another --state")
+    })?;
+    let mut applier = Applier { view, expected: sent.stamps, bytes, unlinked: HashSet::new() };
+    git::forgive_refreshed_indexes(view, &sent.indexes, &mut applier.expected);
+    let clashing = by_path.iter().filter(|(path, (content, _))| applier.would_clash(path, content));
+    let held_back = git::HeldBack::because_of(clashing.map(|(path, _)| path.as_path()));
+    // A file that has not arrived may be one that was moved.
+    let is_whole = !by_path.values().any(|(content, _)| matches!(content, Content::TooLarge));
+    let mut rejected = BTreeMap::<Rejection, BTreeSet<&Path>>::new();
     // A folder's content goes before the folder, and what is in the way before what replaces it.
-    for (path, (content, _)) in by_path.iter().rev() {
-        if let Err(rejection) = applier.clear(path, content) {
-            note(path, rejection);
+    for (path, (content, _)) in by_path.iter().rev().filter(|_| is_whole) {
+        if let Err(rejection) =
+            held_back.check(path, content).and_then(|()| applier.clear(path, content))
+        {
+            rejected.entry(rejection).or_default().insert(path);
         }
     }
-    let mut lost = 0;
     for (path, (content, offset)) in &by_path {
-        if let Err(rejection) = applier.create(path, content, *offset) {
-            let is_kept = !matches!(rejection, Rejection::Conflict)
-                || applier.set_aside(set_aside, path, content, *offset).is_ok();
-            lost += usize::from(!is_kept);
-            note(path, rejection);
+        match held_back.check(path, content).and_then(|()| applier.create(path, content, *offset)) {
+            Ok(()) => aside.discard(path),
+            Err(rejection) => drop(rejected.entry(rejection).or_default().insert(path)),
         }
     }
     let base = view.shares.first().map_or(Path::new("/"), |share| &share.target);
-    let list = |paths: &BTreeSet<PathBuf>| path_list(base, &Vec::from_iter(paths));
-    for (paths, why) in [
-        (
-            &protected,
-            "these paths are protected or read-only, so the sandbox's changes to them were dropped",
-        ),
-        (&outside, "these links lead out of the folder, so they were not brought back"),
-    ] {
-        if !paths.is_empty() {
-            tracing::warn!("{why}:{}", list(paths));
-        }
+    for (rejection, paths) in &rejected {
+        tracing::warn!("{}:{}", rejection.describe(), path_list(base, &Vec::from_iter(paths)));
     }
-    if conflicts.is_empty() {
+    let place =
+        aside.finish().map(|folder| format!("the sandbox's versions are in {}", folder.display()));
+    if rejected
+        .keys()
+        .all(|rejection| matches!(rejection, Rejection::Protected | Rejection::LeadsOutside))
+    {
+        place.inspect(|place| tracing::warn!("{}", hb_policy::inert(place)));
         return Ok(());
     }
-    tracing::error!("these paths keep your version:{}", list(&conflicts));
-    let cause = "some of the sandbox's changes were not made, because those paths changed here too, or cannot be written";
-    let lost = if lost > 0 { format!(". {lost} could not be saved there") } else { String::new() };
-    Err(Failure::new(cause, &format!("the sandbox's files are in {}{lost}", set_aside.display())))
+    let help = place.unwrap_or_else(|| "see the paths above".into());
+    Err(Failure::new("some of the sandbox's changes were not made", &help))
 }
 
 impl Applier<'_> {
@@ -100,10 +129,12 @@ impl Applier<'_> {
             Content::TooLarge => return Ok(()),
             Content::Folder { .. } if was_folder => return Ok(()),
             Content::File { .. } if !was_folder => return Ok(()),
-            Content::Link(destination) if !self.view.stays_inside(path, destination.as_ref()) => {
+            Content::Link(destination)
+                if self.view.link_on_host(path, destination.as_ref()).is_none() =>
+            {
                 return Ok(());
             }
-            _ if self.view.is_mount_point(path) => return Err(Rejection::Protected),
+            _ if self.view.has_mount_point(path) => return Err(Rejection::Protected),
             _ => {}
         }
         let (_parent, reached) = match self.reach(path) {
@@ -126,7 +157,11 @@ impl Applier<'_> {
     fn create(&mut self, path: &Path, content: &Content, offset: u64) -> Result<(), Rejection> {
         match content {
             Content::Removed => Ok(()),
-            Content::TooLarge => self.reach(path).and(Err(Rejection::Conflict)),
+            Content::TooLarge => self.reach(path).and(Err(Rejection::TooLarge)),
+            // This stood in for a hidden file, and was moved.
+            Content::File { mode: 0, size: 0, .. } if !self.expected.contains_key(path) => Ok(()),
+            // An object's name is the hash of its content.
+            Content::File { .. } if git::is_object(path) && self.reach(path)?.1.is_file() => Ok(()),
             Content::Folder { .. } if self.expected.get(path) == Some(&Stamp::Folder) => Ok(()),
             Content::Folder { mode } => {
                 let (parent, reached) = self.reach(path)?;
@@ -147,10 +182,8 @@ impl Applier<'_> {
             }
             Content::Link(destination) => {
                 let (_parent, reached) = self.reach(path)?;
-                if !self.view.stays_inside(path, destination.as_ref()) {
-                    return Err(Rejection::LeadsOutside);
-                }
-                symlink(destination, &reached)?;
+                let destination = self.view.link_on_host(path, destination.as_ref());
+                symlink(destination.ok_or(Rejection::LeadsOutside)?, &reached)?;
                 Ok(self.give_to_user(&reached)?)
             }
             Content::File { mode, size, modified } => {
@@ -161,11 +194,11 @@ impl Applier<'_> {
                 } else if self.view.is_mount_point(path) {
                     let file =
                         files::open(&reached, OFlags::WRONLY | OFlags::TRUNC | OFlags::NOFOLLOW)?;
-                    return Ok(self.copy_to(&file, offset, *size)?);
+                    return Ok(copy_part(&self.bytes, &file, offset, *size)?);
                 }
                 let draft = NamedTempFile::with_prefix_in(".hb-", crate::paths::fd_path(&parent))?;
                 let file = draft.as_file();
-                self.copy_to(file, offset, *size)?;
+                copy_part(&self.bytes, file, offset, *size)?;
                 let shared_writing =
                     old.as_ref().filter(|old| old.is_file()).map_or(0, |old| old.mode() & 0o022);
                 file.set_permissions(Permissions::from_mode(mode & (0o755 | shared_writing)))?;
@@ -228,27 +261,15 @@ impl Applier<'_> {
         matches!(found, Some(Err(error)) if error.kind() == ErrorKind::NotFound)
     }
 
-    /// Only a `path` that is in a share comes here, so it has no `..`.
-    fn set_aside(
-        &self,
-        folder: &Path,
-        path: &Path,
-        content: &Content,
-        offset: u64,
-    ) -> io::Result<()> {
-        let size = match content {
-            Content::File { size, .. } => *size,
-            Content::TooLarge => return Err(ErrorKind::FileTooLarge.into()),
-            _ => return Ok(()),
-        };
-        let place = folder.join(path.strip_prefix("/").map_err(io::Error::other)?);
-        DirBuilder::new().recursive(true).mode(0o700).create(place.parent().unwrap_or(folder))?;
-        self.copy_to(&File::create_new(place)?, offset, size)
-    }
-
-    fn copy_to(&self, mut file: &File, offset: u64, size: u64) -> io::Result<()> {
-        (&self.bytes).seek(SeekFrom::Start(offset))?;
-        io::copy(&mut (&self.bytes).take(size), &mut file).map(drop)
+    /// Whether the host has changed a path that the workload was allowed to change too.
+    fn would_clash(&self, path: &Path, content: &Content) -> bool {
+        let Some(on_host) = self.view.writable_on_host(path) else { return false };
+        match content {
+            Content::TooLarge => true,
+            Content::Folder { .. } => false,
+            Content::Removed if self.is_gone(path) => false,
+            _ => !git::is_object(path) && self.check_unchanged(path, &on_host).is_err(),
+        }
     }
 
     fn give_to_user(&self, path: &Path) -> io::Result<()> {

@@ -4,18 +4,18 @@
 //! all changes have arrived.
 
 mod apply;
+mod aside;
+mod git;
 mod receive;
 mod send;
 #[cfg(test)]
 mod tests;
 mod view;
 
-use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hb_guest::folders::Stamp;
 use hb_guest::message::Access;
 use indicatif::BinaryBytes;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -23,6 +23,7 @@ use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use self::receive::Changes;
+use self::send::Sent;
 use self::view::{View, WRITE};
 use crate::failure::Failure;
 use crate::spec::{SandboxSpec, Share};
@@ -44,8 +45,8 @@ struct Inner {
 
 #[derive(Default)]
 struct Progress {
-    /// The host's version of each path when it was sent.
-    sent: HashMap<PathBuf, Stamp>,
+    sent: Sent,
+    has_workload_started: bool,
     changes: Option<Changes>,
 }
 
@@ -81,11 +82,12 @@ impl Copies {
         let listing = spawn_blocking(|| (send::list(&view), view)).await;
         let (listed, view) = listing.map_err(|error| Failure::new(error, "try again"))?;
         let limit = spec.limits.scratch_bytes;
+        let room = spec.limits.memory_bytes.value().map_or(limit, |memory| memory.min(limit));
         for top in spec.outermost_shares() {
             let inside = listed.iter().filter(|(path, _)| path.starts_with(&top.target));
             let bytes: u64 = inside.map(|(_, bytes)| bytes.next_multiple_of(4096)).sum();
-            if bytes > limit {
-                let [bytes, limit] = [bytes, limit].map(BinaryBytes);
+            if bytes > room {
+                let [bytes, limit] = [bytes, room].map(BinaryBytes);
                 return Err(Failure::new(
                     format!(
                         "{} has {bytes}, and its copy in the sandbox has room for {limit}",
@@ -124,6 +126,10 @@ impl Copies {
         .await?
     }
 
+    pub(crate) fn note_start(&self) {
+        self.0.progress().has_workload_started = true;
+    }
+
     /// Fetches the changes, and keeps them for [`apply`](Self::apply).
     pub(crate) async fn receive(
         &self,
@@ -141,13 +147,14 @@ impl Copies {
     /// Makes the changes on the host. It fails if any that the workload was allowed to make is not there.
     pub(crate) async fn apply(self) -> Result<(), Failure> {
         let applying = spawn_blocking(move || {
-            let Progress { sent, changes } = std::mem::take(&mut *self.0.progress());
+            let Progress { sent, has_workload_started, changes } =
+                std::mem::take(&mut *self.0.progress());
             match changes {
                 Some(changes) => apply::apply(&self.0.view, sent, changes, &self.0.set_aside),
-                None if sent.is_empty() || !self.can_change() => Ok(()),
+                None if !has_workload_started || !self.can_change() => Ok(()),
                 None => Err(Failure::new(
                     "the sandbox's changes to your folders did not come back, so those are as they were",
-                    "run it again",
+                    "mend what has ended the sandbox, and run it again",
                 )),
             }
         });

@@ -55,3 +55,9 @@ pub(super) async fn receive(
         changes.by_path.insert(Path::new(&path).components().collect(), (content, offset));
     }
 }
+
+/// Copies one file's bytes out of [`Changes::bytes`].
+pub(super) fn copy_part(mut bytes: &File, mut to: &File, offset: u64, size: u64) -> io::Result<()> {
+    bytes.seek(io::SeekFrom::Start(offset))?;
+    io::copy(&mut io::Read::take(bytes, size), &mut to).map(drop)
+}

@@ -11,7 +11,7 @@ use hb_guest::message::{self, Access};
 use tokio::io::AsyncWrite;
 
 use super::view::{READ, SEARCH, View};
-use super::without_links;
+use super::{git, without_links};
 use crate::paths::fd_path;
 use crate::shared_folder::files::{self, open_exactly, open_regular};
 
@@ -37,14 +37,24 @@ pub(super) fn list(view: &View) -> Vec<(PathBuf, u64)> {
     listed
 }
 
-/// Returns the host's version of each path that the sandbox got whole.
+/// The host's version of each path that the sandbox got whole.
+#[derive(Default)]
+pub(super) struct Sent {
+    pub(super) stamps: HashMap<PathBuf, Stamp>,
+    /// What each of git's indexes had staged.
+    pub(super) indexes: HashMap<PathBuf, Vec<u8>>,
+}
+
 pub(super) async fn send(
     view: &View,
     listed: &[PathBuf],
     stream: &mut (impl AsyncWrite + Unpin),
-) -> io::Result<HashMap<PathBuf, Stamp>> {
-    let mut sent = HashMap::new();
+) -> io::Result<Sent> {
+    let mut sent = Sent::default();
     for path in listed {
+        let staged =
+            view.writable_on_host(path).and_then(|on_host| git::index_entries(path, &on_host));
+        sent.indexes.extend(staged.map(|entries| (path.clone(), entries)));
         // It may have been removed since it was listed.
         let Some(Found { content, file, stamp }) = find(view, path) else { continue };
         let size = if let Content::File { size, .. } = content { size } else { 0 };
@@ -57,7 +67,7 @@ pub(super) async fn send(
                 _ => error,
             })?;
         }
-        sent.extend(stamp.map(|stamp| (path.clone(), stamp)));
+        sent.stamps.extend(stamp.map(|stamp| (path.clone(), stamp)));
     }
     message::send(stream, &Entry::End).await?;
     Ok(sent)

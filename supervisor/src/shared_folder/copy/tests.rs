@@ -65,6 +65,7 @@ async fn exchange(copies: Copies, changes: Vec<(&str, Content)>, ends: bool) -> 
     }
     guest.shutdown().await.unwrap();
     let _ = copies.receive(ours).await;
+    let _ = fs::remove_dir_all(&copies.0.set_aside);
     let _ = copies.apply().await;
     let mut got = Vec::new();
     guest.read_to_end(&mut got).await.unwrap();
@@ -125,6 +126,7 @@ async fn nothing_hidden_is_sent_and_nothing_protected_or_outside_is_changed() {
             ("/w/b", link("/etc")),
             ("/w/c", link("way-out/../outside")),
         ],
+        vec![("/w/d", link("way-out/file")), ("/w/e", link("/w/way-out"))],
         vec![("/w/plain", link("..")), ("/w/huge", file(1001))],
     ];
     for attempt in attempts {

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use hb_guest::message::Access;
 
+use crate::paths::ResolvedPath;
 use crate::spec::{Share, Source, User};
 
 pub(super) const READ: u32 = 4;
@@ -56,6 +57,11 @@ impl View {
         self.mounts.contains_key(path)
     }
 
+    /// Whether `path` is one, or has one below it.
+    pub(super) fn has_mount_point(&self, path: &Path) -> bool {
+        self.mounts.range(path.to_owned()..).next().is_some_and(|(next, _)| next.starts_with(path))
+    }
+
     pub(super) fn is_share(&self, path: &Path) -> bool {
         self.shares.iter().any(|share| share.target == path)
     }
@@ -74,23 +80,21 @@ impl View {
         })
     }
 
-    /// Whether a link at `path` leads to a place in the same share, whatever links the workload has made on the way.
-    pub(super) fn stays_inside(&self, path: &Path, destination: &Path) -> bool {
-        let Some(share) = self.shares.iter().rfind(|share| path.starts_with(&share.target)) else {
-            return false;
-        };
-        let mut parts =
-            destination.components().filter(|part| *part != Component::CurDir).peekable();
-        let mut start = path.parent();
-        while parts.next_if_eq(&Component::ParentDir).is_some() {
-            start = start.and_then(Path::parent);
+    /// The destination for a link at `path`, if that surely leads to a place in the same share.
+    pub(super) fn link_on_host(&self, path: &Path, destination: &Path) -> Option<PathBuf> {
+        let share = self.shares.iter().rfind(|share| path.starts_with(&share.target))?;
+        let mut names = share.aliases.iter().chain([&share.target]);
+        let below_share = names.find_map(|name| destination.strip_prefix(name).ok());
+        let destination = below_share.map_or(destination.into(), |below| share.source.join(below));
+        // After a name, which the workload may later make a link, `..` can lead anywhere.
+        let is_step_up =
+            |part: &Component<'_>| matches!(part, Component::ParentDir | Component::CurDir);
+        if destination.components().skip_while(is_step_up).any(|part| part == Component::ParentDir)
+        {
+            return None;
         }
-        // After a name, which may be a link, `..` can lead anywhere.
-        let only_descends = parts.all(|part| part != Component::ParentDir);
-        only_descends
-            && match destination.is_absolute() {
-                true => destination.starts_with(&share.source),
-                false => start.is_some_and(|start| start.starts_with(&share.target)),
-            }
+        let end =
+            share.source.join(path.parent()?.strip_prefix(&share.target).ok()?).join(&destination);
+        ResolvedPath::of(&end).end.starts_with(&share.source).then_some(destination)
     }
 }
