@@ -19,7 +19,11 @@ fn browser_in_a_pod_has_its_own_sandbox_a_live_view_and_held_writes() {
     let tab = Tab::open(&agent);
     agent.ok(&["open", &agent.url("order")]);
     let status = agent.json(&["op", "status", "--details"]);
-    let pod = format!("hb-{}", text(&status["id"]));
+    let owner = format!(" {} ", Agent::supervisor_of(&status).unwrap());
+    let pods = machines::administer(
+        r"kubectl get pods -o 'custom-columns=:.metadata.name,:.metadata.annotations.hb\.owner'",
+    );
+    let pod = pods.lines().find(|row| row.contains(&owner)).unwrap().split(' ').next().unwrap();
     // A renderer that has Chromium's own sandbox is in a PID namespace below the pod's.
     let renderers = "for p in /proc/[0-9]*; do grep -qa type=rend[e]rer $p/cmdline && grep NSpid $p/status; done; :";
     let renderers =

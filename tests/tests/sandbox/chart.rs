@@ -9,6 +9,7 @@ use crate::cluster::{kubeconfig_of_default_account, namespace};
 
 crate::cases![
     each_replica_of_the_gateway_takes_an_answer where Backend::is_kubernetes,
+    supervisor_in_a_pod_uses_its_service_account where Backend::is_kubernetes,
     role_and_seccomp_profile_are_enough_for_a_browser_in_a_restricted_namespace where Backend::is_kubernetes,
 ];
 
@@ -149,5 +150,28 @@ fn role_and_seccomp_profile_are_enough_for_a_browser_in_a_restricted_namespace(b
     assert_eq!(
         administer(&format!("kubectl -n {runs} get networkpolicy -o name")),
         "networkpolicy.networking.k8s.io/deny-all\n"
+    );
+}
+
+fn supervisor_in_a_pod_uses_its_service_account(_: Backend) {
+    let project = Project::new("");
+    shell(&project, &format!("strip -o small {}", binary("hb-supervisor").display()));
+    // The test cluster has no kube-proxy, so the API server is reached at the node's address.
+    let run = format!(
+        "cat >/tmp/hb-supervisor; chmod +x /tmp/hb-supervisor; export KUBERNETES_SERVICE_HOST=10.77.0.1 KUBERNETES_SERVICE_PORT=6443
+         /tmp/hb-supervisor run --backend kubernetes --image {IMAGE} --guest-image {GUEST_IMAGE} -- hostname"
+    );
+    let namespace = namespace("inside", &format!(
+        "kubectl -n $N create role runs --verb create,get,watch,delete --resource pods,pods/exec
+         kubectl -n $N create rolebinding runs --role runs --serviceaccount $N:default
+         kubectl -n $N run runner --image {IMAGE} -- sleep 600; kubectl -n $N wait --for condition=Ready pod/runner --timeout 50s"
+    ));
+    let small = project.path("small");
+    assert_eq!(
+        administer(&format!(
+            "kubectl -n {namespace} exec -i runner -- sh -ec '{run}' <{}",
+            small.display()
+        )),
+        "hb\n"
     );
 }

@@ -49,8 +49,11 @@ fn pod_has_only_loopback_and_no_token_and_its_node_logs_nothing(backend: Backend
     let kubectl =
         |words: &str| format!("kubectl -n {namespace} {}", words.replace("POD", pod.trim()));
     assert_eq!(administer(&kubectl("logs --all-containers POD")), "");
-    // The pod itself is wide open, so it is the guest that has closed the way.
-    let mut outside = machines::administrator(&kubectl("exec POD -c sandbox -- sh -c \"$LOOK\""));
+    // An ordinary pod gets through, so it is the guest that has closed the way.
+    let ordinary = format!("run plain --image {IMAGE} --restart Never -- sh -c \"$LOOK\"");
+    let ended = kubectl("wait --for 'jsonpath={.status.phase}=Succeeded' pod/plain");
+    let mut outside =
+        machines::administrator(&[kubectl(&ordinary), ended, kubectl("logs plain")].join("\n"));
     let seen = Running::start(outside.env("LOOK", look)).finish().stdout;
     assert!(seen.contains("reached"), "{seen}");
     let mut second_link =
