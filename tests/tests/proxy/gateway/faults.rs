@@ -138,6 +138,7 @@ impl Trial {
     }
 
     /// Answers at random, until the replica is gone. Bob may answer for no client here.
+    #[expect(clippy::disallowed_methods, reason = "the test has started this replica, on loopback")]
     fn approve(
         &self,
         which: usize,
