@@ -17,7 +17,15 @@ fn wrong_usage_of_run_is_125_so_that_it_is_not_taken_for_the_workloads_status() 
         ("image build browser --with ./a.deb", 2, "names of Debian packages"),
         ("run --backend docker -- true", 125, "--image"),
         ("run --backend bubblewrap --image x -- true", 125, "cannot use an image"),
-        ("guest", 125, "only as a sandbox's first process"),
+        ("run --backend kubernetes -- true", 125, "--image"),
+        ("run --namespace a --image x -- true", 125, "--backend kubernetes"),
+        (
+            "run --backend kubernetes --namespace a/b --image x -- true",
+            125,
+            "kubectl get namespaces",
+        ),
+        ("run --runtime runsc -- true", 125, "--image"),
+        ("image build guest", 2, "--tag"),
         ("walk", 2, "walk"),
     ] {
         let done = Command::new(env!("CARGO_BIN_EXE_hb-supervisor"))
@@ -28,4 +36,12 @@ fn wrong_usage_of_run_is_125_so_that_it_is_not_taken_for_the_workloads_status() 
         assert_eq!(done.status.code(), Some(status), "{arguments}: {stderr}");
         assert!(stderr.contains(words) && done.stdout.is_empty(), "{arguments}: {stderr}");
     }
+}
+
+#[test]
+fn guest_starts_nothing_outside_a_sandbox() {
+    let mut guest = Command::new(env!("CARGO_BIN_EXE_hb-guest"));
+    let done = guest.args(["serve", &hb_guest::guest::version(), "container"]).output().unwrap();
+    assert_eq!(done.status.code(), Some(125));
+    assert!(String::from_utf8_lossy(&done.stderr).contains("only as a sandbox's first process"));
 }

@@ -3,7 +3,8 @@
 use crate::backend::Backend;
 
 /// Unless `HB_TEST_REMOTE=all`, only these run there: the main job, the promises, and what is particular to it.
-const ALWAYS: &str = "main_job:: isolation:: browser::form browser::closed copies:: cluster:: chart:: engines:: nothing_is_left_after \
+const ALWAYS: &str = "main_job:: isolation:: browser::form browser::closed remote_engine::copies:: hidden_file_never silent_sandbox \
+    sandbox_ends_by_itself cluster:: chart:: engines:: nothing_is_left_after \
     guest_that_will_not_end secret_files::secret_files download_whose_writer";
 
 const ON_BOTH: &[(&str, &str)] = &[

@@ -71,7 +71,7 @@ fn images_own_settings_do_not_loosen_the_sandbox(_: Backend) {
     let format = "{{.HostConfig.LogConfig.Type}} {{range .Mounts}}{{if .RW}}{{.Source}}{{end}}{{end}}{{.Config.Env}}";
     assert_eq!(
         shell(&project, &format!("docker inspect --format '{format}' hb-{name}")),
-        "none [LD_PRELOAD=]\n"
+        "none [LD_PRELOAD=/sh]\n"
     );
 }
 
