@@ -15,12 +15,10 @@ use kube::{Client, Config, Error};
 use serde_json::{Value, json};
 use url::form_urlencoded::Serializer;
 
+use crate::engine::containers::RUN_LABEL;
 use crate::failure::Failure;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// The label that every pod of hb's has. Its value is the run's id.
-pub(crate) const RUN_LABEL: &str = "hb.run";
 
 const ROLE: &str = "ask the cluster's administrator for create, get, list, watch and delete on pods, and create and get \
     on pods/exec. hb's Helm chart has that Role. Or choose another --namespace";

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::CALL_TIMEOUT;
 
-/// The label that every container of hb's has. Its value is the run's id.
+/// The label that every container, volume and pod of hb's has. Its value is the run's id.
 pub(crate) const RUN_LABEL: &str = "hb.run";
 
 /// The label whose value is the `ProcessId` of the container's supervisor.

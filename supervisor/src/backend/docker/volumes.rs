@@ -27,8 +27,7 @@ const FOLDERS: [&str; 2] = ["/.hb", "/etc"];
 
 /// `body`, with the volumes to fill.
 pub(super) fn for_filling(spec: &SandboxSpec, body: ContainerCreateBody) -> ContainerCreateBody {
-    let mounts =
-        FOLDERS.iter().enumerate().map(|(number, folder)| volume(spec, number, folder.to_string()));
+    let mounts = own_volumes(spec);
     ContainerCreateBody {
         host_config: Some(HostConfig { mounts: Some(mounts.collect()), ..HostConfig::default() }),
         ..body
@@ -57,8 +56,7 @@ pub(super) async fn fill(
 
 /// The sandbox's volumes.
 pub(super) fn mounts(spec: &SandboxSpec) -> Result<Vec<Mount>, Failure> {
-    let own =
-        FOLDERS.iter().enumerate().map(|(number, folder)| volume(spec, number, folder.to_string()));
+    let own = own_volumes(spec);
     let mut mounts: Vec<_> = own.map(|mount| Mount { read_only: Some(true), ..mount }).collect();
     let User { uid, gid } = spec.user;
     let options =
@@ -87,6 +85,10 @@ pub(super) fn mounts(spec: &SandboxSpec) -> Result<Vec<Mount>, Failure> {
         );
     }
     Ok(mounts)
+}
+
+fn own_volumes(spec: &SandboxSpec) -> impl Iterator<Item = Mount> {
+    FOLDERS.iter().enumerate().map(|(number, folder)| volume(spec, number, folder.to_string()))
 }
 
 fn volume(spec: &SandboxSpec, number: usize, target: String) -> Mount {

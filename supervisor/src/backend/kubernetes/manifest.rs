@@ -7,8 +7,7 @@ use hb_guest::message::{DOWNLOADS, GUEST_PATH, HOSTNAME, MAX_POD_START_TIME, Pod
 use serde_json::{Value, json};
 
 use super::Kubernetes;
-use crate::cluster::RUN_LABEL;
-use crate::engine::containers::OWNER_LABEL;
+use crate::engine::containers::{OWNER_LABEL, RUN_LABEL};
 use crate::engine::images::BuiltIn;
 use crate::engine::{architecture, env_value};
 use crate::failure::Failure;
