@@ -128,6 +128,12 @@ impl Entry {
             _ => false,
         }
     }
+
+    /// Whether it [opens](Self::opens) any address.
+    pub(crate) fn may_open(&self) -> bool {
+        let mut own = LOOPBACK.into_iter().chain(self.site.host.address().map(canonical_address));
+        matches!(self.effect, Effect::Open(_)) || own.any(|address| self.opens(address))
+    }
 }
 
 pub(crate) const LOOPBACK: [IpAddr; 2] =

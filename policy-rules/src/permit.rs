@@ -65,7 +65,11 @@ impl Policy {
                 layer.check_address(site, canonical_address(*found), machine, now)
             })
         };
-        self.layers().try_for_each(check)
+        self.layers().try_for_each(check)?;
+        self.gateway_openings.iter().try_for_each(check).map_err(|denial| Denial {
+            next: how_to_open(site, "the owner of the gateway's --policy"),
+            ..denial
+        })
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Policy {
     pub(crate) within: Vec<Arc<Layer>>,
     /// Policies that only refuse: what they allow, hold or ask about makes no difference.
     pub(crate) blocking: Vec<Layer>,
+    /// For a gateway's client, the entries that must open a closed address too.
+    pub(crate) gateway_openings: Option<Layer>,
     pub(crate) limits: ConfiguredLimits,
     pub(crate) tests: Vec<PolicyTest>,
     pub(crate) secrets: Vec<Secret>,
@@ -86,12 +88,15 @@ impl Policy {
     /// Makes this the policy of one client of `gateway`.
     ///
     /// It gets the gateway's parent proxy, and all that narrows the gateway's policy, but none of that policy's own
-    /// sites, rules and secrets. Its limits can only be lower than the gateway's.
+    /// sites, rules and secrets. Its limits can only be lower than the gateway's. It reaches a closed address only if
+    /// what narrows the gateway's policy opens that too, or with nothing of the kind, that policy itself.
     pub fn place_under(&mut self, gateway: &Self) {
         let own_limits = std::mem::replace(&mut self.limits, gateway.limits.clone());
         self.limits.narrow(&own_limits);
         self.within.extend_from_slice(&gateway.within);
         self.blocking.extend_from_slice(&gateway.blocking);
+        let openings = gateway.own.entries().iter().filter(|entry| entry.may_open());
+        self.gateway_openings = gateway.within.is_empty().then(|| gateway.own.with(openings));
         self.parent.clone_from(&gateway.parent);
         if gateway.is_for_browser {
             self.restrict_for_browser();
@@ -138,7 +143,8 @@ impl Policy {
 
     /// The next moment at which something expires, and verdicts may change.
     pub fn next_expiry(&self, now: SystemTime) -> Option<SystemTime> {
-        let entries = self.layers().chain(&self.blocking).flat_map(Layer::entries);
+        let layers = self.layers().chain(&self.blocking).chain(&self.gateway_openings);
+        let entries = layers.flat_map(Layer::entries);
         let ends = entries.filter_map(|entry| entry.expires);
         let wait = ends.filter(|end| *end > timestamp(now)).min()?.duration_since(timestamp(now));
         now.checked_add(wait.unsigned_abs())

@@ -7,7 +7,8 @@ gateway:
   replicas: 2
   # A Secret of yours with four keys: logins, approvers.toml, ca.pem and ca.key.
   secret: ""
-  # The policy of each client that has none of its own.
+  # The policy of each client that has none of its own. Unless there is a `within`, only the private addresses that
+  # this opens can be opened by any other.
   policy: |
     default = "blocked"
   # A policy that narrows all others.

@@ -55,8 +55,9 @@ fn each_replica_of_the_gateway_takes_an_answer(_: Backend) {
     ));
     let address =
         administer(&format!("kubectl -n {namespace} get pod site -o 'jsonpath={{.status.podIP}}'"));
+    let opening = format!("[[private]]\nsite = 'site.test:8000'\naddresses = ['{address}']");
     let policy = format!(
-        "read_only = ['site.test:8000', 'api.test']\n[[private]]\nsite = 'site.test:8000'\naddresses = ['{address}']
+        "read_only = ['site.test:8000', 'api.test']\n{opening}
          [[secret]]\nsite = 'api.test'\nheader = 'X-Key'\nfile = 'key'"
     );
     install(
@@ -66,6 +67,7 @@ fn each_replica_of_the_gateway_takes_an_answer(_: Backend) {
             "runs": { "enabled": false },
             "gateway": {
                 "image": "localhost/hb-proxy:test", "secret": "team", "storage": "",
+                "policy": format!("default = 'blocked'\n{opening}"),
                 "policies": { "ci": policy }, "clientSecrets": { "ci": "of-ci" },
                 "options": [format!("--resolve=site.test={address}")],
             },

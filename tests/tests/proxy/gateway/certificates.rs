@@ -42,7 +42,7 @@ fn with(name: &str) -> String {
 
 #[test]
 fn certificate_names_its_client_until_it_is_revoked() {
-    let project = project("default = 'blocked'");
+    let project = project("default = 'blocked'\nOPEN_SHOP");
     shell(&project, MAKE);
     set_own_policy(&project, "ci", WRITABLE);
     set_own_policy(&project, "pod.test", WRITABLE);

@@ -156,7 +156,7 @@ fn client_with_its_own_policy_goes_through_the_gateways_parent() {
         "[parent]\nurl = 'http://127.0.0.1:{}'\nuser = 'hb'\npassword_file = 'password'",
         parent.port
     );
-    let project = project(&table);
+    let project = project(&format!("OPEN_SHOP{table}"));
     project.write("password", "open-sesame");
     set_own_policy(&project, "ci", WRITABLE);
     let proxy = start(&project, &[]);
@@ -166,8 +166,32 @@ fn client_with_its_own_policy_goes_through_the_gateways_parent() {
 }
 
 #[test]
-fn each_request_on_a_connection_is_that_of_its_own_login() {
+fn clients_file_opens_a_private_address_only_where_the_gateway_does() {
     let project = project("default = 'blocked'");
+    set_own_policy(&project, "ci", WRITABLE);
+    set_own_policy(&project, "docs", "writable = ['localhost:PORT']");
+    let (named, local) =
+        (project.shop.https("/items"), project.expand("http://localhost:PORT/items"));
+    let proxy = start(&project, &[]);
+    for refused in [proxy.get_as("ci", &named), proxy.get_as("docs", &local)] {
+        refused.assert_refused(403, "private-address");
+        assert!(refused.body.contains("the gateway's --policy"), "{}", refused.body);
+    }
+    assert_eq!(project.shop.connections(), 0);
+    drop(proxy);
+
+    let opening = project.expand("writable = [SHOP, 'localhost:PORT']\nOPEN_SHOP");
+    for (file, flags) in [("within.toml", &["--within=within.toml"][..]), ("hb-policy.toml", &[])] {
+        project.write(file, &opening);
+        let proxy = start(&project, flags);
+        assert_eq!(proxy.get_as("ci", &named).status, 200, "{file}");
+        assert_eq!(proxy.get_as("docs", &local).status, 200, "{file}");
+    }
+}
+
+#[test]
+fn each_request_on_a_connection_is_that_of_its_own_login() {
+    let project = project("default = 'blocked'\nOPEN_SHOP");
     set_own_policy(&project, "ci", WRITABLE);
     let proxy = start(&project, &[]);
     let url = project.shop.http("/items");

@@ -84,12 +84,18 @@ struct Trial {
 }
 
 impl Trial {
-    fn set_own_policy(&self, client: &str, version: u32) {
+    fn reading_policy(&self) -> String {
         let (plain, secure) = (self.plain.port, self.secure.port);
+        format!(
+            "read_only = ['localhost:{plain}', 'shop.test:{secure}']\n\
+             [[private]]\nsite = 'shop.test:{secure}'\naddresses = ['127.0.0.1']\n"
+        )
+    }
+
+    fn set_own_policy(&self, client: &str, version: u32) {
+        let (reading, secure) = (self.reading_policy(), self.secure.port);
         let policy = format!(
-            "# Version {version}.\nread_only = ['localhost:{plain}', 'shop.test:{secure}']\n\
-             [[private]]\nsite = 'shop.test:{secure}'\naddresses = ['127.0.0.1']\n\
-             [[secret]]\nsite = 'shop.test:{secure}'\nheader = 'x-key'\nfile = 'key'"
+            "# Version {version}.\n{reading}[[secret]]\nsite = 'shop.test:{secure}'\nheader = 'x-key'\nfile = 'key'"
         );
         replace(&self.project, &format!("policies/{client}.toml"), &policy);
     }
@@ -217,6 +223,7 @@ fn set_up(seed: u64, altered: &Arc<AtomicUsize>) -> Trial {
         begun: 0.into(),
         is_over: false.into(),
     };
+    trial.project.write("hb-policy.toml", &trial.reading_policy());
     let clients: Vec<_> = (0..CLIENTS).map(client_of).collect();
     set_logins(&trial.project, &clients);
     for client in &clients {

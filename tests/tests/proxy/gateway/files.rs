@@ -71,7 +71,7 @@ fn publish(project: &Project, folder: &str, version: u32, files: &[(&str, String
 
 #[test]
 fn mounted_config_map_and_secret_are_followed_with_no_signal() {
-    let project = project("default = 'blocked'");
+    let project = project("default = 'blocked'\nOPEN_SHOP");
     let policy =
         format!("{WRITABLE}[[secret]]\nsite = 'shop.test:TLS'\nheader = 'X-Key'\nfile = 'key'");
     publish(&project, "policies", 1, &[("ci.toml", project.expand(&policy))]);

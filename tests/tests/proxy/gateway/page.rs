@@ -76,9 +76,8 @@ fn link_shows_a_held_body_as_text_and_only_the_button_sends_it() {
 
 #[test]
 fn list_leads_to_each_kind_of_hold_and_a_hold_that_another_answers_says_so() {
-    let project = project(UNLISTED);
     let tcp = hb_tests::TcpServer::echo();
-    set_own_policy(&project, "docs", &tcp.entry("hold"));
+    let project = project(&format!("{}\n{UNLISTED}", tcp.entry("hold")));
     let proxy = start(&project, &["--resolve=db.test=127.0.0.1"]);
     let tab = on_phone("ja-JP");
     tab.go(&proxy.approvals_url());

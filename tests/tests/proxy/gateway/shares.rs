@@ -58,8 +58,7 @@ fn flood_of_connections_that_never_log_in_locks_nobody_out() {
 #[test]
 fn flood_of_connections_to_origins_leaves_file_descriptors_for_others() {
     let silent = Scripted::start(|_, mut tcp| drop(std::io::copy(&mut tcp, &mut std::io::sink())));
-    let project = project(Project::READ_ONLY);
-    set_own_policy(&project, "ci", &silent.policy("writable"));
+    let project = project(&(silent.policy("writable") + Project::READ_ONLY));
     let mut limited = project.command("prlimit");
     limited
         .arg("--nofile=200")
