@@ -6,7 +6,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use hb_guest::message::{Instruction, Launch};
-use rustix::process::{Pid, Signal, getpid, getppid, kill_process};
+use rustix::process::{Pid, PidfdFlags, Signal, getpid, getppid, kill_process, pidfd_open};
+use tokio::net::unix::pipe;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -14,8 +15,7 @@ use tokio::time::{sleep, timeout};
 use crate::failure::Failure;
 use crate::terminal;
 
-/// The parent is polled, because the kernel's parent-death signal also fires when only the parent's
-/// spawning thread exits.
+/// For a kernel that has no file descriptors for processes.
 const PARENT_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How long the workload has to exit by itself after a signal.
@@ -30,8 +30,8 @@ const ORPHANED_STATUS: u8 = 129;
 pub(crate) struct Signals {
     watched: Vec<(Signal, unix::Signal)>,
     parent: Parent,
-    /// How many times the end has been requested.
     pub(crate) can_suspend: bool,
+    /// How many times the end has been requested.
     end_requests: usize,
 }
 
@@ -135,8 +135,8 @@ impl Signals {
             arrived.map_or(Poll::Pending, Poll::Ready)
         });
         let orphaned = async {
-            while getppid().map(Parent::Alive) == Some(self.parent) {
-                sleep(PARENT_POLL_INTERVAL).await;
+            if let Parent::Alive(parent) = self.parent {
+                until_orphaned(parent).await;
             }
         };
         tokio::select! {
@@ -146,6 +146,20 @@ impl Signals {
                 None
             }
         }
+    }
+}
+
+/// The kernel's parent-death signal would not do, because it also fires when only the parent's spawning thread exits.
+async fn until_orphaned(parent: Pid) {
+    // It is only waited on, for which it can pass as a pipe.
+    let exit = pidfd_open(parent, PidfdFlags::empty()).ok();
+    let exit = exit.and_then(|exit| pipe::Receiver::from_owned_fd_unchecked(exit).ok());
+    // Checked after the opening, since the PID may have gone to another process.
+    if let Some(exit) = exit.filter(|_| getppid() == Some(parent)) {
+        let _ = exit.readable().await;
+    }
+    while getppid() == Some(parent) {
+        sleep(PARENT_POLL_INTERVAL).await;
     }
 }
 
