@@ -10,6 +10,9 @@ use std::path::{Component, Path, PathBuf};
 /// The kernel follows no more symlinks than this.
 const MAX_LINKS: usize = 40;
 
+/// No system call takes a longer path.
+pub(crate) const MAX_PATH_BYTES: usize = 4095;
+
 /// None of these paths has a symlink among its ancestors, and any of them may be missing.
 pub(crate) struct ResolvedPath {
     /// The folders and symlinks that resolution passes through, in order.
@@ -30,8 +33,16 @@ impl ResolvedPath {
         self.steps.iter().chain([&self.end]).any(|step| is_inside(step))
     }
 
+    /// Whether the path grew too long to follow. A loop of links can do that.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        self.end.as_os_str().len() > MAX_PATH_BYTES
+    }
+
     fn follow(&mut self, path: &Path, links: &mut usize) {
         for component in path.components() {
+            if self.is_cut_short() {
+                return;
+            }
             match component {
                 Component::RootDir => self.end = "/".into(),
                 Component::ParentDir => drop(self.end.pop()),

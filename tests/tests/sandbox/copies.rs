@@ -125,14 +125,34 @@ fn file_that_changed_on_both_sides_keeps_yours(backend: Backend) {
 
 fn repository_comes_back_whole_or_not_at_all(backend: Backend) {
     const GIT: &str = "git -c safe.directory='*' -c user.name=a -c user.email=a@a.test";
-    let cases = [
-        ("touch -d 2020-01-01 b; GIT status; chown --reference . .git/index", 0, "two\none\n"),
-        ("GIT branch -qD old", 125, "one\n M a\n"),
+    let (commit, packed) =
+        ("echo 2 >a; GIT commit -qam two", "echo 2 >a; GIT commit -qam two; GIT gc -q");
+    let refresh = "touch -d 2020-01-01 b; GIT status; chown --reference . .git/index";
+    // After the first part, each of the 256 folders for objects is there.
+    let [plain, apart, full] = [
+        "GIT init -q",
+        "GIT init -q --separate-git-dir .bare; echo gitdir: .bare >.git; echo .bare >.gitignore",
+        "GIT init -q; seq 3000 | split -l 1 -a 3",
     ];
-    concurrently(cases, |(meanwhile, status, expected)| {
-        let script = "GIT init -q; echo 1 | tee a >b; GIT add .; GIT commit -qm one; GIT branch old; GIT pack-refs --all; GIT switch -qc new";
+    let cases = [
+        (plain, packed, refresh, 0, "two\none\n"),
+        (plain, packed, "GIT branch -qD old", 125, "one\n M a\n"),
+        (apart, packed, "GIT branch -qD old", 125, "one\n M a\n"),
+        (full, commit, "GIT repack -qd; chown -R --reference . .git", 0, "two\none\n"),
+        (
+            plain,
+            "GIT status >&2",
+            "echo 2 >b; GIT add b; chown -R --reference . .",
+            0,
+            "one\nM  b\n",
+        ),
+    ];
+    concurrently(cases, |(before, inside, meanwhile, status, expected)| {
+        let script = format!(
+            "{before}; echo 1 | tee a >b; GIT add .; GIT commit -qm one; GIT branch old; GIT pack-refs --all; GIT switch -qc new"
+        );
         let project = project(&script.replace("GIT", GIT));
-        let script = "echo 2 >a; GIT commit -qam two; GIT gc -q; git rev-parse HEAD; cat";
+        let script = format!("{inside}; git rev-parse HEAD; cat");
         let mut run = backend.start(&project, &WRITABLE, &script.replace("GIT", GIT));
         let commit = run.stdout.wait_for("\n");
         shell(&project, &format!("cd app; {}", meanwhile.replace("GIT", GIT)));
@@ -160,10 +180,10 @@ fn moved_file_is_never_lost(backend: Backend) {
     let done = backend.run(
         &project,
         &[&WRITABLE[..], &["--scratch", "10m"]].concat(),
-        "mv b sparse; truncate -s 20M sparse",
+        "mv b sparse; mv moved/c old; truncate -s 20M sparse old; echo new >moved/c",
     );
-    done.assert_says(125, &["over --scratch"]);
-    assert_eq!(shell(&project, "cat app/b"), "precious\n");
+    done.assert_says(125, &["over --scratch", "neither deleted nor replaced"]);
+    assert_eq!(shell(&project, "cat app/b app/moved/c"), "precious\nprecious\n");
 }
 
 fn changes_come_back_after_ctrl_c(backend: Backend) {

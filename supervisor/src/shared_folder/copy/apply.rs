@@ -1,79 +1,33 @@
-//! Makes the sandbox's changes on the host, where they are allowed and the host has not changed too.
+//! Decides which of the sandbox's changes are tried, and in which order, so that a failure at any point loses nothing.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fs::{self, DirBuilder, File, Metadata, Permissions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown, lchown, symlink};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use hb_guest::folders::{Content, Stamp};
-use rustix::fs::OFlags;
-use tempfile::NamedTempFile;
+use hb_guest::folders::Content;
 
 use super::aside::SetAside;
-use super::receive::{Changes, copy_part};
+use super::git::{GitFolders, index_entries};
+use super::host::{Host, Rejection};
+use super::receive::Changes;
 use super::send::Sent;
-use super::view::{View, WRITE};
-use super::{git, without_links};
+use super::view::View;
 use crate::failure::Failure;
-use crate::shared_folder::files;
 use crate::shared_folder::notice::path_list;
 
-/// Why a change was not made.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Rejection {
-    Protected,
-    LeadsOutside,
-    /// The host has changed there too, or cannot take it.
-    Conflict,
-    RepositoryChanged,
-    TooLarge,
-}
-
-impl Rejection {
-    fn describe(&self) -> &'static str {
-        match self {
-            Self::Protected => {
-                "these paths are protected or read-only, so the sandbox's changes to them were dropped"
-            }
-            Self::LeadsOutside => {
-                "these links may lead out of the folder, so they were not brought back. For a virtual environment, \
-                 use `venv --copies`"
-            }
-            Self::Conflict => {
-                "these paths have changed here too, or cannot be written, so they keep your version"
-            }
-            Self::RepositoryChanged => {
-                "git was used here too, so the repository keeps your state, and gains only the sandbox's objects. \
-                 `git fsck --lost-found` names its commits. These are as you left them"
-            }
-            Self::TooLarge => {
-                "these files are lost, because they were over --scratch, which counts holes and each hard link. In \
-                 case they were moved, nothing was deleted here"
-            }
-        }
-    }
-}
-
-impl From<io::Error> for Rejection {
-    fn from(_: io::Error) -> Self {
-        Self::Conflict
-    }
-}
-
 struct Applier<'a> {
-    view: &'a View,
-    /// What each path must still be for a change to apply. A path that is not here must not exist.
-    expected: HashMap<PathBuf, Stamp>,
-    bytes: File,
-    /// The inodes that have lost one of their hard links to an earlier change.
-    unlinked: HashSet<u64>,
+    host: Host<'a>,
+    git: GitFolders,
+    /// Whether every file has arrived. One that has not may be one that was moved.
+    is_whole: bool,
+    /// The git folders that take no more changes.
+    held_back: HashSet<&'a Path>,
+    rejected: BTreeMap<Rejection, BTreeSet<&'a Path>>,
 }
 
 pub(super) fn apply(
     view: &View,
-    sent: Sent,
-    Changes { by_path, bytes }: Changes,
+    Sent { stamps, indexes, git_folders }: Sent,
+    Changes { mut by_path, bytes }: Changes,
     set_aside: &Path,
 ) -> Result<(), Failure> {
     let aside = SetAside::save_all(set_aside, view, &by_path, &bytes).map_err(|error| {
@@ -81,33 +35,118 @@ pub(super) fn apply(
             format!("cannot save the sandbox's changes, so your folders are as they were: {error}");
         Failure::new(cause, "free disk space, or give another --state")
     })?;
-    let mut applier = Applier { view, expected: sent.stamps, bytes, unlinked: HashSet::new() };
-    git::forgive_refreshed_indexes(view, &sent.indexes, &mut applier.expected);
-    let clashing = by_path.iter().filter(|(path, (content, _))| applier.would_clash(path, content));
-    let held_back = git::HeldBack::because_of(clashing.map(|(path, _)| path.as_path()));
-    // A file that has not arrived may be one that was moved.
-    let is_whole = !by_path.values().any(|(content, _)| matches!(content, Content::TooLarge));
-    let mut rejected = BTreeMap::<Rejection, BTreeSet<&Path>>::new();
-    // A folder's content goes before the folder, and what is in the way before what replaces it.
-    for (path, (content, _)) in by_path.iter().rev().filter(|_| is_whole) {
-        if let Err(rejection) =
-            held_back.check(path, content).and_then(|()| applier.clear(path, content))
+    let mut host = Host::new(view, stamps, bytes);
+    // `git status` rewrites the index with new times, which is no change on either side.
+    for (path, staged) in &indexes {
+        let is_same = |index: &Path| index_entries(index).as_ref() == Some(staged);
+        host.forgive(path, is_same);
+        if aside.place_of(path).is_some_and(|returned| is_same(&returned)) {
+            by_path.remove(path);
+            aside.discard(path);
+        }
+    }
+    let mut applier = Applier {
+        host,
+        git: git_folders,
+        is_whole: !by_path.values().any(|(content, _)| matches!(content, Content::TooLarge)),
+        held_back: HashSet::new(),
+        rejected: BTreeMap::new(),
+    };
+    applier.apply_all(&by_path);
+    let rejected = applier.rejected;
+    let is_made = |path: &&Path| rejected.values().all(|paths| !paths.contains(path));
+    by_path.keys().map(AsRef::as_ref).filter(is_made).for_each(|path| aside.discard(path));
+    report(view, &rejected, aside.finish())
+}
+
+impl<'a> Applier<'a> {
+    fn apply_all(&mut self, changes: &'a BTreeMap<PathBuf, (Content, u64)>) {
+        let all = changes.iter().map(|(path, (content, offset))| (&**path, content, *offset));
+        let (objects, others): (Vec<_>, Vec<_>) =
+            all.partition(|(path, content, _)| self.git.adds_object(path, content));
+        for (path, content, offset) in objects {
+            let added = self.host.add_object(path, content, offset);
+            self.note(path, added);
+        }
+        let clashing = others
+            .iter()
+            .filter(|(path, content, _)| !self.is_whole || self.host.would_clash(path, content));
+        self.held_back.extend(clashing.filter_map(|(path, ..)| self.git.around(path)));
+
+        let is_replaced = |folder: &Path| {
+            matches!(changes.get(folder), Some((Content::File { .. } | Content::Link(_), _)))
+        };
+        // git deletes a ref or a pack only once another file has its content.
+        let (last, first): (Vec<_>, Vec<_>) = others.into_iter().partition(|(path, content, _)| {
+            matches!(content, Content::Removed)
+                && self.git.around(path).is_some()
+                && !path.ancestors().any(is_replaced)
+        });
+        // A folder's content goes before the folder, and what is in the way before what replaces it.
+        for (path, content, _) in first.iter().rev() {
+            self.attempt(path, content, |host| host.clear(path, content));
+        }
+        let mut links = Vec::new();
+        for (path, content, offset) in first {
+            if self.attempt(path, content, |host| host.create(path, content, offset))
+                && let Content::Link(destination) = content
+            {
+                links.push((path, destination));
+            }
+        }
+        for (path, content, _) in last.into_iter().rev() {
+            self.attempt(path, content, |host| host.clear(path, content));
+        }
+        for (path, destination) in links {
+            self.note(path, self.host.check_link(path, destination.as_ref()));
+        }
+    }
+
+    /// Returns whether the change was made.
+    fn attempt(
+        &mut self,
+        path: &'a Path,
+        content: &Content,
+        change: impl FnOnce(&mut Host<'a>) -> Result<(), Rejection>,
+    ) -> bool {
+        let takes_away = match content {
+            Content::TooLarge => false,
+            Content::Folder { .. } if self.host.has_sent_folder(path) => false,
+            _ => self.host.has_sent(path),
+        };
+        let result = if self.git.around(path).is_some_and(|folder| self.held_back.contains(folder))
         {
-            rejected.entry(rejection).or_default().insert(path);
+            Err(Rejection::RepositoryChanged)
+        } else if takes_away && !self.is_whole {
+            Err(Rejection::MayHaveMoved)
+        } else {
+            change(&mut self.host)
+        };
+        self.note(path, result);
+        result.is_ok()
+    }
+
+    fn note(&mut self, path: &'a Path, result: Result<(), Rejection>) {
+        let Err(rejection) = result else { return };
+        self.rejected.entry(rejection).or_default().insert(path);
+        // A folder that cannot be removed, because the host has put something there, splits nothing.
+        if rejection == Rejection::Conflict && !self.host.has_sent_folder(path) {
+            self.held_back.extend(self.git.around(path));
         }
     }
-    for (path, (content, offset)) in &by_path {
-        match held_back.check(path, content).and_then(|()| applier.create(path, content, *offset)) {
-            Ok(()) => aside.discard(path),
-            Err(rejection) => drop(rejected.entry(rejection).or_default().insert(path)),
-        }
-    }
+}
+
+/// `aside` has the sandbox's versions of what was rejected.
+fn report(
+    view: &View,
+    rejected: &BTreeMap<Rejection, BTreeSet<&Path>>,
+    aside: Option<&Path>,
+) -> Result<(), Failure> {
     let base = view.shares.first().map_or(Path::new("/"), |share| &share.target);
-    for (rejection, paths) in &rejected {
+    for (rejection, paths) in rejected {
         tracing::warn!("{}:{}", rejection.describe(), path_list(base, &Vec::from_iter(paths)));
     }
-    let place =
-        aside.finish().map(|folder| format!("the sandbox's versions are in {}", folder.display()));
+    let place = aside.map(|folder| format!("the sandbox's versions are in {}", folder.display()));
     if rejected
         .keys()
         .all(|rejection| matches!(rejection, Rejection::Protected | Rejection::LeadsOutside))
@@ -117,162 +156,4 @@ pub(super) fn apply(
     }
     let help = place.unwrap_or_else(|| "see the paths above".into());
     Err(Failure::new("some of the sandbox's changes were not made", &help))
-}
-
-impl Applier<'_> {
-    /// Removes what was sent as `path`, if it is gone or has become something else.
-    fn clear(&mut self, path: &Path, content: &Content) -> Result<(), Rejection> {
-        let Some(was_folder) = self.expected.get(path).map(|stamp| *stamp == Stamp::Folder) else {
-            return Ok(());
-        };
-        match content {
-            Content::TooLarge => return Ok(()),
-            Content::Folder { .. } if was_folder => return Ok(()),
-            Content::File { .. } if !was_folder => return Ok(()),
-            Content::Link(destination)
-                if self.view.link_on_host(path, destination.as_ref()).is_none() =>
-            {
-                return Ok(());
-            }
-            _ if self.view.has_mount_point(path) => return Err(Rejection::Protected),
-            _ => {}
-        }
-        let (_parent, reached) = match self.reach(path) {
-            Err(Rejection::Conflict) if self.is_gone(path) => return Ok(()),
-            reached => reached?,
-        };
-        match self.check_unchanged(path, &reached) {
-            Ok(Some(_)) if was_folder => fs::remove_dir(reached)?,
-            Ok(Some(found)) => {
-                fs::remove_file(reached)?;
-                self.unlinked.insert(found.ino());
-            }
-            _ if self.is_gone(path) => {}
-            _ => return Err(Rejection::Conflict),
-        }
-        self.expected.remove(path);
-        Ok(())
-    }
-
-    fn create(&mut self, path: &Path, content: &Content, offset: u64) -> Result<(), Rejection> {
-        match content {
-            Content::Removed => Ok(()),
-            Content::TooLarge => self.reach(path).and(Err(Rejection::TooLarge)),
-            // This stood in for a hidden file, and was moved.
-            Content::File { mode: 0, size: 0, .. } if !self.expected.contains_key(path) => Ok(()),
-            // An object's name is the hash of its content.
-            Content::File { .. } if git::is_object(path) && self.reach(path)?.1.is_file() => Ok(()),
-            Content::Folder { .. } if self.expected.get(path) == Some(&Stamp::Folder) => Ok(()),
-            Content::Folder { mode } => {
-                let (parent, reached) = self.reach(path)?;
-                match DirBuilder::new().mode(mode & 0o755 | 0o700).create(&reached) {
-                    // Both sides made it. Where case is ignored, a folder of another spelling may be a protected one.
-                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                        let mut names = files::list(&crate::paths::fd_path(&parent));
-                        if !reached.symlink_metadata()?.is_dir()
-                            || !names.any(|name| name == reached)
-                        {
-                            return Err(Rejection::Conflict);
-                        }
-                    }
-                    created => created.and_then(|()| self.give_to_user(&reached))?,
-                }
-                self.expected.insert(path.into(), Stamp::Folder);
-                Ok(())
-            }
-            Content::Link(destination) => {
-                let (_parent, reached) = self.reach(path)?;
-                let destination = self.view.link_on_host(path, destination.as_ref());
-                symlink(destination.ok_or(Rejection::LeadsOutside)?, &reached)?;
-                Ok(self.give_to_user(&reached)?)
-            }
-            Content::File { mode, size, modified } => {
-                let (parent, reached) = self.reach(path)?;
-                let old = self.check_unchanged(path, &reached)?;
-                if old.as_ref().is_some_and(Metadata::is_dir) {
-                    return Err(Rejection::Conflict);
-                } else if self.view.is_mount_point(path) {
-                    let file =
-                        files::open(&reached, OFlags::WRONLY | OFlags::TRUNC | OFlags::NOFOLLOW)?;
-                    return Ok(copy_part(&self.bytes, &file, offset, *size)?);
-                }
-                let draft = NamedTempFile::with_prefix_in(".hb-", crate::paths::fd_path(&parent))?;
-                let file = draft.as_file();
-                copy_part(&self.bytes, file, offset, *size)?;
-                let shared_writing =
-                    old.as_ref().filter(|old| old.is_file()).map_or(0, |old| old.mode() & 0o022);
-                file.set_permissions(Permissions::from_mode(mode & (0o755 | shared_writing)))?;
-                // The other machine's clock may be ahead.
-                file.set_modified(std::time::SystemTime::now().min(*modified))?;
-                if let Some(user) = self.view.stranger {
-                    fchown(file, Some(user.uid), Some(user.gid))?;
-                }
-                // Copying took time.
-                match self.check_unchanged(path, &reached)? {
-                    Some(old) => {
-                        self.unlinked.insert(old.ino());
-                        draft.persist(reached)
-                    }
-                    None => draft.persist_noclobber(reached),
-                }
-                .map_err(|failed| failed.error)?;
-                Ok(())
-            }
-        }
-    }
-
-    /// A way to the host's place for `path`, if the workload may change that.
-    fn reach(&self, path: &Path) -> Result<(File, PathBuf), Rejection> {
-        let on_host = self.view.writable_on_host(path).ok_or(Rejection::Protected)?;
-        let is_mount_point = self.view.is_mount_point(path);
-        let is_in_known_folder =
-            path.parent().is_some_and(|parent| self.expected.get(parent) == Some(&Stamp::Folder));
-        if !is_mount_point && !is_in_known_folder {
-            return Err(Rejection::Conflict);
-        }
-        let (parent, reached) = without_links(&on_host)?;
-        let decisive =
-            if is_mount_point { reached.symlink_metadata()? } else { parent.metadata()? };
-        // In a sticky folder, only a file's owner may replace it.
-        let is_anothers = decisive.mode() & 0o1000 != 0
-            && reached.symlink_metadata().is_ok_and(|found| !self.view.permits(&found, 0o7));
-        if !self.view.permits(&decisive, WRITE) || is_anothers {
-            return Err(Rejection::Conflict);
-        }
-        Ok((parent, reached))
-    }
-
-    /// What the host has there, provided that it is what was sent.
-    fn check_unchanged(&self, path: &Path, reached: &Path) -> Result<Option<Metadata>, Rejection> {
-        let is_same =
-            |found: &Metadata, expected: &Stamp| match self.unlinked.contains(&found.ino()) {
-                true => Stamp::of(found).apart_from_links() == expected.apart_from_links(),
-                false => Stamp::of(found) == *expected,
-            };
-        match (reached.symlink_metadata(), self.expected.get(path)) {
-            (Ok(found), Some(expected)) if is_same(&found, expected) => Ok(Some(found)),
-            (Err(error), None) if error.kind() == ErrorKind::NotFound => Ok(None),
-            _ => Err(Rejection::Conflict),
-        }
-    }
-
-    fn is_gone(&self, path: &Path) -> bool {
-        let found = self.view.on_host(path).map(|(on_host, _)| on_host.symlink_metadata());
-        matches!(found, Some(Err(error)) if error.kind() == ErrorKind::NotFound)
-    }
-
-    /// Whether the host has changed a path that the workload was allowed to change too.
-    fn would_clash(&self, path: &Path, content: &Content) -> bool {
-        let Some(on_host) = self.view.writable_on_host(path) else { return false };
-        match content {
-            Content::TooLarge => true,
-            Content::Folder { .. } => false,
-            Content::Removed if self.is_gone(path) => false,
-            _ => !git::is_object(path) && self.check_unchanged(path, &on_host).is_err(),
-        }
-    }
-
-    fn give_to_user(&self, path: &Path) -> io::Result<()> {
-        self.view.stranger.map_or(Ok(()), |user| lchown(path, Some(user.uid), Some(user.gid)))
-    }
 }

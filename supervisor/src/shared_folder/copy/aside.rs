@@ -8,12 +8,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use hb_guest::folders::Content;
 
 use super::receive::copy_part;
 use super::view::View;
+use crate::paths::MAX_PATH_BYTES;
 
-/// A folder that has each file under its whole path.
+/// A folder that has each file under its whole path, or if that is too long, under the path's hash.
 pub(super) struct SetAside<'a>(&'a Path);
 
 impl<'a> SetAside<'a> {
@@ -60,8 +62,11 @@ impl<'a> SetAside<'a> {
         self.0.exists().then_some(self.0)
     }
 
-    fn place_of(&self, path: &Path) -> Option<PathBuf> {
+    pub(super) fn place_of(&self, path: &Path) -> Option<PathBuf> {
         let below = path.strip_prefix("/").ok()?;
+        if self.0.as_os_str().len() + path.as_os_str().len() > MAX_PATH_BYTES {
+            return Some(self.0.join(hex::encode(digest(&SHA256, path.as_os_str().as_bytes()))));
+        }
         below
             .components()
             .all(|part| matches!(part, Component::Normal(_)))

@@ -1,80 +1,68 @@
-//! The files of a git folder only make sense together, so they come back all or not at all.
+//! What the files of a git folder are. They only make sense together, so they come back all or not at all.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use hb_guest::folders::{Content, Stamp};
+use hb_guest::folders::Content;
 
-use super::apply::Rejection;
-use super::view::View;
 use crate::shared_folder::files::read_start;
 
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 
-/// The git folders that have changed on both sides.
-pub(super) struct HeldBack(BTreeSet<PathBuf>);
+/// The git folders that are not named `.git`, such as that of a bare repository.
+#[derive(Default)]
+pub(super) struct GitFolders(HashSet<PathBuf>);
 
-impl HeldBack {
-    pub(super) fn because_of<'a>(clashes: impl Iterator<Item = &'a Path>) -> Self {
-        Self(clashes.filter_map(git_folder_of).map(Into::into).collect())
+impl GitFolders {
+    pub(super) fn among(paths: &[PathBuf]) -> Self {
+        let having = |name: &str| -> HashSet<_> {
+            paths
+                .iter()
+                .filter(|path| path.ends_with(name))
+                .filter_map(|path| path.parent())
+                .collect()
+        };
+        let with_refs = &having("HEAD") & &having("refs");
+        Self(with_refs.intersection(&having("objects")).map(Into::into).collect())
     }
 
-    /// New objects still come back, since they can do no harm, and keep the sandbox's commits.
-    pub(super) fn check(&self, path: &Path, content: &Content) -> Result<(), Rejection> {
-        let is_harmless = match content {
-            Content::Folder { .. } => is_in_objects(path),
-            Content::File { .. } => is_object(path),
+    /// The outermost one that has `path`, since that has the git folders of its submodules and work trees.
+    pub(super) fn around<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let above = path.ancestors().skip(1);
+        above.filter(|folder| folder.ends_with(".git") || self.0.contains(*folder)).last()
+    }
+
+    pub(super) fn is_index(&self, path: &Path) -> bool {
+        path.ends_with("index") && self.around(path).is_some()
+    }
+
+    /// Whether it is an object or a folder for those. Adding one does no harm to any state of the repository.
+    pub(super) fn adds_object(&self, path: &Path, content: &Content) -> bool {
+        let inside = self.around(path).and_then(|folder| path.strip_prefix(folder).ok());
+        let is_in_objects =
+            inside.is_some_and(|inside| inside.iter().any(|name| name == "objects"));
+        match content {
+            Content::Folder { .. } => is_in_objects,
+            Content::File { .. } => is_in_objects && is_named_by_hash(path),
             _ => false,
-        };
-        match git_folder_of(path) {
-            Some(folder) if self.0.contains(folder) && !is_harmless => {
-                Err(Rejection::RepositoryChanged)
-            }
-            _ => Ok(()),
         }
     }
 }
 
-fn git_folder_of(path: &Path) -> Option<&Path> {
-    path.ancestors().skip(1).find(|folder| folder.ends_with(".git"))
-}
-
-fn is_in_objects(path: &Path) -> bool {
-    let mut inside = path.ancestors().take_while(|above| !above.ends_with(".git"));
-    git_folder_of(path).is_some() && inside.any(|above| above.ends_with("objects"))
-}
-
-/// A loose object, a pack or a file of Git LFS, whose name has its hash.
-pub(super) fn is_object(path: &Path) -> bool {
+/// As a loose object, a pack or a file of Git LFS is.
+fn is_named_by_hash(path: &Path) -> bool {
     let name = path.file_stem().and_then(|name| name.to_str()).unwrap_or_default();
     let hash = name.strip_prefix("pack-").unwrap_or(name);
-    hash.len() >= 38 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) && is_in_objects(path)
-}
-
-/// An editor's `git status` rewrites the index with new times, which is no change of the user's.
-pub(super) fn forgive_refreshed_indexes(
-    view: &View,
-    sent: &HashMap<PathBuf, Vec<u8>>,
-    expected: &mut HashMap<PathBuf, Stamp>,
-) {
-    for (path, entries) in sent {
-        let Some(on_host) = view.writable_on_host(path) else { continue };
-        if let Ok(found) = on_host.symlink_metadata()
-            && index_entries(path, &on_host).as_ref() == Some(entries)
-        {
-            expected.insert(path.clone(), Stamp::of(&found));
-        }
-    }
+    hash.len() >= 38 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// What an index has staged, without the files' times and sizes. It is `None` for any other file, and
 /// for an index that is split, has SHA-256 or has version 4.
-pub(super) fn index_entries(path: &Path, on_host: &Path) -> Option<Vec<u8>> {
+pub(super) fn index_entries(file: &Path) -> Option<Vec<u8>> {
     const MODE: std::ops::Range<usize> = 24..28;
     const HASH: usize = 40;
     const FLAGS: usize = 60;
-    path.ends_with("index").then(|| git_folder_of(path))??;
-    let index = read_start(on_host, MAX_INDEX_BYTES);
+    let index = read_start(file, MAX_INDEX_BYTES);
     let ([b'D', b'I', b'R', b'C', 0, 0, 0, 2 | 3, a, b, c, d], mut rest) =
         index.split_first_chunk()?
     else {

@@ -6,6 +6,7 @@
 mod apply;
 mod aside;
 mod git;
+mod host;
 mod receive;
 mod send;
 #[cfg(test)]
@@ -137,7 +138,8 @@ impl Copies {
     ) -> io::Result<()> {
         let inner = self.0.clone();
         spawn_blocking(move || {
-            let receiving = receive::receive(stream, &inner.state_folder, inner.max_returned_bytes);
+            let Inner { listed, state_folder, max_returned_bytes, .. } = &*inner;
+            let receiving = receive::receive(stream, listed, state_folder, *max_returned_bytes);
             inner.progress().changes = Some(Handle::current().block_on(receiving)?);
             Ok(())
         })

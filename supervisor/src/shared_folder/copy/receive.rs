@@ -1,6 +1,6 @@
 //! Reads the guest's changes into a file with no name, within limits on their size, number and time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
@@ -15,10 +15,11 @@ use tokio::time::{Instant, timeout_at};
 const MAX_LIST_BYTES: usize = 256 << 20;
 const BYTES_PER_ENTRY: usize = 128;
 
-/// How long the guest may take in total, and what each entry and byte adds.
+/// How long the guest may take in total, and what each entry and byte adds. It cannot save up more than the first.
 const BASE_TIME: Duration = Duration::from_mins(2);
 const TIME_PER_ENTRY: Duration = Duration::from_millis(2);
 const MICROSECONDS_PER_BYTE: u64 = 10;
+const TIMED_PART_BYTES: u64 = 1 << 20;
 
 pub(super) struct Changes {
     /// Each with the offset of its bytes in `bytes`. In this order, a folder comes before its content.
@@ -26,13 +27,16 @@ pub(super) struct Changes {
     pub(super) bytes: File,
 }
 
+/// `listed` are the paths that the guest was sent.
 pub(super) async fn receive(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    listed: &[PathBuf],
     folder: &Path,
     mut bytes_left: u64,
 ) -> io::Result<Changes> {
     let mut changes = Changes { by_path: BTreeMap::new(), bytes: tempfile::tempfile_in(folder)? };
     let (mut deadline, mut list_bytes) = (Instant::now() + BASE_TIME, 0);
+    let listed: HashSet<_> = listed.iter().map(PathBuf::as_path).collect();
     timeout_at(deadline, stream.write_u64(bytes_left)).await??;
     loop {
         let entry = timeout_at(deadline, message::receive(&mut stream, MAX_ENTRY_BYTES)).await??;
@@ -44,15 +48,28 @@ pub(super) async fn receive(
             return Err(io::Error::other("too many files have changed"));
         }
         let offset = changes.bytes.stream_position()?;
-        deadline += TIME_PER_ENTRY;
+        let mut allow = |more: Duration| {
+            deadline = (deadline + more).min(Instant::now() + BASE_TIME);
+            deadline
+        };
+        allow(TIME_PER_ENTRY);
         if let Content::File { size, .. } = content {
             let too_many = || io::Error::other("the sandbox sent more bytes than it has room for");
             bytes_left = bytes_left.checked_sub(size).ok_or_else(too_many)?;
-            deadline += Duration::from_micros(size.saturating_mul(MICROSECONDS_PER_BYTE));
-            timeout_at(deadline, receive_bytes(&mut stream, &changes.bytes, size)).await??;
+            for start in (0..size).step_by(TIMED_PART_BYTES as usize) {
+                let part = TIMED_PART_BYTES.min(size - start);
+                let deadline = allow(Duration::from_micros(part * MICROSECONDS_PER_BYTE));
+                timeout_at(deadline, receive_bytes(&mut stream, &changes.bytes, part)).await??;
+            }
         }
         // This also drops repeated slashes and dots.
-        changes.by_path.insert(Path::new(&path).components().collect(), (content, offset));
+        let path: PathBuf = Path::new(&path).components().collect();
+        let is_known = |path: &Path| listed.contains(path) || changes.by_path.contains_key(path);
+        // Otherwise one entry could have thousands of folders made, to set it aside.
+        if !is_known(&path) && !path.parent().is_some_and(is_known) {
+            return Err(io::Error::other("the sandbox sent a file without its folder"));
+        }
+        changes.by_path.insert(path, (content, offset));
     }
 }
 

@@ -10,8 +10,9 @@ use hb_guest::folders::{Content, Entry, Stamp, send_bytes};
 use hb_guest::message::{self, Access};
 use tokio::io::AsyncWrite;
 
+use super::git::{self, GitFolders};
 use super::view::{READ, SEARCH, View};
-use super::{git, without_links};
+use super::without_links;
 use crate::paths::fd_path;
 use crate::shared_folder::files::{self, open_exactly, open_regular};
 
@@ -43,6 +44,7 @@ pub(super) struct Sent {
     pub(super) stamps: HashMap<PathBuf, Stamp>,
     /// What each of git's indexes had staged.
     pub(super) indexes: HashMap<PathBuf, Vec<u8>>,
+    pub(super) git_folders: GitFolders,
 }
 
 pub(super) async fn send(
@@ -50,10 +52,10 @@ pub(super) async fn send(
     listed: &[PathBuf],
     stream: &mut (impl AsyncWrite + Unpin),
 ) -> io::Result<Sent> {
-    let mut sent = Sent::default();
+    let mut sent = Sent { git_folders: GitFolders::among(listed), ..Sent::default() };
     for path in listed {
-        let staged =
-            view.writable_on_host(path).and_then(|on_host| git::index_entries(path, &on_host));
+        let index = sent.git_folders.is_index(path).then(|| view.writable_on_host(path)).flatten();
+        let staged = index.and_then(|on_host| git::index_entries(&on_host));
         sent.indexes.extend(staged.map(|entries| (path.clone(), entries)));
         // It may have been removed since it was listed.
         let Some(Found { content, file, stamp }) = find(view, path) else { continue };

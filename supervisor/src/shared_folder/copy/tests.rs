@@ -113,14 +113,15 @@ async fn nothing_hidden_is_sent_and_nothing_protected_or_outside_is_changed() {
         ],
         vec![
             ("/w/later", file(1)),
+            ("/w/..", folder()),
+            ("/w/../outside", folder()),
             ("/w/../outside/new", file(1)),
-            (absolute.to_str().unwrap(), file(1)),
-        ],
-        vec![
             ("/w/./hooks//hook", file(1)),
-            ("w/new", file(1)),
-            ("/w/keys/../../outside/dir", folder()),
         ],
+        vec![(absolute.to_str().unwrap(), file(1))],
+        vec![("w/new", file(1))],
+        vec![("/w/new", file(1)), ("/w/never/declared", file(1))],
+        vec![("/w/f", link(&format!("/proc/self/root{}/work/plain", top.display())))],
         vec![
             ("/w/a", link("../outside")),
             ("/w/b", link("/etc")),
@@ -140,4 +141,42 @@ async fn nothing_hidden_is_sent_and_nothing_protected_or_outside_is_changed() {
 
     exchange(copies, vec![("/w/plain", file(2))], true).await;
     assert!(describe(&top).contains("work/plain f 755 \nxx"));
+}
+
+#[tokio::test]
+async fn link_is_judged_with_the_others_and_a_loop_of_them_ends() {
+    let temporary = tempfile::tempdir().unwrap();
+    let top = temporary.path().canonicalize().unwrap();
+    let growing = format!("loop{}", "/a".repeat(2000));
+    let links =
+        [("/w/a", "z/way-out/file"), ("/w/loop", &growing), ("/w/m", "loop"), ("/w/z", ".")];
+    let links = links.map(|(path, destination)| (path, Content::Link(destination.into())));
+    exchange(prepare(&top), links.into(), true).await;
+    let is_there = |name| top.join("work").join(name).is_symlink();
+    assert_eq!(["a", "loop", "m", "z"].map(is_there), [false, false, false, true]);
+}
+
+#[tokio::test]
+async fn path_that_is_too_long_to_set_aside_whole_stops_nothing() {
+    let temporary = tempfile::tempdir().unwrap();
+    let top = temporary.path().canonicalize().unwrap();
+    let nested =
+        (1..=20).map(|depth| format!("/w{}", format!("/{}", "d".repeat(203)).repeat(depth)));
+    let folders: Vec<_> = nested.collect();
+    let deepest = format!("{}/file", folders[19]);
+    let mut changes: Vec<_> =
+        folders.iter().map(|path| (path.as_str(), Content::Folder { mode: 0o755 })).collect();
+    changes.extend([(deepest.as_str(), file(1)), ("/w/plain", file(2))]);
+    exchange(prepare(&top), changes, true).await;
+    assert_eq!(fs::read(top.join("work/plain")).unwrap(), b"xx");
+}
+
+#[tokio::test(start_paused = true)]
+async fn guest_earns_no_time_by_announcing_a_large_file() {
+    let (ours, mut guest) = duplex(4096);
+    message::send(&mut guest, &Entry::At("/w/new".into(), file(1 << 30))).await.unwrap();
+    let began = tokio::time::Instant::now();
+    let received = receive::receive(ours, &["/w".into()], &std::env::temp_dir(), u64::MAX).await;
+    assert_eq!(received.err().unwrap().kind(), io::ErrorKind::TimedOut);
+    assert_eq!(began.elapsed().as_secs(), 120);
 }

@@ -95,6 +95,11 @@ impl View {
         }
         let end =
             share.source.join(path.parent()?.strip_prefix(&share.target).ok()?).join(&destination);
-        ResolvedPath::of(&end).end.starts_with(&share.source).then_some(destination)
+        let resolved = ResolvedPath::of(&end);
+        // A way through /proc/self may lead another program elsewhere.
+        let is_aside =
+            |step: &Path| !step.starts_with(&share.source) && !share.source.starts_with(step);
+        let stays = resolved.end.starts_with(&share.source) && !resolved.touches(is_aside);
+        (stays && !resolved.is_cut_short()).then_some(destination)
     }
 }
