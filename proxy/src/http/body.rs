@@ -2,6 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -9,6 +10,8 @@ use futures_util::{Stream, TryStreamExt};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming, SizeHint};
+
+use crate::lock;
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, BodyError>;
 
@@ -28,6 +31,15 @@ struct Wrapped<F> {
     length: Length,
     poll: F,
 }
+
+/// A body that goes back to its [`Loan`] if it is dropped unread.
+struct Lent {
+    body: Body,
+    loan: Option<Loan>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Loan(Arc<Mutex<Option<Body>>>);
 
 /// What a wrapped body says about its length.
 #[derive(Clone, Copy)]
@@ -87,6 +99,12 @@ pub(crate) fn with_guard(body: Body, guard: impl Send + Unpin + 'static) -> Body
     })
 }
 
+/// Lets `body` be tried on a connection that may turn out to be closed.
+pub(crate) fn lend(body: Body) -> (Body, Loan) {
+    let loan = Loan::default();
+    (Lent { body, loan: Some(loan.clone()) }.boxed_unsync(), loan)
+}
+
 /// Reads all of a small body, and returns two copies of it.
 pub(crate) async fn duplicate(body: Body) -> Result<(Body, Body), BodyError> {
     let collected = body.collect().await?;
@@ -136,6 +154,39 @@ impl<F: FnMut(&mut Body, &mut Context<'_>) -> Poll<NextFrame> + Unpin> hyper::bo
             Length::Same => self.inner.size_hint(),
             Length::Unknown => SizeHint::new(),
             Length::Exactly(length) => SizeHint::with_exact(length),
+        }
+    }
+}
+
+impl Loan {
+    /// The body, if it was dropped before anything had read from it.
+    pub(crate) fn take_back(self) -> Option<Body> {
+        lock(&self.0).take()
+    }
+}
+
+impl hyper::body::Body for Lent {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<NextFrame> {
+        self.loan = None;
+        poll_frame(&mut self.body, cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        if let Some(Loan(place)) = &self.loan {
+            *lock(place) = Some(std::mem::take(&mut self.body));
         }
     }
 }

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
-use hyper::{Request, Response, Version};
+use hyper::{Method, Request, Response, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 
 use super::backlog::Backlog;
 use super::dial::{Handshake, Route};
 use super::failure::Failure;
+use super::keep_alive::KeepAlive;
 use super::odd_heads::{Codings, HeadMender, NextReply};
 use crate::admission::{Attempt, HttpRequest};
 use crate::budget::Budget;
@@ -120,6 +121,12 @@ impl Connection {
         if let Sender::Http2 { handle, .. } = &self.sender { Some(handle.clone()) } else { None }
     }
 
+    /// `None` for HTTP/2.
+    pub(super) fn keep_alive(&self) -> Option<&KeepAlive> {
+        let Sender::Http1(_, next_reply) = &self.sender else { return None };
+        Some(next_reply.keep_alive())
+    }
+
     pub(super) fn is_http2(&self) -> bool {
         matches!(self.sender, Sender::Http2 { .. })
     }
@@ -156,7 +163,12 @@ impl Connection {
             Sender::Http1(sender, next_reply) => {
                 let has_secret = attempt.clearance().content().redactor().is_some();
                 next_reply.expect(if has_secret { Codings::Refuse } else { Codings::Ignore });
-                sender.try_send_request(head.to_request(Version::HTTP_11, body)).await
+                let sent = sender.try_send_request(head.to_request(Version::HTTP_11, body)).await;
+                // Some servers send a body all the same.
+                if head.method() == Method::HEAD {
+                    next_reply.keep_alive().set_strict(false);
+                }
+                sent
             }
             Sender::Http2 { sender, handle, .. } => {
                 lock(handle).get_or_insert_with(Instant::now);

@@ -16,13 +16,13 @@ use super::trust::{Protocols, Untrusted};
 use super::websocket::AcceptedSocket;
 use super::{Outbound, reply};
 use crate::admission::{Attempt, Authorizer, Clearance, HttpRequest};
-use crate::http::body::{Body, duplicate, incoming, incoming_until_closed, with_guard};
+use crate::http::body::{Body, duplicate, incoming, incoming_until_closed, lend, with_guard};
 use crate::http::is_grpc;
 use crate::http::outgoing::Upgrade;
 use crate::redact::redact_reply;
 use crate::refusal::Refusal;
 
-/// The largest body that is copied, so that it can be tried on a pooled connection first.
+/// The largest body that is copied, so that it can be tried on a pooled HTTP/2 connection first.
 const MAX_COPIED_BYTES: u64 = 64 << 10;
 
 /// After this long a read goes on without a slot, because long polls may occupy all of them.
@@ -124,9 +124,8 @@ impl Outbound {
         }
     }
 
-    /// Sends a write on a new connection, because on a pooled one a failure does not show whether it arrived.
-    ///
-    /// HTTP/2 does show that, so a small write that needed no approval tries a pooled HTTP/2 connection first.
+    /// Sends a write. On a pooled connection a failure is likelier, and may not show whether the write arrived. So
+    /// one that the user approved gets a new connection.
     async fn write(
         &self,
         clearance: &mut Clearance<HttpRequest>,
@@ -134,9 +133,19 @@ impl Outbound {
         let mut body = clearance.content().take_body();
         let head = clearance.content().head();
         let routes: Vec<_> = Route::all_of(clearance).collect();
-        if clearance.authorizer() == Authorizer::Policy
+        let may_share =
+            clearance.authorizer() == Authorizer::Policy && !head.needs_own_connection();
+        if may_share
+            && !is_grpc(head.headers())
+            && let Some(pooled) = self.tenant.pool.find_for_write(&routes)
+        {
+            let (lent, loan) = lend(body);
+            body = match self.send(pooled, clearance, lent, IfDeclined::Fail).await {
+                Err(failure @ Failure::Unsent(_)) => loan.take_back().ok_or(failure)?,
+                result => return result,
+            };
+        } else if may_share
             && head.length().is_some_and(|length| length <= MAX_COPIED_BYTES)
-            && !head.needs_own_connection()
             && self.tenant.pool.find_http2(&routes).is_some()
         {
             let copy;

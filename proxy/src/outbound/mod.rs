@@ -9,10 +9,12 @@ mod early_reply;
 mod failure;
 mod forward;
 mod issuer;
+mod keep_alive;
 mod odd_heads;
 mod parent;
 mod pool;
 mod reply;
+mod strict_head;
 mod trust;
 mod websocket;
 

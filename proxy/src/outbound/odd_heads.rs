@@ -14,6 +14,8 @@ use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::connection::MAX_REPLY_HEAD_BYTES;
+use super::keep_alive::KeepAlive;
+use super::strict_head;
 use crate::io::{Io, delegate_async_write};
 
 /// How many stray bytes may come before the status line, such as a line break after the last reply.
@@ -34,13 +36,13 @@ pub(super) struct HeadMender {
 }
 
 /// Tells a [`HeadMender`] that the next bytes are a head.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct NextReply(Arc<Expectation>);
 
-#[derive(Default)]
 struct Expectation {
     is_head: AtomicBool,
     refuses_codings: AtomicBool,
+    keep_alive: KeepAlive,
 }
 
 /// What to do about a transfer coding that hyper will not undo. It could hide a secret from the search for it.
@@ -56,6 +58,17 @@ impl NextReply {
         self.0.is_head.store(true, Ordering::Release);
     }
 
+    pub(super) fn keep_alive(&self) -> &KeepAlive {
+        &self.0.keep_alive
+    }
+
+    /// Returns whether `bytes` start with a head that needs no mending.
+    fn note_head(&self, bytes: &[u8]) -> bool {
+        let head = strict_head::read(bytes);
+        self.keep_alive().set_strict(head.as_ref().is_some_and(|head| head.keeps_connection));
+        head.is_some()
+    }
+
     fn codings(&self) -> Codings {
         if self.0.refuses_codings.load(Ordering::Acquire) {
             Codings::Refuse
@@ -67,7 +80,11 @@ impl NextReply {
 
 impl HeadMender {
     pub(super) fn new(io: Io) -> (Self, NextReply) {
-        let next_reply = NextReply::default();
+        let next_reply = NextReply(Arc::new(Expectation {
+            is_head: false.into(),
+            refuses_codings: false.into(),
+            keep_alive: KeepAlive::new(),
+        }));
         let (unmended, mended) = Default::default();
         (Self { io, next_reply: next_reply.clone(), unmended, searched: 0, mended }, next_reply)
     }
@@ -87,6 +104,7 @@ impl HeadMender {
                 continue;
             };
             let head = self.unmended.split_to(end);
+            self.next_reply.note_head(&head);
             let status = StatusLine::read(head.get(start..).unwrap_or_default());
             is_final = !matches!(status.code, [b'1', _, _] if status.code != b"101");
             match mend(&unfold(&head), &status, self.next_reply.codings()) {
@@ -112,12 +130,21 @@ impl AsyncRead for HeadMender {
         let this = self.get_mut();
         while this.mended.is_empty() {
             let before = buf.filled().len();
-            ready!(Pin::new(&mut this.io).poll_read(cx, buf))?;
-            if !this.next_reply.0.is_head.load(Ordering::Acquire) {
-                return Poll::Ready(Ok(()));
-            }
+            let result = ready!(Pin::new(&mut this.io).poll_read(cx, buf));
             let read = buf.filled().get(before..).unwrap_or_default();
             let has_ended = read.is_empty();
+            match has_ended {
+                true => this.next_reply.keep_alive().note_end(),
+                false => this.next_reply.keep_alive().note_bytes(),
+            }
+            let is_head = &this.next_reply.0.is_head;
+            if result.is_err() || !is_head.load(Ordering::Acquire) {
+                return Poll::Ready(result);
+            }
+            if this.unmended.is_empty() && this.next_reply.note_head(read) {
+                is_head.store(false, Ordering::Release);
+                return Poll::Ready(Ok(()));
+            }
             this.unmended.extend_from_slice(read);
             buf.set_filled(before);
             this.mend_heads(has_ended);

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::connection::Connection;
 use super::dial::Route;
+use super::keep_alive::Patience;
 use crate::lock;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,12 +26,18 @@ pub(crate) struct Pool(Arc<Mutex<PoolState>>);
 
 #[derive(Default)]
 struct PoolState {
-    /// Each with the time of its last use.
-    kept: HashMap<Route, Vec<(Connection, Instant)>>,
+    kept: HashMap<Route, Kept>,
     /// Dials that may give a connection to share. A channel closes when its dial ends.
     dialing: HashMap<Route, watch::Receiver<()>>,
     /// Each with the time of its failure in HTTP/2.
     http1_sites: HashMap<Authority, Instant>,
+}
+
+#[derive(Default)]
+struct Kept {
+    /// Each with the time of its last use.
+    connections: Vec<(Connection, Instant)>,
+    patience: Patience,
 }
 
 pub(super) enum Found {
@@ -50,9 +57,10 @@ impl Pool {
                 let mut state = lock(&state);
                 state.dialing.retain(|_, dial| dial.has_changed().is_ok());
                 state.http1_sites.retain(|_, failed| failed.elapsed() < HTTP1_TIME);
-                state.kept.retain(|_, connections| {
-                    connections.retain(|(_, used)| used.elapsed() < IDLE_TIMEOUT);
-                    !connections.is_empty()
+                state.kept.retain(|_, kept| {
+                    kept.remove_closed();
+                    kept.connections.retain(|(_, used)| used.elapsed() < IDLE_TIMEOUT);
+                    !kept.connections.is_empty() || kept.patience.shortest().is_some()
                 });
             }
         });
@@ -66,7 +74,8 @@ impl Pool {
             if let Some(connection) = state.take(routes, |_| true) {
                 return Found::Pooled(connection);
             }
-            let mut known = routes.iter().filter_map(|route| state.kept.get(route)).flatten();
+            let known = routes.iter().filter_map(|route| state.kept.get(route));
+            let mut known = known.flat_map(|kept| &kept.connections);
             let shares = may_be_http2 && known.all(|(connection, _)| connection.is_http2());
             let Some(first) = routes.first().filter(|_| shares) else { return Found::Dial(None) };
             match state.dialing.get(first).filter(|dial| dial.has_changed().is_ok()) {
@@ -87,15 +96,29 @@ impl Pool {
         lock(&self.0).take(routes, Connection::is_http2)
     }
 
+    /// An HTTP/1.1 connection on one of `routes` that its origin is not about to close.
+    pub(super) fn find_for_write(&self, routes: &[Route]) -> Option<Connection> {
+        let mut state = lock(&self.0);
+        routes.iter().find_map(|route| {
+            let kept = state.kept.get_mut(route)?;
+            kept.remove_closed();
+            let Kept { connections, patience } = kept;
+            let at = connections.iter().rposition(|(kept, _)| {
+                kept.has_room() && kept.keep_alive().is_some_and(|it| it.may_carry_write(patience))
+            })?;
+            Some(connections.remove(at).0)
+        })
+    }
+
     /// Keeps a connection. Its reply may still be streaming, and goes on even if it is not kept.
     pub(super) fn keep(&self, connection: Connection) {
         let mut state = lock(&self.0);
-        let connections = state.kept.entry(connection.route.clone()).or_default();
-        if connections.len() >= MAX_PER_ROUTE {
-            connections.retain(|(connection, _)| !connection.is_closed());
+        let kept = state.kept.entry(connection.route.clone()).or_default();
+        if kept.connections.len() >= MAX_PER_ROUTE {
+            kept.remove_closed();
         }
-        if connections.len() < MAX_PER_ROUTE {
-            connections.push((connection, Instant::now()));
+        if kept.connections.len() < MAX_PER_ROUTE {
+            kept.connections.push((connection, Instant::now()));
         }
     }
 
@@ -106,8 +129,8 @@ impl Pool {
             state.http1_sites.clear();
         }
         state.http1_sites.insert(site.clone(), Instant::now());
-        for (_, connections) in state.kept.iter_mut().filter(|(route, _)| route.site() == site) {
-            connections.retain(|(connection, _)| !connection.is_http2());
+        for (_, kept) in state.kept.iter_mut().filter(|(route, _)| route.site() == site) {
+            kept.connections.retain(|(connection, _)| !connection.is_http2());
         }
     }
 
@@ -115,13 +138,23 @@ impl Pool {
         lock(&self.0).http1_sites.contains_key(site)
     }
 
-    /// Stops sharing the HTTP/2 connection of `failed`, which may be dead without hyper knowing.
+    /// Learns from `failed`. If it is HTTP/2, it is shared no more, since it may be dead without hyper knowing.
     pub(super) fn discard(&self, failed: &Connection) {
-        let Some(handle) = failed.stream_handle() else { return };
-        if let Some(connections) = lock(&self.0).kept.get_mut(&failed.route) {
-            connections.retain(|(kept, _)| {
+        let mut state = lock(&self.0);
+        let Some(kept) = state.kept.get_mut(&failed.route) else { return };
+        failed.keep_alive().inspect(|keep_alive| kept.patience.learn(keep_alive));
+        if let Some(handle) = failed.stream_handle() {
+            kept.connections.retain(|(kept, _)| {
                 kept.stream_handle().is_none_or(|other| !Arc::ptr_eq(&handle, &other))
             });
+        }
+    }
+}
+
+impl Kept {
+    fn remove_closed(&mut self) {
+        for (closed, _) in self.connections.extract_if(.., |(kept, _)| kept.is_closed()) {
+            closed.keep_alive().inspect(|keep_alive| self.patience.learn(keep_alive));
         }
     }
 }
@@ -129,7 +162,7 @@ impl Pool {
 impl PoolState {
     fn take(&mut self, routes: &[Route], is_wanted: fn(&Connection) -> bool) -> Option<Connection> {
         routes.iter().find_map(|route| {
-            let connections = self.kept.get_mut(route)?;
+            let connections = &mut self.kept.get_mut(route)?.connections;
             let fits = |(kept, _): &(Connection, _)| is_wanted(kept) && kept.has_room();
             let at = connections.iter().position(fits)?;
             let (connection, used) = connections.get_mut(at)?;

@@ -32,6 +32,7 @@ mod origins;
 mod parent;
 mod presets;
 mod reload;
+mod reused_connections;
 mod rules;
 mod secret_masking;
 mod secrets;
