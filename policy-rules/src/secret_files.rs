@@ -1,6 +1,5 @@
 //! Which files are well known to hold secrets. A sandbox hides them, and none is uploaded.
 
-use std::ffi::OsStr;
 use std::path::Path;
 
 use crate::mask::{is_secret, is_token};
@@ -78,34 +77,61 @@ const TEMPLATES: &[&str] = &["example", "sample", "template", "dist"];
 ///
 /// `content` returns the file's start. It is called only if the name does not decide.
 pub fn is_secret_file(path: &Path, content: impl FnOnce() -> Vec<u8>) -> bool {
-    let name = lowercase(path.file_name());
-    let name =
-        COPIES.iter().fold(name.as_str(), |name, end| name.strip_suffix(end).unwrap_or(name));
-    let name = name.trim_start_matches('#');
-    let folder = lowercase(path.parent().and_then(Path::file_name));
-    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let text = || String::from_utf8_lossy(&content()).into_owned();
-    if extension == "pub" || TEMPLATES.contains(&extension) {
-        false
-    } else if name.starts_with(".envrc") || SETTINGS.contains(&name) || extension == "tfvars" {
-        text().split(['\n', ';']).any(sets_secret)
-    } else if NAMES.contains(&name)
-        || name.starts_with(".env")
-        || ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].iter().any(|key| name.starts_with(key))
-        || name.starts_with("client_secret") && extension == "json"
-        || EXTENSIONS.contains(&extension)
-        || IN_FOLDERS.contains(&(&folder, name))
-        || FOLDERS.contains(&folder.as_str())
-        || path.parent().is_some_and(is_aws_cache)
-    {
-        true
-    } else if matches!(extension, "pem" | "key") {
-        // Certificates and public keys have these names too, and so do Keynote's zip files.
-        let text = text();
-        text.contains("PRIVATE KEY")
-            || !(text.contains("-----BEGIN ") || text.starts_with("PK\x03"))
-    } else {
-        may_be_key(name, extension) && is_private_key(&text())
+    let folder = SecretNames::in_folder(path.parent().unwrap_or(Path::new("")));
+    folder.include(&path.file_name().unwrap_or_default().to_string_lossy(), content)
+}
+
+/// What a folder's name says about the files in it, for judging many of them.
+pub struct SecretNames {
+    /// Those that are secret only here.
+    names: Vec<&'static str>,
+    are_all_secret: bool,
+}
+
+impl SecretNames {
+    /// For the files directly in `folder`.
+    pub fn in_folder(folder: &Path) -> Self {
+        let own = folder.file_name().unwrap_or_default();
+        let here = IN_FOLDERS.iter().filter(|(known, _)| own.eq_ignore_ascii_case(known));
+        Self {
+            names: here.map(|(_, name)| *name).collect(),
+            are_all_secret: FOLDERS.iter().any(|known| own.eq_ignore_ascii_case(known))
+                || own == "cache" && is_aws_cache(folder),
+        }
+    }
+
+    /// Like [`is_secret_file`], for the file with this `name`.
+    pub fn include(&self, name: &str, content: impl FnOnce() -> Vec<u8>) -> bool {
+        let name = name.to_ascii_lowercase();
+        let name =
+            COPIES.iter().fold(name.as_str(), |name, end| name.strip_suffix(end).unwrap_or(name));
+        let name = name.trim_start_matches('#');
+        let dot = name.bytes().rposition(|byte| byte == b'.');
+        let extension = dot.and_then(|dot| name.get(dot + 1..)).unwrap_or_default();
+        let text = || String::from_utf8_lossy(&content()).into_owned();
+        if extension == "pub" || TEMPLATES.contains(&extension) {
+            false
+        } else if name.starts_with(".envrc") || SETTINGS.contains(&name) || extension == "tfvars" {
+            text().split(['\n', ';']).any(sets_secret)
+        } else if NAMES.contains(&name)
+            || name.starts_with(".env")
+            || ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]
+                .iter()
+                .any(|key| name.starts_with(key))
+            || name.starts_with("client_secret") && extension == "json"
+            || EXTENSIONS.contains(&extension)
+            || self.names.contains(&name)
+            || self.are_all_secret
+        {
+            true
+        } else if matches!(extension, "pem" | "key") {
+            // Certificates and public keys have these names too, and so do Keynote's zip files.
+            let text = text();
+            text.contains("PRIVATE KEY")
+                || !(text.contains("-----BEGIN ") || text.starts_with("PK\x03"))
+        } else {
+            may_be_key(name, extension) && is_private_key(&text())
+        }
     }
 }
 
@@ -214,10 +240,6 @@ fn has_token(text: &str) -> bool {
     let is_mixed =
         |word: &&str| word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
     words.filter(is_mixed).any(is_token)
-}
-
-fn lowercase(name: Option<&OsStr>) -> String {
-    name.unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
 #[cfg(test)]

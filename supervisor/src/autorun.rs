@@ -64,11 +64,12 @@ impl AutorunNames {
     }
 
     pub(crate) fn include(&self, name: &str) -> bool {
-        let matches = |pattern: &&str| match (pattern.strip_prefix('*'), pattern.strip_suffix('*'))
-        {
-            (Some(end), _) => name.ends_with(end),
-            (_, Some(start)) => name.starts_with(start),
-            _ => name == *pattern,
+        // Comparing the first byte alone spares nearly every name the rest.
+        let matches = |pattern: &&str| match pattern.as_bytes() {
+            [b'*', end @ ..] => name.as_bytes().ends_with(end),
+            [first, ..] if name.as_bytes().first() != Some(first) => false,
+            [start @ .., b'*'] => name.as_bytes().starts_with(start),
+            whole => name.as_bytes() == whole,
         };
         // A symlink in place of such a folder can bring in files of any name.
         let is_folder =

@@ -57,23 +57,26 @@ impl HardLinks {
             return Ok(secret_files);
         }
         let roots = protections.roots().clone();
-        walk_roots(roots.iter(), skipped, |_, folder, entries| {
-            for entry in entries.iter().filter(|entry| entry.kind.is_file()) {
-                let Some(original) = self.0.get(&entry.inode) else { continue };
-                let path = folder.join(&entry.name);
-                let is_link = path != original.path
-                    && path.metadata().is_ok_and(|file| file.dev() == original.device);
-                if !is_link || exposed.includes(&path) && !original.is_own {
-                    continue;
-                }
-                if original.is_hidden {
-                    protections.add(&path, Protection::Unreadable);
-                    secret_files.extend((!original.is_own).then_some(path));
-                } else {
-                    protections.add(&path, Protection::ReadOnly);
-                }
+        let walked =
+            walk_roots(roots.iter(), skipped, |found: &mut Vec<_>, _, folder, entries| {
+                let files = entries.iter().filter(|entry| entry.kind.is_file());
+                found.extend(files.filter_map(|entry| {
+                    Some((self.0.get(&entry.inode)?, folder.join(&entry.name)))
+                }));
+            })?;
+        for (original, path) in walked.parts.into_iter().flatten() {
+            let is_link = path != original.path
+                && path.metadata().is_ok_and(|file| file.dev() == original.device);
+            if !is_link || exposed.includes(&path) && !original.is_own {
+                continue;
             }
-        })?;
+            if original.is_hidden {
+                protections.add(&path, Protection::Unreadable);
+                secret_files.extend((!original.is_own).then_some(path));
+            } else {
+                protections.add(&path, Protection::ReadOnly);
+            }
+        }
         Ok(secret_files)
     }
 }

@@ -1,10 +1,11 @@
 //! Classifies a shared folder's files in one walk, to find all that may need protection or a mention.
 
 use std::io;
+use std::mem::take;
 use std::path::{Path, PathBuf};
 
 use super::roots::Root;
-use super::walk::{Entry, walk_roots};
+use super::walk::{Entry, Walked, walk_roots};
 use super::{git, own_files, secrets};
 use crate::autorun::AutorunNames;
 
@@ -36,11 +37,30 @@ impl Inventory {
         roots: impl Iterator<Item = &'a Root>,
         skipped: &[PathBuf],
     ) -> io::Result<Self> {
-        let mut inventory = Self::default();
-        inventory.unsearchable = walk_roots(roots, skipped, |root, folder, entries| {
-            inventory.add(root, folder, entries)
-        })?;
-        Ok(inventory)
+        let Walked { parts, unsearchable } = walk_roots(roots, skipped, Self::add)?;
+        let mut parts: Vec<Self> = parts;
+        let mut gather = |field: fn(&mut Self) -> &mut Vec<PathBuf>| {
+            let mut paths: Vec<_> = parts.iter_mut().flat_map(|part| take(field(part))).collect();
+            paths.sort();
+            paths
+        };
+        let git_folders = gather(|part| &mut part.git_folders);
+        let is_in_git = |link: &PathBuf| git_folders.iter().any(|git| link.starts_with(git));
+        Ok(Self {
+            unsearchable,
+            special: gather(|part| &mut part.special),
+            secrets: gather(|part| &mut part.secrets),
+            templates: gather(|part| &mut part.templates),
+            work_trees: gather(|part| &mut part.work_trees),
+            git_settings: gather(|part| &mut part.git_settings),
+            policies: gather(|part| &mut part.policies),
+            proxy_state: gather(|part| &mut part.proxy_state),
+            autorun: gather(|part| &mut part.autorun),
+            links_in_git_folders: Vec::from_iter(
+                parts.into_iter().flat_map(|part| part.links_in_git_folders).filter(is_in_git),
+            ),
+            git_folders,
+        })
     }
 
     fn add(&mut self, root: &Path, folder: &Path, entries: &[Entry]) {
@@ -51,7 +71,8 @@ impl Inventory {
         // The root's own name counts, as that of `--mount ~/.cargo` does.
         let named = root.parent().and_then(|above| folder.strip_prefix(above).ok());
         let autorun_names = AutorunNames::in_folder(named.unwrap_or(folder));
-        let is_near_top = folder == root || folder.parent() == Some(root);
+        let looks_secret =
+            secrets::detector(folder, folder == root || folder.parent() == Some(root));
         for Entry { name, kind, .. } in entries {
             if name == ".git" {
                 self.work_trees.push(folder.into());
@@ -59,23 +80,24 @@ impl Inventory {
             if kind.is_dir() {
                 continue;
             }
-            let path = folder.join(name);
+            let path = || folder.join(name);
             if !kind.is_file() && !kind.is_symlink() {
-                self.special.push(path);
+                self.special.push(path());
                 continue;
             }
-            if kind.is_symlink() && self.git_folders.iter().any(|git| folder.starts_with(git)) {
-                self.links_in_git_folders.push(path.clone());
+            if kind.is_symlink() {
+                // Another thread may have seen the git folder, so these are sorted out at the end.
+                self.links_in_git_folders.push(path());
             }
-            let name = name.to_string_lossy();
-            if autorun_names.include(&name) {
-                self.autorun.push(path.clone());
+            let text = name.to_string_lossy();
+            if autorun_names.include(&text) {
+                self.autorun.push(path());
             }
-            match &*name {
-                own_files::POLICY => self.policies.push(path),
-                ".gitconfig" | ".gitmodules" | ".lfsconfig" => self.git_settings.push(path),
-                _ if secrets::looks_secret(&path, is_near_top) => self.secrets.push(path),
-                name if name.starts_with(".env") => self.templates.push(path),
+            match &*text {
+                own_files::POLICY => self.policies.push(path()),
+                ".gitconfig" | ".gitmodules" | ".lfsconfig" => self.git_settings.push(path()),
+                _ if looks_secret(name, &text) => self.secrets.push(path()),
+                text if text.starts_with(".env") => self.templates.push(path()),
                 _ => {}
             }
         }

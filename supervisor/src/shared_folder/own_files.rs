@@ -124,7 +124,8 @@ pub(super) fn state_in(root: &Path, folder: &Path, entries: &[Entry]) -> Vec<Pat
         let is_there = files().any(|entry| entry.name == name);
         if is_there { read_start(&folder.join(name), 4096) } else { Vec::new() }
     };
-    let logs = files().filter(|entry| entry.name.to_string_lossy().contains(".jsonl"));
+    let logs = files()
+        .filter(|entry| entry.name.as_encoded_bytes().windows(6).any(|part| part == b".jsonl"));
     let logs = logs.map(|entry| folder.join(&entry.name));
     let mut found: Vec<_> = logs.filter(|path| is_audit_log(path)).collect();
     // Other tools use this name too, but keep no certificate in the file.

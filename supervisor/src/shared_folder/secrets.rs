@@ -1,10 +1,11 @@
 //! Hides secret files from the workload, unless their exact content is committed anyway.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use hb_policy::secret_files::{
-    SECRET_FILE_PREFIX_BYTES, is_private_key, is_script_with_secret, is_secret_file,
+    SECRET_FILE_PREFIX_BYTES, SecretNames, is_private_key, is_script_with_secret, is_secret_file,
 };
 use hb_policy::{MAX_POLICY_BYTES, Policy, SecretSource};
 
@@ -13,12 +14,22 @@ use super::git::Repositories;
 use super::protections::{Protection, Protections};
 use crate::paths::ResolvedPath;
 
+/// Whether `path` is of a kind that holds secrets.
+pub(crate) fn looks_secret(path: &Path) -> bool {
+    is_secret_file(path, || read_start(path, SECRET_FILE_PREFIX_BYTES)) && !is_branch(path)
+}
+
+/// The same for each file of `folder`, by its name and that name as text.
+///
 /// A private key can have any name, but only the files near the top are few enough to read.
-pub(crate) fn looks_secret(path: &Path, is_near_top: bool) -> bool {
-    let start = || read_start(path, SECRET_FILE_PREFIX_BYTES);
-    let is_key = || is_private_key(&String::from_utf8_lossy(&read_start(path, 4096)));
-    is_secret_file(path, start) && !is_branch(path)
-        || is_near_top && path.extension().is_none() && is_key()
+pub(super) fn detector(folder: &Path, is_near_top: bool) -> impl Fn(&OsStr, &str) -> bool {
+    let names = SecretNames::in_folder(folder);
+    move |name, text| {
+        let start = |bytes| read_start(&folder.join(name), bytes);
+        let is_key = || is_private_key(&String::from_utf8_lossy(&start(4096)));
+        names.include(text, || start(SECRET_FILE_PREFIX_BYTES)) && !is_branch(&folder.join(name))
+            || is_near_top && Path::new(name).extension().is_none() && is_key()
+    }
 }
 
 /// Whether `path` is a script with a secret written into it.

@@ -36,7 +36,7 @@ pub(super) fn secrets_in(part: &Path) -> Vec<PathBuf> {
         let Some((folder, depth)) = pending.pop_front() else { break };
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
-            if kind.is_file() && looks_secret(&path, false)
+            if kind.is_file() && looks_secret(&path)
                 || kind.is_dir() && path.ends_with(CONDA_RECORDS)
             {
                 secrets.push(path);

@@ -65,7 +65,7 @@ fn secrets_in(root: &Path) -> Option<Vec<PathBuf>> {
             continue;
         } else if is_private
             || SECRET_WORDS.iter().any(|word| name.contains(word))
-            || found.is_file() && (looks_secret(&path, false) || sets_secret(&path, &name))
+            || found.is_file() && (looks_secret(&path) || sets_secret(&path, &name))
         {
             secrets.push(path);
         } else if found.is_dir() {
