@@ -80,7 +80,9 @@ fn closed_address_a_narrowing_policy_or_a_browser_gets_no_connection() {
         let project = Project::new(&policy);
         project.write("within.toml", "default = 'blocked'");
         let proxy = Proxy::start(&project, &[RESOLVE, flag]);
-        connect(&proxy, &server).send("SSH-2.0-client\r\n");
+        // In one piece, since the refusal may reset the connection right after its CONNECT.
+        let mut wire = proxy.wire();
+        wire.send(format!("CONNECT db.test:{} HTTP/1.1\r\n\r\nSSH-2.0-client\r\n", server.port));
         proxy.process.stderr.wait_for(notice);
     }
     assert_eq!(server.connections(), 0);
