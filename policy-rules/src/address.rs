@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net};
 
-use crate::ranges::{Access, IPV4, IPV6, Range};
+use crate::ranges::{Access, Range, row};
 
 /// The address that a packet really reaches: for an IPv4-mapped or NAT64 address, the IPv4 address
 /// inside it.
@@ -50,18 +50,6 @@ impl fmt::Display for Range {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({}, {})", self.net, self.name, self.source)
     }
-}
-
-fn row(address: IpAddr) -> Option<&'static Range> {
-    let table = if address.is_ipv4() { IPV4 } else { IPV6 };
-    // This runs for each request, and `IpNet::contains` would recompute both ends of every range.
-    let bits = |address: IpAddr| match address {
-        IpAddr::V4(v4) => u128::from(v4.to_bits()) << 96,
-        IpAddr::V6(v6) => v6.to_bits(),
-    };
-    let shared_bits = |row: &Range| (bits(row.net.addr()) ^ bits(address)).leading_zeros();
-    let holding = table.iter().filter(|row| shared_bits(row) >= row.net.prefix_len().into());
-    holding.max_by_key(|row| row.net.prefix_len())
 }
 
 /// The IPv4 address in an IPv4-compatible, local-use NAT64, 6to4 or Teredo address.

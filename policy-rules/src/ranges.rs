@@ -25,6 +25,8 @@ pub(crate) struct Range {
     pub(crate) access: Access,
     pub(crate) name: &'static str,
     pub(crate) source: &'static str,
+    /// The network's address and its mask, as [`leading_bits`] gives them.
+    bits: (u128, u128),
 }
 
 const METADATA: &str = "cloud metadata";
@@ -107,10 +109,30 @@ type Text = &'static str;
 
 const fn v4(octets: [u8; 4], prefix: u8, access: Access, name: Text, source: Text) -> Range {
     let net = IpNet::new_assert(IpAddr::V4(Ipv4Addr::from_octets(octets)), prefix);
-    Range { net, access, name, source }
+    let bits = (leading_bits(IpAddr::V4(Ipv4Addr::from_octets(octets))), mask(prefix));
+    Range { net, access, name, source, bits }
 }
 
 const fn v6(segments: [u16; 8], prefix: u8, access: Access, name: Text, source: Text) -> Range {
-    let net = IpNet::new_assert(IpAddr::V6(Ipv6Addr::from_segments(segments)), prefix);
-    Range { net, access, name, source }
+    let address = IpAddr::V6(Ipv6Addr::from_segments(segments));
+    let bits = (leading_bits(address), mask(prefix));
+    Range { net: IpNet::new_assert(address, prefix), access, name, source, bits }
+}
+
+/// The row with the longest prefix that holds `address`.
+pub(crate) fn row(address: IpAddr) -> Option<&'static Range> {
+    let (table, bits) = (if address.is_ipv4() { IPV4 } else { IPV6 }, leading_bits(address));
+    let holding = table.iter().filter(|Range { bits: (net, mask), .. }| (net ^ bits) & mask == 0);
+    holding.max_by_key(|row| row.net.prefix_len())
+}
+
+const fn leading_bits(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(v4) => (v4.to_bits() as u128) << 96,
+        IpAddr::V6(v6) => v6.to_bits(),
+    }
+}
+
+const fn mask(prefix: u8) -> u128 {
+    !u128::MAX.unbounded_shr(prefix as u32)
 }

@@ -8,6 +8,7 @@
 // `admission/mod.rs`.
 mod admission;
 mod approvers;
+mod ciphers;
 mod clients;
 mod hold;
 mod inbound;

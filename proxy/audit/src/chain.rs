@@ -129,7 +129,10 @@ impl Link {
         let mut hash = Context::new(&SHA256);
         hash.update(self.hash.as_bytes());
         hash.update(bytes);
-        hex::encode(hash.finish())
+        // Several times as fast as `hex::encode`.
+        let mut digits = vec![0; HASH_DIGITS];
+        let _ = hex::encode_to_slice(hash.finish(), &mut digits);
+        String::from_utf8(digits).unwrap_or_default()
     }
 }
 

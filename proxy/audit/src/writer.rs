@@ -26,7 +26,7 @@ pub struct Rotation {
     pub quota_bytes: u64,
 }
 
-/// When to check that the open file is still the one at the log's path. The check costs two system calls.
+/// When to check that the open file is still the one at the log's path. The check costs a system call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathCheck {
     /// Before this line, which must not go to a deleted file.
@@ -55,6 +55,7 @@ pub struct Unsynced(Arc<File>);
 #[derive(Debug)]
 struct CurrentFile {
     file: Arc<File>,
+    identity: (u64, u64),
     /// The bytes written since the file was started, or since a rotation last failed.
     size: u64,
     last: Link,
@@ -205,8 +206,7 @@ impl Writer {
     ///
     /// The chain continues from the last line that was written, so whatever was lost shows as a break.
     fn reopen_if_replaced(&self, current: &mut CurrentFile) -> io::Result<()> {
-        let open = identity(current.file.metadata()?);
-        let is_open = |found| identity(found) == open;
+        let is_open = |found| identity(found) == current.identity;
         if self.rotates && !self.path.metadata().is_ok_and(is_open) {
             *current = CurrentFile::continuing(&self.path, current.last.clone())?;
             sync_folder(&self.path);
@@ -262,6 +262,7 @@ impl CurrentFile {
         match if is_regular { file.try_lock() } else { Ok(()) } {
             Ok(()) => Ok(Self {
                 size: file.metadata()?.len(),
+                identity: identity(file.metadata()?),
                 file: file.into(),
                 last,
                 has_failed: false,

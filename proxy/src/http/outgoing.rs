@@ -100,18 +100,13 @@ impl Outgoing {
     }
 
     pub(crate) fn to_request(&self, version: Version, body: Body) -> Request<Body> {
-        let mut headers = HeaderMap::with_capacity(self.headers.len() + 2);
-        let mut url = self.url.clone();
-        if version != Version::HTTP_2 {
-            url = url.path_and_query().cloned().map(Uri::from).unwrap_or_default();
-            headers.insert(header::HOST, self.host.clone());
-            if self.length.is_none() {
-                headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-            }
-        }
-        for (name, value) in self.headers.iter().filter(|(name, _)| *name != header::HOST) {
-            headers.append(name, value.clone());
-        }
+        let (url, headers) = match version {
+            Version::HTTP_2 => (self.url.clone(), self.headers_after(None)),
+            _ => (
+                self.url.path_and_query().cloned().map(Uri::from).unwrap_or_default(),
+                self.http1_headers(),
+            ),
+        };
         let mut request = Request::new(body);
         *request.method_mut() = self.method.clone();
         *request.uri_mut() = url;
@@ -123,6 +118,30 @@ impl Outgoing {
         }
         request.extensions_mut().clone_from(&self.extensions);
         if self.headers.contains_key(header::EXPECT) { await_continue(request) } else { request }
+    }
+
+    fn http1_headers(&self) -> HeaderMap {
+        // Nearly every client has sent just this, and a copy needs no hashing.
+        let starts_with_host = self.headers.iter().next() == Some((&header::HOST, &self.host));
+        let mut headers = if starts_with_host {
+            self.headers.clone()
+        } else {
+            self.headers_after(Some(&self.host))
+        };
+        if self.length.is_none() {
+            headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        }
+        headers
+    }
+
+    /// The headers, with `host` first in place of the client's.
+    fn headers_after(&self, host: Option<&HeaderValue>) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(self.headers.len() + 2);
+        headers.extend(host.map(|host| (header::HOST, host.clone())));
+        for (name, value) in self.headers.iter().filter(|(name, _)| *name != header::HOST) {
+            headers.append(name, value.clone());
+        }
+        headers
     }
 
     /// Whether it logs in by a scheme that applies to the whole connection.

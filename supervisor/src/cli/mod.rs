@@ -18,6 +18,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use hb_proxy::console::Notices;
 use serde::Serialize;
+use tokio::runtime::Builder;
 
 use crate::failure::{Failure, SUPERVISOR_FAILED};
 
@@ -119,7 +120,8 @@ fn block_on(command: impl Future<Output = Result<u8, Failure>>) -> Result<u8, u8
     // The sandbox must not inherit a file descriptor that the caller leaked, such as a socket.
     close_fds::set_fds_cloexec(3, &[]);
     let _notices = Notices::start("hb-supervisor");
-    let result = match tokio::runtime::Runtime::new() {
+    // All traffic comes through one pipe, so more threads would only hand it to each other.
+    let result = match Builder::new_multi_thread().worker_threads(1).enable_all().build() {
         Ok(runtime) => {
             let result = runtime.block_on(command);
             // A read of stdin or a write to a stalled stdout may never return.

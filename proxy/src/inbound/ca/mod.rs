@@ -13,7 +13,7 @@ use base64::prelude::BASE64_STANDARD;
 use hb_policy::Host;
 use rcgen::{KeyPair, PublicKeyData};
 use rustls::crypto::CryptoProvider;
-use rustls::crypto::aws_lc_rs::{default_provider, sign::any_ecdsa_type};
+use rustls::crypto::aws_lc_rs::sign::any_ecdsa_type;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{ResolvesServerCertUsingSni, WebPkiClientVerifier};
@@ -23,7 +23,7 @@ use rustls::{NamedGroup, ServerConfig};
 pub(crate) use self::files::CaFiles;
 use self::issuer::{Issuer, LEAF_DAYS, new_key};
 use crate::error::Error;
-use crate::lock;
+use crate::{ciphers, lock};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -103,7 +103,7 @@ impl Ca {
 
     fn new(issuer: Issuer) -> Result<Self, AnyError> {
         let leaf_key = new_key()?;
-        let mut provider = default_provider();
+        let mut provider = ciphers::provider();
         provider.kx_groups.retain(|group| FAST_GROUPS.contains(&group.name()));
         let template = template(provider, None)?;
         Ok(Self {
@@ -124,7 +124,7 @@ pub(crate) fn customized(
     config: &ServerConfig,
     verifier: Option<Arc<dyn ClientCertVerifier>>,
 ) -> Result<Arc<ServerConfig>, rustls::Error> {
-    let mut wider = template(default_provider(), verifier)?;
+    let mut wider = template(ciphers::provider(), verifier)?;
     wider.cert_resolver = config.cert_resolver.clone();
     Ok(wider.into())
 }
@@ -139,6 +139,7 @@ fn template(
         .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
     // For a local client, session resumption saves less time than issuing the tickets costs.
     template.send_tls13_tickets = 0;
+    template.ignore_client_order = true;
     template.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
     Ok(template)
 }
