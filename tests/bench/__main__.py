@@ -7,12 +7,17 @@ import tempfile
 from pathlib import Path
 
 from . import browser, builds, card, chart, endings, gateway, pods, relaying, sandboxes, scale
+from . import distant, supervised, writes
 from .miniwob.episodes import miniwob
+from .proxies import ALL
 from .results import Results
 from .stage import Stage
 
 WORKS = {
     "kept": relaying.kept,
+    "writes": writes.writes,
+    "closing": writes.closing,
+    "distant": distant.distant,
     "new": relaying.new,
     "download": relaying.download,
     "idle": relaying.idle,
@@ -20,6 +25,8 @@ WORKS = {
     "http2": relaying.http2,
     "upload": relaying.upload,
     "run": sandboxes.run,
+    "folder": sandboxes.folder,
+    "supervised": supervised.supervised,
     "container": sandboxes.container,
     "inside": sandboxes.inside,
     "page": sandboxes.page,
@@ -44,7 +51,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("works", nargs="*", metavar="WORK", help=f"of {', '.join(WORKS)}")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each [default: 5]")
-    parser.add_argument("--only", metavar="NAME,NAME", help="of hb, nginx, Squid and mitmdump")
+    parser.add_argument("--only", metavar="NAME,NAME", help=f"of {', '.join(ALL)}")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the targets as SVG")
     options = parser.parse_args()
     if unknown := set(options.works) - set(WORKS):

@@ -15,18 +15,26 @@ from .stage import GIB, pinned
 TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 TLS.check_hostname, TLS.verify_mode = False, ssl.CERT_NONE
 
+JSON_BODY = '{"item":42,"count":1,"note":"Leave it at the door, please."}'
 
-def hey(proxy: Proxy, results: Results, count: int, *flags: str, host: str = "localhost") -> int:
-    """Reads 1 KiB about `count` times from 64 clients, and gives the number of requests."""
+
+def hey(
+    proxy: Proxy, results: Results, count: int, *flags: str, host: str = "localhost",
+    path: str = "/small",
+) -> int:
+    """Makes about `count` requests from 64 clients, and gives their number."""
     count = max(count // 64, 1) * 64
-    url = proxy.url("/small", host)
     command = ["hey", "-n", str(count), "-c", "64", *flags, *proxy.option("-x")]
     # With no name of its own, hey would put the port in its handshake's name.
-    command += ["-host", host]
-    said = subprocess.check_output(pinned(proxy.stage.load_cores, *command, url), text=True)
-    good = re.search(r"\[200\]\s+(\d+) responses", said)
-    results.count(proxy.name, count, int(good[1]) if good else 0)
+    command += ["-host", host, proxy.url(path, host)]
+    said = subprocess.check_output(pinned(proxy.stage.load_cores, *command), text=True)
+    results.count(proxy.name, count, successes(said))
     return count
+
+
+def successes(report_of_hey: str) -> int:
+    good = re.search(r"\[200\]\s+(\d+) responses", report_of_hey)
+    return int(good[1]) if good else 0
 
 
 def curl_words(url: str, *flags: str) -> list[str]:
@@ -67,6 +75,14 @@ class Connection:
     def read_small(self) -> bool:
         self.send("GET", "/small")
         return self.receive_small()
+
+    def write(self) -> str:
+        """Posts a little JSON, and gives the head of the reply."""
+        self.send("POST", "/api", JSON_BODY)
+        reply = b""
+        while not reply.rstrip().endswith(b"}") and (part := self.tls.recv(4096)):
+            reply += part
+        return reply.partition(b"\r\n\r\n")[0].decode()
 
     def receive_small(self) -> bool:
         reply = b""

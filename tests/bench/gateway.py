@@ -4,20 +4,21 @@ import shutil
 import subprocess
 import time
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 
 from .clients import Connection
 from .proxies import Proxy
-from .results import Results
-from .stage import Stage, pinned
+from .results import Results, Samples
+from .stage import HOSTS, Stage, pinned
 
 CONNECTIONS = 1000
 AT_ONCE = 50
 PASSWORD = "0123456789abcdef"
 
 
-def start(stage: Stage, count: int) -> Proxy:
+def start(stage: Stage, count: int, origin: str = "127.0.0.1", hosts: int = 0) -> Proxy:
     """A gateway with this many clients, each with a policy of its own."""
     folder = Path(stage.path(f"policies-{count}"))
     folder.mkdir(exist_ok=True)
@@ -26,7 +27,8 @@ def start(stage: Stage, count: int) -> Proxy:
     logins = Path(stage.path("logins"))
     logins.write_text("".join(f"c{number}:{PASSWORD}\n" for number in range(count)))
     shutil.rmtree(stage.path("state/own-policies"), ignore_errors=True)
-    return Proxy(stage, "hb", "--client-auth", str(logins), "--policies", str(folder))
+    flags = ["--client-auth", str(logins), "--policies", str(folder)]
+    return Proxy(stage, "hb", *flags, origin=origin, hosts=hosts)
 
 
 def read_on_each(results: Results, connections: list[Connection], passes: int) -> int:
@@ -39,19 +41,26 @@ def read_on_each(results: Results, connections: list[Connection], passes: int) -
 
 
 def clients(stage: Stage, results: Results) -> None:
-    def measure(count: int) -> float:
-        with start(stage, count) as proxy:
+    def measure(count: int, hosts: list[str]) -> float:
+        with start(stage, count, hosts=len(hosts)) as proxy:
             logins = (f"c{number % count}:{PASSWORD}" for number in range(CONNECTIONS))
-            connections = [Connection(proxy, login=login) for login in logins]
+            connections = [
+                Connection(proxy, host, login=login) for login, host in zip(logins, cycle(hosts))
+            ]
             read_on_each(results, connections, 2)
             before = proxy.cpu_seconds()
             sent = read_on_each(results, connections, 30)
             return (proxy.cpu_seconds() - before) / sent * 1e6
 
-    runs = {"hb": partial(measure, CONNECTIONS), "one client": partial(measure, 1)}
-    work = "1 KiB on 1,000 kept connections, each of another client: CPU µs a request"
-    samples = results.in_turn(work, runs, times=3)
-    results.target("1,000 clients: CPU", samples, "one client", 1.1)
+    def compare(sites: str, hosts: list[str]) -> Samples:
+        runs = {"hb": partial(measure, CONNECTIONS, hosts), "one client": partial(measure, 1, hosts)}
+        work = f"1 KiB on 1,000 kept connections, each of another client, {sites}: CPU µs a request"
+        return results.in_turn(work, runs, times=2)
+
+    # Here one client needs as many connections to the origin as a thousand do.
+    results.target("1,000 clients: CPU", compare("to a site each", HOSTS), "one client", 1.1)
+    # Here it gets by with 50.
+    compare("to one site", HOSTS[:1])
 
 
 def flood(stage: Stage, results: Results) -> None:

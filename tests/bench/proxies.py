@@ -10,23 +10,31 @@ from pathlib import Path
 from .results import Results
 from .stage import Stage, await_port, free_port, pinned
 
-ALL = ["hb", "nginx", "Squid", "mitmdump"]
+REVERSE = ["nginx", "tuned nginx", "HAProxy"]
+ALL = ["hb", *REVERSE, "Squid", "mitmdump"]
+
+TUNED_BUFFERS = """proxy_buffer_size 256k; proxy_buffers 4 256k; proxy_busy_buffers_size 512k;
+    ssl_buffer_size 256k; client_body_buffer_size 256k; ssl_session_tickets off;"""
 
 
 class Proxy:
-    """nginx stands in for the origin. The others are asked to CONNECT to it."""
+    """A reverse proxy stands in for the origin. The others are asked to CONNECT to it."""
 
     def __init__(
         self, stage: Stage, name: str, *flags: str, hosts: int = 0, cores: list[int] | None = None,
-        connections: int = 4096,
+        connections: int = 4096, origin: str = "127.0.0.1", policy: str = "",
     ) -> None:
         self.stage, self.name, self.port = stage, name, free_port()
-        self.is_reverse = name == "nginx"
+        self.is_reverse = name in REVERSE
+        values = {"PORT": str(self.port), "CONNECTIONS": str(connections), "ORIGIN": origin}
         if name == "hb":
             command = ["hb-proxy", "serve", "--listen", f"127.0.0.1:{self.port}"]
-            command += [*stage.hb_flags(hosts), "--audit-keep", "1", *flags]
-        elif name == "nginx":
-            config = stage.fill("nginx.conf", PORT=self.port, CONNECTIONS=connections)
+            command += [*stage.hb_flags(hosts, origin, policy), "--audit-keep", "1", *flags]
+        elif name == "HAProxy":
+            command = ["haproxy", "-db", "-f", stage.fill("haproxy.cfg", **values)]
+        elif self.is_reverse:
+            buffers = TUNED_BUFFERS if name == "tuned nginx" else ""
+            config = stage.fill("nginx.conf", BUFFERS=buffers, **values)
             command = ["nginx", "-e", "stderr", "-c", config]
         elif name == "Squid":
             config = stage.fill("squid.conf", PORT=self.port)
@@ -52,15 +60,14 @@ class Proxy:
         self.process.wait()
 
     def url(self, path: str, host: str = "localhost") -> str:
-        return f"https://{host}:{self.port}{path}" if self.is_reverse else f"https://{host}{path}"
+        return f"https://{f'localhost:{self.port}' if self.is_reverse else host}{path}"
 
     def option(self, flag: str) -> list[str]:
         """What sends a client through it, given that client's flag for a proxy."""
         return [] if self.is_reverse else [flag, f"http://127.0.0.1:{self.port}"]
 
     def cpu_seconds(self) -> float:
-        # This is the id that `clock_getcpuclockid` gives for a process.
-        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.family())
+        return sum(map(cpu_seconds, self.family()))
 
     def mib(self, field: str = "VmRSS") -> float:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
@@ -69,6 +76,11 @@ class Proxy:
     def family(self) -> list[int]:
         pid = self.process.pid
         return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+
+def cpu_seconds(pid: int) -> float:
+    # This is the id that `clock_getcpuclockid` gives for a process.
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def each(

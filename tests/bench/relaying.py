@@ -11,19 +11,21 @@ from .stage import HTTP2_HOSTS, Stage, pinned
 
 
 def cpu_for_each(
-    proxy: Proxy, results: Results, count: int, *flags: str, host: str = "localhost"
+    proxy: Proxy, results: Results, count: int, *flags: str, host: str = "localhost",
+    path: str = "/small",
 ) -> float:
     """Microseconds a request, once it has warmed up. mitmdump gets fewer, being far slower."""
-    hey(proxy, results, 128, *flags, host=host)
+    hey(proxy, results, 128, *flags, host=host, path=path)
     before = proxy.cpu_seconds()
-    sent = hey(proxy, results, count // (20 if proxy.name == "mitmdump" else 1), *flags, host=host)
+    count //= 20 if proxy.name == "mitmdump" else 1
+    sent = hey(proxy, results, count, *flags, host=host, path=path)
     return (proxy.cpu_seconds() - before) / sent * 1e6
 
 
 def kept(stage: Stage, results: Results) -> None:
     runs = each(stage, results, lambda proxy: cpu_for_each(proxy, results, 20000))
     samples = results.in_turn("1 KiB on 64 kept connections: CPU µs a request", runs, times=3)
-    results.target("Kept connections: CPU", samples, "nginx", 1.0)
+    results.target("Kept connections: CPU", samples, "nginx", 0.9)
     results.target("Kept connections: CPU", samples, "Squid", 0.5)
 
 
@@ -31,7 +33,7 @@ def new(stage: Stage, results: Results) -> None:
     flag = "-disable-keepalive"
     runs = each(stage, results, lambda proxy: cpu_for_each(proxy, results, 2560, flag))
     samples = results.in_turn("1 KiB on a new connection each: CPU µs a request", runs)
-    results.target("New connections: CPU", samples, "nginx", 0.7)
+    results.target("New connections: CPU", samples, "nginx", 0.6)
 
 
 def http2(stage: Stage, results: Results) -> None:
@@ -66,7 +68,7 @@ def move(stage: Stage, results: Results, work: str, path: str, *flags: str) -> l
 
 def download(stage: Stage, results: Results) -> None:
     cpu, peaks = move(stage, results, "download", "/large")
-    results.target("Download: CPU", cpu, "nginx", 0.7)
+    results.target("Download: CPU", cpu, "nginx", 0.55)
     results.target("Download: peak memory", {**peaks, "30 MiB": [30]}, "30 MiB", 1.0)
 
 

@@ -17,6 +17,7 @@ from .results import Results, Samples
 from .stage import HTTP2_ADDRESSES, HTTP2_HOSTS, Stage
 
 IMAGE = os.environ["TEST_IMAGE"]
+BUBBLEWRAP = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev true".split()
 LAUNCHER = Path(__file__).parents[2] / "containers/src/browser.sh"
 
 
@@ -43,10 +44,38 @@ def timed(command: list[str]) -> Callable[[], float]:
 
 
 def run(stage: Stage, results: Results) -> None:
-    bare = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev true".split()
-    runs = {"hb": timed(supervisor(stage, "--", "true")), "bubblewrap": timed(bare)}
+    runs = {"hb": timed(supervisor(stage, "--", "true")), "bubblewrap": timed(BUBBLEWRAP)}
     samples = results.in_turn("`run -- true`: ms", runs, times=6)
-    results.target("A run", samples, "bubblewrap", 5)
+    results.target("A run", samples, "bubblewrap", 3)
+
+
+def make_project(folder: Path, files: int, in_each: int) -> Path:
+    """Half of the files are in `node_modules`, as in a large web project."""
+    endings = ["js", "d.ts", "md", "test.js", "svg", "tsx", "css", "json", "py", "js.map"]
+    for number in range(files // in_each):
+        inner = folder / ["src", "node_modules"][number % 2] / f"p{number // 40}" / f"m{number}"
+        inner.mkdir(parents=True)
+        for index in range(in_each):
+            (inner / f"part{index}.{endings[index % len(endings)]}").touch()
+    os.chown(folder, 65534, 65534)
+    return folder
+
+
+def folder(stage: Stage, results: Results) -> None:
+    with tempfile.TemporaryDirectory(prefix="hb-bench-") as projects:
+        large = make_project(Path(projects, "large"), 200_000, 100)
+        works = {
+            "hb": large,
+            "with `:rw`": f"{large}:rw",
+            "in ten times as many folders": make_project(Path(projects, "deep"), 200_000, 10),
+            "with a tenth of the files": make_project(Path(projects, "small"), 20_000, 100),
+        }
+        os.sync()
+        runs = {n: timed(supervisor(stage, f"--work={w}", "--", "true")) for n, w in works.items()}
+        runs["bubblewrap"] = timed(BUBBLEWRAP)
+        runs["`find` alone"] = timed(["find", str(large), "-false"])
+        samples = results.in_turn("`run -- true` with 200,000 files: ms", runs, times=3)
+    results.target("A run with 200,000 files", samples, "bubblewrap", 8)
 
 
 def container(stage: Stage, results: Results) -> None:
@@ -156,4 +185,4 @@ def page(stage: Stage, results: Results) -> None:
     runs = {"hb": sandboxed, "no sandbox": plain}
     samples = results.in_turn("Chromium loads 100 images from 10 hosts: ms", runs, times=3)
     results.add("The same, with the start of the browser", whole)
-    results.target("A page in Chromium", samples, "no sandbox", 1.2)
+    results.target("A page in Chromium", samples, "no sandbox", 1.05)

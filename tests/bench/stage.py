@@ -12,6 +12,10 @@ HOSTS = [f"h{number}.bench.test" for number in range(1000)]
 HTTP2_HOSTS = [f"two{number}.bench.test" for number in range(10)]
 # A browser would put hosts that share an address and a certificate on one connection.
 HTTP2_ADDRESSES = {host: f"127.0.0.{2 + number}" for number, host in enumerate(HTTP2_HOSTS)}
+# A writable site, on HTTP/1.1.
+API = "api.bench.test"
+# The origin's addresses that close a connection after five requests, or this many idle seconds.
+IMPATIENT = {"127.0.0.12": 1.0, "127.0.0.13": 0.1}
 
 
 def free_port() -> int:
@@ -23,11 +27,11 @@ def pinned(cores: list[int], *command: str) -> list[str]:
     return ["taskset", "--cpu-list", ",".join(map(str, cores)), *command]
 
 
-def await_port(port: int, process: "subprocess.Popen[bytes]") -> None:
+def await_port(port: int, process: "subprocess.Popen[bytes]", address: str = "127.0.0.1") -> None:
     deadline = time.monotonic() + 60
     while process.poll() is None and time.monotonic() < deadline:
         with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
+            if probe.connect_ex((address, port)) == 0:
                 return
         time.sleep(0.0005)
     process.kill()
@@ -50,7 +54,18 @@ class Stage:
 
     def __enter__(self) -> "Stage":
         listens = (f"listen {at}:443 ssl http2 backlog=4096;" for at in HTTP2_ADDRESSES.values())
-        config = self.fill("origin.conf", HTTP2_LISTENS="\n".join(listens))
+        impatient = (
+            f"""server {{
+                listen {at}:443 ssl backlog=4096; ssl_protocols TLSv1.3;
+                ssl_certificate {self.path("site.pem")}; ssl_certificate_key {self.path("site.key")};
+                keepalive_requests 5; keepalive_timeout {seconds * 1000:.0f}ms;
+                location / {{ return 200 '{{"ok":true}}'; }}
+            }}"""
+            for at, seconds in IMPATIENT.items()
+        )
+        config = self.fill(
+            "origin.conf", HTTP2_LISTENS="\n".join(listens), IMPATIENT_SERVERS="\n".join(impatient)
+        )
         command = ["nginx", "-e", "stderr", "-c", config]
         self.origin = subprocess.Popen(pinned(self.load_cores, *command))
         await_port(443, self.origin)
@@ -71,8 +86,10 @@ class Stage:
         (self.folder / template).write_text(text)
         return self.path(template)
 
-    def hb_flags(self, hosts: int = 0) -> list[str]:
-        flags = ["--policy", self.policy, "--state", self.path("state")]
+    def hb_flags(self, hosts: int = 0, origin: str = "127.0.0.1", policy: str = "") -> list[str]:
+        """`origin` is the address of `API`. With none, that name is left to DNS."""
+        flags = ["--policy", policy or self.policy, "--state", self.path("state")]
+        flags += [f"--resolve={API}={origin}"] if origin else []
         flags += [f"--resolve={host}=127.0.0.1" for host in HOSTS[:hosts]]
         flags += [f"--resolve={host}={address}" for host, address in HTTP2_ADDRESSES.items()]
         return [*flags, "--upstream-ca", self.path("ca.pem")]
@@ -85,6 +102,8 @@ class Stage:
             command = f"{new} -subj /CN={name} -keyout {name}.key -out {name}.pem {more}"
             subprocess.run(command.split(), cwd=self.folder, check=True, capture_output=True)
             (self.folder / f"{name}.key").chmod(0o644)
+        both = ((self.folder / name).read_text() for name in ["site.pem", "site.key"])
+        (self.folder / "site-with-key.pem").write_text("".join(both))
 
     def make_site(self) -> None:
         site = self.folder / "site"
