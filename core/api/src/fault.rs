@@ -39,6 +39,7 @@ pub enum Code {
     Covered,
     NotReady,
     WrongTarget,
+    TooLarge,
     DialogOpen,
     Script,
     Adapter,

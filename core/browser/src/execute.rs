@@ -112,12 +112,12 @@ impl Execution<'_> {
             Tab { tab } => TabControl(page).switch(*tab)?.into(),
             CloseTab { tab } => TabControl(page).close(*tab).await?.into(),
 
-            Snapshot { offset: Some(offset), .. } => Snapshots(page).continue_at(*offset)?.into(),
+            Snapshot { offset: Some(offset), .. } => Snapshots(page).continue_at(*offset)?,
             Snapshot { r#ref, interactive, changes, .. } => {
                 let form = SnapshotForm { scope: *r#ref, controls_only: *interactive };
                 match changes {
-                    true => Snapshots(page).take_changes(form).await?.into(),
-                    false => Snapshots(page).take(form).await?.into(),
+                    true => Snapshots(page).take_changes(form).await?,
+                    false => Snapshots(page).take(form).await?,
                 }
             }
             Find { text } => Snapshots(page).search(text, SearchMode::AllWords).await?,

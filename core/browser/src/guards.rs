@@ -26,14 +26,10 @@ impl Secrets<'_> {
         self.0.state.lock().secret_mask.clone()
     }
 
-    /// Whether any page had a secret field filled in when it was last read.
+    /// Whether any page had a secret field filled in when it was last read, or could not be checked.
     pub fn is_any_filled(&self) -> bool {
-        self.0
-            .state
-            .lock()
-            .frames
-            .iter()
-            .any(|(_, frame)| frame.secret_scan == SecretScan::FilledField)
+        let may_be_filled = |scan| matches!(scan, SecretScan::FilledField | SecretScan::Unfinished);
+        self.0.state.lock().frames.iter().any(|(_, frame)| may_be_filled(frame.secret_scan))
     }
 
     /// Whether `tab`, or else the current tab, may be showing a secret field.
@@ -49,7 +45,7 @@ impl Secrets<'_> {
     }
 
     async fn frame_may_show_field(&self, frame: &FrameId, last_scan: SecretScan) -> bool {
-        if matches!(last_scan, SecretScan::EmptyFields | SecretScan::FilledField) {
+        if !matches!(last_scan, SecretScan::NotScanned | SecretScan::NoField) {
             return true;
         }
         let listing = async { Dom(self.0).document(frame).await?.visible_inputs().await };

@@ -114,7 +114,7 @@ impl Reader<'_> {
         }
         loop {
             let began = Instant::now();
-            if self.url_matches(&conditions) && self.text_matches(&conditions).await {
+            if self.url_matches(&conditions) && self.text_matches(&conditions).await? {
                 return Ok(());
             }
             // A page that is slow to read is left alone at least half of the time.
@@ -128,15 +128,22 @@ impl Reader<'_> {
         conditions.url_contains.is_none_or(|part| masked_url().is_ok_and(|url| url.contains(part)))
     }
 
-    async fn text_matches(&self, conditions: &WaitConditions<'_>) -> bool {
-        if conditions.has_text.or(conditions.lacks_text).is_none() {
-            return true;
+    async fn text_matches(&self, conditions: &WaitConditions<'_>) -> Result<bool> {
+        let WaitConditions { has_text, lacks_text, .. } = *conditions;
+        if has_text.or(lacks_text).is_none() {
+            return Ok(true);
         }
         wait_for_document(self.0).await;
-        // Reading fails if the page navigates meanwhile, and the caller then tries again.
-        Snapshots(self.0).searchable_text().await.is_ok_and(|text| {
-            let contains = |wanted: &str| text.contains(&normalize(wanted));
-            conditions.has_text.is_none_or(contains) && !conditions.lacks_text.is_some_and(contains)
-        })
+        // Only the whole page can show that a text is gone.
+        let sought = has_text.filter(|_| lacks_text.is_none()).map(normalize);
+        match Snapshots(self.0).searchable_text(sought.as_deref()).await {
+            Ok(text) => {
+                let contains = |wanted: &str| text.contains(&normalize(wanted));
+                Ok(has_text.is_none_or(contains) && !lacks_text.is_some_and(contains))
+            }
+            Err(fault) if fault.code == Code::TooLarge => Err(fault),
+            // Reading fails if the page navigates meanwhile, and the caller then tries again.
+            Err(_) => Ok(false),
+        }
     }
 }

@@ -134,7 +134,7 @@ type ChangedLine = { added: boolean, text: string, };
 
 type ChosenFile = { name: string, base64: string, };
 
-type Code = "usage" | "bad-policy" | "untrusted-policy" | "no-run" | "refused" | "tool-off" | "secret-field" | "stale-ref" | "covered" | "not-ready" | "wrong-target" | "dialog-open" | "script" | "adapter" | "model" | "routine" | "tests" | "unfinished" | "load-failed" | "login-needed" | "timeout" | "browser" | "system";
+type Code = "usage" | "bad-policy" | "untrusted-policy" | "no-run" | "refused" | "tool-off" | "secret-field" | "stale-ref" | "covered" | "not-ready" | "wrong-target" | "too-large" | "dialog-open" | "script" | "adapter" | "model" | "routine" | "tests" | "unfinished" | "load-failed" | "login-needed" | "timeout" | "browser" | "system";
 
 type CopiedText = {
 /**

@@ -14,6 +14,7 @@ mod fidelity;
 mod golden;
 mod guards;
 mod holds;
+mod large_pages;
 mod manual;
 mod mcp;
 mod observation;

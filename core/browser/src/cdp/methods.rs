@@ -55,6 +55,12 @@ methods! {
     "DOMSnapshot.captureSnapshot" => CaptureDomSnapshot { computed_styles: &'static [&'static str] }
         -> DomSnapshot, with serde_json::from_str;
 
+    "Accessibility.enable" => EnableAccessibility {} -> Empty;
+    "Accessibility.getChildAXNodes" => GetAxChildren<'a> { id: &'a str, frame_id: &'a FrameId }
+        -> AxTree, with serde_json::from_str;
+    "Accessibility.getPartialAXTree" => GetAxNode { backend_node_id: NodeId, fetch_relatives: bool }
+        -> AxTree, with serde_json::from_str;
+
     "Browser.cancelDownload" => CancelDownload<'a> { guid: &'a str } -> Empty;
     "Browser.close" => CloseBrowser {} -> Empty;
     "Browser.grantPermissions" => GrantPermissions { permissions: [&'static str; 1] } -> Empty;
@@ -69,6 +75,12 @@ methods! {
 
     "DOM.describeNode" => DescribeNode { backend_node_id: NodeId } -> DescribedNode;
     "DOM.describeNode" => DescribeObject<'a> { object_id: &'a str } -> DescribedNode;
+    "DOM.describeNode" => DescribeFoundNode { node_id: i64 } -> DescribedNode;
+    "DOM.discardSearchResults" => DiscardSearch<'a> { search_id: &'a str } -> Empty;
+    "DOM.getDocument" => GetDocument { depth: u32 } -> Empty;
+    "DOM.getSearchResults" => GetSearchResults<'a> { search_id: &'a str, from_index: u64, to_index: u64 }
+        -> SearchResults, with serde_json::from_str;
+    "DOM.performSearch" => Search<'a> { query: &'a str } -> SearchSummary, with serde_json::from_str;
     "DOM.getFrameOwner" => GetFrameOwner<'a> { frame_id: &'a FrameId } -> FrameOwner;
     "DOM.resolveNode" => ResolveNode { backend_node_id: NodeId, execution_context_id: i64 }
         -> ResolvedNode;
@@ -136,6 +148,7 @@ methods! {
     "Input.setInterceptDrags" => SetInterceptDrags { enabled: bool } -> Empty;
 
     "Log.enable" => EnableLog {} -> Empty;
+    "Memory.getDOMCounters" => GetDomCounters {} -> DomCounters;
     "Network.enable" => EnableNetwork { max_total_buffer_size: u32, max_post_data_size: u32 }
         -> Empty;
 
@@ -189,6 +202,8 @@ methods! {
         repl_mode: bool,
         user_gesture: bool,
     } -> Evaluation;
+    "Runtime.getProperties" => GetProperties<'a> { object_id: &'a str, own_properties: bool }
+        -> Properties;
     "Runtime.releaseObject" => ReleaseObject<'a> { object_id: &'a str } -> Empty;
     "Runtime.releaseObjectGroup" => ReleaseObjectGroup<'a> { object_group: &'a str } -> Empty;
     "Runtime.runIfWaitingForDebugger" => ResumeTarget {} -> Empty;
@@ -216,6 +231,11 @@ incoming! {
     Version { product: String }
     Window { window_id: i64 }
     DescribedNode { node: NodeDescription }
+    SearchSummary { search_id: String, result_count: u64 }
+    SearchResults { node_ids: Vec<i64> }
+    DomCounters { nodes: Option<u64> }
+    Properties { result: Vec<Property> }
+    Property { value: RemoteObject }
     FrameOwner { backend_node_id: NodeId }
     ResolvedNode { object: RemoteObject }
     Image {

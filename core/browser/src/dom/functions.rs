@@ -27,6 +27,10 @@ impl Node {
         open_picker() -> Option<Node> = "openPicker";
     }
 
+    bind! { call_for_nodes:
+        blocks_with(query: &str, limit: usize) -> Vec<Node> = "blocksWith";
+    }
+
     bind! { call:
         text() -> Option<String> = "text";
         html() -> Option<String> = "html";

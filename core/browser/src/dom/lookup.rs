@@ -23,6 +23,7 @@ const PAGE_SCRIPT: &str = concat!(
     include_str!("pointer.js"),
     include_str!("reading.js"),
     include_str!("scrolling.js"),
+    include_str!("search.js"),
     include_str!("storage.js"),
     "})()",
 );

@@ -5,7 +5,9 @@ use hb_api::{Code, Fault, Result, clip};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::cdp::methods::{CallArgument, CallFunctionOn, DescribeObject, ReleaseObject};
+use crate::cdp::methods::{
+    CallArgument, CallFunctionOn, DescribeObject, GetProperties, ReleaseObject,
+};
 use crate::cdp::types::{FrameId, NodeDescription, RemoteObject};
 use crate::cdp::{Session, from_value};
 use crate::state::{SharedState, stale_ref};
@@ -71,13 +73,31 @@ impl Node {
         arguments: impl Serialize,
     ) -> Result<Option<Self>> {
         let found = self.invoke(function, CallArgument::new(arguments), Return::Handle).await?;
-        Ok(found.object_id.map(|object_id| Self {
+        Ok(self.in_same_frame(found))
+    }
+
+    /// Calls a function of the scripts that returns an array of nodes of the same frame.
+    pub(super) async fn call_for_nodes(
+        &self,
+        function: &str,
+        arguments: impl Serialize,
+    ) -> Result<Vec<Self>> {
+        let Some(array) = self.call_for_node(function, arguments).await? else {
+            return Ok(Vec::new());
+        };
+        let listing = GetProperties { object_id: &array.object_id, own_properties: true };
+        let items = self.session.call(listing).await?.result.into_iter();
+        Ok(items.filter_map(|item| self.in_same_frame(item.value)).collect())
+    }
+
+    fn in_same_frame(&self, object: RemoteObject) -> Option<Self> {
+        object.object_id.map(|object_id| Self {
             frame: self.frame.clone(),
             session: self.session.clone(),
             object_id,
             found_by: self.found_by,
             state: self.state.clone(),
-        }))
+        })
     }
 
     async fn invoke(

@@ -6,6 +6,7 @@ use hb_api::browser::Ref;
 use similar::{ChangeTag, TextDiff};
 
 use super::item::Item;
+use super::walk::Coverage;
 
 /// The number of forms whose latest snapshot is kept.
 const MAX_FORMS: usize = 8;
@@ -16,6 +17,7 @@ const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 pub(crate) struct SnapshotCache {
     /// The whole text of the latest result, which `--offset` continues.
     pub(crate) last_result: String,
+    pub(crate) last_coverage: Coverage,
     /// The outline of the whole page when it was last read, from which locators are made.
     pub(crate) outline: Vec<Item>,
     /// Most recent first.
@@ -38,6 +40,11 @@ impl SnapshotCache {
         self.by_form.insert(0, (form, text));
         self.by_form.truncate(MAX_FORMS);
         previous
+    }
+
+    /// A locator must name only one element of the whole page, so a part of an outline is not kept.
+    pub(crate) fn keep_outline(&mut self, items: Vec<Item>, coverage: Coverage) {
+        self.outline = if coverage == Coverage::Whole { items } else { Vec::new() };
     }
 
     /// Reduces the latest result to the lines in which it differs from `previous`.

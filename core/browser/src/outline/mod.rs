@@ -19,4 +19,4 @@ pub(crate) use self::lines::{Line, Printer, lines};
 pub(crate) use self::relevance::relevance;
 pub(crate) use self::spans::{Span, cell_spans};
 pub(crate) use self::unmarked::add_unmarked_controls;
-pub(crate) use self::walk::{Tree, outline};
+pub(crate) use self::walk::{Coverage, Tree, outline};

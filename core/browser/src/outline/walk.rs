@@ -59,6 +59,19 @@ pub(crate) struct Tree {
     pub(crate) subframes: HashMap<NodeId, Tree>,
     /// Whether the frames inside it were skipped because of the limit on nesting.
     pub(crate) is_at_depth_limit: bool,
+    /// The worst of this frame and of those inside it.
+    pub(crate) coverage: Coverage,
+}
+
+/// How much a tree has of what was asked for, from best to worst.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Coverage {
+    #[default]
+    Whole,
+    /// All the accessibility nodes, but nothing of what the DOM adds.
+    WithoutDom,
+    /// Only some of those nodes.
+    Cut,
 }
 
 /// The outline of a tree, or of the part under the DOM node `scope`. `None` if that is not in it.

@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use hb_api::browser::{Found, Output, Snapshot};
 use hb_api::{Code, Fault, Result};
 
-use super::tree::{Controls, fetch_tree, read_outline};
+use super::large::{IfLarge, search_remarks, snapshot_remarks};
+use super::tree::{Controls, fetch_tree};
 use crate::outline::{
-    Line, Printer, SnapshotForm, all_items, lines, normalize, outline, relevance,
+    Coverage, Item, Line, Printer, SnapshotForm, all_items, lines, normalize, outline, relevance,
 };
 use crate::page::Page;
 use crate::performed::{Performed, Piece};
@@ -24,21 +25,25 @@ pub(crate) enum SearchMode {
 }
 
 impl Snapshots<'_> {
-    pub(crate) async fn take(&self, form: SnapshotForm) -> Result<Output> {
-        self.refresh(form).await?;
+    pub(crate) async fn take(&self, form: SnapshotForm) -> Result<Performed> {
+        self.refresh(form, self.start_of(form)?).await?;
         self.continue_at(0)
     }
 
     /// The lines that differ from the previous snapshot of the same form.
-    pub(crate) async fn take_changes(&self, form: SnapshotForm) -> Result<Output> {
-        let previous = self.refresh(form).await?;
+    pub(crate) async fn take_changes(&self, form: SnapshotForm) -> Result<Performed> {
+        let previous = self.refresh(form, self.start_of(form)?).await?;
         self.0.with_tab(|tab| tab.snapshots.keep_changes_since(&previous))?;
         self.continue_at(0)
     }
 
     /// A piece of the latest result. The page is not read again.
-    pub(crate) fn continue_at(&self, offset: usize) -> Result<Output> {
-        self.0.with_tab(|tab| piece(&tab.snapshots.last_result, offset))?.map(Output::Snapshot)
+    pub(crate) fn continue_at(&self, offset: usize) -> Result<Performed> {
+        self.0.with_tab(|tab| {
+            let output = Output::Snapshot(piece(&tab.snapshots.last_result, offset)?);
+            let remarks = snapshot_remarks(tab.snapshots.last_coverage);
+            Ok(Performed { output, remarks, attachment: None })
+        })?
     }
 
     /// A whole snapshot without its refs, to compare with that of another run.
@@ -47,18 +52,24 @@ impl Snapshots<'_> {
         if self.0.with_tab(|tab| tab.phase)? == LoadPhase::Fetching {
             return Err(Fault::browser("the page is navigating"));
         }
-        self.refresh(SnapshotForm::default()).await?;
+        self.refresh(SnapshotForm::default(), IfLarge::Fail).await?;
         let text = self.0.with_tab(|tab| std::mem::take(&mut tab.snapshots.last_result))?;
         let mut parts = text.split(" [ref=");
         let start = parts.next().unwrap_or_default().to_owned();
         Ok(parts.fold(start, |text, part| text + part.split_once(']').unwrap_or_default().1))
     }
 
+    fn start_of(&self, form: SnapshotForm) -> Result<IfLarge<'static>> {
+        let root = form.scope.map(|scope| self.0.element(scope)).transpose()?;
+        Ok(IfLarge::ReadStart(root.map(|element| element.node)))
+    }
+
     /// Takes a snapshot into the tab's cache. Returns the previous one of the same form.
-    async fn refresh(&self, form: SnapshotForm) -> Result<String> {
+    async fn refresh(&self, form: SnapshotForm, if_large: IfLarge<'_>) -> Result<String> {
         let page = self.0;
         let root = form.scope.map(|scope| page.element(scope)).transpose()?;
-        let tree = fetch_tree(page, page.frame_of(form.scope)?, Controls::All).await?;
+        let tree = fetch_tree(page, page.frame_of(form.scope)?, Controls::All, if_large).await?;
+        let coverage = tree.coverage;
         let items = match (outline(tree, root.map(|element| element.node)), form.scope) {
             (None, Some(scope)) => return Err(stale_ref(scope, "its element is gone or hidden")),
             (items, _) => items.unwrap_or_default(),
@@ -69,8 +80,9 @@ impl Snapshots<'_> {
         let text = if form.controls_only { printer.controls(&items) } else { printer.page(&items) };
         let cache = &mut page.tab(state)?.snapshots;
         if form.scope.is_none() {
-            cache.outline = items;
+            cache.keep_outline(items, coverage);
         }
+        cache.last_coverage = coverage;
         Ok(cache.store(form, text))
     }
 
@@ -79,7 +91,7 @@ impl Snapshots<'_> {
         if query.is_empty() {
             return Err(Fault::new(Code::Usage, "There is nothing to find.", "Give some words."));
         }
-        let items = read_outline(self.0, Controls::All).await?;
+        let (items, coverage) = self.read(IfLarge::Search(&query)).await?;
         let scored = |line: &Line<'_>| match mode.score(&query, &line.searchable_text()) {
             0 => None,
             with_urls => Some((mode.score(&query, &line.visible_text()), with_urls)),
@@ -94,27 +106,39 @@ impl Snapshots<'_> {
         let listed = found.iter().take(mode.limit());
         let text: String = listed.map(|(_, line)| printer.search_result(line)).collect();
         let count = found.len();
-        self.0.tab(state)?.snapshots.outline = items;
+        self.0.tab(state)?.snapshots.keep_outline(items, coverage);
         let output = Output::Found(Found { found: count, lines: piece(&text, 0)? });
-        Ok(Performed::listing(output, "best lines", mode.limit(), count))
+        let mut performed = Performed::listing(output, "best lines", mode.limit(), count);
+        performed.remarks.extend(search_remarks(coverage));
+        Ok(performed)
     }
 
     /// All names and texts of the page, normalized for searching.
-    pub(crate) async fn searchable_text(&self) -> Result<String> {
-        let items = read_outline(self.0, Controls::All).await?;
+    ///
+    /// Of a large page, it has only the parts that may contain `sought`, and fails without that.
+    pub(crate) async fn searchable_text(&self, sought: Option<&str>) -> Result<String> {
+        let (items, _) = self.read(sought.map_or(IfLarge::Fail, IfLarge::Search)).await?;
         Ok(normalize(&all_items(&items).flat_map(|item| [&item.name, " "]).collect::<String>()))
     }
 
-    /// Finds the page's secret fields. Some show only by their accessible names, so this reads it all.
-    pub(crate) async fn scan_for_secrets(&self) -> Result<()> {
-        fetch_tree(self.0, self.0.main_frame()?, Controls::All).await.map(drop)
+    async fn read(&self, if_large: IfLarge<'_>) -> Result<(Vec<Item>, Coverage)> {
+        let tree = fetch_tree(self.0, self.0.main_frame()?, Controls::All, if_large).await?;
+        let coverage = tree.coverage;
+        Ok((outline(tree, None).unwrap_or_default(), coverage))
     }
 
-    /// Whether the page's present document has never been scanned for secret fields.
+    /// Finds the page's secret fields. Some show only by their accessible names, so this reads its tree.
+    pub(crate) async fn scan_for_secrets(&self) -> Result<()> {
+        let frame = self.0.main_frame()?;
+        fetch_tree(self.0, frame, Controls::All, IfLarge::OnlyFindSecrets).await.map(drop)
+    }
+
+    /// Whether the page's present document has yet to be scanned for secret fields.
     pub(crate) fn needs_secret_scan(&self) -> bool {
         let main_frame = self.0.main_frame().unwrap_or_default();
         let frames = &mut self.0.state.lock().frames;
-        frames.get(&main_frame).is_ok_and(|frame| frame.secret_scan == SecretScan::NotScanned)
+        let scan = frames.get(&main_frame).map(|frame| frame.secret_scan);
+        matches!(scan, Ok(SecretScan::NotScanned | SecretScan::Unfinished))
     }
 }
 

@@ -5,13 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
-use hb_api::Result;
+use hb_api::{Fault, Result};
 use tokio::time::timeout;
 use url::Url;
 
+use super::dom_search::{is_large, text_inputs};
+use super::large::{IfLarge, LargeFrame, too_large};
+use crate::cdp::Session;
 use crate::cdp::methods::{CaptureDomSnapshot, DescribeNode, GetFullAxTree};
 use crate::cdp::types::{AxNode, DomSnapshot, FrameId, NodeDescription, NodeId, SessionId};
-use crate::outline::{Item, STYLES, Span, Tree, add_unmarked_controls, cell_spans, outline};
+use crate::outline::{
+    Coverage, Item, STYLES, Span, Tree, add_unmarked_controls, cell_spans, outline,
+};
 use crate::page::Page;
 use crate::secret::HIDDEN;
 use crate::state::{SecretScan, State};
@@ -31,55 +36,80 @@ pub(super) enum Controls {
 
 /// What a frame gets from the frame around it.
 #[derive(Clone)]
-struct Surroundings {
+struct Surroundings<'a> {
     controls: Controls,
+    if_large: IfLarge<'a>,
     /// The number of frames around it in the snapshot.
     depth: usize,
-    dom: Option<Arc<ProcessDom>>,
+    dom: Option<(SessionId, Arc<ProcessDom>)>,
 }
 
 /// The DOM of all the frames in one session, including closed shadow roots.
-struct ProcessDom {
-    session: SessionId,
-    snapshot: DomSnapshot,
-    spans: Arc<HashMap<NodeId, Span>>,
+enum ProcessDom {
+    Whole {
+        snapshot: DomSnapshot,
+        spans: Arc<HashMap<NodeId, Span>>,
+    },
+    /// Of a large one, only the inputs that could be secret are known.
+    Large {
+        inputs: Vec<NodeId>,
+    },
 }
 
-/// The outline of the whole page.
+/// The outline of the whole page. It fails if that is large.
 pub(super) async fn read_outline(page: &Page, controls: Controls) -> Result<Vec<Item>> {
-    Ok(outline(fetch_tree(page, page.main_frame()?, controls).await?, None).unwrap_or_default())
+    let tree = fetch_tree(page, page.main_frame()?, controls, IfLarge::Fail).await?;
+    Ok(outline(tree, None).unwrap_or_default())
 }
 
-pub(super) async fn fetch_tree(page: &Page, frame: FrameId, controls: Controls) -> Result<Tree> {
-    fetch_frame(page, frame, Surroundings { controls, depth: 0, dom: None }).await
+pub(super) async fn fetch_tree(
+    page: &Page,
+    frame: FrameId,
+    controls: Controls,
+    if_large: IfLarge<'_>,
+) -> Result<Tree> {
+    fetch_frame(page, frame, Surroundings { controls, if_large, depth: 0, dom: None }).await
 }
 
-fn fetch_frame(page: &Page, frame: FrameId, around: Surroundings) -> BoxFuture<'_, Result<Tree>> {
+fn fetch_frame<'a>(
+    page: &'a Page,
+    frame: FrameId,
+    around: Surroundings<'a>,
+) -> BoxFuture<'a, Result<Tree>> {
     Box::pin(async move {
-        let Surroundings { controls, depth, dom } = around;
-        let mut tree = Tree { is_at_depth_limit: depth == MAX_FRAME_DEPTH, ..Tree::default() };
+        let is_at_depth_limit = around.depth == MAX_FRAME_DEPTH;
+        let mut tree = Tree { is_at_depth_limit, ..Tree::default() };
         let session_id = page.state.lock().frames.get(&frame).map(|frame| {
             tree.document = frame.document;
             tree.url = Url::parse(&frame.url).ok();
             frame.session.clone()
         })?;
         let session = page.cdp.session(&session_id);
-        let dom = async {
-            if let Some(shared) = dom.filter(|dom| dom.session == session_id) {
-                return Ok(shared);
-            }
-            let snapshot = session.call(CaptureDomSnapshot { computed_styles: &STYLES }).await?;
-            let spans = cell_spans(&snapshot).into();
-            Ok(Arc::new(ProcessDom { session: session_id.clone(), snapshot, spans }))
+        let shared = around.dom.filter(|(owner, _)| *owner == session_id).map(|(_, dom)| dom);
+        let is_large = match &shared {
+            Some(dom) => matches!(**dom, ProcessDom::Large { .. }),
+            None => is_large(&session).await?,
         };
-        let (accessible, dom) =
-            tokio::try_join!(biased; session.call(GetFullAxTree { frame_id: &frame }), dom)?;
-        let mut nodes = accessible.nodes;
-        tree.spans = dom.spans.clone();
-        if controls == Controls::All {
-            add_unmarked_controls(&mut nodes, &dom.snapshot);
+        let (mut nodes, dom) = match is_large {
+            false => fetch_whole(&session, &frame, shared).await?,
+            true => fetch_part(page, &session, &frame, shared, around.if_large, &mut tree).await?,
+        };
+        if let ProcessDom::Whole { snapshot, spans } = &*dom {
+            tree.spans = spans.clone();
+            if around.controls == Controls::All {
+                add_unmarked_controls(&mut nodes, snapshot);
+            }
         }
-        let inside = Surroundings { controls, depth: depth + 1, dom: Some(dom) };
+        let if_large = match around.if_large {
+            IfLarge::ReadStart(_) => IfLarge::ReadStart(None),
+            same => same,
+        };
+        let inside = Surroundings {
+            controls: around.controls,
+            if_large,
+            depth: around.depth + 1,
+            dom: Some((session_id, dom)),
+        };
         let undescribed = nodes.iter().filter(|node| node.is_frame() || node.is_text_field());
         let described = join_all(undescribed.map(|node| {
             let call = session.call(DescribeNode { backend_node_id: node.dom_node });
@@ -108,6 +138,8 @@ fn fetch_frame(page: &Page, frame: FrameId, around: Surroundings) -> BoxFuture<'
             }
         }
         tree.subframes = join_all(subframes).await.into_iter().flatten().collect();
+        let inner = tree.subframes.values().map(|subframe| subframe.coverage);
+        tree.coverage = inner.fold(tree.coverage, Coverage::max);
         tree.frame = frame.into();
         tree.root = nodes.first().map(|node| node.node_id.clone()).unwrap_or_default();
         let keyed = |mut node: AxNode| (std::mem::take(&mut node.node_id), node);
@@ -116,11 +148,55 @@ fn fetch_frame(page: &Page, frame: FrameId, around: Surroundings) -> BoxFuture<'
     })
 }
 
+async fn fetch_whole(
+    session: &Session,
+    frame_id: &FrameId,
+    shared: Option<Arc<ProcessDom>>,
+) -> Result<(Vec<AxNode>, Arc<ProcessDom>)> {
+    let dom = async {
+        if let Some(shared) = shared {
+            return Ok(shared);
+        }
+        let snapshot = session.call(CaptureDomSnapshot { computed_styles: &STYLES }).await?;
+        let spans = cell_spans(&snapshot).into();
+        Ok(Arc::new(ProcessDom::Whole { snapshot, spans }))
+    };
+    let (accessible, dom) =
+        tokio::try_join!(biased; session.call(GetFullAxTree { frame_id }), dom)?;
+    Ok((accessible.nodes, dom))
+}
+
+/// Also sets the coverage of `tree`.
+async fn fetch_part(
+    page: &Page,
+    session: &Session,
+    frame: &FrameId,
+    shared: Option<Arc<ProcessDom>>,
+    wanted: IfLarge<'_>,
+    tree: &mut Tree,
+) -> Result<(Vec<AxNode>, Arc<ProcessDom>)> {
+    if matches!(wanted, IfLarge::Fail) {
+        return Err(too_large());
+    }
+    // The page may have gained a secret field since an earlier scan, and this one may not finish.
+    page.state.lock().frames.get(frame)?.secret_scan = SecretScan::Unfinished;
+    let inputs = match shared.as_deref() {
+        Some(ProcessDom::Large { inputs }) => inputs.clone(),
+        _ => text_inputs(page, session).await?,
+    };
+    let part = LargeFrame { page, session, frame, inputs: &inputs }.read(wanted).await?;
+    if page.state.lock().frames.get(frame)?.document != tree.document {
+        return Err(Fault::browser("the page has navigated"));
+    }
+    tree.coverage = if part.is_cut { Coverage::Cut } else { Coverage::WithoutDom };
+    Ok((part.nodes, Arc::new(ProcessDom::Large { inputs })))
+}
+
 async fn fetch_subframe(
     page: &Page,
     owner: NodeId,
     frame: FrameId,
-    around: Surroundings,
+    around: Surroundings<'_>,
 ) -> Option<(NodeId, Tree)> {
     if around.depth > MAX_FRAME_DEPTH || page.state.lock().network.is_navigating(&frame) {
         return None;

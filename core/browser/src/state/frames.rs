@@ -40,6 +40,8 @@ pub(crate) struct Frame {
 pub(crate) enum SecretScan {
     #[default]
     NotScanned,
+    /// The scan of a large page has begun or has failed, so a filled field must be assumed.
+    Unfinished,
     NoField,
     EmptyFields,
     FilledField,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hb_api::Fault;
 use hb_api::browser::{PageDialog, Popup};
-use tokio::sync::RwLock;
+use tokio::sync::{Mutex, RwLock};
 
 use super::journal::Journal;
 use super::sequence::Sequence;
@@ -60,6 +60,8 @@ pub(crate) struct Tab {
     pub(crate) snapshots: SnapshotCache,
     /// Screenshots of the viewport share this lock. A clipped screenshot holds it exclusively.
     pub(crate) screenshot_lock: Arc<RwLock<()>>,
+    /// Held during a search of the DOM, since beginning another discards its results.
+    pub(crate) search_lock: Arc<Mutex<()>>,
 }
 
 /// How far a tab's latest navigation has come.

@@ -59,11 +59,25 @@ pub(super) fn answer(name: &str, query: &str, headers: &HeaderMap) -> Response<S
         "layout" => html(include_str!("layout.html")),
         "tricky" => html(include_str!("tricky.html")),
         "table" => html(&table(query.parse().unwrap_or(500))),
+        "catalogue" => {
+            let page = include_str!("catalogue.html");
+            html(&page.replace("<!-- rows -->", &catalogue_rows(query)))
+        }
         "store.js" => ("text/javascript", include_str!("store.js").into()),
         "invoice" => ("application/octet-stream", "1 teapot\n".into()),
         _ => return Response::builder().status(404).body("no such page\n".into()).unwrap(),
     };
     Response::builder().header("content-type", kind).body(body).unwrap()
+}
+
+/// Each row has an input of the type `input`.
+fn catalogue_rows(input: &str) -> String {
+    let row = |n| {
+        format!(
+            "<tr><td>{n}<td>Teapot no. {n}<td>in stock<td><input type={input}><td><button>Add</button>"
+        )
+    };
+    (1..=6500).map(row).collect()
 }
 
 fn table(rows: usize) -> String {
