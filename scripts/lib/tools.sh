@@ -72,6 +72,17 @@ conda_tool() {
   echo "$root/bin"
 }
 
+# Installs one of the applications of tests/real_apps, and prints its folder of programs.
+install_app() {
+  case $1 in
+  django | wagtail) python_app wagtail 8.1.1 django==5.2.20 ;;
+  gitea) conda_tool gitea 1.25.5 ;;
+  streamlit) python_app streamlit 1.69.0 ;;
+  superset) python_app apache-superset 6.1.0 rich cachetools flask-caching==2.3.1 ;;
+  jupyter) python_app jupyterlab 4.7.0 ;;
+  esac
+}
+
 # Downloads a PyPI package and all that it needs, as wheels for the system's Python. Tests serve them as an index.
 need_wheels() {
   local name=$1 version=$2

@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import browser, builds, card, chart, endings, gateway, pods, relaying, sandboxes, scale
-from . import distant, supervised, writes
+from . import apps, browser, builds, card, chart, distant, endings, gateway, large_pages, pods
+from . import relaying, sandboxes, scale, supervised, writes
 from .miniwob.episodes import miniwob
 from .proxies import ALL
 from .results import Results
@@ -34,6 +34,8 @@ WORKS = {
     "cargo": builds.cargo,
     "go": builds.go,
     "browser": browser.browser,
+    "rows": rows,
+    "apps": apps,
     "miniwob": miniwob,
     "card": card.card,
     "clients": gateway.clients,

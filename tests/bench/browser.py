@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 
 from .hb import CHROMIUM, SITE, TESTS, Hb
@@ -20,10 +21,10 @@ PAUSE_SECONDS = 0.3
 
 WORKS = {
     "cold": ("Browser, cold start to first snapshot", "ms", 1.0),
-    "snapshot": ("Snapshot of a form", "ms", 1.0),
+    "snapshot": ("Snapshot of a form", "ms", 1.3),
     "mcp": ("Snapshot of a form over MCP", "ms", 1.0),
     "table": ("Snapshot of 500 rows", "ms", 1.0),
-    "click": ("Click", "ms", 1.0),
+    "click": ("Click", "ms", 0.7),
     "bytes": ("Size of those 500 rows", "bytes", 0.5),
 }
 
@@ -88,10 +89,14 @@ def playwright() -> Samples:
     return {**figures, "mcp": figures["snapshot"]}
 
 
-def browser(stage: Stage, results: Results) -> None:
+def write_table(path: Path, count: int) -> None:
     row = "<tr><td>{0}<td>Teapot no. {0}<td>{0}.50<td>in stock<td><button>Add</button>"
-    rows = "".join(row.format(number) for number in range(1, 501))
-    (stage.folder / "site/table.html").write_text(f"<!doctype html><table><tr><th>No.{rows}")
+    rows = "".join(row.format(number) for number in range(1, count + 1))
+    path.write_text(f"<!doctype html><table><tr><th>No.{rows}")
+
+
+def browser(stage: Stage, results: Results) -> None:
+    write_table(stage.folder / "site/table.html", 500)
     contenders: list[tuple[str, Callable[[], Samples]]]
     contenders = [("hb", TimedHb(stage).measure), ("Playwright", playwright)]
     samples: dict[str, Samples] = {work: defaultdict(list) for work in WORKS}
