@@ -64,7 +64,9 @@ pub use crate::tabs::{OpenTabs, TabControl};
 pub use crate::user_input::UserInput;
 
 /// The flags that Chromium needs in addition to those of the sandbox's launcher.
-pub const FLAGS: [&str; 8] = [
+pub const FLAGS: [&str; 9] = [
+    // This replaces the launcher's flag for a pipe that carries JSON.
+    "--remote-debugging-pipe=cbor",
     "--window-size=1280,720",
     // A headless browser has no mouse, so styles under `@media (hover: hover)` would never apply.
     "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",

@@ -4,19 +4,19 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use hb_api::{Fault, Result};
+use serde::de::value::Error as ParseError;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
 
 use super::events::Event;
-use super::lenient;
 use super::methods::Method;
 use super::types::SessionId;
+use super::{cbor, lenient};
 use crate::sync::lock;
 
-const MAX_MESSAGE_BYTES: u64 = 256 << 20;
+const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 /// The pipe to the browser. Clones share it.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ struct PendingCalls {
 
 struct PendingCall {
     session: SessionId,
-    reply: oneshot::Sender<Result<Box<RawValue>>>,
+    reply: oneshot::Sender<Result<Vec<u8>>>,
 }
 
 #[derive(Serialize)]
@@ -58,7 +58,8 @@ struct Outgoing<'a, M> {
 #[serde(rename_all = "camelCase")]
 struct Incoming<'a> {
     id: Option<u64>,
-    result: Option<Box<RawValue>>,
+    #[serde(borrow)]
+    result: Option<&'a [u8]>,
     #[serde(default)]
     error: Value,
     #[serde(default)]
@@ -66,7 +67,7 @@ struct Incoming<'a> {
     #[serde(default)]
     method: &'a str,
     #[serde(borrow)]
-    params: Option<&'a RawValue>,
+    params: Option<&'a [u8]>,
 }
 
 #[derive(Default, Deserialize)]
@@ -111,19 +112,11 @@ impl Connection {
         mut on_event: impl FnMut(&SessionId, Event),
     ) {
         let mut output = BufReader::with_capacity(256 << 10, output);
-        loop {
-            let mut bytes = Vec::new();
-            let read = (&mut output).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await;
-            if read.is_err() || bytes.pop() != Some(0) {
-                break;
-            }
-            replace_lone_surrogates(&mut bytes);
-            let text = String::from_utf8(bytes)
-                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-            match serde_json::from_str(&text) {
+        while let Some(message) = next_message(&mut output).await {
+            match cbor::from_slice(&message) {
                 Ok(Incoming { id: Some(id), result, error, .. }) => self.reply(id, result, error),
                 Ok(Incoming { session_id, method, params, .. }) => {
-                    on_event(&session_id, Event::parse(method, params.map_or("", RawValue::get)));
+                    on_event(&session_id, Event::parse(method, params.unwrap_or_default()));
                 }
                 Err(_) => break,
             }
@@ -131,10 +124,10 @@ impl Connection {
         *lock(&self.calls) = PendingCalls { is_closed: true, ..PendingCalls::default() };
     }
 
-    fn reply(&self, id: u64, result: Option<Box<RawValue>>, error: Value) {
+    fn reply(&self, id: u64, result: Option<&[u8]>, error: Value) {
         let failure = || Fault::browser(&lenient::from_value::<ProtocolError>(error).message);
         if let Some(call) = lock(&self.calls).by_id.remove(&id) {
-            let _ = call.reply.send(result.ok_or_else(failure));
+            let _ = call.reply.send(result.map(Vec::from).ok_or_else(failure));
         }
     }
 }
@@ -151,15 +144,14 @@ impl Session {
         calls.last_id += 1;
         let id = calls.last_id;
         let message = Outgoing { id, session_id: &self.id, method: M::NAME, params };
-        if let (false, Ok(mut bytes)) = (calls.is_closed, serde_json::to_vec(&message)) {
+        if let (false, Ok(message)) = (calls.is_closed, serde_json::to_value(&message)) {
             calls.by_id.insert(id, PendingCall { session: self.id.clone(), reply });
-            bytes.push(0);
-            let _ = self.connection.outgoing.send(bytes);
+            let _ = self.connection.outgoing.send(cbor::to_vec(&message));
         }
-        let parse: fn(&str) -> serde_json::Result<M::Reply> = M::parse_reply;
+        let parse: fn(&[u8]) -> Result<M::Reply, ParseError> = M::parse_reply;
         Box::pin(async move {
             let raw = receiver.await.map_err(|_| Fault::browser("the page has closed"))??;
-            parse(raw.get()).map_err(|error| Fault::browser(&error.to_string()))
+            parse(&raw).map_err(|error| Fault::browser(&error.to_string()))
         })
     }
 
@@ -172,58 +164,43 @@ impl Session {
 /// The reply to a call that has been sent. It borrows nothing, so a task can take it.
 type Call<T> = futures_util::future::BoxFuture<'static, Result<T>>;
 
-/// Replaces each escaped lone surrogate with U+FFFD. JavaScript strings can hold one, Rust's cannot.
-pub(crate) fn replace_lone_surrogates(json: &mut [u8]) {
-    let code_unit = |json: &[u8], at: usize| {
-        let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
-        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-    };
-    let mut at = 0;
-    while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
-        at += found;
-        match (code_unit(json, at), code_unit(json, at + 6)) {
-            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => at += 6,
-            (Some(0xd800..=0xdfff), _) => {
-                json.iter_mut().skip(at).zip(br"\ufffd").for_each(|(old, new)| *old = *new);
-            }
-            _ => {}
-        }
-        at += 2;
-    }
+async fn next_message(output: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {
+    let mut message = vec![0; cbor::HEADER_BYTES];
+    output.read_exact(&mut message).await.ok()?;
+    let length =
+        cbor::length_after_header(&message).filter(|length| *length <= MAX_MESSAGE_BYTES)?;
+    message.reserve_exact(length);
+    let read = output.take(length as u64).read_to_end(&mut message).await.ok()?;
+    (read == length).then_some(message)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::cdp::methods::GetVersion;
-
-    #[test]
-    fn only_lone_surrogates_are_replaced() {
-        let mut json = br#""\ud83d\ude42 \ud83d \ude42\ud83d \\ud83d""#.to_vec();
-        replace_lone_surrogates(&mut json);
-        assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), "🙂 � �� \\ud83d");
-    }
 
     #[tokio::test]
     async fn malformed_events_do_not_stop_the_reader() {
         let connection = Connection::new(tokio::io::sink());
         let version = connection.browser().call(GetVersion {});
-        let too_deep = "[".repeat(200) + &"]".repeat(200);
+        let too_deep = (0..200).fold(json!([]), |inner, _| json!([inner]));
         let messages = [
-            r#"{"method":"Network.loadingFailed","params":{"requestId":7,"errorText":"lost"}}"#,
-            r#"{"method":"Network.loadingFailed"}"#,
-            &format!(r#"{{"method":"Network.loadingFailed","params":{too_deep}}}"#),
-            r#"{"method":"Future.event","params":1}"#,
-            r#"{"id":1,"result":{"product":"Chrome/1"}}"#,
-            "",
+            json!({"method": "Network.loadingFailed", "params": {"requestId": 7, "errorText": "lost"}}),
+            json!({"method": "Network.loadingFailed"}),
+            json!({"method": "Network.loadingFailed", "params": too_deep}),
+            json!({"method": "Future.event", "params": 1}),
+            json!({"id": 1, "result": {"product": "Chrome/1"}}),
         ];
+        let bytes: Vec<_> = messages.iter().flat_map(cbor::to_vec).collect();
         let mut errors = Vec::new();
         let on_event = |_: &SessionId, event| {
             if let Event::LoadingFailed(failure) = event {
                 errors.push(failure.error_text);
             }
         };
-        connection.read(messages.join("\0").as_bytes(), on_event).await;
+        connection.read(&*bytes, on_event).await;
         assert_eq!(errors, ["lost", "", ""]);
         assert_eq!(version.await.unwrap().product, "Chrome/1");
     }

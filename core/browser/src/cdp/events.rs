@@ -6,11 +6,11 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::lenient;
 use super::types::{
     ContextId, DragData, Empty, ExceptionDetails, FrameId, NodeId, RemoteObject, RequestId,
     SessionId, incoming,
 };
+use super::{cbor, lenient};
 
 /// Declares [`Event`] from lines of the form `"Domain.name" => Variant(Parameters)`.
 macro_rules! events {
@@ -23,8 +23,8 @@ macro_rules! events {
 
         impl Event {
             /// Never fails: whatever is missing from `params`, or malformed, takes its default.
-            pub(super) fn parse(method: &str, params: &str) -> Self {
-                let value = || serde_json::from_str(params).unwrap_or_default();
+            pub(super) fn parse(method: &str, params: &[u8]) -> Self {
+                let value = || cbor::from_slice(params).unwrap_or_default();
                 match method {
                     $($($name)|+ => Self::$variant(lenient::from_value(value())),)*
                     _ => Self::Other,

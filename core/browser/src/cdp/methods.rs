@@ -2,20 +2,21 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::de::value::Error as ParseError;
 use serde_json::Value;
 
 use super::events::TargetInfo;
-use super::lenient;
 use super::types::{
     AxNode, ContextId, DomSnapshot, DragData, Empty, Evaluation, FrameId, NodeDescription, NodeId,
     RemoteObject, RequestId, SessionId, incoming,
 };
+use super::{cbor, lenient};
 
 pub(crate) trait Method: Serialize {
     const NAME: &'static str;
     type Reply: Send + 'static;
 
-    fn parse_reply(json: &str) -> serde_json::Result<Self::Reply>;
+    fn parse_reply(bytes: &[u8]) -> Result<Self::Reply, ParseError>;
 }
 
 /// Declares methods as `"Domain.name" => Parameters { .. } -> Reply;`. A reply is read leniently,
@@ -35,8 +36,8 @@ macro_rules! methods {
             const NAME: &'static str = $name;
             type Reply = $reply;
 
-            fn parse_reply(json: &str) -> serde_json::Result<$reply> {
-                methods!(@parser $($parser)?)(json)
+            fn parse_reply(bytes: &[u8]) -> Result<$reply, ParseError> {
+                methods!(@parser $($parser)?)(bytes)
             }
         }
     )*};
@@ -44,22 +45,22 @@ macro_rules! methods {
     (@parser $parser:path) => { $parser };
 }
 
-fn parse_leniently<T: DeserializeOwned + Default>(json: &str) -> serde_json::Result<T> {
-    serde_json::from_str(json).map(lenient::from_value)
+fn parse_leniently<T: DeserializeOwned + Default>(bytes: &[u8]) -> Result<T, ParseError> {
+    cbor::from_slice(bytes).map(lenient::from_value)
 }
 
 methods! {
     // These two replies can have megabytes, so they skip the lenient reader's intermediate `Value`.
     "Accessibility.getFullAXTree" => GetFullAxTree<'a> { frame_id: &'a FrameId }
-        -> AxTree, with serde_json::from_str;
+        -> AxTree, with cbor::from_slice;
     "DOMSnapshot.captureSnapshot" => CaptureDomSnapshot { computed_styles: &'static [&'static str] }
-        -> DomSnapshot, with serde_json::from_str;
+        -> DomSnapshot, with cbor::from_slice;
 
     "Accessibility.enable" => EnableAccessibility {} -> Empty;
     "Accessibility.getChildAXNodes" => GetAxChildren<'a> { id: &'a str, frame_id: &'a FrameId }
-        -> AxTree, with serde_json::from_str;
+        -> AxTree, with cbor::from_slice;
     "Accessibility.getPartialAXTree" => GetAxNode { backend_node_id: NodeId, fetch_relatives: bool }
-        -> AxTree, with serde_json::from_str;
+        -> AxTree, with cbor::from_slice;
 
     "Browser.cancelDownload" => CancelDownload<'a> { guid: &'a str } -> Empty;
     "Browser.close" => CloseBrowser {} -> Empty;
@@ -79,8 +80,8 @@ methods! {
     "DOM.discardSearchResults" => DiscardSearch<'a> { search_id: &'a str } -> Empty;
     "DOM.getDocument" => GetDocument { depth: u32 } -> Empty;
     "DOM.getSearchResults" => GetSearchResults<'a> { search_id: &'a str, from_index: u64, to_index: u64 }
-        -> SearchResults, with serde_json::from_str;
-    "DOM.performSearch" => Search<'a> { query: &'a str } -> SearchSummary, with serde_json::from_str;
+        -> SearchResults, with cbor::from_slice;
+    "DOM.performSearch" => Search<'a> { query: &'a str } -> SearchSummary, with cbor::from_slice;
     "DOM.getFrameOwner" => GetFrameOwner<'a> { frame_id: &'a FrameId } -> FrameOwner;
     "DOM.resolveNode" => ResolveNode { backend_node_id: NodeId, execution_context_id: i64 }
         -> ResolvedNode;

@@ -8,9 +8,9 @@ use hb_api::{ExactJson, Result, clip};
 use serde_json::Value;
 
 use crate::attempt::Attempt;
+use crate::cdp::from_value;
 use crate::cdp::methods::{CallArgument, CallFunctionOn};
 use crate::cdp::types::{RemoteObject, incoming};
-use crate::cdp::{from_value, replace_lone_surrogates};
 
 const SERIALIZE: &str = include_str!("serialize.js");
 
@@ -113,4 +113,36 @@ fn parse(text: &str) -> Option<ExactJson> {
     let mut bytes = text.as_bytes().to_vec();
     replace_lone_surrogates(&mut bytes);
     ExactJson::parse(str::from_utf8(&bytes).ok()?)
+}
+
+/// Replaces each escaped lone surrogate with U+FFFD. JavaScript strings can hold one, Rust's cannot.
+fn replace_lone_surrogates(json: &mut [u8]) {
+    let code_unit = |json: &[u8], at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let mut at = 0;
+    while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += found;
+        match (code_unit(json, at), code_unit(json, at + 6)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => at += 6,
+            (Some(0xd800..=0xdfff), _) => {
+                json.iter_mut().skip(at).zip(br"\ufffd").for_each(|(old, new)| *old = *new);
+            }
+            _ => {}
+        }
+        at += 2;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_lone_surrogates_are_replaced() {
+        let mut json = br#""\ud83d\ude42 \ud83d \ude42\ud83d \\ud83d""#.to_vec();
+        replace_lone_surrogates(&mut json);
+        assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), "🙂 � �� \\ud83d");
+    }
 }
