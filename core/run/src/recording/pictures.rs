@@ -9,6 +9,7 @@ use hb_desktop::Desktop;
 use hb_store::records::Sensitivity;
 use hb_store::sha256;
 use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 
 use super::outline::outlined;
 use crate::approvals::{ApprovalQueue, PendingHold, Screenshot};
@@ -20,6 +21,9 @@ use crate::log;
 use crate::login::LoginGuard;
 
 const CAPTURE_TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// A picture keeps several of Chromium's processes busy, so the step's reply goes out first.
+const REPLY_HEAD_START: Duration = Duration::from_millis(5);
 
 /// A run keeps no more pictures once it has this many bytes of them.
 const MAX_BYTES: usize = 512 << 20;
@@ -156,6 +160,7 @@ impl Pictures {
     }
 
     async fn take_for_steps(&self) {
+        sleep(REPLY_HEAD_START).await;
         let steps = self.state.get().waiting_steps.clone();
         let takeovers = self.approvals.state().takeovers();
         let picture = self.capture(None).await;
