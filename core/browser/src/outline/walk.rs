@@ -26,22 +26,36 @@ const MAX_HINT_CHARS: usize = 60;
 
 const TOO_DEEP: &str = "nested too deeply to show";
 
-const CONTROL_ROLES: &str = "button link textbox searchbox checkbox radio combobox listbox option \
-    slider spinbutton switch tab menuitem menuitemcheckbox menuitemradio treeitem \
-    disclosuretriangle colorwell date datetime inputtime video audio canvas";
+#[rustfmt::skip]
+const CONTROL_ROLES: &[&str] = &[
+    "button", "link", "textbox", "searchbox", "checkbox", "radio", "combobox", "listbox", "option",
+    "slider", "spinbutton", "switch", "tab", "menuitem", "menuitemcheckbox", "menuitemradio",
+    "treeitem", "disclosuretriangle", "colorwell", "date", "datetime", "inputtime", "video",
+    "audio", "canvas",
+];
 
 /// These get a ref so that a snapshot can be scoped to them.
-const REGION_ROLES: &str = "main navigation banner contentinfo complementary search form region \
-    article dialog alertdialog table grid treegrid tree menu tabpanel iframe";
+#[rustfmt::skip]
+const REGION_ROLES: &[&str] = &[
+    "main", "navigation", "banner", "contentinfo", "complementary", "search", "form", "region",
+    "article", "dialog", "alertdialog", "table", "grid", "treegrid", "tree", "menu", "tabpanel",
+    "iframe",
+];
 
 /// These get no item, and their text joins the text around them.
-const INLINE_ROLES: &str =
-    "strong emphasis code mark time superscript subscript abbr insertion ruby";
+#[rustfmt::skip]
+const INLINE_ROLES: &[&str] = &[
+    "strong", "emphasis", "code", "mark", "time", "superscript", "subscript", "abbr", "insertion",
+    "ruby",
+];
 
 /// These get no item either, but their text has a line of its own.
-const BLOCK_ROLES: &str = "generic none paragraph labeltext legend rowgroup section sectionheader \
-    sectionfooter rootwebarea menulistpopup layouttable \
-    descriptionlist figcaption pre details";
+#[rustfmt::skip]
+const BLOCK_ROLES: &[&str] = &[
+    "generic", "none", "paragraph", "labeltext", "legend", "rowgroup", "section", "sectionheader",
+    "sectionfooter", "rootwebarea", "menulistpopup", "layouttable", "descriptionlist", "figcaption",
+    "pre", "details",
+];
 
 /// The accessibility tree of one frame, with what the DOM adds to it.
 #[derive(Default)]
@@ -86,7 +100,7 @@ pub(crate) fn outline(tree: Tree, scope: Option<NodeId>) -> Option<Vec<Item>> {
 /// Whether the tree itself says that `node` can be operated.
 pub(super) fn is_control(node: &AxNode) -> bool {
     let role = node.role.text();
-    CONTROL_ROLES.split(' ').any(|listed| listed.eq_ignore_ascii_case(role))
+    CONTROL_ROLES.iter().any(|listed| listed.eq_ignore_ascii_case(role))
         || node.property("focusable") == true && role != "RootWebArea"
 }
 
@@ -131,7 +145,7 @@ impl Walk {
         let is_layout = matches!(node.role.text(), "LayoutTableRow" | "LayoutTableCell");
         let role = node.role.text().to_lowercase();
         let role = if is_layout { role.replace("layouttable", "") } else { role };
-        let is_one_of = |roles: &str| roles.split(' ').any(|listed| listed == role);
+        let is_one_of = |roles: &[&str]| roles.contains(&&*role);
         let frame = self.tree.frame.clone();
         let source = ItemSource { frame, document: self.tree.document, node: node.dom_node };
         if depth > MAX_DEPTH {
