@@ -137,6 +137,11 @@ impl NodeDescription {
         Self { local_name: "input".into(), attributes, ..Self::default() }
     }
 
+    /// Describes an element that has no frame, and whose shadow roots do not matter.
+    pub(crate) fn element(backend_node_id: NodeId, tag: &str, attributes: Vec<String>) -> Self {
+        Self { backend_node_id, local_name: tag.into(), attributes, ..Self::default() }
+    }
+
     /// The value of an attribute, which is empty if the node lacks it.
     pub(crate) fn attribute(&self, wanted: &str) -> &str {
         let mut pairs = self.attributes.as_chunks().0.iter();
@@ -231,6 +236,14 @@ impl AxNode {
 pub(crate) struct DomSnapshot {
     pub(crate) documents: Vec<DocumentSnapshot>,
     pub(crate) strings: Vec<String>,
+}
+
+impl DomSnapshot {
+    /// The empty string has a negative index.
+    pub(crate) fn string(&self, index: &i64) -> &str {
+        let found = usize::try_from(*index).ok().and_then(|index| self.strings.get(index));
+        found.map_or("", String::as_str)
+    }
 }
 
 #[derive(Deserialize)]

@@ -4,6 +4,7 @@
 
 mod cache;
 mod elements;
+mod fields;
 mod item;
 mod lines;
 pub(crate) mod locator;
@@ -14,6 +15,7 @@ mod walk;
 
 pub(crate) use self::cache::{SnapshotCache, SnapshotForm};
 pub(crate) use self::elements::STYLES;
+pub(crate) use self::fields::describe_fields;
 pub(crate) use self::item::{Item, all_items, collapse_whitespace, normalize};
 pub(crate) use self::lines::{Line, Printer, lines};
 pub(crate) use self::relevance::relevance;

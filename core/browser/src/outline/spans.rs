@@ -37,10 +37,7 @@ impl Span {
 
 /// The span of each node that covers more than one cell.
 pub(crate) fn cell_spans(dom: &DomSnapshot) -> HashMap<NodeId, Span> {
-    let string = |index: &i64| {
-        let found = usize::try_from(*index).ok().and_then(|index| dom.strings.get(index));
-        found.map_or("", String::as_str)
-    };
+    let string = |index| dom.string(index);
     let mut spans = HashMap::new();
     for nodes in dom.documents.iter().map(|document| &document.nodes) {
         let rows = nodes.backend_node_id.iter().zip(&nodes.node_name).zip(&nodes.attributes);

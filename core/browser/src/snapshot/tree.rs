@@ -15,7 +15,7 @@ use crate::cdp::Session;
 use crate::cdp::methods::{CaptureDomSnapshot, DescribeNode, GetFullAxTree};
 use crate::cdp::types::{AxNode, DomSnapshot, FrameId, NodeDescription, NodeId, SessionId};
 use crate::outline::{
-    Coverage, Item, STYLES, Span, Tree, add_unmarked_controls, cell_spans, outline,
+    Coverage, Item, STYLES, Span, Tree, add_unmarked_controls, cell_spans, describe_fields, outline,
 };
 use crate::page::Page;
 use crate::secret::HIDDEN;
@@ -94,7 +94,9 @@ fn fetch_frame<'a>(
             false => fetch_whole(&session, &frame, shared).await?,
             true => fetch_part(page, &session, &frame, shared, around.if_large, &mut tree).await?,
         };
+        let mut known = HashMap::new();
         if let ProcessDom::Whole { snapshot, spans } = &*dom {
+            known = describe_fields(&nodes, snapshot);
             tree.spans = spans.clone();
             if around.controls == Controls::All {
                 add_unmarked_controls(&mut nodes, snapshot);
@@ -112,8 +114,15 @@ fn fetch_frame<'a>(
         };
         let undescribed = nodes.iter().filter(|node| node.is_frame() || node.is_text_field());
         let described = join_all(undescribed.map(|node| {
-            let call = session.call(DescribeNode { backend_node_id: node.dom_node });
-            async move { (node, call.await.ok().map(|reply| reply.node)) }
+            let known = known.remove(&node.dom_node).filter(|_| !node.is_frame());
+            let describe = DescribeNode { backend_node_id: node.dom_node };
+            let session = &session;
+            async move {
+                match known {
+                    Some(description) => (node, Some(description)),
+                    None => (node, session.call(describe).await.ok().map(|reply| reply.node)),
+                }
+            }
         }));
         let mut secret_values = Vec::new();
         let mut subframes = Vec::new();
