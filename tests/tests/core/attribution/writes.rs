@@ -242,3 +242,16 @@ fn lasting_answers_carry_over_to_the_next_run_and_stay_narrow() {
     assert_eq!(agent.click("Delete")["status"], "held");
     assert_eq!(agent.writes(), ["POST /hooks/ajax call=search&q=tea"; 2]);
 }
+
+#[test]
+fn write_from_the_next_frame_is_in_the_result_of_its_click() {
+    let agent =
+        on_page("<button onclick=\"requestAnimationFrame(() => post('save'))\">Save</button>");
+    let save = agent.at_line("Save");
+    // Where a click falls between two frames is a matter of chance.
+    for _ in 0..5 {
+        agent.held(&["click", &save]);
+        answer(&only_hold(&agent), true, None);
+        agent.ok(&["wait"]);
+    }
+}
