@@ -3,7 +3,7 @@
 use hb_tests::{Project, Tab};
 use serde_json::json;
 
-use super::{PASSWORD, no, path_of, project, set_own_policy, start};
+use super::{PASSWORD, no, path_of, project, start};
 use crate::{Proxy, UNLISTED};
 
 const MARKUP: &str = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script></pre><b id=injected>";
