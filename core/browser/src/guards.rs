@@ -11,6 +11,7 @@ use crate::cdp::types::{FrameId, NodeDescription};
 use crate::dom::{Dom, Node};
 use crate::page::Page;
 use crate::secret::{self, ASK_THE_USER, SecretMask};
+use crate::snapshot::Snapshots;
 use crate::state::SecretScan;
 
 /// A tab with more frames than this is assumed to show a secret field.
@@ -66,6 +67,9 @@ impl Secrets<'_> {
     /// Otherwise it returns the element that has the focus.
     pub(crate) async fn refuse_focused_field(&self) -> Result<Option<Node>> {
         let mut path = Dom(self.0).path_to(None).await?;
+        if let Some((focused, _)) = path.last() {
+            Snapshots(self.0).complete_secret_scan(&focused.frame).await?;
+        }
         path.iter()
             .try_for_each(|(node, description)| self.refuse_described(&node.frame, description))?;
         Ok(path.pop().map(|(node, _)| node))

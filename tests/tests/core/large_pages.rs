@@ -1,6 +1,6 @@
 //! Pages with too many elements for their whole accessibility tree to be read.
 
-use hb_tests::Agent;
+use hb_tests::{Agent, eventually};
 use serde_json::Value;
 
 use crate::{assert_has, text};
@@ -66,6 +66,9 @@ fn part_of_a_large_page_can_be_read_and_acted_on() {
     patiently(&agent, &["click", &Agent::ref_in(button, "Add")]);
     patiently(&agent, &["wait", "--text", "Added 6400 of them"]);
 
+    let found = patiently(&agent, &["find", "lids of"]);
+    assert_has(text(&found["snapshot"]), &["Lids of clay", "Lids of iron", "Lids of glass"]);
+
     for needs_all in [&["wait", "--gone", "Teapot no. 6400"], &["click", "--at", "20,20"]] {
         assert_has(&agent.fails("too-large", needs_all).to_string(), &["`find`"]);
     }
@@ -91,4 +94,34 @@ fn large_page_with_too_many_fields_to_check_is_only_read_as_text() {
         assert_has(&agent.fails("too-large", words).to_string(), &["`get text`"]);
     }
     assert_has(text(&patiently(&agent, &["get", "text"])["value"]), &["Teapot no. 1"]);
+}
+
+#[test]
+fn large_frame_of_another_site_is_not_passed_over() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let catalogue = agent.url("catalogue?text").replace("shop.test", "localhost");
+    agent.project.shop.set_page(&format!(
+        "<iframe src='{catalogue}' onload='said.append(`Loaded`)'></iframe><p id=said>"
+    ));
+    patiently(&agent, &["open", &agent.project.shop.https("/page")]);
+    eventually("the frame", || {
+        text(&agent.ok(&["get", "text"])["value"]).contains("Loaded").then_some(())
+    });
+    agent.fails("too-large", &["wait", "--gone", "Teapot no. 6400"]);
+}
+
+#[test]
+fn key_does_not_reach_a_secret_field_in_a_frame_that_came_after_the_last_scan() {
+    let agent = Agent::trusted(Agent::POLICY);
+    agent.project.shop.set_page(
+        "<button onclick='frame.srcdoc = `<label>Password <input></label>`'>Log in</button><p id=said></p>
+         <iframe id=frame onload='this.contentDocument.querySelector(`input`)?.focus(); said.append(this.srcdoc && `Ready`)'></iframe>",
+    );
+    agent.ok(&["open", &agent.project.shop.https("/page")]);
+    agent.click("Log in");
+    // A snapshot would scan the frame.
+    eventually("the frame", || {
+        text(&agent.ok(&["get", "text"])["value"]).contains("Ready").then_some(())
+    });
+    agent.fails("secret-field", &["press", "a"]);
 }

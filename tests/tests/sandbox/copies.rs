@@ -137,6 +137,13 @@ fn repository_comes_back_whole_or_not_at_all(backend: Backend) {
     let cases = [
         (plain, packed, refresh, 0, "two\none\n"),
         (plain, packed, "GIT branch -qD old", 125, "one\n M a\n"),
+        (
+            "GIT init -q; mkdir .git/refs/heads/feat",
+            "GIT switch -qc feat/x; echo 2 >a; GIT commit -qam two",
+            "rm -rf .git/refs/heads/feat",
+            125,
+            "one\n M a\n",
+        ),
         (apart, packed, "GIT branch -qD old", 125, "one\n M a\n"),
         (full, commit, "GIT repack -qd; chown -R --reference . .git", 0, "two\none\n"),
         (

@@ -5,6 +5,9 @@
 /** An element with more text than this is no single line of a snapshot. */
 const MAX_BLOCK_CHARS = 2000;
 
+/** A row or a list item with more elements is searched in its parts, since only so much of one match is read. */
+const MAX_ENTRY_ELEMENTS = 50;
+
 /** @param {Node} node */
 const searchableTextOf = (node) => (node.textContent || "").replace(/\s+/g, " ").toLowerCase();
 
@@ -13,7 +16,7 @@ const searchableTextOf = (node) => (node.textContent || "").replace(/\s+/g, " ")
  * @param {Element} element
  */
 function blockAround(element) {
-  let block = element;
+  let block = element.closest("select") ?? element;
   while (block.parentElement && ["inline", "contents"].includes(getComputedStyle(block).display)) {
     block = block.parentElement;
   }
@@ -33,10 +36,11 @@ function* elementsWith(root, words) {
   while (stack.length > 0) {
     const element = /** @type {Element} */ (stack.pop());
     const isShort = searchableTextOf(element).length <= MAX_BLOCK_CHARS;
-    const isEntry = isShort && element.matches("tr, li, [role=row], [role=listitem]");
+    const isSmall = isShort && element.getElementsByTagName("*").length <= MAX_ENTRY_ELEMENTS;
+    const isEntry = isSmall && element.matches("tr, li, [role=row], [role=listitem]");
     const inner = isEntry ? [] : [...element.children].filter(hasWords);
     const hasOwnMatch = () => [...element.childNodes].some((node) => node instanceof Text && hasWords(node));
-    if (inner.length === 0 && (isShort || hasOwnMatch())) yield element;
+    if ((inner.length === 0 && isShort) || hasOwnMatch()) yield element;
     inner.reverse().forEach((child) => stack.push(child));
   }
 }

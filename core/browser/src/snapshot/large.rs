@@ -127,7 +127,7 @@ pub(super) fn search_remarks(coverage: Coverage) -> Remarks {
     let mut remarks = Remarks::default();
     if coverage == Coverage::Cut {
         remarks.add_cut(format!(
-            "The page has over {MAX_ELEMENTS} elements. Beyond its start, only text outside shadow roots was searched, for up to {MAX_MATCHES} matches."
+            "The page has over {MAX_ELEMENTS} elements. Beyond its start, only text was searched, for up to {MAX_MATCHES} matches, and no attribute, field's value or shadow root."
         ));
     }
     remarks

@@ -7,6 +7,7 @@ use hb_api::{Code, Fault, Result};
 
 use super::large::{IfLarge, search_remarks, snapshot_remarks};
 use super::tree::{Controls, fetch_tree};
+use crate::cdp::types::FrameId;
 use crate::outline::{
     Coverage, Item, Line, Printer, SnapshotForm, all_items, lines, normalize, outline, relevance,
 };
@@ -129,15 +130,25 @@ impl Snapshots<'_> {
 
     /// Finds the page's secret fields. Some show only by their accessible names, so this reads its tree.
     pub(crate) async fn scan_for_secrets(&self) -> Result<()> {
-        let frame = self.0.main_frame()?;
+        self.scan_frame(self.0.main_frame()?).await
+    }
+
+    /// The same for one frame, unless that is done. A scan of the page passes over a frame that is slow or new.
+    pub(crate) async fn complete_secret_scan(&self, frame: &FrameId) -> Result<()> {
+        if self.is_unscanned(frame) { self.scan_frame(frame.clone()).await } else { Ok(()) }
+    }
+
+    async fn scan_frame(&self, frame: FrameId) -> Result<()> {
         fetch_tree(self.0, frame, Controls::All, IfLarge::OnlyFindSecrets).await.map(drop)
     }
 
     /// Whether the page's present document has yet to be scanned for secret fields.
     pub(crate) fn needs_secret_scan(&self) -> bool {
-        let main_frame = self.0.main_frame().unwrap_or_default();
-        let frames = &mut self.0.state.lock().frames;
-        let scan = frames.get(&main_frame).map(|frame| frame.secret_scan);
+        self.is_unscanned(&self.0.main_frame().unwrap_or_default())
+    }
+
+    fn is_unscanned(&self, frame: &FrameId) -> bool {
+        let scan = self.0.state.lock().frames.get(frame).map(|frame| frame.secret_scan);
         matches!(scan, Ok(SecretScan::NotScanned | SecretScan::Unfinished))
     }
 }

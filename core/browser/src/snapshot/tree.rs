@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, join_all};
-use hb_api::{Fault, Result};
+use futures_util::future::{BoxFuture, join_all, try_join_all};
+use hb_api::{Code, Fault, Result};
 use tokio::time::timeout;
 use url::Url;
 
@@ -146,7 +146,7 @@ fn fetch_frame<'a>(
                 node.name.value = node.name.text().replace(secret, HIDDEN).into();
             }
         }
-        tree.subframes = join_all(subframes).await.into_iter().flatten().collect();
+        tree.subframes = try_join_all(subframes).await?.into_iter().flatten().collect();
         let inner = tree.subframes.values().map(|subframe| subframe.coverage);
         tree.coverage = inner.fold(tree.coverage, Coverage::max);
         tree.frame = frame.into();
@@ -201,16 +201,21 @@ async fn fetch_part(
     Ok((part.nodes, Arc::new(ProcessDom::Large { inputs })))
 }
 
+/// `None` if it is not loaded yet. One that is too large fails the whole reading, which would else pass for complete.
 async fn fetch_subframe(
     page: &Page,
     owner: NodeId,
     frame: FrameId,
     around: Surroundings<'_>,
-) -> Option<(NodeId, Tree)> {
+) -> Result<Option<(NodeId, Tree)>> {
     if around.depth > MAX_FRAME_DEPTH || page.state.lock().network.is_navigating(&frame) {
-        return None;
+        return Ok(None);
     }
-    Some((owner, timeout(SUBFRAME_TIMEOUT, fetch_frame(page, frame, around)).await.ok()?.ok()?))
+    match timeout(SUBFRAME_TIMEOUT, fetch_frame(page, frame, around)).await {
+        Ok(Ok(tree)) => Ok(Some((owner, tree))),
+        Ok(Err(fault)) if fault.code == Code::TooLarge => Err(fault),
+        _ => Ok(None),
+    }
 }
 
 /// Whether a text field is secret. One that could not be described is assumed to be.

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use super::receive::copy_part;
 use super::view::{View, WRITE};
 use super::without_links;
-use crate::shared_folder::files;
+use crate::shared_folder::{files, walk};
 
 /// Why a change was not made.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -269,10 +269,18 @@ impl<'a> Host<'a> {
     /// Whether the host has changed a path that the workload was allowed to change too.
     pub(super) fn would_clash(&self, path: &Path, content: &Content) -> bool {
         let Some(on_host) = self.view.writable_on_host(path) else { return false };
+        let has_lost_folder = |folder| self.has_sent_folder(folder) && self.is_gone(folder);
+        let is_unsent = |inner: PathBuf| {
+            !inner.strip_prefix(&on_host).is_ok_and(|below| self.has_sent(&path.join(below)))
+        };
         match content {
             Content::TooLarge => true,
-            Content::Folder { .. } => false,
             Content::Removed if self.is_gone(path) => false,
+            _ if path.parent().is_some_and(has_lost_folder) => true,
+            Content::Folder { .. } => false,
+            Content::File { .. } | Content::Link(_) if self.has_sent_folder(path) => {
+                walk::files_below(&on_host).into_iter().any(is_unsent)
+            }
             _ => self.check_unchanged(path, &on_host).is_err(),
         }
     }
