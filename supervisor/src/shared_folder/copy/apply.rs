@@ -61,12 +61,16 @@ pub(super) fn apply(
 
 impl<'a> Applier<'a> {
     fn apply_all(&mut self, changes: &'a BTreeMap<PathBuf, (Content, u64)>) {
-        let all = changes.iter().map(|(path, (content, offset))| (&**path, content, *offset));
-        let (objects, others): (Vec<_>, Vec<_>) =
-            all.partition(|(path, content, _)| self.git.adds_object(path, content));
-        for (path, content, offset) in objects {
-            let added = self.host.add_object(path, content, offset);
-            self.note(path, added);
+        let mut others = Vec::new();
+        for (path, (content, offset)) in changes {
+            // Those of a new repository need its folder, and so come with the rest.
+            let has_folder = path.parent().is_some_and(|folder| self.host.has_sent_folder(folder));
+            if has_folder && self.git.adds_object(path, content) {
+                let added = self.host.add_object(path, content, *offset);
+                self.note(path, added);
+            } else {
+                others.push((path.as_path(), content, *offset));
+            }
         }
         let clashing = others
             .iter()
