@@ -6,6 +6,8 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
 
 use crate::error::Error;
@@ -62,6 +64,8 @@ impl ControlSocket {
                 // No file's mode keeps other users from an abstract socket.
                 Ok((stream, _)) if self.inode.is_none() && !is_same_user(&stream) => {}
                 Ok((stream, _)) if is_outside_sandboxes(&stream) => return stream,
+                // A command that only looks for live runs may have exited by now.
+                Ok((stream, _)) if has_exited(&stream) => {}
                 Ok(_) => tracing::warn!(
                     "refused a client of the control socket that runs in a sandbox or container: \
                      answer from where hb itself runs"
@@ -99,6 +103,11 @@ fn clear_stale(path: &Path) -> Result<(), Error> {
 
 fn is_same_user(stream: &UnixStream) -> bool {
     stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+}
+
+fn has_exited(stream: &UnixStream) -> bool {
+    let peer = stream.peer_cred().ok().and_then(|peer| Pid::from_raw(peer.pid()?));
+    peer.is_some_and(|peer| test_kill_process(peer) == Err(Errno::SRCH))
 }
 
 /// Whether the peer is in this process's own PID namespace.
