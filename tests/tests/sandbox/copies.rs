@@ -145,14 +145,8 @@ fn repository_comes_back_whole_or_not_at_all(backend: Backend) {
             "one\n M a\n",
         ),
         (apart, packed, "GIT branch -qD old", 125, "one\n M a\n"),
-        (full, commit, "GIT repack -qd; chown -R --reference . .git", 0, "two\none\n"),
-        (
-            plain,
-            "GIT status >&2",
-            "echo 2 >b; GIT add b; chown -R --reference . .",
-            0,
-            "one\nM  b\n",
-        ),
+        (full, commit, "GIT repack -qd", 0, "two\none\n"),
+        (plain, "GIT status >&2", "echo 2 >b; GIT add b", 0, "one\nM  b\n"),
     ];
     concurrently(cases, |(before, inside, meanwhile, status, expected)| {
         let script = format!(
