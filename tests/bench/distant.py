@@ -87,7 +87,8 @@ def distant(stage: Stage, results: Results) -> None:
             return cpu_for_each(proxy, results, 6400, *POST, host=API, path="/api")
 
     dns = f"""dnsmasq --keep-in-foreground --conf-file= --pid-file= --no-resolv --no-hosts
-        --listen-address={ADDRESS} --bind-interfaces --local=/test/ --host-record={API},{ADDRESS},5"""
+        --listen-address={ADDRESS} --bind-interfaces --local=/test/
+        --host-record={API},{ADDRESS},5"""
     with running(stage, 53, *dns.split()), running(stage, 443, sys.executable, "-Bm", __name__):
         runs = {name: partial(measure, name) for name in ["hb", "nginx", "HAProxy"]}
         results.in_turn("Small POSTs with DNS, a secret and 20 ms of latency: CPU µs each", runs)

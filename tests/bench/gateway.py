@@ -53,7 +53,8 @@ def clients(stage: Stage, results: Results) -> None:
             return (proxy.cpu_seconds() - before) / sent * 1e6
 
     def compare(sites: str, hosts: list[str]) -> Samples:
-        runs = {"hb": partial(measure, CONNECTIONS, hosts), "one client": partial(measure, 1, hosts)}
+        counts = {"hb": CONNECTIONS, "one client": 1}
+        runs = {name: partial(measure, count, hosts) for name, count in counts.items()}
         work = f"1 KiB on 1,000 kept connections, each of another client, {sites}: CPU µs a request"
         return results.in_turn(work, runs, times=2)
 

@@ -89,9 +89,9 @@ def many(stage: Stage, results: Results) -> None:
         seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
         return seconds * 1000 / count, memory / count
 
-    costs = {f"at {count}:": cost(count) for count in (5, 50)}
+    costs = {f"at {count}:": [cost(count) for _ in range(2)] for count in (5, 50)}
     for index, unit in enumerate(["CPU ms", "MiB"]):
-        samples = {name: [cost[index]] for name, cost in costs.items()}
+        samples = {name: [cost[index] for cost in both] for name, both in costs.items()}
         results.add(f"Runs in pods at once, on the supervisor's machine: {unit} each", samples)
 
 

@@ -57,7 +57,8 @@ class Stage:
         impatient = (
             f"""server {{
                 listen {at}:443 ssl backlog=4096; ssl_protocols TLSv1.3;
-                ssl_certificate {self.path("site.pem")}; ssl_certificate_key {self.path("site.key")};
+                ssl_certificate {self.path("site.pem")};
+                ssl_certificate_key {self.path("site.key")};
                 keepalive_requests 5; keepalive_timeout {seconds * 1000:.0f}ms;
                 location / {{ return 200 '{{"ok":true}}'; }}
             }}"""

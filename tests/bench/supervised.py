@@ -1,4 +1,4 @@
-"""What relaying costs inside the supervisor, where the guest and the link add to the proxy's work."""
+"""What relaying costs inside the supervisor, where the guest and the link add to the work."""
 
 import shlex
 import subprocess

@@ -68,4 +68,4 @@ def blocks(page: Page) -> None:
 
 @solves("use-colorwheel")
 def colour_by_name(page: Page) -> None:
-    page.answer("%02X%02X%02X" % ImageColor.getrgb(*page.asks(r"Select (\w+)")))
+    page.answer(bytes(ImageColor.getrgb(*page.asks(r"Select (\w+)"))).hex().upper())
