@@ -99,5 +99,6 @@ def private_mib(pid: int) -> float:
     """Of a process and its children."""
     rows = Path(f"/proc/{pid}/status").read_text().splitlines()
     own = next(int(row.split()[1]) for row in rows if row.startswith("RssAnon:")) / 1024
-    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()
+    # A program such as pgrep would count towards the CPU of the runs.
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return own + sum(private_mib(int(child)) for child in children)
