@@ -4,7 +4,7 @@ use rustls::CipherSuite;
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::default_provider;
 
-/// rustls's own, but AES-128 comes before AES-256, as it does in browsers. It takes a quarter less time.
+/// rustls's own, but AES-128 comes before AES-256, as it does in browsers. It is a little faster.
 pub(crate) fn provider() -> CryptoProvider {
     let mut provider = default_provider();
     provider
