@@ -9,6 +9,7 @@ use crate::cdp::methods::{KeyEvent, KeyEventKind, Navigate, Reload, SetFileInput
 use crate::dom::{Dom, Node};
 use crate::interception::Interceptor;
 use crate::page::Page;
+use crate::settle::wait_for_document;
 use crate::state::{Control, OpenPopup};
 
 const MAX_OPTIONS: usize = 10_000;
@@ -31,13 +32,15 @@ pub struct Popups<'a> {
 
 impl Popups<'_> {
     /// Loads the page again with this login, but sends no form again. The caller has turned interception on.
-    pub fn log_in(&self, id: u64, user: String, password: String) -> Result<()> {
+    pub async fn log_in(&self, id: u64, user: String, password: String) -> Result<()> {
+        // Chromium reports the refusal before it shows that page, and refuses a reload in between.
+        wait_for_document(self.page).await;
         let popup = self.take(id, |kind| *kind == PopupKind::Login)?;
         self.interceptor.offer_login(popup.shown.site.into_data(), user, password);
         note_user_action(self.page, Verb::Click);
         match &popup.posted_to {
             Some(url) => self.page.session()?.send(Navigate { url }),
-            None => self.page.session()?.send(Reload {}),
+            None => drop(self.page.session()?.call(Reload {}).await?),
         }
         Ok(())
     }

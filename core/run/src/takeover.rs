@@ -184,7 +184,7 @@ impl Takeover {
             PopupAnswer::Login { user, password } => {
                 self.login.note_login_page(&browser);
                 self.login.start_intercepting(&browser).await?;
-                popups.log_in(id, user, password)
+                in_time(popups.log_in(id, user, password)).await
             }
             PopupAnswer::Files { files } => {
                 let uploads = Upload::chosen(files)?;

@@ -1,5 +1,6 @@
 //! What Chromium draws outside the page is answered on the card: logins, pickers, lists and file choosers.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -55,6 +56,30 @@ fn user_types_an_http_login_that_the_agent_then_has_for_the_run() {
 #[test]
 fn http_login_works_in_full_chromium_too() {
     log_in_to_cellar(&Agent::trusted(Agent::POLICY).with_full_chromium());
+}
+
+/// Full Chromium reports a refusal before it has shown its page, and until then it does not reload.
+#[test]
+fn login_that_is_given_at_once_after_a_refusal_is_not_lost() {
+    const TRIES: usize = 15;
+    let agent = Agent::trusted(Agent::POLICY).with_full_chromium();
+    agent.fails("login-needed", &["open", &agent.url("cellar")]);
+    let tab = Tab::open(&agent);
+    tab.script(&format!(
+        "let tries = 0;
+         void new MutationObserver(() => {{
+           const field = document.querySelector('.page-dialog [type=password]');
+           if (!field || field.value || tries == {TRIES}) return;
+           field.value = `guess ${{++tries}}`;
+           field.form.requestSubmit();
+         }}).observe(document.body, {{ childList: true, subtree: true }})"
+    ));
+    tab.click("Take over");
+    eventually("every login", || {
+        let requests = agent.project.shop.requests();
+        let logins = requests.iter().filter_map(|request| request.headers.get("authorization"));
+        (BTreeSet::from_iter(logins).len() == TRIES).then_some(())
+    });
 }
 
 #[test]
