@@ -24,7 +24,8 @@ const CHROMIUM_FRAME_WINDOW: usize = 3;
 /// Bounds the memory for a browser that ignores that window.
 const MAX_UNACKNOWLEDGED: usize = 100;
 
-const SCREENSHOT_TIMEOUT: Duration = Duration::from_secs(1);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The live view of the current tab. Clones share it.
 #[derive(Clone)]
@@ -60,9 +61,13 @@ impl Screencast {
                 self.acknowledge().await;
                 continue;
             }
-            source.iter().for_each(|previous| previous.send(StopScreencast {}));
-            current.send(StartScreencast { format: ImageFormat::Jpeg, quality: QUALITY });
-            source = Some(current);
+            source.take().inspect(|previous| previous.send(StopScreencast {}));
+            let start = StartScreencast { format: ImageFormat::Jpeg, quality: QUALITY };
+            // Chromium refuses while a tab changes its document. A frozen page only answers late.
+            match timeout(REPLY_TIMEOUT, current.call(start)).await {
+                Ok(Err(_)) => sleep(RETRY_INTERVAL).await,
+                _ => source = Some(current),
+            }
         }
     }
 
@@ -74,7 +79,7 @@ impl Screencast {
         if may_have_dropped_frames {
             let screenshots = Screenshots(&self.page);
             let capture = screenshots.capture(CaptureScreenshot::jpeg(QUALITY));
-            if let Ok(Ok(jpeg)) = timeout(SCREENSHOT_TIMEOUT, capture).await {
+            if let Ok(Ok(jpeg)) = timeout(REPLY_TIMEOUT, capture).await {
                 self.publish(&jpeg);
             }
         }
@@ -91,6 +96,33 @@ impl Screencast {
     pub(crate) fn publish(&self, jpeg: &str) {
         if jpeg.len() <= MAX_FRAME_BYTES && **self.latest.borrow() != *jpeg {
             self.latest.send_replace(jpeg.into());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+    use crate::cdp::Connection;
+    use crate::cdp::types::SessionId;
+    use crate::state::SharedState;
+
+    #[tokio::test]
+    async fn start_that_fails_is_tried_again() {
+        let (state, session) = (SharedState::new(), SessionId::from("tab".to_owned()));
+        let tab = state.lock().tabs.open("frame".to_owned().into(), session.clone(), None);
+        state.lock().tabs.current = tab;
+        let (pipe, mut browser) = tokio::io::duplex(4096);
+        let cdp = Connection::new(pipe);
+        let screencast = Screencast::new(Page::current(cdp.clone(), state));
+        tokio::spawn(async move { screencast.run(Duration::default).await });
+        for _ in 0..2 {
+            let mut call = Vec::with_capacity(4096);
+            timeout(Duration::from_secs(30), browser.read_buf(&mut call)).await.unwrap().unwrap();
+            assert!(String::from_utf8_lossy(&call).contains("Page.startScreencast"));
+            cdp.fail_calls_of(&session);
         }
     }
 }
