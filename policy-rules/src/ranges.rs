@@ -108,13 +108,14 @@ pub(crate) static IPV6: &[Range] = &[
 type Text = &'static str;
 
 const fn v4(octets: [u8; 4], prefix: u8, access: Access, name: Text, source: Text) -> Range {
-    let net = IpNet::new_assert(IpAddr::V4(Ipv4Addr::from_octets(octets)), prefix);
-    let bits = (leading_bits(IpAddr::V4(Ipv4Addr::from_octets(octets))), mask(prefix));
-    Range { net, access, name, source, bits }
+    range(IpAddr::V4(Ipv4Addr::from_octets(octets)), prefix, access, name, source)
 }
 
 const fn v6(segments: [u16; 8], prefix: u8, access: Access, name: Text, source: Text) -> Range {
-    let address = IpAddr::V6(Ipv6Addr::from_segments(segments));
+    range(IpAddr::V6(Ipv6Addr::from_segments(segments)), prefix, access, name, source)
+}
+
+const fn range(address: IpAddr, prefix: u8, access: Access, name: Text, source: Text) -> Range {
     let bits = (leading_bits(address), mask(prefix));
     Range { net: IpNet::new_assert(address, prefix), access, name, source, bits }
 }

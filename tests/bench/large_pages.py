@@ -3,11 +3,11 @@
 import re
 import time
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 
 from .browser import write_table
 from .hb import SITE, Hb
+from .processes import family, mib
 from .results import Results, Samples
 from .stage import Stage
 
@@ -17,19 +17,8 @@ SIZES = [500, 5000, 50_000]
 SETTLE_SECONDS = 2
 
 
-def family(pid: int) -> list[Path]:
-    """The folders in /proc of a process and of all its descendants."""
-    folders = [Path(f"/proc/{pid}")]
-    for listing in folders[0].glob("task/*/children"):
-        with suppress(OSError):
-            for child in listing.read_text().split():
-                folders += family(int(child))
-    return folders
-
-
-def peak_mib(processes: list[Path]) -> float:
-    peaks = (re.search(r"VmHWM:\s+(\d+)", (each / "status").read_text()) for each in processes)
-    return sum(int(peak[1]) for peak in peaks if peak) / 1024
+def peak_mib(processes: list[int]) -> float:
+    return sum(mib(pid, "VmHWM") for pid in processes)
 
 
 class TableReader(Hb):
@@ -45,9 +34,9 @@ class TableReader(Hb):
         self.run("browser", "--timeout=120", "wait")
         self.run("browser", "--timeout=120", "screenshot")
         processes = family(int(self.run("daemon", "status", "--jq", ".pid")))
-        for process in processes:
+        for pid in processes:
             # This sets the peak to the present size.
-            (process / "clear_refs").write_text("5")
+            Path(f"/proc/{pid}/clear_refs").write_text("5")
         loaded = peak_mib(processes)
         first, _ = self.timed("Teapot no. 500 ", "snapshot")
         added = peak_mib(processes) - loaded

@@ -11,6 +11,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
 from .clients import curl_words, transfer
+from .processes import family, mib
 from .results import Results
 from .sandboxes import IMAGE, has_engine, supervisor, timed
 from .stage import Stage
@@ -96,9 +97,4 @@ def many(stage: Stage, results: Results) -> None:
 
 
 def private_mib(pid: int) -> float:
-    """Of a process and its children."""
-    rows = Path(f"/proc/{pid}/status").read_text().splitlines()
-    own = next(int(row.split()[1]) for row in rows if row.startswith("RssAnon:")) / 1024
-    # A program such as pgrep would count towards the CPU of the runs.
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return own + sum(private_mib(int(child)) for child in children)
+    return sum(mib(member, "RssAnon") for member in family(pid))

@@ -5,8 +5,8 @@ import subprocess
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
+from .processes import cpu_seconds, family, mib
 from .results import Results
 from .stage import Stage, await_port, free_port, pinned
 
@@ -67,20 +67,10 @@ class Proxy:
         return [] if self.is_reverse else [flag, f"http://127.0.0.1:{self.port}"]
 
     def cpu_seconds(self) -> float:
-        return sum(map(cpu_seconds, self.family()))
+        return sum(map(cpu_seconds, family(self.process.pid)))
 
     def mib(self, field: str = "VmRSS") -> float:
-        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
-
-    def family(self) -> list[int]:
-        pid = self.process.pid
-        return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
-
-
-def cpu_seconds(pid: int) -> float:
-    # This is the id that `clock_getcpuclockid` gives for a process.
-    return time.clock_gettime(~pid << 3 | 2)
+        return mib(self.process.pid, field)
 
 
 def each(

@@ -4,10 +4,9 @@ import shlex
 import subprocess
 from collections import defaultdict
 from functools import partial
-from pathlib import Path
 
 from .clients import curl_words, successes
-from .proxies import cpu_seconds
+from .processes import children, cpu_seconds
 from .results import Results, Samples
 from .sandboxes import supervisor
 from .stage import API, GIB, Stage
@@ -30,9 +29,6 @@ LOADS = {
 
 def guest_of(pid: int) -> int:
     """The sandbox's first process is the only child of bubblewrap."""
-    def children(parent: int) -> list[int]:
-        return list(map(int, Path(f"/proc/{parent}/task/{parent}/children").read_text().split()))
-
     return next(inner for child in children(pid) for inner in children(child))
 
 

@@ -129,7 +129,7 @@ impl Link {
         let mut hash = Context::new(&SHA256);
         hash.update(self.hash.as_bytes());
         hash.update(bytes);
-        // Several times as fast as `hex::encode`.
+        // `hex::encode` would push the digits one at a time.
         let mut digits = vec![0; HASH_DIGITS];
         let _ = hex::encode_to_slice(hash.finish(), &mut digits);
         String::from_utf8(digits).unwrap_or_default()

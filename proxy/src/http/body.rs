@@ -190,3 +190,36 @@ impl Drop for Lent {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hyper::Request;
+    use hyper::client::conn::http1::handshake;
+    use hyper_util::rt::TokioIo;
+    use tokio::io::{AsyncReadExt, duplex};
+
+    use super::*;
+
+    /// Offers a body to an origin that closes its connection after `reads` reads, and takes it back.
+    async fn left_after(reads: usize) -> Option<Body> {
+        let (io, mut origin) = duplex(4096);
+        let (mut sender, driver) = handshake(TokioIo::new(io)).await.unwrap();
+        let (lent, loan) = lend(whole("item=42".into()));
+        let sending = sender.try_send_request(Request::post("/").body(lent).unwrap());
+        let closing = async move {
+            for _ in 0..reads {
+                origin.read_u8().await.unwrap();
+            }
+        };
+        let (_, _, sent) = tokio::join!(biased; closing, driver, sending);
+        drop(sent.unwrap_err());
+        loan.take_back()
+    }
+
+    #[tokio::test]
+    async fn lent_body_comes_back_whole_only_if_none_of_it_has_left() {
+        let unsent = left_after(0).await.unwrap();
+        assert_eq!(unsent.collect().await.unwrap().to_bytes(), "item=42");
+        assert!(left_after(1).await.is_none());
+    }
+}

@@ -14,7 +14,7 @@ use std::thread;
 use super::roots::{Root, Roots};
 
 /// A folder with a longer path is not entered, since its files' paths could exceed `PATH_MAX`.
-const MAX_PATH_BYTES: usize = 3000;
+const MAX_FOLDER_PATH_BYTES: usize = 3000;
 
 /// Fewer are listed in less time than a thread takes to start.
 const FOLDERS_FOR_A_THREAD: usize = 16;
@@ -119,7 +119,7 @@ impl<T: Default + Send> Walked<T> {
 }
 
 fn entries_of(folder: &Path) -> io::Result<Vec<Entry>> {
-    if folder.as_os_str().len() > MAX_PATH_BYTES {
+    if folder.as_os_str().len() > MAX_FOLDER_PATH_BYTES {
         return Err(io::ErrorKind::InvalidFilename.into());
     }
     // Root could search this folder, but the guest could not verify the mounts in it.
