@@ -32,7 +32,12 @@ fn systemd_is_told_of_the_start_each_reload_and_the_stop() {
     assert_eq!(told(), "READY=1\n");
     let proxy = Proxy::from(process);
     project.set_policy("not a policy");
-    proxy.process.signal(Signal::HUP);
+    let unit = include_str!("../../../packaging/systemd/hb-proxy.service");
+    let reload = unit.lines().find_map(|line| line.strip_prefix("ExecReload=")).unwrap();
+    assert!(reload.starts_with("/bin/sh "), "a minimal system has little more than a shell");
+    let mut shell = project.command("/bin/sh");
+    shell.args(["-c", reload]).env("MAINPID", proxy.process.pid().to_string()).env("PATH", "/none");
+    Running::start(&mut shell).finish().assert_says(0, &[]);
     assert!(told().starts_with("RELOADING=1\nMONOTONIC_USEC="));
     assert_eq!(told(), "READY=1\n");
     proxy.process.signal(Signal::TERM);
