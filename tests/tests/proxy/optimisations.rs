@@ -48,3 +48,25 @@ fn handshake_takes_the_clients_first_key_and_works_with_any_curve() {
         );
     }
 }
+
+#[test]
+fn client_resumes_a_session_once_without_early_data_and_is_judged_as_ever() {
+    let (project, proxy) = unattended(Project::READ_ONLY);
+    let site = format!("shop.test:{}", project.shop.tls_port);
+    for (method, flag, expected) in [
+        ("GET", "-sess_out", ["New, TLSv1.3", "200 OK"]),
+        ("POST", "-sess_in", ["Reused, TLSv1.3", "403 Forbidden"]),
+        ("GET", "-sess_in", ["New, TLSv1.3", "200 OK"]),
+    ] {
+        let words =
+            format!("s_client -ign_eof -connect {site} -proxy {} {flag} session", proxy.address);
+        let mut client = Running::start(project.command("openssl").args(words.split(' ')));
+        client.write(format!(
+            "{method} /items HTTP/1.1\r\nHost: {site}\r\nConnection: close\r\n\r\n"
+        ));
+        let done = client.finish();
+        expected.iter().for_each(|words| done.assert_prints(words));
+        done.assert_prints("Max Early Data: 0");
+    }
+    assert_eq!(project.shop.log(), ["GET /items"; 2]);
+}

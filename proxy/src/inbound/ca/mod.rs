@@ -126,6 +126,8 @@ pub(crate) fn customized(
 ) -> Result<Arc<ServerConfig>, rustls::Error> {
     let mut wider = template(ciphers::provider(), verifier)?;
     wider.cert_resolver = config.cert_resolver.clone();
+    // The copy has its own store of sessions, so none resumes, and each handshake checks the certificate.
+    wider.send_tls13_tickets = 0;
     Ok(wider.into())
 }
 
@@ -137,8 +139,8 @@ fn template(
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(verifier.unwrap_or_else(WebPkiClientVerifier::no_client_auth))
         .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
-    // For a local client, session resumption saves less time than issuing the tickets costs.
-    template.send_tls13_tickets = 0;
+    // Each ticket works once, and never for early data, which could be replayed.
+    template.send_tls13_tickets = 1;
     template.ignore_client_order = true;
     template.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
     Ok(template)

@@ -41,6 +41,18 @@ fn with(name: &str) -> String {
 }
 
 #[test]
+fn client_with_a_certificate_gets_no_session_to_resume() {
+    let project = project("default = 'blocked'");
+    shell(&project, MAKE);
+    let proxy = start(&project, &["--client-ca=trusted.pem"]);
+    let words = format!("s_client -ign_eof -connect {} -cert ci.pem -key ci.key", proxy.address);
+    let mut client = Running::start(project.command("openssl").args(words.split(' ')));
+    client.write("GET http://a.test/ HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n");
+    let said = client.finish().stdout;
+    assert!(said.contains("unlisted-site") && !said.contains("Session Ticket"), "{said}");
+}
+
+#[test]
 fn certificate_names_its_client_until_it_is_revoked() {
     let project = project("default = 'blocked'\nOPEN_SHOP");
     shell(&project, MAKE);
