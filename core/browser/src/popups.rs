@@ -38,11 +38,12 @@ impl Popups<'_> {
         let popup = self.take(id, |kind| *kind == PopupKind::Login)?;
         self.interceptor.offer_login(popup.shown.site.into_data(), user, password);
         note_user_action(self.page, Verb::Click);
-        match &popup.posted_to {
-            Some(url) => self.page.session()?.send(Navigate { url }),
-            None => drop(self.page.session()?.call(Reload {}).await?),
+        let session = self.page.session()?;
+        if let Some(url) = &popup.posted_to {
+            session.send(Navigate { url });
+            return Ok(());
         }
-        Ok(())
+        session.call(Reload {}).await.map(drop).inspect_err(|_| self.interceptor.withdraw_login())
     }
 
     /// `files` are paths in the sandbox.

@@ -65,7 +65,7 @@ impl Screencast {
             let start = StartScreencast { format: ImageFormat::Jpeg, quality: QUALITY };
             // Chromium refuses while a tab changes its document. A frozen page only answers late.
             match timeout(REPLY_TIMEOUT, current.call(start)).await {
-                Ok(Err(_)) => sleep(RETRY_INTERVAL).await,
+                Ok(Err(_)) if !self.page.state.lock().has_ended => sleep(RETRY_INTERVAL).await,
                 _ => source = Some(current),
             }
         }

@@ -184,7 +184,13 @@ impl Takeover {
             PopupAnswer::Login { user, password } => {
                 self.login.note_login_page(&browser);
                 self.login.start_intercepting(&browser).await?;
-                in_time(popups.log_in(id, user, password)).await
+                // It may wait for the page, and must not go ahead once the agent has that again.
+                let is_given_back = || *self.proxy_knows.get() != Operator::User;
+                tokio::select! {
+                    biased;
+                    _ = self.info.changes.until(is_given_back) => Err(not_in_control()),
+                    done = in_time(popups.log_in(id, user, password)) => done,
+                }
             }
             PopupAnswer::Files { files } => {
                 let uploads = Upload::chosen(files)?;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Barrier};
 
 use hb_tests::{Agent, Scripted, Tab, eventually};
 use serde_json::json;
@@ -254,6 +255,36 @@ fn login_that_the_site_did_not_ask_for_again_is_dropped() {
     tab.click("OK");
     eventually("the next page", || server.heads().concat().find("GET /vault"));
     tab.sees("asks for a login");
+    let heads = server.heads().concat().to_lowercase();
+    assert!(!heads.contains("authorization"), "{heads}");
+}
+
+#[test]
+fn login_that_waits_for_its_page_is_dropped_when_the_user_gives_back() {
+    let (visits, slow_reply) = (AtomicUsize::new(0), Arc::new(Barrier::new(2)));
+    let release = slow_reply.clone();
+    let server = Scripted::start(move |head, mut tcp| {
+        if head.starts_with("GET /vault") && visits.fetch_add(1, Relaxed) == 1 {
+            slow_reply.wait();
+        }
+        let _ = write!(tcp, "HTTP/1.1 401 No\r\nwww-authenticate: Basic realm=\"Vault\"\r\n\r\nno");
+    });
+    let agent = Agent::trusted(&server.policy("read_only"));
+    let run = agent.fails("login-needed", &["open", &server.url("/vault")])["run"].clone();
+    let tab = Tab::open(&agent);
+    tab.click("Take over");
+    tab.fill("Password", "pässword");
+    let fields = json!({ "run": run, "to": { "command": "refresh" } });
+    tab.script(&format!(
+        "void import('./daemon_client.js').then(({{ call }}) => call('navigate', {fields}))"
+    ));
+    eventually("the reload", || server.heads().concat().matches("GET /vault").nth(1).map(drop));
+    tab.click("OK");
+    tab.click("Give back");
+    tab.sees("do not have control");
+    release.wait();
+    tab.lacks("Give back");
+    agent.fails("login-needed", &["open", &server.url("/vault")]);
     let heads = server.heads().concat().to_lowercase();
     assert!(!heads.contains("authorization"), "{heads}");
 }
