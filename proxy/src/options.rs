@@ -113,7 +113,7 @@ impl PolicyOptions {
             let nearest = files.find(|file| file.is_file());
             if let Some(file) = nearest.filter(|file| !self.nearby.contains(file)) {
                 tracing::warn!(
-                    "what {} blocks is blocked. To use the rest of it, give it with --policy",
+                    "{} can only block requests in this run. To use all of it, give it with --policy",
                     inert(&file.to_string_lossy())
                 );
                 self.nearby.push(file);

@@ -4,7 +4,7 @@
 
 use std::io::{self, IsTerminal, Write, stdin, stdout};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::process::{ExitCode, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
 use std::{env, fs, thread};
 
@@ -102,15 +102,17 @@ fn use_curl(project: &Project) -> Result<(), &'static str> {
     );
 
     println!("\n1. A read passes.");
-    curl(project, &[], &[&shop.https("/items")]).finish();
+    curl(project, &[], &[&shop.https("/items")]).status().unwrap();
     check(shop.log() == ["GET /items"], "the read did not reach the shop")?;
 
     println!("\n2. A write is held until the user answers.");
     let order = ["-d", "item=42", &shop.https("/order")];
     if stdin().is_terminal() {
-        curl(project, &[], &order).finish();
+        // `Running` would give the user only a minute.
+        curl(project, &[], &order).status().unwrap();
     } else {
-        let mut run = curl(project, &["--control", "control.sock"], &order);
+        let mut run =
+            Running::start_as_is(&mut curl(project, &["--control", "control.sock"], &order));
         let mut control = project.control();
         let hold = control.next("hold");
         let text = |field: &str| hold[field].as_str().unwrap_or_default();
@@ -133,7 +135,7 @@ fn use_curl(project: &Project) -> Result<(), &'static str> {
 
     println!("\n3. A name that leads to a private address is refused.");
     let before = shop.connections();
-    curl(project, &[], &[&shop.https("/admin").replace("shop", "intranet")]).finish();
+    curl(project, &[], &[&shop.https("/admin").replace("shop", "intranet")]).status().unwrap();
     println!("Connections made to it: {}", shop.connections() - before);
     check(shop.connections() == before, "the private address was reached")
 }
@@ -191,14 +193,14 @@ fn as_user(agent: &Agent, words: &[&str]) {
     }
 }
 
-fn curl(project: &Project, flags: &[&str], arguments: &[&str]) -> Running {
+fn curl(project: &Project, flags: &[&str], arguments: &[&str]) -> Command {
     println!("$ hb-supervisor run --policy hb-policy.toml … -- curl -sS {}", arguments.join(" "));
     let mut command = project.command(binary("hb-supervisor"));
     command.arg("run").args(Project::FLAGS).args(flags).args(["--", "curl", "-sS"]).args(arguments);
     if !stdin().is_terminal() {
         command.stdin(Stdio::null());
     }
-    Running::start_as_is(&mut command)
+    command
 }
 
 fn check(as_expected: bool, otherwise: &'static str) -> Result<(), &'static str> {

@@ -20,7 +20,7 @@ fn policy_in_the_current_folder_blocks_and_opens_nothing() {
         &site,
     ]);
     let proxy = Proxy::from(Running::start(&mut serve));
-    proxy.process.stderr.wait_for("hb-policy.toml blocks is blocked");
+    proxy.process.stderr.wait_for("hb-policy.toml can only block");
     proxy.get(&project.shop.http("/items")).assert_refused(403, "fixed-block");
     proxy
         .get(&format!("http://localhost:{}/", project.shop.tls_port))

@@ -250,6 +250,6 @@ fn policy_beside_a_run_that_names_none_still_blocks(backend: Backend) {
     );
     let done = Running::start(command.args(["--", "sh", "-c", &script])).finish();
     assert_eq!(done.stdout, "blocked-site\nblocked-site\nno-approver\n");
-    done.assert_says(0, &["work/hb-policy.toml blocks is blocked", "--policy"]);
+    done.assert_says(0, &["work/hb-policy.toml can only block", "--policy"]);
     assert_eq!(project.shop.connections(), 0);
 }
