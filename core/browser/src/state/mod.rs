@@ -55,7 +55,7 @@ pub(crate) struct State {
     pub(crate) unrestored_databases: Vec<String>,
     /// The profile in which hb opens blank pages for itself. Those are not tabs.
     pub(crate) own_context: Option<ContextId>,
-    has_ended: bool,
+    pub(crate) has_ended: bool,
 }
 
 #[derive(Default)]
