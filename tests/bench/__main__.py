@@ -63,12 +63,15 @@ def main() -> int:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     results = Results(options.rounds, options.only.split(",") if options.only else None)
-    with tempfile.TemporaryDirectory(prefix="hb-bench-") as folder:
-        with Stage(Path(folder)) as stage:
-            for name in options.works or WORKS:
-                print(f"== {name}", file=sys.stderr, flush=True)
-                WORKS[name](stage, results)
-    print(results.markdown())
+    try:
+        with tempfile.TemporaryDirectory(prefix="hb-bench-") as folder:
+            with Stage(Path(folder)) as stage:
+                for name in options.works or WORKS:
+                    print(f"== {name}", file=sys.stderr, flush=True)
+                    WORKS[name](stage, results)
+    finally:
+        # A part that fails, or Ctrl-C, must not cost the figures of the parts before it.
+        print(results.markdown())
     if options.chart:
         options.chart.write_text(chart.draw(results.targets))
     return 1 if results.failed["hb"] else 0
