@@ -2,11 +2,13 @@
 
 mod names;
 mod random;
+mod text;
 
 use percent_encoding::percent_decode_str;
 
 pub use self::names::{is_secret, is_secret_parameter, is_token};
 pub use self::random::looks_random;
+pub use self::text::mask_text;
 use crate::inert::inert;
 
 /// The replacement for a masked part.

@@ -11,6 +11,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use hb_control::{Hold, Kind, Outcome};
+use hb_policy::mask::{Keep, mask_text, mask_url};
 use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, RETRY_AFTER};
 use jiff::Timestamp;
@@ -150,9 +151,7 @@ impl Webhook {
     pub(crate) fn announce(self: &Arc<Self>, status: &HoldStatus) {
         let event = if status.outcome.is_some() { "ended" } else { "opened" };
         let link = self.links.as_ref().map(|links| links.to_hold(&status.hold.id));
-        let mut data = json!(status);
-        // Whoever has the body's plain hash can test guesses at what the preview masks.
-        data.get_mut("hold").and_then(Value::as_object_mut).map(|hold| hold.remove("sha256"));
+        let mut data = masked(status);
         data.as_object_mut().map(|data| data.insert("link".into(), json!(link)));
         let body = json!({
             "type": format!("hold.{event}"),
@@ -260,6 +259,17 @@ impl Webhook {
             retry_after: seconds.map(Duration::from_secs),
         })
     }
+}
+
+/// An approver is shown more than may be stored, and the receiver may store what it gets.
+fn masked(original: &HoldStatus) -> Value {
+    let mut status = original.clone();
+    status.hold.request_texts_mut().for_each(|text| *text = mask_text(text));
+    status.hold.url = mask_url(&original.hold.url, Keep::Names);
+    let mut data = json!(status);
+    // Whoever has the body's plain hash can test guesses at what the preview masks.
+    data.get_mut("hold").and_then(Value::as_object_mut).map(|hold| hold.remove("sha256"));
+    data
 }
 
 /// One line for a chat. It has nothing of a request that a chat could take for markup, a mention or a link: a chat

@@ -92,6 +92,31 @@ fn hold_and_its_end_are_signed_masked_linked_and_tried_again() {
 }
 
 #[test]
+fn receiver_gets_no_credential_that_only_an_approver_is_shown() {
+    let (server, calls) = receiver(|_| 204);
+    let project = project(Project::READ_ONLY);
+    let proxy = start_with(&project, &server.url("/"), &[]);
+    let url = project.shop.https("/hooks/Zk3v9QxT7bLm2WpA8cYd?ticket=ST-one");
+    for body in [
+        "item=42&SAMLResponse=ST-two&next=%2Fr%2FZk3v9QxT7bLm2WpA8cYd",
+        r#"{"item": 42, "invite": "ST-two", "next": "Zk3v9QxT7bLm2WpA8cYd"}"#,
+    ] {
+        let _write = proxy.send_as("ci", "POST", &url, body);
+        let shown = proxy.answer_only(no()).to_string();
+        let [opened, ended] = [(); 2].map(|()| calls.recv_timeout(EVENT_TIMEOUT).unwrap());
+        let hold = &opened.json["data"]["hold"];
+        assert_eq!(hold["url"], project.shop.https("/hooks/[masked]?ticket=[masked]"));
+        assert!(hold["preview"].as_str().unwrap().contains("42"), "{hold}");
+        for secret in ["Zk3v9Q", "ST-one", "ST-two"] {
+            assert!(shown.contains(secret), "{shown}");
+            for Call { body, .. } in [&opened, &ended] {
+                assert!(!body.contains(secret), "{body}");
+            }
+        }
+    }
+}
+
+#[test]
 fn one_clients_failing_messages_hold_up_no_others_and_a_stop_announces_the_end() {
     let (server, calls) =
         receiver(|call| if call["data"]["hold"]["client"] == "ci" { 503 } else { 200 });
