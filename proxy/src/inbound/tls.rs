@@ -90,8 +90,9 @@ async fn finish(
     host: Option<Host>,
 ) -> io::Result<(Io, HttpVersion)> {
     let host = host.map_or_else(|| Host::parse(LOOPBACK), Ok).map_err(Error::other)?;
-    let mut config =
-        client.server.ca.server_config(&host, client.limits.certificates).map_err(Error::other)?;
+    // All clients share the cache, so one's own limit must not shrink it.
+    let cache_size = client.server.clients.anonymous().settings.current().limits.certificates;
+    let mut config = client.server.ca.server_config(&host, cache_size).map_err(Error::other)?;
     let verifier = client.identities.as_ref().and_then(|_| client.server.clients.verifier());
     let groups = start.client_hello().named_groups().unwrap_or_default();
     if verifier.is_some() || !groups.contains(&NamedGroup::X25519) {

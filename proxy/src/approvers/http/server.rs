@@ -35,6 +35,7 @@ use crate::io::Io;
 use crate::stamps::FromFiles;
 use crate::usage::Usage;
 
+/// Approvers have this many, and the clients that are being refused have as many of their own.
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_CONNECTIONS_OF_ADDRESS: usize = 256;
 
@@ -109,16 +110,17 @@ impl ApprovalServer {
         clients.board().keep_endings();
         let router = Api { clients, logins: self.logins }.router().merge(page::router());
         let service = Arc::new(Responder { router, links: self.links, tls: self.tls });
-        let open = Usage::default();
+        let (of_approvers, of_clients) = (Usage::default(), Usage::default());
         let mut addresses = ClientAddresses::new(Vec::new());
         loop {
             let (tcp, peer) = accept(&self.listener).await;
+            let is_client =
+                client_ranges.iter().any(|range| range.contains(&peer.ip().to_canonical()));
+            let open = if is_client { &of_clients } else { &of_approvers };
             let of_address = addresses.admit(peer.ip(), MAX_CONNECTIONS_OF_ADDRESS).ok();
             let Some(counted) = open.try_take_one(MAX_CONNECTIONS).zip(of_address) else {
                 continue;
             };
-            let is_client =
-                client_ranges.iter().any(|range| range.contains(&peer.ip().to_canonical()));
             let service = service.clone();
             tokio::spawn(async move {
                 service.serve(tcp, is_client).await;

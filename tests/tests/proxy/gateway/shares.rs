@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use hb_tests::{Project, Running, Scripted, binary, eventually};
+use hb_tests::{Project, Running, Scripted, Wire, binary, eventually};
 
 use super::{FLAGS, login, project, set_own_policy, start};
 use crate::{OPAQUE, Proxy};
@@ -26,6 +26,32 @@ fn flood_of_holds_gets_half_and_the_clients_own_file_cannot_raise_that() {
     post("ci", 0).reply().assert_refused(503, "overloaded");
     let _other = post("docs", 200);
     assert_eq!(proxy.holds(5)[4]["client"], "docs");
+}
+
+#[test]
+fn clients_own_file_cannot_shrink_the_shared_cache_of_certificates() {
+    let project = project("");
+    set_own_policy(&project, "ci", "[limits]\ncertificates = 1");
+    let proxy = start(&project, &[]);
+    for (client, name) in [("docs", "a"), ("docs", "b"), ("ci", "c")] {
+        let url = format!("https://{name}.chatgpt.com:443/");
+        proxy.get_as(client, &url).assert_refused(403, "fixed-block");
+    }
+    assert_eq!(proxy.metric("hb_cached_certificates"), 3);
+}
+
+#[test]
+fn clients_that_crowd_the_approvals_port_keep_no_approver_out() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    let project = project("");
+    let proxy = start(&project, &["--clients=127.0.1.0/24"]);
+    let connect = |number: u16| {
+        Wire::connect_from([127, 0, 1, 1 + (number / 256) as u8], proxy.approvals.unwrap())
+    };
+    let _silent: Vec<_> = (0..1024).map(connect).collect();
+    assert_eq!(proxy.call("ann", "", None).0, 200);
 }
 
 #[test]
