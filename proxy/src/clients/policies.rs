@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{DirEntry, File};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use hb_policy::inert;
 
 use super::roster::Roster;
 use crate::digest::sha256_hex;
 use crate::error::Error;
+use crate::lock;
 use crate::options::read_pinned;
 use crate::refusal::{Code, Refusal};
 use crate::stamps::Stamps;
@@ -21,6 +22,8 @@ pub(super) struct Policies {
     secrets: PathBuf,
     /// Remembers who has had a file, so that a restart does not widen the policy of a client whose file is gone.
     marks: ByClient,
+    /// Those whose mark could not be made yet, as on a full disk.
+    unmarked: Mutex<BTreeSet<String>>,
 }
 
 impl Policies {
@@ -41,7 +44,8 @@ impl Policies {
             let file = inert(&file.to_string_lossy());
             tracing::warn!("{file} is no client's policy, since its name does not end in .toml");
         }
-        Ok(Self { folder: folder.into(), secrets: secrets.into(), marks })
+        let unmarked = Mutex::default();
+        Ok(Self { folder: folder.into(), secrets: secrets.into(), marks, unmarked })
     }
 
     /// The files of each client that has a policy of its own, or has had one. `known` had one at the last reading.
@@ -54,10 +58,13 @@ impl Policies {
             Ok(names) if self.marks.0.is_dir() => names.into_iter().collect(),
             _ => known.cloned().collect(),
         };
-        let listed: BTreeSet<_> =
+        let mut unmarked = lock(&self.unmarked);
+        let mut listed: BTreeSet<_> =
             visible_entries(&self.folder).filter_map(|file| client_of(&file)).collect();
+        listed.extend(unmarked.iter().cloned());
+        unmarked.extend(listed.difference(&marked).cloned());
         // Reading the file reports a mark that cannot be made.
-        listed.difference(&marked).for_each(|name| drop(File::create(self.marks.entry(name))));
+        unmarked.retain(|name| File::create(self.marks.entry(name)).is_err());
         let mut versions = BTreeMap::new();
         for name in listed.into_iter().chain(marked) {
             versions.entry(name).or_insert_with_key(|name: &String| {

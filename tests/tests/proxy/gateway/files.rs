@@ -52,6 +52,27 @@ fn broken_or_vanished_file_closes_that_client_alone_and_a_restart_does_not_open_
     await_status(&proxy, "ci", &url, 200);
 }
 
+#[test]
+fn file_that_comes_and_goes_while_the_state_cannot_be_written_leaves_its_client_closed() {
+    let project = project(WRITABLE);
+    let proxy = start(&project, &CONTROL);
+    let (url, marks) = (project.shop.http("/items"), project.path("state/own-policies"));
+    let assert_closed = || {
+        project.control().call("reload", Value::Null).unwrap();
+        proxy.get_as("ci", &url).assert_refused(403, "client-policy");
+    };
+    fs::remove_dir(&marks).unwrap();
+    set_own_policy(&project, "ci", "default = 'blocked'");
+    assert_closed();
+    fs::remove_file(project.path("policies/ci.toml")).unwrap();
+    assert_closed();
+    fs::create_dir(&marks).unwrap();
+    assert_closed();
+    assert_eq!(project.shop.connections(), 0);
+    fs::remove_file(marks.join("ci")).unwrap();
+    await_status(&proxy, "ci", &url, 200);
+}
+
 /// Updates a folder as the kubelet does a mounted ConfigMap or Secret: by swapping the link `..data`.
 fn publish(project: &Project, folder: &str, version: u32, files: &[(&str, String)]) {
     let folder = project.path(folder);
