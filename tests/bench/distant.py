@@ -1,71 +1,20 @@
 """An API as it really is: found in DNS, 20 ms away, and with a key that the proxy adds."""
 
-import asyncio
-import subprocess
-import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from .clients import Connection
+from .delay import ADDRESS, relay_to, running
 from .proxies import Proxy
 from .relaying import cpu_for_each
 from .results import Results, Samples
-from .stage import API, Stage, await_port, pinned
+from .stage import API, Stage
 from .writes import POST
 
-ADDRESS = "127.0.0.14"
-ONE_WAY_SECONDS = 0.01
 SECRET = f'\n[[secret]]\nsite = "{API}"\nheader = "Authorization"\nfile = "key"\n'
-
-
-class Delayed(asyncio.Protocol):
-    """One end of a relayed connection. Not every kernel can delay packets itself."""
-
-    def __init__(self, other: "Delayed | None" = None) -> None:
-        self.other = other
-        self.arrivals: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.Transport)
-        self.transport = transport
-        self.task = asyncio.create_task(self.pass_on())
-
-    def data_received(self, data: bytes) -> None:
-        self.arrivals.put_nowait((time.monotonic() + ONE_WAY_SECONDS, data))
-
-    def connection_lost(self, _: Exception | None) -> None:
-        self.data_received(b"")
-
-    async def pass_on(self) -> None:
-        if self.other is None:
-            # The round trip of TCP's handshake comes before the first byte's own way.
-            await asyncio.sleep(3 * ONE_WAY_SECONDS)
-            connect = asyncio.get_running_loop().create_connection
-            _, self.other = await connect(partial(Delayed, self), "127.0.0.1", 443)
-        while (arrival := await self.arrivals.get())[1]:
-            await asyncio.sleep(arrival[0] - time.monotonic())
-            self.other.transport.write(arrival[1])
-        self.other.transport.close()
-
-
-async def relay() -> None:
-    server = await asyncio.get_running_loop().create_server(Delayed, ADDRESS, 443, backlog=4096)
-    await server.serve_forever()
-
-
-@contextmanager
-def running(stage: Stage, port: int, *command: str) -> Iterator[None]:
-    with subprocess.Popen(pinned(stage.load_cores, *command)) as process:
-        await_port(port, process, ADDRESS)
-        try:
-            yield
-        finally:
-            process.kill()
 
 
 def distant(stage: Stage, results: Results) -> None:
@@ -89,12 +38,7 @@ def distant(stage: Stage, results: Results) -> None:
     dns = f"""dnsmasq --keep-in-foreground --conf-file= --pid-file= --no-resolv --no-hosts
         --listen-address={ADDRESS} --bind-interfaces --local=/test/
         --host-record={API},{ADDRESS},5"""
-    with running(stage, 53, *dns.split()), running(stage, 443, sys.executable, "-Bm", __name__):
+    with running(stage, 53, *dns.split()), relay_to(stage, "127.0.0.1"):
         runs = {name: partial(measure, name) for name in ["hb", "nginx", "HAProxy"]}
         results.in_turn("Small POSTs with DNS, a secret and 20 ms of latency: CPU µs each", runs)
     results.add("The same, one after another: ms each", waits)
-
-
-if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        asyncio.run(relay())

@@ -60,6 +60,7 @@ class Stage:
                 ssl_certificate {self.path("site.pem")};
                 ssl_certificate_key {self.path("site.key")};
                 keepalive_requests 5; keepalive_timeout {seconds * 1000:.0f}ms;
+                add_header Requests-So-Far $connection_requests;
                 location / {{ return 200 '{{"ok":true}}'; }}
             }}"""
             for at, seconds in IMPATIENT.items()

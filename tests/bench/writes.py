@@ -1,10 +1,11 @@
 """What writes that need no approval cost, and how often reusing a connection loses an outcome."""
 
-import heapq
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
-from . import gateway
+from . import delay, gateway
 from .clients import JSON_BODY, Connection
 from .proxies import REVERSE, Proxy, each
 from .relaying import cpu_for_each
@@ -25,21 +26,35 @@ def writes(stage: Stage, results: Results) -> None:
     results.target("Writes: CPU", results.in_turn(work, runs, times=3), "nginx", 1.3)
 
 
-def closing(stage: Stage, results: Results) -> None:
+def count_unknown(stage: Stage, results: Results, origin: str, seconds: float) -> int:
     """Each client has its own pool, and pauses for up to twice the origin's limit."""
+    count = round(WRITES_A_SECOND * seconds)
+
+    def write_on(client: Connection) -> list[str]:
+        heads = []
+        for _ in range(WRITES // count):
+            time.sleep(random.uniform(0, 2 * seconds))
+            heads.append(client.write())
+        return heads
+
+    with gateway.start(stage, count, origin) as proxy, ThreadPoolExecutor(count) as threads:
+        logins = (f"c{number}:{gateway.PASSWORD}" for number in range(count))
+        clients = [Connection(proxy, API, login=login) for login in logins]
+        heads = list(chain.from_iterable(threads.map(write_on, clients)))
+    unknown = sum("outcome-unknown" in head for head in heads)
+    answered = [head for head in heads if head.startswith("HTTP/1.1 200")]
+    results.count("hb", len(heads), len(answered) + unknown)
+    reused = sum("Requests-So-Far: 1\r\n" not in f"{head}\r\n" for head in answered)
+    away = " and is 20 ms away" if origin == delay.ADDRESS else ""
+    work = f"{len(heads):,} writes of {count:,} clients, if nginx waits {seconds:g} s{away}"
+    results.add(work, {"on a reused connection": [reused], "unknown": [unknown]})
+    return unknown
+
+
+def closing(stage: Stage, results: Results) -> None:
     for origin, seconds in IMPATIENT.items():
-        count, unknown = round(WRITES_A_SECOND * seconds), 0
-        with gateway.start(stage, count, origin) as proxy:
-            logins = (f"c{number}:{gateway.PASSWORD}" for number in range(count))
-            clients = [Connection(proxy, API, login=login) for login in logins]
-            start = time.monotonic()
-            due = sorted((start + random.uniform(0, seconds), number) for number in range(count))
-            for _ in range(WRITES):
-                moment, number = due[0]
-                time.sleep(max(0, moment - time.monotonic()))
-                head = clients[number].write()
-                unknown += "outcome-unknown" in head
-                results.count("hb", 1, head.startswith("HTTP/1.1 200") or "outcome-unknown" in head)
-                heapq.heapreplace(due, (time.monotonic() + random.uniform(0, 2 * seconds), number))
+        unknown = count_unknown(stage, results, origin, seconds)
         work = f"Unknown outcomes in {WRITES:,} writes, if nginx waits {seconds:g} s"
         results.target(work, {"hb": [unknown], "1": [1]}, "1", 1.0)
+        with delay.relay_to(stage, origin):
+            count_unknown(stage, results, delay.ADDRESS, seconds)

@@ -65,11 +65,12 @@ impl Connection {
         route: Route,
         io: Io,
         handshake: Handshake,
+        time_to_connect: Duration,
         budget: Arc<Budget>,
     ) -> hyper::Result<Self> {
         let (backlog, io) = Backlog::open(budget, io);
         if handshake.version == HttpVersion::Http1 {
-            let (io, next_reply) = HeadMender::new(io);
+            let (io, next_reply) = HeadMender::new(io, KeepAlive::new(time_to_connect));
             let (sender, driver) = http1::Builder::new()
                 .preserve_header_case(true)
                 .title_case_headers(true)

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -146,6 +146,7 @@ impl Dialer {
     ) -> Result<Connection, Failure> {
         let limits = &clearance.settings().limits;
         let upgrade = clearance.content().head().upgrade();
+        let began = Instant::now();
         let (route, io) = self.reach(clearance).await?;
         let (mut io, handshake) = match route.scheme {
             Scheme::Http => {
@@ -156,7 +157,8 @@ impl Dialer {
         if handshake.version == HttpVersion::Http1 && upgrade == Upgrade::None {
             io = Box::new(EarlyReply::new(io));
         }
-        let starting = Connection::start(route, io, handshake, clearance.budget().clone());
+        let budget = clearance.budget().clone();
+        let starting = Connection::start(route, io, handshake, began.elapsed(), budget);
         let started = timeout(limits.handshake_time, starting).await;
         let started = started.map_err(|elapsed| Failure::Unreachable(elapsed.into()))?;
         started.map_err(|error| handshake.blame(Failure::Unreachable(io::Error::other(error))))

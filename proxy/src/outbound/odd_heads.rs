@@ -79,11 +79,11 @@ impl NextReply {
 }
 
 impl HeadMender {
-    pub(super) fn new(io: Io) -> (Self, NextReply) {
+    pub(super) fn new(io: Io, keep_alive: KeepAlive) -> (Self, NextReply) {
         let next_reply = NextReply(Arc::new(Expectation {
             is_head: false.into(),
             refuses_codings: false.into(),
-            keep_alive: KeepAlive::new(),
+            keep_alive,
         }));
         let (unmended, mended) = Default::default();
         (Self { io, next_reply: next_reply.clone(), unmended, searched: 0, mended }, next_reply)
@@ -301,7 +301,8 @@ mod tests {
     async fn mended(reply: &'static str, piece_bytes: usize) -> String {
         let (mut origin, io) = duplex(piece_bytes);
         tokio::spawn(async move { origin.write_all(reply.as_bytes()).await });
-        let (mut mender, next_reply) = HeadMender::new(Box::new(io));
+        let (mut mender, next_reply) =
+            HeadMender::new(Box::new(io), KeepAlive::new(Default::default()));
         next_reply.expect(Codings::Ignore);
         let mut text = String::new();
         mender.read_to_string(&mut text).await.unwrap();

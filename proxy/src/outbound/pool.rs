@@ -102,11 +102,11 @@ impl Pool {
         routes.iter().find_map(|route| {
             let kept = state.kept.get_mut(route)?;
             kept.remove_closed();
-            let Kept { connections, patience } = kept;
-            let at = connections.iter().rposition(|(kept, _)| {
-                kept.has_room() && kept.keep_alive().is_some_and(|it| it.may_carry_write(patience))
+            let at = kept.position_for_write().or_else(|| {
+                kept.learn_from_idle();
+                kept.position_for_write()
             })?;
-            Some(connections.remove(at).0)
+            Some(kept.connections.remove(at).0)
         })
     }
 
@@ -152,6 +152,19 @@ impl Pool {
 }
 
 impl Kept {
+    fn position_for_write(&self) -> Option<usize> {
+        self.connections.iter().rposition(|(kept, _)| {
+            kept.has_room()
+                && kept.keep_alive().is_some_and(|it| it.may_carry_write(&self.patience))
+        })
+    }
+
+    fn learn_from_idle(&mut self) {
+        for (idle, _) in self.connections.iter().filter(|(kept, _)| kept.has_room()) {
+            idle.keep_alive().inspect(|keep_alive| self.patience.learn_from_idle(keep_alive));
+        }
+    }
+
     fn remove_closed(&mut self) {
         for (closed, _) in self.connections.extract_if(.., |(kept, _)| kept.is_closed()) {
             closed.keep_alive().inspect(|keep_alive| self.patience.learn(keep_alive));

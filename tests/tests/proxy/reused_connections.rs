@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use hb_tests::{Scripted, eventually};
 
-use crate::{WRITABLE, attended, unattended};
+use crate::{Proxy, WRITABLE, attended, unattended};
 
 const STRICT: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 
@@ -30,17 +30,41 @@ fn repeating(reply: &'static str) -> Scripted {
     })
 }
 
+/// Lets the proxy see one connection stay open for long. Without that, a busy machine could make the origin seem distant.
+fn show_patience(proxy: &Proxy, url: &str) {
+    proxy.send("GET", url, "", "").head_status();
+    sleep(Duration::from_millis(1700));
+}
+
 #[test]
 fn writes_of_any_size_share_a_connection_until_it_has_been_idle_for_a_second() {
     let (project, proxy) = unattended(WRITABLE);
     let url = project.shop.http("/order");
+    show_patience(&proxy, &url);
     for body in ["item=1".to_owned(), String::new(), "x".repeat(200_000), "item=2".to_owned()] {
         assert_eq!(proxy.post(&url, &body).reply().status, 200);
     }
-    assert_eq!((project.shop.connections(), project.shop.log().len()), (1, 4));
+    assert_eq!((project.shop.connections(), project.shop.log().len()), (2, 5));
     sleep(Duration::from_secs(1));
     assert_eq!(proxy.post(&url, "item=3").reply().status, 200);
-    assert_eq!(project.shop.connections(), 2);
+    assert_eq!(project.shop.connections(), 3);
+}
+
+#[test]
+fn distant_origin_gets_no_write_after_a_pause_until_it_has_kept_a_connection_for_longer() {
+    // It plays the origin too.
+    let parent = Scripted::start(|_, mut tcp| {
+        sleep(Duration::from_millis(20));
+        tcp.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+        while next_head(&mut tcp).is_some() && tcp.write_all(STRICT.as_bytes()).is_ok() {}
+    });
+    let (project, proxy) =
+        unattended(&format!("{WRITABLE}[parent]\nurl = 'localhost:{}'", parent.port));
+    for (pause, connections) in [(0, 1), (100, 2), (1700, 3), (100, 3)] {
+        sleep(Duration::from_millis(pause));
+        let status = proxy.post(&project.shop.http("/order"), "").reply().status;
+        assert_eq!((status, parent.heads().len()), (200, connections), "after {pause} ms");
+    }
 }
 
 #[test]
@@ -59,7 +83,7 @@ fn approved_write_gets_a_new_connection() {
 
 #[test]
 fn write_follows_only_a_reply_whose_end_is_certain() {
-    for (reply, is_shared) in [
+    let cases = [
         (STRICT, true),
         ("HTTP/1.1 200 OK\r\ntransfer-encoding: Chunked\r\n\r\n0\r\n\r\n", true),
         ("HTTP/1.1 204 No Content\r\nConnection: keep-alive\r\n\r\n", true),
@@ -73,14 +97,21 @@ fn write_follows_only_a_reply_whose_end_is_certain() {
             "HTTP/1.1 200 OK\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
             false,
         ),
-    ] {
+    ];
+    let check = |reply, is_shared| {
         let origin = repeating(reply);
         let (_project, proxy) = unattended(&origin.policy("writable"));
+        show_patience(&proxy, &origin.url("/"));
         for _ in 0..2 {
             assert!(proxy.post(&origin.url("/"), "").head_status() < 300, "{reply}");
         }
-        assert_eq!(origin.heads().len(), if is_shared { 1 } else { 2 }, "{reply}");
-    }
+        assert_eq!(origin.heads().len(), if is_shared { 2 } else { 3 }, "{reply}");
+    };
+    std::thread::scope(|scope| {
+        for (reply, is_shared) in cases {
+            scope.spawn(move || check(reply, is_shared));
+        }
+    });
     let origin = repeating("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
     let (_project, proxy) = unattended(&origin.policy("writable"));
     assert_eq!(proxy.send("HEAD", &origin.url("/"), "", "").head_status(), 200);
@@ -97,9 +128,10 @@ fn write_that_meets_a_closing_connection_is_unknown_and_not_sent_again() {
         next_head(&mut tcp).inspect(|()| _ = count.fetch_add(1, SeqCst));
     });
     let (_project, proxy) = unattended(&origin.policy("writable"));
+    show_patience(&proxy, &origin.url("/"));
     assert_eq!(proxy.post(&origin.url("/"), "").reply().status, 200);
     proxy.post(&origin.url("/"), "").reply().assert_refused(502, "outcome-unknown");
-    assert_eq!((received.load(SeqCst), origin.heads().len()), (2, 1));
+    assert_eq!((received.load(SeqCst), origin.heads().len()), (3, 2));
 }
 
 #[test]
