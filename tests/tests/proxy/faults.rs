@@ -1,4 +1,4 @@
-//! Ten thousand writes under random answers, disconnects, origin resets and `kill -9`.
+//! Ten thousand writes under random answers, disconnects, origin resets, reloads and `kill -9`.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -25,22 +25,39 @@ pub(crate) fn body(n: usize) -> String {
     if n.is_multiple_of(50) { format!("write {n}\0").repeat(10_000) } else { format!("write {n};") }
 }
 
-/// Resets some connections before it has the body, and some after.
-fn origin(seed: u64, altered: Arc<AtomicUsize>) -> Scripted {
-    Scripted::start(move |head, mut tcp| {
+/// A write that has reached the origin, whole or in part.
+#[derive(Clone)]
+struct Arrival {
+    n: usize,
+    is_altered: bool,
+    is_reused: bool,
+}
+
+type Arrivals = Arc<Mutex<Vec<Arrival>>>;
+
+/// Resets some connections before it has the body, and some after. It closes some after its reply, unannounced.
+fn origin(seed: u64, arrivals: Arrivals) -> Scripted {
+    Scripted::start(move |head, tcp| {
+        let (mut head, mut tcp, mut is_reused) = (head.to_owned(), BufReader::new(tcp), false);
         // A proxy that is killed may have connected and sent nothing.
-        let Some(n) = head.ends_with("\r\n\r\n").then(|| number(head)) else { return };
-        let (fate, mut got) = (fastrand::Rng::with_seed(seed ^ n as u64).u8(..20), Vec::new());
-        if fate == 0 {
-            return reset(tcp);
-        }
-        let _ = Read::by_ref(&mut tcp).take(body(n).len() as u64).read_to_end(&mut got);
-        altered.fetch_add(usize::from(!body(n).as_bytes().starts_with(&got)), SeqCst);
-        match fate {
-            1 => reset(tcp),
-            _ => drop(
-                tcp.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"),
-            ),
+        while head.ends_with("\r\n\r\n") {
+            let (n, mut got) = (number(&head), Vec::new());
+            let fate = fastrand::Rng::with_seed(seed ^ n as u64).u16(..2000);
+            if fate >= 100 {
+                let _ = tcp.by_ref().take(body(n).len() as u64).read_to_end(&mut got);
+            }
+            let is_altered = !body(n).as_bytes().starts_with(&got);
+            arrivals.lock().unwrap().push(Arrival { n, is_altered, is_reused });
+            is_reused = true;
+            if fate < 200 {
+                return reset(tcp.into_inner());
+            }
+            let _ = tcp.get_mut().write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
+            head.clear();
+            while fate != 200
+                && !head.ends_with("\r\n\r\n")
+                && matches!(tcp.read_line(&mut head), Ok(1..))
+            {}
         }
     })
 }
@@ -104,10 +121,28 @@ pub(crate) fn seed() -> u64 {
 
 #[test]
 fn origin_gets_no_write_unapproved_none_twice_and_none_that_the_log_lacks() {
-    let seed = seed();
-    let altered = Arc::<AtomicUsize>::default();
-    let origin = origin(seed, altered.clone());
-    let project = Project::new(&origin.policy("read_only"));
+    let Tally { arrived, approved, reused } = write_under_faults("read_only");
+    assert_eq!(arrived.difference(&approved).next(), None, "a write arrived unapproved");
+    assert!(reused == 0 && approved.len() < WRITES * 2 / 3);
+}
+
+#[test]
+fn writes_on_reused_connections_arrive_at_most_once_and_are_all_in_the_log() {
+    // Each reset makes the proxy wary, so most writes get a new connection.
+    assert!(write_under_faults("writable").reused > WRITES / 100);
+}
+
+struct Tally {
+    arrived: HashSet<usize>,
+    approved: HashSet<usize>,
+    reused: usize,
+}
+
+/// Checks that no write to a site with this `access` arrives twice or altered, and that the log and the replies are true.
+fn write_under_faults(access: &str) -> Tally {
+    let (seed, arrivals) = (seed(), Arrivals::default());
+    let origin = origin(seed, arrivals.clone());
+    let project = Project::new(&origin.policy(access));
     let (next, approved, replies) =
         (AtomicUsize::new(0), Mutex::default(), Mutex::new(HashMap::new()));
     let (url, mut random) = (origin.url("/w/"), fastrand::Rng::with_seed(seed));
@@ -124,6 +159,9 @@ fn origin_gets_no_write_unapproved_none_twice_and_none_that_the_log_lacks() {
                     while let Ok(n) =
                         next.fetch_update(SeqCst, SeqCst, |n| (n < last).then_some(n + 1))
                     {
+                        if n % (WRITES / KILLS) == 200 {
+                            proxy.process.signal(Signal::HUP);
+                        }
                         let reply = write(proxy, url, n, &mut random);
                         replies.lock().unwrap().extend(reply.map(|reply| (n, reply)));
                     }
@@ -141,17 +179,15 @@ fn origin_gets_no_write_unapproved_none_twice_and_none_that_the_log_lacks() {
         proxy.process.finish();
     }
 
-    let heads = origin.heads().into_iter().filter(|head| head.contains(" HTTP/1.1"));
-    let arrivals: Vec<_> = heads.map(|head| number(&head)).collect();
-    let arrived: HashSet<_> = arrivals.iter().copied().collect();
+    run(&project, "audit verify state/audit.jsonl").assert_says(0, &[]);
+    let arrivals = arrivals.lock().unwrap().clone();
+    let arrived: HashSet<_> = arrivals.iter().map(|arrival| arrival.n).collect();
+    let reused = arrivals.iter().filter(|arrival| arrival.is_reused).count();
     let approved: HashSet<_> = approved.into_inner().unwrap();
     assert_eq!(arrivals.len(), arrived.len(), "a write arrived twice");
-    assert_eq!(arrived.difference(&approved).next(), None, "a write arrived unapproved");
-    assert_eq!(altered.load(SeqCst), 0);
-    run(&project, "audit verify state/audit.jsonl").assert_says(0, &[]);
+    assert!(!arrivals.iter().any(|arrival| arrival.is_altered));
     let entries = crate::chain::shown(&project, "state/audit.jsonl --writes").into_iter();
-    let receipts = entries
-        .filter(|entry| entry["action"] == "forwarded" && entry["write"]["digest"].is_string());
+    let receipts = entries.filter(|entry| entry["action"] == "forwarded");
     let outcomes: HashMap<_, _> = receipts
         .map(|entry| {
             (number(entry["url"].as_str().unwrap()), entry["outcome"].as_str().unwrap().to_owned())
@@ -175,6 +211,10 @@ fn origin_gets_no_write_unapproved_none_twice_and_none_that_the_log_lacks() {
         }
     }
     let unknown = outcomes.values().filter(|outcome| *outcome == "unknown").count();
-    println!("{} approved, {} arrived, {unknown} unknown", approved.len(), arrived.len());
-    assert!(arrived.len() > WRITES / 3 && unknown > WRITES / 50 && approved.len() < WRITES * 2 / 3);
+    let (yeses, count) = (approved.len(), arrived.len());
+    println!(
+        "{yeses} approved, {count} arrived, {reused} on a reused connection, {unknown} unknown"
+    );
+    assert!(arrived.len() > WRITES / 3 && unknown > WRITES / 50);
+    Tally { arrived, approved, reused }
 }

@@ -1,11 +1,12 @@
 //! What the proxy does for speed changes nothing that a client sees.
 
+use std::io::Write;
 use std::thread::sleep;
 use std::time::Duration;
 
-use hb_tests::{Project, Running};
+use hb_tests::{Project, Running, Scripted};
 
-use crate::unattended;
+use crate::{Proxy, unattended};
 
 /// A quiet connection frees its buffers in less time than this. No event shows that it has.
 const QUIET: Duration = Duration::from_millis(600);
@@ -47,6 +48,27 @@ fn handshake_takes_the_clients_first_key_and_works_with_any_curve() {
             "{flags}: {done:?}"
         );
     }
+}
+
+#[test]
+fn second_connection_to_an_origin_resumes_the_session() {
+    let project = Project::new("");
+    let origin = Scripted::with_tls_of(&project.shop, |_, mut tls| {
+        let kind = format!("{:?}", tls.conn.handshake_kind().unwrap());
+        let length = kind.len();
+        write!(
+            tls,
+            "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{kind}"
+        )
+        .unwrap();
+    });
+    let site = format!("shop.test:{}", origin.port);
+    project.set_policy(&format!(
+        "read_only = ['{site}']\n[[private]]\nsite = '{site}'\naddresses = ['127.0.0.1']"
+    ));
+    let proxy = Proxy::start(&project, &[]);
+    let kinds = [(); 2].map(|()| proxy.get(&format!("https://{site}/")).body);
+    assert!(kinds[0].starts_with("Full") && kinds[1] == "Resumed", "{kinds:?}");
 }
 
 #[test]

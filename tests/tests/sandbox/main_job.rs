@@ -1,8 +1,8 @@
 //! Real curl in a sandbox: reads pass, writes are held, private addresses are closed, and errors
 //! fail closed.
 
-use hb_tests::{Dns, Project, Pty};
-use serde_json::json;
+use hb_tests::{Dns, Project, Pty, Running, binary};
+use serde_json::{Value, json};
 
 use crate::backend::{Backend, CONTROL, concurrently, run_folder};
 
@@ -18,6 +18,7 @@ crate::cases![
     missing_approver_expired_hold_and_failing_log_send_nothing,
     listed_localhost_port_reaches_the_host_under_the_policy,
     many_connections_and_a_large_download_pass_whole,
+    run_behind_a_gateway_needs_no_dns_and_is_held_there where Backend::is_bubblewrap,
 ];
 
 fn order_at_terminal(backend: Backend, project: &Project, answer: &str) -> String {
@@ -58,6 +59,37 @@ fn denial_at_the_terminal_sends_nothing(backend: Backend) {
         assert!(screen.contains(said), "no {said:?} in {screen}");
     }
     assert_eq!(project.shop.connections(), 0);
+}
+
+fn run_behind_a_gateway_needs_no_dns_and_is_held_there(backend: Backend) {
+    let team = Project::new(Project::READ_ONLY);
+    team.write("logins", "ci:0123456789abcdef\n");
+    let mut serve = team.command(binary("hb-proxy"));
+    serve.args(["serve", "--listen=127.0.0.1:0", "--client-auth=logins"]);
+    let gateway = Running::start(serve.args(Project::FLAGS).args(CONTROL));
+    let ready: Value = serde_json::from_str(&gateway.stdout.wait_for("\n")).unwrap();
+    let mut control = team.control();
+
+    let project = Project::new(&format!(
+        "writable = ['shop.test:{}']\n[parent]\nurl = {}\nconnect = 'name'\nuser = 'ci'\npassword_file = 'password'",
+        team.shop.tls_port, ready["listen"]
+    ));
+    project.write("password", "0123456789abcdef");
+    project.write("ca.pem", &std::fs::read_to_string(ready["ca"].as_str().unwrap()).unwrap());
+    let dns = Dns::start(|_, _| None);
+    let mut run = backend.supervisor(&project, &[]);
+    run.args(["--policy=hb-policy.toml", "--state=state", "--upstream-ca=ca.pem"]);
+    let (read, write) = (team.shop.https("/items"), team.shop.https("/order"));
+    let script = format!("curl -sS {read} && curl -sS -d item=42 {write}");
+    let mut run =
+        Running::start(run.arg(format!("--dns={}", dns.address)).args(["--", "sh", "-c", &script]));
+
+    let hold = control.next("hold");
+    assert_eq!([&hold["client"], &hold["url"]], ["ci", &write]);
+    assert_eq!(team.shop.log(), ["GET /items"]);
+    control.answer(&hold, true).unwrap();
+    run.finish().assert_prints("order placed");
+    assert_eq!(team.shop.log(), ["GET /items", "POST /order item=42"]);
 }
 
 fn output_waits_and_keys_stay_out_while_a_prompt_is_up(backend: Backend) {
