@@ -266,6 +266,7 @@ fn masked(original: &HoldStatus) -> Value {
     let mut status = original.clone();
     status.hold.request_texts_mut().for_each(|text| *text = mask_text(text));
     status.hold.url = mask_url(&original.hold.url, Keep::Names);
+    status.hold.site.clone_from(&original.hold.site);
     let mut data = json!(status);
     // Whoever has the body's plain hash can test guesses at what the preview masks.
     data.get_mut("hold").and_then(Value::as_object_mut).map(|hold| hold.remove("sha256"));

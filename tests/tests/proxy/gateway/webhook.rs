@@ -106,7 +106,7 @@ fn receiver_gets_no_credential_that_only_an_approver_is_shown() {
         let [opened, ended] = [(); 2].map(|()| calls.recv_timeout(EVENT_TIMEOUT).unwrap());
         let hold = &opened.json["data"]["hold"];
         assert_eq!(hold["url"], project.shop.https("/hooks/[masked]?ticket=[masked]"));
-        assert!(hold["preview"].as_str().unwrap().contains("42"), "{hold}");
+        assert_eq!(hold["preview"], "[masked]");
         for secret in ["Zk3v9Q", "ST-one", "ST-two"] {
             assert!(shown.contains(secret), "{shown}");
             for Call { body, .. } in [&opened, &ended] {
