@@ -109,6 +109,9 @@ impl Processes {
         let spawn = || {
             // Once the workload has exited, nothing new may start.
             self.stderr.borrow().as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+            // A hang-up ends this job, which must not ignore it as a run under `nohup` does. A child inherits that a
+            // signal is ignored, but not that it is handled.
+            let _handled = signal(SignalKind::hangup())?;
             let (errors, writer) = io::pipe()?;
             tokio::spawn(relay(pipe_from(errors.into())?, stderr));
             self.launch(launch, stdin, stdout, writer)

@@ -88,11 +88,10 @@ fn exec_has_its_own_stdio_and_exit_status(backend: Backend) {
 
 fn exec_gives_a_second_terminal_and_its_job_ends_with_it(backend: Backend) {
     let project = Project::new("");
-    let run = backend.start(
-        &project,
-        &[],
-        "mkfifo /tmp/job; echo ready; cat /tmp/job; echo job has ended; cat",
-    );
+    let script = "mkfifo /tmp/job; echo ready; cat /tmp/job; echo job has ended; cat";
+    // The job must end even in a run that ignores hang-ups.
+    let run =
+        Running::start(&mut backend.wrapped(&project, &["nohup"], &[], &["sh", "-c", script]));
     run.stdout.wait_for("ready");
     let mut terminal = Pty::start(backend.bare(&project, &[]).arg("exec"));
     terminal.screen.wait_for("$ ");
