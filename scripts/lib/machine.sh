@@ -97,8 +97,9 @@ forward() {
   local port socket=$folder/port-$1
   port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
   await "the machine" test -s "$folder/pid"
-  detach nsenter --target "$(cat "$folder/pid")" --net socat -b 262144 -t 60 "UNIX-LISTEN:$socket,fork,backlog=256" "TCP:127.0.0.1:$1,nodelay"
-  detach socat -b 262144 -t 60 "TCP-LISTEN:$port,bind=127.0.0.1,fork,nodelay,backlog=256" "UNIX:$socket"
+  # A block must fit in the Unix socket's buffer. Otherwise both ends can wait to write, and neither reads.
+  detach nsenter --target "$(cat "$folder/pid")" --net socat -b 65536 -t 60 "UNIX-LISTEN:$socket,fork,backlog=256" "TCP:127.0.0.1:$1,nodelay"
+  detach socat -b 65536 -t 60 "TCP-LISTEN:$port,bind=127.0.0.1,fork,nodelay,backlog=256" "UNIX:$socket"
   echo "$port"
 }
 
