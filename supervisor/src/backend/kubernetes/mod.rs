@@ -4,12 +4,13 @@
 mod admission;
 mod manifest;
 pub(crate) mod status;
+mod stdin;
 
 use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::{SinkExt, StreamExt, TryStreamExt, future};
+use futures_util::{StreamExt, TryStreamExt, future};
 use hb_guest::guest::version;
 use hb_guest::limits::LimitsHit;
 use hb_guest::link::Distance;
@@ -17,8 +18,7 @@ use hb_guest::message::{self, MAX_POD_START_TIME, NO_NAMESPACES};
 use kube::api::WatchEvent;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::bytes::Bytes;
-use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
+use tokio_util::io::StreamReader;
 
 use self::manifest::Manifest;
 use self::status::Progress;
@@ -141,10 +141,7 @@ impl Backend for Kubernetes {
             }
             future::ok(bytes.starts_with(&[1]).then(|| bytes.slice(1..)))
         });
-        let to = to
-            .sink_map_err(io::Error::other)
-            .with(|bytes: Bytes| future::ok::<_, io::Error>([&[0], &*bytes].concat().into()));
-        let mut to_guest = SinkWriter::new(CopyToBytes::new(to));
+        let mut to_guest = stdin::writer(to);
         // If this fails, the link does too, and the guest's stderr says why.
         let _ = timeout(Duration::from_secs(30), message::send(&mut to_guest, &setup)).await;
         let pipe =
