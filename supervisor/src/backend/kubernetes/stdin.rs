@@ -23,6 +23,7 @@ impl From<SendFailed> for io::Error {
     }
 }
 
+/// Each message begins with the number of its file descriptor, which is 0.
 pub(super) fn writer<M: From<Vec<u8>>>(
     socket: impl Sink<M, Error: Error + Send + Sync + 'static> + Unpin,
 ) -> impl AsyncWrite + Unpin {
