@@ -3,6 +3,8 @@
 //! A line ends in `,"hash":"…"}`. That is the SHA-256 of the previous line's hash, in hex, followed
 //! by this line's bytes up to that comma. Hashing raw bytes means that JSON needs no canonical form.
 
+use std::io::Write;
+
 use aws_lc_rs::digest::{Context, SHA256};
 use encoding_rs::{Encoding, UTF_8};
 use jiff::Timestamp;
@@ -13,6 +15,9 @@ pub(crate) const VERSION: u32 = 2;
 
 const HASH_KEY: &str = ",\"hash\":\"";
 const HASH_DIGITS: usize = 64;
+
+/// The most that the version, the number and the hash add to a line.
+pub(crate) const MAX_ADDED_BYTES: usize = 2 * HASH_DIGITS;
 
 /// The position of a line in its chain.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,28 +106,30 @@ impl Link {
         Self { seq: 0, hash: "0".repeat(HASH_DIGITS) }
     }
 
-    /// Builds the next line from the fields of the JSON `object`. Returns the line and its link.
-    pub(crate) fn chain_next(&self, object: &[u8]) -> (Vec<u8>, Self) {
-        let fields = object.get(1..object.len().saturating_sub(1)).unwrap_or_default();
-        let mut line = self.prefix_of_next().into_bytes();
-        line.reserve(fields.len() + 2 * HASH_DIGITS);
-        line.extend(fields);
-        let next = Self { seq: self.seq.saturating_add(1), hash: self.hash_of_next(&line) };
-        for piece in [HASH_KEY, &next.hash, "\"}\n"] {
-            line.extend(piece.as_bytes());
+    /// Builds the next line from the fields of the JSON `object`, at the end of `lines`. Returns its link.
+    pub(crate) fn chain_next(&self, object: &[u8], lines: &mut Vec<u8>) -> Self {
+        let start = lines.len();
+        lines.reserve(object.len() + MAX_ADDED_BYTES);
+        self.add_prefix_of_next(lines);
+        lines.extend(object.get(1..object.len().saturating_sub(1)).unwrap_or_default());
+        let hash = self.hash_of_next(lines.get(start..).unwrap_or_default());
+        for piece in [HASH_KEY, &hash, "\"}\n"] {
+            lines.extend(piece.as_bytes());
         }
-        (line, next)
+        Self { seq: self.seq.saturating_add(1), hash }
     }
 
     /// Whether `line` could be the next line, cut short. After a power cut, zeros may replace the rest.
     pub(crate) fn is_torn_next(&self, line: &[u8]) -> bool {
         let written = line.split(|byte| *byte == 0).next().unwrap_or_default();
-        written.iter().zip(self.prefix_of_next().as_bytes()).all(|(found, wanted)| found == wanted)
+        let mut prefix = Vec::new();
+        self.add_prefix_of_next(&mut prefix);
+        written.iter().zip(&prefix).all(|(found, wanted)| found == wanted)
             && serde_json::from_slice::<serde::de::IgnoredAny>(written).is_err()
     }
 
-    fn prefix_of_next(&self) -> String {
-        format!("{{\"version\":{VERSION},\"seq\":{},", self.seq.saturating_add(1))
+    fn add_prefix_of_next(&self, line: &mut Vec<u8>) {
+        let _ = write!(line, "{{\"version\":{VERSION},\"seq\":{},", self.seq.saturating_add(1));
     }
 
     fn hash_of_next(&self, bytes: &[u8]) -> String {

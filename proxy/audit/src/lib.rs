@@ -10,15 +10,18 @@
 //!
 //! This crate serves hb's own programs. The stable interface is the file format.
 
+mod batch;
 mod chain;
 mod files;
 mod line;
 mod listing;
+mod open_file;
 mod reader;
 mod requests;
 mod verify;
 mod writer;
 
+pub use batch::{PathCheck, Queued, Unsynced};
 pub use chain::{Link, PolicyEvent, PolicyHashes, PolicyInForce};
 pub use files::{FILE_NAME, files, rotated_files};
 pub use line::{Action, Approver, Completion, Consent, Decision, Event, Header, Line};
@@ -26,7 +29,7 @@ pub use listing::{Listing, Row};
 pub use reader::Reader;
 pub use requests::{Request, Requests, place_of};
 pub use verify::{Break, Verifier};
-pub use writer::{PathCheck, Rotation, Unsynced, Writer};
+pub use writer::{Rotation, Writer};
 
 #[cfg(test)]
 mod tests;

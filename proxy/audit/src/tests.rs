@@ -12,7 +12,13 @@ const SMALL_FILES: Rotation = Rotation { file_bytes: 1, ..Rotation::NEVER };
 
 fn append(writer: &Writer, run: &str, request: u64, event: Event<&Decision>) {
     let header = Header { run: run.into(), request, ..Header::default() };
-    writer.append(&Line { header: &header, event }, PathCheck::Now).unwrap();
+    writer.write(writer.queue(&Line { header: &header, event }, PathCheck::Now).unwrap()).unwrap();
+}
+
+fn queue(writer: &Writer, request: u64, check: PathCheck) -> Queued {
+    let header = Header { request, ..Header::default() };
+    let event = Event::Request(&forwarded_write());
+    writer.queue(&Line { header: &header, event }, check).unwrap()
 }
 
 fn forwarded_write() -> Decision {
@@ -63,6 +69,46 @@ fn log_that_is_cut_at_any_byte_can_be_continued_and_verifies() {
         assert!(resumed.starts_with(&log[..end]));
         assert_eq!(verify(&resumed), None, "resumed at {end}");
     }
+}
+
+#[test]
+fn queued_lines_are_written_once_and_in_order_whichever_is_asked_for_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(FILE_NAME);
+    let writer = Writer::open(&path, Rotation::NEVER).unwrap();
+    let [first, second, _abandoned] =
+        [1, 2, 3].map(|number| queue(&writer, number, PathCheck::Now));
+    writer.write(second).unwrap();
+    assert_eq!(numbers(&mut Reader::new(&path)), [1, 2, 3]);
+    writer.write(first).unwrap();
+    assert_eq!(numbers(&mut Reader::new(&path)), [1, 2, 3]);
+    assert_eq!((verify(&fs::read(path).unwrap()), writer.head().seq), (None, 3));
+}
+
+#[test]
+fn no_batch_is_more_than_a_pipe_keeps_together() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(FILE_NAME);
+    let writer = Writer::open(&path, Rotation::NEVER).unwrap();
+    let mut sizes = vec![0];
+    for number in 1..=100 {
+        drop(queue(&writer, number, PathCheck::Periodic));
+        sizes.push(path.metadata().unwrap().len());
+    }
+    let largest = sizes.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap();
+    assert!((2048..=4096).contains(&largest), "{largest}");
+}
+
+#[test]
+fn line_that_needs_the_path_checked_gets_that_among_lines_that_do_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(FILE_NAME);
+    let writer = Writer::open(&path, Rotation::NEVER).unwrap();
+    let _write = queue(&writer, 1, PathCheck::Now);
+    let read = queue(&writer, 2, PathCheck::Periodic);
+    fs::remove_file(&path).unwrap();
+    writer.write(read).unwrap();
+    assert_eq!(numbers(&mut Reader::new(&path)), [1, 2]);
 }
 
 #[test]

@@ -1,17 +1,16 @@
 //! Writes a log. There is one writer, under a file lock, and the chain survives crashes and rotation.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
-use crate::chain::{ChainEvent, ChainedLine, Link, PolicyEvent, PolicyInForce, SkippedLines, trim};
-use crate::files::{folder_of, identity, rotated_files, rotated_path, rotation_numbers};
+use crate::batch::{Batch, PathCheck, Queued, Shortfall, Unsynced};
+use crate::chain::{ChainEvent, Link, PolicyEvent, PolicyInForce};
+use crate::files::{rotated_files, rotated_path, rotation_numbers};
 use crate::line::{Decision, Header, Line};
+use crate::open_file::{OpenFile, sync, sync_folder};
 
 const PATH_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -26,15 +25,6 @@ pub struct Rotation {
     pub quota_bytes: u64,
 }
 
-/// When to check that the open file is still the one at the log's path. The check costs a system call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PathCheck {
-    /// Before this line, which must not go to a deleted file.
-    Now,
-    /// Only if the last check was over a second ago.
-    Periodic,
-}
-
 /// Appends lines to a log.
 #[derive(Debug)]
 pub struct Writer {
@@ -42,34 +32,12 @@ pub struct Writer {
     rotation: Rotation,
     /// Whether the path is a regular file. A pipe, a device or a symbolic link is never rotated.
     rotates: bool,
-    current: Mutex<CurrentFile>,
+    /// The lines that are still to be written. It is locked before `current`, and until they are.
+    batch: Mutex<Batch>,
+    current: Mutex<OpenFile>,
     appended_bytes: AtomicU64,
     /// The lines that could not be written since the last `resumed` line.
     lost_lines: AtomicU64,
-}
-
-/// A line that has been written, but may not be on disk yet.
-#[derive(Debug)]
-pub struct Unsynced(Arc<File>);
-
-#[derive(Debug)]
-struct CurrentFile {
-    file: Arc<File>,
-    identity: (u64, u64),
-    /// The bytes written since the file was started, or since a rotation last failed.
-    size: u64,
-    last: Link,
-    /// Set after a failed write, when the file may end inside a line.
-    has_failed: bool,
-    path_checked: Instant,
-}
-
-/// What stands at the end of a file.
-struct Tail {
-    last: Option<Link>,
-    /// The lines after `last`.
-    skipped: SkippedLines,
-    ends_inside_line: bool,
 }
 
 impl Rotation {
@@ -80,11 +48,10 @@ impl Rotation {
 impl Writer {
     /// Opens or creates the log. Fails with `WouldBlock` if another process is writing it.
     pub fn open(path: &Path, rotation: Rotation) -> io::Result<Self> {
-        let mut current = CurrentFile::open(path, Link::origin())?;
+        let mut current = OpenFile::open(path, Link::origin())?;
         let rotates = path.symlink_metadata()?.is_file();
         if let Some(newest) = rotated_files(path).pop().filter(|_| rotates && current.size == 0) {
-            current.last = Tail::read(&File::open(newest)?)?.last.unwrap_or_else(Link::origin);
-            current.write_continued()?;
+            current.continue_from(&newest)?;
         } else if current.file.metadata()?.is_file() {
             current.recover()?;
         }
@@ -93,21 +60,27 @@ impl Writer {
             path: path.into(),
             rotation,
             rotates,
+            batch: Mutex::default(),
             current: Mutex::new(current),
             appended_bytes: 0.into(),
             lost_lines: 0.into(),
         })
     }
 
-    /// Adds `line` to the chain.
-    pub fn append(
-        &self,
-        line: &Line<&Header, &Decision>,
-        check: PathCheck,
-    ) -> io::Result<Unsynced> {
+    /// Gives `line` its place in the log, after those that were queued before it.
+    pub fn queue(&self, line: &Line<&Header, &Decision>, check: PathCheck) -> io::Result<Queued> {
         let mut object = Vec::with_capacity(512);
         serde_json::to_writer(&mut object, line)?;
-        self.append_object(&object, check)
+        Ok(self.queue_object(object, check))
+    }
+
+    /// Writes `line` with all others that are queued, unless one of those has taken it along already.
+    pub fn write(&self, line: Queued) -> io::Result<Unsynced> {
+        let mut batch = self.batch();
+        if line.result().is_none() {
+            self.write_batch(&mut batch);
+        }
+        line.result().unwrap_or_else(|| Err(io::Error::other("its writer was interrupted")))
     }
 
     /// Adds a line that says which policy is in force from here on.
@@ -116,15 +89,7 @@ impl Writer {
             PolicyEvent::Start => ChainEvent::Start(policy),
             PolicyEvent::Reload => ChainEvent::Reload(policy),
         };
-        self.append_object(&event.to_json()?, PathCheck::Periodic)
-    }
-
-    fn append_object(&self, object: &[u8], check: PathCheck) -> io::Result<Unsynced> {
-        let written = self.write(&mut self.current(), object, check);
-        if written.is_err() {
-            self.lost_lines.fetch_add(1, Relaxed);
-        }
-        written
+        self.write(self.queue_object(event.to_json()?, PathCheck::Periodic))
     }
 
     /// Fails with `QuotaExceeded` once this writer has appended [`Rotation::quota_bytes`].
@@ -156,12 +121,16 @@ impl Writer {
         self.current().has_failed
     }
 
-    fn current(&self) -> MutexGuard<'_, CurrentFile> {
+    fn batch(&self) -> MutexGuard<'_, Batch> {
+        self.batch.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn current(&self) -> MutexGuard<'_, OpenFile> {
         // `has_failed` already covers a write that was interrupted, so poisoning adds nothing.
         self.current.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn record_gap(&self, current: &mut CurrentFile) -> io::Result<()> {
+    fn record_gap(&self, current: &mut OpenFile) -> io::Result<()> {
         if current.has_failed {
             current.recover()?;
         }
@@ -173,12 +142,32 @@ impl Writer {
         Ok(())
     }
 
-    fn write(
-        &self,
-        current: &mut CurrentFile,
-        object: &[u8],
-        check: PathCheck,
-    ) -> io::Result<Unsynced> {
+    fn queue_object(&self, object: Vec<u8>, check: PathCheck) -> Queued {
+        let mut batch = self.batch();
+        if !batch.objects.is_empty() && !batch.has_room_for(&object) {
+            self.write_batch(&mut batch);
+        }
+        batch.push(object, check)
+    }
+
+    /// Leaves an empty batch in its place.
+    fn write_batch(&self, batch: &mut Batch) {
+        let batch = std::mem::take(batch);
+        let current = &mut *self.current();
+        let written = self.prepare(current, batch.check).map_err(Shortfall::from).and_then(|()| {
+            let size_before = current.size;
+            let written = current.write(&batch.objects);
+            self.appended_bytes.fetch_add(current.size - size_before, Relaxed);
+            written
+        });
+        if let Err(Shortfall { whole_lines, .. }) = &written {
+            self.lost_lines.fetch_add((batch.objects.len() - whole_lines) as u64, Relaxed);
+        }
+        batch.finish(current.file.clone(), written);
+    }
+
+    /// Makes `current` the file for the next lines, and accounts for any that are missing before them.
+    fn prepare(&self, current: &mut OpenFile, check: PathCheck) -> io::Result<()> {
         if check == PathCheck::Now
             || current.has_failed
             || current.path_checked.elapsed() > PATH_CHECK_INTERVAL
@@ -196,19 +185,15 @@ impl Writer {
             );
             current.size = 0;
         }
-        let size_before = current.size;
-        current.write(object)?;
-        self.appended_bytes.fetch_add(current.size - size_before, Relaxed);
-        Ok(Unsynced(current.file.clone()))
+        Ok(())
     }
 
     /// Opens the path again if the file was deleted, moved or replaced, so that later lines can be found.
     ///
     /// The chain continues from the last line that was written, so whatever was lost shows as a break.
-    fn reopen_if_replaced(&self, current: &mut CurrentFile) -> io::Result<()> {
-        let is_open = |found| identity(found) == current.identity;
-        if self.rotates && !self.path.metadata().is_ok_and(is_open) {
-            *current = CurrentFile::continuing(&self.path, current.last.clone())?;
+    fn reopen_if_replaced(&self, current: &mut OpenFile) -> io::Result<()> {
+        if self.rotates && !current.is_at(&self.path) {
+            *current = OpenFile::continuing(&self.path, current.last.clone())?;
             sync_folder(&self.path);
             tracing::warn!(
                 "the audit log {} was removed or replaced while it was written",
@@ -220,13 +205,13 @@ impl Writer {
     }
 
     /// The new file is ready and locked before the old one is renamed, so a crash at any step leaves a valid log.
-    fn rotate(&self, current: &mut CurrentFile) -> io::Result<()> {
+    fn rotate(&self, current: &mut OpenFile) -> io::Result<()> {
         let mut numbers = rotation_numbers(&self.path);
         let number = numbers.last().map_or(1, |last| last.saturating_add(1));
         let rotated = rotated_path(&self.path, number);
         let draft = self.path.with_added_extension("next");
         let _ = fs::remove_file(&draft);
-        let next = CurrentFile::continuing(&draft, current.last.clone())?;
+        let next = OpenFile::continuing(&draft, current.last.clone())?;
         let swap = || {
             sync(&current.file)?;
             fs::rename(&self.path, &rotated)?;
@@ -242,140 +227,4 @@ impl Writer {
         }
         Ok(())
     }
-}
-
-impl Unsynced {
-    /// Blocks until the line is on disk.
-    pub fn sync(self) -> io::Result<()> {
-        sync(&self.0)
-    }
-}
-
-impl CurrentFile {
-    fn open(path: &Path, last: Link) -> io::Result<Self> {
-        // Opening a pipe for reading too would hide that its reader has gone.
-        let is_regular = !path.exists() || path.is_file();
-        let open =
-            || OpenOptions::new().read(is_regular).append(true).create(true).mode(0o600).open(path);
-        let file = own_socket_at(path).map_or_else(open, Ok)?;
-        // Several runs may share a terminal or a pipe, so those are not locked.
-        match if is_regular { file.try_lock() } else { Ok(()) } {
-            Ok(()) => Ok(Self {
-                size: file.metadata()?.len(),
-                identity: identity(file.metadata()?),
-                file: file.into(),
-                last,
-                has_failed: false,
-                path_checked: Instant::now(),
-            }),
-            Err(TryLockError::WouldBlock) => Err(io::ErrorKind::WouldBlock.into()),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
-    }
-
-    /// Opens the file at `path`, and continues the chain there from `last`.
-    fn continuing(path: &Path, last: Link) -> io::Result<Self> {
-        let mut next = Self::open(path, last)?;
-        if Tail::read(&next.file)?.ends_inside_line {
-            (&*next.file).write_all(b"\n")?;
-        }
-        next.write_continued()?;
-        Ok(next)
-    }
-
-    fn write_continued(&mut self) -> io::Result<()> {
-        self.write_event(ChainEvent::Continued { prev: self.last.hash.clone() })?;
-        sync(&self.file)
-    }
-
-    /// Finds the last chained line, and writes a `recovered` line for anything after it.
-    fn recover(&mut self) -> io::Result<()> {
-        let tail = if self.file.metadata()?.is_file() {
-            Tail::read(&self.file)?
-        } else {
-            Tail { last: None, skipped: SkippedLines::default(), ends_inside_line: true }
-        };
-        if tail.ends_inside_line {
-            (&*self.file).write_all(b"\n")?;
-        }
-        if let Some(last) = tail.last {
-            self.last = last;
-        }
-        let Some(recovered) = tail.skipped.into_event() else { return Ok(()) };
-        self.write_event(recovered)?;
-        tracing::warn!(
-            "the audit log ended in lines outside its chain: `hb-proxy audit verify` has the details"
-        );
-        Ok(())
-    }
-
-    fn write_event(&mut self, event: ChainEvent) -> io::Result<()> {
-        self.write(&event.to_json()?)
-    }
-
-    fn write(&mut self, object: &[u8]) -> io::Result<()> {
-        let (line, link) = self.last.chain_next(object);
-        self.has_failed = true;
-        (&*self.file).write_all(&line)?;
-        self.has_failed = false;
-        self.last = link;
-        self.size += line.len() as u64;
-        Ok(())
-    }
-}
-
-impl Tail {
-    /// Reads more and more of the file's end, until it finds a chained line.
-    fn read(file: &File) -> io::Result<Self> {
-        let size = file.metadata()?.len();
-        let mut length = size.min(16 << 10);
-        loop {
-            let mut end = vec![0; usize::try_from(length).map_err(io::Error::other)?];
-            file.read_exact_at(&mut end, size - length)?;
-            // Unless this is the whole file, it may start in the middle of a line.
-            let lines = end.split(|byte| *byte == b'\n').skip((length < size).into()).map(trim);
-            let mut tail = Self {
-                last: None,
-                skipped: SkippedLines::default(),
-                ends_inside_line: end.last().is_some_and(|last| *last != b'\n'),
-            };
-            for line in lines.filter(|line| !line.is_empty()) {
-                match ChainedLine::parse(line) {
-                    Some(chained) => {
-                        tail.last = Some(chained.link);
-                        tail.skipped = SkippedLines::default();
-                    }
-                    None => tail.skipped.add(line),
-                }
-            }
-            if tail.last.is_some() || length == size {
-                return Ok(tail);
-            }
-            length = size.min(length * 8);
-        }
-    }
-}
-
-/// This process's stdout or stderr, if `path` leads to it and it is a socket, as journald's is. A socket cannot be opened.
-fn own_socket_at(path: &Path) -> Option<File> {
-    let wanted = identity(path.metadata().ok().filter(|file| file.file_type().is_socket())?);
-    let own =
-        [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
-    own.into_iter()
-        .flatten()
-        .map(File::from)
-        .find(|file| file.metadata().is_ok_and(|file| identity(file) == wanted))
-}
-
-fn sync(file: &File) -> io::Result<()> {
-    match file.sync_data() {
-        // A pipe or a terminal has no disk behind it.
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
-        result => result,
-    }
-}
-
-/// Makes the file's directory entry durable. A file system that cannot sync a directory does not need to.
-fn sync_folder(file: &Path) {
-    let _ = File::open(folder_of(file)).and_then(|folder| folder.sync_all());
 }

@@ -117,9 +117,15 @@ impl Receipt {
     /// Writes the line of an exchange that is about to go out.
     pub(super) async fn record_forwarding(&mut self) -> Result<(), Refusal> {
         self.decision.action = Action::Forwarded;
-        self.request_line = RequestLine::Unwritable;
-        let line = self.write_request().map_err(audit::unwritable)?;
+        self.gate.tenant.counts.count_request(&self.decision);
+        // If the exchange is dropped while its line waits, that goes out before the outcome's.
         self.request_line = RequestLine::Written;
+        let log = &self.gate.shared.audit;
+        let written = log.write_request_with_others(&mut self.header, &self.decision).await;
+        let line = written.map_err(|error| {
+            self.request_line = RequestLine::Unwritable;
+            audit::unwritable(error)
+        })?;
         if self.decision.write.is_none() {
             return Ok(());
         }

@@ -3,13 +3,15 @@
 pub(crate) mod expiry;
 pub(crate) mod suggest;
 
+use std::future::poll_fn;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::task::Poll;
 use std::time::Duration;
 
 use hb_audit::{
-    Completion, Decision, Event, Header, Line, Link, PathCheck, PolicyEvent, PolicyInForce,
+    Completion, Decision, Event, Header, Line, Link, PathCheck, PolicyEvent, PolicyInForce, Queued,
     Rotation, Unsynced, Writer,
 };
 use hb_policy::Keep;
@@ -51,8 +53,23 @@ impl AuditLog {
         header: &mut Header,
         decision: &Decision,
     ) -> io::Result<Unsynced> {
-        self.writer.check_quota()?;
-        self.append(header, Event::Request(decision), decision.writes)
+        self.writer.write(self.queue_request(header, decision)?)
+    }
+
+    /// The same, but other requests that are ready may first add their lines, to share the system calls.
+    ///
+    /// If this is cancelled, the line is written with the next.
+    pub(crate) async fn write_request_with_others(
+        &self,
+        header: &mut Header,
+        decision: &Decision,
+    ) -> io::Result<Unsynced> {
+        let line = self.queue_request(header, decision)?;
+        // A read's line needs no check of the path, and waiting would cost it as much as it saves.
+        if decision.writes {
+            let_ready_tasks_run().await;
+        }
+        self.writer.write(line)
     }
 
     /// The quota does not apply, because the request is in the log already.
@@ -62,7 +79,7 @@ impl AuditLog {
         completion: Completion,
     ) -> io::Result<Unsynced> {
         let is_write = completion.outcome.is_some();
-        self.append(header, Event::Outcome(completion), is_write)
+        self.writer.write(self.queue(header, Event::Outcome(completion), is_write)?)
     }
 
     /// A failure does not keep a policy from taking effect, since that may be a stricter one.
@@ -100,16 +117,34 @@ impl AuditLog {
         }
     }
 
-    fn append(
+    fn queue_request(&self, header: &mut Header, decision: &Decision) -> io::Result<Queued> {
+        self.writer.check_quota()?;
+        self.queue(header, Event::Request(decision), decision.writes)
+    }
+
+    fn queue(
         &self,
         header: &mut Header,
         event: Event<&Decision>,
         is_write: bool,
-    ) -> io::Result<Unsynced> {
+    ) -> io::Result<Queued> {
         header.time = Timestamp::now();
         let check = if is_write { PathCheck::Now } else { PathCheck::Periodic };
-        self.writer.append(&Line { header: &*header, event }, check)
+        self.writer.queue(&Line { header: &*header, event }, check)
     }
+}
+
+/// Unlike tokio's `yield_now`, this does not ask the kernel for more events first.
+async fn let_ready_tasks_run() {
+    let mut has_yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// The refusal of a request whose line could not be written.

@@ -1,9 +1,13 @@
 //! Promise 5: after an error or a time-out, or with nobody to ask, nothing is sent.
 
-use hb_tests::{Certificate, Project, Shop};
-use rustix::process::Signal;
+use std::collections::BTreeSet;
+use std::fs;
 
-use crate::{Proxy, WRITABLE, attended, unattended};
+use hb_tests::{Certificate, Project, Running, Shop, binary};
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+use serde_json::Value;
+
+use crate::{Proxy, WRITABLE, attended, run, unattended};
 
 #[test]
 fn with_nobody_to_ask_writes_and_first_visits_are_refused_at_once() {
@@ -33,6 +37,39 @@ fn audit_log_that_cannot_be_written_stops_all_requests() {
     proxy.post(&project.shop.https("/order"), "item=42").reply().assert_refused(503, "overloaded");
     assert_eq!(project.shop.connections(), 0);
     proxy.process.stderr.wait_for("audit log cannot be written");
+}
+
+#[test]
+fn of_writes_that_arrive_as_the_disk_fills_exactly_those_with_a_whole_line_are_sent() {
+    let project = Project::new(WRITABLE);
+    // A limit on the file's size stands for the disk. With one thread, the lines share a system call.
+    let mut command = project.command("sh");
+    command.args(["-c", "trap '' XFSZ; exec \"$@\"", "sh"]).arg(binary("hb-proxy"));
+    command.args(["serve", "--listen=127.0.0.1:0"]).args(Project::FLAGS);
+    let proxy = Proxy::from(Running::start(command.env("TOKIO_WORKER_THREADS", "1")));
+    let limit_files_to = |current| {
+        let pid = Pid::from_raw(proxy.process.pid() as i32);
+        prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+    };
+    let log = project.path("state/audit.jsonl");
+    limit_files_to(Some(log.metadata().unwrap().len() + 1500));
+    proxy.process.signal(Signal::STOP);
+    let urls: Vec<_> = (0..20).map(|n| project.shop.http(&format!("/order/n{n}"))).collect();
+    let mut wires: Vec<_> = urls.iter().map(|url| proxy.post(url, "item=42")).collect();
+    proxy.process.signal(Signal::CONT);
+    let refused = wires.iter_mut().map(|wire| wire.reply()).filter(|reply| reply.status == 503);
+    let refused = refused.inspect(|reply| reply.assert_refused(503, "overloaded")).count();
+
+    limit_files_to(None);
+    proxy.process.stderr.wait_for("the audit log can be written again");
+    let text = fs::read_to_string(log).unwrap();
+    let lines = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let forwarded = lines.filter(|line| line["action"] == "forwarded");
+    let logged: BTreeSet<_> = forwarded.map(|line| line["url"].as_str().unwrap().into()).collect();
+    let arrived = project.shop.requests().into_iter().map(|write| project.shop.http(&write.target));
+    assert_eq!(arrived.collect::<BTreeSet<String>>(), logged);
+    assert!((2..5).contains(&logged.len()) && logged.len() + refused == 20, "{refused}\n{text}");
+    assert_eq!(run(&project, "audit verify state/audit.jsonl").status, 0);
 }
 
 #[test]
