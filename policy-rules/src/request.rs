@@ -385,6 +385,8 @@ fn parameters(query: &str) -> Vec<(String, String)> {
 fn check_host(hosts: &[&[u8]], target: &Target) -> Result<(), Denial> {
     let host = match hosts {
         [] => return Ok(()),
+        // Nearly every client spells it so, and then it need not be parsed.
+        [host] if *host == target.host_header().as_bytes() => return Ok(()),
         [host] => String::from_utf8_lossy(host.trim_ascii()),
         _ => {
             let cause = "The request has more than one Host header.";

@@ -87,7 +87,7 @@ fn origin<'a>(scheme: &str, rest: &'a str) -> (String, &'a str) {
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let host = authority.rsplit('@').next().unwrap_or_default();
     let colon = if scheme.is_empty() { "" } else { ":" };
-    (format!("{scheme}{colon}//{host}"), path)
+    ([scheme, colon, "//", host].concat(), path)
 }
 
 /// Each piece of `text`, and the separator after it.
