@@ -71,7 +71,7 @@ async fn remove(resource: Resource) {
         Resource::ControlSocket(path) => remove_dead_socket(path.as_ref()),
         Resource::Cgroup(folder) => cgroup::remove(&folder).await,
         Resource::Image { engine, name } => {
-            let Ok(api) = engine.client().await else { return };
+            let Ok((api, _)) = engine.client().await else { return };
             // A run may still be using the image.
             sleep(Duration::from_secs(2)).await;
             images::remove(&api, &name).await;
@@ -84,7 +84,7 @@ async fn remove(resource: Resource) {
             let _ = cluster.delete_pod(&name).await;
         }
         Resource::Container { engine, run } => {
-            let Ok(api) = engine.client().await else { return };
+            let Ok((api, _)) = engine.client().await else { return };
             let name = containers::name(&run);
             let _ = containers::remove(&api, &name).await;
             // The engine may still have been creating the container.

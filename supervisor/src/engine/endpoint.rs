@@ -7,7 +7,8 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bollard::errors::Error;
-use bollard::{API_DEFAULT_VERSION, BollardRequest, Docker};
+use bollard::models::SystemVersion;
+use bollard::{API_DEFAULT_VERSION, BollardRequest, ClientVersion, Docker};
 use hyper::body::Body;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{HOST, HeaderValue};
@@ -74,27 +75,35 @@ impl Endpoint {
         }
     }
 
-    pub(crate) async fn client(&self) -> Result<Docker, Error> {
-        let timeout = CALL_TIMEOUT.as_secs();
-        let api = if self.socket().is_some() {
-            Docker::connect_with_unix(&self.host, timeout, API_DEFAULT_VERSION)?
-        } else {
-            let url = Url::parse(&self.host).map_err(io::Error::other)?;
-            let transport = Arc::new(Transport {
-                url,
+    /// A client that speaks the newest API that both sides know, and what the engine says of itself.
+    pub(crate) async fn client(&self) -> Result<(Docker, SystemVersion), Error> {
+        let transport = match self.socket() {
+            Some(_) => None,
+            None => Some(Arc::new(Transport {
+                url: Url::parse(&self.host).map_err(io::Error::other)?,
                 certificates: self.certificates.clone(),
                 made: Mutex::default(),
-            });
-            let send = move |request: BollardRequest| transport.clone().send(request);
-            Docker::connect_with_custom_transport(
-                send,
-                Some("http://docker"),
-                timeout,
-                API_DEFAULT_VERSION,
-            )?
+            })),
         };
-        api.negotiate_version().await
+        let timeout = CALL_TIMEOUT.as_secs();
+        let speaking = |version: &ClientVersion| match transport.clone() {
+            None => Docker::connect_with_unix(&self.host, timeout, version),
+            Some(transport) => {
+                let send = move |request: BollardRequest| transport.clone().send(request);
+                Docker::connect_with_custom_transport(send, Some("http://docker"), timeout, version)
+            }
+        };
+        // bollard's `negotiate_version` drops the rest of this reply, and asking twice would slow each start.
+        let engine = speaking(API_DEFAULT_VERSION)?.version().await?;
+        let theirs = api_version(&engine).ok_or(Error::APIVersionParseError {})?;
+        let older = if theirs < *API_DEFAULT_VERSION { &theirs } else { API_DEFAULT_VERSION };
+        Ok((speaking(older)?, engine))
     }
+}
+
+fn api_version(engine: &SystemVersion) -> Option<ClientVersion> {
+    let (major, minor) = engine.api_version.as_ref()?.split_once('.')?;
+    Some(ClientVersion { major_version: major.parse().ok()?, minor_version: minor.parse().ok()? })
 }
 
 impl<B: Body<Data: Send, Error: Into<BoxedError>> + Send + 'static> Transport<B> {

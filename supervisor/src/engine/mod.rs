@@ -82,11 +82,7 @@ impl Engine {
 
     async fn connect_to(endpoint: Endpoint) -> Result<Self, Failure> {
         let host = &endpoint.host;
-        let asked = async {
-            let api = endpoint.client().await?;
-            Ok((api.version().await?, api))
-        };
-        let (version, api) = asked.await.map_err(|error: bollard::errors::Error| {
+        let (api, version) = endpoint.client().await.map_err(|error| {
             let mut cause: &dyn std::error::Error = &error;
             while let Some(deeper) = cause.source() {
                 cause = deeper;

@@ -1,6 +1,6 @@
 //! Translates a spec and its mounts into bubblewrap's command line.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -79,6 +79,7 @@ impl Arguments {
     fn add_mounts(&mut self, mounts: &[Mount], scratch_bytes: Option<u64>) -> io::Result<()> {
         let size = scratch_bytes.map(|bytes| ["--size".into(), bytes.to_string()]);
         let mut mounted = HashMap::new();
+        let mut made_parents = HashSet::from([Path::new("/")]);
         let mut read_only_at_end = vec![Path::new("/")];
         for Mount { target, source } in mounts {
             let is_in_bind = matches!(
@@ -87,7 +88,7 @@ impl Arguments {
             );
             // bubblewrap would create missing parents with a mode that only their owner can enter.
             if let Some(parent) =
-                target.parent().filter(|parent| parent.parent().is_some() && !is_in_bind)
+                target.parent().filter(|parent| !is_in_bind && made_parents.insert(parent))
             {
                 self.command.arg("--dir").arg(parent);
             }
