@@ -16,8 +16,9 @@ pub(crate) const VERSION: u32 = 2;
 const HASH_KEY: &str = ",\"hash\":\"";
 const HASH_DIGITS: usize = 64;
 
-/// The most that the version, the number and the hash add to a line.
-pub(crate) const MAX_ADDED_BYTES: usize = 2 * HASH_DIGITS;
+/// The most that the chain adds to a line: the version, a number of 20 digits, and the hash.
+pub(crate) const MAX_ADDED_BYTES: usize =
+    "\"version\":2,\"seq\":,".len() + 20 + HASH_KEY.len() + HASH_DIGITS + "\"\n".len();
 
 /// The position of a line in its chain.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -21,7 +21,7 @@ pub struct Line<H = Header, D = Decision> {
 /// Says which request a line is about.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
-    /// When the line was written.
+    /// When the line was made.
     pub time: Timestamp,
     /// The id of the run.
     pub run: String,

@@ -81,9 +81,10 @@ impl OpenFile {
     /// Whether `path` still leads to it.
     pub(crate) fn is_at(&self, path: &Path) -> bool {
         // Once a file's times have been read, Linux must journal new ones at its very next write.
-        statx(CWD, path, AtFlags::empty(), StatxFlags::INO).is_ok_and(|found| {
-            (makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino) == self.identity
-        })
+        let found = statx(CWD, path, AtFlags::empty(), StatxFlags::INO)
+            .map(|file| (makedev(file.stx_dev_major, file.stx_dev_minor), file.stx_ino));
+        // An old seccomp profile refuses that call.
+        found.or_else(|_| path.metadata().map(identity)).is_ok_and(|found| found == self.identity)
     }
 
     fn write_continued(&mut self) -> io::Result<()> {

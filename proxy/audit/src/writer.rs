@@ -32,7 +32,7 @@ pub struct Writer {
     rotation: Rotation,
     /// Whether the path is a regular file. A pipe, a device or a symbolic link is never rotated.
     rotates: bool,
-    /// The lines that are still to be written. It is locked before `current`, and until they are.
+    /// The queued lines. Whoever writes them holds this lock, and then takes that of `current`.
     batch: Mutex<Batch>,
     current: Mutex<OpenFile>,
     appended_bytes: AtomicU64,
@@ -67,7 +67,7 @@ impl Writer {
         })
     }
 
-    /// Gives `line` its place in the log, after those that were queued before it.
+    /// Gives `line` its place in the log. If the lines before it fill a batch, this writes them.
     pub fn queue(&self, line: &Line<&Header, &Decision>, check: PathCheck) -> io::Result<Queued> {
         let mut object = Vec::with_capacity(512);
         serde_json::to_writer(&mut object, line)?;

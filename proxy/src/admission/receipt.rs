@@ -47,7 +47,8 @@ pub(super) enum Delivery {
 
 enum RequestLine {
     Pending,
-    Written,
+    /// It has its place in the log. It is written before anything is sent, and before any later line.
+    Queued,
     Unwritable,
 }
 
@@ -118,8 +119,7 @@ impl Receipt {
     pub(super) async fn record_forwarding(&mut self) -> Result<(), Refusal> {
         self.decision.action = Action::Forwarded;
         self.gate.tenant.counts.count_request(&self.decision);
-        // If the exchange is dropped while its line waits, that goes out before the outcome's.
-        self.request_line = RequestLine::Written;
+        self.request_line = RequestLine::Queued;
         let log = &self.gate.shared.audit;
         let written = log.write_request_with_others(&mut self.header, &self.decision).await;
         let line = written.map_err(|error| {
@@ -167,17 +167,17 @@ impl Receipt {
                 self.decision.reason = reason;
                 self.write_request()
             }
-            RequestLine::Written if self.decision.writes => {
+            RequestLine::Queued if self.decision.writes => {
                 // A failure is reported with its refusal. With none, the exchange was dropped.
                 if reason.is_none() && outcome != Outcome::Sent {
                     report_interrupted(&self.summary(), outcome);
                 }
                 self.write_outcome(Completion { outcome: Some(outcome), status, reason })
             }
-            RequestLine::Written if reason.is_some() => {
+            RequestLine::Queued if reason.is_some() => {
                 self.write_outcome(Completion { reason, ..Completion::default() })
             }
-            RequestLine::Written | RequestLine::Unwritable => return,
+            RequestLine::Queued | RequestLine::Unwritable => return,
         };
         self.gate.shared.audit.report_if_lost(written);
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use futures_util::FutureExt;
 use hb_audit::{Action, Approver, Requests, Rotation};
 use hb_control::{Attribution, Cause, Event, Outcome, Scope};
 use hb_policy::{Authority, Keep, Reason};
@@ -141,6 +142,17 @@ async fn write_and_message_that_nobody_answers_are_refused_after_hold_seconds() 
     }
     let logged = fixture.last_logged();
     assert_eq!((logged.method(), logged.reason()), ("WEBSOCKET", Some("hold-expired")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn write_that_is_dropped_while_its_line_is_queued_is_logged_as_not_sent() {
+    let fixture = Fixture::new(WRITABLE);
+    let request = hyper::Request::post("http://localhost:1/").header("host", "localhost:1");
+    let request = request.body(whole("".into())).unwrap();
+    let memory = fixture.gate.tenant.budget.reserve(0);
+    let authorized = HttpRequest::authorize(&fixture.gate, &Via::Proxy, request, &memory).await;
+    assert!(authorized.unwrap().record().now_or_never().is_none());
+    assert_eq!(fixture.last_logged().outcome(), Some(Outcome::NotSent));
 }
 
 #[tokio::test(start_paused = true)]

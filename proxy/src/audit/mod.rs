@@ -56,9 +56,9 @@ impl AuditLog {
         self.writer.write(self.queue_request(header, decision)?)
     }
 
-    /// The same, but other requests that are ready may first add their lines, to share the system calls.
+    /// The same, but a write first lets other requests that are ready add their lines, to share the system calls.
     ///
-    /// If this is cancelled, the line is written with the next.
+    /// A write always gets an outcome, whose line takes this one along if the wait is cancelled.
     pub(crate) async fn write_request_with_others(
         &self,
         header: &mut Header,

@@ -52,7 +52,7 @@ fn of_writes_that_arrive_as_the_disk_fills_exactly_those_with_a_whole_line_are_s
         prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
     };
     let log = project.path("state/audit.jsonl");
-    limit_files_to(Some(log.metadata().unwrap().len() + 1500));
+    limit_files_to(Some(log.metadata().unwrap().len() + 1300));
     proxy.process.signal(Signal::STOP);
     let urls: Vec<_> = (0..20).map(|n| project.shop.http(&format!("/order/n{n}"))).collect();
     let mut wires: Vec<_> = urls.iter().map(|url| proxy.post(url, "item=42")).collect();
@@ -68,7 +68,7 @@ fn of_writes_that_arrive_as_the_disk_fills_exactly_those_with_a_whole_line_are_s
     let logged: BTreeSet<_> = forwarded.map(|line| line["url"].as_str().unwrap().into()).collect();
     let arrived = project.shop.requests().into_iter().map(|write| project.shop.http(&write.target));
     assert_eq!(arrived.collect::<BTreeSet<String>>(), logged);
-    assert!((2..5).contains(&logged.len()) && logged.len() + refused == 20, "{refused}\n{text}");
+    assert_eq!((logged.len(), refused), (3, 17), "{text}");
     assert_eq!(run(&project, "audit verify state/audit.jsonl").status, 0);
 }
 

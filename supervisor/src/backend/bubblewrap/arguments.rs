@@ -79,6 +79,7 @@ impl Arguments {
     fn add_mounts(&mut self, mounts: &[Mount], scratch_bytes: Option<u64>) -> io::Result<()> {
         let size = scratch_bytes.map(|bytes| ["--size".into(), bytes.to_string()]);
         let mut mounted = HashMap::new();
+        // In the plan's order, no mount covers a folder that was made for an earlier one.
         let mut made_parents = HashSet::from([Path::new("/")]);
         let mut read_only_at_end = vec![Path::new("/")];
         for Mount { target, source } in mounts {
