@@ -17,6 +17,9 @@ const DISTANT: Duration = Duration::from_millis(10);
 /// How long a distant origin is taken to keep an idle connection, until it has been seen to keep one for longer.
 const LEAST_PATIENCE: Duration = Duration::from_millis(100);
 
+/// A write must be able to lose this much time on its way, as it does if TCP sends a packet again.
+const DELAY_MARGIN: Duration = Duration::from_millis(200);
+
 /// For how long it counts that an origin has closed a connection early.
 const LESSON_TIME: Duration = Duration::from_secs(60);
 
@@ -65,11 +68,13 @@ impl KeepAlive {
     }
 
     pub(super) fn may_carry_write(&self, patience: &Patience) -> bool {
-        let proven = || self.is_distant.then(|| patience.kept_for.max(LEAST_PATIENCE));
-        let closes_after = patience.shortest().or_else(proven);
-        let limit = closes_after.map_or(MAX_QUIET_TIME, |time| MAX_QUIET_TIME.min(time / 2));
+        let limit = match patience.shortest() {
+            Some(closes_after) => closes_after.saturating_sub(DELAY_MARGIN).min(closes_after / 2),
+            None if self.is_distant => patience.kept_for.max(LEAST_PATIENCE) / 2,
+            None => MAX_QUIET_TIME,
+        };
         let activity = lock(&self.activity);
-        activity.is_strict && activity.last_read.elapsed() < limit
+        activity.is_strict && activity.last_read.elapsed() < limit.min(MAX_QUIET_TIME)
     }
 }
 
@@ -105,6 +110,20 @@ mod tests {
             connection.set_strict(true);
             lock(&connection.activity).last_read -= LEAST_PATIENCE;
             assert_eq!(connection.may_carry_write(&Patience::default()), may_carry);
+        }
+    }
+
+    #[test]
+    fn write_leaves_room_for_a_delay_before_the_origin_closes() {
+        for (closes_after, quiet, may_carry) in
+            [(100, 0, false), (300, 120, false), (1000, 100, true), (1000, 510, false)]
+        {
+            let seen = (Duration::from_millis(closes_after), Instant::now());
+            let patience = Patience { closed_after: Some(seen), ..Patience::default() };
+            let connection = KeepAlive::new(Duration::ZERO);
+            connection.set_strict(true);
+            lock(&connection.activity).last_read -= Duration::from_millis(quiet);
+            assert_eq!(connection.may_carry_write(&patience), may_carry, "{closes_after} {quiet}");
         }
     }
 }
