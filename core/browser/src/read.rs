@@ -142,7 +142,7 @@ impl Reader<'_> {
                 Ok(has_text.is_none_or(contains) && !lacks_text.is_some_and(contains))
             }
             Err(fault) if fault.code == Code::TooLarge => Err(fault),
-            // Reading fails if the page navigates meanwhile, and the caller then tries again.
+            // Reading fails if the page navigates meanwhile or a frame is slow, and the caller then tries again.
             Err(_) => Ok(false),
         }
     }

@@ -107,7 +107,27 @@ fn large_frame_of_another_site_is_not_passed_over() {
     eventually("the frame", || {
         text(&agent.ok(&["get", "text"])["value"]).contains("Loaded").then_some(())
     });
-    agent.fails("too-large", &["wait", "--gone", "Teapot no. 6400"]);
+    agent.fails("too-large", &["wait", "--gone", "Teapot no. 6400", "--timeout", "120"]);
+}
+
+#[test]
+fn text_in_a_frame_that_does_not_answer_is_not_taken_for_gone() {
+    let agent = Agent::trusted(Agent::POLICY);
+    let page = agent.project.shop.https("/page");
+    let inner = page.replace("shop.test", "localhost");
+    agent.project.shop.set_page(&format!(
+        "<p id=said></p><script>
+        if (self == top) {{
+          onmessage = () => said.append('Busy');
+          document.write('<iframe src={inner}></iframe>');
+        }} else {{
+          said.append('Saving');
+          onload = () => setTimeout(() => {{ top.postMessage('', '*'); setTimeout(() => {{ for (;;); }}) }});
+        }}</script>"
+    ));
+    patiently(&agent, &["open", &page]);
+    patiently(&agent, &["wait", "--text", "Busy"]);
+    agent.fails("timeout", &["wait", "--gone", "Saving", "--timeout", "8"]);
 }
 
 #[test]

@@ -73,6 +73,8 @@ pub(crate) struct Tree {
     pub(crate) subframes: HashMap<NodeId, Tree>,
     /// Whether the frames inside it were skipped because of the limit on nesting.
     pub(crate) is_at_depth_limit: bool,
+    /// Whether it, or a frame inside it, did not answer in time.
+    pub(crate) lacks_slow_frame: bool,
     /// The worst of this frame and of those inside it.
     pub(crate) coverage: Coverage,
 }

@@ -116,9 +116,15 @@ impl Snapshots<'_> {
 
     /// All names and texts of the page, normalized for searching.
     ///
-    /// Of a large page, it has only the parts that may contain `sought`, and fails without that.
+    /// With `sought`, it may lack a slow frame, and the parts of a large page that cannot contain that. Without, it is
+    /// complete or fails.
     pub(crate) async fn searchable_text(&self, sought: Option<&str>) -> Result<String> {
-        let (items, _) = self.read(sought.map_or(IfLarge::Fail, IfLarge::Search)).await?;
+        let if_large = sought.map_or(IfLarge::Fail, IfLarge::Search);
+        let tree = fetch_tree(self.0, self.0.main_frame()?, Controls::All, if_large).await?;
+        if sought.is_none() && tree.lacks_slow_frame {
+            return Err(Fault::browser("a frame does not answer"));
+        }
+        let items = outline(tree, None).unwrap_or_default();
         Ok(normalize(&all_items(&items).flat_map(|item| [&item.name, " "]).collect::<String>()))
     }
 

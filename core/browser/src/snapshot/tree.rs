@@ -147,6 +147,8 @@ fn fetch_frame<'a>(
             }
         }
         tree.subframes = try_join_all(subframes).await?.into_iter().flatten().collect();
+        tree.lacks_slow_frame = tree.subframes.values().any(|inner| inner.lacks_slow_frame);
+        tree.subframes.retain(|_, inner| !inner.nodes.is_empty());
         let inner = tree.subframes.values().map(|subframe| subframe.coverage);
         tree.coverage = inner.fold(tree.coverage, Coverage::max);
         tree.frame = frame.into();
@@ -201,7 +203,8 @@ async fn fetch_part(
     Ok((part.nodes, Arc::new(ProcessDom::Large { inputs })))
 }
 
-/// `None` if it is not loaded yet. One that is too large fails the whole reading, which would else pass for complete.
+/// `None` if it is not loaded yet, and a tree with no nodes if it is too slow. One that is too large fails the whole
+/// reading, which would else pass for complete.
 async fn fetch_subframe(
     page: &Page,
     owner: NodeId,
@@ -214,7 +217,8 @@ async fn fetch_subframe(
     match timeout(SUBFRAME_TIMEOUT, fetch_frame(page, frame, around)).await {
         Ok(Ok(tree)) => Ok(Some((owner, tree))),
         Ok(Err(fault)) if fault.code == Code::TooLarge => Err(fault),
-        _ => Ok(None),
+        Ok(Err(_)) => Ok(None),
+        Err(_) => Ok(Some((owner, Tree { lacks_slow_frame: true, ..Tree::default() }))),
     }
 }
 
