@@ -116,8 +116,8 @@ impl Snapshots<'_> {
 
     /// All names and texts of the page, normalized for searching.
     ///
-    /// With `sought`, it may lack a slow frame, and the parts of a large page that cannot contain that. Without, it is
-    /// complete or fails.
+    /// With `sought`, it may lack a slow frame, and the parts of a large page that cannot contain that. Without, either
+    /// makes it fail. It always lacks a frame that is still loading.
     pub(crate) async fn searchable_text(&self, sought: Option<&str>) -> Result<String> {
         let if_large = sought.map_or(IfLarge::Fail, IfLarge::Search);
         let tree = fetch_tree(self.0, self.0.main_frame()?, Controls::All, if_large).await?;
